@@ -1,0 +1,52 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Problem, ProblemCode, TeamName, Timestamp, TokenId};
+
+/// What a token may do. Each role includes those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    Planner,
+    Applier,
+    Admin,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Viewer => "viewer",
+            Self::Planner => "planner",
+            Self::Applier => "applier",
+            Self::Admin => "admin",
+        }
+    }
+}
+
+/// Who is calling.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Principal {
+    pub team: TeamName,
+    pub name: String,
+    pub role: Role,
+}
+
+impl Principal {
+    pub fn require(&self, role: Role, action: &str) -> Result<(), Problem> {
+        if self.role >= role {
+            return Ok(());
+        }
+        let message = format!("the {} role may not {action}", self.role.as_str());
+        Err(Problem::new(ProblemCode::Forbidden, message)
+            .hint(format!("use a token with the {} role", role.as_str())))
+    }
+}
+
+/// A user's bearer token, of which only the hash is kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Token {
+    pub id: TokenId,
+    pub principal: Principal,
+    pub hash: Digest,
+    pub expires_at: Option<Timestamp>,
+}

@@ -1,0 +1,184 @@
+//! `tfleet.toml`. `docs/configuration.md` describes each key for users.
+
+mod pool;
+mod repository;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+pub use pool::*;
+pub use repository::*;
+
+use crate::{PoolName, RepositoryName};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ConfigError {
+    pub message: String,
+    /// The bytes at fault, where known.
+    pub span: Option<Range<usize>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub pools: Vec<Pool>,
+    pub repositories: Vec<Repository>,
+    pub jobs: JobSettings,
+    pub engines: EngineMirrors,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            pools: vec![Pool::default()],
+            repositories: Vec::new(),
+            jobs: JobSettings::default(),
+            engines: EngineMirrors::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let config: Self = toml::from_str(text).map_err(|error| ConfigError {
+            message: error.message().to_owned(),
+            span: error.span(),
+        })?;
+        config.validate().map_err(|message| ConfigError { message, span: None })?;
+        Ok(config)
+    }
+
+    fn validate(&self) -> Result<(), String> {
+        if self.pools.is_empty() {
+            return Err("`pools` is empty; leave it out to get the default pool".into());
+        }
+        unique("pool", self.pools.iter().map(|pool| pool.name.as_str()))?;
+        unique("repository", self.repositories.iter().map(|repo| repo.name.as_str()))?;
+        self.pools.iter().try_for_each(Pool::validate)?;
+        for repo in &self.repositories {
+            crate::decide::route(&self.pools, &repo.team, &repo.tags)
+                .map_err(|problem| format!("repository `{}`: {problem}", repo.name))?;
+        }
+        if self.jobs.lease < Duration::from_secs(1) {
+            return Err("`jobs.lease` must be at least 1s".into());
+        }
+        if self.jobs.timeout.is_zero() || self.jobs.queue_timeout.is_zero() {
+            return Err("`jobs.timeout` and `jobs.queue_timeout` must be more than zero".into());
+        }
+        Ok(())
+    }
+
+    pub fn pool(&self, name: &PoolName) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.name == *name)
+    }
+
+    pub fn repository(&self, name: &RepositoryName) -> Option<&Repository> {
+        self.repositories.iter().find(|repository| repository.name == *name)
+    }
+}
+
+fn unique<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {
+    let mut seen = BTreeSet::new();
+    match names.find(|name| !seen.insert(*name)) {
+        Some(name) => Err(format!("there is more than one {kind} named `{name}`")),
+        None => Ok(()),
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JobSettings {
+    /// The longest a job may run. A request may ask for less.
+    #[serde(deserialize_with = "duration")]
+    pub timeout: Duration,
+    /// The longest a job may wait to start.
+    #[serde(deserialize_with = "duration")]
+    pub queue_timeout: Duration,
+    /// How long an interrupted engine has to finish before it is killed.
+    #[serde(deserialize_with = "duration")]
+    pub cancel_grace: Duration,
+    /// How long an agent may be silent before its job is put back.
+    #[serde(deserialize_with = "duration")]
+    pub lease: Duration,
+    /// How long finished jobs, their logs and their plans are kept. State is kept for good.
+    #[serde(deserialize_with = "duration")]
+    pub retention: Duration,
+}
+
+impl Default for JobSettings {
+    fn default() -> Self {
+        const HOUR: u64 = 3600;
+        Self {
+            timeout: Duration::from_secs(6 * HOUR),
+            queue_timeout: Duration::from_secs(24 * HOUR),
+            cancel_grace: Duration::from_secs(180),
+            lease: Duration::from_secs(30),
+            retention: Duration::from_secs(30 * 24 * HOUR),
+        }
+    }
+}
+
+impl JobSettings {
+    /// Six to a lease, so that a few dropped requests do not cost a runner its job.
+    pub fn heartbeat(&self) -> Duration {
+        (self.lease / 6).min(Duration::from_secs(10))
+    }
+
+    /// How long after telling an agent to stop we go on waiting for its report.
+    pub(crate) fn patience(&self) -> Duration {
+        self.cancel_grace.saturating_add(self.lease.saturating_mul(4))
+    }
+}
+
+/// Where runners download engines, in place of the makers' sites.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct EngineMirrors {
+    pub terraform_mirror: Option<String>,
+    pub tofu_mirror: Option<String>,
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    crate::parse_duration(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_file_gives_one_default_pool_with_no_warm_runners() {
+        let config = Config::parse("").unwrap();
+        assert_eq!(config, Config::default());
+        assert_eq!((config.pools.len(), config.pools[0].warm), (1, 0));
+    }
+
+    #[test]
+    fn file_saved_on_windows_reads_the_same() {
+        let clean = "[[pools]]\nname = \"a\"\nmax = 2\n";
+        let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+        assert_eq!(Config::parse(&saved).unwrap(), Config::parse(clean).unwrap());
+    }
+
+    #[test]
+    fn each_mistake_is_named() {
+        for (text, cause) in [
+            ("[[pools]]\nmaxx = 2", "unknown field `maxx`"),
+            ("[[pools]]\n[[pools]]", "more than one pool named `default`"),
+            ("[[pools]]\nmax = 1\nwarm = 2", "`warm` is more than `max`"),
+            ("[[pools]]\nmax = 0", "`max` must be from 1"),
+            ("[[pools]]\nname = \"command-x\"", "reserved"),
+            ("[jobs]\ntimeout = \"soon\"", "not a duration"),
+            ("[[repositories]]\nname = \"r\"\nurl = \"/r\"\ntags = { a = \"b\" }", "a=b"),
+            ("[[repositories]]\nname = \"r\"\nurl = \"/r\"\napply_refs = [\"[\"]", "glob"),
+        ] {
+            let error = Config::parse(text).unwrap_err();
+            assert!(error.message.contains(cause), "{text}: {error}");
+        }
+    }
+}

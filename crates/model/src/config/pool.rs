@@ -1,0 +1,145 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::duration;
+use crate::{PoolName, ProviderName, Tags, TeamName};
+
+/// A pass reads all of a pool's runners at once.
+const MAX_POOL_SIZE: u32 = 2000;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Pool {
+    pub name: PoolName,
+    pub provider: ProviderName,
+    pub tags: Tags,
+    /// Takes untagged jobs although it has tags.
+    pub default: bool,
+    /// The teams that may use it; all when empty.
+    pub teams: Vec<TeamName>,
+    pub max: u32,
+    /// How many idle runners to keep.
+    pub warm: u32,
+    /// Lets a runner take another job after its first.
+    pub reuse: bool,
+    /// How long a reusable runner beyond `warm` waits for that job.
+    #[serde(deserialize_with = "duration")]
+    pub idle_timeout: Duration,
+    #[serde(deserialize_with = "duration")]
+    pub boot_timeout: Duration,
+    /// More of the runner's variables for the engine to see. A name may end in `*`.
+    pub pass_env: Vec<String>,
+    /// Variables to set for the engine. They are not treated as secret.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self {
+            name: PoolName::default(),
+            provider: ProviderName::process(),
+            tags: Tags::new(),
+            default: false,
+            teams: Vec::new(),
+            max: 4,
+            warm: 0,
+            reuse: false,
+            idle_timeout: Duration::from_secs(60),
+            boot_timeout: Duration::from_secs(300),
+            pass_env: Vec::new(),
+            env: BTreeMap::new(),
+        }
+    }
+}
+
+impl Pool {
+    /// The pool of a one-shot command, whose runner sees the user's whole environment.
+    pub fn private(name: PoolName) -> Self {
+        Self { name, pass_env: vec!["*".into()], ..Self::default() }
+    }
+
+    pub fn environment(&self) -> Environment {
+        Environment { pass: self.pass_env.clone(), set: self.env.clone() }
+    }
+
+    pub(super) fn validate(&self) -> Result<(), String> {
+        let unusable = |name: &String| name.is_empty() || name.contains(['=', '\0']);
+        let fault = if self.name.is_private() {
+            "names that start with `command-` are reserved".to_owned()
+        } else if !(1..=MAX_POOL_SIZE).contains(&self.max) {
+            format!("`max` must be from 1 to {MAX_POOL_SIZE}")
+        } else if self.warm > self.max {
+            "`warm` is more than `max`".to_owned()
+        } else if self.boot_timeout < Duration::from_secs(1) {
+            "`boot_timeout` must be at least 1s".to_owned()
+        } else if let Some(name) = self.env.keys().find(|name| unusable(name)) {
+            format!("{name:?} cannot name an environment variable")
+        } else {
+            return Ok(());
+        };
+        Err(format!("pool `{}`: {fault}", self.name))
+    }
+}
+
+/// What of a runner's environment reaches the engine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Environment {
+    pub pass: Vec<String>,
+    pub set: BTreeMap<String, String>,
+}
+
+/// What any program needs to find its tools and the network, and no credential.
+const ALWAYS_PASSED: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "TMPDIR",
+    "TZ",
+    "LANG",
+    "LC_*",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "TF_CLI_CONFIG_FILE",
+    "CHECKPOINT_DISABLE",
+    "AWS_EC2_METADATA_DISABLED",
+];
+
+impl Environment {
+    pub fn passes(&self, name: &str) -> bool {
+        let matches = |pattern: &str| match pattern.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == pattern,
+        };
+        !name.starts_with("TFLEET_")
+            && ALWAYS_PASSED
+                .iter()
+                .copied()
+                .chain(self.pass.iter().map(String::as_str))
+                .any(matches)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_listed_variables_pass_and_never_our_own() {
+        let pool = Pool { pass_env: vec!["AWS_*".into()], ..Pool::default() }.environment();
+        assert!(pool.passes("PATH") && pool.passes("AWS_PROFILE"));
+        assert!(!pool.passes("GITHUB_TOKEN"));
+
+        let private = Pool::private(PoolName::default()).environment();
+        assert!(private.passes("GITHUB_TOKEN") && !private.passes("TFLEET_TOKEN"));
+    }
+}

@@ -1,0 +1,243 @@
+//! Which runners to make and which to end.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::config::{Config, Pool};
+use crate::{
+    Launch, LaunchError, Machine, MachineId, Runner, RunnerId, RunnerRef, Timestamp, Work, shorten,
+};
+
+/// How long a launch call may take before another pass replays it.
+pub const LAUNCH_WINDOW: Duration = Duration::from_secs(30);
+/// How far behind a provider's list may be.
+pub const LIST_LAG: Duration = Duration::from_secs(60);
+/// How long a machine with no record is left alone. Its launch may be about to be recorded.
+pub const UNKNOWN_MACHINE_GRACE: Duration = Duration::from_secs(600);
+
+/// Somewhere for a job to run.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Opening {
+    Idle(RunnerRef),
+    /// A free place in the pool, for a new runner.
+    Place(u32),
+}
+
+/// Where `pool` can put jobs, best first. `runners` are all of its runners.
+pub fn openings(pool: &Pool, runners: &[Runner], now: Timestamp) -> Vec<Opening> {
+    let mut idle: Vec<_> = runners
+        .iter()
+        .filter(|runner| {
+            runner.is_idle() && (runner.registration.is_some() || now < runner.boot_by)
+        })
+        .collect();
+    idle.sort_by_key(|runner| (runner.registration.is_none(), runner.created_at));
+    let idle = idle.into_iter().map(|runner| Opening::Idle(runner.at.clone()));
+    idle.chain(free_places(pool, runners).map(Opening::Place)).collect()
+}
+
+/// The places that new warm runners should take.
+pub fn warm_places(pool: &Pool, runners: &[Runner]) -> Vec<u32> {
+    let idle = runners.iter().filter(|runner| runner.is_idle()).count();
+    free_places(pool, runners).take((pool.warm as usize).saturating_sub(idle)).collect()
+}
+
+fn free_places(pool: &Pool, runners: &[Runner]) -> impl Iterator<Item = u32> + use<> {
+    let taken: BTreeSet<_> = runners.iter().map(|runner| runner.at.place).collect();
+    // Runners from before `max` was lowered may hold places above it.
+    let room = (pool.max as usize).saturating_sub(taken.len());
+    (0..pool.max).filter(move |place| !taken.contains(place)).take(room)
+}
+
+/// A runner that is about to be launched.
+pub fn new_runner(pool: &Pool, place: u32, id: RunnerId, now: Timestamp) -> Runner {
+    Runner {
+        at: RunnerRef { pool: pool.name.clone(), place, id },
+        provider: pool.provider.clone(),
+        created_at: now,
+        boot_by: now + pool.boot_timeout,
+        launch: Launch {
+            attempt: 1,
+            interruptible: false,
+            failures: 0,
+            retry_at: now + LAUNCH_WINDOW,
+            unconfirmed: true,
+            last_error: None,
+        },
+        machine: None,
+        registration: None,
+        work: Work::Idle { since: now },
+    }
+}
+
+impl Runner {
+    /// Notes a launch before it is made, so that a crash leaves the machine accounted for.
+    pub fn begin_launch(&mut self, now: Timestamp) {
+        self.launch.retry_at = now + LAUNCH_WINDOW;
+        self.launch.unconfirmed = true;
+    }
+
+    pub fn settle_launch(
+        &mut self,
+        attempt: u32,
+        result: &Result<MachineId, LaunchError>,
+        now: Timestamp,
+    ) {
+        if attempt != self.launch.attempt || self.machine.is_some() {
+            return;
+        }
+        let launch = &mut self.launch;
+        launch.last_error = result.as_ref().err().map(|error| shorten(&error.to_string(), 500));
+        let error = match result {
+            Ok(machine) => {
+                launch.unconfirmed = false;
+                self.machine = Some(machine.clone());
+                return;
+            }
+            Err(error) => error,
+        };
+        launch.failures += 1;
+        launch.retry_at = now + backoff(launch.failures);
+        // After a throttled replay the first call may still have made a machine.
+        if matches!(error, LaunchError::NoCapacity(_) | LaunchError::Invalid(_)) {
+            launch.unconfirmed = false;
+            launch.attempt += 1;
+        }
+        if matches!(error, LaunchError::Invalid(_)) {
+            launch.retry_at = self.boot_by;
+        }
+    }
+
+    /// The machine that this runner has, going by the record or else by the provider's tags.
+    pub fn find_machine<'a>(&self, machines: &'a [Machine]) -> Option<&'a Machine> {
+        machines.iter().find(|machine| match &self.machine {
+            Some(id) => machine.id == *id,
+            None => machine.runner.as_ref() == Some(&self.at.id),
+        })
+    }
+
+    /// Whether a launch of unknown outcome could still turn out to have made a machine.
+    pub fn may_get_a_machine(&self, now: Timestamp) -> bool {
+        self.launch.unconfirmed && now < self.boot_by.max(self.launch.retry_at)
+    }
+}
+
+/// One second, doubling to a minute.
+pub fn backoff(failures: u32) -> Duration {
+    Duration::from_secs(1 << failures.saturating_sub(1).min(6)).min(Duration::from_secs(60))
+}
+
+/// The runners to end, and why. `machines` is one provider's list, made before `runners` were
+/// read; `silent` are the busy runners whose lease has run out.
+pub fn runners_to_end(
+    config: &Config,
+    runners: &[Runner],
+    machines: &[Machine],
+    silent: &BTreeSet<RunnerId>,
+    now: Timestamp,
+) -> Vec<(RunnerId, &'static str)> {
+    let verdict = |runner: &Runner| {
+        let listed = runner.find_machine(machines);
+        if listed.is_some_and(|machine| machine.stopped) {
+            return Some("its machine stopped");
+        }
+        let Some(registration) = &runner.registration else {
+            if runner.boot_by <= now {
+                return Some("it did not boot in time");
+            }
+            return surplus(config, runner, runners, now);
+        };
+        if runner.is_idle()
+            && now.since(registration.last_seen) > config.jobs.lease.saturating_mul(2)
+        {
+            return Some("it went silent");
+        }
+        let vanished = listed.is_none() && now.since(runner.created_at) > LIST_LAG;
+        if vanished && silent.contains(&runner.at.id) {
+            return Some("its machine is gone");
+        }
+        surplus(config, runner, runners, now)
+    };
+    let live = runners.iter().filter(|runner| !runner.is_ending());
+    live.filter_map(|runner| Some((runner.at.id.clone(), verdict(runner)?))).collect()
+}
+
+fn surplus(
+    config: &Config,
+    runner: &Runner,
+    runners: &[Runner],
+    now: Timestamp,
+) -> Option<&'static str> {
+    let Work::Idle { since } = runner.work else { return None };
+    let Some(pool) = config.pool(&runner.at.pool) else { return Some("its pool is gone") };
+    // Booted runners are worth keeping most, then the oldest.
+    let rank = |runner: &Runner| (runner.registration.is_none(), runner.at.id.clone());
+    let kept_first = runners.iter().filter(|other| {
+        other.at.pool == pool.name && other.is_idle() && rank(other) < rank(runner)
+    });
+    let waited = !pool.reuse || now.since(since) >= pool.idle_timeout;
+    (waited && kept_first.count() >= pool.warm as usize).then_some("it is not needed")
+}
+
+/// Machines that no runner accounts for, once they are past their grace.
+pub fn unknown_machines(
+    runners: &[Runner],
+    machines: &[Machine],
+    now: Timestamp,
+) -> Vec<MachineId> {
+    let known: BTreeSet<_> =
+        runners.iter().filter_map(|runner| Some(&runner.find_machine(machines)?.id)).collect();
+    let booting = runners.iter().any(|r| r.machine.is_none() && r.may_get_a_machine(now));
+    machines
+        .iter()
+        .filter(|machine| !known.contains(&machine.id))
+        // Without a tag it could be the machine of a launch whose answer was lost.
+        .filter(|machine| machine.runner.is_some() || !booting)
+        .filter(|machine| machine.stopped || now.since(machine.started_at) >= UNKNOWN_MACHINE_GRACE)
+        .map(|machine| machine.id.clone())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u64) -> Timestamp {
+        Timestamp::from_millis(seconds * 1000)
+    }
+
+    fn runner(pool: &Pool, place: u32) -> Runner {
+        new_runner(pool, place, RunnerId::generate(at(0), place.into()), at(0))
+    }
+
+    #[test]
+    fn lowered_maximum_counts_runners_in_places_above_it() {
+        let pool = Pool { max: 2, ..Pool::default() };
+        let mut old = runner(&pool, 7);
+        old.end("test");
+        assert_eq!(openings(&pool, &[old], at(1)), [Opening::Place(0)]);
+    }
+
+    #[test]
+    fn only_a_sure_failure_changes_the_launch_key() {
+        for (error, attempt) in [
+            (LaunchError::Unconfirmed(String::new()), 1),
+            (LaunchError::Throttled(String::new()), 1),
+            (LaunchError::NoCapacity(String::new()), 2),
+        ] {
+            let mut runner = runner(&Pool::default(), 0);
+            runner.settle_launch(1, &Err(error), at(0));
+            assert_eq!(runner.launch.attempt, attempt);
+            assert!(!runner.launch_is_due(at(0)) && runner.launch_is_due(at(1)));
+        }
+    }
+
+    #[test]
+    fn unknown_machine_is_left_until_its_grace_is_over() {
+        let id: MachineId = "m".parse().unwrap();
+        let machines =
+            [Machine { id: id.clone(), runner: None, started_at: at(0), stopped: false }];
+        assert_eq!(unknown_machines(&[], &machines, at(599)), []);
+        assert_eq!(unknown_machines(&[], &machines, at(600)), [id]);
+    }
+}

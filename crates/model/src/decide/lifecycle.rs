@@ -1,0 +1,445 @@
+//! Every step of a job's life after admission. Each changes a [`Situation`], and the caller
+//! commits all that changed at once.
+
+use std::time::Duration;
+
+use super::admission::{check_fresh, stages};
+use crate::config::Config;
+use crate::wire::{Outcome, Report, StopRequest};
+use crate::{
+    Cancel, Digest, Ending, Holder, Job, JobStatus, Lease, Leave, Phase, Problem, ProblemCode,
+    Progress, Runner, RunnerRef, Source, StageStatus, StateKind, StateVersion, StoredState,
+    Timestamp, Turn, Work, Workspace, friendly,
+};
+
+/// How many runners a job may lose before apply.
+pub const MAX_ATTEMPTS: u32 = 3;
+/// Enough to cover every state that one report or one salvage can repeat.
+const REMEMBERED_STATES: usize = 8;
+
+/// A job and the records that one of its steps may change.
+#[derive(Debug, Clone)]
+pub struct Situation<'a> {
+    pub now: Timestamp,
+    pub config: &'a Config,
+    pub job: Job,
+    pub workspace: Workspace,
+    /// The runner that the step is about, while its record exists.
+    pub runner: Option<Runner>,
+    /// The first change in line behind the job, when the job holds the workspace.
+    pub next: Option<Job>,
+    /// The plan that the job applies.
+    pub plan: Option<Job>,
+    pub new_states: Vec<StoredState>,
+}
+
+/// A state that has been read and parsed, but not yet stored as a version.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub blob: String,
+    pub about: StateVersion,
+}
+
+impl Job {
+    fn lease(&mut self, epoch: u32) -> Result<&mut Lease, Problem> {
+        match &mut self.phase {
+            Phase::Leased(lease) if self.epoch == epoch => Ok(lease),
+            _ => Err(Problem::new(
+                ProblemCode::Fenced,
+                format!("this runner no longer holds the lease on {}", self.id),
+            )),
+        }
+    }
+
+    pub fn renew(&mut self, epoch: u32, now: Timestamp, config: &Config) -> Result<(), Problem> {
+        self.lease(epoch)?.expires_at = now + config.jobs.lease;
+        Ok(())
+    }
+
+    /// Takes in what the agent has done. Reports may repeat or overtake each other.
+    pub fn advance(
+        &mut self,
+        epoch: u32,
+        progress: &Progress,
+        log_chunks: u32,
+    ) -> Result<(), Problem> {
+        self.lease(epoch)?;
+        if let Some(committed) = self.log_chunks.last_mut() {
+            *committed = log_chunks.max(*committed);
+        }
+        if progress.revision > self.progress.revision {
+            self.progress = progress.clone();
+            if let (Source::Git(git), Some(commit)) = (&mut self.spec.source, &progress.commit) {
+                git.commit = Some(commit.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the holder of `epoch` should interrupt its engine.
+    pub fn stop_request(&self, epoch: u32, now: Timestamp) -> Option<StopRequest> {
+        match (&self.phase, &self.cancel) {
+            (Phase::Leased(_), _) if epoch != self.epoch => Some(StopRequest::Interrupt),
+            (Phase::Leased(_), Some(Cancel { force: true, .. })) => Some(StopRequest::Kill),
+            (Phase::Leased(lease), None) if now < lease.stop_at => None,
+            _ => Some(StopRequest::Interrupt),
+        }
+    }
+
+    fn canceled(&self) -> Option<Problem> {
+        let by = &self.cancel.as_ref()?.by;
+        Some(Problem::new(ProblemCode::Canceled, format!("canceled by {by}")))
+    }
+
+    fn timed_out(&self) -> Problem {
+        let limit = friendly(Duration::from_millis(self.spec.timeout_ms));
+        Problem::new(ProblemCode::TimedOut, format!("timed out after {limit}"))
+            .hint("--timeout, or `jobs.timeout` in tfleet.toml, sets how long a job may run")
+    }
+}
+
+impl Situation<'_> {
+    /// Gives a ready job to `self.runner`, or parks a plan that has to wait. True if it was given.
+    pub fn assign(&mut self) -> bool {
+        if self.job.phase != Phase::Ready {
+            return false;
+        }
+        if !self.job.spec.operation.is_change() && self.workspace.running_change().is_some() {
+            self.park();
+            return false;
+        }
+        let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_idle()) else {
+            return false;
+        };
+        runner.work = Work::Busy { job: self.job.reference() };
+        let booted_by = if runner.registration.is_some() { self.now } else { runner.boot_by };
+        self.job.phase = Phase::Assigned { claim_by: booted_by + self.config.jobs.lease };
+        self.job.runner = Some(runner.at.clone());
+        self.job.attempts += 1;
+        self.set_turn(Turn::Running);
+        true
+    }
+
+    fn park(&mut self) {
+        self.job.phase = Phase::Parked;
+        self.workspace.parked_plans += 1;
+    }
+
+    pub fn unpark(&mut self) {
+        if self.job.phase == Phase::Parked {
+            self.job.phase = Phase::Ready;
+            self.workspace.parked_plans = self.workspace.parked_plans.saturating_sub(1);
+        }
+    }
+
+    /// Leases the job to `runner`; a repeat keeps the same lease. False if it is not theirs.
+    pub fn claim(&mut self, runner: &RunnerRef) -> bool {
+        if !self.job.is_on(runner) {
+            return false;
+        }
+        if matches!(self.job.phase, Phase::Leased(_)) {
+            return true;
+        }
+        // An apply began while the plan's runner booted, so the state is half written.
+        if !self.job.spec.operation.is_change()
+            && self.workspace.holder_at(Turn::Applying).is_some()
+        {
+            self.job.attempts -= 1;
+            self.park();
+            self.free_runner();
+            return false;
+        }
+        let settings = &self.config.jobs;
+        let stop_at = self.now + Duration::from_millis(self.job.spec.timeout_ms);
+        self.job.phase = Phase::Leased(Lease {
+            expires_at: self.now + settings.lease,
+            stop_at,
+            give_up_at: stop_at + settings.patience(),
+        });
+        self.job.epoch += 1;
+        self.job.log_chunks.push(0);
+        self.job.started_at.get_or_insert(self.now);
+        if self.job.reviewed_plan().is_none() {
+            self.job.generation = Some(self.workspace.generation);
+        }
+        true
+    }
+
+    /// Lets the job apply: spends the plan and advances the generation. Only the process that
+    /// holds `nonce` may repeat this.
+    pub fn grant_leave(&mut self, epoch: u32, nonce: &Digest) -> Result<(), Problem> {
+        let stop_at = self.job.lease(epoch)?.stop_at;
+        match &self.job.leave {
+            Some(leave) if leave.nonce == *nonce => return Ok(()),
+            Some(_) => return Err(Problem::conflict("another process already has leave to apply")),
+            None => {}
+        }
+        if !self.workspace.is_held_by(&self.job.id) {
+            return Err(Problem::new(ProblemCode::Forbidden, "a plan job may not apply"));
+        }
+        if let Some(canceled) = self.job.canceled() {
+            return Err(canceled);
+        }
+        if self.now >= stop_at {
+            return Err(self.job.timed_out());
+        }
+        self.workspace.check_not_interrupted()?;
+        if self.job.reviewed_plan().is_some() {
+            let gone = || Problem::new(ProblemCode::Stale, "the plan is stale: it has expired");
+            let plan = self.plan.as_mut().ok_or_else(gone)?;
+            check_fresh(plan, &self.workspace)?;
+            plan.applied_by = Some(self.job.id.clone());
+        } else {
+            check_fresh(&self.job, &self.workspace)?;
+        }
+        self.job.leave = Some(Leave { nonce: nonce.clone(), at: self.now });
+        self.workspace.generation += 1;
+        self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
+        self.workspace.backend.clone_from(&self.job.progress.backend);
+        self.set_turn(Turn::Applying);
+        Ok(())
+    }
+
+    /// Stores a state from the job's apply. It becomes current only if the job may still write and
+    /// it follows the current one; otherwise it is kept aside.
+    pub fn save_state(&mut self, epoch: u32, candidate: Candidate) -> Result<(), Problem> {
+        if self.job.leave.is_none() || epoch != self.job.epoch {
+            return Err(Problem::new(ProblemCode::Forbidden, "only an apply may write state"));
+        }
+        let Candidate { blob, mut about } = candidate;
+        let current = self.workspace.state.as_ref().map(|state| &state.about);
+        if self.job.saved_states.contains(&about.digest)
+            || current.is_some_and(|current| current.digest == about.digest)
+        {
+            return Ok(());
+        }
+        let may_write = match about.kind {
+            StateKind::Checkpoint | StateKind::Final => self.job.lease(epoch).is_ok(),
+            StateKind::Salvaged => self.workspace.is_held_by(&self.job.id),
+            StateKind::Errored | StateKind::Push => false,
+        };
+        let follows =
+            current.is_none_or(|current| about.header.check_follows(&current.header).is_ok());
+        about.aside = !(may_write && follows && self.workspace.backend.is_none());
+        self.job.saved_states.insert(0, about.digest.clone());
+        self.job.saved_states.truncate(REMEMBERED_STATES);
+        self.new_states.push(self.workspace.add_state(blob, about));
+        Ok(())
+    }
+
+    /// Ends the job as its agent reports. Save the report's states first.
+    pub fn finish(&mut self, epoch: u32, report: &Report) -> Result<(), Problem> {
+        if self.job.ending().is_some_and(|ending| ending.reported_by == Some(epoch)) {
+            return Ok(());
+        }
+        self.job.advance(epoch, &report.progress, report.log_chunks)?;
+        let applying = self.job.leave.is_some();
+        let state_set_aside = self.new_states.iter().any(|state| state.about.aside);
+        let (status, error) = match &report.outcome {
+            Outcome::Succeeded if state_set_aside => {
+                let problem = Problem::failed("the apply's state does not follow the current one");
+                (
+                    JobStatus::Failed,
+                    Some(problem.hint("it was kept aside; see `tfleet state list`")),
+                )
+            }
+            Outcome::Succeeded => (JobStatus::Succeeded, None),
+            Outcome::Failed { error } if error.code == ProblemCode::Canceled => {
+                (JobStatus::Canceled, Some(error.clone()))
+            }
+            Outcome::Failed { error } => (JobStatus::Failed, Some(error.clone())),
+            Outcome::Stopped | Outcome::RunnerShutDown if self.job.cancel.is_some() => {
+                (JobStatus::Canceled, self.job.canceled())
+            }
+            Outcome::Stopped => (JobStatus::Failed, Some(self.job.timed_out())),
+            Outcome::RunnerShutDown if applying => {
+                (JobStatus::Failed, Some(Problem::failed("its runner was shut down mid-apply")))
+            }
+            Outcome::RunnerShutDown => {
+                self.put_back("its runner was shut down");
+                return Ok(());
+            }
+        };
+        if applying && (report.state_may_lack_resources || state_set_aside) {
+            self.workspace.interrupted = Some(self.job.id.clone());
+        }
+        self.job.artifacts = report.artifacts.clone();
+        self.end(status, error);
+        if let Phase::Done(ending) = &mut self.job.phase {
+            ending.reported_by = Some(epoch);
+        }
+        self.release_workspace();
+        let reuse = self.config.pool(&self.job.pool).is_some_and(|pool| pool.reuse);
+        if reuse && report.outcome != Outcome::RunnerShutDown {
+            self.free_runner();
+        } else {
+            self.end_runner("its job is over");
+        }
+        Ok(())
+    }
+
+    /// Ends a queued job at once, and asks the agent of a running one to stop.
+    pub fn cancel(&mut self, by: &str, force: bool) {
+        if self.job.status().is_final() {
+            return;
+        }
+        self.job.cancel.get_or_insert(Cancel { by: by.to_owned(), force }).force |= force;
+        match &mut self.job.phase {
+            Phase::Leased(lease) => {
+                lease.give_up_at = lease.give_up_at.min(self.now + self.config.jobs.patience());
+            }
+            _ => self.end_queued(JobStatus::Canceled, self.job.canceled()),
+        }
+    }
+
+    /// Fails a job that no runner has started.
+    pub fn fail_queued(&mut self, problem: Problem) {
+        if self.job.status() == JobStatus::Queued {
+            self.end_queued(JobStatus::Failed, Some(problem));
+        }
+    }
+
+    fn end_queued(&mut self, status: JobStatus, error: Option<Problem>) {
+        self.unpark();
+        self.free_runner();
+        self.end(status, error);
+        self.release_workspace();
+    }
+
+    /// Acts on the job's deadline, if that has passed.
+    pub fn expire(&mut self) {
+        if self.job.due_at().is_none_or(|due| self.now < due) {
+            return;
+        }
+        match &self.job.phase {
+            Phase::Assigned { .. } => self.put_back(&self.boot_failure()),
+            Phase::Leased(_) if self.job.leave.is_some() => {
+                // The machine may be working still, so the workspace stays held.
+                self.lose("its runner did not report before the deadline");
+                self.end_runner("its job passed the deadline");
+            }
+            Phase::Leased(lease) if lease.give_up_at <= self.now && self.job.cancel.is_none() => {
+                self.end_runner("its job timed out");
+                self.end(JobStatus::Failed, Some(self.job.timed_out()));
+                self.release_workspace();
+            }
+            Phase::Leased(_) => self.put_back("its runner went silent"),
+            _ => {
+                let waited = friendly(self.config.jobs.queue_timeout);
+                let message = format!("no runner could start it within {waited}");
+                self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
+            }
+        }
+    }
+
+    /// Settles the job of a machine that is confirmed dead, and frees its place. Save what was
+    /// salvaged from it first.
+    pub fn bury_runner(&mut self) {
+        let Some(at) = self.runner.as_ref().map(|runner| runner.at.clone()) else { return };
+        if self.job.is_on(&at) {
+            match (&self.job.phase, &self.job.leave) {
+                (_, Some(_)) => self.lose("its runner died"),
+                (Phase::Assigned { .. }, _) => self.put_back(&self.boot_failure()),
+                _ => self.put_back("its runner died"),
+            }
+        }
+        if self.job.status() == JobStatus::Lost && self.job.runner == Some(at) {
+            self.release_workspace();
+        }
+        self.runner = None;
+    }
+
+    /// Lets applies go on after someone has looked at this interrupted job.
+    pub fn resume_workspace(&mut self) {
+        if self.workspace.interrupted.as_ref() == Some(&self.job.id) {
+            self.workspace.interrupted = None;
+            self.release_workspace();
+        }
+    }
+
+    fn boot_failure(&self) -> String {
+        match self.runner.as_ref().and_then(|runner| runner.launch.last_error.as_ref()) {
+            Some(error) => format!("its runner could not be launched ({error})"),
+            None => "its runner did not start".to_owned(),
+        }
+    }
+
+    /// Queues the job again, since nothing before apply has an effect.
+    fn put_back(&mut self, cause: &str) {
+        self.end_runner("its job was taken from it");
+        if let Some(canceled) = self.job.canceled() {
+            self.end(JobStatus::Canceled, Some(canceled));
+            self.release_workspace();
+        } else if self.job.attempts >= MAX_ATTEMPTS {
+            let message = format!("gave up after {MAX_ATTEMPTS} attempts: {cause}");
+            self.end(JobStatus::Failed, Some(Problem::failed(message)));
+            self.release_workspace();
+        } else {
+            self.job.phase = Phase::Ready;
+            self.job.start_by = self.now + self.config.jobs.queue_timeout;
+            self.job.progress = Progress { stages: stages(&self.job.spec), ..Progress::default() };
+            self.set_turn(Turn::Waiting);
+        }
+    }
+
+    fn lose(&mut self, cause: &str) {
+        let problem = Problem::new(ProblemCode::Lost, format!("the apply was lost: {cause}"));
+        let hint =
+            format!("see what happened with `tfleet workspace recover {}`", self.job.workspace);
+        self.workspace.interrupted = Some(self.job.id.clone());
+        self.end(JobStatus::Lost, Some(problem.hint(hint)));
+    }
+
+    fn end(&mut self, status: JobStatus, error: Option<Problem>) {
+        for stage in &mut self.job.progress.stages {
+            stage.status = match (stage.status, status) {
+                (StageStatus::Pending, _) => StageStatus::Skipped,
+                (StageStatus::Running, JobStatus::Canceled) => StageStatus::Canceled,
+                (StageStatus::Running, _) => StageStatus::Failed,
+                (settled, _) => settled,
+            };
+        }
+        let error = error.map(Problem::bounded);
+        self.job.phase = Phase::Done(Ending { status, at: self.now, error, reported_by: None });
+    }
+
+    /// Passes the workspace to the next change in line.
+    fn release_workspace(&mut self) {
+        if !self.workspace.is_held_by(&self.job.id) {
+            return;
+        }
+        if self.job.leave.is_some() {
+            // A plan may have read the backend while this applied.
+            self.workspace.generation += 1;
+        }
+        self.workspace.holder = self.next.as_mut().map(|next| {
+            next.phase = Phase::Ready;
+            Holder { job: next.id.clone(), turn: Turn::Waiting }
+        });
+    }
+
+    fn set_turn(&mut self, turn: Turn) {
+        if let Some(holder) = self.workspace.holder.as_mut().filter(|h| h.job == self.job.id) {
+            holder.turn = turn;
+        }
+    }
+
+    /// The runner, if it is still working for this job.
+    fn busy_runner(&mut self) -> Option<&mut Runner> {
+        let work = Work::Busy { job: self.job.reference() };
+        self.runner.as_mut().filter(|runner| runner.work == work)
+    }
+
+    fn free_runner(&mut self) {
+        let since = self.now;
+        if let Some(runner) = self.busy_runner() {
+            runner.work = Work::Idle { since };
+        }
+    }
+
+    fn end_runner(&mut self, reason: &str) {
+        if let Some(runner) = self.busy_runner() {
+            runner.end(reason);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Decisions: pure functions from a snapshot to what should change.
+
+mod admission;
+mod fleet;
+mod lifecycle;
+mod push;
+mod routing;
+
+pub use admission::*;
+pub use fleet::*;
+pub use lifecycle::*;
+pub use push::*;
+pub use routing::*;

@@ -1,0 +1,15 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{JobRef, JobStatus, Operation, Timestamp, WorkspaceName};
+
+/// A change of a job's status. Features hear of each at least once, and not always in order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub job: JobRef,
+    /// Counts from 1 within the job, so a feature can spot a repeat or a latecomer.
+    pub sequence: u32,
+    pub workspace: WorkspaceName,
+    pub operation: Operation,
+    pub status: JobStatus,
+    pub at: Timestamp,
+}

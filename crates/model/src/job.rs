@@ -1,0 +1,218 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    CliWorkspace, Digest, EngineVersion, JobId, JobRef, Layout, Operation, Origin, PlanOptions,
+    PlanSummary, PoolName, Priority, Problem, RunnerRef, Source, Stage, Tags, TeamName, Timestamp,
+    WorkspaceName, WorkspaceRef,
+};
+
+/// One operation on a workspace, as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub team: TeamName,
+    pub workspace: WorkspaceName,
+    pub actor: String,
+    pub origin: Origin,
+    pub created_at: Timestamp,
+    pub pool: PoolName,
+    pub spec: JobSpec,
+    /// For a change, its place in the workspace's order of arrival.
+    pub sequence: Option<u64>,
+    pub phase: Phase,
+    /// When it fails if no runner has started it.
+    pub start_by: Timestamp,
+    /// How many runners it has been given.
+    pub attempts: u32,
+    /// Rises with each lease, and fences the holders of earlier ones.
+    pub epoch: u32,
+    /// The latest runner.
+    pub runner: Option<RunnerRef>,
+    pub started_at: Option<Timestamp>,
+    /// The workspace's generation that the plan was made from.
+    pub generation: Option<u64>,
+    pub leave: Option<Leave>,
+    pub cancel: Option<Cancel>,
+    pub progress: Progress,
+    /// How many log chunks each lease has committed, from epoch 1.
+    pub log_chunks: Vec<u32>,
+    pub artifacts: Artifacts,
+    /// The states it has stored lately, so that a repeated upload makes no second version.
+    pub saved_states: Vec<Digest>,
+    /// For a plan, the job that spent it.
+    pub applied_by: Option<JobId>,
+    /// How many events it has put in the outbox.
+    pub events: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub operation: Operation,
+    pub source: Source,
+    pub layout: Layout,
+    pub cli_workspace: CliWorkspace,
+    pub options: PlanOptions,
+    pub tags: Tags,
+    pub priority: Priority,
+    pub timeout_ms: u64,
+    pub has_inputs: bool,
+}
+
+/// Where a job is in its life. [`JobStatus`] is the coarser view that users get.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "phase", rename_all = "snake_case")]
+pub enum Phase {
+    /// A change behind earlier changes to its workspace.
+    InLine,
+    /// A plan that waits for a running change.
+    Parked,
+    /// It needs only a runner.
+    Ready,
+    /// Its runner has yet to claim it.
+    Assigned {
+        claim_by: Timestamp,
+    },
+    Leased(Lease),
+    Done(Ending),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub expires_at: Timestamp,
+    /// When the agent must interrupt the engine.
+    pub stop_at: Timestamp,
+    /// When we stop waiting for the agent, whatever it says.
+    pub give_up_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: JobStatus,
+    pub at: Timestamp,
+    pub error: Option<Problem>,
+    /// The epoch whose agent reported this; none when the control plane decided it.
+    pub reported_by: Option<u32>,
+}
+
+/// Permission to apply, given once and to one process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Leave {
+    pub nonce: Digest,
+    pub at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cancel {
+    pub by: String,
+    /// Kill the engine without waiting for it.
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobStatus {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Canceled,
+    Lost,
+}
+
+impl JobStatus {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Canceled => "canceled",
+            Self::Lost => "lost",
+        }
+    }
+}
+
+/// All that the agent has learnt so far. Each report replaces the last.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    /// Rises with each report, so that a late one is ignored.
+    pub revision: u64,
+    pub stages: Vec<Stage>,
+    pub commit: Option<crate::CommitHash>,
+    pub engine: Option<EngineVersion>,
+    /// The user's own backend; none for managed state.
+    pub backend: Option<String>,
+    pub plan: Option<PlanSummary>,
+}
+
+/// The blobs that a job's last lease produced.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Artifacts {
+    /// Outputs, resources and edges.
+    pub results: Option<Digest>,
+    /// The plan file with the tree it was made in.
+    pub saved_plan: Option<Digest>,
+    pub plan_json: Option<Digest>,
+    pub plan_diff: Option<Digest>,
+}
+
+impl Job {
+    pub fn reference(&self) -> JobRef {
+        JobRef { team: self.team.clone(), id: self.id.clone() }
+    }
+
+    pub fn workspace_ref(&self) -> WorkspaceRef {
+        WorkspaceRef { team: self.team.clone(), name: self.workspace.clone() }
+    }
+
+    pub fn status(&self) -> JobStatus {
+        match &self.phase {
+            Phase::Leased(_) => JobStatus::Running,
+            Phase::Done(ending) => ending.status,
+            _ => JobStatus::Queued,
+        }
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.phase {
+            Phase::Done(ending) => Some(ending),
+            _ => None,
+        }
+    }
+
+    /// The plan job that this one applies.
+    pub fn reviewed_plan(&self) -> Option<JobRef> {
+        match &self.spec.source {
+            Source::Plan { job } => Some(JobRef { team: self.team.clone(), id: job.clone() }),
+            _ => None,
+        }
+    }
+
+    /// When job-retry must next look at it. Every unfinished job has such a time, so every job ends.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        match &self.phase {
+            Phase::InLine | Phase::Parked | Phase::Ready => Some(self.start_by),
+            Phase::Assigned { claim_by } => Some(*claim_by),
+            // An applying agent that is silent may be working still, so its lease never lapses.
+            Phase::Leased(lease) if self.leave.is_some() => Some(lease.give_up_at),
+            Phase::Leased(lease) => Some(lease.expires_at.min(lease.give_up_at)),
+            Phase::Done(_) => None,
+        }
+    }
+
+    /// Whether `runner` is booting for this job or running it.
+    pub fn is_on(&self, runner: &RunnerRef) -> bool {
+        matches!(self.phase, Phase::Assigned { .. } | Phase::Leased(_))
+            && self.runner.as_ref() == Some(runner)
+    }
+
+    /// The epoch and the number within it of each log chunk, in reading order.
+    pub fn log(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
+        (1..).zip(&self.log_chunks).flat_map(|(epoch, &count)| (0..count).map(move |n| (epoch, n)))
+    }
+}

@@ -1,0 +1,41 @@
+//! tfleet's types and decisions.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number: callers pass those in, so every
+//! decision can be replayed.
+
+pub mod config;
+pub mod decide;
+pub mod limits;
+pub mod wire;
+
+mod auth;
+mod digest;
+mod engine;
+mod event;
+mod ids;
+mod job;
+mod problem;
+mod runner;
+mod secret;
+mod source;
+mod spec;
+mod stage;
+mod state;
+mod time;
+mod workspace;
+
+pub use auth::*;
+pub use digest::*;
+pub use engine::*;
+pub use event::*;
+pub use ids::*;
+pub use job::*;
+pub use problem::*;
+pub use runner::*;
+pub use secret::*;
+pub use source::*;
+pub use spec::*;
+pub use stage::*;
+pub use state::*;
+pub use time::*;
+pub use workspace::*;

@@ -1,0 +1,55 @@
+//! The size of everything that comes from outside. `docs/limits.md` lists these for users.
+
+use crate::{Problem, ProblemCode};
+
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+const GIB: u64 = 1024 * MIB;
+
+/// A Lambda takes 6 MB, and binary bodies grow by a third on the way there.
+pub const REQUEST_BYTES: u64 = 4 * MIB;
+pub const WEBHOOK_BYTES: u64 = MIB;
+/// What a job record holds of a request; the rest of its 64 KB is for results.
+pub const JOB_SPEC_BYTES: u64 = 24 * KIB;
+pub const INPUTS_BYTES: u64 = 2 * MIB;
+/// Outputs, resources and edges travel inside one API answer.
+pub const RESULTS_BYTES: u64 = 3 * MIB;
+pub const BUNDLE_BYTES: u64 = GIB;
+pub const BUNDLE_UNPACKED_BYTES: u64 = 4 * GIB;
+pub const BUNDLE_FILES: u64 = 250_000;
+pub const ARTIFACT_BYTES: u64 = 2 * GIB;
+pub const STATE_BYTES: u64 = 512 * MIB;
+pub const CONFIG_FILE_BYTES: u64 = 32 * MIB;
+pub const ENGINE_ARCHIVE_BYTES: u64 = 512 * MIB;
+pub const LOG_CHUNK_BYTES: u64 = MIB;
+pub const LOG_LINE_BYTES: usize = 64 * KIB as usize;
+pub const IDEMPOTENCY_KEY_BYTES: u64 = 256;
+pub const PAGE_ITEMS: usize = 200;
+
+/// Refuses a `size` over `limit`, naming both.
+pub fn check(what: &str, size: u64, limit: u64) -> Result<(), Problem> {
+    if size <= limit { Ok(()) } else { Err(exceeded(what, limit)) }
+}
+
+pub fn exceeded(what: &str, limit: u64) -> Problem {
+    Problem::new(ProblemCode::TooLarge, format!("{what} is over the limit of {}", bytes(limit)))
+}
+
+fn bytes(size: u64) -> String {
+    [(GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")]
+        .into_iter()
+        .find(|(unit, _)| size.is_multiple_of(*unit))
+        .map_or_else(|| format!("{size} bytes"), |(unit, name)| format!("{} {name}", size / unit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusal_names_the_thing_and_its_limit() {
+        assert_eq!(check("the state", STATE_BYTES, STATE_BYTES), Ok(()));
+        let refusal = check("the state", STATE_BYTES + 1, STATE_BYTES).unwrap_err();
+        assert_eq!(refusal.message, "the state is over the limit of 512 MiB");
+    }
+}

@@ -1,0 +1,112 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, JobRef, MachineId, ProviderName, RunnerId, RunnerRef, Timestamp};
+
+/// One machine, from before its launch until its termination is confirmed. While the record
+/// exists it holds a place in its pool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Runner {
+    pub at: RunnerRef,
+    pub provider: ProviderName,
+    pub created_at: Timestamp,
+    /// When we give up on its agent calling in.
+    pub boot_by: Timestamp,
+    pub launch: Launch,
+    pub machine: Option<MachineId>,
+    pub registration: Option<Registration>,
+    pub work: Work,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Part of the launch key. It rises only when the last key surely made no machine.
+    pub attempt: u32,
+    /// Whether the provider may take the machine back. It is fixed, so a replay is identical.
+    pub interruptible: bool,
+    pub failures: u32,
+    /// When to launch again, if there is still no machine.
+    pub retry_at: Timestamp,
+    /// A call is under way or its answer was lost.
+    pub unconfirmed: bool,
+    pub last_error: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Registration {
+    /// The hash of the nonce that the agent traded its launch token with.
+    pub nonce: Digest,
+    pub last_seen: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "work", rename_all = "snake_case")]
+pub enum Work {
+    Idle {
+        since: Timestamp,
+    },
+    Busy {
+        job: JobRef,
+    },
+    /// It takes no more jobs and is to be terminated. `job` is what it may still be running.
+    Ending {
+        reason: String,
+        job: Option<JobRef>,
+    },
+}
+
+impl Runner {
+    pub fn is_idle(&self) -> bool {
+        matches!(self.work, Work::Idle { .. })
+    }
+
+    pub fn is_ending(&self) -> bool {
+        matches!(self.work, Work::Ending { .. })
+    }
+
+    pub fn job(&self) -> Option<&JobRef> {
+        match &self.work {
+            Work::Idle { .. } => None,
+            Work::Busy { job } => Some(job),
+            Work::Ending { job, .. } => job.as_ref(),
+        }
+    }
+
+    pub fn end(&mut self, reason: impl Into<String>) {
+        if !self.is_ending() {
+            self.work = Work::Ending { reason: reason.into(), job: self.job().cloned() };
+        }
+    }
+
+    pub fn launch_is_due(&self, now: Timestamp) -> bool {
+        self.machine.is_none()
+            && !self.is_ending()
+            && self.launch.retry_at <= now
+            && now < self.boot_by
+    }
+}
+
+/// A machine as its provider lists it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Machine {
+    pub id: MachineId,
+    /// Absent where the provider has no tags.
+    pub runner: Option<RunnerId>,
+    pub started_at: Timestamp,
+    /// Nothing runs on it any more. Only a confirmed termination counts as death, though.
+    pub stopped: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum LaunchError {
+    /// Nothing was made; another type, subnet or pool may do.
+    #[error("no capacity: {0}")]
+    NoCapacity(String),
+    #[error("throttled: {0}")]
+    Throttled(String),
+    /// Nothing was made, and trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    /// The machine may exist. Replay the same key; never fall back.
+    #[error("unconfirmed: {0}")]
+    Unconfirmed(String),
+}

@@ -1,0 +1,145 @@
+//! Stages and what they produce.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StageName {
+    Parse,
+    Init,
+    Plan,
+    Apply,
+    Graph,
+}
+
+impl StageName {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Parse => "parse",
+            Self::Init => "init",
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+            Self::Graph => "graph",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StageStatus {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Canceled,
+    Skipped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stage {
+    pub name: StageName,
+    pub status: StageStatus,
+    pub duration_ms: u64,
+}
+
+impl Stage {
+    pub fn pending(name: StageName) -> Self {
+        Self { name, status: StageStatus::Pending, duration_ms: 0 }
+    }
+}
+
+/// Resource counts, as in the engine's summary: a replacement adds one and destroys one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Changes {
+    pub add: u32,
+    pub change: u32,
+    pub destroy: u32,
+}
+
+impl std::fmt::Display for Changes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} to add, {} to change, {} to destroy", self.add, self.change, self.destroy)
+    }
+}
+
+/// The small facts about a plan; the long ones are [`Results`].
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct PlanSummary {
+    /// Also true when only outputs change, or resources are imported, moved or forgotten.
+    pub has_changes: bool,
+    pub changes: Changes,
+    pub imports: u32,
+    pub forgets: u32,
+    pub daily_cost: u64,
+    pub ai_task_count: u32,
+    /// Ephemeral variables that the plan was given, and that its apply needs again.
+    pub ephemeral_variables: Vec<String>,
+}
+
+/// What a job found. Nothing in it is secret.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Results {
+    pub outputs: BTreeMap<String, Output>,
+    pub resources: Vec<Resource>,
+    pub edges: Vec<Edge>,
+    pub replacements: Vec<Replacement>,
+    /// Whether the largest parts were left out to stay within the size limit.
+    pub truncated: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Output {
+    /// Null when sensitive or not yet known. It stays as the engine wrote it, because the
+    /// engine's numbers are wider than ours.
+    #[serde(default)]
+    #[schema(value_type = Value)]
+    pub value: Option<Box<RawValue>>,
+    pub sensitive: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Resource {
+    pub address: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+}
+
+/// `from` depends on `to`. Both are addresses without an index.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+pub struct Edge {
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Replacement {
+    pub address: String,
+    /// The engine's own word, such as `replace_because_tainted`.
+    pub reason: Option<String>,
+    /// The attributes that force it.
+    pub paths: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LogKind {
+    Info,
+    Warning,
+    Error,
+    /// A line of the plan's diff.
+    Diff,
+}
+
+/// One line of a job's log. A log chunk holds these as JSON, one to a line.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LogLine {
+    pub stage: StageName,
+    pub kind: LogKind,
+    pub text: String,
+}

@@ -1,0 +1,172 @@
+//! What agents and the control plane say to each other.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Content;
+use crate::config::{EngineMirrors, Environment};
+use crate::{
+    Artifacts, CliWorkspace, Digest, EngineKind, Inputs, JobId, Layout, MachineId, Operation,
+    PlanOptions, Problem, Progress, RunnerId, Secret, Source, Stage, StateVersion, TeamName,
+    WorkspaceName,
+};
+
+/// All that a new machine is told. Its only secret is good for one use.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LaunchData {
+    pub api_url: String,
+    pub runner: RunnerId,
+    pub launch_token: Secret,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Register {
+    /// From the agent's memory, so that only it can repeat the exchange.
+    pub nonce: Secret,
+    pub machine: MachineId,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Registered {
+    pub runner_token: Secret,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "next", rename_all = "snake_case")]
+pub enum Claim {
+    Run(Box<Assignment>),
+    Wait {
+        /// Seconds.
+        retry_after: f64,
+    },
+    Exit,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Assignment {
+    pub job: JobId,
+    /// Good for this job and this lease alone.
+    pub job_token: Secret,
+    pub epoch: u32,
+    pub team: TeamName,
+    pub workspace: WorkspaceName,
+    pub operation: Operation,
+    pub stages: Vec<Stage>,
+    pub source: Source,
+    pub layout: Layout,
+    pub cli_workspace: CliWorkspace,
+    pub options: PlanOptions,
+    pub inputs: Inputs,
+    pub state: StateContext,
+    /// The engine of the workspace's last apply.
+    pub last_engine: Option<EngineKind>,
+    pub mirrors: EngineMirrors,
+    pub environment: Environment,
+    pub timeout_ms: u64,
+    pub cancel_grace_ms: u64,
+    pub lease_ms: u64,
+    /// How long to keep trying to report, past the timeout.
+    pub patience_ms: u64,
+}
+
+/// Where a workspace's state is, as of the claim.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct StateContext {
+    pub managed: Option<StateVersion>,
+    /// The user's own backend, as of the last apply.
+    pub backend: Option<String>,
+    /// The states lately pushed. A file that is one of them may stay in the root.
+    pub pushed: Vec<Digest>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum StopRequest {
+    Interrupt,
+    Kill,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Heartbeat {
+    /// What the agent has already heard, so that the server answers early only with news.
+    pub stopping: Option<StopRequest>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct HeartbeatAnswer {
+    pub stop: Option<StopRequest>,
+    /// Seconds until the next heartbeat.
+    pub retry_after: f64,
+}
+
+/// A blob that a job reads.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "blob", rename_all = "snake_case")]
+pub enum JobDownload {
+    /// The bundle, or the saved plan.
+    Source,
+    State {
+        version: u64,
+    },
+}
+
+/// A blob that a job writes.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "blob", rename_all = "snake_case")]
+pub enum JobUploadKind {
+    Artifact,
+    State,
+    Log { chunk: u32 },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct JobUpload {
+    pub kind: JobUploadKind,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ProgressUpdate {
+    pub progress: Progress,
+    /// How many log chunks this lease has uploaded.
+    pub log_chunks: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LeaveRequest {
+    /// From the agent's memory, so that only it can ask again.
+    pub nonce: Secret,
+    #[serde(flatten)]
+    pub update: ProgressUpdate,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Checkpoint {
+    pub digest: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Outcome {
+    Succeeded,
+    Failed {
+        error: Problem,
+    },
+    /// Canceled or timed out; the control plane knows which.
+    Stopped,
+    RunnerShutDown,
+}
+
+/// How a job ended.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Report {
+    pub outcome: Outcome,
+    pub progress: Progress,
+    pub log_chunks: u32,
+    pub artifacts: Artifacts,
+    pub state: Option<Digest>,
+    /// What the engine could not write to its backend.
+    pub errored_state: Option<Digest>,
+    /// The engine was killed after it had begun on a resource.
+    pub state_may_lack_resources: bool,
+}

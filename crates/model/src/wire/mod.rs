@@ -1,0 +1,56 @@
+//! The bodies of API requests and answers. Fields may be added, never changed.
+
+mod agent;
+mod user;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use agent::*;
+pub use user::*;
+
+use crate::{Digest, Problem};
+
+/// The body of every answer that is not a success.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Problem,
+}
+
+/// A short-lived way to read or write one blob. It needs no token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlobUrl {
+    /// Absolute, or relative to the server's own URL.
+    pub url: String,
+    /// Headers that the request must carry.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Download {
+    #[serde(flatten)]
+    pub from: BlobUrl,
+    pub digest: Digest,
+}
+
+/// What the caller means to upload.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Content {
+    pub digest: Digest,
+    pub size: u64,
+}
+
+impl Content {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { digest: Digest::of(bytes), size: bytes.len() as u64 }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadAnswer {
+    /// Where to PUT it; null when the server already has it.
+    pub upload: Option<BlobUrl>,
+}

@@ -1,0 +1,267 @@
+//! What users and the control plane say to each other.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{BlobUrl, Content, Download};
+use crate::{
+    Binding, Changes, CliWorkspace, CommitHash, Digest, Edge, EngineKind, EngineVersion, GitRef,
+    Inputs, JobId, JobStatus, MachineId, Operation, Origin, Output, PlanOptions, PlanSummary,
+    PoolName, Priority, Problem, ProviderName, RelativePath, Replacement, RepositoryName, Resource,
+    RunnerId, Source, Stage, StateVersion, Tags, TeamName, Timestamp, WorkspaceName,
+};
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct JobRequest {
+    pub operation: Operation,
+    pub source: Source,
+    /// Made on first use. A git source or a saved plan implies one; an upload must name it.
+    pub workspace: Option<WorkspaceName>,
+    pub cli_workspace: Option<CliWorkspace>,
+    #[serde(default)]
+    pub options: PlanOptions,
+    #[serde(default)]
+    pub inputs: Inputs,
+    #[serde(default)]
+    pub tags: Tags,
+    #[serde(default)]
+    pub priority: Priority,
+    pub timeout_ms: Option<u64>,
+}
+
+impl JobRequest {
+    pub fn new(operation: Operation, source: Source) -> Self {
+        Self {
+            operation,
+            source,
+            workspace: None,
+            cli_workspace: None,
+            options: PlanOptions::default(),
+            inputs: Inputs::default(),
+            tags: Tags::new(),
+            priority: Priority::default(),
+            timeout_ms: None,
+        }
+    }
+}
+
+/// The body of a generic webhook.
+#[derive(Debug, Clone, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WebhookPayload {
+    /// Its name in the server's config.
+    pub repository: RepositoryName,
+    /// `plan` when absent.
+    pub operation: Option<Operation>,
+    #[serde(rename = "ref")]
+    pub reference: Option<GitRef>,
+    pub commit: Option<CommitHash>,
+    #[serde(default)]
+    pub dir: RelativePath,
+    pub workspace: Option<WorkspaceName>,
+    pub cli_workspace: Option<CliWorkspace>,
+    pub engine: Option<EngineKind>,
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, Value>)]
+    pub variables: BTreeMap<String, Box<serde_json::value::RawValue>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct JobView {
+    pub id: JobId,
+    pub workspace: WorkspaceName,
+    pub operation: Operation,
+    pub status: JobStatus,
+    /// Why a queued job has not started.
+    pub waiting_for: Option<String>,
+    pub team: TeamName,
+    pub actor: String,
+    pub origin: Origin,
+    pub source: Source,
+    /// For a change, its place in the workspace's order of arrival.
+    pub sequence: Option<u64>,
+    pub pool: PoolName,
+    pub runner: Option<RunnerId>,
+    pub attempts: u32,
+    pub engine: Option<EngineVersion>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub cancel_requested: bool,
+    pub stages: Vec<Stage>,
+    /// What the plan counts; zeros until there is one.
+    pub changes: Changes,
+    pub daily_cost: u64,
+    pub plan: Option<PlanSummary>,
+    /// A finished plan with changes that is neither spent nor stale.
+    pub awaiting_approval: bool,
+    pub applied_by: Option<JobId>,
+    /// This and the other results are left out of lists and log pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<BTreeMap<String, Output>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Vec<Resource>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub edges: Option<Vec<Edge>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacements: Option<Vec<Replacement>>,
+    /// The results were over their size limit, and the largest were left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub results_truncated: bool,
+    pub error: Option<Problem>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// From 1 to 200; 100 when absent.
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct JobFilter {
+    pub workspace: Option<WorkspaceName>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `after` for more; null on the last page.
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct LogQuery {
+    /// How many chunks the caller has read.
+    #[serde(default)]
+    pub from: usize,
+    /// The `revision` of the last page. The server may hold the call until the job has changed.
+    pub revision: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LogPage {
+    pub job: JobView,
+    pub revision: String,
+    /// Each holds log lines as JSON, one to a line.
+    pub chunks: Vec<BlobUrl>,
+    /// The log has more chunks already.
+    pub more: bool,
+    /// Seconds until it is worth asking again.
+    pub retry_after: f64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CancelRequest {
+    /// Kill the engine at once. What it was making may be missing from the state.
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PlanFormat {
+    /// The familiar diff, with sensitive values masked.
+    Diff,
+    /// The engine's plan JSON, with sensitive values in clear.
+    Json,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UploadKind {
+    Bundle,
+    State,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadRequest {
+    pub kind: UploadKind,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatePush {
+    /// Of a state that was uploaded.
+    pub digest: Digest,
+    /// Take it whatever its lineage and serial.
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct StateQuery {
+    /// The current one when absent.
+    pub version: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct StateDownload {
+    pub version: StateVersion,
+    pub download: Download,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct WorkspaceView {
+    pub name: WorkspaceName,
+    pub team: TeamName,
+    pub created_at: Timestamp,
+    pub cli_workspace: Option<CliWorkspace>,
+    pub binding: Option<Binding>,
+    pub engine: Option<EngineKind>,
+    /// The user's own backend; null for managed state.
+    pub backend: Option<String>,
+    pub generation: u64,
+    /// The change whose turn it is.
+    pub held_by: Option<JobId>,
+    /// An apply that was cut off. No other may run until the workspace is resumed.
+    pub interrupted: Option<JobId>,
+    /// The current managed state.
+    pub state: Option<StateVersion>,
+    /// The hashes of the states lately pushed.
+    pub pushed: Vec<Digest>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunnerStatus {
+    Launching,
+    Booting,
+    Idle,
+    Busy,
+    Ending,
+}
+
+impl RunnerStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Launching => "launching",
+            Self::Booting => "booting",
+            Self::Idle => "idle",
+            Self::Busy => "busy",
+            Self::Ending => "ending",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RunnerView {
+    pub id: RunnerId,
+    pub pool: PoolName,
+    pub provider: ProviderName,
+    pub status: RunnerStatus,
+    pub machine: Option<MachineId>,
+    /// Null also when the job is another team's.
+    pub job: Option<JobId>,
+    pub created_at: Timestamp,
+    pub launch_error: Option<String>,
+}

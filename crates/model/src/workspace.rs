@@ -1,0 +1,150 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    CliWorkspace, Digest, EngineKind, JobId, Layout, Problem, RelativePath, RepositoryName,
+    StateVersion, TeamName, Timestamp, WorkspaceName, WorkspaceRef,
+};
+
+/// How many pushed states a workspace recognises when it finds one lying in a root.
+const REMEMBERED_PUSHES: usize = 16;
+
+/// One root with one state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub team: TeamName,
+    pub name: WorkspaceName,
+    pub created_at: Timestamp,
+    /// Fixed by the first job.
+    pub cli_workspace: Option<CliWorkspace>,
+    pub binding: Option<Binding>,
+    /// Where runners put the root. It is kept, so that `abspath()` makes no diff.
+    pub root_path: Option<RelativePath>,
+    /// The engine of the last apply.
+    pub engine: Option<EngineKind>,
+    /// The user's own backend, as of the last apply; none for managed state.
+    pub backend: Option<String>,
+    /// Advances whenever the state may have changed. A plan from another generation is stale.
+    pub generation: u64,
+    /// How many changes have joined the line.
+    pub changes: u64,
+    /// The change whose turn it is.
+    pub holder: Option<Holder>,
+    /// How many plans wait for the running change.
+    pub parked_plans: u32,
+    /// An apply that may have made things which the state lacks.
+    pub interrupted: Option<JobId>,
+    pub state: Option<StoredState>,
+    pub state_versions: u64,
+    pub pushed: Vec<Digest>,
+}
+
+/// Only this repository's commits may be applied, and only this directory of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Binding {
+    pub repository: RepositoryName,
+    pub dir: RelativePath,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub job: JobId,
+    pub turn: Turn,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Turn {
+    /// The change has no runner yet, so plans go ahead.
+    Waiting,
+    Running,
+    Applying,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredState {
+    pub workspace: WorkspaceRef,
+    pub blob: String,
+    pub about: StateVersion,
+}
+
+impl Workspace {
+    pub fn new(at: WorkspaceRef, now: Timestamp) -> Self {
+        Self {
+            team: at.team,
+            name: at.name,
+            created_at: now,
+            cli_workspace: None,
+            binding: None,
+            root_path: None,
+            engine: None,
+            backend: None,
+            generation: 0,
+            changes: 0,
+            holder: None,
+            parked_plans: 0,
+            interrupted: None,
+            state: None,
+            state_versions: 0,
+            pushed: Vec::new(),
+        }
+    }
+
+    pub fn reference(&self) -> WorkspaceRef {
+        WorkspaceRef { team: self.team.clone(), name: self.name.clone() }
+    }
+
+    pub fn running_change(&self) -> Option<&JobId> {
+        self.holder_at(Turn::Running)
+    }
+
+    /// The holder, if it has come as far as `turn`.
+    pub(crate) fn holder_at(&self, turn: Turn) -> Option<&JobId> {
+        self.holder.as_ref().filter(|holder| holder.turn >= turn).map(|holder| &holder.job)
+    }
+
+    pub fn is_held_by(&self, job: &JobId) -> bool {
+        self.holder.as_ref().is_some_and(|holder| holder.job == *job)
+    }
+
+    /// Whether no apply or push has touched it, and none is about to.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.generation == 0 && self.holder.is_none()
+    }
+
+    /// Refuses changes until someone has looked at an interrupted apply.
+    pub fn check_not_interrupted(&self) -> Result<(), Problem> {
+        let Some(job) = &self.interrupted else { return Ok(()) };
+        Err(Problem::conflict(format!(
+            "workspace `{}` takes no applies: {job} was cut off, and may have made resources that \
+             the state lacks",
+            self.name
+        ))
+        .hint(format!("see what happened with `tfleet workspace recover {}`", self.name)))
+    }
+
+    /// Places a tree so that its root lands where earlier jobs had theirs, if it can.
+    pub fn lay_out(&mut self, location: &RelativePath, dir: &RelativePath) -> Layout {
+        let kept = self.root_path.as_ref().and_then(|root| root.strip_suffix(dir));
+        let layout = Layout { tree: kept.unwrap_or_else(|| location.clone()), dir: dir.clone() };
+        self.root_path.get_or_insert_with(|| layout.root());
+        layout
+    }
+
+    /// Numbers a new state and, unless it is kept aside, makes it current.
+    pub fn add_state(&mut self, blob: String, mut about: StateVersion) -> StoredState {
+        self.state_versions += 1;
+        about.version = self.state_versions;
+        let stored = StoredState { workspace: self.reference(), blob, about };
+        if !stored.about.aside {
+            self.state = Some(stored.clone());
+            self.generation += 1;
+        }
+        stored
+    }
+
+    pub(crate) fn remember_push(&mut self, digest: &Digest) {
+        self.pushed.retain(|known| known != digest);
+        self.pushed.insert(0, digest.clone());
+        self.pushed.truncate(REMEMBERED_PUSHES);
+    }
+}

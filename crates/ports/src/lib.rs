@@ -1,0 +1,46 @@
+//! What the control plane needs from the world.
+//!
+//! Each port has a trait here, a fake in [`memory`] and a suite in [`contract`] that every adapter
+//! passes. The limits are AWS's, so what works on a laptop works there.
+
+pub mod contract;
+pub mod memory;
+
+mod blobs;
+mod clock;
+mod compute;
+mod queue;
+mod secrets;
+mod store;
+
+use std::sync::Arc;
+
+pub use blobs::*;
+pub use clock::*;
+pub use compute::*;
+pub use queue::*;
+pub use secrets::*;
+pub use store::*;
+
+/// One adapter for each port.
+#[derive(Clone)]
+pub struct Ports {
+    pub store: Arc<dyn Store>,
+    pub queue: Arc<dyn Queue>,
+    pub blobs: Arc<dyn Blobs>,
+    pub secrets: Arc<dyn Secrets>,
+    pub compute: std::collections::BTreeMap<tfleet_model::ProviderName, Arc<dyn Compute>>,
+    pub clock: Arc<dyn Clock>,
+    pub entropy: Arc<dyn Entropy>,
+}
+
+/// An adapter could not do what was asked. A write may have happened all the same.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(pub String);
+
+impl Unavailable {
+    pub fn because(doing: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self(format!("could not {doing}: {cause}"))
+    }
+}
