@@ -77,7 +77,7 @@ pub enum Phase {
     Done(Ending),
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Lease {
     pub expires_at: Timestamp,
     /// When the agent must interrupt the engine.
@@ -211,8 +211,13 @@ impl Job {
             && self.runner.as_ref() == Some(runner)
     }
 
-    /// The epoch and the number within it of each log chunk, in reading order.
-    pub fn log(&self) -> impl Iterator<Item = (u32, u32)> + '_ {
-        (1..).zip(&self.log_chunks).flat_map(|(epoch, &count)| (0..count).map(move |n| (epoch, n)))
+    /// The epoch and the number within it of each log chunk after the first `read`, in order.
+    pub fn log_from(&self, read: usize) -> impl Iterator<Item = (u32, u32)> + '_ {
+        let mut to_skip = u32::try_from(read).unwrap_or(u32::MAX);
+        (1..).zip(&self.log_chunks).flat_map(move |(epoch, &count)| {
+            let first = to_skip.min(count);
+            to_skip -= first;
+            (first..count).map(move |chunk| (epoch, chunk))
+        })
     }
 }

@@ -11,6 +11,7 @@ pub const REQUEST_BYTES: u64 = 4 * MIB;
 pub const WEBHOOK_BYTES: u64 = MIB;
 /// What a job record holds of a request; the rest of its 64 KB is for results.
 pub const JOB_SPEC_BYTES: u64 = 24 * KIB;
+pub const PROGRESS_BYTES: u64 = 8 * KIB;
 pub const INPUTS_BYTES: u64 = 2 * MIB;
 /// Outputs, resources and edges travel inside one API answer.
 pub const RESULTS_BYTES: u64 = 3 * MIB;
@@ -29,6 +30,11 @@ pub const PAGE_ITEMS: usize = 200;
 /// Refuses a `size` over `limit`, naming both.
 pub fn check(what: &str, size: u64, limit: u64) -> Result<(), Problem> {
     if size <= limit { Ok(()) } else { Err(exceeded(what, limit)) }
+}
+
+/// Refuses a `value` whose JSON is over `limit`.
+pub fn check_json(what: &str, value: &impl serde::Serialize, limit: u64) -> Result<(), Problem> {
+    check(what, serde_json::to_vec(value).map_or(u64::MAX, |json| json.len() as u64), limit)
 }
 
 pub fn exceeded(what: &str, limit: u64) -> Problem {

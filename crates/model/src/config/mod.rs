@@ -130,7 +130,7 @@ impl JobSettings {
     }
 
     /// How long after telling an agent to stop we go on waiting for its report.
-    pub(crate) fn patience(&self) -> Duration {
+    pub fn patience(&self) -> Duration {
         self.cancel_grace.saturating_add(self.lease.saturating_mul(4))
     }
 }

@@ -61,6 +61,10 @@ impl Pool {
         Self { name, pass_env: vec!["*".into()], ..Self::default() }
     }
 
+    pub fn is_open_to(&self, team: &TeamName) -> bool {
+        self.teams.is_empty() || self.teams.contains(team)
+    }
+
     pub fn environment(&self) -> Environment {
         Environment { pass: self.pass_env.clone(), set: self.env.clone() }
     }

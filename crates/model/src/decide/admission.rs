@@ -42,8 +42,7 @@ pub fn admit(
     };
     spec.timeout_ms = timeout_ms(request, config)?;
     spec.has_inputs = request.inputs != Inputs::default();
-    let size = serde_json::to_vec(&spec).map_or(u64::MAX, |json| json.len() as u64);
-    limits::check("the job's targets, tags and paths together", size, limits::JOB_SPEC_BYTES)?;
+    limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
 
     let (mut sequence, mut phase) = (None, Phase::Ready);
     if spec.operation.is_change() {

@@ -1,6 +1,6 @@
 //! Which runners to make and which to end.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::config::{Config, Pool};
@@ -104,7 +104,8 @@ impl Runner {
             launch.attempt += 1;
         }
         if matches!(error, LaunchError::Invalid(_)) {
-            launch.retry_at = self.boot_by;
+            launch.retry_at = now + backoff(u32::MAX);
+            self.end("it cannot be launched");
         }
     }
 
@@ -117,8 +118,15 @@ impl Runner {
     }
 
     /// Whether a launch of unknown outcome could still turn out to have made a machine.
-    pub fn may_get_a_machine(&self, now: Timestamp) -> bool {
+    fn may_get_a_machine(&self, now: Timestamp) -> bool {
         self.launch.unconfirmed && now < self.boot_by.max(self.launch.retry_at)
+    }
+
+    /// Whether an ending runner with no machine must still keep its record. A warm one that failed
+    /// to launch does, or its pool would replace it in a tight loop.
+    pub fn must_keep_its_place(&self, now: Timestamp) -> bool {
+        let backing_off = self.launch.last_error.is_some() && now < self.launch.retry_at;
+        self.may_get_a_machine(now) || backing_off && self.job().is_none()
     }
 }
 
@@ -135,7 +143,7 @@ pub fn runners_to_end(
     machines: &[Machine],
     silent: &BTreeSet<RunnerId>,
     now: Timestamp,
-) -> Vec<(RunnerId, &'static str)> {
+) -> BTreeMap<RunnerId, &'static str> {
     let verdict = |runner: &Runner| {
         let listed = runner.find_machine(machines);
         if listed.is_some_and(|machine| machine.stopped) {

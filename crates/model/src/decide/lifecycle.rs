@@ -41,8 +41,9 @@ pub struct Candidate {
 }
 
 impl Job {
-    fn lease(&mut self, epoch: u32) -> Result<&mut Lease, Problem> {
-        match &mut self.phase {
+    /// The lease, if it is still that of `epoch`.
+    pub fn check_lease(&self, epoch: u32) -> Result<Lease, Problem> {
+        match self.phase {
             Phase::Leased(lease) if self.epoch == epoch => Ok(lease),
             _ => Err(Problem::new(
                 ProblemCode::Fenced,
@@ -52,7 +53,16 @@ impl Job {
     }
 
     pub fn renew(&mut self, epoch: u32, now: Timestamp, config: &Config) -> Result<(), Problem> {
-        self.lease(epoch)?.expires_at = now + config.jobs.lease;
+        let lease = self.check_lease(epoch)?;
+        self.phase = Phase::Leased(Lease { expires_at: now + config.jobs.lease, ..lease });
+        Ok(())
+    }
+
+    /// Only the lease that got leave may save state, though it need not be current.
+    pub fn check_may_save_state(&self, epoch: u32) -> Result<(), Problem> {
+        if self.leave.is_none() || epoch != self.epoch {
+            return Err(Problem::new(ProblemCode::Forbidden, "only an apply may write state"));
+        }
         Ok(())
     }
 
@@ -63,7 +73,7 @@ impl Job {
         progress: &Progress,
         log_chunks: u32,
     ) -> Result<(), Problem> {
-        self.lease(epoch)?;
+        self.check_lease(epoch)?;
         if let Some(committed) = self.log_chunks.last_mut() {
             *committed = log_chunks.max(*committed);
         }
@@ -168,7 +178,7 @@ impl Situation<'_> {
     /// Lets the job apply: spends the plan and advances the generation. Only the process that
     /// holds `nonce` may repeat this.
     pub fn grant_leave(&mut self, epoch: u32, nonce: &Digest) -> Result<(), Problem> {
-        let stop_at = self.job.lease(epoch)?.stop_at;
+        let stop_at = self.job.check_lease(epoch)?.stop_at;
         match &self.job.leave {
             Some(leave) if leave.nonce == *nonce => return Ok(()),
             Some(_) => return Err(Problem::conflict("another process already has leave to apply")),
@@ -203,9 +213,7 @@ impl Situation<'_> {
     /// Stores a state from the job's apply. It becomes current only if the job may still write and
     /// it follows the current one; otherwise it is kept aside.
     pub fn save_state(&mut self, epoch: u32, candidate: Candidate) -> Result<(), Problem> {
-        if self.job.leave.is_none() || epoch != self.job.epoch {
-            return Err(Problem::new(ProblemCode::Forbidden, "only an apply may write state"));
-        }
+        self.job.check_may_save_state(epoch)?;
         let Candidate { blob, mut about } = candidate;
         let current = self.workspace.state.as_ref().map(|state| &state.about);
         if self.job.saved_states.contains(&about.digest)
@@ -214,7 +222,7 @@ impl Situation<'_> {
             return Ok(());
         }
         let may_write = match about.kind {
-            StateKind::Checkpoint | StateKind::Final => self.job.lease(epoch).is_ok(),
+            StateKind::Checkpoint | StateKind::Final => self.job.check_lease(epoch).is_ok(),
             StateKind::Salvaged => self.workspace.is_held_by(&self.job.id),
             StateKind::Errored | StateKind::Push => false,
         };
@@ -434,6 +442,10 @@ impl Situation<'_> {
         let since = self.now;
         if let Some(runner) = self.busy_runner() {
             runner.work = Work::Idle { since };
+            // While it worked, its job's lease stood for its contact.
+            if let Some(registration) = &mut runner.registration {
+                registration.last_seen = since;
+            }
         }
     }
 

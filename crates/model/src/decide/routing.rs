@@ -3,7 +3,7 @@ use crate::{Problem, Tags, TeamName, describe_tags};
 
 /// The first pool that may run a job of `team` with `tags`.
 pub fn route<'a>(pools: &'a [Pool], team: &TeamName, tags: &Tags) -> Result<&'a Pool, Problem> {
-    let open = || pools.iter().filter(|pool| pool.teams.is_empty() || pool.teams.contains(team));
+    let open = || pools.iter().filter(|pool| pool.is_open_to(team));
     let fits = |pool: &&Pool| {
         if tags.is_empty() {
             pool.tags.is_empty() || pool.default

@@ -1,0 +1,265 @@
+//! What agents call. Each call may be repeated.
+
+use std::time::Duration;
+
+use tfleet_model::wire::{
+    Assignment, Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
+    JobUploadKind, LeaveRequest, ProgressUpdate, Register, Registered, Report, StateContext,
+    UploadAnswer,
+};
+use tfleet_model::{
+    Inputs, Job, Problem, ProblemCode, Progress, Registration, Runner, Secret, Source, StateKind,
+    Work, Workspace, limits, millis,
+};
+
+use crate::db::{Record, Stored, Tx};
+use crate::step::{About, no_such_job};
+use crate::tokens::{JobAccess, LaunchAccess, RunnerAccess};
+use crate::{Control, Error, Result, blob_keys};
+
+const CLAIM_POLL: Duration = Duration::from_secs(1);
+
+fn check_size(progress: &Progress) -> Result<(), Problem> {
+    limits::check_json("the job's progress", progress, limits::PROGRESS_BYTES)
+}
+
+impl Control {
+    /// Trades a launch token for a runner token. Only the first nonce can do so.
+    pub async fn register(&self, launch_token: &Secret, request: &Register) -> Result<Registered> {
+        let LaunchAccess { runner, attempt } = self.signer.verify(launch_token)?;
+        let (nonce, last_seen) = (request.nonce.digest(), self.now());
+        let accept = |runner: &mut Runner| {
+            if runner.is_ending() || runner.launch.attempt != attempt {
+                return false;
+            }
+            if runner.registration.is_none() {
+                runner.registration = Some(Registration { nonce: nonce.clone(), last_seen });
+                runner.settle_launch(attempt, &Ok(request.machine.clone()), last_seen);
+            }
+            runner.registration.as_ref().is_some_and(|registration| registration.nonce == nonce)
+        };
+        if self.edit_runner(&runner, accept).await? != Some(true) {
+            let message = "the launch token is spent, or its runner is no longer wanted";
+            return Err(Problem::new(ProblemCode::Fenced, message).into());
+        }
+        Ok(Registered { runner_token: self.signer.sign(&RunnerAccess { runner, nonce })? })
+    }
+
+    /// The runner's job, if scale-up has given it one.
+    pub async fn claim(&self, access: &RunnerAccess) -> Result<Claim> {
+        let (at, heartbeat) = (&access.runner, self.config().jobs.heartbeat());
+        let key = Runner::key(&(at.pool.clone(), at.place));
+        let is_news =
+            |runner: &Option<Stored<Runner>>| !runner.as_deref().is_some_and(Runner::is_idle);
+        let pace = (CLAIM_POLL.min(heartbeat), heartbeat);
+        let held = self.hold(&key, pace, || self.runner(at), is_news).await?;
+
+        let wait = Claim::Wait { retry_after: held.retry_after };
+        let Some(runner) = held.seen.map(|runner| runner.record) else { return Ok(Claim::Exit) };
+        let Some(registration) = runner.registration.filter(|r| r.nonce == access.nonce) else {
+            return Ok(Claim::Exit);
+        };
+        match runner.work {
+            Work::Ending { .. } => Ok(Claim::Exit),
+            Work::Idle { .. } => {
+                let last_seen = self.now();
+                if last_seen.since(registration.last_seen) >= heartbeat {
+                    let seen = Some(Registration { last_seen, ..registration });
+                    self.edit_runner(at, |runner| runner.registration.clone_from(&seen)).await?;
+                }
+                Ok(wait)
+            }
+            Work::Busy { job } => {
+                let claimed = self.step(&job, About::Runner(at), |situation| {
+                    let claimed = situation.claim(at);
+                    Ok(claimed.then(|| (situation.job.clone(), situation.workspace.clone())))
+                });
+                match claimed.await? {
+                    Some((job, workspace)) => {
+                        Ok(Claim::Run(Box::new(self.assignment(job, workspace).await?)))
+                    }
+                    None => Ok(wait),
+                }
+            }
+        }
+    }
+
+    async fn assignment(&self, job: Job, workspace: Workspace) -> Result<Assignment> {
+        let (at, config) = (job.reference(), self.config());
+        let inputs = match job.spec.has_inputs {
+            true => {
+                let json = self.ports.blobs.get(&blob_keys::inputs(&at)?).await?;
+                let gone = || Error::Internal(format!("the inputs of {} are gone", job.id));
+                serde_json::from_slice(&json.ok_or_else(gone)?)?
+            }
+            false => Inputs::default(),
+        };
+        Ok(Assignment {
+            job_token: self.signer.sign(&JobAccess { job: at, epoch: job.epoch })?,
+            environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
+            job: job.id,
+            epoch: job.epoch,
+            team: job.team,
+            workspace: job.workspace,
+            operation: job.spec.operation,
+            stages: job.progress.stages,
+            source: job.spec.source,
+            layout: job.spec.layout,
+            cli_workspace: job.spec.cli_workspace,
+            options: job.spec.options,
+            inputs,
+            state: StateContext {
+                managed: workspace.state.map(|state| state.about),
+                backend: workspace.backend,
+                pushed: workspace.pushed,
+            },
+            last_engine: workspace.engine,
+            mirrors: config.engines.clone(),
+            timeout_ms: job.spec.timeout_ms,
+            cancel_grace_ms: millis(config.jobs.cancel_grace),
+            lease_ms: millis(config.jobs.lease),
+            patience_ms: millis(config.jobs.patience()),
+        })
+    }
+
+    /// Changes the job's own record, and nothing else.
+    async fn edit_job(
+        &self,
+        access: &JobAccess,
+        edit: impl Fn(&mut Job) -> Result<(), Problem> + Sync,
+    ) -> Result<()> {
+        let if_there = |job: &mut Option<Job>| {
+            Ok(edit(job.as_mut().ok_or_else(|| no_such_job(&access.job))?)?)
+        };
+        self.db.edit(&access.job, if_there).await
+    }
+
+    /// Renews the lease, and says whether to stop.
+    pub async fn heartbeat(&self, access: &JobAccess, beat: &Heartbeat) -> Result<HeartbeatAnswer> {
+        self.edit_job(access, |job| job.renew(access.epoch, self.now(), self.config())).await?;
+        let look =
+            || async { Ok(self.job(&access.job).await?.stop_request(access.epoch, self.now())) };
+        let interval = self.config().jobs.heartbeat();
+        let key = Job::key(&access.job);
+        let held =
+            self.hold(&key, (interval, interval), look, |stop| *stop > beat.stopping).await?;
+        Ok(HeartbeatAnswer { stop: held.seen, retry_after: held.retry_after })
+    }
+
+    pub async fn report_progress(&self, access: &JobAccess, update: &ProgressUpdate) -> Result<()> {
+        check_size(&update.progress)?;
+        self.edit_job(access, |job| job.advance(access.epoch, &update.progress, update.log_chunks))
+            .await
+    }
+
+    pub async fn job_download(&self, access: &JobAccess, wanted: JobDownload) -> Result<Download> {
+        let job = self.job(&access.job).await?;
+        job.check_lease(access.epoch)?;
+        let (key, digest) = match (wanted, &job.spec.source, job.reviewed_plan()) {
+            (JobDownload::State { version }, ..) => {
+                return Ok(self.download_state(job.workspace_ref(), version).await?.download);
+            }
+            (JobDownload::Source, Source::Upload { bundle, .. }, _) => {
+                (blob_keys::bundle(&job.team, bundle)?, bundle.clone())
+            }
+            (JobDownload::Source, _, Some(plan)) => {
+                let planner = self.job(&plan).await?.record;
+                let missing = || Problem::not_found(format!("{} saved no plan", plan.id));
+                let digest = planner.artifacts.saved_plan.ok_or_else(missing)?;
+                (blob_keys::artifact(&plan, planner.epoch, &digest)?, digest)
+            }
+            (JobDownload::Source, ..) => {
+                return Err(Problem::invalid("the agent fetches a git source itself").into());
+            }
+        };
+        Ok(Download { from: self.ports.blobs.download_url(&key).await?, digest })
+    }
+
+    pub async fn job_upload(
+        &self,
+        access: &JobAccess,
+        JobUpload { kind, content }: &JobUpload,
+    ) -> Result<UploadAnswer> {
+        let JobAccess { job: at, epoch } = access;
+        let job = self.job(at).await?;
+        let key = match kind {
+            // No lease is needed: a late state is still wanted, to be kept aside.
+            JobUploadKind::State => {
+                job.check_may_save_state(*epoch)?;
+                limits::check("the state", content.size, limits::STATE_BYTES)?;
+                blob_keys::job_state(at, *epoch, &content.digest)?
+            }
+            JobUploadKind::Artifact => {
+                job.check_lease(*epoch)?;
+                limits::check("the plan", content.size, limits::ARTIFACT_BYTES)?;
+                blob_keys::artifact(at, *epoch, &content.digest)?
+            }
+            JobUploadKind::Log { chunk } => {
+                job.check_lease(*epoch)?;
+                limits::check("the log chunk", content.size, limits::LOG_CHUNK_BYTES)?;
+                blob_keys::log_chunk(at, *epoch, *chunk)?
+            }
+        };
+        self.offer_upload(&key, content).await
+    }
+
+    /// Leave to apply: one commit, which every registered check may join or refuse.
+    pub async fn grant_leave(&self, access: &JobAccess, request: &LeaveRequest) -> Result<()> {
+        let ProgressUpdate { progress, log_chunks } = &request.update;
+        check_size(progress)?;
+        self.db
+            .retrying(|| async {
+                let (before, mut situation) =
+                    self.read_situation(&access.job, About::OwnRunner).await?;
+                let repeated = situation.job.leave.is_some();
+                situation.job.advance(access.epoch, progress, *log_chunks)?;
+                situation.grant_leave(access.epoch, &request.nonce.digest())?;
+                let mut tx = Tx::default();
+                if !repeated {
+                    for check in &self.extensions.leave_checks {
+                        check.check(&situation, &self.db, &mut tx).await?;
+                    }
+                }
+                self.commit_situation(&before, situation, tx).await
+            })
+            .await
+    }
+
+    pub async fn checkpoint(&self, access: &JobAccess, checkpoint: &Checkpoint) -> Result<()> {
+        let job = self.job(&access.job).await?;
+        job.check_may_save_state(access.epoch)?;
+        let state = self.read_job_state(&job, &checkpoint.digest, StateKind::Checkpoint).await?;
+        self.step(&access.job, About::OwnRunner, |situation| {
+            situation.save_state(access.epoch, state.clone())
+        })
+        .await
+    }
+
+    /// Ends the job: its final state and the workspace's release share one commit.
+    pub async fn finish(&self, access: &JobAccess, report: &Report) -> Result<()> {
+        check_size(&report.progress)?;
+        let job = self.job(&access.job).await?;
+        if let Some(digest) = &report.artifacts.results {
+            let key = blob_keys::artifact(&access.job, access.epoch, digest)?;
+            let size = self.ports.blobs.size(&key).await?.unwrap_or(0);
+            limits::check("the job's results", size, limits::RESULTS_BYTES)?;
+        }
+        let mut states = Vec::new();
+        let reported =
+            [(&report.state, StateKind::Final), (&report.errored_state, StateKind::Errored)];
+        for (digest, kind) in reported {
+            if let Some(digest) = digest {
+                job.check_may_save_state(access.epoch)?;
+                states.push(self.read_job_state(&job, digest, kind).await?);
+            }
+        }
+        let finished = self.step(&access.job, About::OwnRunner, |situation| {
+            for state in &states {
+                situation.save_state(access.epoch, state.clone())?;
+            }
+            // A fenced runner is told so only after its states are committed.
+            Ok(situation.finish(access.epoch, report))
+        });
+        Ok(finished.await??)
+    }
+}

@@ -1,0 +1,235 @@
+//! Typed records over the [`Store`] port, with their indexes kept in step.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tfleet_ports::{Commit, Expect, Function, Item, Key, Ports, Query, StoreError, Version, Write};
+
+use crate::changes::Changes;
+use crate::{Error, Result};
+
+/// The format of stored records. A record from a later one is refused and left as it is.
+pub const FORMAT: u32 = 1;
+/// Each lost race means that someone else made progress, so only a stampede runs out of these.
+const RACES: u32 = 100;
+const LOST_ANSWERS: u32 = 3;
+const PARALLEL_READS: usize = 16;
+
+pub trait Record: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync {
+    type Id: Serialize + DeserializeOwned + Send + Sync;
+
+    fn id(&self) -> Self::Id;
+
+    fn key(id: &Self::Id) -> Key;
+
+    /// Where an entry that holds the record's id should be, given what the record says now.
+    fn indexes(&self) -> Vec<Key> {
+        Vec::new()
+    }
+
+    /// The functions that have work once the record has changed so.
+    fn wakes(_before: Option<&Self>, _after: Option<&Self>) -> Vec<Function> {
+        Vec::new()
+    }
+}
+
+/// A record as it was read.
+#[derive(Debug, Clone)]
+pub struct Stored<R> {
+    pub record: R,
+    pub version: Version,
+}
+
+impl<R> Deref for Stored<R> {
+    type Target = R;
+
+    fn deref(&self) -> &R {
+        &self.record
+    }
+}
+
+/// An index entry: its sort key, and the id of the record it stands for.
+pub struct Entry<R: Record> {
+    pub sort: String,
+    pub id: R::Id,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: u32,
+    value: T,
+}
+
+fn encode(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(&Envelope { format: FORMAT, value })?)
+}
+
+fn decode<T: DeserializeOwned>(item: &Item) -> Result<T> {
+    let Envelope::<&RawValue> { format, value } = serde_json::from_str(&item.body)?;
+    if format > FORMAT {
+        let key = &item.key.partition;
+        return Err(Error::Internal(format!("`{key}` was stored by a newer tfleet; upgrade")));
+    }
+    Ok(serde_json::from_str(value.get())?)
+}
+
+/// Writes that are made together or not at all.
+#[derive(Default)]
+pub struct Tx {
+    writes: Vec<Write>,
+    wakes: BTreeSet<Function>,
+}
+
+impl Tx {
+    pub fn create<R: Record>(&mut self, record: &R) -> Result<()> {
+        self.change(None, Some(record))
+    }
+
+    /// Turns `before` into `after`, where none means no record. Equal ones write nothing.
+    pub fn change<R: Record>(
+        &mut self,
+        before: Option<&Stored<R>>,
+        after: Option<&R>,
+    ) -> Result<()> {
+        let old = before.map(|stored| &stored.record);
+        let Some(id) = old.or(after).filter(|_| old != after).map(R::id) else { return Ok(()) };
+        let expect = before.map_or(Expect::Absent, |stored| Expect::Version(stored.version));
+        let body = after.map(encode).transpose()?;
+        self.writes.push(Write { key: R::key(&id), expect, body });
+
+        let indexes = |record: Option<&R>| record.into_iter().flat_map(R::indexes).collect();
+        let (had, has): (BTreeSet<_>, BTreeSet<_>) = (indexes(old), indexes(after));
+        for key in had.difference(&has).cloned() {
+            self.writes.push(Write { key, expect: Expect::Present, body: None });
+        }
+        for key in has.difference(&had).cloned() {
+            self.writes.push(Write { key, expect: Expect::Absent, body: Some(encode(&id)?) });
+        }
+        self.wakes.extend(R::wakes(old, after));
+        Ok(())
+    }
+}
+
+pub struct Db {
+    ports: Ports,
+    pub(crate) changes: Changes,
+}
+
+impl Db {
+    pub(crate) fn new(ports: &Ports) -> Self {
+        Self { ports: ports.clone(), changes: Changes::default() }
+    }
+
+    pub async fn get<R: Record>(&self, id: &R::Id) -> Result<Option<Stored<R>>> {
+        self.ports.store.get(&R::key(id)).await?.as_ref().map(stored).transpose()
+    }
+
+    /// The records of a partition that holds them directly.
+    pub async fn list<R: Record>(&self, query: &Query) -> Result<Vec<Stored<R>>> {
+        self.ports.store.list(query).await?.iter().map(stored).collect()
+    }
+
+    pub async fn entries<R: Record>(&self, query: &Query) -> Result<Vec<Entry<R>>> {
+        let items = self.ports.store.list(query).await?;
+        items
+            .into_iter()
+            .map(|item| Ok(Entry { id: decode(&item)?, sort: item.key.sort }))
+            .collect()
+    }
+
+    /// The records that `entries` stand for, less any deleted since.
+    pub async fn follow<R: Record>(&self, entries: Vec<Entry<R>>) -> Result<Vec<Stored<R>>> {
+        let reads = stream::iter(entries).map(|entry| async move { self.get(&entry.id).await });
+        let found: Vec<_> = reads.buffered(PARALLEL_READS).try_collect().await?;
+        Ok(found.into_iter().flatten().collect())
+    }
+
+    /// Commits, then wakes whoever has work because of it.
+    pub async fn commit(&self, tx: Tx) -> Result<()> {
+        if tx.writes.is_empty() {
+            return Ok(());
+        }
+        let commit = Commit { id: Version(self.ports.entropy.draw()), writes: tx.writes };
+        let mut result = self.ports.store.commit(&commit).await;
+        for attempt in 1..=LOST_ANSWERS {
+            if !matches!(result, Err(StoreError::Unavailable(_))) {
+                break;
+            }
+            self.ports.clock.sleep(Duration::from_millis(20) * attempt).await;
+            result = self.ports.store.commit(&commit).await;
+        }
+        result?;
+
+        for write in &commit.writes {
+            self.changes.announce(&write.key);
+        }
+        for function in tx.wakes {
+            if let Err(error) = self.ports.queue.wake(function).await {
+                tracing::warn!(function = function.as_str(), %error, "left to its timer");
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits one change.
+    pub async fn change<R: Record>(
+        &self,
+        before: Option<&Stored<R>>,
+        after: Option<&R>,
+    ) -> Result<()> {
+        let mut tx = Tx::default();
+        tx.change(before, after)?;
+        self.commit(tx).await
+    }
+
+    /// Runs `attempt`, which reads, decides and commits, until it does not lose a race.
+    pub async fn retrying<T, F>(&self, attempt: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        for race in 0..RACES {
+            match attempt().await {
+                Err(Error::Raced) if race == 0 => {}
+                Err(Error::Raced) => {
+                    let pause = self.ports.entropy.draw() as u64 % (2 << race.min(6));
+                    self.ports.clock.sleep(Duration::from_millis(pause)).await;
+                }
+                result => return result,
+            }
+        }
+        Err(Error::Raced)
+    }
+
+    /// Lets `edit` make, change or remove one record.
+    pub async fn edit<R: Record, T>(
+        &self,
+        id: &R::Id,
+        edit: impl Fn(&mut Option<R>) -> Result<T> + Sync,
+    ) -> Result<T> {
+        self.retrying(|| async {
+            let before = self.get::<R>(id).await?;
+            let mut after = before.as_ref().map(|stored| stored.record.clone());
+            let answer = edit(&mut after)?;
+            self.change(before.as_ref(), after.as_ref()).await?;
+            Ok(answer)
+        })
+        .await
+    }
+}
+
+fn stored<R: Record>(item: &Item) -> Result<Stored<R>> {
+    Ok(Stored { record: decode(item)?, version: item.version })
+}
+
+/// Whether a commit was made. For passes, where losing a race means that the work is done or moot.
+pub(crate) fn won(result: Result<()>) -> Result<bool> {
+    match result {
+        Err(Error::Raced) => Ok(false),
+        other => other.map(|()| true),
+    }
+}

@@ -1,0 +1,85 @@
+//! Deletes what has expired. State never does.
+
+use std::time::Duration;
+
+use tfleet_model::{Job, JobId, JobRef, Timestamp, Token};
+use tfleet_ports::BlobKey;
+
+use crate::db::{Record, won};
+use crate::records::{Bundle, SeenRequest, partition};
+use crate::{Control, Result, blob_keys};
+
+/// Inputs are stored just before their job, so young ones without a job are no orphans.
+const INPUTS_GRACE: Duration = Duration::from_secs(3600);
+
+impl Control {
+    pub(super) async fn housekeep(&self) -> Result<()> {
+        let now = self.now();
+        let tokens =
+            self.for_each_due::<Token, _>(partition::EXPIRING_TOKENS, now, |id| async move {
+                self.delete_if_expired(&id, |token: &Token| token.expires_at).await.map(drop)
+            });
+        let requests = partition::EXPIRING_REQUESTS;
+        let requests = self.for_each_due::<SeenRequest, _>(requests, now, |id| async move {
+            self.delete_if_expired(&id, |seen: &SeenRequest| Some(seen.expires_at)).await.map(drop)
+        });
+        let bundles = partition::EXPIRING_BUNDLES;
+        let bundles = self.for_each_due::<Bundle, _>(bundles, now, |id| async move {
+            if self.delete_if_expired(&id, |bundle: &Bundle| Some(bundle.expires_at)).await? {
+                self.ports.blobs.delete(&blob_keys::bundle(&id.0, &id.1)?).await?;
+            }
+            Ok(())
+        });
+        let cutoff = now - self.config().jobs.retention;
+        let history =
+            self.for_each_due::<Job, _>(partition::FINISHED_JOBS, cutoff, |job| async move {
+                self.forget(&job).await
+            });
+        let inputs = self.delete_orphaned_inputs();
+        [tokens.await, requests.await, bundles.await, history.await, inputs.await]
+            .into_iter()
+            .collect()
+    }
+
+    /// Checks the record itself, since it may have been extended after its entry was read.
+    async fn delete_if_expired<R: Record>(
+        &self,
+        id: &R::Id,
+        expiry: impl Fn(&R) -> Option<Timestamp> + Sync,
+    ) -> Result<bool> {
+        let expired = |record: &mut R| expiry(record).is_some_and(|at| at <= self.now());
+        self.db.edit(id, |record: &mut Option<R>| Ok(record.take_if(expired).is_some())).await
+    }
+
+    async fn forget(&self, at: &JobRef) -> Result<()> {
+        let Some(job) = self.db.get::<Job>(at).await? else { return Ok(()) };
+        // Its log is the only account of what an interrupted apply did.
+        if self.workspace(&job.workspace_ref()).await?.interrupted.as_ref() == Some(&job.id) {
+            return Ok(());
+        }
+        self.delete_below(&blob_keys::logs(at)?).await?;
+        self.delete_below(&blob_keys::artifacts(at)?).await?;
+        won(self.db.change(Some(&job), None).await).map(drop)
+    }
+
+    async fn delete_below(&self, prefix: &BlobKey) -> Result<()> {
+        for key in self.ports.blobs.list(prefix).await? {
+            self.ports.blobs.delete(&key).await?;
+        }
+        Ok(())
+    }
+
+    /// Inputs go when their job ends; a crash can leave some behind.
+    async fn delete_orphaned_inputs(&self) -> Result<()> {
+        let youngest = JobId::generate(self.now() - INPUTS_GRACE, 0);
+        for key in self.ports.blobs.list(&blob_keys::all_inputs()?).await? {
+            let Some(at) = blob_keys::job_of_inputs(&key).filter(|job| job.id < youngest) else {
+                continue;
+            };
+            if self.db.get::<Job>(&at).await?.is_none_or(|job| job.status().is_final()) {
+                self.ports.blobs.delete(&key).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,39 @@
+//! Acts on deadlines, and makes up for wake-ups that were lost.
+
+use tfleet_model::{Job, Runner, Workspace};
+use tfleet_ports::{Function, Query};
+
+use crate::records::partition;
+use crate::step::About;
+use crate::{Control, Result};
+
+impl Control {
+    pub(super) async fn job_retry(&self) -> Result<()> {
+        let due = partition::due(&self.settings.scope);
+        let expired = self.for_each_due::<Job, _>(&due, self.now(), |job| async move {
+            self.step(&job, About::OwnRunner, |situation| {
+                situation.expire();
+                Ok(())
+            })
+            .await
+        });
+        let expired = expired.await;
+        // Scale-up has no timer of its own.
+        if self.scale_up_has_work().await? {
+            self.ports.queue.wake(Function::ScaleUp).await?;
+        }
+        expired
+    }
+
+    async fn scale_up_has_work(&self) -> Result<bool> {
+        let ready = Query::new(partition::ready(&self.settings.scope), 1);
+        let launch_is_due = |runner: &Runner| runner.launch_is_due(self.now());
+        Ok(!self.db.entries::<Job>(&ready).await?.is_empty()
+            || !self
+                .db
+                .entries::<Workspace>(&Query::new(partition::UNBLOCKED, 1))
+                .await?
+                .is_empty()
+            || self.own_runners().await?.iter().any(|runner| launch_is_due(runner)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Ends finished, idle, unbooted and unknown machines.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+use tfleet_model::decide::{Candidate, runners_to_end, unknown_machines};
+use tfleet_model::{
+    Digest, Job, Machine, MachineId, Phase, ProviderName, Runner, RunnerId, StateHeader, StateKind,
+};
+use tfleet_ports::{BlobKey, Compute};
+
+use crate::db::{Stored, won};
+use crate::step::About;
+use crate::{Control, Result, blob_keys};
+
+impl Control {
+    pub(super) async fn scale_down(&self) -> Result<()> {
+        let providers = self.ports.compute.iter();
+        let passes = providers.map(|(name, compute)| self.scale_down_provider(name, &**compute));
+        join_all(passes).await.into_iter().collect()
+    }
+
+    async fn scale_down_provider(&self, name: &ProviderName, compute: &dyn Compute) -> Result<()> {
+        // The list comes first: a runner is recorded before its launch, so every listed machine
+        // of ours then has its record.
+        let machines = compute.list().await?;
+        let mut stored = self.own_runners().await?;
+        stored.retain(|runner| runner.provider == *name);
+        let runners = self.mark_endings(&stored, &machines).await?;
+
+        let machine_of = |runner: &Runner| {
+            runner.machine.clone().or_else(|| Some(runner.find_machine(&machines)?.id.clone()))
+        };
+        let ending: Vec<_> = runners.iter().filter(|runner| runner.is_ending()).collect();
+        let mut doomed = unknown_machines(&runners, &machines, self.now());
+        doomed.extend(ending.iter().filter_map(|runner| machine_of(runner)));
+        let dead = if doomed.is_empty() { doomed } else { compute.terminate(&doomed).await? };
+
+        let mut outcome = Ok(());
+        for runner in ending {
+            let machine = machine_of(runner);
+            let gone = match &machine {
+                Some(machine) => dead.contains(machine),
+                None => !runner.must_keep_its_place(self.now()),
+            };
+            if gone {
+                outcome = outcome.and(self.bury(runner, machine.as_ref()).await);
+            }
+        }
+        outcome
+    }
+
+    /// Marks the runners that should end, and returns all of them as they then are.
+    async fn mark_endings(
+        &self,
+        stored: &[Stored<Runner>],
+        machines: &[Machine],
+    ) -> Result<Vec<Runner>> {
+        let mut runners: Vec<_> = stored.iter().map(|runner| runner.record.clone()).collect();
+        let silent = self.silent_among_unlisted(&runners, machines).await?;
+        let verdicts = runners_to_end(self.config(), &runners, machines, &silent, self.now());
+        for (before, runner) in stored.iter().zip(&mut runners) {
+            let Some(reason) = verdicts.get(&runner.at.id) else { continue };
+            let mut ended = runner.clone();
+            ended.end(*reason);
+            // Conditional on what we judged, so a runner that has just got a job is spared.
+            if won(self.db.change(Some(before), Some(&ended)).await)? {
+                *runner = ended;
+            }
+        }
+        Ok(runners)
+    }
+
+    async fn silent_among_unlisted(
+        &self,
+        runners: &[Runner],
+        machines: &[Machine],
+    ) -> Result<BTreeSet<RunnerId>> {
+        let mut silent = BTreeSet::new();
+        for runner in runners.iter().filter(|runner| runner.find_machine(machines).is_none()) {
+            let Some(job) = runner.job().filter(|_| !runner.is_ending()) else { continue };
+            if let Phase::Leased(lease) = &self.job(job).await?.phase
+                && lease.expires_at <= self.now()
+            {
+                silent.insert(runner.at.id.clone());
+            }
+        }
+        Ok(silent)
+    }
+
+    /// Frees the place of a runner whose machine is dead or never was, and settles its job.
+    async fn bury(&self, runner: &Runner, machine: Option<&MachineId>) -> Result<()> {
+        let at = &runner.at;
+        let job = match runner.job() {
+            Some(job) => self.db.get::<Job>(job).await?,
+            None => None,
+        };
+        let found = match machine {
+            Some(machine) => self.ports.blobs.list(&BlobKey::salvage(machine)).await?,
+            None => Vec::new(),
+        };
+        match job {
+            Some(job) => {
+                let applied_here = job.leave.is_some() && job.runner.as_ref() == Some(at);
+                let states =
+                    if applied_here { self.adopt(&job, &found).await? } else { Vec::new() };
+                self.step(&job.reference(), About::Runner(at), |situation| {
+                    for state in &states {
+                        situation.save_state(job.epoch, state.clone())?;
+                    }
+                    situation.bury_runner();
+                    Ok(())
+                })
+                .await?;
+            }
+            None => {
+                let remove =
+                    |found: &mut Option<Runner>| Ok(found.take_if(|found| found.at == *at));
+                self.db.edit(&(at.pool.clone(), at.place), remove).await?;
+            }
+        }
+        tracing::info!(runner = %at.id, pool = %at.pool, "terminated");
+        for key in &found {
+            self.ports.blobs.delete(key).await?;
+        }
+        Ok(())
+    }
+
+    /// Files the whole states among `found` under the job, oldest first.
+    async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Vec<Candidate>> {
+        let mut states = Vec::new();
+        for key in found {
+            let Some(state) = self.ports.blobs.get(key).await? else { continue };
+            if StateHeader::parse(&state).is_ok() {
+                let digest = Digest::of(&state);
+                let kept = blob_keys::job_state(&job.reference(), job.epoch, &digest)?;
+                self.ports.blobs.put(&kept, state).await?;
+                states.push(self.read_job_state(job, &digest, StateKind::Salvaged).await?);
+            }
+        }
+        states.sort_by_key(|state| state.about.header.serial);
+        Ok(states)
+    }
+}

@@ -1,0 +1,139 @@
+//! Pairs ready jobs with idle or new runners, and launches.
+
+use std::collections::VecDeque;
+
+use futures_util::future::join_all;
+use tfleet_model::config::Pool;
+use tfleet_model::decide::{Opening, new_runner, openings};
+use tfleet_model::{Job, JobRef, Phase, PoolName, Problem, Runner, RunnerId, Workspace};
+use tfleet_ports::Query;
+
+use super::{BATCH, runners_of};
+use crate::db::Stored;
+use crate::records::partition;
+use crate::step::About;
+use crate::{Control, Result};
+
+enum Pairing {
+    /// The job has a runner, which is still to be launched if it is given here.
+    Made(Option<Box<Runner>>),
+    JobGone,
+    OpeningGone,
+}
+
+impl Control {
+    pub(super) async fn scale_up(&self) -> Result<()> {
+        let unparked = self.unpark_plans().await;
+        let runners = self.own_runners().await?;
+        let pools = self.pools_with_ready_jobs().await?;
+        // Side by side, so that a slow or broken pool holds up no other.
+        let (filled, replayed) = futures_util::join!(
+            join_all(pools.iter().map(|pool| self.fill(pool, &runners))),
+            self.replay_launches(&runners)
+        );
+        filled.into_iter().chain([unparked, replayed]).collect()
+    }
+
+    async fn unpark_plans(&self) -> Result<()> {
+        let unblocked = Query::new(partition::UNBLOCKED, BATCH);
+        for workspace in self.db.entries::<Workspace>(&unblocked).await? {
+            let parked = Query::new(partition::parked(&workspace.id), BATCH);
+            for plan in self.db.entries::<Job>(&parked).await? {
+                self.step(&plan.id, About::OwnRunner, |situation| {
+                    situation.unpark();
+                    Ok(())
+                })
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One read for each pool, however many jobs wait.
+    async fn pools_with_ready_jobs(&self) -> Result<Vec<PoolName>> {
+        let mut query = Query::new(partition::ready(&self.settings.scope), 1);
+        let mut pools = Vec::new();
+        while let Some(entry) = self.db.entries::<Job>(&query).await?.pop() {
+            let pool = entry.sort.split('#').next().unwrap_or_default();
+            pools.extend(pool.parse::<PoolName>());
+            // `$` follows `#`, so this is past every entry of the pool.
+            query.after = Some(format!("{pool}$"));
+        }
+        Ok(pools)
+    }
+
+    async fn fill(&self, name: &PoolName, runners: &[Stored<Runner>]) -> Result<()> {
+        let Some(pool) = self.config().pool(name) else { return self.fail_jobs_of(name).await };
+        let runners = runners_of(runners, name);
+        let mut to_launch = Vec::new();
+        let paired =
+            self.pair(pool, openings(pool, &runners, self.now()).into(), &mut to_launch).await;
+        // Runners that were recorded are launched even if pairing then failed.
+        self.launch_all(&to_launch).await.and(paired)
+    }
+
+    async fn pair(
+        &self,
+        pool: &Pool,
+        mut openings: VecDeque<Opening>,
+        to_launch: &mut Vec<Runner>,
+    ) -> Result<()> {
+        let mut after = None;
+        while !openings.is_empty() {
+            let query = self.ready_in(&pool.name, openings.len().min(BATCH)).after(after.take());
+            let jobs = self.db.entries::<Job>(&query).await?;
+            for job in &jobs {
+                while let Some(opening) = openings.pop_front() {
+                    match self.assign(pool, &job.id, &opening).await? {
+                        Pairing::Made(runner) => to_launch.extend(runner.map(|runner| *runner)),
+                        Pairing::JobGone => openings.push_front(opening),
+                        Pairing::OpeningGone => continue,
+                    }
+                    break;
+                }
+            }
+            if jobs.len() < query.limit {
+                break;
+            }
+            after = jobs.last().map(|job| job.sort.clone());
+        }
+        Ok(())
+    }
+
+    /// One commit binds the job and, for a new runner, takes its place in the pool.
+    async fn assign(&self, pool: &Pool, job: &JobRef, opening: &Opening) -> Result<Pairing> {
+        let fresh;
+        let about = match opening {
+            Opening::Idle(at) => About::Runner(at),
+            Opening::Place(place) => {
+                let id = RunnerId::generate(self.now(), self.random());
+                fresh = new_runner(pool, *place, id, self.now());
+                About::NewRunner(&fresh)
+            }
+        };
+        let is_new = matches!(about, About::NewRunner(_));
+        self.step(job, about, |situation| {
+            if let Some(runner) = situation.runner.as_mut().filter(|_| is_new) {
+                runner.launch.interruptible = !situation.job.spec.operation.is_change();
+            }
+            Ok(match situation.assign() {
+                true => Pairing::Made(situation.runner.clone().filter(|_| is_new).map(Box::new)),
+                false if situation.job.phase == Phase::Ready => Pairing::OpeningGone,
+                false => Pairing::JobGone,
+            })
+        })
+        .await
+    }
+
+    async fn fail_jobs_of(&self, gone: &PoolName) -> Result<()> {
+        let problem = Problem::failed(format!("its pool `{gone}` is no longer in the config"));
+        for job in self.db.entries::<Job>(&self.ready_in(gone, usize::MAX)).await? {
+            self.step(&job.id, About::OwnRunner, |situation| {
+                situation.fail_queued(problem.clone());
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+}

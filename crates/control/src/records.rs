@@ -1,0 +1,294 @@
+//! Every stored record, its key and its index entries. No name holds a `#`.
+
+use serde::{Deserialize, Serialize};
+use tfleet_model::{
+    Digest, Event, Job, JobId, JobRef, Phase, PoolName, Runner, Scope, StoredState, TeamName,
+    Timestamp, Token, TokenId, Work, Workspace, WorkspaceRef,
+};
+use tfleet_ports::{Function, Key};
+
+use crate::db::Record;
+
+/// The partitions that are listed.
+pub(crate) mod partition {
+    use super::{Scope, TeamName, WorkspaceRef};
+
+    /// Runners themselves, by pool and place. Creating one is what takes the place.
+    pub(crate) const RUNNERS: &str = "runners";
+    /// Workspaces whose parked plans may go on.
+    pub(crate) const UNBLOCKED: &str = "unblocked";
+    pub(crate) const FINISHED_JOBS: &str = "finished";
+    pub(crate) const EXPIRING_REQUESTS: &str = "expiring#request";
+    pub(crate) const EXPIRING_BUNDLES: &str = "expiring#bundle";
+    pub(crate) const EXPIRING_TOKENS: &str = "expiring#token";
+
+    /// Jobs that need only a runner, by pool, priority and age.
+    pub(crate) fn ready(scope: &Scope) -> String {
+        format!("ready#{scope}")
+    }
+
+    /// Every unfinished job, by its next deadline.
+    pub(crate) fn due(scope: &Scope) -> String {
+        format!("due#{scope}")
+    }
+
+    pub(crate) fn outbox(scope: &Scope) -> String {
+        format!("outbox#{scope}")
+    }
+
+    pub(crate) fn team_jobs(team: &TeamName) -> String {
+        format!("jobs#{team}")
+    }
+
+    pub(crate) fn workspaces(team: &TeamName) -> String {
+        format!("workspaces#{team}")
+    }
+
+    pub(crate) fn workspace_jobs(at: &WorkspaceRef) -> String {
+        format!("jobs#{}#{}", at.team, at.name)
+    }
+
+    /// Changes that wait for their turn, in order of arrival.
+    pub(crate) fn line(at: &WorkspaceRef) -> String {
+        format!("line#{}#{}", at.team, at.name)
+    }
+
+    pub(crate) fn parked(at: &WorkspaceRef) -> String {
+        format!("parked#{}#{}", at.team, at.name)
+    }
+
+    pub(crate) fn states(at: &WorkspaceRef) -> String {
+        format!("states#{}#{}", at.team, at.name)
+    }
+}
+
+pub(crate) fn number_key(number: u64) -> String {
+    format!("{number:020}")
+}
+
+/// An entry that sorts by time. [`is_due`] reads it.
+fn timed(partition: impl Into<String>, at: Timestamp, team: &TeamName, id: &str) -> Key {
+    Key::new(partition, format!("{}#{team}#{id}", at.sort_key()))
+}
+
+/// Whether the time that starts a sort key is `cutoff` or earlier.
+pub(crate) fn is_due(sort: &str, cutoff: Timestamp) -> bool {
+    sort.split('#').next() <= Some(&cutoff.sort_key())
+}
+
+impl Record for Job {
+    type Id = JobRef;
+
+    fn id(&self) -> JobRef {
+        self.reference()
+    }
+
+    fn key(job: &JobRef) -> Key {
+        Key::new(format!("job#{}#{}", job.team, job.id), "job")
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        let (id, scope, workspace) = (self.id.as_str(), self.pool.scope(), self.workspace_ref());
+        let by_phase = match &self.phase {
+            Phase::InLine => {
+                Some(Key::new(partition::line(&workspace), number_key(self.sequence.unwrap_or(0))))
+            }
+            Phase::Parked => Some(Key::new(partition::parked(&workspace), id)),
+            Phase::Ready => {
+                let sort = format!("{}#{}#{id}", self.pool, self.spec.priority as u8);
+                Some(Key::new(partition::ready(&scope), sort))
+            }
+            Phase::Done(ending) => Some(timed(partition::FINISHED_JOBS, ending.at, &self.team, id)),
+            Phase::Assigned { .. } | Phase::Leased(_) => None,
+        };
+        let due = self.due_at().map(|at| timed(partition::due(&scope), at, &self.team, id));
+        [partition::team_jobs(&self.team), partition::workspace_jobs(&workspace)]
+            .into_iter()
+            .map(|partition| Key::new(partition, id))
+            .chain(by_phase)
+            .chain(due)
+            .collect()
+    }
+
+    fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        after
+            .filter(|job| job.phase == Phase::Ready)
+            .map(|_| Function::ScaleUp)
+            .into_iter()
+            .collect()
+    }
+}
+
+fn is_unblocked(workspace: &Workspace) -> bool {
+    workspace.parked_plans > 0 && workspace.running_change().is_none()
+}
+
+impl Record for Workspace {
+    type Id = WorkspaceRef;
+
+    fn id(&self) -> WorkspaceRef {
+        self.reference()
+    }
+
+    fn key(at: &WorkspaceRef) -> Key {
+        Key::new(format!("workspace#{}#{}", at.team, at.name), "workspace")
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        let mut keys = vec![Key::new(partition::workspaces(&self.team), self.name.as_str())];
+        if is_unblocked(self) {
+            keys.push(Key::new(partition::UNBLOCKED, format!("{}#{}", self.team, self.name)));
+        }
+        keys
+    }
+
+    fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        if after.is_some_and(is_unblocked) { vec![Function::ScaleUp] } else { Vec::new() }
+    }
+}
+
+impl Record for Runner {
+    type Id = (PoolName, u32);
+
+    fn id(&self) -> Self::Id {
+        (self.at.pool.clone(), self.at.place)
+    }
+
+    fn key((pool, place): &Self::Id) -> Key {
+        Key::new(partition::RUNNERS, format!("{pool}#{place:05}"))
+    }
+
+    fn wakes(before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        use Function::{Pool, ScaleDown, ScaleUp};
+        match (before.map(|runner| &runner.work), after.map(|runner| &runner.work)) {
+            (_, None) => vec![ScaleUp, Pool],
+            (_, Some(Work::Ending { .. })) => vec![ScaleDown],
+            (Some(Work::Idle { .. }), Some(Work::Busy { .. })) => vec![Pool],
+            (Some(Work::Busy { .. }), Some(Work::Idle { .. })) => vec![ScaleUp, ScaleDown],
+            (None, Some(Work::Idle { .. })) => vec![ScaleUp],
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Record for StoredState {
+    type Id = (WorkspaceRef, u64);
+
+    fn id(&self) -> Self::Id {
+        (self.workspace.clone(), self.about.version)
+    }
+
+    fn key((workspace, version): &Self::Id) -> Key {
+        Key::new(partition::states(workspace), number_key(*version))
+    }
+}
+
+impl Record for Token {
+    type Id = (TeamName, TokenId);
+
+    fn id(&self) -> Self::Id {
+        (self.principal.team.clone(), self.id.clone())
+    }
+
+    fn key((team, id): &Self::Id) -> Key {
+        Key::new(format!("tokens#{team}"), id.as_str())
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        let entry =
+            |at| timed(partition::EXPIRING_TOKENS, at, &self.principal.team, self.id.as_str());
+        self.expires_at.map(entry).into_iter().collect()
+    }
+}
+
+/// The job that a delivery id or an idempotency key has made.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SeenRequest {
+    pub(crate) team: TeamName,
+    pub(crate) key: Digest,
+    pub(crate) job: JobId,
+    pub(crate) expires_at: Timestamp,
+}
+
+impl Record for SeenRequest {
+    type Id = (TeamName, Digest);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.key.clone())
+    }
+
+    fn key((team, key): &Self::Id) -> Key {
+        Key::new(format!("request#{team}#{key}"), "request")
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        vec![timed(partition::EXPIRING_REQUESTS, self.expires_at, &self.team, self.key.as_str())]
+    }
+}
+
+/// Keeps an uploaded bundle for as long as a job could need it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bundle {
+    pub(crate) team: TeamName,
+    pub(crate) digest: Digest,
+    pub(crate) expires_at: Timestamp,
+}
+
+impl Record for Bundle {
+    type Id = (TeamName, Digest);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.digest.clone())
+    }
+
+    fn key((team, digest): &Self::Id) -> Key {
+        Key::new(format!("bundle#{team}#{digest}"), "bundle")
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        vec![timed(partition::EXPIRING_BUNDLES, self.expires_at, &self.team, self.digest.as_str())]
+    }
+}
+
+/// An event that some subscriber has yet to hear of.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Undelivered {
+    pub(crate) scope: Scope,
+    pub(crate) event: Event,
+    pub(crate) not_before: Timestamp,
+    pub(crate) delivered_to: Vec<String>,
+    pub(crate) failures: u32,
+}
+
+impl Undelivered {
+    /// The event for the status that `job` now has.
+    pub(crate) fn announce(job: &mut Job, now: Timestamp) -> Self {
+        job.events += 1;
+        let event = Event {
+            job: job.reference(),
+            sequence: job.events,
+            workspace: job.workspace.clone(),
+            operation: job.spec.operation,
+            status: job.status(),
+            at: now,
+        };
+        let scope = job.pool.scope();
+        Self { scope, event, not_before: now, delivered_to: Vec::new(), failures: 0 }
+    }
+}
+
+impl Record for Undelivered {
+    type Id = (Scope, Timestamp, JobRef, u32);
+
+    fn id(&self) -> Self::Id {
+        (self.scope.clone(), self.not_before, self.event.job.clone(), self.event.sequence)
+    }
+
+    fn key((scope, at, job, sequence): &Self::Id) -> Key {
+        timed(partition::outbox(scope), *at, &job.team, &format!("{}#{sequence:04}", job.id))
+    }
+
+    fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        after.filter(|entry| entry.failures == 0).map(|_| Function::Reporter).into_iter().collect()
+    }
+}

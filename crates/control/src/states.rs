@@ -1,0 +1,169 @@
+//! Managed state, and the uploads by which users bring states and bundles.
+
+use tfleet_model::decide::{Candidate, push_state};
+use tfleet_model::wire::{
+    Content, Download, Page, PageQuery, StateDownload, StatePush, UploadAnswer, UploadKind,
+    UploadRequest,
+};
+use tfleet_model::{
+    Digest, Job, Principal, Problem, Role, StateHeader, StateKind, StateVersion, StoredState,
+    Workspace, WorkspaceName, WorkspaceRef, limits,
+};
+use tfleet_ports::BlobKey;
+
+use crate::db::Tx;
+use crate::records::{number_key, partition};
+use crate::views::{next_cursor, page_query};
+use crate::workspaces::workspace_of;
+use crate::{Control, Result, blob_keys};
+
+impl Control {
+    pub async fn begin_upload(
+        &self,
+        principal: &Principal,
+        UploadRequest { kind, content }: &UploadRequest,
+    ) -> Result<UploadAnswer> {
+        let key = match kind {
+            UploadKind::Bundle => {
+                principal.require(Role::Planner, "upload a bundle")?;
+                limits::check("the packed bundle", content.size, limits::BUNDLE_BYTES)?;
+                self.keep_bundle(&principal.team, &content.digest).await?;
+                blob_keys::bundle(&principal.team, &content.digest)?
+            }
+            UploadKind::State => {
+                principal.require(Role::Applier, "push a state")?;
+                limits::check("the state", content.size, limits::STATE_BYTES)?;
+                blob_keys::pushed_state(&principal.team, &content.digest)?
+            }
+        };
+        self.offer_upload(&key, content).await
+    }
+
+    pub(crate) async fn offer_upload(
+        &self,
+        key: &BlobKey,
+        content: &Content,
+    ) -> Result<UploadAnswer> {
+        let upload = match self.ports.blobs.size(key).await? {
+            Some(_) => None,
+            None => Some(self.ports.blobs.upload_url(key, content).await?),
+        };
+        Ok(UploadAnswer { upload })
+    }
+
+    /// Reads an uploaded state whole: nobody's word is taken for its lineage and serial.
+    async fn read_candidate(
+        &self,
+        key: &BlobKey,
+        kind: StateKind,
+        actor: &str,
+    ) -> Result<Candidate> {
+        let state = self.ports.blobs.get(key).await?;
+        let state = state.ok_or_else(|| Problem::invalid("the state was not uploaded"))?;
+        let header = StateHeader::parse(&state)
+            .map_err(|error| Problem::invalid(format!("the state was not taken: {error}")))?;
+        let Content { digest, size } = Content::of(&state);
+        let about = StateVersion {
+            version: 0,
+            kind,
+            aside: false,
+            header,
+            digest,
+            size,
+            job: None,
+            actor: actor.to_owned(),
+            created_at: self.now(),
+        };
+        Ok(Candidate { blob: key.to_string(), about })
+    }
+
+    pub(crate) async fn read_job_state(
+        &self,
+        job: &Job,
+        digest: &Digest,
+        kind: StateKind,
+    ) -> Result<Candidate> {
+        let key = blob_keys::job_state(&job.reference(), job.epoch, digest)?;
+        let mut candidate = self.read_candidate(&key, kind, &job.actor).await?;
+        candidate.about.job = Some(job.id.clone());
+        Ok(candidate)
+    }
+
+    /// Makes an uploaded state current, and the workspace too if it is new.
+    pub async fn push_state(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        push: &StatePush,
+    ) -> Result<StateVersion> {
+        principal.require(Role::Applier, "push a state")?;
+        let key = blob_keys::pushed_state(&principal.team, &push.digest)?;
+        let candidate = self.read_candidate(&key, StateKind::Push, &principal.name).await?;
+        let at = workspace_of(principal, name);
+        self.db
+            .retrying(|| async {
+                let before = self.db.get::<Workspace>(&at).await?;
+                let fresh = || Workspace::new(at.clone(), self.now());
+                let mut workspace = before.as_deref().cloned().unwrap_or_else(fresh);
+                let added = push_state(&mut workspace, candidate.clone(), push.force)?;
+                let mut tx = Tx::default();
+                tx.change(before.as_ref(), Some(&workspace))?;
+                tx.change(None, added.as_ref())?;
+                self.db.commit(tx).await?;
+                Ok(workspace.state.map_or_else(|| candidate.about.clone(), |state| state.about))
+            })
+            .await
+    }
+
+    pub async fn pull_state(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        version: Option<u64>,
+    ) -> Result<StateDownload> {
+        principal.require(Role::Applier, "read state, which holds secrets")?;
+        let workspace = self.workspace(&workspace_of(principal, name)).await?;
+        let version = match (version, &workspace.backend, &workspace.state) {
+            (Some(version), ..) => version,
+            (None, None, Some(state)) => state.about.version,
+            (None, Some(backend), _) => {
+                let message =
+                    format!("workspace `{name}` keeps its state in its {backend} backend");
+                return Err(Problem::conflict(message).hint("use `terraform state pull`").into());
+            }
+            (None, None, None) => {
+                return Err(
+                    Problem::not_found(format!("workspace `{name}` has no state yet")).into()
+                );
+            }
+        };
+        self.download_state(workspace.reference(), version).await
+    }
+
+    pub(crate) async fn download_state(
+        &self,
+        at: WorkspaceRef,
+        version: u64,
+    ) -> Result<StateDownload> {
+        let missing = Problem::not_found(format!("`{}` has no state version {version}", at.name))
+            .hint(format!("see `tfleet state list --workspace {}`", at.name));
+        let state = self.db.get::<StoredState>(&(at, version)).await?.ok_or(missing)?.record;
+        let from = self.ports.blobs.download_url(&BlobKey::new(state.blob)?).await?;
+        let download = Download { from, digest: state.about.digest.clone() };
+        Ok(StateDownload { version: state.about, download })
+    }
+
+    /// Newest first.
+    pub async fn list_states(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        page: &PageQuery,
+    ) -> Result<Page<StateVersion>> {
+        let workspace = self.workspace(&workspace_of(principal, name)).await?;
+        let query = page_query(partition::states(&workspace.reference()), page)?.descending();
+        let mut states = self.db.list::<StoredState>(&query).await?;
+        let next = next_cursor(&mut states, &query, |state| number_key(state.about.version));
+        Ok(Page { items: states.into_iter().map(|state| state.record.about).collect(), next })
+    }
+}

@@ -1,0 +1,113 @@
+//! Records as users see them.
+
+use tfleet_model::wire::{JobView, PageQuery};
+use tfleet_model::{Job, JobStatus, Operation, Phase, Problem, limits};
+use tfleet_ports::{MAX_KEY_BYTES, Query};
+
+use crate::{Control, Result};
+
+const DEFAULT_PAGE_ITEMS: usize = 100;
+
+/// A query for one more item than the page holds, to learn whether another page follows.
+pub(crate) fn page_query(partition: String, page: &PageQuery) -> Result<Query> {
+    let limit = page.limit.unwrap_or(DEFAULT_PAGE_ITEMS);
+    if !(1..=limits::PAGE_ITEMS).contains(&limit) {
+        let message = format!("`limit` must be from 1 to {}", limits::PAGE_ITEMS);
+        return Err(Problem::invalid(message).into());
+    }
+    let after = page.after.clone().filter(|after| !after.is_empty());
+    limits::check("`after`", after.as_ref().map_or(0, String::len) as u64, MAX_KEY_BYTES as u64)?;
+    Ok(Query::new(partition, limit + 1).after(after))
+}
+
+/// Drops the extra item of a [`page_query`], and returns where the next page starts.
+pub(crate) fn next_cursor<T>(
+    items: &mut Vec<T>,
+    query: &Query,
+    sort_key: impl Fn(&T) -> String,
+) -> Option<String> {
+    if items.len() < query.limit {
+        return None;
+    }
+    items.pop();
+    items.last().map(sort_key)
+}
+
+impl Control {
+    /// A job without the results that are kept in blobs.
+    pub(crate) async fn summary(&self, job: Job) -> Result<JobView> {
+        let plan = job.progress.plan.clone();
+        Ok(JobView {
+            status: job.status(),
+            waiting_for: self.waiting_for(&job).await?,
+            awaiting_approval: self.awaits_approval(&job).await?,
+            finished_at: job.ending().map(|ending| ending.at),
+            error: job.ending().and_then(|ending| ending.error.clone()),
+            id: job.id,
+            workspace: job.workspace,
+            operation: job.spec.operation,
+            team: job.team,
+            actor: job.actor,
+            origin: job.origin,
+            source: job.spec.source,
+            sequence: job.sequence,
+            pool: job.pool,
+            runner: job.runner.map(|runner| runner.id),
+            attempts: job.attempts,
+            engine: job.progress.engine,
+            created_at: job.created_at,
+            started_at: job.started_at,
+            cancel_requested: job.cancel.is_some(),
+            stages: job.progress.stages,
+            changes: plan.as_ref().map(|plan| plan.changes).unwrap_or_default(),
+            daily_cost: plan.as_ref().map_or(0, |plan| plan.daily_cost),
+            plan,
+            applied_by: job.applied_by,
+            outputs: None,
+            resources: None,
+            edges: None,
+            replacements: None,
+            results_truncated: false,
+        })
+    }
+
+    async fn awaits_approval(&self, job: &Job) -> Result<bool> {
+        let applicable = job.spec.operation == Operation::Plan
+            && job.status() == JobStatus::Succeeded
+            && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
+        // Spending a plan advances the generation too.
+        Ok(applicable
+            && job.generation == Some(self.workspace(&job.workspace_ref()).await?.generation))
+    }
+
+    async fn waiting_for(&self, job: &Job) -> Result<Option<String>> {
+        let name = &job.workspace;
+        let reason = match (&job.phase, &job.runner) {
+            (Phase::InLine | Phase::Parked, _) => {
+                let workspace = self.workspace(&job.workspace_ref()).await?.record;
+                match (workspace.holder, workspace.interrupted) {
+                    (Some(holder), Some(lost)) if holder.job == lost => {
+                        format!("`tfleet workspace recover {name}`, since {lost} was lost")
+                    }
+                    (Some(holder), _) => format!("{}, which holds workspace `{name}`", holder.job),
+                    (None, _) => format!("its turn in workspace `{name}`"),
+                }
+            }
+            (Phase::Assigned { .. }, Some(at)) => {
+                let runner = self.runner(at).await?;
+                match runner.and_then(|runner| runner.record.launch.last_error) {
+                    Some(error) => format!("{} to launch ({error})", at.id),
+                    None => format!("{} to start", at.id),
+                }
+            }
+            (Phase::Ready | Phase::Assigned { .. }, _) if job.pool.is_private() => {
+                "a runner".into()
+            }
+            (Phase::Ready | Phase::Assigned { .. }, _) => {
+                format!("a runner in pool `{}`", job.pool)
+            }
+            (Phase::Leased(_) | Phase::Done(_), _) => return Ok(None),
+        };
+        Ok(Some(reason))
+    }
+}

@@ -1,0 +1,76 @@
+use tfleet_model::wire::{Page, PageQuery, WorkspaceView};
+use tfleet_model::{JobRef, Principal, Problem, Role, Workspace, WorkspaceName, WorkspaceRef};
+
+use crate::db::Stored;
+use crate::records::partition;
+use crate::step::About;
+use crate::views::{next_cursor, page_query};
+use crate::{Control, Result};
+
+pub(crate) fn workspace_of(principal: &Principal, name: &WorkspaceName) -> WorkspaceRef {
+    WorkspaceRef { team: principal.team.clone(), name: name.clone() }
+}
+
+impl Control {
+    pub(crate) async fn workspace(&self, at: &WorkspaceRef) -> Result<Stored<Workspace>> {
+        let missing = || {
+            Problem::not_found(format!("there is no workspace `{}`", at.name))
+                .hint("see `tfleet workspace list`")
+        };
+        Ok(self.db.get(at).await?.ok_or_else(missing)?)
+    }
+
+    pub async fn show_workspace(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<WorkspaceView> {
+        Ok(view(self.workspace(&workspace_of(principal, name)).await?))
+    }
+
+    pub async fn list_workspaces(
+        &self,
+        principal: &Principal,
+        page: &PageQuery,
+    ) -> Result<Page<WorkspaceView>> {
+        let query = page_query(partition::workspaces(&principal.team), page)?;
+        let mut entries = self.db.entries::<Workspace>(&query).await?;
+        let next = next_cursor(&mut entries, &query, |entry| entry.sort.clone());
+        Ok(Page { items: self.db.follow(entries).await?.into_iter().map(view).collect(), next })
+    }
+
+    /// Lets applies go on after one was cut off.
+    pub async fn resume_workspace(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<WorkspaceView> {
+        principal.require(Role::Applier, "resume a workspace")?;
+        let workspace = self.workspace(&workspace_of(principal, name)).await?.record;
+        if let Some(id) = workspace.interrupted {
+            self.step(&JobRef { team: workspace.team, id }, About::OwnRunner, |situation| {
+                situation.resume_workspace();
+                Ok(())
+            })
+            .await?;
+        }
+        self.show_workspace(principal, name).await
+    }
+}
+
+fn view(Stored { record: workspace, .. }: Stored<Workspace>) -> WorkspaceView {
+    WorkspaceView {
+        state: workspace.state.filter(|_| workspace.backend.is_none()).map(|state| state.about),
+        name: workspace.name,
+        team: workspace.team,
+        created_at: workspace.created_at,
+        cli_workspace: workspace.cli_workspace,
+        binding: workspace.binding,
+        engine: workspace.engine,
+        backend: workspace.backend,
+        generation: workspace.generation,
+        held_by: workspace.holder.map(|holder| holder.job),
+        interrupted: workspace.interrupted,
+        pushed: workspace.pushed,
+    }
+}
