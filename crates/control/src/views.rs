@@ -36,7 +36,7 @@ pub(crate) fn next_cursor<T>(
 impl Control {
     /// A job without the results that are kept in blobs.
     pub(crate) async fn summary(&self, job: Job) -> Result<JobView> {
-        let plan = job.progress.plan.clone();
+        let plan = job.progress.plan.clone().or_else(|| job.reviewed.clone());
         Ok(JobView {
             status: job.status(),
             waiting_for: self.waiting_for(&job).await?,

@@ -154,6 +154,11 @@ impl SecretName {
         Self("server-key".into())
     }
 
+    /// The key that signs the URLs of embedded blobs.
+    pub fn blob_url_key() -> Self {
+        Self("blob-url-key".into())
+    }
+
     pub(crate) fn webhook(repository: &RepositoryName) -> Self {
         Self(format!("webhook-{repository}"))
     }

@@ -35,6 +35,8 @@ pub struct Job {
     pub leave: Option<Leave>,
     pub cancel: Option<Cancel>,
     pub progress: Progress,
+    /// The summary of the saved plan that it applies.
+    pub reviewed: Option<PlanSummary>,
     /// How many log chunks each lease has committed, from epoch 1.
     pub log_chunks: Vec<u32>,
     pub artifacts: Artifacts,

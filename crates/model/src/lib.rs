@@ -21,6 +21,7 @@ mod source;
 mod spec;
 mod stage;
 mod state;
+mod text;
 mod time;
 mod workspace;
 
@@ -37,5 +38,6 @@ pub use source::*;
 pub use spec::*;
 pub use stage::*;
 pub use state::*;
+pub use text::*;
 pub use time::*;
 pub use workspace::*;

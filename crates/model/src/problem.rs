@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::{shorten, split_at_most};
+
 /// Why something was refused or failed, in words for the user.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{message}")]
@@ -54,6 +56,24 @@ pub struct Place {
     pub width: usize,
     /// The text of the line.
     pub snippet: Option<String>,
+}
+
+impl Place {
+    /// Where the bytes `span` are in `text`. With `quote`, it carries their first line.
+    pub fn at(file: &str, text: &str, span: std::ops::Range<usize>, quote: bool) -> Self {
+        // A fault at the very end is best shown on the last line that has something on it.
+        let (before, after) = split_at_most(text.trim_end(), span.start);
+        let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+        let line = text[line_start..].lines().next().unwrap_or_default();
+        let marked = split_at_most(after, span.len()).0.lines().next().unwrap_or_default();
+        Self {
+            file: file.to_owned(),
+            line: before.matches('\n').count() + 1,
+            column: before[line_start..].chars().count() + 1,
+            width: marked.chars().count().max(1),
+            snippet: quote.then(|| shorten(line, 500)),
+        }
+    }
 }
 
 impl Problem {
@@ -120,15 +140,6 @@ impl Problem {
         {}
         problem
     }
-}
-
-/// `text`, cut to about `max_bytes` with an ellipsis where it was longer.
-pub fn shorten(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.to_owned();
-    }
-    let end = (0..=max_bytes).rev().find(|&end| text.is_char_boundary(end)).unwrap_or(0);
-    format!("{}…", &text[..end])
 }
 
 impl std::fmt::Display for Diagnostic {

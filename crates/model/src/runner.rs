@@ -92,7 +92,7 @@ pub struct Machine {
     /// Absent where the provider has no tags.
     pub runner: Option<RunnerId>,
     pub started_at: Timestamp,
-    /// Nothing runs on it any more. Only a confirmed termination counts as death, though.
+    /// Its agent will not be heard from again. Only a confirmed termination counts as death, though.
     pub stopped: bool,
 }
 

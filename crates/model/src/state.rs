@@ -88,6 +88,18 @@ pub enum StateKind {
     Errored,
 }
 
+impl StateKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Checkpoint => "checkpoint",
+            Self::Final => "final",
+            Self::Push => "push",
+            Self::Salvaged => "salvaged",
+            Self::Errored => "errored",
+        }
+    }
+}
+
 /// One stored state. None is ever deleted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StateVersion {

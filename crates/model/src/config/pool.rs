@@ -58,7 +58,12 @@ impl Default for Pool {
 impl Pool {
     /// The pool of a one-shot command, whose runner sees the user's whole environment.
     pub fn private(name: PoolName) -> Self {
-        Self { name, pass_env: vec!["*".into()], ..Self::default() }
+        Self {
+            name,
+            pass_env: vec!["*".into()],
+            boot_timeout: Duration::from_secs(30),
+            ..Self::default()
+        }
     }
 
     pub fn is_open_to(&self, team: &TeamName) -> bool {

@@ -65,7 +65,8 @@ pub fn admit(
         origin: if application.repository.is_some() { Origin::Webhook } else { Origin::Api },
         created_at: now,
         pool,
-        progress: Progress { stages: stages(&spec), ..Progress::default() },
+        progress: fresh_progress(&spec),
+        reviewed: application.plan.and_then(|plan| plan.progress.plan.clone()),
         spec,
         sequence,
         phase,
@@ -85,14 +86,14 @@ pub fn admit(
     })
 }
 
-pub(super) fn stages(spec: &JobSpec) -> Vec<Stage> {
+pub(super) fn fresh_progress(spec: &JobSpec) -> Progress {
     use StageName::{Apply, Graph, Init, Parse, Plan};
     let names: &[StageName] = match (&spec.source, spec.operation) {
         (Source::Plan { .. }, _) => &[Parse, Init, Apply, Graph],
         (_, Operation::Plan) => &[Parse, Init, Plan, Graph],
         _ => &[Parse, Init, Plan, Apply, Graph],
     };
-    names.iter().copied().map(Stage::pending).collect()
+    Progress { stages: names.iter().copied().map(Stage::pending).collect(), ..Progress::default() }
 }
 
 fn timeout_ms(request: &JobRequest, config: &Config) -> Result<u64, Problem> {

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::admission::{check_fresh, stages};
+use super::admission::{check_fresh, fresh_progress};
 use crate::config::Config;
 use crate::wire::{Outcome, Report, StopRequest};
 use crate::{
@@ -385,7 +385,7 @@ impl Situation<'_> {
         } else {
             self.job.phase = Phase::Ready;
             self.job.start_by = self.now + self.config.jobs.queue_timeout;
-            self.job.progress = Progress { stages: stages(&self.job.spec), ..Progress::default() };
+            self.job.progress = fresh_progress(&self.job.spec);
             self.set_turn(Turn::Waiting);
         }
     }

@@ -11,6 +11,9 @@ use crate::{
     WorkspaceName,
 };
 
+/// Where, in its own directory, an agent keeps the states that it has not yet delivered.
+pub const SALVAGE_DIR: &str = "salvage";
+
 /// All that a new machine is told. Its only secret is good for one use.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LaunchData {

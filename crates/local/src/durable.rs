@@ -1,0 +1,59 @@
+//! Files that are whole or absent, also after a power cut.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// A file of mode 0600 in `dir` that holds `bytes`.
+pub(crate) fn stage(dir: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    Ok(file)
+}
+
+/// Gives `file` the name `to`, which lies below `root`. False if the name is taken.
+pub(crate) fn publish(mut file: NamedTempFile, root: &Path, to: &Path) -> io::Result<bool> {
+    file.as_file().sync_all()?;
+    let parent = to.parent().unwrap_or(root);
+    // A delete prunes empty directories, perhaps between our making one and using it.
+    let mut tries = 0..10;
+    loop {
+        let made = create_private_dir(parent);
+        match file.persist_noclobber(to) {
+            Ok(_) => break,
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+            Err(gone) if gone.error.kind() == ErrorKind::NotFound && tries.next().is_some() => {
+                file = gone.file;
+            }
+            Err(other) => return made.and(Err(other.error)),
+        }
+    }
+    for dir in parent.ancestors().take_while(|dir| dir.starts_with(root)) {
+        File::open(dir)?.sync_all()?;
+    }
+    Ok(true)
+}
+
+pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The names in `dir` that parse as `T`, once `suffix` is taken off.
+pub(crate) fn names_in<T: std::str::FromStr>(dir: &Path, suffix: &str) -> io::Result<Vec<T>> {
+    let mut names = Vec::new();
+    for entry in if_found(fs::read_dir(dir))?.into_iter().flatten() {
+        let name = entry?.file_name();
+        names.extend(name.to_str().and_then(|name| name.strip_suffix(suffix)?.parse().ok()));
+    }
+    Ok(names)
+}

@@ -1,0 +1,131 @@
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tfleet_model::{PoolName, Scope, Secret};
+
+use crate::durable::{create_private_dir, if_found, names_in, stage};
+use crate::secrets::read_secret;
+
+/// The layout of `TFLEET_HOME`, which a server and any number of one-shot commands may share.
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+/// Held for as long as a process lives, and released by the kernel however it dies.
+#[derive(Debug)]
+pub struct Lock(#[expect(dead_code, reason = "dropping it releases the lock")] File);
+
+fn open_lock(path: &Path) -> io::Result<File> {
+    File::options().create(true).truncate(false).write(true).open(path)
+}
+
+fn try_lock(file: File) -> io::Result<Option<Lock>> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(Lock(file))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+impl Home {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        create_private_dir(&path.join("commands"))?;
+        path.canonicalize().map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("tfleet.toml")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("tfleet.db")
+    }
+
+    pub fn blobs(&self) -> PathBuf {
+        self.0.join("blobs")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join("secrets")
+    }
+
+    pub fn engines(&self) -> PathBuf {
+        self.0.join("engines")
+    }
+
+    /// Where process runners lay out each workspace's tree.
+    pub fn work(&self) -> PathBuf {
+        self.0.join("work")
+    }
+
+    pub fn machines(&self, scope: &Scope) -> PathBuf {
+        self.0.join("machines").join(scope.to_string())
+    }
+
+    pub fn admin_token(&self) -> PathBuf {
+        self.0.join("admin.token")
+    }
+
+    pub fn read_admin_token(&self) -> io::Result<Option<Secret>> {
+        read_secret(&self.admin_token())
+    }
+
+    pub fn write_admin_token(&self, token: &Secret) -> io::Result<()> {
+        let file = stage(&self.0, format!("{}\n", token.expose()).as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(self.admin_token())?;
+        Ok(())
+    }
+
+    /// Waits until no other process is making the admin token.
+    pub fn lock_admin_token(&self) -> io::Result<Lock> {
+        let file = open_lock(&self.0.join("admin.lock"))?;
+        file.lock()?;
+        Ok(Lock(file))
+    }
+
+    /// None when another server runs here.
+    pub fn lock_server(&self) -> io::Result<Option<Lock>> {
+        try_lock(open_lock(&self.0.join("server.lock"))?)
+    }
+
+    /// Whether a server has ever run here.
+    pub fn has_served(&self) -> bool {
+        self.0.join("server.lock").exists()
+    }
+
+    fn command_lock(&self, pool: &PoolName) -> PathBuf {
+        self.0.join(format!("commands/{pool}.lock"))
+    }
+
+    /// Announces a living one-shot command.
+    pub fn lock_command(&self, pool: &PoolName) -> io::Result<Lock> {
+        // Locked before it has its name, or another process could take us for dead.
+        let file = stage(&self.0.join("commands"), b"")?;
+        file.as_file().lock()?;
+        Ok(Lock(file.persist(self.command_lock(pool))?))
+    }
+
+    /// The pools of commands that ended without cleaning up, each now locked by the caller.
+    pub fn abandoned_commands(&self) -> io::Result<Vec<(PoolName, Lock)>> {
+        let mut abandoned = Vec::new();
+        for pool in names_in::<PoolName>(&self.0.join("commands"), ".lock")? {
+            if let Some(file) = if_found(File::open(self.command_lock(&pool)))?
+                && pool.is_private()
+            {
+                abandoned.extend(try_lock(file)?.map(|lock| (pool, lock)));
+            }
+        }
+        Ok(abandoned)
+    }
+
+    /// Removes the last traces of a command that has no jobs or runners left.
+    pub fn forget_command(&self, pool: &PoolName, _held: Lock) -> io::Result<()> {
+        if_found(fs::remove_dir_all(self.machines(&pool.scope())))?;
+        if_found(fs::remove_file(self.command_lock(pool))).map(drop)
+    }
+}

@@ -1,0 +1,30 @@
+//! The embedded adapters, with which the whole fleet runs on one machine.
+
+mod blobs;
+mod compute;
+mod durable;
+mod home;
+mod queue;
+mod secrets;
+mod sqlite;
+mod system;
+
+pub use blobs::FileBlobs;
+pub use compute::{ProcessCompute, ProcessSettings};
+pub use home::{Home, Lock};
+pub use queue::ChannelQueue;
+pub use secrets::FileSecrets;
+pub use sqlite::SqliteStore;
+pub use system::{SystemClock, SystemEntropy};
+
+use tfleet_ports::Unavailable;
+
+/// Runs blocking work off the async threads.
+async fn blocking<T, E>(work: impl FnOnce() -> Result<T, E> + Send + 'static) -> Result<T, E>
+where
+    T: Send + 'static,
+    E: From<Unavailable> + Send + 'static,
+{
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Unavailable::because("finish a task", error))?
+}

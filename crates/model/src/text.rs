@@ -1,0 +1,52 @@
+/// The text of a file as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
+/// None for anything else.
+pub fn decode_text(bytes: Vec<u8>) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, []) = rest.as_chunks() else { return None };
+        char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    };
+    match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
+        _ => String::from_utf8(bytes).ok(),
+    }
+}
+
+/// `text`, cut to about `max_bytes` with an ellipsis where it was longer.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
+    match split_at_most(text, max_bytes) {
+        (whole, "") => whole.to_owned(),
+        (start, _) => format!("{start}…"),
+    }
+}
+
+/// Splits between characters, with at most `max_bytes` in the first part.
+pub fn split_at_most(text: &str, max_bytes: usize) -> (&str, &str) {
+    let mut ends = (0..=max_bytes.min(text.len())).rev();
+    text.split_at(ends.find(|&end| text.is_char_boundary(end)).unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_marked_encoding_gives_the_same_text() {
+        let marked = "\u{feff}é🦀";
+        for bytes in [
+            marked.as_bytes().to_vec(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ] {
+            assert_eq!(decode_text(bytes).as_deref(), Some("é🦀"));
+        }
+        assert_eq!(decode_text(vec![0xe9]), None);
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shorten("aéb", 2), "a…");
+        assert_eq!(shorten("aéb", 4), "aéb");
+    }
+}

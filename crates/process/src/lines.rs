@@ -1,0 +1,85 @@
+use std::fs::File;
+use std::io::{self, Read};
+
+const READ_BYTES: u64 = 256 * 1024;
+/// A longer line comes in pieces, so that memory stays bounded whatever a command prints.
+const MAX_LINE_BYTES: usize = 4 * 1024 * 1024;
+
+/// Reads lines from a file that may still be growing.
+pub struct Lines {
+    file: File,
+    unfinished: Vec<u8>,
+}
+
+impl Lines {
+    pub fn new(file: File) -> Self {
+        Self { file, unfinished: Vec::new() }
+    }
+
+    /// Hands over the lines of one more piece of the file. False at the end of what is written.
+    pub fn read_some(&mut self, on_line: &mut impl FnMut(&str)) -> io::Result<bool> {
+        let scanned = self.unfinished.len();
+        let read = (&mut self.file).take(READ_BYTES).read_to_end(&mut self.unfinished)?;
+        if let Some(last) = self.unfinished[scanned..].iter().rposition(|&byte| byte == b'\n') {
+            let end = scanned + last;
+            self.unfinished[..end]
+                .split(|&byte| byte == b'\n')
+                .for_each(|line| emit(line, on_line));
+            self.unfinished.drain(..=end);
+        } else if self.unfinished.len() >= MAX_LINE_BYTES {
+            emit(&std::mem::take(&mut self.unfinished), on_line);
+        }
+        Ok(read > 0)
+    }
+
+    /// Hands over the rest, with a last line that has no line break.
+    pub async fn finish(mut self, on_line: &mut impl FnMut(&str)) -> io::Result<()> {
+        // A process that outlives the command could keep the file growing for ever.
+        let pieces = self.file.metadata()?.len().div_ceil(READ_BYTES);
+        for _ in 0..pieces {
+            if !self.read_some(on_line)? {
+                break;
+            }
+            tokio::task::yield_now().await;
+        }
+        if !self.unfinished.is_empty() {
+            emit(&self.unfinished, on_line);
+        }
+        Ok(())
+    }
+}
+
+fn emit(line: &[u8], on_line: &mut impl FnMut(&str)) {
+    on_line(&String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn line_written_in_two_parts_is_read_as_one() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let (mut lines, mut seen) = (Lines::new(file.reopen().unwrap()), Vec::new());
+        let mut collect = |line: &str| seen.push(line.to_owned());
+        file.write_all(b"one\r\n\ncaf\xc3").unwrap();
+        lines.read_some(&mut collect).unwrap();
+        file.write_all(b"\xa9\nno break \xff").unwrap();
+        lines.finish(&mut collect).await.unwrap();
+        assert_eq!(seen, ["one", "", "café", "no break \u{fffd}"]);
+    }
+
+    #[tokio::test]
+    async fn endless_line_comes_whole_in_bounded_pieces() {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        file.write_all(&vec![b'x'; 2 * MAX_LINE_BYTES + 5]).unwrap();
+        let mut sizes = Vec::new();
+        Lines::new(file.reopen().unwrap())
+            .finish(&mut |line| sizes.push(line.len()))
+            .await
+            .unwrap();
+        assert_eq!(sizes, [MAX_LINE_BYTES, MAX_LINE_BYTES, 5]);
+    }
+}
