@@ -1,0 +1,123 @@
+//! The parts of a request, each refused in our own error format. A handler names its caller
+//! first, so no other work is done for a stranger.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use tfleet_control::{Control, JobAccess, RunnerAccess};
+use tfleet_model::{Principal, Problem, ProblemCode, Secret, limits};
+
+use crate::refusal::Refusal;
+
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A token that is yet to be checked.
+pub(crate) struct Bearer(pub(crate) Secret);
+pub(crate) struct User(pub(crate) Principal);
+pub(crate) struct Runner(pub(crate) RunnerAccess);
+pub(crate) struct Lease(pub(crate) JobAccess);
+pub(crate) struct Path<T>(pub(crate) T);
+pub(crate) struct Query<T>(pub(crate) T);
+pub(crate) struct Body<T>(pub(crate) T);
+
+fn bearer(parts: &Parts) -> Result<Secret, Problem> {
+    let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match header.and_then(|value| value.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim().into()),
+        _ => Err(Problem::new(ProblemCode::Unauthenticated, "the request has no token")
+            .hint("send `Authorization: Bearer TOKEN`")),
+    }
+}
+
+impl FromRequestParts<Arc<Control>> for Bearer {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Control>) -> Result<Self, Refusal> {
+        Ok(Self(bearer(parts)?))
+    }
+}
+
+impl FromRequestParts<Arc<Control>> for User {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Refusal> {
+        Ok(Self(control.authenticate(&bearer(parts)?).await?))
+    }
+}
+
+impl FromRequestParts<Arc<Control>> for Runner {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Refusal> {
+        Ok(Self(control.authenticate_runner(&bearer(parts)?)?))
+    }
+}
+
+impl FromRequestParts<Arc<Control>> for Lease {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Refusal> {
+        Ok(Self(control.authenticate_job(&bearer(parts)?)?))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        Ok(Self(path.map_err(|error| Problem::invalid(error.body_text()))?.0))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|error| Problem::invalid(error.body_text()))?.0))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Refusal> {
+        Ok(Self(parse_json(&read_body(request.into_body(), limits::REQUEST_BYTES).await?)?))
+    }
+}
+
+pub(crate) async fn read_body(body: axum::body::Body, limit: u64) -> Result<Bytes, Problem> {
+    let read = async {
+        let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
+        while let Some(piece) = pieces.next().await {
+            whole.extend(piece.map_err(|_| Problem::invalid("the request's body was cut off"))?);
+            limits::check("the request", whole.len() as u64, limit)?;
+        }
+        Ok(whole.into())
+    };
+    let late = |_| Problem::invalid("the request's body took too long to arrive");
+    tokio::time::timeout(BODY_TIMEOUT, read).await.map_err(late)?
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    serde_json::from_slice(json).map_err(|error| {
+        Problem::invalid(tfleet_model::shorten(&format!("the request is not valid: {error}"), 1000))
+    })
+}

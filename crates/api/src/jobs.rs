@@ -1,0 +1,128 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use tfleet_control::{Control, Submitted};
+use tfleet_model::JobId;
+use tfleet_model::wire::{
+    CancelRequest, Download, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page, PageQuery,
+    PlanFormat, RunnerView, UploadAnswer, UploadRequest,
+};
+use utoipa_axum::routes;
+
+use crate::extract::{Body, Path, Query, User};
+use crate::refusal::Refusal;
+use crate::{Answer, Routes};
+
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(begin_upload))
+        .routes(routes!(submit_job, list_jobs))
+        .routes(routes!(show_job))
+        .routes(routes!(read_log))
+        .routes(routes!(download_plan))
+        .routes(routes!(cancel_job))
+        .routes(routes!(list_runners))
+}
+
+pub(crate) fn accepted(Submitted { job, repeated }: Submitted) -> (StatusCode, Json<JobView>) {
+    (if repeated { StatusCode::OK } else { StatusCode::ACCEPTED }, Json(job))
+}
+
+/// Get a URL to PUT a bundle or a state to.
+#[utoipa::path(post, path = "/uploads", request_body = UploadRequest,
+    responses((status = 200, description = "Where to upload", body = UploadAnswer)))]
+async fn begin_upload(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(request): Body<UploadRequest>,
+) -> Answer<UploadAnswer> {
+    Ok(Json(control.begin_upload(&user, &request).await?))
+}
+
+/// Queue a job.
+#[utoipa::path(post, path = "/jobs", request_body = JobRequest,
+    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat makes no second job")),
+    responses(
+        (status = 202, description = "Queued", body = JobView),
+        (status = 200, description = "The job that this key made before", body = JobView)))]
+async fn submit_job(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    headers: HeaderMap,
+    Body(request): Body<JobRequest>,
+) -> Result<(StatusCode, Json<JobView>), Refusal> {
+    let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
+    Ok(accepted(control.submit(&user, &request, key.as_deref()).await?))
+}
+
+/// List jobs, newest first.
+#[utoipa::path(get, path = "/jobs", params(JobFilter, PageQuery),
+    responses((status = 200, description = "A page of jobs", body = Page<JobView>)))]
+async fn list_jobs(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Query(filter): Query<JobFilter>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Page<JobView>> {
+    Ok(Json(control.list_jobs(&user, &filter, &page).await?))
+}
+
+/// Show a job with its results.
+#[utoipa::path(get, path = "/jobs/{id}", params(("id" = JobId, Path)),
+    responses((status = 200, description = "The job", body = JobView)))]
+async fn show_job(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(id): Path<JobId>,
+) -> Answer<JobView> {
+    Ok(Json(control.show_job(&user, &id).await?))
+}
+
+/// Follow a job and its log.
+#[utoipa::path(get, path = "/jobs/{id}/logs", params(("id" = JobId, Path), LogQuery),
+    responses((status = 200, description = "The job and its unread log chunks", body = LogPage)))]
+async fn read_log(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(id): Path<JobId>,
+    Query(query): Query<LogQuery>,
+) -> Answer<LogPage> {
+    Ok(Json(control.read_log(&user, &id, &query).await?))
+}
+
+/// Get a URL for a job's plan.
+#[utoipa::path(get, path = "/jobs/{id}/plan/{format}",
+    params(("id" = JobId, Path), ("format" = PlanFormat, Path)),
+    responses((status = 200, description = "Where to download", body = Download)))]
+async fn download_plan(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path((id, format)): Path<(JobId, PlanFormat)>,
+) -> Answer<Download> {
+    Ok(Json(control.download_plan(&user, &id, format).await?))
+}
+
+/// Cancel a job.
+#[utoipa::path(post, path = "/jobs/{id}/cancel", params(("id" = JobId, Path)),
+    request_body = CancelRequest,
+    responses((status = 200, description = "The job, which may still be stopping", body = JobView)))]
+async fn cancel_job(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(id): Path<JobId>,
+    Body(request): Body<CancelRequest>,
+) -> Answer<JobView> {
+    Ok(Json(control.cancel_job(&user, &id, request.force).await?))
+}
+
+/// List live runners.
+#[utoipa::path(get, path = "/runners",
+    responses((status = 200, description = "The runners", body = Vec<RunnerView>)))]
+async fn list_runners(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+) -> Answer<Vec<RunnerView>> {
+    Ok(Json(control.list_runners(&user).await?))
+}

@@ -1,0 +1,50 @@
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tfleet_model::wire::ErrorBody;
+use tfleet_model::{Problem, ProblemCode};
+
+/// A [`Problem`] as an HTTP answer.
+pub(crate) struct Refusal(Problem);
+
+impl From<Problem> for Refusal {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl From<tfleet_control::Error> for Refusal {
+    fn from(error: tfleet_control::Error) -> Self {
+        if !matches!(error, tfleet_control::Error::Refused(_)) {
+            tracing::error!(%error, "a request failed");
+        }
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.code {
+            ProblemCode::Invalid => StatusCode::BAD_REQUEST,
+            ProblemCode::Unauthenticated => StatusCode::UNAUTHORIZED,
+            ProblemCode::Forbidden => StatusCode::FORBIDDEN,
+            ProblemCode::NotFound => StatusCode::NOT_FOUND,
+            ProblemCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ProblemCode::Conflict
+            | ProblemCode::Stale
+            | ProblemCode::Fenced
+            | ProblemCode::Canceled
+            | ProblemCode::TimedOut
+            | ProblemCode::Lost => StatusCode::CONFLICT,
+            ProblemCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ProblemCode::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let mut response = (status, Json(ErrorBody { error: self.0 })).into_response();
+        if status == StatusCode::UNAUTHORIZED {
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

@@ -1,0 +1,57 @@
+//! The calls that take a launch, runner or job token.
+
+use std::path::Path;
+
+use reqwest::Method;
+use tfleet_model::Digest;
+use tfleet_model::wire::{
+    Checkpoint, Claim, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind,
+    LeaveRequest, ProgressUpdate, Register, Registered, Report,
+};
+
+use crate::{Client, Payload, Result};
+
+impl Client {
+    pub async fn register(&self, request: &Register) -> Result<Registered> {
+        self.post("agent/register", request).await
+    }
+
+    pub async fn claim(&self) -> Result<Claim> {
+        self.post("agent/claim", &()).await
+    }
+
+    pub async fn heartbeat(&self, beat: &Heartbeat) -> Result<HeartbeatAnswer> {
+        self.post("agent/heartbeat", beat).await
+    }
+
+    pub async fn job_download(&self, wanted: JobDownload, to: &Path) -> Result<()> {
+        self.retry(|| async {
+            let ask = self.request(Method::POST, "agent/downloads").json(&wanted);
+            self.download_once(&self.call_once(ask).await?, to).await
+        })
+        .await
+    }
+
+    pub async fn job_upload(&self, kind: JobUploadKind, payload: &Payload) -> Result<Digest> {
+        let request = JobUpload { kind, content: payload.content().await? };
+        let ask = || self.request(Method::POST, "agent/uploads").json(&request);
+        self.upload(payload, request.content.size, ask).await?;
+        Ok(request.content.digest)
+    }
+
+    pub async fn progress(&self, update: &ProgressUpdate) -> Result<()> {
+        self.post("agent/progress", update).await
+    }
+
+    pub async fn leave(&self, request: &LeaveRequest) -> Result<()> {
+        self.post("agent/leave", request).await
+    }
+
+    pub async fn checkpoint(&self, digest: Digest) -> Result<()> {
+        self.post("agent/checkpoint", &Checkpoint { digest }).await
+    }
+
+    pub async fn finish(&self, report: &Report) -> Result<()> {
+        self.post("agent/finish", report).await
+    }
+}

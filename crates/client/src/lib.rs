@@ -1,0 +1,160 @@
+//! A typed client of tfleet's API.
+//!
+//! Every call is safe to repeat, has a timeout, and is retried while the server is unavailable.
+
+mod agent;
+mod transfer;
+mod user;
+
+use std::error::Error as _;
+use std::time::{Duration, Instant};
+
+use backon::{ExponentialBuilder, Retryable};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tfleet_model::wire::ErrorBody;
+use tfleet_model::{Problem, ProblemCode, Secret, shorten};
+use url::{Host, Url};
+
+pub use transfer::Payload;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the server ever holds a call.
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A call that failed for good has the server's [`Problem`]; one that may yet succeed has the code
+/// [`ProblemCode::Unavailable`].
+pub type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Secret,
+    patience: Duration,
+}
+
+impl Client {
+    pub fn new(url: &str, token: Secret) -> Result<Self> {
+        let base = Url::parse(&format!("{}/", url.trim().trim_end_matches('/'))).ok();
+        let base =
+            base.filter(|base| matches!(base.scheme(), "http" | "https")).ok_or_else(|| {
+                Problem::invalid("the server's URL is not valid")
+                    .hint("write it as https://HOST[:PORT]")
+            })?;
+        if !token.expose().bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Problem::invalid("the token holds characters that no token has"));
+        }
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("tfleet/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&base) {
+            builder = builder.no_proxy();
+        }
+        let http = builder.build().map_err(|error| Problem::failed(describe(error)))?;
+        Ok(Self { http, base, token, patience: DEFAULT_PATIENCE })
+    }
+
+    #[must_use]
+    pub fn with_token(&self, token: Secret) -> Self {
+        Self { token, ..self.clone() }
+    }
+
+    /// Goes on retrying an unavailable server for this long.
+    #[must_use]
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
+        let started = Instant::now();
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(50))
+            .with_max_delay(Duration::from_secs(1))
+            .with_jitter()
+            .without_max_times();
+        let worth_it = |problem: &Problem| {
+            problem.code == ProblemCode::Unavailable && started.elapsed() < self.patience
+        };
+        attempt.retry(pauses).when(worth_it).await
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let url = format!("{}api/v1/{path}", self.base);
+        self.http.request(method, url).bearer_auth(self.token.expose()).timeout(CALL_TIMEOUT)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
+        self.retry(|| self.call_once(request())).await
+    }
+
+    async fn call_once<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        if !response.status().is_success() {
+            return Err(refusal(response).await);
+        }
+        let body = response.bytes().await.map_err(|error| self.unreachable(error))?;
+        serde_json::from_slice(&body).map_err(|error| {
+            Problem::failed(format!("the server's answer makes no sense: {error}"))
+                .hint("check that the URL is a tfleet server's, and that both are up to date")
+        })
+    }
+
+    async fn get<T: DeserializeOwned>(&self, path: &str, query: &impl Serialize) -> Result<T> {
+        self.call(|| self.request(Method::GET, path).query(query)).await
+    }
+
+    async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(|| self.request(Method::POST, path).json(body)).await
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> Problem {
+        let origin = error.url().unwrap_or(&self.base).origin().ascii_serialization();
+        Problem::new(
+            ProblemCode::Unavailable,
+            format!("could not reach {origin}: {}", describe(error)),
+        )
+        .hint("check that the server is running, and TFLEET_URL")
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The root cause, and never the URL, which may be signed.
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    cause.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+async fn refusal(response: Response) -> Problem {
+    let status = response.status();
+    let body = response.text().await.unwrap_or_default();
+    if let Ok(ErrorBody { error }) = serde_json::from_str(&body) {
+        return error;
+    }
+    let passing = status.is_server_error()
+        || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+    let code = if passing { ProblemCode::Unavailable } else { ProblemCode::Failed };
+    Problem::new(code, format!("the server answered {status}: {}", shorten(body.trim(), 200)))
+}
+
+/// Random text, for nonces and idempotency keys.
+pub fn nonce() -> Secret {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).expect("the operating system gives random bytes");
+    hex::encode(bytes).into()
+}
+
+/// A `retry_after` from the server, whatever it holds.
+pub fn pause(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default().min(Duration::from_secs(60))
+}

@@ -1,0 +1,134 @@
+//! Moving blobs by URL. Each try asks for a fresh URL, since they are short-lived.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::CONTENT_LENGTH;
+use reqwest::{Body, Method, RequestBuilder, Response};
+use tfleet_model::wire::{BlobUrl, Content, Download, UploadAnswer};
+use tfleet_model::{Hasher, Problem, ProblemCode};
+use tokio::fs::File;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+use tokio_util::io::ReaderStream;
+
+use crate::{CALL_TIMEOUT, Client, Result, refusal};
+
+const BUFFER_BYTES: usize = 128 * 1024;
+/// An upload that is slower than this times out.
+const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
+
+/// Something to upload.
+pub enum Payload {
+    Bytes(Bytes),
+    /// It must not change until the upload is done.
+    File(PathBuf),
+}
+
+fn file_problem(path: &Path) -> impl Fn(io::Error) -> Problem {
+    move |error| Problem::failed(format!("could not use {}: {error}", path.display()))
+}
+
+impl Payload {
+    pub(crate) async fn content(&self) -> Result<Content> {
+        let path = match self {
+            Self::Bytes(bytes) => return Ok(Content::of(bytes)),
+            Self::File(path) => path,
+        };
+        let mut file = File::open(path).await.map_err(file_problem(path))?;
+        let (mut hasher, mut size, mut buffer) = (Hasher::default(), 0, vec![0; BUFFER_BYTES]);
+        loop {
+            match file.read(&mut buffer).await.map_err(file_problem(path))? {
+                0 => return Ok(Content { digest: hasher.finish(), size }),
+                read => {
+                    hasher.update(&buffer[..read]);
+                    size += read as u64;
+                }
+            }
+        }
+    }
+
+    async fn body(&self) -> Result<Body> {
+        Ok(match self {
+            Self::Bytes(bytes) => bytes.clone().into(),
+            Self::File(path) => {
+                let file = File::open(path).await.map_err(file_problem(path))?;
+                Body::wrap_stream(ReaderStream::with_capacity(file, BUFFER_BYTES))
+            }
+        })
+    }
+}
+
+fn stalled<T>(_: T) -> Problem {
+    Problem::new(ProblemCode::Unavailable, "a download stalled")
+}
+
+impl Client {
+    /// The request carries no token: the URL may be another host's.
+    fn blob_request(&self, method: Method, blob: &BlobUrl) -> Result<RequestBuilder> {
+        let url =
+            self.base.join(&blob.url).map_err(|_| Problem::failed("a blob's URL is broken"))?;
+        let request = self.http.request(method, url);
+        Ok(blob.headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
+    }
+
+    async fn send_blob_request(&self, request: RequestBuilder) -> Result<Response> {
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
+        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+    }
+
+    pub(crate) async fn upload(
+        &self,
+        payload: &Payload,
+        size: u64,
+        ask: impl Fn() -> RequestBuilder,
+    ) -> Result<()> {
+        self.retry(|| async {
+            let UploadAnswer { upload: Some(to) } = self.call_once(ask()).await? else {
+                return Ok(());
+            };
+            let allowed = CALL_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
+            let request = self.blob_request(Method::PUT, &to)?.header(CONTENT_LENGTH, size);
+            let request = request.timeout(allowed).body(payload.body().await?);
+            self.send_blob_request(request).await.map(drop)
+        })
+        .await
+    }
+
+    /// Writes the blob to `path`, and checks its hash.
+    pub(crate) async fn download_once(&self, download: &Download, path: &Path) -> Result<()> {
+        let request = self.blob_request(Method::GET, &download.from)?;
+        let mut response =
+            timeout(CALL_TIMEOUT, self.send_blob_request(request)).await.map_err(stalled)??;
+        let mut file = File::create(path).await.map_err(file_problem(path))?;
+        let mut hasher = Hasher::default();
+        loop {
+            let piece = timeout(CALL_TIMEOUT, response.chunk()).await.map_err(stalled)?;
+            let Some(piece) = piece.map_err(|error| self.unreachable(error))? else { break };
+            hasher.update(&piece);
+            file.write_all(&piece).await.map_err(file_problem(path))?;
+        }
+        file.flush().await.map_err(file_problem(path))?;
+        if hasher.finish() != download.digest {
+            return Err(Problem::failed(format!(
+                "blob {} is damaged: its hash differs",
+                download.digest
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn fetch(&self, blob: &BlobUrl) -> Result<Bytes> {
+        self.retry(|| async {
+            let request = self.blob_request(Method::GET, blob)?.timeout(CALL_TIMEOUT);
+            self.send_blob_request(request)
+                .await?
+                .bytes()
+                .await
+                .map_err(|error| self.unreachable(error))
+        })
+        .await
+    }
+}

@@ -1,0 +1,132 @@
+//! The calls that take a user's token.
+
+use std::path::Path;
+
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tfleet_model::wire::{
+    BlobUrl, CancelRequest, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page, PageQuery,
+    PlanFormat, RunnerView, StateDownload, StatePush, StateQuery, UploadKind, UploadRequest,
+    WorkspaceView,
+};
+use tfleet_model::{Digest, JobId, LogLine, StateVersion, WorkspaceName, limits};
+
+use crate::{Client, Payload, Result, nonce};
+
+impl Client {
+    /// Uploads it, unless the server has it already.
+    pub async fn put(&self, kind: UploadKind, payload: &Payload) -> Result<Digest> {
+        let request = UploadRequest { kind, content: payload.content().await? };
+        let ask = || self.request(Method::POST, "uploads").json(&request);
+        self.upload(payload, request.content.size, ask).await?;
+        Ok(request.content.digest)
+    }
+
+    pub async fn submit(&self, request: &JobRequest) -> Result<JobView> {
+        let key = nonce();
+        let post = || self.request(Method::POST, "jobs").header("idempotency-key", key.expose());
+        self.call(|| post().json(request)).await
+    }
+
+    pub async fn job(&self, id: &JobId) -> Result<JobView> {
+        self.get(&format!("jobs/{id}"), &()).await
+    }
+
+    /// The newest jobs, up to `most`.
+    pub async fn jobs(&self, filter: &JobFilter, most: usize) -> Result<Page<JobView>> {
+        self.pages("jobs", filter, most).await
+    }
+
+    pub async fn cancel(&self, id: &JobId, force: bool) -> Result<JobView> {
+        self.post(&format!("jobs/{id}/cancel"), &CancelRequest { force }).await
+    }
+
+    pub async fn log_page(&self, id: &JobId, query: &LogQuery) -> Result<LogPage> {
+        self.get(&format!("jobs/{id}/logs"), query).await
+    }
+
+    /// The lines of one chunk, less any that this version cannot read.
+    pub async fn log_chunk(&self, chunk: &BlobUrl) -> Result<Vec<LogLine>> {
+        let bytes = self.fetch(chunk).await?;
+        let lines = bytes.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+    }
+
+    pub async fn download_plan(&self, id: &JobId, format: PlanFormat, to: &Path) -> Result<()> {
+        let path = match format {
+            PlanFormat::Diff => format!("jobs/{id}/plan/diff"),
+            PlanFormat::Json => format!("jobs/{id}/plan/json"),
+        };
+        self.retry(|| async {
+            self.download_once(&self.call_once(self.request(Method::GET, &path)).await?, to).await
+        })
+        .await
+    }
+
+    pub async fn workspace(&self, name: &WorkspaceName) -> Result<WorkspaceView> {
+        self.get(&format!("workspaces/{name}"), &()).await
+    }
+
+    pub async fn workspaces(&self) -> Result<Vec<WorkspaceView>> {
+        Ok(self.pages("workspaces", &(), usize::MAX).await?.items)
+    }
+
+    pub async fn resume_workspace(&self, name: &WorkspaceName) -> Result<WorkspaceView> {
+        self.post(&format!("workspaces/{name}/resume"), &()).await
+    }
+
+    /// The newest versions, up to `most`.
+    pub async fn states(&self, name: &WorkspaceName, most: usize) -> Result<Page<StateVersion>> {
+        self.pages(&format!("workspaces/{name}/states"), &(), most).await
+    }
+
+    pub async fn pull_state(
+        &self,
+        name: &WorkspaceName,
+        version: Option<u64>,
+        to: &Path,
+    ) -> Result<()> {
+        let path = format!("workspaces/{name}/state");
+        self.retry(|| async {
+            let ask = self.request(Method::GET, &path).query(&StateQuery { version });
+            self.download_once(&self.call_once::<StateDownload>(ask).await?.download, to).await
+        })
+        .await
+    }
+
+    pub async fn push_state(
+        &self,
+        name: &WorkspaceName,
+        state: &Payload,
+        force: bool,
+    ) -> Result<StateVersion> {
+        let digest = self.put(UploadKind::State, state).await?;
+        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force }).await
+    }
+
+    pub async fn runners(&self) -> Result<Vec<RunnerView>> {
+        self.get("runners", &()).await
+    }
+
+    async fn pages<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &impl Serialize,
+        most: usize,
+    ) -> Result<Page<T>> {
+        let mut all = Page { items: Vec::new(), next: None };
+        while all.items.len() < most {
+            let limit = Some((most - all.items.len()).min(limits::PAGE_ITEMS));
+            let query = PageQuery { after: all.next.take(), limit };
+            let page: Page<T> =
+                self.call(|| self.request(Method::GET, path).query(filter).query(&query)).await?;
+            all.items.extend(page.items);
+            all.next = page.next;
+            if all.next.is_none() {
+                break;
+            }
+        }
+        Ok(all)
+    }
+}
