@@ -1,0 +1,282 @@
+//! Where a root's state is: managed by the caller, or in the user's own backend.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tfleet_model::{
+    BackendInput, CliWorkspace, Digest, Inputs, Problem, Secret, StateHeader, WorkspaceName,
+    decode_text, limits,
+};
+
+use crate::config::{Document, Module, is_expression, text};
+use crate::files::read_bytes;
+use crate::{Context, Result, read_text};
+
+const STATE_FILE: &str = "terraform.tfstate";
+pub(crate) const ERRORED_STATE_FILE: &str = "errored.tfstate";
+const WORKSPACE_DIR: &str = "terraform.tfstate.d";
+const CREDENTIAL_WORDS: [&str; 6] =
+    ["password", "secret", "token", "credentials", "_key", "conn_str"];
+
+/// What an earlier `init` chose in the user's own `.terraform`, which is only ever read.
+#[derive(Debug, Default)]
+pub struct Initialized {
+    pub backend: Option<Secret>,
+    pub cli_workspace: Option<String>,
+}
+
+impl Initialized {
+    pub fn read(data_dir: &Path) -> Result<Self> {
+        let read = |name| {
+            let path = data_dir.join(name);
+            path.is_file().then(|| read_text(&path, limits::INPUTS_BYTES)).transpose()
+        };
+        let backend = read(STATE_FILE)?.map(Secret::from).filter(|file| recorded(file).is_some());
+        let cli_workspace = read("environment")?.map(|name| name.trim().to_owned());
+        Ok(Self { backend, cli_workspace: cli_workspace.filter(|name| !name.is_empty()) })
+    }
+}
+
+#[derive(Deserialize)]
+struct Recorded {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    config: BTreeMap<String, Value>,
+}
+
+fn recorded(file: &Secret) -> Option<Recorded> {
+    let mut file: Value = serde_json::from_str(file.expose()).ok()?;
+    serde_json::from_value(file.get_mut("backend")?.take()).ok()
+}
+
+/// A root's backend with the settings that were given for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Backend {
+    kind: Option<String>,
+    cli_workspace: CliWorkspace,
+    given: Vec<BackendInput>,
+    /// Used only when nothing is `given`.
+    initialized: Option<Secret>,
+}
+
+impl Backend {
+    pub fn new(module: &Module, inputs: &Inputs, cli_workspace: &CliWorkspace) -> Result<Self> {
+        let initialized =
+            inputs.initialized_backend.clone().filter(|_| inputs.backend_config.is_empty());
+        let (kind, given) = (module.backend.clone(), inputs.backend_config.clone());
+        let backend = Self { kind, cli_workspace: cli_workspace.clone(), given, initialized };
+
+        if let Some(kind @ ("cloud" | "remote")) = backend.kind.as_deref() {
+            let block = if kind == "cloud" { "a `cloud` block" } else { "the `remote` backend" };
+            return Err(Problem::invalid(format!(
+                "the root uses {block}, whose runs and variables live in another service"
+            ))
+            .hint(
+                "to migrate: save `terraform state pull` to a file, remove the block and \
+                 .terraform, then `tfleet state push FILE`",
+            ));
+        }
+        let was = inputs.initialized_backend.as_ref().and_then(recorded).map(|was| was.kind);
+        if let Some(was) = was.filter(|was| was != "local" && backend.remote().is_none()) {
+            return Err(Problem::conflict(format!(
+                "the directory was initialised with the {was} backend, which the root no longer names"
+            ))
+            .hint("fetch its state with `terraform init -migrate-state`, then `tfleet state push` it"));
+        }
+        if backend.kind.is_none() && !backend.given.is_empty() {
+            return Err(Problem::invalid(
+                "backend settings were given, but the root has no backend block",
+            )
+            .hint("add one, or leave out --backend-config to use managed state"));
+        }
+        backend.settings(module)?;
+        Ok(backend)
+    }
+
+    /// The type of the user's own backend; none for managed state.
+    pub fn remote(&self) -> Option<&str> {
+        self.kind.as_deref().filter(|kind| *kind != "local")
+    }
+
+    pub(crate) fn cli_workspace(&self) -> &CliWorkspace {
+        &self.cli_workspace
+    }
+
+    fn settings(&self, module: &Module) -> Result<BTreeMap<String, Value>> {
+        let mut settings = module.backend_settings.clone();
+        if let Some(was) = self.initialized.as_ref().and_then(recorded) {
+            settings.extend(was.config.into_iter().filter(|(_, value)| !value.is_null()));
+        }
+        for input in &self.given {
+            match input {
+                BackendInput::Text { name, value } => {
+                    drop(settings.insert(name.clone(), value.expose().into()))
+                }
+                BackendInput::File { name, content } => {
+                    let attributes = Document::values(name, content.expose())?.body.attributes;
+                    settings.extend(attributes.into_iter().map(|(name, a)| (name, a.value)));
+                }
+            }
+        }
+        Ok(settings)
+    }
+
+    /// The settings that look like credentials.
+    pub(crate) fn secrets(&self, module: &Module) -> Result<Vec<Value>> {
+        let is_credential = |name: &str| {
+            !name.ends_with("_prefix") && CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+        };
+        Ok(self
+            .settings(module)?
+            .into_iter()
+            .filter(|(name, _)| is_credential(name))
+            .map(|s| s.1)
+            .collect())
+    }
+
+    fn state_file(&self, root: &Path, path: &str, workspace_dir: &str) -> PathBuf {
+        match self.cli_workspace.is_default() {
+            true => root.join(path),
+            false => root.join(workspace_dir).join(self.cli_workspace.as_str()).join(STATE_FILE),
+        }
+    }
+
+    /// Where a runner keeps managed state, whatever path the root's `local` backend names.
+    pub(crate) fn managed_state_file(&self, root: &Path) -> Option<PathBuf> {
+        self.remote().is_none().then(|| self.state_file(root, STATE_FILE, WORKSPACE_DIR))
+    }
+
+    /// What a source may bring that the engine would take for this run's state, or write through.
+    pub(crate) fn stale_state_files(&self, root: &Path) -> Vec<PathBuf> {
+        let state = self.state_file(root, STATE_FILE, WORKSPACE_DIR);
+        let links =
+            state.ancestors().take_while(|path| *path != root).filter(|path| path.is_symlink());
+        let mut files: Vec<_> = links.map(Path::to_owned).collect();
+        // The outermost link goes first, so that nothing is removed through it.
+        files.reverse();
+        files.extend([state, root.join(STATE_FILE), root.join(ERRORED_STATE_FILE)]);
+        files
+    }
+
+    /// Where the engine, run by hand, would look for a local state.
+    fn local_state_file(&self, root: &Path, module: &Module) -> Result<PathBuf> {
+        let settings = if self.kind.as_deref() == Some("local") {
+            self.settings(module)?
+        } else {
+            BTreeMap::new()
+        };
+        let setting = |name, default: &str| {
+            settings.get(name).and_then(text).unwrap_or_else(|| default.into())
+        };
+        Ok(self.state_file(
+            root,
+            &setting("path", STATE_FILE),
+            &setting("workspace_dir", WORKSPACE_DIR),
+        ))
+    }
+
+    /// The root's own state files, which stay out of a bundle.
+    pub fn local_state_files(&self, root: &Path, module: &Module) -> Result<Vec<PathBuf>> {
+        let state: PathBuf = self.local_state_file(root, module)?.components().collect();
+        let backup = PathBuf::from(format!("{}.backup", state.display()));
+        Ok(vec![state, backup])
+    }
+
+    /// Refuses to run past a state file that the engine would have read, unless it is one of
+    /// those `pushed` to `workspace`.
+    pub fn check_no_stray_state(
+        &self,
+        root: &Path,
+        module: &Module,
+        workspace: &WorkspaceName,
+        pushed: &[Digest],
+    ) -> Result<()> {
+        let path = self.local_state_file(root, module)?;
+        if !path.is_file() {
+            return Ok(());
+        }
+        let state =
+            decode_text(read_bytes(&path, limits::STATE_BYTES)?).unwrap_or_else(|| "?".into());
+        if state.trim().is_empty() || pushed.contains(&Digest::of(&state)) {
+            return Ok(());
+        }
+        let file = path.display();
+        let (why, hint) = match self.remote() {
+            None => (
+                format!("workspace `{workspace}` does not have it"),
+                format!(
+                    "hand it over with `tfleet state push {} --workspace {workspace}`",
+                    quoted(&path)
+                ),
+            ),
+            Some(_)
+                if StateHeader::parse(state.as_bytes()).is_ok_and(|s| !s.may_hold_resources()) =>
+            {
+                return Ok(());
+            }
+            Some(kind) => (
+                format!("the root uses the {kind} backend"),
+                "move it there with `terraform init -migrate-state`, or remove the file".to_owned(),
+            ),
+        };
+        Err(Problem::conflict(format!("there is a state in {file}, and {why}")).hint(hint))
+    }
+
+    /// Prepares `root` for init, and returns the values of init's `-backend-config` flags.
+    /// `scratch` is relative to the root: a flag's path must not hold `=`, and ours could.
+    pub(crate) fn prepare_init(&self, root: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
+        if self.kind.as_deref() == Some("local") {
+            return Ok(vec![
+                format!("path={STATE_FILE}").into(),
+                format!("workspace_dir={WORKSPACE_DIR}").into(),
+            ]);
+        }
+        // Given its own record, the engine can tell whether the block has changed since.
+        if let Some(initialized) = self.initialized.as_ref().filter(|_| self.remote().is_some()) {
+            let data_dir = root.join(".terraform");
+            fs::create_dir_all(&data_dir).doing("make", &data_dir)?;
+            fs::write(data_dir.join(STATE_FILE), initialized.expose())
+                .doing("write in", &data_dir)?;
+        }
+        let write = |(number, input): (usize, &BackendInput)| {
+            let (is_json, content) = match input {
+                BackendInput::File { name, content } => {
+                    (name.ends_with(".json"), content.expose().to_owned())
+                }
+                BackendInput::Text { name, value } if is_collection(name, value.expose()) => {
+                    (false, format!("{name} = (\n{}\n)\n", value.expose()))
+                }
+                BackendInput::Text { name, value } => {
+                    (true, serde_json::json!({ name: value }).to_string())
+                }
+            };
+            let path =
+                scratch.join(format!("backend-{number}.{}", if is_json { "json" } else { "hcl" }));
+            fs::write(root.join(&path), content).doing("write", &path)?;
+            Ok(path)
+        };
+        self.given.iter().enumerate().map(write).collect()
+    }
+}
+
+/// The engine reads a setting as HCL when its schema has a collection there. We have no schema,
+/// and of the settings that look like one, only `credentials` is a string.
+fn is_collection(name: &str, value: &str) -> bool {
+    value.starts_with(['[', '{'])
+        && name != "credentials"
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && is_expression(value)
+}
+
+/// A path as it can be pasted into a shell.
+fn quoted(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => path.into_owned(),
+        false => format!("'{}'", path.replace('\'', r"'\''")),
+    }
+}

@@ -1,0 +1,76 @@
+//! Reading a module's source, with no engine.
+
+mod hcl;
+mod json;
+mod mentions;
+mod module;
+mod syntax;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tfleet_model::EngineKind;
+
+pub(crate) use hcl::is_expression;
+pub(crate) use mentions::{Anchor, Mention};
+pub use module::*;
+pub(crate) use syntax::{Document, text};
+
+use crate::{Context, Result};
+
+/// A directory's files whose names end in one of `suffixes`, in the engines' order.
+pub(crate) fn files_in(dir: &Path, suffixes: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir).doing("read", dir)? {
+        let path = entry.doing("read", dir)?.path();
+        let name = file_name(&path);
+        if !name.starts_with('.')
+            && suffixes.iter().any(|end| name.ends_with(end))
+            && !path.is_dir()
+        {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+pub(crate) fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub(crate) const TERRAFORM_SUFFIXES: [&str; 2] = [".tf", ".tf.json"];
+pub(crate) const TOFU_SUFFIXES: [&str; 2] = [".tofu", ".tofu.json"];
+
+/// The files that `engine` reads. For OpenTofu, `x.tofu` takes the place of `x.tf`.
+fn config_files(dir: &Path, engine: EngineKind) -> Result<Vec<PathBuf>> {
+    let mut files = files_in(dir, &TERRAFORM_SUFFIXES)?;
+    if engine == EngineKind::Tofu {
+        let tofu = files_in(dir, &TOFU_SUFFIXES)?;
+        let replaced = |name: String| {
+            let mut suffixes = TOFU_SUFFIXES.iter().zip(TERRAFORM_SUFFIXES);
+            suffixes.find_map(|(tofu, tf)| Some(format!("{}{tf}", name.strip_suffix(tofu)?)))
+        };
+        let replaced: Vec<_> =
+            tofu.iter().map(|path| file_name(path)).filter_map(replaced).collect();
+        files.retain(|path| !replaced.contains(&file_name(path)));
+        files.extend(tofu);
+        files.sort();
+    }
+    Ok(files)
+}
+
+/// The engine that a directory's file names point to.
+pub fn likely_engine(dir: &Path) -> EngineKind {
+    match files_in(dir, &TOFU_SUFFIXES) {
+        Ok(files) if !files.is_empty() => EngineKind::Tofu,
+        _ => EngineKind::Terraform,
+    }
+}
+
+/// The var files that an engine reads unasked, weakest first.
+pub(crate) fn automatic_var_files(root: &Path) -> Result<Vec<PathBuf>> {
+    let named = ["terraform.tfvars", "terraform.tfvars.json"].map(|name| root.join(name));
+    let automatic = files_in(root, &[".auto.tfvars", ".auto.tfvars.json"])?;
+    Ok(named.into_iter().filter(|path| path.is_file()).chain(automatic).collect())
+}

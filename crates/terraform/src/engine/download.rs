@@ -1,0 +1,195 @@
+//! Downloading an engine once, from its maker or a mirror with the same layout.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use semver::Version;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tempfile::NamedTempFile;
+use tfleet_model::{Digest, EngineKind, EngineVersion, Hasher, Problem, limits};
+
+use super::{Engine, Requirement, Supply};
+use crate::files::lock;
+use crate::{Context, Log, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const INDEX_BYTES: u64 = 32 << 20;
+
+/// Where one engine's releases are.
+struct Site {
+    kind: EngineKind,
+    index: String,
+    releases: String,
+    http: reqwest::Client,
+}
+
+pub(super) async fn obtain(
+    requirement: &Requirement,
+    supply: &Supply,
+    log: &Log,
+) -> Result<Engine> {
+    let kind = requirement.kind();
+    let dir = supply.cache.join(kind.binary());
+    if let Some(engine) = cached(requirement, &dir) {
+        return Ok(engine);
+    }
+    fs::create_dir_all(&dir).doing("make", &dir)?;
+    let _turn =
+        lock(&dir.join("download.lock"), || log.info("Waiting for another job's download")).await?;
+    if let Some(engine) = cached(requirement, &dir) {
+        return Ok(engine);
+    }
+
+    let site = Site::new(kind, supply)?;
+    let offered = match requirement.exactly() {
+        Some(version) => vec![version.clone()],
+        None => site.versions().await?,
+    };
+    let version = requirement.choose(offered);
+    let version = version.ok_or_else(|| Problem::failed("no release from 1.5.0 on fits"))?;
+    log.info(&format!("Downloading {kind} {version}"));
+    let path = binary(&dir, kind, &version);
+    site.install(&version, &path).await?;
+    Ok(Engine { path, version: EngineVersion { kind, version } })
+}
+
+fn binary(dir: &Path, kind: EngineKind, version: &Version) -> PathBuf {
+    dir.join(version.to_string()).join(kind.binary())
+}
+
+fn cached(requirement: &Requirement, dir: &Path) -> Option<Engine> {
+    let kind = requirement.kind();
+    let versions =
+        fs::read_dir(dir).ok()?.flatten().filter_map(|e| e.file_name().to_str()?.parse().ok());
+    let version =
+        requirement.choose(versions.filter(|version| binary(dir, kind, version).is_file()))?;
+    Some(Engine { path: binary(dir, kind, &version), version: EngineVersion { kind, version } })
+}
+
+/// This machine as Go names it, such as `linux_amd64`.
+pub(crate) fn platform() -> String {
+    let os = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
+    let arch = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("{os}_{arch}")
+}
+
+impl Site {
+    fn new(kind: EngineKind, supply: &Supply) -> Result<Self> {
+        let base = |mirror: &str| mirror.trim_end_matches('/').to_owned();
+        let (index, releases) =
+            match (kind, &supply.mirrors.terraform_mirror, &supply.mirrors.tofu_mirror) {
+                (EngineKind::Terraform, mirror, _) => {
+                    let base = base(
+                        mirror.as_deref().unwrap_or("https://releases.hashicorp.com/terraform"),
+                    );
+                    (format!("{base}/index.json"), format!("{base}/"))
+                }
+                (EngineKind::Tofu, _, Some(mirror)) => {
+                    (format!("{}/api.json", base(mirror)), format!("{}/v", base(mirror)))
+                }
+                (EngineKind::Tofu, _, None) => (
+                    "https://get.opentofu.org/tofu/api.json".to_owned(),
+                    "https://github.com/opentofu/opentofu/releases/download/v".to_owned(),
+                ),
+            };
+        let http =
+            reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
+        let http = http.build().map_err(|error| Problem::failed(error.to_string()))?;
+        Ok(Self { kind, index, releases, http })
+    }
+
+    async fn versions(&self) -> Result<Vec<Version>> {
+        #[derive(Deserialize)]
+        struct Index<T> {
+            versions: T,
+        }
+
+        #[derive(Deserialize)]
+        struct Release {
+            id: String,
+        }
+
+        let mut index = Vec::new();
+        self.get(&self.index, INDEX_BYTES, &mut index).await?;
+        let names: serde_json::Result<Vec<String>> = match self.kind {
+            EngineKind::Terraform => {
+                serde_json::from_slice::<Index<BTreeMap<String, IgnoredAny>>>(&index)
+                    .map(|index| index.versions.into_keys().collect())
+            }
+            EngineKind::Tofu => serde_json::from_slice::<Index<Vec<Release>>>(&index)
+                .map(|index| index.versions.into_iter().map(|release| release.id).collect()),
+        };
+        let names = names
+            .map_err(|error| Problem::failed(format!("the list of releases is broken: {error}")))?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    async fn install(&self, version: &Version, to: &Path) -> Result<()> {
+        let (name, folder) = (self.kind.binary(), format!("{}{version}", self.releases));
+        let archive_name = format!("{name}_{version}_{}.zip", platform());
+        let mut sums = Vec::new();
+        self.get(&format!("{folder}/{name}_{version}_SHA256SUMS"), 1 << 20, &mut sums).await?;
+        let sums = String::from_utf8_lossy(&sums);
+        let expected = sums.lines().find_map(|line| {
+            let (sum, file) = line.split_once(' ')?;
+            (file.trim().trim_start_matches('*') == archive_name).then_some(sum)
+        });
+        let expected =
+            expected.ok_or_else(|| Problem::failed(format!("no checksum lists {archive_name}")))?;
+
+        let dir = to.parent().unwrap_or(to);
+        fs::create_dir_all(dir).doing("make", dir)?;
+        let mut archive = tempfile::tempfile_in(dir).doing("write in", dir)?;
+        let url = format!("{folder}/{archive_name}");
+        let found = self.get(&url, limits::ENGINE_ARCHIVE_BYTES, &mut archive).await?;
+        if !found.as_str().eq_ignore_ascii_case(expected) {
+            let message = format!("the checksum of {archive_name} is {found}, not {expected}");
+            return Err(Problem::failed(message));
+        }
+        extract(archive, name, to).doing("unpack", Path::new(&archive_name))
+    }
+
+    async fn get(&self, url: &str, limit: u64, to: &mut impl Write) -> Result<Digest> {
+        // A mirror's URL may hold a credential, so only the file is named.
+        let file = Path::new(url.rsplit('/').next().unwrap_or_default());
+        let cause = |error: reqwest::Error| {
+            let error = error.without_url();
+            let causes =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |e| (*e).source());
+            causes.last().map(ToString::to_string).unwrap_or_default()
+        };
+        let response =
+            self.http.get(url).send().await.and_then(reqwest::Response::error_for_status);
+        let mut response = response.map_err(cause).doing("download", file)?;
+        let (mut hasher, mut size) = (Hasher::default(), 0);
+        while let Some(piece) = response.chunk().await.map_err(cause).doing("download", file)? {
+            size += piece.len() as u64;
+            limits::check(&file.to_string_lossy(), size, limit)?;
+            hasher.update(&piece);
+            to.write_all(&piece).doing("save", file)?;
+        }
+        Ok(hasher.finish())
+    }
+}
+
+/// The binary gets its name only when it is whole.
+fn extract(archive: File, name: &str, to: &Path) -> io::Result<()> {
+    let mut archive = zip::ZipArchive::new(archive)?;
+    let mut staged = NamedTempFile::new_in(to.parent().unwrap_or(to))?;
+    io::copy(&mut archive.by_name(name)?.take(4 * limits::ENGINE_ARCHIVE_BYTES), &mut staged)?;
+    staged.as_file().set_permissions(Permissions::from_mode(0o555))?;
+    staged.as_file().sync_all()?;
+    // Closed first: a file that is open for writing cannot be run.
+    Ok(staged.into_temp_path().persist(to)?)
+}

@@ -1,0 +1,178 @@
+//! Choosing the `terraform` or `tofu` binary that a job runs.
+
+mod constraint;
+mod download;
+
+use std::fs::File;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use semver::Version;
+use serde::Deserialize;
+use tempfile::NamedTempFile;
+use tfleet_model::config::EngineMirrors;
+use tfleet_model::{EngineKind, EngineVersion, Problem};
+use tfleet_process::Shell;
+
+pub use constraint::Requirement;
+pub(crate) use download::platform;
+
+use crate::config::{TERRAFORM_SUFFIXES, files_in, likely_engine};
+use crate::{Log, Result, read_text};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Where engines that are not on `PATH` come from, and where they are kept.
+#[derive(Debug, Clone)]
+pub struct Supply {
+    pub cache: PathBuf,
+    pub mirrors: EngineMirrors,
+}
+
+#[derive(Debug, Clone)]
+pub struct Engine {
+    pub path: PathBuf,
+    pub version: EngineVersion,
+}
+
+/// The commands whose flags differ between engines and versions.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Feature {
+    InitJson,
+    GraphType,
+    /// `-var-file` on init, show and graph, for what is evaluated early.
+    EarlyVariables,
+    /// `-var-file` on `workspace` and `state`.
+    BackendVariables,
+    /// `-var-file` with a saved plan.
+    ApplyVariables,
+}
+
+impl Engine {
+    pub(crate) fn has(&self, feature: Feature) -> bool {
+        let (terraform, tofu) = match feature {
+            Feature::InitJson => (9, 7),
+            Feature::GraphType => (7, 7),
+            Feature::EarlyVariables => (15, 8),
+            Feature::BackendVariables => (u64::MAX, 8),
+            Feature::ApplyVariables => (10, 11),
+        };
+        let EngineVersion { kind, version } = &self.version;
+        let since = if *kind == EngineKind::Tofu { tofu } else { terraform };
+        (version.major, version.minor) >= (1, since)
+    }
+
+    /// The first engine on `PATH` that fits; else the best in the cache; else a download.
+    pub async fn find(
+        requirement: &Requirement,
+        supply: &Supply,
+        shell: &Shell,
+        log: &Log,
+    ) -> Result<Self> {
+        let kind = requirement.kind();
+        let mut unfit = Vec::new();
+        for path in on_path(kind, shell) {
+            match version_of(&path, shell).await {
+                Some(version) if requirement.allows(&version) => {
+                    return Ok(Self { path, version: EngineVersion { kind, version } });
+                }
+                Some(version) => unfit.push(format!("{} is {version}", path.display())),
+                None => unfit.push(format!("{} does not tell its version", path.display())),
+            }
+        }
+        let found = tokio::select! {
+            found = download::obtain(requirement, supply, log) => found,
+            () = shell.stopped() => Err(Problem::failed("the download was stopped")),
+        };
+        found.map_err(|cause| {
+            let on_path = match unfit.is_empty() {
+                true => format!("`{}` is not on PATH", kind.binary()),
+                false => unfit.join(", "),
+            };
+            let setting = format!("engines.{}_mirror", kind.binary());
+            Problem::failed(format!("no usable engine for {requirement}: {on_path}, and {cause}"))
+                .hint(format!(
+                    "put a fitting `{}` on PATH, or set `{setting}` in tfleet.toml",
+                    kind.binary()
+                ))
+        })
+    }
+}
+
+fn on_path(kind: EngineKind, shell: &Shell) -> Vec<PathBuf> {
+    let mut found: Vec<PathBuf> = Vec::new();
+    for dir in std::env::split_paths(shell.var("PATH").unwrap_or_default()) {
+        let path = dir.join(kind.binary());
+        let runs =
+            path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
+        // A relative entry would find a program that the job's own files brought.
+        if dir.is_absolute() && runs && !found.contains(&path) {
+            found.push(path);
+        }
+    }
+    found
+}
+
+async fn version_of(path: &Path, shell: &Shell) -> Option<Version> {
+    #[derive(Deserialize)]
+    struct Answer {
+        terraform_version: Version,
+    }
+
+    let answer = NamedTempFile::new_in(&shell.scratch).ok()?;
+    let mut command = shell.command(path);
+    // Otherwise `version` waits for the makers' update check.
+    command.args(["version", "-json"]).env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
+    command.current_dir(&shell.scratch);
+    let running = shell.run(command, Some(File::create(answer.path()).ok()?), |_| {});
+    tokio::time::timeout(VERSION_TIMEOUT, running).await.ok()?.ok()?;
+    crate::files::read_json::<Answer>(answer.path()).ok().map(|answer| answer.terraform_version)
+}
+
+fn version_file(kind: EngineKind) -> &'static str {
+    match kind {
+        EngineKind::Terraform => ".terraform-version",
+        EngineKind::Tofu => ".opentofu-version",
+    }
+}
+
+/// The nearest version file for `kind`, from `root` up to `top`.
+fn find_version_file(kind: EngineKind, root: &Path, top: &Path) -> Option<PathBuf> {
+    let dirs = root.ancestors().take_while(|dir| dir.starts_with(top));
+    dirs.map(|dir| dir.join(version_file(kind))).find(|file| file.is_file())
+}
+
+/// What the nearest version file says, as version managers read it.
+pub(crate) fn pinned(
+    kind: EngineKind,
+    root: &Path,
+    top: &Path,
+) -> Result<Option<(&'static str, String)>> {
+    let Some(file) = find_version_file(kind, root, top) else { return Ok(None) };
+    let text = read_text(&file, 4096)?;
+    let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    Ok(lines.find(|line| !line.is_empty()).map(|line| (version_file(kind), line.to_owned())))
+}
+
+/// The engine for a root when the user names none. `last` is that of the last apply, and is kept
+/// because a switch of engines should be asked for.
+pub(crate) fn default_kind(
+    root: &Path,
+    top: &Path,
+    last: Option<EngineKind>,
+    shell: &Shell,
+) -> EngineKind {
+    use EngineKind::{Terraform, Tofu};
+    let nearness = |kind| find_version_file(kind, root, top).map(|file| file.components().count());
+    let by_files = likely_engine(root);
+    let has_tf = files_in(root, &TERRAFORM_SUFFIXES).is_ok_and(|files| !files.is_empty());
+    match (nearness(Terraform).cmp(&nearness(Tofu)), last) {
+        _ if !has_tf => by_files,
+        (std::cmp::Ordering::Greater, _) => Terraform,
+        (std::cmp::Ordering::Less, _) => Tofu,
+        (_, Some(last)) => last,
+        _ if on_path(Terraform, shell).is_empty() && !on_path(Tofu, shell).is_empty() => Tofu,
+        _ => by_files,
+    }
+}

@@ -1,0 +1,90 @@
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use serde_json::Value;
+use tfleet_model::{LogKind, Problem, limits, split_at_most};
+
+use crate::mask::Masks;
+
+type Sink = dyn Fn(LogKind, &str) + Send + Sync;
+
+/// A job's log. What reaches the sink is one bounded line, masked and free of terminal codes.
+#[derive(Clone)]
+pub struct Log {
+    sink: Arc<Sink>,
+    masks: Arc<RwLock<Masks>>,
+}
+
+impl Log {
+    pub fn new(sink: impl Fn(LogKind, &str) + Send + Sync + 'static) -> Self {
+        Self { sink: Arc::new(sink), masks: Arc::default() }
+    }
+
+    pub fn info(&self, text: &str) {
+        self.write(LogKind::Info, text);
+    }
+
+    pub fn write(&self, kind: LogKind, text: &str) {
+        for mut line in self.clean(text).split('\n') {
+            loop {
+                let (piece, rest) = split_at_most(line, limits::LOG_LINE_BYTES);
+                (self.sink)(kind, piece);
+                if rest.is_empty() {
+                    break;
+                }
+                line = rest;
+            }
+        }
+    }
+
+    /// `problem`, fit to be shown to whoever may read the log.
+    pub fn redact(&self, problem: Problem) -> Problem {
+        problem.map_text(|text| self.clean(text))
+    }
+
+    pub(crate) fn mask<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {
+        self.masks.write().add(secrets);
+    }
+
+    pub(crate) fn clean(&self, text: &str) -> String {
+        let masks = self.masks.read();
+        let masked = masks.apply(text);
+        let is_code = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+        if !masked.contains(is_code) {
+            return masked;
+        }
+        // Colour in the middle of a secret hid it from the first pass.
+        let plain = anstream::adapter::strip_str(&masked).to_string();
+        masks.apply(&plain.replace(is_code, ""))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+
+    fn logged(text: &str) -> Vec<String> {
+        let lines = Arc::new(Mutex::new(Vec::new()));
+        let sink = Arc::clone(&lines);
+        let log = Log::new(move |_, line| sink.lock().push(line.to_owned()));
+        log.mask([&Value::from("hunter2")]);
+        log.info(text);
+        lines.lock().clone()
+    }
+
+    #[test]
+    fn terminal_codes_neither_pass_nor_hide_a_secret() {
+        assert_eq!(logged("\x1b]0;title\x07hun\x1b[31mter2\r\nnext"), ["***", "next"]);
+    }
+
+    #[test]
+    fn secret_across_the_cut_of_a_long_line_is_masked() {
+        let filler = "x".repeat(limits::LOG_LINE_BYTES - 3);
+        assert_eq!(
+            logged(&format!("{filler}hunter2 end")),
+            [format!("{filler}***"), " end".into()]
+        );
+    }
+}

@@ -1,0 +1,195 @@
+//! Bundles: tar in zstd, with modes and links but no times or owners, so equal trees hash alike.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use tar::{Builder, EntryType, Header};
+use tfleet_model::{Problem, limits};
+use walkdir::WalkDir;
+
+use crate::{Context, Result};
+
+const COMPRESSION_LEVEL: i32 = 3;
+/// Room for one entry's header and a long name.
+const HEADER_BYTES: u64 = 8192;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Kind {
+    Dir,
+    File,
+    Link(PathBuf),
+}
+
+impl Kind {
+    /// None for a socket, a device or a pipe, which no bundle holds.
+    pub(super) fn of(path: &Path, kind: fs::FileType) -> Option<Self> {
+        if kind.is_symlink() {
+            fs::read_link(path).ok().map(Self::Link)
+        } else if kind.is_dir() {
+            Some(Self::Dir)
+        } else {
+            kind.is_file().then_some(Self::File)
+        }
+    }
+}
+
+/// Absolute paths.
+pub(super) type Entries = BTreeMap<PathBuf, Kind>;
+
+pub(super) fn check_file_count(count: usize) -> Result<()> {
+    if count as u64 <= limits::BUNDLE_FILES {
+        return Ok(());
+    }
+    let message = format!("the bundle is over the limit of {} files", limits::BUNDLE_FILES);
+    Err(Problem::new(tfleet_model::ProblemCode::TooLarge, message).hint(NARROW_HINT))
+}
+
+const NARROW_HINT: &str = "leave out what the root does not need with a .terraformignore";
+
+fn check_size(size: u64) -> Result<()> {
+    limits::check("the unpacked bundle", size, limits::BUNDLE_UNPACKED_BYTES)
+        .map_err(|problem| problem.hint(NARROW_HINT))
+}
+
+/// Packs all of `dir` that `keep` accepts.
+pub fn pack_directory(dir: &Path, keep: impl Fn(&Path) -> bool, to: &Path) -> Result<()> {
+    let mut entries = Entries::new();
+    for entry in WalkDir::new(dir).into_iter().filter_entry(|entry| keep(entry.path())) {
+        let entry = entry.doing("read", dir)?;
+        entries.extend(
+            Kind::of(entry.path(), entry.file_type()).map(|kind| (entry.into_path(), kind)),
+        );
+        check_file_count(entries.len())?;
+    }
+    pack(dir, &entries, to)
+}
+
+/// Packs the entries that lie below `top`.
+pub(super) fn pack(top: &Path, entries: &Entries, to: &Path) -> Result<()> {
+    let encoder = File::create(to).and_then(|file| zstd::Encoder::new(file, COMPRESSION_LEVEL));
+    let mut archive = Builder::new(encoder.doing("write", to)?);
+    let mut total = 0;
+    for (path, kind) in entries {
+        if let Some(name) = path.strip_prefix(top).ok().filter(|_| path != top) {
+            if *kind == Kind::File {
+                total += fs::metadata(path).map_or(0, |meta| meta.len());
+                check_size(total)?;
+            }
+            append(&mut archive, path, name, kind).doing("pack", path)?;
+        }
+    }
+    archive.into_inner().and_then(zstd::Encoder::finish).map(drop).doing("write", to)
+}
+
+fn append(
+    archive: &mut Builder<impl io::Write>,
+    path: &Path,
+    name: &Path,
+    kind: &Kind,
+) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_size(0);
+    header.set_mtime(0);
+    header.set_uid(0);
+    header.set_gid(0);
+    if let Kind::Link(target) = kind {
+        header.set_entry_type(EntryType::Symlink);
+        header.set_mode(0o777);
+        return archive.append_link(&mut header, name, target);
+    }
+    let file = match File::open(path) {
+        // The engine could not read it either.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+            return Ok(());
+        }
+        other => other?,
+    };
+    let meta = file.metadata()?;
+    header.set_mode(meta.permissions().mode() & 0o777);
+    if meta.is_dir() {
+        header.set_entry_type(EntryType::Directory);
+        return archive.append_data(&mut header, name, io::empty());
+    }
+    header.set_size(meta.len());
+    let mut content = file.take(meta.len());
+    archive.append_data(&mut header, name, &mut content)?;
+    if content.limit() > 0 { Err(io::Error::other("it changed while it was read")) } else { Ok(()) }
+}
+
+/// Unpacks into the empty directory `to`. Links may point anywhere, but nothing is ever written
+/// through one.
+pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
+    let broken = |error: io::Error| Problem::invalid(format!("the bundle cannot be read: {error}"));
+    let decoder = zstd::Decoder::new(File::open(bundle).doing("read", bundle)?).map_err(broken)?;
+    let most = limits::BUNDLE_UNPACKED_BYTES + limits::BUNDLE_FILES * HEADER_BYTES;
+    let mut archive = tar::Archive::new(decoder.take(most));
+    let (mut dirs, mut total) = (HashSet::from([to.to_owned()]), 0u64);
+    fs::create_dir_all(to).doing("make", to)?;
+
+    for (index, entry) in archive.entries().map_err(broken)?.enumerate() {
+        let mut entry = entry.map_err(broken)?;
+        total = total.saturating_add(entry.size());
+        check_size(total)?;
+        check_file_count(index + 1)?;
+
+        let name = entry.path().map_err(broken)?.into_owned();
+        let refuse = |why| Problem::invalid(format!("the bundle's entry {name:?} {why}"));
+        let escapes = || refuse("would write outside its directory");
+        if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            return Err(escapes());
+        }
+        let path: PathBuf = to.join(&name).components().collect();
+        let (kind, mode) =
+            (entry.header().entry_type(), entry.header().mode().map_err(broken)? & 0o777);
+        let dir = if kind.is_dir() { &path } else { path.parent().unwrap_or(to) };
+        if !dir.starts_with(to) || !make_dirs(dir, &mut dirs).doing("unpack", &name)? {
+            return Err(escapes());
+        }
+        let written = match kind {
+            EntryType::Directory => {
+                fs::set_permissions(&path, Permissions::from_mode(mode | 0o700))
+            }
+            EntryType::Regular => write_file(&path, mode, entry.size(), &mut entry),
+            EntryType::Symlink => {
+                symlink(entry.link_name().map_err(broken)?.unwrap_or_default(), &path)
+            }
+            EntryType::XGlobalHeader => Ok(()),
+            _ => return Err(refuse("is not a file, a directory or a symbolic link")),
+        };
+        match written {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return Err(refuse("repeats a name, and could write outside its directory"));
+            }
+            other => other.doing("unpack", &name)?,
+        }
+    }
+    Ok(())
+}
+
+/// Makes `dir` and its parents, unless one of them is a link or a file. `known` are real ones.
+fn make_dirs(dir: &Path, known: &mut HashSet<PathBuf>) -> io::Result<bool> {
+    let missing: Vec<_> = dir.ancestors().take_while(|dir| !known.contains(*dir)).collect();
+    for dir in missing.into_iter().rev() {
+        match fs::create_dir(dir) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                if !fs::symlink_metadata(dir)?.is_dir() {
+                    return Ok(false);
+                }
+            }
+            other => other?,
+        }
+        known.insert(dir.to_owned());
+    }
+    Ok(true)
+}
+
+fn write_file(path: &Path, mode: u32, size: u64, content: &mut impl Read) -> io::Result<()> {
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    if io::copy(content, &mut file)? != size {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    file.set_permissions(Permissions::from_mode(mode))
+}

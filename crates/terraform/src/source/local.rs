@@ -1,0 +1,127 @@
+//! A root on the user's own disk.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use tfleet_model::{
+    CliWorkspace, Inputs, Layout, Problem, RelativePath, VariableInput, WorkspaceName,
+    default_workspace_name, repository_basename, repository_identity,
+};
+use tokio::process::Command;
+
+use super::archive::pack;
+use super::select::Selection;
+use crate::config::{Document, Mention};
+use crate::{Context, Result};
+
+const GIT_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct LocalRoot {
+    /// Absolute and free of links.
+    path: PathBuf,
+    repository: Option<Repository>,
+}
+
+struct Repository {
+    top: PathBuf,
+    /// That of its `origin`, or else of its path.
+    identity: String,
+}
+
+impl LocalRoot {
+    pub async fn open(dir: &Path) -> Result<Self> {
+        let path = dir.canonicalize().doing("read", dir)?;
+        let mut repository = None;
+        if let Some(top) = path.ancestors().find(|dir| dir.join(".git").exists()) {
+            let origin = git(top, &["config", "--get", "remote.origin.url"]).await;
+            let origin = String::from_utf8_lossy(&origin).trim().to_owned();
+            // A relative origin means something else in each clone.
+            let identity = match origin.contains(':') || origin.starts_with('/') {
+                true => repository_identity(&origin),
+                false => path_identity(top),
+            };
+            repository = Some(Repository { top: top.to_owned(), identity });
+        }
+        Ok(Self { path, repository })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The same in every clone of a repository, and for its webhooks.
+    pub fn default_workspace(&self, cli_workspace: &CliWorkspace) -> Result<WorkspaceName> {
+        let (identity, dir) = match &self.repository {
+            Some(Repository { top, identity }) => (identity.clone(), self.below(top)?),
+            None => (path_identity(&self.path), RelativePath::default()),
+        };
+        Ok(default_workspace_name(&identity, &dir, cli_workspace))
+    }
+
+    fn below(&self, top: &Path) -> Result<RelativePath> {
+        let dir = self.path.strip_prefix(top).ok().and_then(Path::to_str);
+        let not_text = || Problem::invalid(format!("the path {:?} is not UTF-8", self.path));
+        dir.ok_or_else(not_text)?.parse().map_err(|error| Problem::invalid(format!("{error}")))
+    }
+
+    /// Packs all that the engine could read from here, less `excluded`, and says where the bundle
+    /// belongs.
+    pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Layout> {
+        let top = self.repository.as_ref().map(|repository| repository.top.as_path());
+        let mut selection = Selection::new(&self.path, top, excluded);
+        if let Some(top) = top {
+            let listed =
+                git(top, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
+            let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+            selection.add_repository(
+                top,
+                names.map(|name| top.join(OsStr::from_bytes(name))).collect(),
+            )?;
+        }
+        selection.add_root(&mentions(inputs))?;
+        let (top, entries) = selection.finish();
+        pack(&top, &entries, to)?;
+
+        let location = match &self.repository {
+            Some(repository) if repository.top == top => {
+                repository_basename(&repository.identity).to_owned()
+            }
+            _ => top.to_string_lossy().trim_start_matches('/').to_owned(),
+        };
+        Ok(Layout { tree: location.parse().unwrap_or_default(), dir: self.below(&top)? })
+    }
+}
+
+/// Paths that are not UTF-8 stay distinct, since their stray bytes are escaped.
+fn path_identity(path: &Path) -> String {
+    let escaped = || path.as_os_str().as_bytes().escape_ascii().to_string();
+    path.to_str().map_or_else(escaped, str::to_owned)
+}
+
+fn mentions(inputs: &Inputs) -> Vec<Mention> {
+    let given = inputs.variables.iter().flat_map(|input| match input {
+        VariableInput::Text { value, .. } | VariableInput::Json { value, .. } => {
+            Mention::in_text(value.expose())
+        }
+        VariableInput::File { name, content } => {
+            Document::values(name, content.expose()).unwrap_or_default().mentions
+        }
+    });
+    let inherited = inputs.environment_variables.values();
+    given.chain(inherited.flat_map(|value| Mention::in_text(value.expose()))).collect()
+}
+
+/// What git prints; nothing when it is absent or fails, since a root can be packed without it.
+async fn git(repository: &Path, args: &[&str]) -> Vec<u8> {
+    let mut command = Command::new("git");
+    command.arg("-C").arg(repository).args(args).stdin(Stdio::null()).kill_on_drop(true);
+    // Set within a git hook, where they name the hook's repository.
+    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
+    match tokio::time::timeout(GIT_TIMEOUT, command.output()).await {
+        Ok(Ok(output)) if output.status.success() => output.stdout,
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,288 @@
+//! Which files go into a local root's bundle.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use globset::Glob;
+use ignore::WalkBuilder;
+use ignore::gitignore::Gitignore;
+use walkdir::WalkDir;
+
+use super::archive::{Entries, Kind, check_file_count};
+use crate::Result;
+use crate::config::{
+    Anchor, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files, file_name,
+    files_in, local_source,
+};
+use crate::files::relative;
+
+/// As many as the kernel follows.
+const MAX_LINKS: u32 = 40;
+
+/// What is never packed, whoever asks for it.
+#[derive(Clone)]
+struct Exclusions {
+    paths: Vec<PathBuf>,
+    /// The `.terraformignore` files from the root upwards; the nearest decides.
+    rules: Vec<Gitignore>,
+}
+
+impl Exclusions {
+    fn cover(&self, path: &Path, is_dir: bool) -> bool {
+        let ruling = |rules: &Gitignore| {
+            let below = path.strip_prefix(rules.path()).ok().filter(|_| path != rules.path())?;
+            let found = rules.matched_path_or_any_parents(below, is_dir);
+            (!found.is_none()).then(|| found.is_ignore())
+        };
+        path.file_name().is_some_and(|name| name == ".terraform" || name == ".git")
+            || self.paths.iter().any(|excluded| path == excluded)
+            || self.rules.iter().find_map(ruling).unwrap_or(false)
+    }
+}
+
+pub(super) struct Selection<'a> {
+    root: &'a Path,
+    repository: Option<&'a Path>,
+    exclusions: Exclusions,
+    entries: Entries,
+    /// Directories that were taken whole, and links that were followed.
+    expanded: BTreeSet<PathBuf>,
+}
+
+impl<'a> Selection<'a> {
+    pub(super) fn new(
+        root: &'a Path,
+        repository: Option<&'a Path>,
+        excluded: Vec<PathBuf>,
+    ) -> Self {
+        let top = repository.unwrap_or(root);
+        let dirs = root.ancestors().take_while(|dir| dir.starts_with(top));
+        let files = dirs.map(|dir| dir.join(".terraformignore")).filter(|file| file.is_file());
+        let rules = files.map(|file| Gitignore::new(file).0).collect();
+        Self {
+            root,
+            repository,
+            exclusions: Exclusions { paths: excluded, rules },
+            entries: Entries::from([root, top].map(|dir| (dir.to_owned(), Kind::Dir))),
+            expanded: BTreeSet::new(),
+        }
+    }
+
+    /// The deepest directory that holds all entries, and the entries.
+    pub(super) fn finish(mut self) -> (PathBuf, Entries) {
+        let mut top = self.root;
+        for path in self.entries.keys() {
+            top = top.ancestors().find(|dir| path.starts_with(dir)).unwrap_or(top);
+        }
+        let is_absolute_link = |kind: &Kind| matches!(kind, Kind::Link(to) if to.is_absolute());
+        let links: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|(_, kind)| is_absolute_link(kind))
+            .map(|e| e.0.clone())
+            .collect();
+        // An absolute link must reach the bundle's copy of its target, not the user's own.
+        for link in links {
+            if let (Ok(target), Some(dir)) = (link.canonicalize(), link.parent())
+                && self.entries.contains_key(&target)
+            {
+                let kind = Kind::Link(relative(dir, &target));
+                self.entries.insert(link, kind);
+            }
+        }
+        (top.to_owned(), self.entries)
+    }
+
+    fn insert(&mut self, path: &Path, kind: Kind) -> Result<()> {
+        self.entries.insert(path.to_owned(), kind);
+        check_file_count(self.entries.len())
+    }
+
+    /// Adds all of the repository that git does not ignore. `tracked` are files that git knows
+    /// although a rule names them.
+    pub(super) fn add_repository(&mut self, top: &Path, tracked: Vec<PathBuf>) -> Result<()> {
+        let exclusions = self.exclusions.clone();
+        let walk = WalkBuilder::new(top)
+            .hidden(false)
+            .ignore(false)
+            .parents(false)
+            .current_dir(top)
+            .filter_entry(move |entry| {
+                !exclusions.cover(entry.path(), entry.file_type().is_some_and(|kind| kind.is_dir()))
+            })
+            .build();
+        for entry in walk.flatten() {
+            if let Some(kind) = entry.file_type().and_then(|kind| Kind::of(entry.path(), kind)) {
+                self.insert(entry.path(), kind)?;
+            }
+        }
+        for path in tracked {
+            let mut way = path.ancestors().take_while(|part| *part != top);
+            if !way.any(|part| self.exclusions.cover(part, part != path))
+                && let Some(kind) = kind_of(&path)
+            {
+                self.insert(&path, kind)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the root, its local modules at any depth, and whatever any of them mentions.
+    pub(super) fn add_root(&mut self, from_inputs: &[Mention]) -> Result<()> {
+        let root = self.root;
+        let var_files = automatic_var_files(root)?;
+        let values = var_files.iter().filter_map(|path| Document::read_values(path).ok());
+        for mention in values.flat_map(|values| values.mentions).chain(from_inputs.iter().cloned())
+        {
+            self.add_mention(root, &mention)?;
+        }
+
+        let (mut pending, mut seen) = (vec![root.to_owned()], BTreeSet::new());
+        while let Some(dir) = pending.pop() {
+            if !dir.is_dir() || !seen.insert(dir.clone()) {
+                continue;
+            }
+            self.add_whole(&dir)?;
+            for file in files_in(&dir, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())? {
+                // A module may lie above the root, where only its own files are taken.
+                self.add_path(&dir, Path::new(file.file_name().unwrap_or_default()))?;
+                // A file that does not parse is packed as it is, and reported by the parse stage.
+                let Ok(document) = Document::read_config(&file, &file_name(&file)) else {
+                    continue;
+                };
+                for call in document.body.blocks("module") {
+                    if let Some(source) = call.body.text("source").as_deref().and_then(local_source)
+                    {
+                        pending.extend(self.resolve(&dir, Path::new(&source), 0)?);
+                    }
+                }
+                for mention in &document.mentions {
+                    self.add_mention(
+                        if mention.anchor == Anchor::Root { root } else { &dir },
+                        mention,
+                    )?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_mention(&mut self, from: &Path, mention: &Mention) -> Result<()> {
+        for way in expand(from, &mention.pattern) {
+            // `cd ..` in a command is no reason to take all that lies there.
+            if let Some(found) = self.resolve(from, &way, 0)?
+                && (mention.alone || !self.root.starts_with(&found))
+            {
+                self.add_whole(&found)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_path(&mut self, from: &Path, way: &Path) -> Result<()> {
+        self.resolve(from, way, 0)?.map_or(Ok(()), |found| self.add_whole(&found))
+    }
+
+    /// Walks `way` as the kernel would, adding the links and directories that it passes.
+    fn resolve(&mut self, from: &Path, way: &Path, depth: u32) -> Result<Option<PathBuf>> {
+        if depth > MAX_LINKS || !from.join(way).exists() {
+            return Ok(None);
+        }
+        if way.is_absolute() {
+            let target = way.canonicalize().ok();
+            return target.map_or(Ok(None), |target| {
+                self.resolve(from, &relative(from, &target), depth + 1)
+            });
+        }
+        let (mut at, mut passed) = (from.to_owned(), Vec::new());
+        for part in way.components() {
+            let parent = at.clone();
+            match part {
+                Component::ParentDir => drop(at.pop()),
+                Component::Normal(name) => at.push(name),
+                _ => continue,
+            }
+            let Some(kind) = kind_of(&at) else { return Ok(None) };
+            if self.exclusions.cover(&at, kind == Kind::Dir) && !self.root.starts_with(&at) {
+                return Ok(None);
+            }
+            passed.push((at.clone(), kind.clone()));
+            if let Kind::Link(target) = kind {
+                let Some(found) = self.resolve(&parent, &target, depth + 1)? else {
+                    return Ok(None);
+                };
+                at = found;
+            }
+        }
+        passed.into_iter().try_for_each(|(path, kind)| self.insert(&path, kind))?;
+        Ok(Some(at))
+    }
+
+    /// Adds all below `path`, ignored by git or not, and what the links there point to.
+    fn add_whole(&mut self, path: &Path) -> Result<()> {
+        // Above the root, git's rules say best what belongs to the project.
+        let above_root = path != self.root && self.root.starts_with(path);
+        let too_wide = above_root && (self.repository.is_some() || is_shared(path));
+        if too_wide || !self.expanded.insert(path.to_owned()) {
+            return Ok(());
+        }
+        let exclusions = self.exclusions.clone();
+        let walk = WalkDir::new(path).into_iter().filter_entry(|entry| {
+            entry.depth() == 0 || !exclusions.cover(entry.path(), entry.file_type().is_dir())
+        });
+        let mut links = Vec::new();
+        for entry in walk.flatten() {
+            let Some(kind) = Kind::of(entry.path(), entry.file_type()) else { continue };
+            if let (Kind::Link(target), Some(dir)) = (&kind, entry.path().parent()) {
+                links.push((dir.to_owned(), target.clone()));
+            }
+            self.insert(entry.path(), kind)?;
+        }
+        links.iter().try_for_each(|(dir, target)| self.add_path(dir, target))
+    }
+}
+
+fn kind_of(path: &Path) -> Option<Kind> {
+    Kind::of(path, fs::symlink_metadata(path).ok()?.file_type())
+}
+
+/// Whether `dir` holds far more than a project: a home or temporary directory, or one above it.
+fn is_shared(dir: &Path) -> bool {
+    let shared = std::env::home_dir().into_iter().chain([std::env::temp_dir(), "/tmp".into()]);
+    shared.filter_map(|shared| shared.canonicalize().ok()).any(|shared| shared.starts_with(dir))
+}
+
+/// The relative paths from `from` that `pattern` could name.
+fn expand(from: &Path, pattern: &str) -> Vec<PathBuf> {
+    let mut ways = vec![PathBuf::new()];
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        let glob = part.contains(['*', '?', '{', '[']).then(|| Glob::new(part).ok()).flatten();
+        let glob = glob.map(|glob| glob.compile_matcher());
+        let matches = |way: &PathBuf| {
+            let dir = from.join(way);
+            let Some(glob) = glob.as_ref().filter(|_| !dir.join(part).exists()) else {
+                return vec![way.join(part)];
+            };
+            if part.trim_matches('*').is_empty() && dir.canonicalize().is_ok_and(|d| is_shared(&d))
+            {
+                return Vec::new();
+            }
+            let names = fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.file_name());
+            let shown = |name: &std::ffi::OsString| {
+                part.starts_with('.') || !name.as_encoded_bytes().starts_with(b".")
+            };
+            names
+                .filter(shown)
+                .filter(|name| glob.is_match(name))
+                .map(|name| way.join(name))
+                .collect()
+        };
+        ways = ways.iter().flat_map(matches).filter(|way| from.join(way).exists()).collect();
+        // Whatever follows could be at any depth, so the directories are taken whole.
+        if part == "**" {
+            break;
+        }
+    }
+    ways
+}

@@ -1,0 +1,61 @@
+//! The apply stage.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tfleet_model::{EngineKind, Output, PlanOptions};
+
+use super::plan::{LOCK_TIMEOUT, parallelism_flag};
+use super::show::without_secrets;
+use super::{Root, var_file_flags};
+use crate::Result;
+use crate::backend::ERRORED_STATE_FILE;
+use crate::engine::Feature;
+
+/// How an apply ended. Whatever the result, the state may have changed.
+pub struct Applied {
+    pub outputs: Result<BTreeMap<String, Output>>,
+    /// The engine died after it had begun on a resource, with no chance to save its state.
+    pub cut_off: bool,
+}
+
+impl Root {
+    /// Where the engine leaves a state that its backend would not take.
+    pub fn errored_state_file(&self) -> PathBuf {
+        self.dir.join(ERRORED_STATE_FILE)
+    }
+
+    /// Applies the plan that [`Root::plan`] made, here or in the job that saved it.
+    pub async fn apply(&self, options: &PlanOptions) -> Applied {
+        let command = match self.apply_command(options) {
+            Ok(command) => command,
+            Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
+        };
+        match self.run(command, None).await {
+            Ok(ran) => Applied {
+                // An engine that ends by its own will exits with 0 or 1.
+                cut_off: ran.heard.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1)),
+                outputs: ran.check().map(|()| without_secrets(ran.heard.outputs)),
+            },
+            Err(problem) => Applied { outputs: Err(problem), cut_off: true },
+        }
+    }
+
+    fn apply_command(&self, options: &PlanOptions) -> Result<tokio::process::Command> {
+        let mut command = self.command(&["apply", "-json", "-input=false", LOCK_TIMEOUT]);
+        command.args(parallelism_flag(options));
+        if self.engine.has(Feature::ApplyVariables) {
+            match self.engine.version.kind {
+                // It reads the root's own var files again, and objects unless ours overrule them again.
+                EngineKind::Tofu => command.args(var_file_flags(&self.var_files)),
+                EngineKind::Terraform => {
+                    let ephemeral = self.variables.where_ephemeral(true, &self.module)?;
+                    command
+                        .args(var_file_flags(&ephemeral.write(&self.work.scratch(), "ephemeral")?))
+                }
+            };
+        }
+        command.arg(self.work.plan_file());
+        Ok(command)
+    }
+}

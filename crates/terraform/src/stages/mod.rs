@@ -1,0 +1,175 @@
+//! The five stages. [`Parsed::new`] is parse, and [`Parsed::init`] gives the [`Root`] that can
+//! plan, apply and graph.
+
+mod apply;
+mod dot;
+mod events;
+mod graph;
+mod init;
+mod parse;
+mod plan;
+mod plugin_cache;
+mod review;
+mod show;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use tfleet_model::{Layout, Problem, ProblemCode};
+use tfleet_process::{Exit, Shell};
+use tokio::process::Command;
+
+pub use apply::Applied;
+pub use graph::Graph;
+pub use parse::{Parsed, Request};
+pub use plan::Planned;
+
+use self::events::Events;
+use crate::backend::Backend;
+use crate::config::Module;
+use crate::engine::{Engine, Feature};
+use crate::variables::{Variables, Written};
+use crate::{Context, Log, Result};
+
+/// The directory that one job has to itself. A saved plan must come back to the same path.
+#[derive(Debug, Clone)]
+pub struct WorkDir {
+    base: PathBuf,
+    layout: Layout,
+}
+
+impl WorkDir {
+    /// `base` is absolute and free of links.
+    pub fn new(base: PathBuf, layout: Layout) -> Self {
+        Self { base, layout }
+    }
+
+    pub fn base(&self) -> &Path {
+        &self.base
+    }
+
+    /// Where the bundle or the checkout goes.
+    pub fn tree(&self) -> PathBuf {
+        self.base.join("tree").join(&self.layout.tree).components().collect()
+    }
+
+    /// What a job writes for itself, apart from the user's files and never saved.
+    pub fn scratch(&self) -> PathBuf {
+        self.base.join("scratch")
+    }
+
+    fn plan_file(&self) -> PathBuf {
+        self.base.join("plan.tfplan")
+    }
+
+    fn review_file(&self) -> PathBuf {
+        self.base.join("review.json")
+    }
+
+    fn find_root(&self) -> Result<PathBuf> {
+        let (tree, dir) = (self.tree(), &self.layout.dir);
+        let root = tree
+            .join(dir)
+            .canonicalize()
+            .ok()
+            .filter(|root| root.is_dir() && root.starts_with(&tree));
+        root.ok_or_else(|| Problem::invalid(format!("the source has no directory `{dir}`")))
+    }
+}
+
+/// An initialised root.
+pub struct Root {
+    dir: PathBuf,
+    work: WorkDir,
+    engine: Engine,
+    module: Module,
+    backend: Backend,
+    variables: Variables,
+    var_files: Vec<Written>,
+    shell: Shell,
+    log: Log,
+}
+
+impl Root {
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The file that the engine keeps managed state in; none with the user's own backend.
+    pub fn state_file(&self) -> Option<PathBuf> {
+        self.backend.managed_state_file(&self.dir)
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.shell.command(&self.engine.path);
+        command.args(args).current_dir(&self.dir);
+        command
+    }
+
+    /// A command that takes the variables where the engine has `feature`.
+    fn command_with(&self, feature: Feature, args: &[&str]) -> Command {
+        let mut command = self.command(args);
+        if self.engine.has(feature) {
+            command.args(var_file_flags(&self.var_files));
+        }
+        command
+    }
+
+    /// Runs a command, and logs what it prints. With `answer`, its standard output goes there.
+    async fn run(&self, command: Command, answer: Option<&Path>) -> Result<Ran> {
+        let stdout = answer.map(|path| File::create(path).doing("write", path)).transpose()?;
+        let name =
+            command.as_std().get_args().next().unwrap_or_default().to_string_lossy().into_owned();
+        let mut events = Events::new(self);
+        let exit = self.shell.run(command, stdout, |line| events.read(line)).await;
+        let exit = exit.doing("run", &self.engine.path)?;
+        let name = format!("{} {name}", self.engine.version.kind.binary());
+        Ok(Ran { name, exit, heard: events.finish() })
+    }
+
+    /// Runs a command that must succeed, and returns the file with its standard output.
+    async fn ask(&self, command: Command, file_name: &str) -> Result<PathBuf> {
+        let answer = self.work.scratch().join(file_name);
+        self.run(command, Some(&answer)).await?.check()?;
+        Ok(answer)
+    }
+}
+
+fn flag(name: &str, path: &Path) -> OsString {
+    OsString::from_iter([name.as_ref(), "=".as_ref(), path.as_os_str()])
+}
+
+fn var_file_flags(files: &[Written]) -> impl Iterator<Item = OsString> {
+    files.iter().map(|file| flag("-var-file", &file.path))
+}
+
+/// A command that has ended.
+struct Ran {
+    name: String,
+    exit: Exit,
+    heard: events::Heard,
+}
+
+impl Ran {
+    fn check(&self) -> Result<()> {
+        if self.exit.success() {
+            return Ok(());
+        }
+        let errors = &self.heard.errors;
+        // Init's first error only announces the others.
+        let first =
+            errors.iter().position(|e| e.place.is_some() || !e.detail.is_empty()).unwrap_or(0);
+        let Some(error) = errors.get(first) else {
+            let last_words =
+                self.heard.last_line.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
+            return Err(Problem::failed(format!(
+                "`{}` failed ({}){last_words}",
+                self.name, self.exit
+            ))
+            .hint("the job's log has all that it printed"));
+        };
+        let hint = events::hint(error);
+        Err(Problem::diagnosed(ProblemCode::Failed, errors[first..].to_vec()).hint(hint))
+    }
+}

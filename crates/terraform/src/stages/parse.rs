@@ -1,0 +1,138 @@
+//! The parse stage: all that can be learnt, and refused, without an engine.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tfleet_model::wire::StateContext;
+use tfleet_model::{CliWorkspace, EngineKind, Inputs, Problem, Secret, WorkspaceName};
+use tfleet_process::Shell;
+
+use super::WorkDir;
+use super::review::Review;
+use crate::backend::Backend;
+use crate::config::Module;
+use crate::engine::{self, Requirement};
+use crate::variables::Variables;
+use crate::{Log, Result};
+
+pub(super) const VARIABLE_PREFIX: &str = "TF_VAR_";
+
+pub struct Request<'a> {
+    pub work: WorkDir,
+    /// The work directory holds a saved plan, rather than a source.
+    pub reviewed: bool,
+    pub workspace: &'a WorkspaceName,
+    pub cli_workspace: &'a CliWorkspace,
+    pub state: &'a StateContext,
+    pub inputs: &'a Inputs,
+    pub engine: Option<EngineKind>,
+    /// The engine of the workspace's last apply.
+    pub last_engine: Option<EngineKind>,
+}
+
+pub struct Parsed {
+    pub(super) dir: PathBuf,
+    pub(super) work: WorkDir,
+    pub(super) reviewed: bool,
+    pub(super) requirement: Requirement,
+    pub(super) module: Module,
+    pub(super) backend: Backend,
+    pub(super) variables: Variables,
+    /// Set when the workspace has managed resources that the root's new backend must already hold.
+    pub(super) moving_from: Option<WorkspaceName>,
+    pub(super) shell: Shell,
+    pub(super) log: Log,
+}
+
+impl Parsed {
+    pub fn new(request: Request<'_>, mut shell: Shell, log: Log) -> Result<Self> {
+        let Request { work, reviewed, workspace, state, inputs, .. } = request;
+        let (dir, tree) = (work.find_root()?, work.tree());
+        let review = reviewed.then(|| Review::read(&work, &dir)).transpose()?;
+        let kind = review.as_ref().map(|review| review.engine.kind).or(request.engine);
+        let kind =
+            kind.unwrap_or_else(|| engine::default_kind(&dir, &tree, request.last_engine, &shell));
+        let module = Module::load_root(&dir, kind)?;
+
+        let mut environment = take_inherited_variables(&mut shell, &module);
+        environment.extend(inputs.environment_variables.clone());
+        let given = Variables::new(&inputs.variables, environment, &module)?;
+        let (requirement, backend, variables) = match review {
+            Some(review) => {
+                review.check_ephemeral(&given, &module)?;
+                let variables = review.variables.resupply(&given, &dir, &module)?;
+                (Requirement::same_as(&review.engine), review.backend, variables)
+            }
+            None => {
+                let pin = engine::pinned(kind, &dir, &tree)?;
+                let requirement = Requirement::new(kind, &module.constraints(&dir, kind)?, pin)?;
+                let backend = Backend::new(&module, inputs, request.cli_workspace)?;
+                backend.check_no_stray_state(&dir, &module, workspace, &state.pushed)?;
+                (requirement, backend, given)
+            }
+        };
+        log.mask(variables.secrets(&dir, &module)?.iter().chain(&backend.secrets(&module)?));
+        log.info(&describe_state(&backend, workspace, state)?);
+
+        let has_resources =
+            state.managed.as_ref().is_some_and(|state| state.header.may_hold_resources());
+        let moving = backend.remote().is_some() && state.backend.is_none() && has_resources;
+        let moving_from = moving.then(|| workspace.clone());
+        Ok(Self {
+            dir,
+            work,
+            reviewed,
+            requirement,
+            module,
+            backend,
+            variables,
+            moving_from,
+            shell,
+            log,
+        })
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The type of the user's own backend; none for managed state.
+    pub fn backend(&self) -> Option<&str> {
+        self.backend.remote()
+    }
+}
+
+/// Takes the root's `TF_VAR_` values out of the environment, so that they are masked and saved
+/// with a plan like any other.
+fn take_inherited_variables(shell: &mut Shell, module: &Module) -> BTreeMap<String, Secret> {
+    let take = |name: &String| {
+        let value = shell.env.remove(std::ffi::OsStr::new(&format!("{VARIABLE_PREFIX}{name}")))?;
+        Some((name.clone(), value.to_string_lossy().as_ref().into()))
+    };
+    module.variables.keys().filter_map(take).collect()
+}
+
+/// Says which state the job uses, or refuses to start a root that had one from none.
+fn describe_state(
+    backend: &Backend,
+    workspace: &WorkspaceName,
+    state: &StateContext,
+) -> Result<String> {
+    let mut text = match (backend.remote(), &state.backend, &state.managed) {
+        (Some(kind), ..) => format!("State: the root's own {kind} backend"),
+        (None, Some(was), _) => {
+            return Err(Problem::conflict(format!(
+                "workspace `{workspace}` keeps its state in the {was} backend, which the root no longer names"
+            ))
+            .hint(format!("to move it here, `tfleet state push FILE --workspace {workspace}` a copy of it")));
+        }
+        (None, None, Some(state)) => {
+            format!("State: managed, version {} of workspace {workspace}", state.version)
+        }
+        (None, None, None) => format!("State: managed, and workspace {workspace} has none yet"),
+    };
+    if !backend.cli_workspace().is_default() {
+        text += &format!(" (CLI workspace {})", backend.cli_workspace());
+    }
+    Ok(text)
+}

@@ -1,0 +1,112 @@
+//! The plan stage.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tfleet_model::{LogKind, Output, PlanMode, PlanOptions, PlanSummary, Replacement, Resource};
+use tfleet_process::Lines;
+
+use super::show::{self, without_secrets};
+use super::{Root, flag, var_file_flags};
+use crate::engine::Feature;
+use crate::files::read_json;
+use crate::{Context, Result};
+
+/// How long a change waits for the lock of the user's own backend.
+pub(super) const LOCK_TIMEOUT: &str = "-lock-timeout=1h";
+/// What `-detailed-exitcode` gives for changes, even to outputs alone.
+const HAS_CHANGES: i32 = 2;
+
+pub struct Planned {
+    pub summary: PlanSummary,
+    pub replacements: Vec<Replacement>,
+    pub outputs: BTreeMap<String, Output>,
+    /// The engine's plan JSON, which holds secrets in clear.
+    pub json: PathBuf,
+    /// The familiar diff, masked.
+    pub diff: PathBuf,
+    pub(super) resources: Vec<Resource>,
+}
+
+impl Root {
+    /// A plan that `will_apply` waits for the backend's lock; any other takes none.
+    pub async fn plan(&self, options: &PlanOptions, will_apply: bool) -> Result<Planned> {
+        let plan_file = self.work.plan_file();
+        let mut command = self.command(&["plan", "-json", "-input=false", "-detailed-exitcode"]);
+        command.arg(if will_apply { LOCK_TIMEOUT } else { "-lock=false" });
+        command.arg(flag("-out", &plan_file)).args(var_file_flags(&self.var_files));
+        command.args(plan_flags(options));
+        let ran = self.run(command, None).await?;
+        let has_changes = ran.exit.code() == Some(HAS_CHANGES)
+            && ran.heard.errors.is_empty()
+            && plan_file.exists();
+        if !has_changes {
+            ran.check()?;
+        }
+
+        let show = |format, file_name| {
+            let mut command = self.command_with(Feature::EarlyVariables, &["show", format]);
+            command.arg(&plan_file);
+            self.ask(command, file_name)
+        };
+        let (json, text) = tokio::join!(show("-json", "plan.json"), show("-no-color", "plan.txt"));
+        let json = json?;
+        let plan: show::Plan = read_json(&json)?;
+        self.log.mask(plan.secrets());
+
+        let mut summary = plan.summary(has_changes);
+        summary.ephemeral_variables =
+            self.variables.ephemeral_names(&self.module)?.into_iter().collect();
+        let values = match options.mode {
+            PlanMode::RefreshOnly => &plan.prior_state.values,
+            _ => &plan.planned_values,
+        };
+        Ok(Planned {
+            summary,
+            replacements: plan.replacements(),
+            outputs: without_secrets(plan.planned_values.outputs.clone()),
+            resources: values.resources(),
+            diff: self.publish_diff(&text?).await?,
+            json,
+        })
+    }
+
+    /// Copies the engine's diff, masked, to the log and to a file.
+    async fn publish_diff(&self, shown: &Path) -> Result<PathBuf> {
+        let path = self.work.scratch().join("plan.diff");
+        let mut file = BufWriter::new(File::create(&path).doing("write", &path)?);
+        let mut written = Ok(());
+        let mut publish = |line: &str| {
+            self.log.write(LogKind::Diff, line);
+            if written.is_ok() {
+                written = writeln!(file, "{}", self.log.clean(line));
+            }
+        };
+        Lines::new(File::open(shown).doing("read", shown)?)
+            .finish(&mut publish)
+            .await
+            .doing("read", shown)?;
+        written.and_then(|()| file.flush()).doing("write", &path)?;
+        Ok(path)
+    }
+}
+
+fn plan_flags(options: &PlanOptions) -> Vec<String> {
+    let switches = [
+        (options.mode == PlanMode::Destroy, "-destroy"),
+        (options.mode == PlanMode::RefreshOnly, "-refresh-only"),
+        (options.skip_refresh, "-refresh=false"),
+    ];
+    let switches = switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_owned());
+    switches
+        .chain(options.targets.iter().map(|address| format!("-target={address}")))
+        .chain(options.replace.iter().map(|address| format!("-replace={address}")))
+        .chain(parallelism_flag(options))
+        .collect()
+}
+
+pub(super) fn parallelism_flag(options: &PlanOptions) -> Option<String> {
+    options.parallelism.map(|limit| format!("-parallelism={limit}"))
+}

@@ -1,0 +1,82 @@
+//! A saved plan: the plan file, the tree it was made in, and what else its apply must repeat.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tfleet_model::{EngineVersion, Problem};
+
+use super::{Root, WorkDir};
+use crate::backend::Backend;
+use crate::config::Module;
+use crate::files::read_json;
+use crate::source::pack_directory;
+use crate::variables::Variables;
+use crate::{Context, Result};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Review {
+    format: u32,
+    /// Paths in the plan may be absolute, so it is good only here.
+    root: PathBuf,
+    pub(super) engine: EngineVersion,
+    pub(super) backend: Backend,
+    /// None of them is ephemeral.
+    pub(super) variables: Variables,
+    ephemeral: BTreeSet<String>,
+}
+
+impl Review {
+    pub(super) fn read(work: &WorkDir, root: &Path) -> Result<Self> {
+        let review: Self = read_json(&work.review_file())?;
+        let fault = if review.format > FORMAT {
+            "by a newer tfleet".to_owned()
+        } else if review.root != root {
+            format!("in {}, and this runner works in {}", review.root.display(), root.display())
+        } else {
+            return Ok(review);
+        };
+        Err(Problem::conflict(format!("the plan was made {fault}")).hint("plan again"))
+    }
+
+    pub(super) fn check_ephemeral(&self, given: &Variables, module: &Module) -> Result<()> {
+        let given = given.ephemeral_names(module)?;
+        let Some(name) = self.ephemeral.difference(&given).next() else { return Ok(()) };
+        Err(Problem::invalid(format!(
+            "variable `{name}` is ephemeral, so the plan does not hold its value"
+        ))
+        .hint(format!("give it again with --var {name}=VALUE; the plan is still good")))
+    }
+}
+
+impl Root {
+    /// Packs the plan with its tree, modules and lock file. Providers are left out, since init
+    /// installs them again by their hashes.
+    pub fn save_plan(&self, to: &Path) -> Result<()> {
+        let review = Review {
+            format: FORMAT,
+            root: self.dir.clone(),
+            engine: self.engine.version.clone(),
+            backend: self.backend.clone(),
+            variables: self.variables.where_ephemeral(false, &self.module)?,
+            ephemeral: self.variables.ephemeral_names(&self.module)?,
+        };
+        let file = self.work.review_file();
+        fs::write(&file, serde_json::to_vec(&review).doing("write", &file)?)
+            .doing("write", &file)?;
+
+        let (scratch, state, data_dir) =
+            (self.work.scratch(), self.state_file(), self.dir.join(".terraform"));
+        let keep = |path: &Path| {
+            let is_engines_own = path.parent() == Some(&data_dir) && !path.ends_with("modules");
+            !(path == scratch
+                || Some(path) == state.as_deref()
+                || is_engines_own
+                || path.ends_with(".git"))
+        };
+        pack_directory(self.work.base(), keep, to)
+    }
+}
