@@ -1,0 +1,63 @@
+use std::process::ExitCode;
+
+use tfleet_client::Client;
+use tfleet_model::wire::{JobFilter, JobView, PlanFormat};
+
+use super::{Outcome, note_if_more, print_download, run::conclude};
+use crate::args::JobCommand;
+use crate::failure::Failure;
+use crate::follow::{follow, wait};
+use crate::ui::{self, LiveView, Output};
+
+pub(super) async fn run(command: JobCommand, client: &Client, output: Output) -> Outcome {
+    match command {
+        JobCommand::List { workspace, count } => {
+            let page = client.jobs(&JobFilter { workspace }, count.most()).await?;
+            let header = ["JOB", "WORKSPACE", "OPERATION", "CHANGES", "CREATED", "STATUS"];
+            output
+                .result(&page.items, |jobs| ui::table(header, jobs.iter().map(row), "No jobs."))?;
+            note_if_more(page.next.as_ref());
+        }
+        JobCommand::Show { job } => output.result(&client.job(&job).await?, ui::describe_job)?,
+        JobCommand::Logs { .. } if output.json => {
+            return Err(Failure::usage("a log is not one JSON document", "leave out --json"));
+        }
+        JobCommand::Logs { job, no_follow } => {
+            follow(client, &job, &mut LiveView::new(output), !no_follow).await?;
+            ui::report_failed_job(&client.job(&job).await?);
+        }
+        JobCommand::Plan { job } => {
+            let format = if output.json { PlanFormat::Json } else { PlanFormat::Diff };
+            print_download(async |to| client.download_plan(&job, format, to).await).await?;
+        }
+        JobCommand::Cancel { job, force } => {
+            output.result(&client.cancel(&job, force).await?, |job| {
+                match job.status.is_final() {
+                    true => format!("{} has ended: {}\n", job.id, job.status.as_str()),
+                    false => {
+                        format!("{0} is stopping; `tfleet job wait {0}` waits for it\n", job.id)
+                    }
+                }
+            })?;
+        }
+        JobCommand::Wait { job } => return conclude(&wait(client, &job).await?, output),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(job: &JobView) -> [String; 6] {
+    let changes = job.plan.as_ref().map(|plan| plan.changes);
+    let status = match &job.waiting_for {
+        Some(reason) => format!("queued for {reason}"),
+        None if job.awaiting_approval => "awaiting approval".to_owned(),
+        None => job.status.as_str().to_owned(),
+    };
+    [
+        job.id.to_string(),
+        job.workspace.to_string(),
+        job.operation.as_str().to_owned(),
+        ui::or_dash(changes.map(|n| format!("+{} ~{} -{}", n.add, n.change, n.destroy))),
+        job.created_at.to_string(),
+        status,
+    ]
+}

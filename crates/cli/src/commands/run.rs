@@ -1,0 +1,194 @@
+//! `plan`, `apply` and `destroy`.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use tfleet_client::Client;
+use tfleet_model::wire::{JobRequest, JobView};
+use tfleet_model::{JobId, JobStatus, Operation, Problem, Source};
+
+use super::Outcome;
+use crate::args::{ApplyArgs, PlanArgs, RunArgs};
+use crate::connection::{server_url, with_client};
+use crate::failure::{CHANGES, FAILURE, Failure};
+use crate::follow::{Interrupts, follow};
+use crate::request::environment_variables;
+use crate::ui::{self, LiveView, Output};
+
+pub(super) async fn plan(
+    PlanArgs { run: args, detailed_exitcode }: PlanArgs,
+    output: Output,
+) -> Outcome {
+    check_detach(&args)?;
+    let job = with_client(async |client| {
+        let request = prepare(&args, Operation::Plan, client).await?;
+        Session::new(client, &args, output)?.run(&request).await
+    })
+    .await?;
+    let status = conclude(&job, output)?;
+    if job.awaiting_approval {
+        ui::note(&format!("Apply it with: tfleet apply --plan {}", job.id));
+    }
+    let signals_changes =
+        detailed_exitcode && job.status == JobStatus::Succeeded && has_changes(&job);
+    Ok(if signals_changes { ExitCode::from(CHANGES) } else { status })
+}
+
+pub(super) async fn apply(ApplyArgs { run: args, plan }: ApplyArgs, output: Output) -> Outcome {
+    let Some(plan) = plan else { return change(&args, output).await };
+    check_detach(&args)?;
+    let job = with_client(async |client| {
+        let request = request_to_apply(&client.job(&plan).await?, &args)?;
+        Session::new(client, &args, output)?.run(&request).await
+    });
+    conclude(
+        &job.await.map_err(|failure| failure.titled(format!("could not apply {plan}")))?,
+        output,
+    )
+}
+
+pub(super) async fn destroy(mut args: RunArgs, output: Output) -> Outcome {
+    if args.planning.refresh_only || !args.planning.replace.is_empty() {
+        return Err(Failure::usage(
+            "a destroy takes neither --refresh-only nor --replace",
+            "use `tfleet apply`",
+        ));
+    }
+    args.planning.destroy = true;
+    change(&args, output).await
+}
+
+/// With `--auto-approve` one job plans and applies. Otherwise a plan job frees its runner while
+/// the user reads, and a second job applies it.
+async fn change(args: &RunArgs, output: Output) -> Outcome {
+    check_detach(args)?;
+    let operation = if args.planning.destroy { Operation::Destroy } else { Operation::Apply };
+    if !args.auto_approve && (args.detach || !std::io::stdin().is_terminal()) {
+        let why =
+            if args.detach { "--detach cannot ask" } else { "there is no terminal to ask at" };
+        let plan = if args.planning.destroy { "plan --destroy" } else { "plan" };
+        return Err(Problem::invalid(format!(
+            "the {} needs approval, and {why}",
+            operation.as_str()
+        ))
+        .hint(format!(
+            "pass --auto-approve, or review `tfleet {plan}` and then `tfleet apply --plan JOB`"
+        ))
+        .into());
+    }
+    let job = with_client(async |client| {
+        let first = if args.auto_approve { operation } else { Operation::Plan };
+        let request = prepare(args, first, client).await?;
+        let mut session = Session::new(client, args, output)?;
+        let job = session.run(&request).await?;
+        if args.auto_approve || job.status != JobStatus::Succeeded || !has_changes(&job) {
+            return Ok(job);
+        }
+        if !session.approves(&job, operation).await {
+            let hint = format!("the plan is kept: `tfleet apply --plan {}`", job.id);
+            return Err(Problem::failed("not approved, so nothing was changed").hint(hint).into());
+        }
+        // A file may have been edited, or a pipe drained, while the user read the plan.
+        let mut apply = JobRequest::new(Operation::Apply, Source::Plan { job: job.id });
+        apply.timeout_ms = request.timeout_ms;
+        apply.inputs.variables = request.inputs.variables;
+        apply.inputs.environment_variables = request.inputs.environment_variables;
+        session.run(&apply).await
+    });
+    conclude(&job.await?, output)
+}
+
+fn check_detach(args: &RunArgs) -> Result<(), Failure> {
+    if args.detach && server_url().is_none() {
+        let hint = "start `tfleet serve`, and set TFLEET_URL and TFLEET_TOKEN";
+        return Err(Failure::usage("--detach needs a server to go on with the job", hint));
+    }
+    Ok(())
+}
+
+async fn prepare(
+    args: &RunArgs,
+    operation: Operation,
+    client: &Client,
+) -> Result<JobRequest, Failure> {
+    let dir = args
+        .dir
+        .as_ref()
+        .map_or_else(|| "this directory".to_owned(), |dir| dir.display().to_string());
+    let title = format!("could not {} {dir}", operation.as_str());
+    args.request(operation, client).await.map_err(|failure| failure.titled(title))
+}
+
+fn request_to_apply(plan: &JobView, args: &RunArgs) -> Result<JobRequest, Failure> {
+    let mut request = args.base_request(Operation::Apply, Source::Plan { job: plan.id.clone() })?;
+    let ephemeral = plan.plan.as_ref().map_or(&[][..], |plan| &plan.ephemeral_variables);
+    request.inputs.environment_variables =
+        environment_variables(|name| ephemeral.iter().any(|e| e == name));
+    Ok(request)
+}
+
+fn has_changes(job: &JobView) -> bool {
+    job.plan.as_ref().is_some_and(|plan| plan.has_changes)
+}
+
+/// Prints a job that has ended, or was left to the server, and gives the exit status for it.
+pub(super) fn conclude(job: &JobView, output: Output) -> Outcome {
+    output.result(job, |job| match job.status {
+        JobStatus::Succeeded => ui::conclude(job),
+        JobStatus::Queued | JobStatus::Running => format!("{}\n", job.id),
+        _ => String::new(),
+    })?;
+    ui::report_failed_job(job);
+    let failed = job.status.is_final() && job.status != JobStatus::Succeeded;
+    Ok(ExitCode::from(if failed { FAILURE } else { 0 }))
+}
+
+/// The jobs of one command, which Ctrl-C cancels.
+struct Session<'a> {
+    client: &'a Client,
+    output: Output,
+    detach: bool,
+    interrupts: Interrupts,
+}
+
+impl<'a> Session<'a> {
+    fn new(client: &'a Client, args: &RunArgs, output: Output) -> Result<Self, Problem> {
+        Ok(Self { client, output, detach: args.detach, interrupts: Interrupts::listen()? })
+    }
+
+    async fn run(&mut self, request: &JobRequest) -> Result<JobView, Failure> {
+        let submitted = self.client.submit(request).await;
+        let id: JobId =
+            submitted.map_err(|problem| Failure::from(problem).titled("the job was refused"))?.id;
+        if self.detach {
+            ui::note(&format!("Queued. Follow it with: tfleet job logs {id}"));
+        } else {
+            let mut view = LiveView::new(self.output);
+            let followed = tokio::select! {
+                followed = follow(self.client, &id, &mut view, true) => followed,
+                gave_up = self.interrupts.cancel(self.client, &id) => Err(gave_up),
+            };
+            followed.map_err(|problem| {
+                Failure::from(problem).titled(format!("{id} may still be running"))
+            })?;
+        }
+        Ok(self.client.job(&id).await?)
+    }
+
+    async fn approves(&mut self, plan: &JobView, operation: Operation) -> bool {
+        let question = match operation {
+            Operation::Destroy => "Destroy these resources",
+            _ => "Apply this plan",
+        };
+        let _ = write!(
+            std::io::stderr(),
+            "\n{question} in workspace {}? Only 'yes' approves: ",
+            plan.workspace
+        );
+        let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next());
+        tokio::select! {
+            answer = answer => matches!(answer, Ok(Some(Ok(line))) if line.trim() == "yes"),
+            () = self.interrupts.next() => false,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::path::Path;
+use std::process::ExitCode;
+
+use tfleet_client::{Client, Payload};
+use tfleet_model::{Problem, StateHeader, StateVersion, WorkspaceName, limits};
+use tfleet_terraform::read_text;
+
+use super::{Outcome, note_if_more, print_download};
+use crate::args::{StateCommand, WorkspaceArg};
+use crate::request::current_workspace;
+use crate::ui::{self, Output, or_dash};
+
+impl WorkspaceArg {
+    async fn name(self, client: &Client) -> Result<WorkspaceName, Problem> {
+        match self.workspace {
+            Some(name) => Ok(name),
+            None => current_workspace(client).await,
+        }
+    }
+}
+
+pub(super) async fn run(command: StateCommand, client: &Client, output: Output) -> Outcome {
+    match command {
+        StateCommand::Pull { of, version } => {
+            let name = of.name(client).await?;
+            print_download(async |to| client.pull_state(&name, version, to).await).await?;
+        }
+        StateCommand::Push { file, of, force } => {
+            let name = of.name(client).await?;
+            let pushed = client.push_state(&name, &read_state(&file)?, force).await?;
+            output.result(&pushed, |state| {
+                format!(
+                    "Workspace {name} is at version {} (serial {}).\n",
+                    state.version, state.header.serial
+                )
+            })?;
+        }
+        StateCommand::List { of, count } => {
+            let page = client.states(&of.name(client).await?, count.most()).await?;
+            output.result(&page.items, |states| table(states.iter()))?;
+            note_if_more(page.next.as_ref());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read_state(file: &Path) -> Result<Payload, Problem> {
+    let state =
+        read_text(if file == "-" { Path::new("/dev/stdin") } else { file }, limits::STATE_BYTES)?;
+    StateHeader::parse(state.as_bytes())
+        .map_err(|error| Problem::invalid(format!("{} was not pushed: {error}", file.display())))?;
+    Ok(Payload::Bytes(state.into()))
+}
+
+pub(super) fn table<'a>(states: impl Iterator<Item = &'a StateVersion>) -> String {
+    let row = |state: &StateVersion| {
+        [
+            state.version.to_string(),
+            state.header.serial.to_string(),
+            or_dash(state.header.resources),
+            state.created_at.to_string(),
+            or_dash(state.job.as_ref()),
+            format!("{}{}", state.kind.as_str(), if state.aside { ", kept aside" } else { "" }),
+        ]
+    };
+    ui::table(
+        ["VERSION", "SERIAL", "RESOURCES", "CREATED", "JOB", "KIND"],
+        states.map(row),
+        "No state yet.",
+    )
+}

@@ -1,0 +1,65 @@
+use std::time::Duration;
+
+use tfleet_client::Client;
+use tfleet_local::{Home, Lock, SystemClock, SystemEntropy};
+use tfleet_model::PoolName;
+use tfleet_model::config::Pool;
+use tfleet_ports::{Clock, Entropy};
+use tfleet_terraform::Context;
+
+use super::{Adapters, Fleet, load_config, until};
+use crate::failure::Failure;
+
+/// Whatever has not ended by then is left to the next command.
+const WIND_DOWN: Duration = Duration::from_secs(10);
+/// They name files, and the engine runs in another directory than the user's.
+const PATH_VARIABLES: [&str; 3] = ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"];
+
+/// A control plane for the length of one command, with a private pool.
+pub(crate) struct OneShot {
+    fleet: Fleet,
+    client: Client,
+    home: Home,
+    pool: PoolName,
+    alive: Lock,
+}
+
+impl OneShot {
+    pub(crate) async fn start() -> Result<Self, Failure> {
+        let adapters = Adapters::open().await?;
+        let home = adapters.home.clone();
+        let mut config = load_config(Some(home.config()).filter(|path| path.exists()).as_deref())?;
+
+        let pool = PoolName::private(SystemClock.now(), SystemEntropy.draw() as u64);
+        let alive = home.lock_command(&pool).doing("write in", home.path())?;
+        let absolute = |name: &str| {
+            let path = std::path::absolute(std::env::var_os(name)?).ok()?;
+            Some((name.to_owned(), path.into_os_string().into_string().ok()?))
+        };
+        let env = PATH_VARIABLES.into_iter().filter_map(absolute).collect();
+        config.pools = vec![Pool { env, ..Pool::private(pool.clone()) }];
+
+        let fleet = Fleet::start(&adapters, config, pool.scope(), "127.0.0.1:0").await?;
+        let client = Client::new(&fleet.url, fleet.admin_token.clone())?;
+        Ok(Self { fleet, client, home, pool, alive })
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.client
+    }
+
+    pub(crate) async fn stop(mut self) {
+        let control = self.fleet.app.control();
+        match until(WIND_DOWN, || control.retire("the end of its command")).await {
+            Ok(true) => {
+                self.fleet.stop_functions().await;
+                // If this fails, the next command finds nothing to do and tries again.
+                let _ = self.home.forget_command(&self.pool, self.alive);
+            }
+            Ok(false) => {
+                tracing::warn!("a runner is still stopping; the next command will see to it")
+            }
+            Err(error) => tracing::warn!(%error, "the next command will finish cleaning up"),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::process::ExitCode;
+
+use serde_json::json;
+use tfleet_model::Problem;
+
+use crate::ui::{self, Output};
+
+pub(crate) const FAILURE: u8 = 1;
+pub(crate) const CHANGES: u8 = 2;
+pub(crate) const USAGE: u8 = 64;
+
+/// Why a command ended without a result.
+pub(crate) struct Failure {
+    /// What could not be done, where the problem does not say.
+    title: Option<String>,
+    problem: Box<Problem>,
+    status: u8,
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self { title: None, problem: Box::new(problem), status: FAILURE }
+    }
+}
+
+impl From<tfleet_app::Error> for Failure {
+    fn from(error: tfleet_app::Error) -> Self {
+        Problem::from(error).into()
+    }
+}
+
+impl Failure {
+    pub(crate) fn usage(message: &str, hint: &str) -> Self {
+        Self { status: USAGE, ..Problem::invalid(message).hint(hint).into() }
+    }
+
+    #[must_use]
+    pub(crate) fn titled(mut self, title: impl Into<String>) -> Self {
+        self.title.get_or_insert(title.into());
+        self
+    }
+
+    pub(crate) fn report(self, output: Output) -> ExitCode {
+        ui::report_problem(self.title.as_deref(), &self.problem);
+        if output.json {
+            // With nowhere to write, the exit status still tells.
+            let _ = output.json(&json!({ "status": "failed", "error": self.problem }));
+        }
+        ExitCode::from(self.status)
+    }
+}

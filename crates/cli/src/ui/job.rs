@@ -1,0 +1,105 @@
+//! A job in words.
+
+use std::time::Duration;
+
+use tfleet_model::wire::JobView;
+use tfleet_model::{Changes, JobStatus, Operation, Source, StageStatus};
+
+use super::{BOLD, GREEN, fields, paint, plain, report_problem, seconds};
+
+/// What a job that succeeded came to, and what to do next.
+pub(crate) fn conclude(job: &JobView) -> String {
+    let Changes { add, change, destroy } = job.changes;
+    let what = match (job.operation, &job.plan) {
+        (Operation::Plan, Some(plan)) if !plan.has_changes => "no changes".to_owned(),
+        (Operation::Plan, _) if job.changes == Changes::default() => {
+            "changes to the state alone".to_owned()
+        }
+        (Operation::Plan, _) => job.changes.to_string(),
+        _ => format!("{add} added, {change} changed, {destroy} destroyed"),
+    };
+    let took = job.finished_at.map(|end| seconds(end.since(job.created_at))).unwrap_or_default();
+    let title = paint(GREEN.bold(), format!("{} succeeded", job.operation.as_str()));
+    let mut text =
+        format!("\n{title} in {took}: {what} ({}, workspace {})\n", job.id, job.workspace);
+    if job.operation.is_change() {
+        text += &outputs(job);
+    }
+    text
+}
+
+fn outputs(job: &JobView) -> String {
+    let lines = job.outputs.iter().flatten().map(|(name, output)| {
+        let value = match (&output.value, output.sensitive) {
+            (_, true) => "(sensitive)",
+            (Some(value), _) => value.get(),
+            (None, _) if job.operation.is_change() => "null",
+            (None, _) => "(null, or known after apply)",
+        };
+        plain(format!("  {name} = {value}\n"))
+    });
+    section("Outputs", lines.collect())
+}
+
+fn section(title: &str, lines: String) -> String {
+    if lines.is_empty() { lines } else { format!("\n{}\n{lines}", paint(BOLD, title)) }
+}
+
+/// Prints why a job did not succeed, if it has ended so.
+pub(crate) fn report_failed_job(job: &JobView) {
+    let Some(problem) = &job.error else { return };
+    let stopped = |status| matches!(status, StageStatus::Failed | StageStatus::Canceled);
+    let stage = job.stages.iter().find(|stage| stopped(stage.status));
+    let stage =
+        stage.map(|stage| format!(" in its {} stage", stage.name.as_str())).unwrap_or_default();
+    let verb = if job.status == JobStatus::Failed { "" } else { "was " };
+    report_problem(Some(&format!("{} {verb}{}{stage}", job.id, job.status.as_str())), problem);
+}
+
+pub(crate) fn describe_job(job: &JobView) -> String {
+    let source = match &job.source {
+        Source::Upload { dir, .. } => format!("an upload, directory {dir}"),
+        Source::Plan { job } => format!("the plan of {job}"),
+        Source::Git(git) => {
+            let reference = git.reference.iter().map(ToString::to_string);
+            let revision: Vec<_> =
+                reference.chain(git.commit.iter().map(ToString::to_string)).collect();
+            format!("{} {}, directory {}", git.url, revision.join(" "), git.dir)
+        }
+    };
+    let status = match &job.waiting_for {
+        Some(reason) => format!("queued, waiting for {reason}"),
+        None if job.awaiting_approval => "succeeded, awaiting approval".to_owned(),
+        None if job.cancel_requested && !job.status.is_final() => {
+            "running, and being canceled".to_owned()
+        }
+        None => job.status.as_str().to_owned(),
+    };
+    let stages = job.stages.iter().map(|stage| match stage.status {
+        StageStatus::Pending | StageStatus::Running | StageStatus::Skipped => {
+            format!("  {:<6} {}\n", stage.name.as_str(), stage.status.as_str())
+        }
+        status => {
+            let took = seconds(Duration::from_millis(stage.duration_ms));
+            format!("  {:<6} {:<10} {took}\n", stage.name.as_str(), status.as_str())
+        }
+    });
+    let resources =
+        job.resources.iter().flatten().map(|resource| plain(format!("  {}\n", resource.address)));
+    let head = fields([
+        ("Job", Some(format!("{} ({})", job.id, job.operation.as_str()))),
+        ("Status", Some(status)),
+        ("Workspace", Some(job.workspace.to_string())),
+        ("Source", Some(source)),
+        ("Created", Some(format!("{} by {}", job.created_at, job.actor))),
+        ("Runner", job.runner.as_ref().map(|runner| format!("{runner} in pool {}", job.pool))),
+        ("Engine", job.engine.as_ref().map(ToString::to_string)),
+        ("Changes", job.plan.as_ref().map(|plan| plan.changes.to_string())),
+        ("Applied by", job.applied_by.as_ref().map(ToString::to_string)),
+        ("Error", job.error.as_ref().map(|error| error.message.clone())),
+        ("Hint", job.error.as_ref().and_then(|error| error.hint.clone())),
+    ]);
+    head + &section("Stages", stages.collect())
+        + &section("Resources", resources.collect())
+        + &outputs(job)
+}

@@ -1,0 +1,69 @@
+//! Keeping the lease, and deciding when a job must stop.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use tfleet_client::{Client, pause};
+use tfleet_model::ProblemCode;
+use tfleet_model::wire::{Heartbeat, Outcome, StopRequest};
+use tfleet_process::Stop;
+use tokio::sync::watch;
+
+/// The order to stop that all of a job's commands obey.
+#[derive(Default)]
+pub(crate) struct Brake {
+    order: watch::Sender<Option<Stop>>,
+    /// What to report; the first cause stands.
+    outcome: OnceLock<Outcome>,
+    applying: AtomicBool,
+}
+
+impl Brake {
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Option<Stop>> {
+        self.order.subscribe()
+    }
+
+    pub(crate) fn pull(&self, stop: Stop, outcome: Outcome) {
+        self.outcome.get_or_init(|| outcome);
+        self.order.send_modify(|order| *order = Some(stop).max(*order));
+    }
+
+    pub(crate) fn outcome(&self) -> Option<&Outcome> {
+        self.outcome.get()
+    }
+
+    /// From here on, losing the control plane is no reason to stop.
+    pub(crate) fn begin_apply(&self) {
+        self.applying.store(true, Ordering::SeqCst);
+    }
+
+    pub(crate) fn is_applying(&self) -> bool {
+        self.applying.load(Ordering::SeqCst)
+    }
+}
+
+/// Renews the lease until it is lost. Before apply, `patience` of silence ends the job.
+pub(crate) async fn keep_lease(client: &Client, brake: &Brake, patience: Duration) {
+    let (mut stopping, mut last_contact) = (None, Instant::now());
+    loop {
+        match client.heartbeat(&Heartbeat { stopping }).await {
+            Ok(answer) => {
+                (stopping, last_contact) = (answer.stop, Instant::now());
+                match answer.stop {
+                    Some(StopRequest::Interrupt) => brake.pull(Stop::Interrupt, Outcome::Stopped),
+                    Some(StopRequest::Kill) => brake.pull(Stop::Kill, Outcome::Stopped),
+                    None => {}
+                }
+                tokio::time::sleep(pause(answer.retry_after)).await;
+            }
+            Err(problem) => {
+                let fenced = matches!(problem.code, ProblemCode::Fenced | ProblemCode::NotFound);
+                if fenced || !brake.is_applying() && last_contact.elapsed() > patience {
+                    return brake.pull(Stop::Interrupt, Outcome::RunnerShutDown);
+                }
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! One job, from its claim to its report.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use tfleet_client::{Client, Payload};
+use tfleet_model::wire::{Assignment, JobUploadKind, Outcome, Report, SALVAGE_DIR};
+use tfleet_model::{Problem, ProblemCode, Results, limits};
+use tfleet_process::{Family, MARK, Shell, Stop};
+use tfleet_terraform::engine::Supply;
+use tfleet_terraform::stages::WorkDir;
+use tfleet_terraform::{Context, Log, lock, remove_tree};
+use tokio::task::JoinSet;
+
+use crate::control::{Brake, keep_lease};
+use crate::journal::Journal;
+use crate::pipeline::{Harvest, Pipeline, unless_stopped};
+use crate::{Agent, Result};
+
+/// How long one call waits for the control plane before its caller looks up again.
+const CALL_PATIENCE: Duration = Duration::from_secs(1);
+
+struct Job<'a> {
+    agent: &'a Agent,
+    assignment: Assignment,
+    client: Client,
+    journal: Arc<Journal>,
+    brake: Arc<Brake>,
+    log: Log,
+    started: Instant,
+}
+
+/// An error means that the control plane never heard how the job ended.
+pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) -> Result<()> {
+    let salvage = agent.options.dir.join(SALVAGE_DIR);
+    fs::create_dir_all(&salvage).doing("make", &salvage)?;
+    let journal = Arc::new(Journal::new(&agent.options.dir, assignment.stages.clone())?);
+    let sink = Arc::clone(&journal);
+    let job = Job {
+        agent,
+        client: client.with_token(assignment.job_token.clone()).with_patience(CALL_PATIENCE),
+        assignment,
+        journal,
+        brake: Arc::default(),
+        log: Log::new(move |kind, text| sink.write(kind, text)),
+        started: Instant::now(),
+    };
+    let _background = job.start_background();
+    let mut harvest = Harvest::default();
+    let result = job.work(&mut harvest).await;
+    job.deliver(job.outcome(result), harvest).await?;
+    remove_tree(&salvage)
+}
+
+impl Job<'_> {
+    fn patience(&self) -> Duration {
+        Duration::from_millis(self.assignment.patience_ms)
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_millis(self.assignment.timeout_ms)
+    }
+
+    /// Heartbeats, log shipping and the watch for a reason to stop. They end when this is dropped.
+    fn start_background(&self) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        let (client, brake, patience) =
+            (self.client.clone(), Arc::clone(&self.brake), self.patience());
+        tasks.spawn(async move { keep_lease(&client, &brake, patience).await });
+
+        let (client, journal) = (self.client.clone(), Arc::clone(&self.journal));
+        tasks.spawn(async move { journal.keep_shipping(&client).await });
+
+        let (brake, mut shutdown, timeout) =
+            (Arc::clone(&self.brake), self.agent.shutdown.clone(), self.timeout());
+        tasks.spawn(async move {
+            let outcome = tokio::select! {
+                _ = shutdown.wait_for(|&down| down) => Outcome::RunnerShutDown,
+                () = tokio::time::sleep(timeout) => Outcome::Stopped,
+            };
+            brake.pull(Stop::Interrupt, outcome);
+        });
+        tasks
+    }
+
+    /// Runs the stages in the workspace's directory, and leaves no file or process behind.
+    async fn work(&self, harvest: &mut Harvest) -> Result<()> {
+        let Assignment { team, workspace, layout, mirrors, .. } = &self.assignment;
+        let options = &self.agent.options;
+        let home = options.work_dir.join(team.as_str()).join(workspace.as_str());
+        fs::create_dir_all(&home).doing("make", &home)?;
+        let home = home.canonicalize().doing("read", &home)?;
+        let work = WorkDir::new(home.join("job"), layout.clone());
+        let shell = Shell {
+            env: self.environment(),
+            stop: self.brake.subscribe(),
+            grace: Duration::from_millis(self.assignment.cancel_grace_ms),
+            scratch: work.scratch(),
+        };
+
+        // The path is the same for every job, so runners that share a disk take turns at it.
+        let waiting =
+            || self.log.info("Waiting for another job to leave the workspace's directory");
+        let _turn: File = unless_stopped(&shell, lock(&home.join("lock"), waiting)).await?;
+        remove_tree(work.base())?;
+        fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
+        let pipeline = Pipeline {
+            assignment: &self.assignment,
+            client: self.client.with_patience(self.patience()),
+            work: work.clone(),
+            supply: Supply { cache: options.engine_dir.clone(), mirrors: mirrors.clone() },
+            salvage: options.dir.join(SALVAGE_DIR),
+            shell,
+            log: self.log.clone(),
+            journal: &self.journal,
+            brake: &self.brake,
+        };
+        let result = pipeline.run(harvest).await;
+
+        if !Family::of(options.machine.as_str(), self.agent.session).kill() {
+            self.log.info("Some of the job's processes could not be ended");
+        }
+        if let Err(problem) = remove_tree(work.base()) {
+            self.log.info(&problem.message);
+        }
+        result
+    }
+
+    fn environment(&self) -> BTreeMap<OsString, OsString> {
+        let allowed = &self.assignment.environment;
+        let passed = std::env::vars_os()
+            .filter(|(name, _)| name.to_str().is_some_and(|n| allowed.passes(n)));
+        let set = allowed.set.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let ours = [(MARK, self.agent.options.machine.as_str()), ("GIT_TERMINAL_PROMPT", "0")];
+        let mut environment: BTreeMap<_, _> = passed
+            .chain(set.chain(ours).map(|(name, value)| (name.into(), value.into())))
+            .collect();
+        // Set within a git hook, where they would point every git command at the hook's repository.
+        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            environment.remove(&OsString::from(name));
+        }
+        environment
+    }
+
+    fn outcome(&self, result: Result<()>) -> Outcome {
+        match (result, self.brake.outcome()) {
+            (Ok(()), _) => Outcome::Succeeded,
+            (Err(_), Some(stopped)) => stopped.clone(),
+            // The job is not at fault, so it should get another runner.
+            (Err(problem), None) if problem.code == ProblemCode::Unavailable => {
+                Outcome::RunnerShutDown
+            }
+            (Err(problem), None) => Outcome::Failed { error: self.log.redact(problem).bounded() },
+        }
+    }
+
+    /// Reports until the control plane has heard, or there is no more point.
+    async fn deliver(&self, outcome: Outcome, harvest: Harvest) -> Result<()> {
+        let results = Payload::Bytes(within_limit(harvest.results.clone())?);
+        let spare = if self.brake.is_applying() { self.timeout() } else { self.started.elapsed() };
+        let give_up_after = spare.saturating_add(self.patience());
+        loop {
+            let Err(problem) = self.report(&outcome, &harvest, &results).await else {
+                return Ok(());
+            };
+            match problem.code {
+                // Its states were taken all the same, and are kept aside.
+                ProblemCode::Fenced => return Ok(()),
+                ProblemCode::Unavailable | ProblemCode::Failed
+                    if !*self.agent.shutdown.borrow() && self.started.elapsed() < give_up_after =>
+                {
+                    tokio::time::sleep(Duration::from_millis(250)).await;
+                }
+                _ => return Err(problem),
+            }
+        }
+    }
+
+    async fn report(&self, outcome: &Outcome, harvest: &Harvest, results: &Payload) -> Result<()> {
+        let upload_state = async |state: &Option<Bytes>| match state.clone().map(Payload::Bytes) {
+            Some(state) => self.client.job_upload(JobUploadKind::State, &state).await.map(Some),
+            None => Ok(None),
+        };
+        let (state, errored_state, results, log) = tokio::join!(
+            upload_state(&harvest.state),
+            upload_state(&harvest.errored_state),
+            self.client.job_upload(JobUploadKind::Artifact, results),
+            self.journal.flush(&self.client),
+        );
+        // Nothing but the control plane's absence keeps the state waiting for the rest.
+        let mut artifacts = harvest.artifacts.clone();
+        artifacts.results = unless_refused(results)?;
+        let update = match unless_refused(log)? {
+            Some(update) => update,
+            None => self.journal.uploaded().await,
+        };
+        let report = Report {
+            outcome: outcome.clone(),
+            progress: update.progress,
+            log_chunks: update.log_chunks,
+            artifacts,
+            state: state?,
+            errored_state: errored_state?,
+            state_may_lack_resources: harvest.state_may_lack_resources,
+        };
+        self.client.finish(&report).await
+    }
+}
+
+fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(problem) if problem.code == ProblemCode::Unavailable => Err(problem),
+        other => Ok(other.ok()),
+    }
+}
+
+/// `results` as JSON, less its least important parts if it is too large.
+fn within_limit(mut results: Results) -> Result<Bytes> {
+    let cuts: [fn(&mut Results); 5] = [
+        |results| results.edges.clear(),
+        |results| results.replacements.clear(),
+        |results| {
+            results.outputs.retain(|_, o| o.value.as_ref().is_none_or(|v| v.get().len() < 1 << 20))
+        },
+        |results| results.resources.clear(),
+        |results| results.outputs.clear(),
+    ];
+    let mut cuts = cuts.into_iter();
+    loop {
+        let json =
+            serde_json::to_vec(&results).map_err(|error| Problem::failed(error.to_string()))?;
+        match cuts.next().filter(|_| json.len() as u64 > limits::RESULTS_BYTES) {
+            Some(cut) => cut(&mut results),
+            None => return Ok(json.into()),
+        }
+        results.truncated = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn huge_output_is_left_out_and_the_rest_is_kept() {
+        let results = json!({
+            "outputs": {
+                "huge": {"value": "x".repeat(limits::RESULTS_BYTES as usize), "sensitive": false},
+                "small": {"value": 1, "sensitive": false},
+            },
+            "resources": [{"address": "a.b", "type": "a", "name": "b"}],
+        });
+        let json = within_limit(serde_json::from_str(&results.to_string()).unwrap()).unwrap();
+        let kept: Results = serde_json::from_slice(&json).unwrap();
+        assert_eq!(kept.outputs.keys().collect::<Vec<_>>(), ["small"]);
+        assert!(kept.truncated && kept.resources.len() == 1);
+    }
+}
