@@ -59,6 +59,10 @@ impl Family {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
     pub fn has_agent(&self) -> bool {
         self.agent.is_some_and(|agent| self.members.contains(&agent))
     }
@@ -87,7 +91,7 @@ impl Family {
     /// It blocks for a moment.
     pub fn kill(mut self) -> bool {
         for _ in 0..50 {
-            if self.members.is_empty() {
+            if self.is_empty() {
                 return true;
             }
             self.members.iter().for_each(|&member| send(member, Signal::SIGKILL));

@@ -44,7 +44,8 @@ pub async fn compute(compute: &dyn Compute, shape: &Shape, clock: &dyn Clock) {
     eventually(clock, "nothing is listed", async || listed().await.is_empty()).await;
 }
 
-async fn eventually(clock: &dyn Clock, what: &str, holds: impl AsyncFn() -> bool) {
+/// Waits for a condition, and panics if it does not come.
+pub async fn eventually(clock: &dyn Clock, what: &str, holds: impl AsyncFn() -> bool) {
     let deadline = clock.now() + Duration::from_secs(120);
     while !holds().await {
         assert!(clock.now() < deadline, "gave up waiting until {what}");

@@ -9,7 +9,7 @@ mod store;
 use tfleet_model::{Secret, SecretName};
 
 pub use blobs::{Transfer, blobs};
-pub use compute::compute;
+pub use compute::{compute, eventually};
 pub use store::store;
 
 use crate::{Function, MAX_SECRET_BYTES, Queue, SecretError, Secrets};

@@ -1,0 +1,11 @@
+//! The control plane over in-memory ports, with the tests playing users and agents.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod access;
+mod fleet;
+mod leases;
+mod order;
+mod review;
+mod state;
+mod upkeep;
+mod world;

@@ -1,0 +1,101 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tfleet_control::{Extensions, Subscriber};
+use tfleet_model::JobStatus::{Queued, Running, Succeeded};
+use tfleet_model::wire::*;
+use tfleet_model::*;
+use tfleet_ports::{Commit, Expect, Store, Unavailable, Version, Write};
+
+use crate::world::*;
+
+struct Listener {
+    name: &'static str,
+    down: Mutex<bool>,
+    heard: Mutex<Vec<JobStatus>>,
+}
+
+#[async_trait]
+impl Subscriber for Listener {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    async fn handle(&self, event: &Event) -> Result<(), Unavailable> {
+        if *self.down.lock() {
+            return Err(Unavailable("down".into()));
+        }
+        self.heard.lock().push(event.status);
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn subscriber_that_was_down_misses_nothing_and_others_hear_once() {
+    let listener =
+        |name, down: bool| Arc::new(Listener { name, down: down.into(), heard: Mutex::default() });
+    let (flaky, steady) = (listener("flaky", true), listener("steady", false));
+    let subscribers: Vec<Arc<dyn Subscriber>> = vec![flaky.clone(), steady.clone()];
+    let world = World::with("", Extensions { subscribers, ..Default::default() }).await;
+    world.complete(&world.plan("w").await).await;
+    *flaky.down.lock() = false;
+    for _ in 0..2 {
+        world.after(60).await;
+    }
+    for listener in [flaky, steady] {
+        assert_eq!(*listener.heard.lock(), [Queued, Running, Succeeded]);
+    }
+}
+
+#[tokio::test]
+async fn housekeeping_leaves_only_the_workspace_and_its_state() {
+    const DAY: u64 = 24 * 3600;
+    let world = World::new("").await;
+    let bundle = world.user_upload(UploadKind::Bundle, "files").await;
+    let mut request = request(Operation::Apply, "w");
+    request.source =
+        Source::Upload { bundle, dir: Default::default(), location: Default::default() };
+    let job = world.control.submit(&admin(), &request, Some("key")).await.unwrap().job.id;
+    world.settle().await;
+    let agent = world.start(&job).await;
+    world.leave(&agent, "nonce").await.unwrap();
+    for kind in [JobUploadKind::Artifact, JobUploadKind::Log { chunk: 0 }] {
+        world.upload(&agent, kind, "content").await.unwrap();
+    }
+    world.finish(&agent, Outcome::Succeeded, Some(&state("a", 1))).await.unwrap();
+
+    world.after(29 * DAY).await;
+    assert_eq!(world.status(&job).await, Succeeded);
+    world.after(DAY).await;
+    let partitions: Vec<_> =
+        world.store.items().into_iter().map(|item| item.key.partition).collect();
+    assert_eq!(partitions, ["states#default#w", "workspace#default#w", "workspaces#default"]);
+    assert!(matches!(&world.blobs.keys()[..], [only] if only.as_str().starts_with("states/")));
+}
+
+#[tokio::test]
+async fn lost_job_is_kept_until_someone_has_looked() {
+    let world = World::new("[jobs]\nretention = \"1h\"").await;
+    let (job, agent) = world.applying("w").await;
+    world.compute.stop(&agent.machine);
+    for seconds in [0, 7200] {
+        world.after(seconds).await;
+    }
+    assert_eq!(world.status(&job).await, JobStatus::Lost);
+}
+
+#[tokio::test]
+async fn record_from_a_newer_format_is_refused_and_left_alone() {
+    let world = World::new("").await;
+    let job = world.plan("w").await;
+    let item = world.store.items().into_iter().find(|item| item.key.sort == "job").unwrap();
+    let body = Some(item.body.replace(r#"{"format":1,"#, r#"{"format":2,"#));
+    let writes = vec![Write { key: item.key, expect: Expect::Present, body }];
+    world.store.commit(&Commit { id: Version(0), writes }).await.unwrap();
+
+    let before = world.store.items();
+    let error = world.control.cancel_job(&admin(), &job, false).await.unwrap_err();
+    assert!(error.to_string().contains("newer tfleet"));
+    assert_eq!(world.store.items(), before);
+}

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Installs pinned tools from conda-forge into the directory given, unless they are there already.
+#
+#   tools.sh DIR SET...    where a set is engines, oldest-engines, backends or linters
+set -euo pipefail
+
+tools=$1
+shift
+
+packages() {
+  case $1 in
+    engines)
+      echo terraform=1.15.5 opentofu=1.11.5 terraform-provider-null=3.3.0 \
+        terraform-provider-random=3.9.0 terraform-provider-local=2.9.0 \
+        terraform-provider-archive=2.8.0
+      ;;
+    oldest-engines) echo terraform=1.5.7 opentofu=1.9.1 ;;
+    backends) echo rclone=1.73.3 ;;
+    linters) echo shellcheck=0.11.0 tflint=0.62.1 ;;
+    *)
+      echo "error: there is no tool set '$1'" >&2
+      return 1
+      ;;
+  esac
+}
+
+# Prints the path of micromamba, mamba or conda, fetching the first if there is none.
+find_installer() {
+  local name platform
+  for name in micromamba mamba conda; do
+    command -v "$name" && return
+  done
+  if [ ! -x "$tools/micromamba" ]; then
+    case "$(uname -s)-$(uname -m)" in
+      Linux-x86_64) platform=linux-64 ;;
+      Linux-aarch64) platform=linux-aarch64 ;;
+      Darwin-x86_64) platform=osx-64 ;;
+      Darwin-arm64) platform=osx-arm64 ;;
+      *)
+        echo "error: there is no micromamba for $(uname -sm); put conda on PATH" >&2
+        return 1
+        ;;
+    esac
+    curl --fail --location --silent --show-error --max-time 600 --output "$tools/micromamba.part" \
+      "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" ||
+      return
+    chmod +x "$tools/micromamba.part"
+    mv "$tools/micromamba.part" "$tools/micromamba"
+  fi
+  echo "$tools/micromamba"
+}
+
+# OpenTofu looks for the same providers under its own registry's name.
+mirror_for_tofu() {
+  local from=$1/registry.terraform.io to=$1/registry.opentofu.org file
+  (cd "$from" && find . -type f) | while IFS= read -r file; do
+    mkdir -p "$to/$(dirname "$file")"
+    ln "$from/$file" "$to/$file"
+  done
+}
+
+mkdir -p "$tools"
+for set in "$@"; do
+  wanted=$(packages "$set")
+  prefix=$tools/$set
+  if [ "$(cat "$prefix/.installed" 2>/dev/null)" = "$wanted" ]; then
+    continue
+  fi
+  echo "Installing $wanted" >&2
+  installer=$(find_installer)
+  read -ra specs <<<"$wanted"
+  rm -rf "${prefix:?}"
+  "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+    "${specs[@]}" >&2
+  if [ -d "$prefix/plugins" ]; then
+    mirror_for_tofu "$prefix/plugins"
+  fi
+  echo "$wanted" >"$prefix/.installed"
+done
