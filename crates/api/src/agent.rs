@@ -11,7 +11,7 @@ use tfleet_model::wire::{
 };
 use utoipa_axum::routes;
 
-use crate::extract::{Bearer, Body, Lease, Runner};
+use crate::extract::{Body, Launch, Lease, Runner};
 use crate::{Answer, Routes};
 
 pub(crate) fn routes() -> Routes {
@@ -32,10 +32,10 @@ pub(crate) fn routes() -> Routes {
     responses((status = 200, description = "Registered", body = Registered)))]
 async fn register(
     State(control): State<Arc<Control>>,
-    Bearer(launch_token): Bearer,
+    Launch(launch): Launch,
     Body(request): Body<Register>,
 ) -> Answer<Registered> {
-    Ok(Json(control.register(&launch_token, &request).await?))
+    Ok(Json(control.register(launch, &request).await?))
 }
 
 /// Ask for a job, with a runner token.

@@ -10,15 +10,14 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use tfleet_control::{Control, JobAccess, RunnerAccess};
+use tfleet_control::{Control, JobAccess, LaunchAccess, RunnerAccess};
 use tfleet_model::{Principal, Problem, ProblemCode, Secret, limits};
 
 use crate::refusal::Refusal;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A token that is yet to be checked.
-pub(crate) struct Bearer(pub(crate) Secret);
+pub(crate) struct Launch(pub(crate) LaunchAccess);
 pub(crate) struct User(pub(crate) Principal);
 pub(crate) struct Runner(pub(crate) RunnerAccess);
 pub(crate) struct Lease(pub(crate) JobAccess);
@@ -35,11 +34,14 @@ fn bearer(parts: &Parts) -> Result<Secret, Problem> {
     }
 }
 
-impl FromRequestParts<Arc<Control>> for Bearer {
+impl FromRequestParts<Arc<Control>> for Launch {
     type Rejection = Refusal;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Arc<Control>) -> Result<Self, Refusal> {
-        Ok(Self(bearer(parts)?))
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Refusal> {
+        Ok(Self(control.authenticate_launch(&bearer(parts)?)?))
     }
 }
 

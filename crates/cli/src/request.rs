@@ -146,7 +146,7 @@ impl RunArgs {
         let backend = Backend::new(&module, &request.inputs, &cli_workspace)?;
         let pushed =
             find_workspace(client, &workspace).await?.map(|found| found.pushed).unwrap_or_default();
-        backend.check_no_stray_state(root.path(), &module, &workspace, &pushed)?;
+        backend.check_no_stray_state((root.path(), self.dir()), &module, &workspace, &pushed)?;
 
         let mut excluded = backend.local_state_files(root.path(), &module)?;
         let temporary = std::env::temp_dir();

@@ -8,8 +8,8 @@ use tfleet_model::wire::{
     UploadAnswer,
 };
 use tfleet_model::{
-    Inputs, Job, Problem, ProblemCode, Progress, Registration, Runner, Secret, Source, StateKind,
-    Work, Workspace, limits, millis,
+    Inputs, Job, Problem, ProblemCode, Progress, Registration, Runner, Source, StateKind, Work,
+    Workspace, limits, millis,
 };
 
 use crate::db::{Record, Stored, Tx};
@@ -25,8 +25,8 @@ fn check_size(progress: &Progress) -> Result<(), Problem> {
 
 impl Control {
     /// Trades a launch token for a runner token. Only the first nonce can do so.
-    pub async fn register(&self, launch_token: &Secret, request: &Register) -> Result<Registered> {
-        let LaunchAccess { runner, attempt } = self.signer.verify(launch_token)?;
+    pub async fn register(&self, access: LaunchAccess, request: &Register) -> Result<Registered> {
+        let LaunchAccess { runner, attempt } = access;
         let (nonce, last_seen) = (request.nonce.digest(), self.now());
         let accept = |runner: &mut Runner| {
             if runner.is_ending() || runner.launch.attempt != attempt {

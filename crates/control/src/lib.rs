@@ -32,7 +32,7 @@ use tfleet_ports::{Ports, Unavailable};
 
 pub use error::{Error, Result};
 pub use submit::Submitted;
-pub use tokens::{JobAccess, RunnerAccess};
+pub use tokens::{JobAccess, LaunchAccess, RunnerAccess};
 
 use crate::db::{Db, Tx};
 use crate::tokens::Signer;

@@ -32,8 +32,8 @@ pub(crate) trait Claims: Serialize + DeserializeOwned {
 }
 
 /// What a launch token says. Nothing in it is random, so a replayed launch is identical.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct LaunchAccess {
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LaunchAccess {
     pub(crate) runner: RunnerRef,
     pub(crate) attempt: u32,
 }
@@ -123,6 +123,10 @@ impl Control {
             stored.hash == token.digest() && stored.expires_at.is_none_or(|at| self.now() < at)
         });
         Ok(valid.ok_or_else(unauthenticated)?.record.principal)
+    }
+
+    pub fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
+        self.signer.verify(token)
     }
 
     pub fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {

@@ -187,10 +187,10 @@ impl Backend {
     }
 
     /// Refuses to run past a state file that the engine would have read, unless it is one of
-    /// those `pushed` to `workspace`.
+    /// those `pushed` to `workspace`. The user knows the root as `shown_as`.
     pub fn check_no_stray_state(
         &self,
-        root: &Path,
+        (root, shown_as): (&Path, &Path),
         module: &Module,
         workspace: &WorkspaceName,
         pushed: &[Digest],
@@ -204,6 +204,7 @@ impl Backend {
         if state.trim().is_empty() || pushed.contains(&Digest::of(&state)) {
             return Ok(());
         }
+        let path = self.local_state_file(shown_as, module)?;
         let file = path.display();
         let (why, hint) = match self.remote() {
             None => (

@@ -20,16 +20,16 @@ pub(crate) struct Variables {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct VarFile {
-    /// How the user knows it, such as `prod.tfvars` or `--var region`.
-    label: String,
+    /// The user's name for it; none if it stands for one variable.
+    name: Option<String>,
     json: bool,
     content: Secret,
 }
 
-/// A var file on disk, with what to call it in messages.
+/// A var file on disk, with the user's name for it.
 pub(crate) struct Written {
     pub(crate) path: PathBuf,
-    pub(crate) label: String,
+    pub(crate) name: Option<String>,
 }
 
 impl Variable {
@@ -47,14 +47,14 @@ impl VarFile {
     fn new(input: &VariableInput, module: &Module) -> Result<Self> {
         let declared =
             |name: &String| module.variables.get(name).ok_or_else(|| undeclared(name, module));
-        let json = |label, name: &str, json: &str| Self {
-            label,
+        let json = |name: &str, json: &str| Self {
+            name: None,
             json: true,
             content: format!("{{{}: {json}}}\n", Value::from(name)).into(),
         };
         let file = match input {
             VariableInput::File { name, content } => Self {
-                label: name.clone(),
+                name: Some(name.clone()),
                 json: name.ends_with(".json"),
                 content: content.clone(),
             },
@@ -65,15 +65,15 @@ impl VarFile {
                         "the value of variable `{name}` is not JSON"
                     )));
                 }
-                json(format!("variable {name}"), name, value.expose())
+                json(name, value.expose())
             }
             VariableInput::Text { name, value } => {
-                let (label, variable) = (format!("--var {name}"), declared(name)?);
+                let variable = declared(name)?;
                 if variable.takes_plain_text() {
-                    json(label, name, &Value::from(value.expose()).to_string())
+                    json(name, &Value::from(value.expose()).to_string())
                 } else if is_expression(value.expose()) {
                     Self {
-                        label,
+                        name: None,
                         json: false,
                         content: format!("{name} = (\n{}\n)\n", value.expose()).into(),
                     }
@@ -91,7 +91,11 @@ impl VarFile {
     }
 
     fn parse(&self) -> Result<Document> {
-        Document::values_as(self.json, &self.label, self.content.expose())
+        Document::values_as(
+            self.json,
+            self.name.as_deref().unwrap_or("a variable"),
+            self.content.expose(),
+        )
     }
 
     /// This file with only the variables that `keep` accepts; none if that leaves nothing.
@@ -207,7 +211,7 @@ impl Variables {
             let path = dir
                 .join(format!("{prefix}-{number}.tfvars{}", if file.json { ".json" } else { "" }));
             fs::write(&path, file.content.expose()).doing("write", &path)?;
-            Ok(Written { path, label: file.label.clone() })
+            Ok(Written { path, name: file.name.clone() })
         };
         self.files.iter().enumerate().map(write).collect()
     }

@@ -183,7 +183,10 @@ impl World {
     pub(crate) async fn register(&self, machine: &MachineId, nonce: &str) -> Result<RunnerAccess> {
         let (_, data) = self.compute.machines().into_iter().find(|(id, _)| id == machine).unwrap();
         let request = Register { nonce: nonce.into(), machine: machine.clone() };
-        let registered = self.control.register(&data.launch_token, &request).await?;
+        let registered = self
+            .control
+            .register(self.control.authenticate_launch(&data.launch_token)?, &request)
+            .await?;
         self.control.authenticate_runner(&registered.runner_token)
     }
 

@@ -111,7 +111,7 @@ impl<'a> Events<'a> {
     }
 
     fn report(&mut self, reported: Reported) {
-        let place = reported.range.map(|range| self.place(range, reported.snippet));
+        let place = reported.range.and_then(|range| self.place(range, reported.snippet));
         let diagnostic = Diagnostic { summary: reported.summary, detail: reported.detail, place };
         let (kind, title) = match reported.severity.as_str() {
             "error" => (LogKind::Error, "Error"),
@@ -131,7 +131,11 @@ impl<'a> Events<'a> {
         }
     }
 
-    fn place(&self, Range { filename, start, end }: Range, snippet: Option<Snippet>) -> Place {
+    fn place(
+        &self,
+        Range { filename, start, end }: Range,
+        snippet: Option<Snippet>,
+    ) -> Option<Place> {
         let is_values = filename.ends_with(".tfvars") || filename.ends_with(".tfvars.json");
         // A value that the engine rejects may be one that we could not read, and so cannot mask.
         let may_quote =
@@ -144,13 +148,15 @@ impl<'a> Events<'a> {
                 .file_name()
                 .is_some_and(|name| std::path::Path::new(&filename).ends_with(name))
         });
-        Place {
-            file: ours.map_or(filename.clone(), |file| file.label.clone()),
+        // A file that we made for one flag is no place that the user could look at.
+        let file = ours.map_or(Some(filename), |file| file.name.clone())?;
+        Some(Place {
+            file,
             line: start.line,
             column: start.column,
             width: if end.line == start.line { end.column.saturating_sub(start.column) } else { 1 },
             snippet,
-        }
+        })
     }
 
     /// Commands without `-json` print `Error: SUMMARY`, `on FILE line N`, `N: CODE` and a detail.
@@ -207,8 +213,8 @@ fn extend_error(error: &mut Diagnostic, text: &str) {
     }
 }
 
-/// What to try after `error`, in terms of our own flags.
-pub(super) fn hint(error: &Diagnostic) -> String {
+/// What to try after `errors`, in terms of our own flags.
+pub(super) fn hint(errors: &[Diagnostic]) -> String {
     const BY_SUMMARY: [(&str, &str); 7] = [
         ("No value for required variable", "give it with --var NAME=VALUE or --var-file FILE"),
         ("Invalid value for", "check the value against the variable's type and validation"),
@@ -227,7 +233,9 @@ pub(super) fn hint(error: &Diagnostic) -> String {
         ),
         ("Failed to persist state", "the state was kept aside; see `tfleet state list`"),
     ];
-    match (BY_SUMMARY.iter().find(|(start, _)| error.summary.starts_with(start)), &error.place) {
+    let known =
+        BY_SUMMARY.iter().find(|(start, _)| errors.iter().any(|e| e.summary.starts_with(start)));
+    match (known, errors.iter().find_map(|error| error.place.as_ref())) {
         (Some((_, hint)), _) => (*hint).to_owned(),
         (None, Some(place)) => format!("see {} line {}", place.file, place.line),
         (None, None) => "the job's log has all that the engine printed".to_owned(),

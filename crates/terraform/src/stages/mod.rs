@@ -160,7 +160,7 @@ impl Ran {
         // Init's first error only announces the others.
         let first =
             errors.iter().position(|e| e.place.is_some() || !e.detail.is_empty()).unwrap_or(0);
-        let Some(error) = errors.get(first) else {
+        if errors.is_empty() {
             let last_words =
                 self.heard.last_line.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
             return Err(Problem::failed(format!(
@@ -168,8 +168,8 @@ impl Ran {
                 self.name, self.exit
             ))
             .hint("the job's log has all that it printed"));
-        };
-        let hint = events::hint(error);
+        }
+        let hint = events::hint(&errors[first..]);
         Err(Problem::diagnosed(ProblemCode::Failed, errors[first..].to_vec()).hint(hint))
     }
 }

@@ -67,7 +67,12 @@ impl Parsed {
                 let pin = engine::pinned(kind, &dir, &tree)?;
                 let requirement = Requirement::new(kind, &module.constraints(&dir, kind)?, pin)?;
                 let backend = Backend::new(&module, inputs, request.cli_workspace)?;
-                backend.check_no_stray_state(&dir, &module, workspace, &state.pushed)?;
+                backend.check_no_stray_state(
+                    (&dir, work.layout.dir.as_ref()),
+                    &module,
+                    workspace,
+                    &state.pushed,
+                )?;
                 (requirement, backend, given)
             }
         };

@@ -1,0 +1,159 @@
+//! The user's own backend.
+
+use std::sync::{Arc, Mutex};
+
+use axum::http::{HeaderMap, Method, StatusCode};
+use serde_json::json;
+
+use crate::support::*;
+
+on_all_engines!(own_backend_keeps_the_state_and_only_changes_lock_it);
+on_both_engines!(
+    settings_from_an_earlier_init_are_honoured,
+    state_that_the_backend_refuses_is_kept_aside,
+    new_cli_workspace_on_s3_is_created_after_init,
+    root_that_gains_or_loses_a_backend_never_starts_from_nothing,
+);
+
+const HTTP_BACKEND: &str = "terraform {\n  backend \"http\" {}\n}\n";
+
+/// The server side of the `http` backend, which the user would bring.
+#[derive(Default)]
+struct HttpStore {
+    state: String,
+    locks_taken: u32,
+    refuses_writes: bool,
+    had_password: bool,
+}
+
+fn http_store() -> (String, Arc<Mutex<HttpStore>>) {
+    let store = Arc::new(Mutex::new(HttpStore::default()));
+    let shared = Arc::clone(&store);
+    let handle = async move |method: Method, headers: HeaderMap, body: String| {
+        let mut store = shared.lock().unwrap();
+        store.had_password |= headers.contains_key("authorization");
+        match method.as_str() {
+            "GET" if store.state.is_empty() => return (StatusCode::NOT_FOUND, String::new()),
+            "GET" => return (StatusCode::OK, store.state.clone()),
+            "POST" if store.refuses_writes => return (StatusCode::FORBIDDEN, String::new()),
+            "POST" => store.state = body,
+            "LOCK" => store.locks_taken += 1,
+            _ => {}
+        }
+        (StatusCode::OK, String::new())
+    };
+    (serve_locally(axum::Router::new().fallback(handle)), store)
+}
+
+fn own_backend_keeps_the_state_and_only_changes_lock_it(engine: Engine) {
+    let (url, store) = http_store();
+    let sandbox = Sandbox::with_root(engine, &format!("{HTTP_BACKEND}{ECHO}"));
+    sandbox.write(
+        "locks.hcl",
+        format!("lock_address = {url:?}\nunlock_address = {url:?}\nusername = \"me\""),
+    );
+    let settings = format!(
+        "--backend-config address={url} --backend-config locks.hcl --backend-config password=hunter2"
+    );
+    let plan = sandbox.plan(&settings);
+    assert_eq!(store.lock().unwrap().locks_taken, 0);
+
+    let ran = sandbox.run(&format!("apply --plan {plan}")).exits(0);
+    assert!(ran.stdout.starts_with("State: the root's own http backend\n"), "{}", ran.stdout);
+    assert_eq!(changes(&sandbox.apply(&settings)), [0; 3]);
+    let store = store.lock().unwrap();
+    assert!(store.locks_taken > 0 && store.had_password && store.state.contains("echo"));
+    assert_eq!(sandbox.json("state list --workspace w"), json!([]));
+    sandbox.run("state pull --workspace w").fails("in its http backend");
+}
+
+fn settings_from_an_earlier_init_are_honoured(engine: Engine) {
+    let (url, _store) = http_store();
+    let sandbox = Sandbox::with_root(engine, &format!("{HTTP_BACKEND}{ECHO}"));
+    sandbox.by_hand(engine.binary, "root", &["init", &format!("-backend-config=address={url}")]);
+    sandbox.by_hand(engine.binary, "root", &["apply", "-auto-approve"]);
+    let chosen = sandbox.read("root/.terraform/terraform.tfstate");
+    assert_eq!(
+        changes(&sandbox.json(&format!("apply --plan {}", sandbox.plan("--var value=2")))),
+        [0, 1, 0]
+    );
+    assert_eq!(sandbox.read("root/.terraform/terraform.tfstate"), chosen);
+
+    let edited = HTTP_BACKEND.replace("{}", &format!("{{ address = \"{url}/other\" }}"));
+    sandbox.write("root/main.tf", format!("{edited}{ECHO}"));
+    sandbox.run("plan root --workspace w").fails("Backend configuration changed");
+    sandbox.write("root/main.tf", ECHO);
+    sandbox.run("plan root --workspace new").fails("was initialised with the http backend");
+}
+
+fn state_that_the_backend_refuses_is_kept_aside(engine: Engine) {
+    let (url, store) = http_store();
+    store.lock().unwrap().refuses_writes = true;
+    let sandbox = Sandbox::with_root(engine, &format!("{HTTP_BACKEND}{ECHO}"));
+    let apply = format!("apply root --workspace w --auto-approve --backend-config address={url}");
+    sandbox.run(&apply).fails("tfleet state list");
+
+    let kept = &sandbox.json("state list --workspace w")[0];
+    assert_eq!((&kept["kind"], &kept["aside"]), (&json!("errored"), &json!(true)));
+    assert_eq!(
+        sandbox.json("state pull --workspace w --version 1")["resources"][0]["name"],
+        "echo"
+    );
+    sandbox.run(&apply).fails("workspace recover w");
+}
+
+fn new_cli_workspace_on_s3_is_created_after_init(engine: Engine) {
+    let backend = r#"terraform {
+      backend "s3" {
+        bucket                      = "bucket"
+        key                         = "app.tfstate"
+        region                      = "eu-west-1"
+        access_key                  = "test-id"
+        secret_key                  = "test-secret"
+        use_path_style              = true
+        skip_credentials_validation = true
+        skip_requesting_account_id  = true
+        skip_s3_checksum            = true
+      }
+    }"#;
+    let mut sandbox = Sandbox::with_root(engine, &format!("{backend}{ECHO}"));
+    sandbox.write("s3/bucket/.keep", "");
+    let serve = ["serve", "s3", "s3", "--addr", "127.0.0.1:0", "--auth-key", "test-id,test-secret"];
+    let mut s3 = Running::start(&mut sandbox.program(tool("backends/bin/rclone"), &serve));
+    let log = s3.wait_to_see("http://127.0.0.1:");
+    let port: String = log
+        .split("http://127.0.0.1:")
+        .nth(1)
+        .unwrap()
+        .chars()
+        .take_while(char::is_ascii_digit)
+        .collect();
+
+    sandbox.set("TF_WORKSPACE", "staging");
+    let plan =
+        sandbox.plan(&format!("--backend-config endpoints={{s3=\"http://127.0.0.1:{port}\"}}"));
+    sandbox.set("TF_WORKSPACE", "");
+    sandbox.json(&format!("apply --plan {plan}"));
+    assert_has(&sandbox.read("s3/bucket/env:/staging/app.tfstate"), "echo");
+    assert!(!sandbox.path("s3/bucket/app.tfstate").exists());
+}
+
+fn root_that_gains_or_loses_a_backend_never_starts_from_nothing(engine: Engine) {
+    let (url, store) = http_store();
+    let sandbox = Sandbox::with_root(engine, ECHO);
+    sandbox.apply("");
+
+    let settings = format!("--backend-config address={url}");
+    sandbox.write("root/backend.tf", HTTP_BACKEND);
+    sandbox
+        .run(&format!("plan root --workspace w {settings}"))
+        .fails("the root's backend is empty");
+    store.lock().unwrap().state = sandbox.run("state pull --workspace w").exits(0).stdout;
+    assert_eq!(changes(&sandbox.apply(&format!("{settings} --var value=2"))), [0, 1, 0]);
+
+    sandbox.write("root/backend.tf", "");
+    sandbox.run("plan root --workspace w").fails("keeps its state in the http backend");
+    sandbox.write("back.json", &store.lock().unwrap().state);
+    sandbox.json("state push back.json --workspace w");
+    assert_eq!(changes(&sandbox.apply("--var value=2")), [0; 3]);
+}

@@ -1,0 +1,117 @@
+//! Choosing and downloading engines.
+
+use std::io::{Cursor, Write};
+use std::sync::{Arc, Mutex};
+
+use axum::http::{StatusCode, Uri};
+use serde_json::{Value, json};
+use tfleet_model::Digest;
+
+use crate::support::*;
+
+/// A mirror with one release of each engine, and the paths it has been asked for. Each binary is a
+/// script that runs the real one.
+fn mirror(sandbox: &Sandbox, honest: bool) -> Arc<Mutex<Vec<String>>> {
+    let mut files = std::collections::BTreeMap::new();
+    let index = json!({"versions": {"1.4.0": {}, "1.5.7": {}, "1.6.0-rc1": {}}});
+    files.insert("/terraform/index.json".to_owned(), index.to_string().into_bytes());
+    files.insert(
+        "/tofu/api.json".to_owned(),
+        json!({"versions": [{"id": "1.9.1"}]}).to_string().into_bytes(),
+    );
+    for (engine, folder, version) in
+        [(OLD_TERRAFORM, "1.5.7", "1.5.7"), (OLD_TOFU, "v1.9.1", "1.9.1")]
+    {
+        let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        archive.start_file(engine.binary, zip::write::SimpleFileOptions::default()).unwrap();
+        writeln!(archive, "#!/bin/sh\nexec {:?} \"$@\"", engine.path()).unwrap();
+        let archive = archive.finish().unwrap().into_inner();
+        let sum = Digest::of(if honest { &archive[..] } else { b"other" });
+        let (stem, mut sums) = (format!("{}_{version}", engine.binary), String::new());
+        for platform in ["linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64"] {
+            sums += &format!("{sum}  {stem}_{platform}.zip\n");
+            files.insert(
+                format!("/{}/{folder}/{stem}_{platform}.zip", engine.binary),
+                archive.clone(),
+            );
+        }
+        files.insert(format!("/{}/{folder}/{stem}_SHA256SUMS", engine.binary), sums.into_bytes());
+    }
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let log = Arc::clone(&asked);
+    let url = serve_locally(axum::Router::new().fallback(async move |uri: Uri| {
+        log.lock().unwrap().push(uri.path().to_owned());
+        files.get(uri.path()).cloned().ok_or(StatusCode::NOT_FOUND)
+    }));
+    let config =
+        format!("[engines]\nterraform_mirror = \"{url}/terraform/\"\ntofu_mirror = \"{url}/tofu\"");
+    sandbox.write("../home/tfleet.toml", config);
+    asked
+}
+
+fn requiring(constraint: &str) -> String {
+    format!("terraform {{ required_version = {constraint:?} }}{ECHO}")
+}
+
+fn engine_of(job: &Value) -> String {
+    format!("{} {}", text(&job["engine"]["kind"]), text(&job["engine"]["version"]))
+}
+
+#[test]
+fn engine_on_path_is_used_when_it_fits_and_otherwise_one_is_downloaded_once() {
+    let sandbox = Sandbox::with_root(TERRAFORM, &requiring(">= 1.5"));
+    let asked = mirror(&sandbox, true);
+    assert_eq!(engine_of(&sandbox.json("plan root")), "terraform 1.15.5");
+    assert_eq!(asked.lock().unwrap().len(), 0);
+
+    // A local module's constraint counts as the root's does.
+    sandbox.write("root/call.tf", "module \"m\" { source = \"./m\" }");
+    sandbox.write("root/m/main.tf", requiring("< 1.9"));
+    let jobs: Vec<_> =
+        (0..3).map(|n| sandbox.start(&format!("plan root --workspace w{n} --json"))).collect();
+    for job in jobs {
+        assert_eq!(engine_of(&job.finish().exits(0).json()), "terraform 1.5.7");
+    }
+    assert_eq!(asked.lock().unwrap().iter().filter(|path| path.ends_with(".zip")).count(), 1);
+}
+
+#[test]
+fn version_files_choose_the_engine_and_its_version() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    mirror(&sandbox, true);
+    sandbox.write(".terraform-version", "\u{feff}1.5.7\r\n");
+    sandbox.commit("");
+    assert_eq!(engine_of(&sandbox.json("plan root")), "terraform 1.5.7");
+    sandbox.write("root/.opentofu-version", "latest\n");
+    assert_eq!(engine_of(&sandbox.json("plan root")), "tofu 1.9.1");
+}
+
+#[test]
+fn saved_plan_and_workspace_keep_their_engine_whatever_path_offers_later() {
+    let sandbox = Sandbox::with_root(OLD_TOFU, ECHO);
+    let plan = sandbox.plan("");
+    sandbox.install("tofu", &TOFU.path());
+    sandbox.install("terraform", &TERRAFORM.path());
+    sandbox.run(&format!("apply --plan {plan}")).fails("OpenTofu 1.9.1, which made the plan");
+
+    mirror(&sandbox, true);
+    assert_eq!(engine_of(&sandbox.json(&format!("apply --plan {plan}"))), "tofu 1.9.1");
+    assert_eq!(engine_of(&sandbox.apply("")), "tofu 1.11.5");
+}
+
+#[test]
+fn download_with_a_wrong_checksum_is_neither_run_nor_kept() {
+    let sandbox = Sandbox::without_engine();
+    sandbox.write("root/main.tf", ECHO);
+    mirror(&sandbox, false);
+    sandbox.run("plan root").fails("the checksum of terraform_1.5.7_");
+    assert!(!sandbox.path("../home/engines/terraform/1.5.7/terraform").exists());
+}
+
+#[test]
+fn no_usable_engine_says_what_was_needed_and_what_was_found() {
+    let sandbox = Sandbox::with_root(TERRAFORM, &requiring("~> 1.1.0"));
+    mirror(&sandbox, true);
+    let ran = sandbox.run("plan root").fails("no usable engine for Terraform ~> 1.1.0");
+    assert_has(&ran.stderr, "bin/terraform is 1.15.5, and no release from 1.5.0 on fits");
+}

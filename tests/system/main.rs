@@ -1,0 +1,18 @@
+//! Whole-system tests: the real binary, real engines and providers, git and SQLite.
+//! `make test` installs what they need.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+#[macro_use]
+mod support;
+
+mod api;
+mod backends;
+mod engines;
+mod errors;
+mod lifecycle;
+mod review;
+mod secrets;
+mod server;
+mod sources;
+mod state;
+mod stopping;

@@ -1,0 +1,113 @@
+use serde_json::json;
+
+use crate::support::*;
+
+on_both_engines!(sensitive_values_stay_out_of_logs_records_and_command_lines);
+
+const LEAKY: &str = r#"
+variable "password" { sensitive = true }
+resource "random_password" "made" {
+  length  = 24
+  special = false
+}
+resource "terraform_data" "kept" { input = [var.password, random_password.made.result] }
+output "secret" {
+  value     = random_password.made.result
+  sensitive = true
+}
+"#;
+
+fn sensitive_values_stay_out_of_logs_records_and_command_lines(engine: Engine) {
+    let sandbox = Sandbox::new(engine);
+    // `output` is a copy that has lost its mark, so the engine prints it.
+    let leak = "echo leak ${terraform_data.kept.output[0]} ${terraform_data.kept.output[1]}; false";
+    sandbox.write("root/main.tf", format!("{LEAKY}{}", provisioned("wait", &sandbox.gate(), "")));
+    sandbox.write("secret.tfvars", "password = \"correct horse\"");
+    let command =
+        sandbox.start("apply root --workspace w --auto-approve --var-file secret.tfvars --json");
+    sandbox.wait_at_gate();
+    let mut shown = format!("{:?}", sandbox.processes());
+    sandbox.open_gate();
+    let first = command.finish().exits(0);
+    assert_eq!(first.json()["outputs"]["secret"], json!({"value": null, "sensitive": true}));
+    let state = sandbox.run("state pull --workspace w").json();
+
+    // The old values are now known from the state alone.
+    sandbox.write("root/main.tf", format!("{LEAKY}{}", provisioned("leak", leak, "")));
+    let second = sandbox
+        .run("apply root --workspace w --auto-approve --var password=battery-staple")
+        .fails("leak *** ***");
+    shown += &(first.all() + &second.all());
+    for id in column(&sandbox.json("job list"), "id") {
+        for line in ["logs", "show", "show --json", "plan"] {
+            shown += &sandbox.run(&format!("job {line} {id}")).exits(0).all();
+        }
+    }
+    for file in ["tfleet.db", "tfleet.db-wal"] {
+        shown += &String::from_utf8_lossy(
+            &std::fs::read(sandbox.path(&format!("../home/{file}"))).unwrap_or_default(),
+        );
+    }
+    for secret in ["correct horse", "battery-staple", text(&state["outputs"]["secret"]["value"])] {
+        assert!(
+            !shown.contains(secret),
+            "{secret} in {}",
+            shown.lines().find(|line| line.contains(secret)).unwrap()
+        );
+    }
+    let plan_json = sandbox.json(&format!("job plan {}", text(&first.json()["id"])));
+    assert_eq!(plan_json["variables"]["password"]["value"], "correct horse");
+}
+
+#[test]
+fn rejected_sensitive_value_is_not_quoted() {
+    let sandbox =
+        Sandbox::with_root(TERRAFORM, "variable \"pin\" {\ntype = number\nsensitive = true\n}");
+    sandbox.write("broken.tfvars", "pin = \"hunter2");
+    for (flag, cause) in [
+        ("--var pin=hunter2", "a number is required"),
+        ("--var-file broken.tfvars", "broken.tfvars"),
+    ] {
+        let ran = sandbox.run(&format!("plan root --json {flag}")).fails(cause);
+        assert!(!ran.all().contains("hunter2"), "{}", ran.all());
+    }
+}
+
+#[test]
+fn server_gives_the_engine_an_allow_list_and_a_command_the_users_environment() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, &provisioned("spy", "env", ""));
+    sandbox.set("DATABASE_PASSWORD", "private");
+    sandbox.set("CLOUD_REGION", "north");
+    let one_shot = sandbox.run("apply root --workspace a --auto-approve").exits(0).stdout;
+    assert_has(&one_shot, "DATABASE_PASSWORD=private");
+
+    let _server = sandbox.serve("[[pools]]\npass_env = [\"CLOUD_*\"]\nenv = { STAGE = \"test\" }");
+    let served = sandbox.run("apply root --workspace b --auto-approve").exits(0).stdout;
+    assert_has(&served, "CLOUD_REGION=north");
+    assert_has(&served, "STAGE=test");
+    assert!(!served.contains("DATABASE_PASSWORD"));
+    for log in [one_shot, served] {
+        assert!(
+            !["TFLEET_HOME", "tfleet-launch", "tfleet-job", "tfleet.default"]
+                .iter()
+                .any(|s| log.contains(s))
+        );
+    }
+}
+
+#[test]
+fn failed_clone_shows_no_credential() {
+    let url = serve_locally(axum::Router::new());
+    let sandbox = Sandbox::new(TERRAFORM);
+    let with_token = url.replace("://", "://bot:hunter2@");
+    let refused =
+        sandbox.run(&format!("plan --git {with_token}/r --json")).fails("it holds a credential");
+
+    sandbox.by_hand(
+        "git",
+        "",
+        &["config", "--global", &format!("url.{with_token}.insteadOf"), &url],
+    );
+    let failed = sandbox.run(&format!("plan --git {url}/r --json")).fails("could not fetch");
+    assert!(!(refused.all() + &failed.all()).contains("hunter2"));
+}

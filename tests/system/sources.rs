@@ -1,0 +1,161 @@
+use serde_json::json;
+
+use crate::support::*;
+
+on_both_engines!(
+    all_that_the_engine_would_read_by_hand_reaches_the_runner,
+    files_as_people_save_them_give_what_the_engine_gives,
+);
+
+fn all_that_the_engine_would_read_by_hand_reaches_the_runner(engine: Engine) {
+    let sandbox = Sandbox::new(engine);
+    sandbox.write(".gitignore", "*.tfvars\n.terraform/\n");
+    sandbox.write("modules/echo/main.tf", ECHO);
+    sandbox.write("shared/motd.txt", "neighbour");
+    sandbox.write("shared/variables.tf", "variable \"ignored\" {}");
+    sandbox.write_script("scripts/greet.sh", "echo script ran");
+    sandbox.write("root/terraform.tfvars", "ignored = \"by git\"");
+    std::os::unix::fs::symlink("../shared/variables.tf", sandbox.path("root/variables.tf"))
+        .unwrap();
+    let main = r#"
+        module "echo" {
+          source = "../modules/echo"
+          value  = "${file("${path.module}/../shared/motd.txt")} ${var.ignored} ${basename(abspath(path.root))}"
+        }
+        resource "null_resource" "a" {}
+        output "value" { value = module.echo.value }
+    "#;
+    sandbox
+        .write("root/main.tf", main.to_owned() + &provisioned("script", "../scripts/greet.sh", ""));
+    // Its providers are links into a place that a runner need not have.
+    sandbox.by_hand(engine.binary, "root", &["init"]);
+
+    for workspace in ["plain", "repository"] {
+        let ran = sandbox
+            .run(&format!("apply root --workspace {workspace} --auto-approve --json"))
+            .exits(0);
+        assert_eq!(ran.json()["outputs"]["value"]["value"], "neighbour by git root");
+        assert_has(&ran.stderr, "(local-exec): script ran");
+        sandbox.commit("");
+    }
+}
+
+fn files_as_people_save_them_give_what_the_engine_gives(engine: Engine) {
+    let mut sandbox = Sandbox::new(engine);
+    sandbox.set("TFLEET_HOME", sandbox.path("../hôme = 'x'"));
+    let root = "-ünï 'c\"ode $HOME *=[x]#%20\n";
+    let write = |name: &str, content: &str| sandbox.write(&format!("{root}/{name}"), content);
+    write("máin.tf", "\u{feff}output \"text\" {\r\n  value = <<-E\r\n    ${var.v}\r\n    E\r\n}");
+    write("v.tf.json", r#"{"variable": {"v": {"default": "json"}}}"#);
+    write("v_override.tf", "variable \"v\" { default = \"overridden\" }");
+    write("which.tf", "output \"which\" { value = { a = \"x\", a = \"tf\" } }");
+    write("which.tofu", "output \"which\" { value = \"tofu\" }");
+    write(".hidden.tf", "{{{");
+    let mut apply = sandbox.command(&[
+        "apply",
+        "--engine",
+        engine.binary,
+        "--auto-approve",
+        "--json",
+        "--",
+        root,
+    ]);
+    let job = Running::start(&mut apply).finish().exits(0).json();
+
+    sandbox.by_hand(engine.binary, root, &["apply", "-auto-approve"]);
+    let by_hand: serde_json::Value =
+        serde_json::from_str(&sandbox.by_hand(engine.binary, root, &["output", "-json"])).unwrap();
+    assert_has(text(&by_hand["text"]["value"]), "overridden");
+    for name in ["text", "which"] {
+        assert_eq!(job["outputs"][name]["value"], by_hand[name]["value"]);
+    }
+}
+
+#[test]
+fn git_source_takes_a_ref_a_commit_a_directory_and_submodules() {
+    let sandbox = Sandbox::new(TERRAFORM);
+    let git = |args: &[&str]| sandbox.by_hand("git", "repo", args);
+    let version = |word: &str| {
+        let main = format!(
+            "module \"m\" {{\nsource = \"../../lib\"\nvalue = \"{word}\"\n}}\noutput \"is\" {{ value = \"{word}\" }}"
+        );
+        sandbox.write("repo/envs/prod/main.tf", main);
+        sandbox.commit("repo")
+    };
+    sandbox.write("lib/main.tf", ECHO);
+    sandbox.commit("lib");
+    version("none");
+    git(&["-c", "protocol.file.allow=always", "submodule", "add", "../lib", "lib"]);
+    let old = version("old");
+    git(&["tag", "--annotate", "--message=v1", "v1"]);
+    git(&["switch", "--create", "feature"]);
+    let feature = version("feature");
+    git(&["tag", "main"]);
+    git(&["switch", "main"]);
+    let tip = version("tip");
+
+    let plan = |flags: &str| {
+        sandbox.run(
+            format!("plan envs/prod --json --git {} {flags}", sandbox.path("repo").display())
+                .trim_end(),
+        )
+    };
+    for (flags, word, commit) in [
+        ("", "tip", &tip),
+        ("--ref main", "tip", &tip),
+        ("--ref feature", "feature", &feature),
+        ("--ref v1", "old", &old),
+        (&format!("--commit {feature}"), "feature", &feature),
+        (&format!("--commit {}", &old[..8]), "old", &old),
+        (&format!("--ref main --commit {old}"), "old", &old),
+    ] {
+        let job = plan(flags).exits(0).json();
+        assert_eq!(
+            (&job["outputs"]["is"]["value"], &job["source"]["commit"]),
+            (&json!(word), &json!(commit)),
+            "{flags}"
+        );
+    }
+    plan("--ref nope").fails("has no ref `nope`");
+    plan("--commit 0123456789abcdef").fails("has no commit 0123456789abcdef");
+    plan(&format!("--ref main --commit {feature}"))
+        .fails("is not in the history of refs/heads/main");
+    sandbox
+        .run(&format!("plan nowhere --git {}", sandbox.path("repo").display()))
+        .fails("no directory `nowhere`");
+
+    let local = sandbox.json("plan repo/envs/prod");
+    assert_eq!(
+        local["workspace"],
+        plan("").json()["workspace"],
+        "a checkout and its repository share a workspace"
+    );
+}
+
+#[test]
+fn committed_state_file_is_refused_by_the_runner() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.by_hand("terraform", "root", &["apply", "-auto-approve"]);
+    sandbox.commit("root");
+    let ran = sandbox.run(&format!(
+        "apply --auto-approve --workspace w --git {}",
+        sandbox.path("root").display()
+    ));
+    ran.fails("tfleet state push terraform.tfstate --workspace w");
+}
+
+#[test]
+fn jobs_read_the_users_plugin_cache_but_never_write_it() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, "resource \"null_resource\" \"a\" {}");
+    std::fs::create_dir(sandbox.path("cache")).unwrap();
+    sandbox.set("TF_PLUGIN_CACHE_DIR", "cache");
+    let jobs: Vec<_> = (0..5)
+        .map(|n| sandbox.start(&format!("apply root --workspace w{n} --auto-approve")))
+        .collect();
+    jobs.into_iter().for_each(|job| drop(job.finish().exits(0)));
+    assert_eq!(std::fs::read_dir(sandbox.path("cache")).unwrap().count(), 0);
+
+    sandbox.set("TF_PLUGIN_CACHE_DIR", sandbox.path("cache"));
+    sandbox.by_hand("terraform", "root", &["init"]);
+    assert_has(&sandbox.run("plan root").exits(0).stdout, "from the shared cache directory");
+}

@@ -1,0 +1,121 @@
+mod process;
+mod sandbox;
+mod server;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub(crate) use process::{Ran, Running};
+pub(crate) use sandbox::Sandbox;
+pub(crate) use server::{Server, serve_locally};
+
+/// One installed engine.
+#[derive(Clone, Copy)]
+pub(crate) struct Engine {
+    pub(crate) binary: &'static str,
+    tool_set: &'static str,
+}
+
+pub(crate) const TERRAFORM: Engine = Engine { binary: "terraform", tool_set: "engines" };
+pub(crate) const TOFU: Engine = Engine { binary: "tofu", tool_set: "engines" };
+pub(crate) const OLD_TERRAFORM: Engine = Engine { binary: "terraform", tool_set: "oldest-engines" };
+pub(crate) const OLD_TOFU: Engine = Engine { binary: "tofu", tool_set: "oldest-engines" };
+
+impl Engine {
+    pub(crate) fn path(self) -> PathBuf {
+        tool(&format!("{}/bin/{}", self.tool_set, self.binary))
+    }
+}
+
+/// Makes a test of `fn name(Engine)` for the current Terraform and OpenTofu.
+macro_rules! on_both_engines {
+    ($($name:ident),+ $(,)?) => { $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU);)+ };
+}
+
+/// As [`on_both_engines`], and for the oldest of each that we test too.
+macro_rules! on_all_engines {
+    ($($name:ident),+ $(,)?) => {
+        $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU, old_terraform = OLD_TERRAFORM, old_tofu = OLD_TOFU);)+
+    };
+}
+
+macro_rules! on_engines {
+    ($name:ident: $($test:ident = $engine:ident),+) => {
+        mod $name {
+            $(
+                #[test]
+                fn $test() {
+                    super::$name(crate::support::$engine);
+                }
+            )+
+        }
+    };
+}
+
+pub(crate) fn tool(path: &str) -> PathBuf {
+    let default = || std::env::home_dir().unwrap().join(".cache/tfleet/tools");
+    let path = std::env::var_os("TFLEET_TOOLS").map_or_else(default, PathBuf::from).join(path);
+    assert!(path.exists(), "{} is missing; `make tools` installs it", path.display());
+    path
+}
+
+/// Polls until `found` gives something. The deadline only turns a hang into a failure.
+#[track_caller]
+pub(crate) fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    loop {
+        if let Some(value) = found() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+#[track_caller]
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not an array: {value}"))
+}
+
+/// The string `field` of each item.
+#[track_caller]
+pub(crate) fn column<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    items(list).iter().map(|item| text(&item[field])).collect()
+}
+
+/// A job's (add, change, destroy).
+pub(crate) fn changes(job: &Value) -> [u64; 3] {
+    ["add", "change", "destroy"].map(|kind| job["changes"][kind].as_u64().unwrap())
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+/// A resource that runs `command` when it is made.
+pub(crate) fn provisioned(name: &str, command: &str, extra: &str) -> String {
+    let command = Value::from(command);
+    format!(
+        "resource \"terraform_data\" \"{name}\" {{\n{extra}\nprovisioner \"local-exec\" {{ command = {command} }}\n}}\n"
+    )
+}
+
+/// A root with one resource, whose input is the variable `value` and is also its output.
+pub(crate) const ECHO: &str = r#"
+variable "value" { default = "first" }
+resource "terraform_data" "echo" { input = var.value }
+output "value" { value = terraform_data.echo.output }
+"#;
