@@ -2,27 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::{Assignment, JobUploadKind, Outcome, Report, SALVAGE_DIR};
+use tfleet_model::wire::{Assignment, Claim, JobUploadKind, Outcome, Report, SALVAGE_DIR};
 use tfleet_model::{Problem, ProblemCode, Results, limits};
 use tfleet_process::{Family, MARK, Shell, Stop};
 use tfleet_terraform::engine::Supply;
 use tfleet_terraform::stages::WorkDir;
-use tfleet_terraform::{Context, Log, lock, remove_tree};
+use tfleet_terraform::{Context, Log, remove_tree};
 use tokio::task::JoinSet;
 
 use crate::control::{Brake, keep_lease};
 use crate::journal::Journal;
 use crate::pipeline::{Harvest, Pipeline, unless_stopped};
+use crate::turn::Turn;
 use crate::{Agent, Result};
 
 /// How long one call waits for the control plane before its caller looks up again.
 const CALL_PATIENCE: Duration = Duration::from_secs(1);
+const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 struct Job<'a> {
     agent: &'a Agent,
@@ -40,7 +43,7 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
     fs::create_dir_all(&salvage).doing("make", &salvage)?;
     let journal = Arc::new(Journal::new(&agent.options.dir, assignment.stages.clone())?);
     let sink = Arc::clone(&journal);
-    let job = Job {
+    let mut job = Job {
         agent,
         client: client.with_token(assignment.job_token.clone()).with_patience(CALL_PATIENCE),
         assignment,
@@ -51,7 +54,12 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
     };
     let _background = job.start_background();
     let mut harvest = Harvest::default();
-    let result = job.work(&mut harvest).await;
+    // Held until the report is in, so that the next job there finds this one's state.
+    let turn = job.take_turn(client).await;
+    let result = match &turn {
+        Ok(turn) => job.work(turn, &mut harvest).await,
+        Err(problem) => Err(problem.clone()),
+    };
     job.deliver(job.outcome(result), harvest).await?;
     remove_tree(&salvage)
 }
@@ -87,25 +95,34 @@ impl Job<'_> {
         tasks
     }
 
-    /// Runs the stages in the workspace's directory, and leaves no file or process behind.
-    async fn work(&self, harvest: &mut Harvest) -> Result<()> {
-        let Assignment { team, workspace, layout, mirrors, .. } = &self.assignment;
+    fn shell(&self, scratch: PathBuf) -> Shell {
+        let grace = Duration::from_millis(self.assignment.cancel_grace_ms);
+        Shell { env: self.environment(), stop: self.brake.subscribe(), grace, scratch }
+    }
+
+    async fn take_turn(&mut self, runner: &Client) -> Result<Turn> {
+        let Assignment { team, workspace, .. } = &self.assignment;
         let options = &self.agent.options;
         let home = options.work_dir.join(team.as_str()).join(workspace.as_str());
-        fs::create_dir_all(&home).doing("make", &home)?;
-        let home = home.canonicalize().doing("read", &home)?;
-        let work = WorkDir::new(home.join("job"), layout.clone());
-        let shell = Shell {
-            env: self.environment(),
-            stop: self.brake.subscribe(),
-            grace: Duration::from_millis(self.assignment.cancel_grace_ms),
-            scratch: work.scratch(),
-        };
+        let shell = self.shell(options.dir.clone());
+        let turn = unless_stopped(&shell, Turn::take(&home, &options.machine, &self.log)).await?;
+        // The job before may have been an apply. Claiming again gives the state as it now is.
+        if turn.waited
+            && let Claim::Run(again) = unless_stopped(&shell, runner.claim()).await?
+            && again.job_token == self.assignment.job_token
+        {
+            self.journal.note(|progress| progress.generation = Some(again.state.generation));
+            self.assignment = *again;
+        }
+        Ok(turn)
+    }
 
-        // The path is the same for every job, so runners that share a disk take turns at it.
-        let waiting =
-            || self.log.info("Waiting for another job to leave the workspace's directory");
-        let _turn: File = unless_stopped(&shell, lock(&home.join("lock"), waiting)).await?;
+    /// Runs the stages, and leaves no file or process behind.
+    async fn work(&self, turn: &Turn, harvest: &mut Harvest) -> Result<()> {
+        let Assignment { layout, mirrors, .. } = &self.assignment;
+        let options = &self.agent.options;
+        let work = WorkDir::new(turn.dir.clone(), layout.clone());
+        let shell = self.shell(work.scratch());
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
         let pipeline = Pipeline {
@@ -151,7 +168,7 @@ impl Job<'_> {
             (Ok(()), _) => Outcome::Succeeded,
             (Err(_), Some(stopped)) => stopped.clone(),
             // The job is not at fault, so it should get another runner.
-            (Err(problem), None) if problem.code == ProblemCode::Unavailable => {
+            (Err(Problem { code: ProblemCode::Unavailable | ProblemCode::Fenced, .. }), None) => {
                 Outcome::RunnerShutDown
             }
             (Err(problem), None) => Outcome::Failed { error: self.log.redact(problem).bounded() },
@@ -162,8 +179,10 @@ impl Job<'_> {
     async fn deliver(&self, outcome: Outcome, harvest: Harvest) -> Result<()> {
         let results = Payload::Bytes(within_limit(harvest.results.clone())?);
         let spare = if self.brake.is_applying() { self.timeout() } else { self.started.elapsed() };
-        let give_up_after = spare.saturating_add(self.patience());
+        let (give_up_after, ready) = (spare.saturating_add(self.patience()), Instant::now());
         loop {
+            // After an order to end, a control plane that is just coming back gets a moment.
+            let last_try = *self.agent.shutdown.borrow() && ready.elapsed() > LAST_CHANCE;
             let Err(problem) = self.report(&outcome, &harvest, &results).await else {
                 return Ok(());
             };
@@ -171,7 +190,7 @@ impl Job<'_> {
                 // Its states were taken all the same, and are kept aside.
                 ProblemCode::Fenced => return Ok(()),
                 ProblemCode::Unavailable | ProblemCode::Failed
-                    if !*self.agent.shutdown.borrow() && self.started.elapsed() < give_up_after =>
+                    if !last_try && self.started.elapsed() < give_up_after =>
                 {
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }

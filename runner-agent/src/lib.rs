@@ -7,6 +7,7 @@ mod control;
 mod job;
 mod journal;
 mod pipeline;
+mod turn;
 
 use std::io::Read;
 use std::path::PathBuf;

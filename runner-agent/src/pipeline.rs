@@ -162,7 +162,7 @@ impl Pipeline<'_> {
             tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
         if !will_apply {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
-            root.save_plan(&saved)?;
+            root.save_plan(&planned, &saved)?;
             artifacts.saved_plan = upload(&saved).await?;
         }
         Ok(planned)
@@ -193,6 +193,11 @@ impl Pipeline<'_> {
         guard: Option<&StateGuard>,
         harvest: &mut Harvest,
     ) -> Result<()> {
+        // If we die, the engine may yet write this file.
+        let _ = std::os::unix::fs::symlink(
+            root.errored_state_file(),
+            self.salvage.join("errored.tfstate"),
+        );
         let applied = root.apply(&self.assignment.options).await;
         harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
         if let Some(state) = &harvest.errored_state {
@@ -201,6 +206,9 @@ impl Pipeline<'_> {
         let last = guard.map(StateGuard::final_state);
         let damaged = last.as_ref().is_some_and(|last| last.damaged);
         harvest.state = last.and_then(|last| last.state);
+        if let Some(state) = &harvest.state {
+            keep_for_salvage(&self.salvage, "final.tfstate", state);
+        }
         harvest.state_may_lack_resources = applied.cut_off || damaged;
         if harvest.state_may_lack_resources {
             let workspace = &self.assignment.workspace;

@@ -130,12 +130,19 @@ fn new_cli_workspace_on_s3_is_created_after_init(engine: Engine) {
         .collect();
 
     sandbox.set("TF_WORKSPACE", "staging");
-    let plan =
-        sandbox.plan(&format!("--backend-config endpoints={{s3=\"http://127.0.0.1:{port}\"}}"));
-    sandbox.set("TF_WORKSPACE", "");
+    let endpoint = format!("--backend-config endpoints={{s3=\"http://127.0.0.1:{port}\"}}");
+    let plan = sandbox.plan(&endpoint);
     sandbox.json(&format!("apply --plan {plan}"));
     assert_has(&sandbox.read("s3/bucket/env:/staging/app.tfstate"), "echo");
     assert!(!sandbox.path("s3/bucket/app.tfstate").exists());
+
+    // Nor does a change to another kind of backend start from nothing.
+    sandbox.set("TF_WORKSPACE", "");
+    sandbox.json(&format!("apply root --workspace other --auto-approve {endpoint}"));
+    sandbox.write("root/main.tf", format!("{HTTP_BACKEND}{ECHO}"));
+    let moved = sandbox
+        .run(&format!("plan root --workspace other --backend-config address={}", http_store().0));
+    moved.fails("was last applied with the s3 backend");
 }
 
 fn root_that_gains_or_loses_a_backend_never_starts_from_nothing(engine: Engine) {

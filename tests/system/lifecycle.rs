@@ -209,3 +209,21 @@ fn commands_that_share_a_home_take_turns_at_a_workspace() {
     assert_eq!(changes(&second.finish().exits(0).json()), [0, 1, 0]);
     sandbox.assert_nothing_left();
 }
+
+#[test]
+fn plan_that_waited_for_the_directory_plans_from_the_state_as_it_then_is() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.apply("");
+    let mut state = sandbox.json("state pull --workspace w");
+    let held = std::fs::File::open(sandbox.path("../home/work/default/w/lock")).unwrap();
+    held.lock().unwrap();
+    let mut plan = sandbox.start("plan root --workspace w --json");
+    plan.wait_to_see("Waiting for another job");
+
+    (state["resources"], state["serial"]) = (json!([]), json!(99));
+    sandbox.write("emptied.json", state.to_string());
+    sandbox.json("state push emptied.json --workspace w");
+    held.unlock().unwrap();
+    let plan = plan.finish().exits(0).json();
+    assert_eq!((changes(&plan), &plan["awaiting_approval"]), ([1, 0, 0], &json!(true)));
+}

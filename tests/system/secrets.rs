@@ -111,3 +111,15 @@ fn failed_clone_shows_no_credential() {
     let failed = sandbox.run(&format!("plan --git {url}/r --json")).fails("could not fetch");
     assert!(!(refused.all() + &failed.all()).contains("hunter2"));
 }
+
+#[test]
+fn apply_of_a_saved_plan_masks_what_the_plan_marked() {
+    let user =
+        provisioned("user", "echo saw $(cat key.txt)", "input = sensitive(file(\"key.txt\"))");
+    let sandbox = Sandbox::with_root(TERRAFORM, &user);
+    sandbox.write("root/key.txt", "hunter2");
+    assert_has(
+        &sandbox.run(&format!("apply --plan {}", sandbox.plan(""))).exits(0).stdout,
+        "saw ***",
+    );
+}

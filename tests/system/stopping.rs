@@ -92,16 +92,39 @@ fn killed_engine_leaves_its_last_whole_state_and_stops_applies() {
 }
 
 #[test]
-fn next_command_cleans_up_after_one_that_was_killed() {
-    let sandbox = gated(TERRAFORM);
-    let command = start_until_gate(&sandbox, APPLY);
-    assert_eq!(sandbox.json("job list")[0]["status"], "running", "a living command is left alone");
-    command.signal(Signal::SIGKILL);
-    command.finish();
+fn next_command_settles_the_job_of_one_that_was_killed() {
+    for (finishes_alone, status) in [(false, "canceled"), (true, "succeeded")] {
+        let sandbox = gated(TERRAFORM);
+        let command = start_until_gate(&sandbox, APPLY);
+        assert_eq!(
+            sandbox.json("job list")[0]["status"],
+            "running",
+            "a living command is left alone"
+        );
+        command.signal(Signal::SIGKILL);
+        command.finish();
+        if finishes_alone {
+            sandbox.open_gate();
+            wait_until("only the agent is left", || sandbox.processes().len() == 1);
+        }
 
-    wait_until("the job is settled", || sandbox.json("job list")[0]["status"] == "lost");
-    assert_eq!(sandbox.resources_in_state(), ["first", "second"]);
-    sandbox.assert_nothing_left();
+        wait_until("the job is settled", || items(&sandbox.json("runner list")).is_empty());
+        assert_eq!(sandbox.json("job list")[0]["status"], status);
+        assert_eq!(sandbox.resources_in_state(), ["first", "second"]);
+        sandbox.assert_nothing_left();
+    }
+}
+
+#[test]
+fn engine_that_abandons_a_resource_and_exits_with_1_stops_applies() {
+    let sandbox = Sandbox::without_engine();
+    sandbox.write("root/main.tf", ECHO);
+    let began = json!({"@message": "", "type": "apply_start", "hook": {"resource": {"addr": "a.b"}, "action": "create"}});
+    let abandon =
+        format!("[ $1 = apply ] || exec {:?} \"$@\"\necho '{began}'\nexit 1", TERRAFORM.path());
+    sandbox.write_script("../bin/terraform", &abandon);
+    sandbox.run(APPLY).fails("a.b may exist");
+    sandbox.run(APPLY).fails("takes no applies");
 }
 
 #[test]

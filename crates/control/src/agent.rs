@@ -109,6 +109,7 @@ impl Control {
             options: job.spec.options,
             inputs,
             state: StateContext {
+                generation: workspace.generation,
                 managed: workspace.state.map(|state| state.about),
                 backend: workspace.backend,
                 pushed: workspace.pushed,

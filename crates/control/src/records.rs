@@ -119,10 +119,6 @@ impl Record for Job {
     }
 }
 
-fn is_unblocked(workspace: &Workspace) -> bool {
-    workspace.parked_plans > 0 && workspace.running_change().is_none()
-}
-
 impl Record for Workspace {
     type Id = WorkspaceRef;
 
@@ -136,14 +132,18 @@ impl Record for Workspace {
 
     fn indexes(&self) -> Vec<Key> {
         let mut keys = vec![Key::new(partition::workspaces(&self.team), self.name.as_str())];
-        if is_unblocked(self) {
+        if self.unblocked {
             keys.push(Key::new(partition::UNBLOCKED, format!("{}#{}", self.team, self.name)));
         }
         keys
     }
 
     fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
-        if after.is_some_and(is_unblocked) { vec![Function::ScaleUp] } else { Vec::new() }
+        if after.is_some_and(|workspace| workspace.unblocked) {
+            vec![Function::ScaleUp]
+        } else {
+            Vec::new()
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use tfleet_model::{PoolName, Scope, Secret};
@@ -102,10 +103,10 @@ impl Home {
         self.0.join(format!("commands/{pool}.lock"))
     }
 
-    /// Announces a living one-shot command.
-    pub fn lock_command(&self, pool: &PoolName) -> io::Result<Lock> {
+    /// Announces a living one-shot command, and the address that its agents call.
+    pub fn lock_command(&self, pool: &PoolName, address: SocketAddr) -> io::Result<Lock> {
         // Locked before it has its name, or another process could take us for dead.
-        let file = stage(&self.0.join("commands"), b"")?;
+        let file = stage(&self.0.join("commands"), address.to_string().as_bytes())?;
         file.as_file().lock()?;
         Ok(Lock(file.persist(self.command_lock(pool))?))
     }
@@ -121,6 +122,10 @@ impl Home {
             }
         }
         Ok(abandoned)
+    }
+
+    pub fn address_of_command(&self, pool: &PoolName) -> Option<SocketAddr> {
+        fs::read_to_string(self.command_lock(pool)).ok()?.parse().ok()
     }
 
     /// Removes the last traces of a command that has no jobs or runners left.

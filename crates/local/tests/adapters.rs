@@ -174,7 +174,7 @@ fn command_counts_as_abandoned_only_once_its_lock_is_free() {
     let dir = tempdir().unwrap();
     let (home, pool) =
         (Home::open(dir.path()).unwrap(), PoolName::private(Timestamp::from_millis(0), 1));
-    let alive = home.lock_command(&pool).unwrap();
+    let alive = home.lock_command(&pool, "127.0.0.1:1".parse().unwrap()).unwrap();
     assert!(home.abandoned_commands().unwrap().is_empty());
     drop(alive);
     // A process that another test is just starting shares the lock for a moment.

@@ -145,6 +145,8 @@ pub struct Progress {
     /// Rises with each report, so that a late one is ignored.
     pub revision: u64,
     pub stages: Vec<Stage>,
+    /// The generation of the state in use, where the agent took a later one than it was first given.
+    pub generation: Option<u64>,
     pub commit: Option<crate::CommitHash>,
     pub engine: Option<EngineVersion>,
     /// The user's own backend; none for managed state.

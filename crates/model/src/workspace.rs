@@ -29,8 +29,10 @@ pub struct Workspace {
     pub changes: u64,
     /// The change whose turn it is.
     pub holder: Option<Holder>,
-    /// How many plans wait for the running change.
+    /// Rises whenever a plan has to wait for a change, and is zero once none does.
     pub parked_plans: u32,
+    /// A change has stopped running, and scale-up has yet to look at the parked plans.
+    pub unblocked: bool,
     /// An apply that may have made things which the state lacks.
     pub interrupted: Option<JobId>,
     pub state: Option<StoredState>,
@@ -82,6 +84,7 @@ impl Workspace {
             changes: 0,
             holder: None,
             parked_plans: 0,
+            unblocked: false,
             interrupted: None,
             state: None,
             state_versions: 0,
@@ -100,6 +103,12 @@ impl Workspace {
     /// The holder, if it has come as far as `turn`.
     pub(crate) fn holder_at(&self, turn: Turn) -> Option<&JobId> {
         self.holder.as_ref().filter(|holder| holder.turn >= turn).map(|holder| &holder.job)
+    }
+
+    /// Whether a parked plan's turn has come. One that arrived after the next change would only be
+    /// parked again.
+    pub fn may_unpark(&self, plan: &JobId) -> bool {
+        self.holder.as_ref().is_none_or(|holder| *plan < holder.job)
     }
 
     pub fn is_held_by(&self, job: &JobId) -> bool {

@@ -7,7 +7,7 @@ use tfleet_terraform::Context;
 
 use super::Outcome;
 use crate::args::ServeArgs;
-use crate::embedded::{Adapters, Fleet, load_config, until};
+use crate::embedded::{Adapters, Fleet, Listener, load_config, until};
 use crate::follow::Interrupts;
 
 const WIND_DOWN: Duration = Duration::from_secs(10);
@@ -24,7 +24,8 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
             .hint("stop it, or set TFLEET_HOME to another directory")
     })?;
 
-    let mut fleet = Fleet::start(&adapters, config.clone(), Scope::Server, &args.listen).await?;
+    let listener = Listener::bind(&args.listen).await?;
+    let mut fleet = Fleet::start(&adapters, config.clone(), Scope::Server, listener).await?;
     match &file {
         Some(file) => tracing::info!("config: {}", file.display()),
         None => tracing::info!("config: none, so there is one default pool"),

@@ -1,32 +1,31 @@
 //! The control plane in this process, for `serve` and for one-shot commands.
 
 mod config;
+mod listener;
 mod one_shot;
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::serve::ListenerExt;
 use tfleet_app::{App, Settings};
 use tfleet_local::{
     ChannelQueue, FileBlobs, FileSecrets, Home, ProcessCompute, ProcessSettings, SqliteStore,
     SystemClock, SystemEntropy,
 };
 use tfleet_model::config::{Config, Pool};
-use tfleet_model::{
-    Principal, Problem, ProviderName, Role, Scope, Secret, SecretName, TeamName, TokenId,
-};
+use tfleet_model::{Principal, ProviderName, Role, Scope, Secret, SecretName, TeamName, TokenId};
 use tfleet_ports::{Compute, Function, Ports, Secrets};
 use tfleet_terraform::Context;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 pub(crate) use config::load_config;
+pub(crate) use listener::Listener;
 pub(crate) use one_shot::OneShot;
 
+use self::listener::serve;
 use crate::connection::home_path;
 use crate::failure::Failure;
 
@@ -96,6 +95,14 @@ impl Adapters {
             let config = Config { pools: vec![Pool::private(pool.clone())], ..config.clone() };
             let retired = async {
                 let app = self.app(config, pool.scope(), String::new()).await?;
+                // Its agents are still calling its address. Answered there, they end their jobs in
+                // good order; otherwise their states are salvaged.
+                let mut api = JoinSet::new();
+                if let Some(address) = self.home.address_of_command(&pool)
+                    && let Ok(listener) = TcpListener::bind(address).await
+                {
+                    api.spawn(serve(listener, app.api().merge(self.blobs.routes())));
+                }
                 until(CLEAN_UP_ROUND, || app.control().retire("the end of its command")).await
             };
             match retired.await {
@@ -135,11 +142,9 @@ impl Fleet {
         adapters: &Adapters,
         config: Config,
         scope: Scope,
-        listen: &str,
+        Listener { socket: listener, address }: Listener,
     ) -> Result<Self, Failure> {
-        let failed = |error| Problem::failed(format!("could not listen on {listen}: {error}"));
-        let listener = TcpListener::bind(listen).await.map_err(failed)?;
-        let url = format!("http://{}", reachable(listener.local_addr().map_err(failed)?));
+        let url = format!("http://{address}");
         let app = adapters.app(config.clone(), scope.clone(), url.clone()).await?;
         let admin_token = admin_token(&app, &adapters.home).await?;
 
@@ -148,8 +153,7 @@ impl Fleet {
             app.prepare_webhooks().await?;
             routes = routes.merge(app.webhooks());
         }
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(serve(listener, routes));
 
         adapters.clean_up_after_commands(&config).await;
         let mut functions = JoinSet::new();
@@ -201,18 +205,6 @@ async fn keep_running(app: App, queue: Arc<ChannelQueue>, function: Function, pe
         }
         let _ = tokio::time::timeout(period, queue.woken(function)).await;
     }
-}
-
-/// The address by which this machine reaches a listener.
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
-    }
-    address
 }
 
 /// The token in `admin.token`. Deleting the file revokes it, and the next start makes another.

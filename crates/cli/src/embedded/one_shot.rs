@@ -7,7 +7,7 @@ use tfleet_model::config::Pool;
 use tfleet_ports::{Clock, Entropy};
 use tfleet_terraform::Context;
 
-use super::{Adapters, Fleet, load_config, until};
+use super::{Adapters, Fleet, Listener, load_config, until};
 use crate::failure::Failure;
 
 /// Whatever has not ended by then is left to the next command.
@@ -31,7 +31,8 @@ impl OneShot {
         let mut config = load_config(Some(home.config()).filter(|path| path.exists()).as_deref())?;
 
         let pool = PoolName::private(SystemClock.now(), SystemEntropy.draw() as u64);
-        let alive = home.lock_command(&pool).doing("write in", home.path())?;
+        let listener = Listener::bind("127.0.0.1:0").await?;
+        let alive = home.lock_command(&pool, listener.address).doing("write in", home.path())?;
         let absolute = |name: &str| {
             let path = std::path::absolute(std::env::var_os(name)?).ok()?;
             Some((name.to_owned(), path.into_os_string().into_string().ok()?))
@@ -39,7 +40,7 @@ impl OneShot {
         let env = PATH_VARIABLES.into_iter().filter_map(absolute).collect();
         config.pools = vec![Pool { env, ..Pool::private(pool.clone()) }];
 
-        let fleet = Fleet::start(&adapters, config, pool.scope(), "127.0.0.1:0").await?;
+        let fleet = Fleet::start(&adapters, config, pool.scope(), listener).await?;
         let client = Client::new(&fleet.url, fleet.admin_token.clone())?;
         Ok(Self { fleet, client, home, pool, alive })
     }

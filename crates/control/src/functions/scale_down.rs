@@ -39,11 +39,8 @@ impl Control {
         let mut outcome = Ok(());
         for runner in ending {
             let machine = machine_of(runner);
-            let gone = match &machine {
-                Some(machine) => dead.contains(machine),
-                None => !runner.must_keep_its_place(self.now()),
-            };
-            if gone {
+            let gone = machine.as_ref().is_none_or(|machine| dead.contains(machine));
+            if gone && !runner.must_keep_its_place(machine.is_some(), self.now()) {
                 outcome = outcome.and(self.bury(runner, machine.as_ref()).await);
             }
         }
@@ -58,11 +55,9 @@ impl Control {
     ) -> Result<Vec<Runner>> {
         let mut runners: Vec<_> = stored.iter().map(|runner| runner.record.clone()).collect();
         let silent = self.silent_among_unlisted(&runners, machines).await?;
-        let verdicts = runners_to_end(self.config(), &runners, machines, &silent, self.now());
+        let mut marked = runners_to_end(self.config(), &runners, machines, &silent, self.now());
         for (before, runner) in stored.iter().zip(&mut runners) {
-            let Some(reason) = verdicts.get(&runner.at.id) else { continue };
-            let mut ended = runner.clone();
-            ended.end(*reason);
+            let Some(ended) = marked.remove(&runner.at.id) else { continue };
             // Conditional on what we judged, so a runner that has just got a job is spared.
             if won(self.db.change(Some(before), Some(&ended)).await)? {
                 *runner = ended;

@@ -9,7 +9,7 @@ use tfleet_model::{Job, JobRef, Phase, PoolName, Problem, Runner, RunnerId, Work
 use tfleet_ports::Query;
 
 use super::{BATCH, runners_of};
-use crate::db::Stored;
+use crate::db::{Stored, won};
 use crate::records::partition;
 use crate::step::About;
 use crate::{Control, Result};
@@ -36,17 +36,34 @@ impl Control {
 
     async fn unpark_plans(&self) -> Result<()> {
         let unblocked = Query::new(partition::UNBLOCKED, BATCH);
-        for workspace in self.db.entries::<Workspace>(&unblocked).await? {
-            let parked = Query::new(partition::parked(&workspace.id), BATCH);
-            for plan in self.db.entries::<Job>(&parked).await? {
-                self.step(&plan.id, About::OwnRunner, |situation| {
-                    situation.unpark();
-                    Ok(())
-                })
-                .await?;
-            }
+        for workspace in self.db.follow(self.db.entries(&unblocked).await?).await? {
+            self.unpark_in(&workspace).await?;
         }
         Ok(())
+    }
+
+    async fn unpark_in(&self, before: &Stored<Workspace>) -> Result<()> {
+        let parked = Query::new(partition::parked(&before.reference()), BATCH);
+        let mut workspace = Workspace { unblocked: false, ..before.record.clone() };
+        'plans: loop {
+            let plans = self.db.entries::<Job>(&parked).await?;
+            if plans.is_empty() {
+                workspace.parked_plans = 0;
+                break;
+            }
+            for plan in plans {
+                if !workspace.may_unpark(&plan.id.id) {
+                    break 'plans;
+                }
+                let unpark = |job: &mut Option<Job>| {
+                    job.iter_mut().for_each(Job::unpark);
+                    Ok(())
+                };
+                self.db.edit(&plan.id, unpark).await?;
+            }
+        }
+        // If the workspace has changed meanwhile, the mark stays for the next pass.
+        won(self.db.change(Some(before), Some(&workspace)).await).map(drop)
     }
 
     /// One read for each pool, however many jobs wait.

@@ -136,6 +136,13 @@ async fn bound_workspace_takes_no_other_root_and_an_upload_only_plans_on_its_poo
         Source::Upload { bundle, dir: Default::default(), location: Default::default() };
     assert_eq!(refusal(world.enqueue(&upload).await).code, ProblemCode::Forbidden);
     upload.operation = Operation::Plan;
+    upload.tags.insert("gpu".into(), "yes".into());
+    assert!(
+        refusal(world.enqueue(&upload).await)
+            .message
+            .ends_with("takes its tags from its repository")
+    );
+    upload.tags.clear();
     let plan = world.submit(&upload).await;
     assert_eq!(world.job(&plan).await.pool.as_str(), "prod");
     world.complete(&plan).await;

@@ -195,3 +195,14 @@ async fn job_that_cannot_start_in_time_fails() {
     }
     assert_eq!(world.workspace("w").await.held_by, Some(running));
 }
+
+#[tokio::test]
+async fn warm_runner_whose_agent_dies_at_boot_is_replaced_only_after_a_pause() {
+    let world = World::new("[[pools]]\nwarm = 1\nmax = 1").await;
+    world.after(0).await;
+    world.compute.stop(&world.compute.machines()[0].0);
+    for (seconds, launches) in [(1, 1), (29, 2)] {
+        world.after(seconds).await;
+        assert_eq!(world.compute.launches(), launches);
+    }
+}

@@ -210,3 +210,13 @@ async fn runner_that_is_shut_down_hands_its_job_back_unless_it_was_applying() {
     world.finish(&agent, Outcome::RunnerShutDown, Some(&state("a", 1))).await.unwrap();
     assert_eq!((world.status(&job).await, world.compute.launches()), (JobStatus::Failed, 2));
 }
+
+#[tokio::test]
+async fn runner_that_is_marked_for_termination_gets_no_leave() {
+    let world = World::new("").await;
+    let agent = world.start(&world.apply("w").await).await;
+    world.compute.ignore_terminate(true);
+    world.compute.stop(&agent.machine);
+    world.after(0).await;
+    assert_eq!(refusal(world.leave(&agent, "nonce").await).code, ProblemCode::Fenced);
+}

@@ -144,3 +144,33 @@ async fn pages_of_jobs_come_newest_first_without_gap_or_overlap() {
     }
     assert_eq!(listed, jobs);
 }
+
+#[tokio::test]
+async fn plans_behind_many_changes_are_not_woken_by_each() {
+    let mut costs = Vec::new();
+    for plans in [1, 50] {
+        let world = World::new("").await;
+        let changes = [world.apply("w").await, world.apply("w").await, world.apply("w").await];
+        for _ in 0..plans {
+            world.plan("w").await;
+        }
+        let before = world.store.calls();
+        world.complete(&changes[0]).await;
+        costs.push(world.store.calls() - before);
+
+        world.complete(&changes[1]).await;
+        world.complete(&changes[2]).await;
+        assert_eq!(world.runners().await.len(), plans.min(4));
+    }
+    assert_eq!(costs[0], costs[1]);
+}
+
+#[tokio::test]
+async fn parked_plan_goes_ahead_of_a_later_change() {
+    let world = World::new("").await;
+    let (first, plan, later) =
+        (world.apply("w").await, world.plan("w").await, world.apply("w").await);
+    world.complete(&first).await;
+    world.complete(&plan).await;
+    assert_eq!(world.status(&later).await, JobStatus::Queued);
+}

@@ -153,7 +153,12 @@ fn fresh_spec(
     let mut tags = request.tags.clone();
     let on_server = config.pools.iter().all(|pool| !pool.name.is_private());
     if let Some(repository) = bound(workspace, config).filter(|_| on_server) {
-        tags.extend(repository.tags.clone());
+        if tags.iter().any(|(key, value)| repository.tags.get(key) != Some(value)) {
+            let message =
+                format!("workspace `{}` takes its tags from its repository", workspace.name);
+            return Err(Problem::new(ProblemCode::Forbidden, message).hint("leave out --tag"));
+        }
+        tags.clone_from(&repository.tags);
     }
     let pool = route(&config.pools, &workspace.team, &tags)?.name.clone();
     let spec = JobSpec {

@@ -122,11 +122,16 @@ impl Runner {
         self.launch.unconfirmed && now < self.boot_by.max(self.launch.retry_at)
     }
 
-    /// Whether an ending runner with no machine must still keep its record. A warm one that failed
-    /// to launch does, or its pool would replace it in a tight loop.
-    pub fn must_keep_its_place(&self, now: Timestamp) -> bool {
+    /// Whether an ending runner with no live machine must keep its record. A warm one that failed
+    /// to start does, or its pool would replace it in a tight loop.
+    pub fn must_keep_its_place(&self, machine_is_known: bool, now: Timestamp) -> bool {
         let backing_off = self.launch.last_error.is_some() && now < self.launch.retry_at;
-        self.may_get_a_machine(now) || backing_off && self.job().is_none()
+        match (&self.machine, machine_is_known) {
+            // The launch only seemed to fail.
+            (None, true) => false,
+            (None, false) if self.may_get_a_machine(now) => true,
+            _ => backing_off && self.job().is_none(),
+        }
     }
 }
 
@@ -135,7 +140,7 @@ pub fn backoff(failures: u32) -> Duration {
     Duration::from_secs(1 << failures.saturating_sub(1).min(6)).min(Duration::from_secs(60))
 }
 
-/// The runners to end, and why. `machines` is one provider's list, made before `runners` were
+/// The runners to end, as they are once marked. `machines` is one provider's list, made before `runners` were
 /// read; `silent` are the busy runners whose lease has run out.
 pub fn runners_to_end(
     config: &Config,
@@ -143,7 +148,7 @@ pub fn runners_to_end(
     machines: &[Machine],
     silent: &BTreeSet<RunnerId>,
     now: Timestamp,
-) -> BTreeMap<RunnerId, &'static str> {
+) -> BTreeMap<RunnerId, Runner> {
     let verdict = |runner: &Runner| {
         let listed = runner.find_machine(machines);
         if listed.is_some_and(|machine| machine.stopped) {
@@ -167,7 +172,16 @@ pub fn runners_to_end(
         surplus(config, runner, runners, now)
     };
     let live = runners.iter().filter(|runner| !runner.is_ending());
-    live.filter_map(|runner| Some((runner.at.id.clone(), verdict(runner)?))).collect()
+    let mark = |runner: &Runner| {
+        let (reason, mut ended) = (verdict(runner)?, runner.clone());
+        ended.end(reason);
+        if runner.registration.is_none() && runner.find_machine(machines).is_some_and(|m| m.stopped)
+        {
+            ended.launch.last_error = Some("the agent exited before it called in".into());
+        }
+        Some((runner.at.id.clone(), ended))
+    };
+    live.filter_map(mark).collect()
 }
 
 fn surplus(

@@ -52,6 +52,12 @@ impl Job {
         }
     }
 
+    pub fn unpark(&mut self) {
+        if self.phase == Phase::Parked {
+            self.phase = Phase::Ready;
+        }
+    }
+
     pub fn renew(&mut self, epoch: u32, now: Timestamp, config: &Config) -> Result<(), Problem> {
         let lease = self.check_lease(epoch)?;
         self.phase = Phase::Leased(Lease { expires_at: now + config.jobs.lease, ..lease });
@@ -79,6 +85,9 @@ impl Job {
         }
         if progress.revision > self.progress.revision {
             self.progress = progress.clone();
+            if self.reviewed_plan().is_none() {
+                self.generation = progress.generation.or(self.generation);
+            }
             if let (Source::Git(git), Some(commit)) = (&mut self.spec.source, &progress.commit) {
                 git.commit = Some(commit.clone());
             }
@@ -135,13 +144,6 @@ impl Situation<'_> {
         self.workspace.parked_plans += 1;
     }
 
-    pub fn unpark(&mut self) {
-        if self.job.phase == Phase::Parked {
-            self.job.phase = Phase::Ready;
-            self.workspace.parked_plans = self.workspace.parked_plans.saturating_sub(1);
-        }
-    }
-
     /// Leases the job to `runner`; a repeat keeps the same lease. False if it is not theirs.
     pub fn claim(&mut self, runner: &RunnerRef) -> bool {
         if !self.job.is_on(runner) {
@@ -186,6 +188,9 @@ impl Situation<'_> {
         }
         if !self.workspace.is_held_by(&self.job.id) {
             return Err(Problem::new(ProblemCode::Forbidden, "a plan job may not apply"));
+        }
+        if self.busy_runner().is_none() {
+            return Err(Problem::new(ProblemCode::Fenced, "this runner is about to be terminated"));
         }
         if let Some(canceled) = self.job.canceled() {
             return Err(canceled);
@@ -308,7 +313,6 @@ impl Situation<'_> {
     }
 
     fn end_queued(&mut self, status: JobStatus, error: Option<Problem>) {
-        self.unpark();
         self.free_runner();
         self.end(status, error);
         self.release_workspace();
@@ -420,6 +424,7 @@ impl Situation<'_> {
             // A plan may have read the backend while this applied.
             self.workspace.generation += 1;
         }
+        self.workspace.unblocked = self.workspace.parked_plans > 0;
         self.workspace.holder = self.next.as_mut().map(|next| {
             next.phase = Phase::Ready;
             Holder { job: next.id.clone(), turn: Turn::Waiting }
@@ -429,6 +434,7 @@ impl Situation<'_> {
     fn set_turn(&mut self, turn: Turn) {
         if let Some(holder) = self.workspace.holder.as_mut().filter(|h| h.job == self.job.id) {
             holder.turn = turn;
+            self.workspace.unblocked |= turn == Turn::Waiting && self.workspace.parked_plans > 0;
         }
     }
 

@@ -75,6 +75,7 @@ pub struct Assignment {
 /// Where a workspace's state is, as of the claim.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct StateContext {
+    pub generation: u64,
     pub managed: Option<StateVersion>,
     /// The user's own backend, as of the last apply.
     pub backend: Option<String>,
@@ -170,6 +171,6 @@ pub struct Report {
     pub state: Option<Digest>,
     /// What the engine could not write to its backend.
     pub errored_state: Option<Digest>,
-    /// The engine was killed after it had begun on a resource.
+    /// The engine ended without saving all that it had begun.
     pub state_may_lack_resources: bool,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use tfleet_model::{EngineKind, Output, PlanOptions};
+use tfleet_model::{EngineKind, LogKind, Output, PlanOptions};
 
 use super::plan::{LOCK_TIMEOUT, parallelism_flag};
 use super::show::without_secrets;
@@ -15,7 +15,7 @@ use crate::engine::Feature;
 /// How an apply ended. Whatever the result, the state may have changed.
 pub struct Applied {
     pub outputs: Result<BTreeMap<String, Output>>,
-    /// The engine died after it had begun on a resource, with no chance to save its state.
+    /// The engine ended without saving all that it had begun.
     pub cut_off: bool,
 }
 
@@ -31,14 +31,19 @@ impl Root {
             Ok(command) => command,
             Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
         };
-        match self.run(command, None).await {
-            Ok(ran) => Applied {
-                // An engine that ends by its own will exits with 0 or 1.
-                cut_off: ran.heard.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1)),
-                outputs: ran.check().map(|()| without_secrets(ran.heard.outputs)),
-            },
-            Err(problem) => Applied { outputs: Err(problem), cut_off: true },
+        let ran = match self.run(command, None).await {
+            Ok(ran) => ran,
+            Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
+        };
+        let killed = ran.heard.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1));
+        // After a second interrupt it exits with 1, and abandons what it was making.
+        let abandoned = !ran.exit.success() && !ran.heard.unfinished.is_empty();
+        for address in ran.heard.unfinished.iter().filter(|_| abandoned) {
+            self.log
+                .write(LogKind::Warning, &format!("{address} may exist: its creation was cut off"));
         }
+        let outputs = ran.check().map(|()| without_secrets(ran.heard.outputs));
+        Applied { outputs, cut_off: killed || abandoned }
     }
 
     fn apply_command(&self, options: &PlanOptions) -> Result<tokio::process::Command> {

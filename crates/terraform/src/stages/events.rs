@@ -1,6 +1,6 @@
 //! Turning what an engine prints into log lines and errors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use tfleet_model::{Diagnostic, LogKind, Output, Place, shorten};
@@ -25,6 +25,8 @@ struct Event {
     message_code: String,
     diagnostic: Option<Reported>,
     outputs: Option<BTreeMap<String, Output>>,
+    #[serde(default)]
+    hook: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,6 +64,8 @@ pub(super) struct Heard {
     pub(super) errors: Vec<Diagnostic>,
     pub(super) outputs: BTreeMap<String, Output>,
     pub(super) began_a_resource: bool,
+    /// Resources that it began to create, and of which it never said how that ended.
+    pub(super) unfinished: BTreeSet<String>,
     pub(super) last_line: Option<String>,
 }
 
@@ -98,7 +102,7 @@ impl<'a> Events<'a> {
             // The diff says all of this better.
             "version" | "planned_change" | "resource_drift" => return,
             "change_summary" if event.message.starts_with("Plan:") => return,
-            "apply_start" => self.heard.began_a_resource = true,
+            "apply_start" | "apply_complete" | "apply_errored" => self.journal(&event),
             _ => {}
         }
         let message = event.message.trim_matches('\n').trim_start_matches("[reset]");
@@ -107,6 +111,16 @@ impl<'a> Events<'a> {
         if !message.is_empty() && !is_advice {
             let kind = if event.level == "error" { LogKind::Error } else { LogKind::Info };
             self.root.log.write(kind, message);
+        }
+    }
+
+    fn journal(&mut self, Event { kind, hook, .. }: &Event) {
+        self.heard.began_a_resource = true;
+        let Some(address) = hook["resource"]["addr"].as_str() else { return };
+        if kind != "apply_start" {
+            self.heard.unfinished.remove(address);
+        } else if hook["action"] == "create" {
+            self.heard.unfinished.insert(address.to_owned());
         }
     }
 

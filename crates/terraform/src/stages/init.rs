@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use tfleet_model::{Problem, StateHeader, WorkspaceName, limits};
+use tfleet_model::{StateHeader, limits};
 
 use super::parse::VARIABLE_PREFIX;
 use super::{Parsed, Root, flag, plugin_cache};
@@ -39,9 +39,13 @@ impl Parsed {
         }
         root.run_init(self.reviewed).await?;
         root.select_cli_workspace().await?;
-        match root.state_file() {
-            Some(file) => root.place_state(state, &file)?,
-            None => root.check_moved(self.moving_from).await?,
+        if let Some(file) = root.state_file() {
+            root.place_state(state, &file)?;
+        }
+        if let Some(refusal) = self.if_empty
+            && !root.backend_has_resources().await?
+        {
+            return Err(refusal);
         }
         Ok(root)
     }
@@ -90,18 +94,9 @@ impl Root {
         Ok(())
     }
 
-    /// A root that has just gained a backend must not start there from nothing.
-    async fn check_moved(&self, from: Option<WorkspaceName>) -> Result<()> {
-        let Some(workspace) = from else { return Ok(()) };
+    async fn backend_has_resources(&self) -> Result<bool> {
         let pull = self.command_with(Feature::BackendVariables, &["state", "pull"]);
-        let pulled = self.ask(pull, "pulled.tfstate").await?;
-        let state = read_bytes(&pulled, limits::STATE_BYTES)?;
-        if StateHeader::parse(&state).is_ok_and(|state| state.may_hold_resources()) {
-            return Ok(());
-        }
-        Err(Problem::conflict(format!(
-            "the root's backend is empty, and workspace `{workspace}` has resources in its managed state"
-        ))
-        .hint(format!("move them: `tfleet state pull --workspace {workspace} | terraform state push -`")))
+        let state = read_bytes(&self.ask(pull, "pulled.tfstate").await?, limits::STATE_BYTES)?;
+        Ok(StateHeader::parse(&state).is_ok_and(|state| state.may_hold_resources()))
     }
 }

@@ -38,8 +38,8 @@ pub struct Parsed {
     pub(super) module: Module,
     pub(super) backend: Backend,
     pub(super) variables: Variables,
-    /// Set when the workspace has managed resources that the root's new backend must already hold.
-    pub(super) moving_from: Option<WorkspaceName>,
+    /// Set when the root's backend is new to the workspace, and must already hold its resources.
+    pub(super) if_empty: Option<Problem>,
     pub(super) shell: Shell,
     pub(super) log: Log,
 }
@@ -59,6 +59,7 @@ impl Parsed {
         let given = Variables::new(&inputs.variables, environment, &module)?;
         let (requirement, backend, variables) = match review {
             Some(review) => {
+                log.mask(&review.secrets);
                 review.check_ephemeral(&given, &module)?;
                 let variables = review.variables.resupply(&given, &dir, &module)?;
                 (Requirement::same_as(&review.engine), review.backend, variables)
@@ -79,10 +80,7 @@ impl Parsed {
         log.mask(variables.secrets(&dir, &module)?.iter().chain(&backend.secrets(&module)?));
         log.info(&describe_state(&backend, workspace, state)?);
 
-        let has_resources =
-            state.managed.as_ref().is_some_and(|state| state.header.may_hold_resources());
-        let moving = backend.remote().is_some() && state.backend.is_none() && has_resources;
-        let moving_from = moving.then(|| workspace.clone());
+        let if_empty = refusal_of_empty_backend(&backend, workspace, state);
         Ok(Self {
             dir,
             work,
@@ -91,7 +89,7 @@ impl Parsed {
             module,
             backend,
             variables,
-            moving_from,
+            if_empty,
             shell,
             log,
         })
@@ -140,4 +138,32 @@ fn describe_state(
         text += &format!(" (CLI workspace {})", backend.cli_workspace());
     }
     Ok(text)
+}
+
+fn refusal_of_empty_backend(
+    backend: &Backend,
+    workspace: &WorkspaceName,
+    state: &StateContext,
+) -> Option<Problem> {
+    let kind = backend.remote()?;
+    let (earlier, hint) = match (&state.backend, &state.managed) {
+        (Some(was), _) if was != kind => (
+            format!("was last applied with the {was} backend"),
+            "move its state with `terraform init -migrate-state`, or name another --workspace"
+                .to_owned(),
+        ),
+        (None, Some(managed)) if managed.header.may_hold_resources() => (
+            "has resources in its managed state".to_owned(),
+            format!(
+                "move them: `tfleet state pull --workspace {workspace} | terraform state push -`"
+            ),
+        ),
+        _ => return None,
+    };
+    Some(
+        Problem::conflict(format!(
+            "the root's backend is empty, and workspace `{workspace}` {earlier}"
+        ))
+        .hint(hint),
+    )
 }

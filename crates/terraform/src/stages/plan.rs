@@ -28,6 +28,7 @@ pub struct Planned {
     /// The familiar diff, masked.
     pub diff: PathBuf,
     pub(super) resources: Vec<Resource>,
+    pub(super) secrets: Vec<serde_json::Value>,
 }
 
 impl Root {
@@ -68,6 +69,7 @@ impl Root {
             replacements: plan.replacements(),
             outputs: without_secrets(plan.planned_values.outputs.clone()),
             resources: values.resources(),
+            secrets: plan.secrets().cloned().collect(),
             diff: self.publish_diff(&text?).await?,
             json,
         })

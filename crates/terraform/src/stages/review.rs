@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tfleet_model::{EngineVersion, Problem};
 
-use super::{Root, WorkDir};
+use super::{Planned, Root, WorkDir};
 use crate::backend::Backend;
 use crate::config::Module;
 use crate::files::read_json;
@@ -27,6 +27,8 @@ pub(super) struct Review {
     /// None of them is ephemeral.
     pub(super) variables: Variables,
     ephemeral: BTreeSet<String>,
+    /// The values that the plan marks as sensitive, for the apply to mask.
+    pub(super) secrets: Vec<serde_json::Value>,
 }
 
 impl Review {
@@ -55,7 +57,7 @@ impl Review {
 impl Root {
     /// Packs the plan with its tree, modules and lock file. Providers are left out, since init
     /// installs them again by their hashes.
-    pub fn save_plan(&self, to: &Path) -> Result<()> {
+    pub fn save_plan(&self, planned: &Planned, to: &Path) -> Result<()> {
         let review = Review {
             format: FORMAT,
             root: self.dir.clone(),
@@ -63,6 +65,7 @@ impl Root {
             backend: self.backend.clone(),
             variables: self.variables.where_ephemeral(false, &self.module)?,
             ephemeral: self.variables.ephemeral_names(&self.module)?,
+            secrets: planned.secrets.clone(),
         };
         let file = self.work.review_file();
         fs::write(&file, serde_json::to_vec(&review).doing("write", &file)?)
