@@ -88,3 +88,12 @@ fn with_json_a_refusal_is_one_document_too() {
         sandbox.run("job list --json").fails("could not reach http://127.0.0.1:1").json();
     assert_eq!(unreachable["error"]["code"], "unavailable");
 }
+
+#[test]
+fn var_file_in_a_legacy_encoding_works_unless_a_value_would_change() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.write("comment.tfvars", b"# caf\xe9\nvalue = \"plain\"");
+    sandbox.write("value.tfvars", b"value = \"caf\xe9\"");
+    assert_eq!(sandbox.apply("--var-file comment.tfvars")["outputs"]["value"]["value"], "plain");
+    sandbox.run("plan root --var-file value.tfvars").fails("value.tfvars is not UTF-8");
+}

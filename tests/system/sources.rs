@@ -51,6 +51,7 @@ fn files_as_people_save_them_give_what_the_engine_gives(engine: Engine) {
     write("which.tf", "output \"which\" { value = { a = \"x\", a = \"tf\" } }");
     write("which.tofu", "output \"which\" { value = \"tofu\" }");
     write(".hidden.tf", "{{{");
+    sandbox.write(&format!("{root}/latin1.tf"), b"# caf\xe9\n");
     let mut apply = sandbox.command(&[
         "apply",
         "--engine",

@@ -10,13 +10,12 @@ use tfleet_client::{Client, Payload};
 use tfleet_model::wire::{JobRequest, UploadKind, WorkspaceView};
 use tfleet_model::{
     BackendInput, CliWorkspace, Digest, GitSource, Inputs, InvalidText, Operation, PlanMode,
-    PlanOptions, Problem, ProblemCode, Secret, Source, VariableInput, WorkspaceName, limits,
-    millis,
+    PlanOptions, Problem, ProblemCode, Secret, Source, VariableInput, WorkspaceName, millis,
 };
+use tfleet_terraform::Context;
 use tfleet_terraform::backend::{Backend, Initialized};
-use tfleet_terraform::config::{Module, likely_engine};
+use tfleet_terraform::config::{Module, likely_engine, read_values_file};
 use tfleet_terraform::source::LocalRoot;
-use tfleet_terraform::{Context, read_text};
 
 use crate::args::{RunArgs, VariableArg};
 use crate::connection::{home_path, server_url, setting};
@@ -61,7 +60,7 @@ impl RunArgs {
     fn read_file(&self, path: &Path) -> Result<(String, Secret), Problem> {
         let in_root = self.dir().join(path);
         let found = if !path.exists() && in_root.exists() { &in_root } else { path };
-        Ok((path.display().to_string(), read_text(found, limits::INPUTS_BYTES)?.into()))
+        Ok((path.display().to_string(), read_values_file(found)?.into()))
     }
 
     fn planning_request(

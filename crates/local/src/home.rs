@@ -30,7 +30,10 @@ fn try_lock(file: File) -> io::Result<Option<Lock>> {
 
 impl Home {
     pub fn open(path: &Path) -> io::Result<Self> {
-        create_private_dir(&path.join("commands"))?;
+        // The home itself may have been there before, with any mode.
+        for name in ["commands", "work"] {
+            create_private_dir(&path.join(name))?;
+        }
         path.canonicalize().map(Self)
     }
 

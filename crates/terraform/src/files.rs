@@ -39,6 +39,13 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     })
 }
 
+/// Reads a file whose comments may be in any encoding, as the engines allow. Stray bytes become
+/// U+FFFD.
+pub(crate) fn read_lossy(path: &Path, limit: u64) -> Result<String> {
+    let bytes = read_bytes(path, limit)?;
+    Ok(decode_text(bytes.clone()).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
 /// Removes a file, a link or a directory, also one that a job made read-only.
 pub fn remove_tree(path: &Path) -> Result<()> {
     let remove = || -> io::Result<()> {

@@ -233,3 +233,24 @@ fn bundle_that_would_write_outside_its_directory_is_refused() {
         unpack(&bundle, &scene.path().join("x")).unwrap_err().message.contains("cannot be read")
     );
 }
+
+#[tokio::test]
+async fn nested_repository_and_one_that_git_cannot_read_keep_to_their_ignore_files() {
+    let files = [
+        (".gitignore", "*.log"),
+        ("a.log", ""),
+        ("lib/.gitignore", "*.tmp"),
+        ("lib/a.tmp", ""),
+        ("root/main.tf", ""),
+    ];
+    let (nested, unreadable) = (Disk::with(&files), Disk::with(&files));
+    nested.git(&["init"]);
+    nested.git(&["init", "lib"]);
+    fs::create_dir(unreadable.at(".git")).unwrap();
+    for disk in [nested, unreadable] {
+        assert_eq!(
+            disk.shipped_files("root").await,
+            [".gitignore", "lib/.gitignore", "root/main.tf"]
+        );
+    }
+}

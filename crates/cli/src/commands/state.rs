@@ -45,8 +45,10 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
 }
 
 fn read_state(file: &Path) -> Result<Payload, Problem> {
-    let state =
-        read_text(if file == "-" { Path::new("/dev/stdin") } else { file }, limits::STATE_BYTES)?;
+    let state = read_text(
+        if file == Path::new("-") { Path::new("/dev/stdin") } else { file },
+        limits::STATE_BYTES,
+    )?;
     StateHeader::parse(state.as_bytes())
         .map_err(|error| Problem::invalid(format!("{} was not pushed: {error}", file.display())))?;
     Ok(Payload::Bytes(state.into()))

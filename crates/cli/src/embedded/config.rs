@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use tfleet_model::config::{Config, ConfigError};
+use tfleet_model::config::{Config, ConfigError, Pool};
 use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, limits};
 use tfleet_terraform::read_text;
 
@@ -21,4 +21,16 @@ pub(crate) fn load_config(path: Option<&Path>) -> Result<Config, Problem> {
         };
         problem.hint("docs/configuration.md lists the settings")
     })
+}
+
+/// Makes absolute the variables that name files, since the engine runs in another directory.
+pub(super) fn anchor_paths(pool: &mut Pool) {
+    for name in ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"] {
+        let path = std::env::var_os(name).and_then(|path| std::path::absolute(path).ok());
+        if let Some(path) = path.as_deref().and_then(Path::to_str)
+            && pool.environment().passes(name)
+        {
+            pool.env.entry(name.to_owned()).or_insert_with(|| path.to_owned());
+        }
+    }
 }

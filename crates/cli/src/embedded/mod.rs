@@ -140,11 +140,12 @@ pub(crate) struct Fleet {
 impl Fleet {
     pub(crate) async fn start(
         adapters: &Adapters,
-        config: Config,
+        mut config: Config,
         scope: Scope,
         Listener { socket: listener, address }: Listener,
     ) -> Result<Self, Failure> {
         let url = format!("http://{address}");
+        config.pools.iter_mut().for_each(config::anchor_paths);
         let app = adapters.app(config.clone(), scope.clone(), url.clone()).await?;
         let admin_token = admin_token(&app, &adapters.home).await?;
 

@@ -12,8 +12,6 @@ use crate::failure::Failure;
 
 /// Whatever has not ended by then is left to the next command.
 const WIND_DOWN: Duration = Duration::from_secs(10);
-/// They name files, and the engine runs in another directory than the user's.
-const PATH_VARIABLES: [&str; 3] = ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"];
 
 /// A control plane for the length of one command, with a private pool.
 pub(crate) struct OneShot {
@@ -33,12 +31,7 @@ impl OneShot {
         let pool = PoolName::private(SystemClock.now(), SystemEntropy.draw() as u64);
         let listener = Listener::bind("127.0.0.1:0").await?;
         let alive = home.lock_command(&pool, listener.address).doing("write in", home.path())?;
-        let absolute = |name: &str| {
-            let path = std::path::absolute(std::env::var_os(name)?).ok()?;
-            Some((name.to_owned(), path.into_os_string().into_string().ok()?))
-        };
-        let env = PATH_VARIABLES.into_iter().filter_map(absolute).collect();
-        config.pools = vec![Pool { env, ..Pool::private(pool.clone()) }];
+        config.pools = vec![Pool::private(pool.clone())];
 
         let fleet = Fleet::start(&adapters, config, pool.scope(), listener).await?;
         let client = Client::new(&fleet.url, fleet.admin_token.clone())?;

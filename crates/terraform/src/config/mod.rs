@@ -14,6 +14,7 @@ use tfleet_model::EngineKind;
 pub(crate) use hcl::is_expression;
 pub(crate) use mentions::{Anchor, Mention};
 pub use module::*;
+pub use syntax::read_values_file;
 pub(crate) use syntax::{Document, text};
 
 use crate::{Context, Result};

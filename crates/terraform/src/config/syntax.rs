@@ -7,6 +7,7 @@ use serde_json::Value;
 use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, limits};
 
 use super::{Mention, file_name, hcl, json};
+use crate::files::read_lossy;
 use crate::{Result, read_text};
 
 #[derive(Debug, Default)]
@@ -73,13 +74,13 @@ pub(super) struct SyntaxError {
 impl Document {
     /// Reads a configuration file. Errors call it `name`.
     pub(crate) fn read_config(path: &Path, name: &str) -> Result<Self> {
-        let text = read_text(path, limits::CONFIG_FILE_BYTES)?;
+        let text = read_lossy(path, limits::CONFIG_FILE_BYTES)?;
         let parsed = if name.ends_with(".json") { json::config(&text) } else { hcl::parse(&text) };
         parsed.map_err(|error| syntax_problem(name, &text, error, true))
     }
 
     pub(crate) fn read_values(path: &Path) -> Result<Self> {
-        Self::values(&file_name(path), &read_text(path, limits::CONFIG_FILE_BYTES)?)
+        Self::values(&file_name(path), &read_lossy(path, limits::CONFIG_FILE_BYTES)?)
     }
 
     /// Parses a var file or a backend file. An error quotes none of it, as it may hold secrets.
@@ -92,6 +93,21 @@ impl Document {
         let parsed = if json { json::values(text) } else { hcl::parse(text) };
         parsed.map_err(|error| syntax_problem(name, text, error, false))
     }
+}
+
+/// The text of a var file or a backend file. Only its comments may be in another encoding.
+pub fn read_values_file(path: &Path) -> Result<String> {
+    read_text(path, limits::INPUTS_BYTES).or_else(|problem| {
+        let text = read_lossy(path, limits::INPUTS_BYTES)?;
+        let values =
+            Document::values(&file_name(path), &text).map(|document| document.body.attributes);
+        let is_whole = |attribute: &Attribute| !attribute.value.to_string().contains('\u{fffd}');
+        if values.is_ok_and(|values| values.values().all(is_whole)) {
+            Ok(text)
+        } else {
+            Err(problem)
+        }
+    })
 }
 
 /// Finds the line of each offset in one pass over the text.

@@ -36,7 +36,8 @@ impl LocalRoot {
         let path = dir.canonicalize().doing("read", dir)?;
         let mut repository = None;
         if let Some(top) = path.ancestors().find(|dir| dir.join(".git").exists()) {
-            let origin = git(top, &["config", "--get", "remote.origin.url"]).await;
+            let origin =
+                git(top, &["config", "--get", "remote.origin.url"]).await.unwrap_or_default();
             let origin = String::from_utf8_lossy(&origin).trim().to_owned();
             // A relative origin means something else in each clone.
             let identity = match origin.contains(':') || origin.starts_with('/') {
@@ -71,15 +72,17 @@ impl LocalRoot {
     /// belongs.
     pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Layout> {
         let top = self.repository.as_ref().map(|repository| repository.top.as_path());
-        let mut selection = Selection::new(&self.path, top, excluded);
+        let mut selection = Selection::new(&self.path, top, excluded)?;
         if let Some(top) = top {
-            let listed =
-                git(top, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]).await;
-            let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-            selection.add_repository(
-                top,
-                names.map(|name| top.join(OsStr::from_bytes(name))).collect(),
-            )?;
+            match git(top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).await
+            {
+                Some(listed) => {
+                    let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+                    selection
+                        .add_listed(top, names.map(|name| top.join(OsStr::from_bytes(name))))?;
+                }
+                None => selection.add_unignored(top)?,
+            }
         }
         selection.add_root(&mentions(inputs))?;
         let (top, entries) = selection.finish();
@@ -114,14 +117,14 @@ fn mentions(inputs: &Inputs) -> Vec<Mention> {
     given.chain(inherited.flat_map(|value| Mention::in_text(value.expose()))).collect()
 }
 
-/// What git prints; nothing when it is absent or fails, since a root can be packed without it.
-async fn git(repository: &Path, args: &[&str]) -> Vec<u8> {
+/// What git prints; none when it is absent or fails, since a root can be packed without it.
+async fn git(repository: &Path, args: &[&str]) -> Option<Vec<u8>> {
     let mut command = Command::new("git");
     command.arg("-C").arg(repository).args(args).stdin(Stdio::null()).kill_on_drop(true);
     // Set within a git hook, where they name the hook's repository.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     match tokio::time::timeout(GIT_TIMEOUT, command.output()).await {
-        Ok(Ok(output)) if output.status.success() => output.stdout,
-        _ => Vec::new(),
+        Ok(Ok(output)) if output.status.success() => Some(output.stdout),
+        _ => None,
     }
 }

@@ -6,16 +6,17 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
 use ignore::WalkBuilder;
-use ignore::gitignore::Gitignore;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use tfleet_model::limits;
 use walkdir::WalkDir;
 
 use super::archive::{Entries, Kind, check_file_count};
-use crate::Result;
 use crate::config::{
     Anchor, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files, file_name,
     files_in, local_source,
 };
-use crate::files::relative;
+use crate::files::{read_lossy, relative};
+use crate::{Context, Result};
 
 /// As many as the kernel follows.
 const MAX_LINKS: u32 = 40;
@@ -55,18 +56,18 @@ impl<'a> Selection<'a> {
         root: &'a Path,
         repository: Option<&'a Path>,
         excluded: Vec<PathBuf>,
-    ) -> Self {
+    ) -> Result<Self> {
         let top = repository.unwrap_or(root);
         let dirs = root.ancestors().take_while(|dir| dir.starts_with(top));
         let files = dirs.map(|dir| dir.join(".terraformignore")).filter(|file| file.is_file());
-        let rules = files.map(|file| Gitignore::new(file).0).collect();
-        Self {
+        let rules = files.map(|file| read_rules(&file)).collect::<Result<_>>()?;
+        Ok(Self {
             root,
             repository,
             exclusions: Exclusions { paths: excluded, rules },
             entries: Entries::from([root, top].map(|dir| (dir.to_owned(), Kind::Dir))),
             expanded: BTreeSet::new(),
-        }
+        })
     }
 
     /// The deepest directory that holds all entries, and the entries.
@@ -99,9 +100,28 @@ impl<'a> Selection<'a> {
         check_file_count(self.entries.len())
     }
 
-    /// Adds all of the repository that git does not ignore. `tracked` are files that git knows
-    /// although a rule names them.
-    pub(super) fn add_repository(&mut self, top: &Path, tracked: Vec<PathBuf>) -> Result<()> {
+    /// Adds the paths that git lists as not ignored. One may be a repository of its own.
+    pub(super) fn add_listed(
+        &mut self,
+        top: &Path,
+        listed: impl Iterator<Item = PathBuf>,
+    ) -> Result<()> {
+        for path in listed {
+            let Some(kind) = kind_of(&path) else { continue };
+            let mut way = path.ancestors().take_while(|part| *part != top);
+            if way.any(|part| self.exclusions.cover(part, part != path || kind == Kind::Dir)) {
+                continue;
+            }
+            match kind {
+                Kind::Dir => self.add_unignored(&path)?,
+                _ => self.insert(&path, kind)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds all of a repository that its ignore files do not name, without asking git.
+    pub(super) fn add_unignored(&mut self, top: &Path) -> Result<()> {
         let exclusions = self.exclusions.clone();
         let walk = WalkBuilder::new(top)
             .hidden(false)
@@ -115,14 +135,6 @@ impl<'a> Selection<'a> {
         for entry in walk.flatten() {
             if let Some(kind) = entry.file_type().and_then(|kind| Kind::of(entry.path(), kind)) {
                 self.insert(entry.path(), kind)?;
-            }
-        }
-        for path in tracked {
-            let mut way = path.ancestors().take_while(|part| *part != top);
-            if !way.any(|part| self.exclusions.cover(part, part != path))
-                && let Some(kind) = kind_of(&path)
-            {
-                self.insert(&path, kind)?;
             }
         }
         Ok(())
@@ -241,6 +253,14 @@ impl<'a> Selection<'a> {
         }
         links.iter().try_for_each(|(dir, target)| self.add_path(dir, target))
     }
+}
+
+fn read_rules(file: &Path) -> Result<Gitignore> {
+    let mut rules = GitignoreBuilder::new(file.parent().unwrap_or(file));
+    for line in read_lossy(file, limits::CONFIG_FILE_BYTES)?.lines() {
+        rules.add_line(None, line).doing("read", file)?;
+    }
+    rules.build().doing("read", file)
 }
 
 fn kind_of(path: &Path) -> Option<Kind> {

@@ -95,10 +95,6 @@ impl Parsed {
         })
     }
 
-    pub fn module(&self) -> &Module {
-        &self.module
-    }
-
     /// The type of the user's own backend; none for managed state.
     pub fn backend(&self) -> Option<&str> {
         self.backend.remote()
