@@ -161,6 +161,9 @@ fn root_that_gains_or_loses_a_backend_never_starts_from_nothing(engine: Engine) 
     sandbox.write("root/backend.tf", "");
     sandbox.run("plan root --workspace w").fails("keeps its state in the http backend");
     sandbox.write("back.json", &store.lock().unwrap().state);
-    sandbox.json("state push back.json --workspace w");
+    assert_has(
+        &sandbox.run("state push back.json --workspace w").exits(0).stderr,
+        "http backend is unchanged",
+    );
     assert_eq!(changes(&sandbox.apply("--var value=2")), [0; 3]);
 }

@@ -115,3 +115,11 @@ fn no_usable_engine_says_what_was_needed_and_what_was_found() {
     let ran = sandbox.run("plan root").fails("no usable engine for Terraform ~> 1.1.0");
     assert_has(&ran.stderr, "bin/terraform is 1.15.5, and no release from 1.5.0 on fits");
 }
+
+#[test]
+fn lock_file_of_opentofu_chooses_it() {
+    let sandbox = Sandbox::with_root(TOFU, "resource \"null_resource\" \"a\" {}");
+    sandbox.by_hand("tofu", "root", &["init"]);
+    sandbox.install("terraform", &TERRAFORM.path());
+    assert_eq!(engine_of(&sandbox.json("plan root")), "tofu 1.11.5");
+}

@@ -44,6 +44,8 @@ fn mistakes_that_need_no_runner_make_no_job() {
         "plan root --var-file missing.tfvars",
         "plan root --var value",
         "plan root --detach",
+        "plan root -out=plan",
+        "job list -lock=false",
         "plan root --timeout 7h",
         "plan root --workspace a/b",
         "apply --plan job-unknown",
@@ -57,8 +59,9 @@ fn mistakes_that_need_no_runner_make_no_job() {
 #[test]
 fn mistakes_in_variables_fail_the_job_without_a_prompt() {
     let sandbox = Sandbox::with_root(TERRAFORM, "variable \"zones\" {\n  type = list(number)\n}\n");
-    let lines = ["", " --var zones=[\"a\"]", " --var zones=[1,", " --var zone=1"]
-        .map(|flag| format!("apply root --workspace w --auto-approve{flag}"));
+    let lines =
+        ["", " --var zones=[\"a\"]", " --var zones=[1,", " --var zones=[a]", " --var zone=1"]
+            .map(|flag| format!("apply root --workspace w --auto-approve{flag}"));
     assert_transcript("variables", &transcript(&sandbox, &lines.each_ref().map(String::as_str)));
     assert_eq!(sandbox.json("workspace show w")["generation"], 0);
 }
@@ -80,6 +83,11 @@ fn with_json_a_refusal_is_one_document_too() {
     let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     let refusal = sandbox.run("plan root --tag a=b --json").exits(1).json();
     assert_eq!(refusal["error"]["message"], "no pool has the tags a=b");
+
+    assert_has(
+        text(&sandbox.run("plan --bogus --json").exits(64).json()["error"]["message"]),
+        "--bogus",
+    );
 
     sandbox.set("TFLEET_URL", "http://127.0.0.1:1");
     sandbox.run("job list").fails("TFLEET_TOKEN is not");

@@ -123,3 +123,20 @@ fn apply_of_a_saved_plan_masks_what_the_plan_marked() {
         "saw ***",
     );
 }
+
+#[test]
+fn common_word_that_is_sensitive_does_not_hide_which_resource_changes() {
+    let main = "variable \"s\" { sensitive = true }\nresource \"terraform_data\" \"prod\" { input = \"prod\" }";
+    let log = Sandbox::with_root(TERRAFORM, main)
+        .run("apply root --auto-approve --var s=prod")
+        .exits(0)
+        .stdout;
+    for line in [
+        "# terraform_data.prod will",
+        "\"terraform_data\" \"prod\" {",
+        "= \"***\"",
+        "terraform_data.prod: Creating",
+    ] {
+        assert_has(&log, line);
+    }
+}

@@ -160,3 +160,14 @@ fn jobs_read_the_users_plugin_cache_but_never_write_it() {
     sandbox.by_hand("terraform", "root", &["init"]);
     assert_has(&sandbox.run("plan root").exits(0).stdout, "from the shared cache directory");
 }
+
+#[test]
+fn leaving_out_a_file_that_the_engine_would_read_is_pointed_out() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.write("root/.terraformignore", "*.tfvars");
+    sandbox.write("root/terraform.tfvars", "value = 2");
+    assert_has(
+        &sandbox.run("plan root").exits(0).stderr,
+        "root/terraform.tfvars, which the engine would read",
+    );
+}

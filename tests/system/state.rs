@@ -40,7 +40,7 @@ fn local_backend_gets_managed_state_and_its_own_path_is_left_alone(engine: Engin
     );
     assert!(!own.exists());
 
-    sandbox.write("elsewhere.tfstate", sandbox.run("state pull --workspace w").stdout);
+    sandbox.write("elsewhere.tfstate", sandbox.run("state pull --workspace w --version 1").stdout);
     sandbox.run("plan root --workspace w").fails("elsewhere.tfstate");
 }
 
@@ -98,4 +98,32 @@ fn roots_of_the_same_name_never_share_a_state_and_a_changed_default_is_noticed()
     assert_eq!(items(&sandbox.json("-chdir=a/prod state list")).len(), 1);
     sandbox.commit("");
     sandbox.run("apply a/prod --auto-approve").fails("go on with --workspace prod-");
+}
+
+#[test]
+fn roots_that_only_seem_to_be_one_do_not_share_a_default_state() {
+    let sandbox = Sandbox::new(TERRAFORM);
+    sandbox.write("stack/main.tf", format!("terraform {{\nbackend \"local\" {{}}\n}}{ECHO}"));
+    sandbox.commit("stack");
+    sandbox.write("live/README", "");
+    sandbox.commit("live");
+    for name in ["dev", "prod"] {
+        sandbox.by_hand(
+            "git",
+            "live",
+            &["-c", "protocol.file.allow=always", "submodule", "add", "../stack", name],
+        );
+        assert_eq!(changes(&sandbox.json(&format!("apply live/{name} --auto-approve"))), [1, 0, 0]);
+    }
+    sandbox.run("plan stack --backend-config path=dev.tfstate").fails("its own --workspace");
+    sandbox.json("plan stack --backend-config path=dev.tfstate --workspace dev");
+}
+
+#[test]
+fn pulled_copy_may_lie_in_the_root_and_a_push_needs_a_root_or_a_name() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.apply("");
+    sandbox.write("root/terraform.tfstate", sandbox.run("state pull --workspace w").stdout);
+    sandbox.plan("--detailed-exitcode");
+    sandbox.run("state push root/terraform.tfstate").fails("name the --workspace");
 }

@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -71,6 +70,9 @@ pub(crate) struct PlanArgs {
     /// Exit with 2 when there are changes
     #[arg(long, conflicts_with = "detach")]
     pub(crate) detailed_exitcode: bool,
+    /// Taken only to say what to do instead.
+    #[arg(long, hide = true)]
+    pub(crate) out: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -192,7 +194,7 @@ pub(crate) enum JobCommand {
     },
     /// Print a job's diff; with --json, the engine's plan JSON, secrets and all
     Plan { job: JobId },
-    /// Cancel a job. A running engine is interrupted, and saves its state
+    /// Cancel a job, or discard its saved plan. A running engine is interrupted, and saves its state
     Cancel {
         job: JobId,
         /// Kill the engine. What it was making may be missing from the state
@@ -303,9 +305,7 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
 
 impl Arguments {
     pub(crate) fn read(args: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let command = Self::command();
-        let args = with_long_flags(args, &long_flags(&command));
-        let matches = command.try_get_matches_from(args)?;
+        let matches = Self::command().try_get_matches_from(with_long_flags(args))?;
         let mut arguments = Self::from_arg_matches(&matches)?;
         if let Command::Plan(PlanArgs { run, .. })
         | Command::Apply(ApplyArgs { run, .. })
@@ -330,22 +330,14 @@ impl RunArgs {
     }
 }
 
-fn long_flags(command: &clap::Command) -> BTreeSet<String> {
-    let own = command.get_arguments().filter_map(clap::Arg::get_long).chain(["help", "version"]);
-    own.map(str::to_owned).chain(command.get_subcommands().flat_map(long_flags)).collect()
-}
-
-/// Gives Terraform's `-var` and its kin their second dash.
-fn with_long_flags(
-    args: impl IntoIterator<Item = OsString>,
-    known: &BTreeSet<String>,
-) -> Vec<OsString> {
+/// Gives Terraform's `-var` and its kin their second dash, so that an unknown one is named whole.
+fn with_long_flags(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut past_flags = false;
     let respell = |arg: OsString| {
         past_flags |= arg == "--";
         let text = arg.to_string_lossy();
         let name = text.strip_prefix('-').and_then(|flag| flag.split('=').next());
-        match !past_flags && name.is_some_and(|name| known.contains(name)) {
+        match !past_flags && name.is_some_and(|name| name.len() > 1 && !name.starts_with('-')) {
             true => OsString::from_iter(["-".as_ref(), arg.as_os_str()]),
             false => arg,
         }

@@ -7,7 +7,7 @@ use crate::ui::{self, Output};
 
 pub(crate) const FAILURE: u8 = 1;
 pub(crate) const CHANGES: u8 = 2;
-pub(crate) const USAGE: u8 = 64;
+const USAGE: u8 = 64;
 
 /// Why a command ended without a result.
 pub(crate) struct Failure {
@@ -42,10 +42,27 @@ impl Failure {
 
     pub(crate) fn report(self, output: Output) -> ExitCode {
         ui::report_problem(self.title.as_deref(), &self.problem);
-        if output.json {
-            // With nowhere to write, the exit status still tells.
-            let _ = output.json(&json!({ "status": "failed", "error": self.problem }));
-        }
+        print_document(&self.problem, output);
         ExitCode::from(self.status)
+    }
+}
+
+/// Prints what the argument parser has to say, which may be the help that was asked for.
+pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let text = error.to_string();
+    let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+    let json = std::env::args_os().any(|arg| arg == "--json" || arg == "-json");
+    print_document(&Problem::invalid(message).hint("see --help"), Output { json });
+    ExitCode::from(USAGE)
+}
+
+fn print_document(problem: &Problem, output: Output) {
+    if output.json {
+        // With nowhere to write, the exit status still tells.
+        let _ = output.json(&json!({ "status": "failed", "error": problem }));
     }
 }

@@ -16,16 +16,13 @@ use tfleet_model::Problem;
 use tracing_subscriber::EnvFilter;
 
 use crate::args::{Arguments, Command};
-use crate::failure::{Failure, USAGE};
+use crate::failure::Failure;
 use crate::ui::Output;
 
 fn main() -> ExitCode {
     let arguments = match Arguments::read(std::env::args_os()) {
         Ok(arguments) => arguments,
-        Err(error) => {
-            let _ = error.print();
-            return ExitCode::from(if error.use_stderr() { USAGE } else { 0 });
-        }
+        Err(error) => return failure::report_usage(&error),
     };
     if let Command::Agent(options) = arguments.command {
         return tfleet_agent::main(options);

@@ -15,11 +15,12 @@ use tfleet_model::{
 use tfleet_terraform::Context;
 use tfleet_terraform::backend::{Backend, Initialized};
 use tfleet_terraform::config::{Module, likely_engine, read_values_file};
-use tfleet_terraform::source::LocalRoot;
+use tfleet_terraform::source::{LocalRoot, Packed};
 
 use crate::args::{RunArgs, VariableArg};
 use crate::connection::{home_path, server_url, setting};
 use crate::failure::Failure;
+use crate::ui;
 
 fn invalid(error: InvalidText) -> Problem {
     Problem::invalid(error.to_string())
@@ -143,16 +144,40 @@ impl RunArgs {
             ..request.inputs
         };
         let backend = Backend::new(&module, &request.inputs, &cli_workspace)?;
-        let pushed =
-            find_workspace(client, &workspace).await?.map(|found| found.pushed).unwrap_or_default();
-        backend.check_no_stray_state((root.path(), self.dir()), &module, &workspace, &pushed)?;
+        if self.workspace.is_none() && backend.chooses_local_file(&module)? {
+            let message =
+                "the backend's settings choose a state file, but managed state goes by workspace";
+            return Err(Problem::invalid(message)
+                .hint("give each of those states its own --workspace")
+                .into());
+        }
+        let known = find_workspace(client, &workspace).await?.map(|found| {
+            found
+                .pushed
+                .into_iter()
+                .chain(found.state.map(|state| state.digest))
+                .collect::<Vec<_>>()
+        });
+        backend.check_no_stray_state(
+            (root.path(), self.dir()),
+            &module,
+            &workspace,
+            &known.unwrap_or_default(),
+        )?;
 
         let mut excluded = backend.local_state_files(root.path(), &module)?;
         let temporary = std::env::temp_dir();
         let bundle = NamedTempFile::new().doing("write in", &temporary)?;
         let ours = [Ok(data_dir), home_path(), Ok(bundle.path().to_owned())];
         excluded.extend(ours.into_iter().flatten().filter_map(|path| path.canonicalize().ok()));
-        let layout = root.pack(&request.inputs, excluded, bundle.path()).await?;
+        let Packed { layout, left_out } =
+            root.pack(&request.inputs, excluded, bundle.path()).await?;
+        for file in left_out {
+            ui::warn(&format!(
+                ".terraformignore leaves out {}, which the engine would read",
+                file.display()
+            ));
+        }
         let bundle =
             client.put(UploadKind::Bundle, &Payload::File(bundle.path().to_owned())).await?;
 
@@ -186,7 +211,7 @@ fn cli_workspace(
     }
 }
 
-async fn find_workspace(
+pub(crate) async fn find_workspace(
     client: &Client,
     name: &WorkspaceName,
 ) -> Result<Option<WorkspaceView>, Problem> {
@@ -198,7 +223,10 @@ async fn find_workspace(
 
 /// The workspace that a job in the current directory would use.
 pub(crate) async fn current_workspace(client: &Client) -> Result<WorkspaceName, Problem> {
-    let root = LocalRoot::open(Path::new(".")).await?;
+    let here = Path::new(".");
+    Module::load_root(here, likely_engine(here))
+        .map_err(|problem| problem.hint("name the --workspace"))?;
+    let root = LocalRoot::open(here).await?;
     let cli_workspace = cli_workspace(None, Initialized::read(&data_dir(&root))?.cli_workspace)?;
     workspace_name(None, &root, &cli_workspace, client).await
 }

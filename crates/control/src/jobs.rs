@@ -129,7 +129,7 @@ impl Control {
         Ok(Download { from: self.ports.blobs.download_url(&key).await?, digest })
     }
 
-    /// Canceling a job that has ended changes nothing.
+    /// Canceling a job that has ended changes nothing, but that it discards a saved plan.
     pub async fn cancel_job(
         &self,
         principal: &Principal,

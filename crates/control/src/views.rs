@@ -1,7 +1,7 @@
 //! Records as users see them.
 
 use tfleet_model::wire::{JobView, PageQuery};
-use tfleet_model::{Job, JobStatus, Operation, Phase, Problem, limits};
+use tfleet_model::{Job, Phase, Problem, limits};
 use tfleet_ports::{MAX_KEY_BYTES, Query};
 
 use crate::{Control, Result};
@@ -72,10 +72,8 @@ impl Control {
     }
 
     async fn awaits_approval(&self, job: &Job) -> Result<bool> {
-        let applicable = job.spec.operation == Operation::Plan
-            && job.status() == JobStatus::Succeeded
+        let applicable = job.holds_unspent_plan()
             && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
-        // Spending a plan advances the generation too.
         Ok(applicable
             && job.generation == Some(self.workspace(&job.workspace_ref()).await?.generation))
     }

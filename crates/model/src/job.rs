@@ -189,6 +189,14 @@ impl Job {
         }
     }
 
+    /// Whether it saved a plan that was neither applied nor discarded. That may still be stale.
+    pub fn holds_unspent_plan(&self) -> bool {
+        self.spec.operation == Operation::Plan
+            && self.status() == JobStatus::Succeeded
+            && self.applied_by.is_none()
+            && self.cancel.is_none()
+    }
+
     /// The plan job that this one applies.
     pub fn reviewed_plan(&self) -> Option<JobRef> {
         match &self.spec.source {

@@ -179,6 +179,14 @@ impl Backend {
         ))
     }
 
+    /// Whether settings from outside the root choose between local state files, as one root with
+    /// several environments does.
+    pub fn chooses_local_file(&self, module: &Module) -> Result<bool> {
+        let as_written = Self { given: Vec::new(), initialized: None, ..self.clone() };
+        let file = |backend: &Self| backend.local_state_file(Path::new(""), module);
+        Ok(file(self)? != file(&as_written)?)
+    }
+
     /// The root's own state files, which stay out of a bundle.
     pub fn local_state_files(&self, root: &Path, module: &Module) -> Result<Vec<PathBuf>> {
         let state: PathBuf = self.local_state_file(root, module)?.components().collect();
@@ -187,13 +195,13 @@ impl Backend {
     }
 
     /// Refuses to run past a state file that the engine would have read, unless it is one of
-    /// those `pushed` to `workspace`. The user knows the root as `shown_as`.
+    /// those `known` to `workspace`. The user knows the root as `shown_as`.
     pub fn check_no_stray_state(
         &self,
         (root, shown_as): (&Path, &Path),
         module: &Module,
         workspace: &WorkspaceName,
-        pushed: &[Digest],
+        known: &[Digest],
     ) -> Result<()> {
         let path = self.local_state_file(root, module)?;
         if !path.is_file() {
@@ -201,16 +209,16 @@ impl Backend {
         }
         let state =
             decode_text(read_bytes(&path, limits::STATE_BYTES)?).unwrap_or_else(|| "?".into());
-        if state.trim().is_empty() || pushed.contains(&Digest::of(&state)) {
+        if state.trim().is_empty() || known.contains(&Digest::of(&state)) {
             return Ok(());
         }
         let path = self.local_state_file(shown_as, module)?;
         let file = path.display();
         let (why, hint) = match self.remote() {
             None => (
-                format!("workspace `{workspace}` does not have it"),
+                format!("it is neither pushed to workspace `{workspace}` nor its current state"),
                 format!(
-                    "hand it over with `tfleet state push {} --workspace {workspace}`",
+                    "hand it over with `tfleet state push {} --workspace {workspace}`, or remove it if it is an old copy",
                     quoted(&path)
                 ),
             ),

@@ -25,7 +25,12 @@ impl Log {
     }
 
     pub fn write(&self, kind: LogKind, text: &str) {
-        for mut line in self.clean(text).split('\n') {
+        self.write_clean(kind, &self.clean(text));
+    }
+
+    /// For text that has been through [`Log::clean`] or [`Log::clean_after`].
+    pub(crate) fn write_clean(&self, kind: LogKind, text: &str) {
+        for mut line in text.split('\n') {
             loop {
                 let (piece, rest) = split_at_most(line, limits::LOG_LINE_BYTES);
                 (self.sink)(kind, piece);
@@ -44,6 +49,12 @@ impl Log {
 
     pub(crate) fn mask<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {
         self.masks.write().add(secrets);
+    }
+
+    /// As [`Log::clean`], but `public` is not masked. A sensitive `prod` must not hide which
+    /// resource is meant, and the engines let no sensitive value into an address.
+    pub(crate) fn clean_after(&self, public: &str, rest: &str) -> String {
+        public.replace(char::is_control, "") + &self.clean(rest)
     }
 
     pub(crate) fn clean(&self, text: &str) -> String {

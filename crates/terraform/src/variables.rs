@@ -20,16 +20,32 @@ pub(crate) struct Variables {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct VarFile {
-    /// The user's name for it; none if it stands for one variable.
-    name: Option<String>,
+    origin: Origin,
     json: bool,
     content: Secret,
 }
 
-/// A var file on disk, with the user's name for it.
+/// What the user knows a var file as.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Origin {
+    File(String),
+    Variable(String),
+}
+
+impl std::fmt::Display for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(name) => f.write_str(name),
+            Self::Variable(name) => write!(f, "the value of variable `{name}`"),
+        }
+    }
+}
+
+/// A var file on disk.
 pub(crate) struct Written {
     pub(crate) path: PathBuf,
-    pub(crate) name: Option<String>,
+    pub(crate) origin: Origin,
 }
 
 impl Variable {
@@ -48,13 +64,13 @@ impl VarFile {
         let declared =
             |name: &String| module.variables.get(name).ok_or_else(|| undeclared(name, module));
         let json = |name: &str, json: &str| Self {
-            name: None,
+            origin: Origin::Variable(name.to_owned()),
             json: true,
             content: format!("{{{}: {json}}}\n", Value::from(name)).into(),
         };
         let file = match input {
             VariableInput::File { name, content } => Self {
-                name: Some(name.clone()),
+                origin: Origin::File(name.clone()),
                 json: name.ends_with(".json"),
                 content: content.clone(),
             },
@@ -73,7 +89,7 @@ impl VarFile {
                     json(name, &Value::from(value.expose()).to_string())
                 } else if is_expression(value.expose()) {
                     Self {
-                        name: None,
+                        origin: Origin::Variable(name.clone()),
                         json: false,
                         content: format!("{name} = (\n{}\n)\n", value.expose()).into(),
                     }
@@ -91,11 +107,7 @@ impl VarFile {
     }
 
     fn parse(&self) -> Result<Document> {
-        Document::values_as(
-            self.json,
-            self.name.as_deref().unwrap_or("a variable"),
-            self.content.expose(),
-        )
+        Document::values_as(self.json, &self.origin.to_string(), self.content.expose())
     }
 
     /// This file with only the variables that `keep` accepts; none if that leaves nothing.
@@ -211,7 +223,7 @@ impl Variables {
             let path = dir
                 .join(format!("{prefix}-{number}.tfvars{}", if file.json { ".json" } else { "" }));
             fs::write(&path, file.content.expose()).doing("write", &path)?;
-            Ok(Written { path, name: file.name.clone() })
+            Ok(Written { path, origin: file.origin.clone() })
         };
         self.files.iter().enumerate().map(write).collect()
     }

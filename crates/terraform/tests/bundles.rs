@@ -37,14 +37,14 @@ impl Disk {
     /// Packs `root`, and returns the unpacked tree and the root's place in it.
     async fn ship(&self, root: &str, inputs: &Inputs) -> (TempDir, PathBuf) {
         let (bundle, runner) = (self.0.path().join("bundle"), tempdir().unwrap());
-        let layout = LocalRoot::open(&self.at(root))
+        let packed = LocalRoot::open(&self.at(root))
             .await
             .unwrap()
             .pack(inputs, vec![], &bundle)
             .await
             .unwrap();
         unpack(&bundle, runner.path()).unwrap();
-        let root = runner.path().join(layout.dir);
+        let root = runner.path().join(packed.layout.dir);
         (runner, root)
     }
 
@@ -253,4 +253,27 @@ async fn nested_repository_and_one_that_git_cannot_read_keep_to_their_ignore_fil
             [".gitignore", "lib/.gitignore", "root/main.tf"]
         );
     }
+}
+
+#[tokio::test]
+async fn ignored_file_is_reached_through_a_local_that_names_the_top() {
+    let main = r#"locals {
+      top  = "${path.module}/.."
+      one  = file("${local.top}/gen/one.txt")
+      many = fileset(local.top, "gen/*.yaml")
+      any  = "${local.top}/${var.name}"
+    }"#;
+    let files = [
+        (".gitignore", "gen/"),
+        ("app/main.tf", main),
+        ("gen/a.yaml", ""),
+        ("gen/one.txt", ""),
+        ("gen/unused", ""),
+    ];
+    let disk = Disk::with(&files);
+    disk.git(&["init"]);
+    assert_eq!(
+        disk.shipped_files("app").await,
+        [".gitignore", "app/main.tf", "gen/a.yaml", "gen/one.txt"]
+    );
 }

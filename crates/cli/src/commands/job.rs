@@ -1,6 +1,7 @@
 use std::process::ExitCode;
 
 use tfleet_client::Client;
+use tfleet_model::JobStatus;
 use tfleet_model::wire::{JobFilter, JobView, PlanFormat};
 
 use super::{Outcome, note_if_more, print_download, run::conclude};
@@ -33,6 +34,12 @@ pub(super) async fn run(command: JobCommand, client: &Client, output: Output) ->
         JobCommand::Cancel { job, force } => {
             output.result(&client.cancel(&job, force).await?, |job| {
                 match job.status.is_final() {
+                    true if job.status == JobStatus::Succeeded
+                        && job.cancel_requested
+                        && !job.operation.is_change() =>
+                    {
+                        format!("The plan of {} is discarded.\n", job.id)
+                    }
                     true => format!("{} has ended: {}\n", job.id, job.status.as_str()),
                     false => {
                         format!("{0} is stopping; `tfleet job wait {0}` waits for it\n", job.id)

@@ -16,9 +16,13 @@ use crate::request::environment_variables;
 use crate::ui::{self, LiveView, Output};
 
 pub(super) async fn plan(
-    PlanArgs { run: args, detailed_exitcode }: PlanArgs,
+    PlanArgs { run: args, detailed_exitcode, out }: PlanArgs,
     output: Output,
 ) -> Outcome {
+    if out.is_some() {
+        let hint = "leave it out, and apply with `tfleet apply --plan JOB`";
+        return Err(Failure::usage("-out is not needed: every plan is saved with its job", hint));
+    }
     check_detach(&args)?;
     let job = with_client(async |client| {
         let request = prepare(&args, Operation::Plan, client).await?;
@@ -182,8 +186,9 @@ impl<'a> Session<'a> {
         };
         let _ = write!(
             std::io::stderr(),
-            "\n{question} in workspace {}? Only 'yes' approves: ",
-            plan.workspace
+            "\n{question} in workspace {} ({})? Only 'yes' approves: ",
+            plan.workspace,
+            plan.changes
         );
         let answer = tokio::task::spawn_blocking(|| std::io::stdin().lines().next());
         tokio::select! {

@@ -7,7 +7,7 @@ use tfleet_terraform::read_text;
 
 use super::{Outcome, note_if_more, print_download};
 use crate::args::{StateCommand, WorkspaceArg};
-use crate::request::current_workspace;
+use crate::request::{current_workspace, find_workspace};
 use crate::ui::{self, Output, or_dash};
 
 impl WorkspaceArg {
@@ -27,7 +27,14 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
         }
         StateCommand::Push { file, of, force } => {
             let name = of.name(client).await?;
+            let backend =
+                find_workspace(client, &name).await?.and_then(|workspace| workspace.backend);
             let pushed = client.push_state(&name, &read_state(&file)?, force).await?;
+            if let Some(backend) = backend {
+                ui::warn(&format!(
+                    "the {backend} backend is unchanged; this state counts once the root has no backend"
+                ));
+            }
             output.result(&pushed, |state| {
                 format!(
                     "Workspace {name} is at version {} (serial {}).\n",

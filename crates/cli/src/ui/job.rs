@@ -10,7 +10,7 @@ use super::{BOLD, GREEN, fields, paint, plain, report_problem, seconds};
 /// What a job that succeeded came to, and what to do next.
 pub(crate) fn conclude(job: &JobView) -> String {
     let Changes { add, change, destroy } = job.changes;
-    let what = match (job.operation, &job.plan) {
+    let mut what = match (job.operation, &job.plan) {
         (Operation::Plan, Some(plan)) if !plan.has_changes => "no changes".to_owned(),
         (Operation::Plan, _) if job.changes == Changes::default() => {
             "changes to the state alone".to_owned()
@@ -18,6 +18,16 @@ pub(crate) fn conclude(job: &JobView) -> String {
         (Operation::Plan, _) => job.changes.to_string(),
         _ => format!("{add} added, {change} changed, {destroy} destroyed"),
     };
+    if let Some(plan) = &job.plan {
+        let (import, forget) = if job.operation.is_change() {
+            ("imported", "forgotten")
+        } else {
+            ("to import", "to forget")
+        };
+        for (count, verb) in [(plan.imports, import), (plan.forgets, forget)] {
+            what.extend((count > 0).then(|| format!(", {count} {verb}")));
+        }
+    }
     let took = job.finished_at.map(|end| seconds(end.since(job.created_at))).unwrap_or_default();
     let title = paint(GREEN.bold(), format!("{} succeeded", job.operation.as_str()));
     let mut text =

@@ -73,6 +73,10 @@ pub(crate) fn note(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
 
+pub(crate) fn warn(text: &str) {
+    note(&format!("{} {}", paint(YELLOW.bold(), "warning:"), plain(text)));
+}
+
 /// Text from a job or a file, which must not steer the terminal.
 pub(crate) fn plain(text: impl Display) -> String {
     text.to_string().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")

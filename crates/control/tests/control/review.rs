@@ -112,3 +112,13 @@ async fn registered_check_that_refuses_leave_spends_nothing() {
     assert_eq!(refusal(world.leave(&agent, "nonce").await).message, "w is frozen");
     assert!(world.job(&plan).await.awaiting_approval);
 }
+
+#[tokio::test]
+async fn canceling_a_finished_plan_discards_it_even_for_an_apply_that_waits() {
+    let world = World::new("").await;
+    let plan = reviewed(&world).await;
+    let agent = world.start(&world.submit(&apply_of(&plan)).await).await;
+    let discarded = world.control.cancel_job(&admin(), &plan, false).await.unwrap();
+    assert_eq!((discarded.status, discarded.awaiting_approval), (JobStatus::Succeeded, false));
+    assert!(refusal(world.leave(&agent, "nonce").await).message.ends_with("it was discarded"));
+}

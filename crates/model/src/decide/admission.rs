@@ -253,6 +253,7 @@ fn reviewed_spec(
 pub(super) fn check_fresh(plan: &Job, workspace: &Workspace) -> Result<(), Problem> {
     let cause = match &plan.applied_by {
         Some(job) => format!("it was already applied by {job}"),
+        None if plan.cancel.is_some() => "it was discarded".to_owned(),
         None if plan.generation == Some(workspace.generation) => return Ok(()),
         None => format!("workspace `{}` has changed since it was made", workspace.name),
     };

@@ -291,9 +291,9 @@ impl Situation<'_> {
         Ok(())
     }
 
-    /// Ends a queued job at once, and asks the agent of a running one to stop.
+    /// Ends a queued job at once, asks the agent of a running one to stop, and discards a saved plan.
     pub fn cancel(&mut self, by: &str, force: bool) {
-        if self.job.status().is_final() {
+        if self.job.status().is_final() && !self.job.holds_unspent_plan() {
             return;
         }
         self.job.cancel.get_or_insert(Cancel { by: by.to_owned(), force }).force |= force;
@@ -301,6 +301,7 @@ impl Situation<'_> {
             Phase::Leased(lease) => {
                 lease.give_up_at = lease.give_up_at.min(self.now + self.config.jobs.patience());
             }
+            Phase::Done(_) => {}
             _ => self.end_queued(JobStatus::Canceled, self.job.canceled()),
         }
     }

@@ -96,7 +96,7 @@ pub struct JobView {
     pub changes: Changes,
     pub daily_cost: u64,
     pub plan: Option<PlanSummary>,
-    /// A finished plan with changes that is neither spent nor stale.
+    /// A finished plan with changes that is not spent, discarded or stale.
     pub awaiting_approval: bool,
     pub applied_by: Option<JobId>,
     /// This and the other results are left out of lists and log pages.

@@ -18,6 +18,8 @@ const ANYTHING: char = '*';
 pub(crate) enum Anchor {
     Module,
     Root,
+    /// Something computed, such as a local that holds the top of the repository.
+    Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +53,8 @@ impl Mention {
         } else if text.starts_with("%s/../") || text.starts_with("*/../") {
             // What comes first is most likely `path.module`.
             (EITHER, text.split_once('/').map_or(text, |(_, path)| path))
+        } else if let Some(path) = text.strip_prefix("*/").or(text.strip_prefix("%s/")) {
+            (if path.starts_with(ANYTHING) { &[] } else { &[Anchor::Unknown] }, path)
         } else if !text.starts_with('/') && text.split('/').any(|part| part == "..") {
             (EITHER, text)
         } else {
@@ -129,6 +133,9 @@ fn render(expression: &Expression) -> String {
         }
         Expression::FuncCall(call) => match call.name.name.as_str() {
             "abspath" => Some(render(call.args.get(0)?)),
+            "fileset" => {
+                Some(format!("{}/{}", render(call.args.get(0)?), render(call.args.get(1)?)))
+            }
             "dirname" => Some(render(call.args.get(0)?) + "/.."),
             "join" => {
                 let pieces: Vec<_> = call.args.get(1)?.as_array()?.iter().map(render).collect();

@@ -18,7 +18,7 @@ use tfleet_process::Shell;
 pub use constraint::Requirement;
 pub(crate) use download::platform;
 
-use crate::config::{TERRAFORM_SUFFIXES, files_in, likely_engine};
+use crate::config::{Document, TERRAFORM_SUFFIXES, files_in, likely_engine};
 use crate::{Log, Result, read_text};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
@@ -172,7 +172,15 @@ pub(crate) fn default_kind(
         (std::cmp::Ordering::Greater, _) => Terraform,
         (std::cmp::Ordering::Less, _) => Tofu,
         (_, Some(last)) => last,
+        _ if is_locked_by_tofu(root) => Tofu,
         _ if on_path(Terraform, shell).is_empty() && !on_path(Tofu, shell).is_empty() => Tofu,
         _ => by_files,
     }
+}
+
+/// Terraform would pass over such a lock file's pins.
+fn is_locked_by_tofu(root: &Path) -> bool {
+    let lock = Document::read_values(&root.join(".terraform.lock.hcl")).unwrap_or_default();
+    let mut addresses = lock.body.blocks("provider").flat_map(|provider| &provider.labels);
+    addresses.any(|address| address.starts_with("registry.opentofu.org/"))
 }

@@ -25,6 +25,13 @@ pub struct LocalRoot {
     repository: Option<Repository>,
 }
 
+pub struct Packed {
+    /// Where the bundle belongs.
+    pub layout: Layout,
+    /// Files that the engine would have read, and that `.terraformignore` kept out.
+    pub left_out: Vec<PathBuf>,
+}
+
 struct Repository {
     top: PathBuf,
     /// That of its `origin`, or else of its path.
@@ -35,7 +42,7 @@ impl LocalRoot {
     pub async fn open(dir: &Path) -> Result<Self> {
         let path = dir.canonicalize().doing("read", dir)?;
         let mut repository = None;
-        if let Some(top) = path.ancestors().find(|dir| dir.join(".git").exists()) {
+        if let Some(top) = enclosing_repository(&path).await {
             let origin =
                 git(top, &["config", "--get", "remote.origin.url"]).await.unwrap_or_default();
             let origin = String::from_utf8_lossy(&origin).trim().to_owned();
@@ -68,9 +75,8 @@ impl LocalRoot {
         dir.ok_or_else(not_text)?.parse().map_err(|error| Problem::invalid(format!("{error}")))
     }
 
-    /// Packs all that the engine could read from here, less `excluded`, and says where the bundle
-    /// belongs.
-    pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Layout> {
+    /// Packs all that the engine could read from here, less `excluded`.
+    pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Packed> {
         let top = self.repository.as_ref().map(|repository| repository.top.as_path());
         let mut selection = Selection::new(&self.path, top, excluded)?;
         if let Some(top) = top {
@@ -85,6 +91,7 @@ impl LocalRoot {
             }
         }
         selection.add_root(&mentions(inputs))?;
+        let left_out = selection.left_out()?;
         let (top, entries) = selection.finish();
         pack(&top, &entries, to)?;
 
@@ -94,8 +101,22 @@ impl LocalRoot {
             }
             _ => top.to_string_lossy().trim_start_matches('/').to_owned(),
         };
-        Ok(Layout { tree: location.parse().unwrap_or_default(), dir: self.below(&top)? })
+        let layout = Layout { tree: location.parse().unwrap_or_default(), dir: self.below(&top)? };
+        Ok(Packed { layout, left_out })
     }
+}
+
+/// For a submodule this is its superproject, where the same repository may stand twice.
+async fn enclosing_repository(path: &Path) -> Option<&Path> {
+    let mut tops = path.ancestors().filter(|dir| dir.join(".git").exists());
+    let mut top = tops.next()?;
+    for outer in tops {
+        match git(top, &["rev-parse", "--show-superproject-working-tree"]).await {
+            Some(superproject) if !superproject.is_empty() => top = outer,
+            _ => break,
+        }
+    }
+    Some(top)
 }
 
 /// Paths that are not UTF-8 stay distinct, since their stray bytes are escaped.

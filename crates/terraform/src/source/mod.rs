@@ -7,4 +7,4 @@ mod select;
 
 pub use archive::{pack_directory, unpack};
 pub use git::fetch;
-pub use local::LocalRoot;
+pub use local::{LocalRoot, Packed};

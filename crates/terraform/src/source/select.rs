@@ -49,6 +49,9 @@ pub(super) struct Selection<'a> {
     entries: Entries,
     /// Directories that were taken whole, and links that were followed.
     expanded: BTreeSet<PathBuf>,
+    /// Directories that are named but too wide to take whole, and the paths that may lie in one.
+    bases: BTreeSet<PathBuf>,
+    unanchored: Vec<Mention>,
 }
 
 impl<'a> Selection<'a> {
@@ -67,7 +70,17 @@ impl<'a> Selection<'a> {
             exclusions: Exclusions { paths: excluded, rules },
             entries: Entries::from([root, top].map(|dir| (dir.to_owned(), Kind::Dir))),
             expanded: BTreeSet::new(),
+            bases: BTreeSet::new(),
+            unanchored: Vec::new(),
         })
+    }
+
+    /// The root's files that an engine reads unasked, and that were left out all the same.
+    pub(super) fn left_out(&self) -> Result<Vec<PathBuf>> {
+        let mut files = files_in(self.root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())?;
+        files.extend(automatic_var_files(self.root)?);
+        files.retain(|file| self.exclusions.cover(file, false));
+        Ok(files)
     }
 
     /// The deepest directory that holds all entries, and the entries.
@@ -177,10 +190,23 @@ impl<'a> Selection<'a> {
                 }
             }
         }
+        let (bases, unanchored) =
+            (std::mem::take(&mut self.bases), std::mem::take(&mut self.unanchored));
+        for base in &bases {
+            unanchored.iter().try_for_each(|mention| self.add_matches(base, mention))?;
+        }
         Ok(())
     }
 
     fn add_mention(&mut self, from: &Path, mention: &Mention) -> Result<()> {
+        if mention.anchor != Anchor::Unknown {
+            return self.add_matches(from, mention);
+        }
+        self.unanchored.push(mention.clone());
+        Ok(())
+    }
+
+    fn add_matches(&mut self, from: &Path, mention: &Mention) -> Result<()> {
         for way in expand(from, &mention.pattern) {
             // `cd ..` in a command is no reason to take all that lies there.
             if let Some(found) = self.resolve(from, &way, 0)?
@@ -235,8 +261,11 @@ impl<'a> Selection<'a> {
     fn add_whole(&mut self, path: &Path) -> Result<()> {
         // Above the root, git's rules say best what belongs to the project.
         let above_root = path != self.root && self.root.starts_with(path);
-        let too_wide = above_root && (self.repository.is_some() || is_shared(path));
-        if too_wide || !self.expanded.insert(path.to_owned()) {
+        if above_root && (self.repository.is_some() || is_shared(path)) {
+            self.bases.insert(path.to_owned());
+            return Ok(());
+        }
+        if !self.expanded.insert(path.to_owned()) {
             return Ok(());
         }
         let exclusions = self.exclusions.clone();

@@ -1,12 +1,14 @@
 //! Turning what an engine prints into log lines and errors.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::Deserialize;
 use tfleet_model::{Diagnostic, LogKind, Output, Place, shorten};
 
 use super::Root;
 use crate::config::Variable;
+use crate::variables::{Origin, Written};
 
 /// More would only repeat themselves; the log has them all.
 const MAX_ERRORS: usize = 20;
@@ -110,7 +112,10 @@ impl<'a> Events<'a> {
             event.message_code.ends_with("_cli_message") || message.starts_with("You may now");
         if !message.is_empty() && !is_advice {
             let kind = if event.level == "error" { LogKind::Error } else { LogKind::Info };
-            self.root.log.write(kind, message);
+            let address = event.hook["resource"]["addr"].as_str().unwrap_or_default();
+            let (public, rest) =
+                message.strip_prefix(address).map_or(("", message), |rest| (address, rest));
+            self.root.log.write_clean(kind, &self.root.log.clean_after(public, rest));
         }
     }
 
@@ -125,8 +130,10 @@ impl<'a> Events<'a> {
     }
 
     fn report(&mut self, reported: Reported) {
-        let place = reported.range.and_then(|range| self.place(range, reported.snippet));
-        let diagnostic = Diagnostic { summary: reported.summary, detail: reported.detail, place };
+        let place = reported.range.map(|range| self.place(range, reported.snippet));
+        let mut diagnostic =
+            Diagnostic { summary: reported.summary, detail: reported.detail, place };
+        self.name_var_files(&mut diagnostic);
         let (kind, title) = match reported.severity.as_str() {
             "error" => (LogKind::Error, "Error"),
             _ => (LogKind::Warning, "Warning"),
@@ -145,11 +152,7 @@ impl<'a> Events<'a> {
         }
     }
 
-    fn place(
-        &self,
-        Range { filename, start, end }: Range,
-        snippet: Option<Snippet>,
-    ) -> Option<Place> {
+    fn place(&self, Range { filename, start, end }: Range, snippet: Option<Snippet>) -> Place {
         let is_values = filename.ends_with(".tfvars") || filename.ends_with(".tfvars.json");
         // A value that the engine rejects may be one that we could not read, and so cannot mask.
         let may_quote =
@@ -157,20 +160,31 @@ impl<'a> Events<'a> {
         let snippet = snippet.filter(|_| may_quote).and_then(|snippet| {
             snippet.code.lines().nth(start.line.checked_sub(snippet.start_line)?).map(str::to_owned)
         });
-        let ours = self.root.var_files.iter().find(|file| {
-            file.path
-                .file_name()
-                .is_some_and(|name| std::path::Path::new(&filename).ends_with(name))
-        });
-        // A file that we made for one flag is no place that the user could look at.
-        let file = ours.map_or(Some(filename), |file| file.name.clone())?;
-        Some(Place {
-            file,
+        Place {
+            file: filename,
             line: start.line,
             column: start.column,
             width: if end.line == start.line { end.column.saturating_sub(start.column) } else { 1 },
             snippet,
-        })
+        }
+    }
+
+    /// Puts the user's names in place of the var files that we wrote.
+    fn name_var_files(&self, diagnostic: &mut Diagnostic) {
+        for Written { path, origin } in &self.root.var_files {
+            diagnostic.detail =
+                diagnostic.detail.replace(&*path.to_string_lossy(), &origin.to_string());
+            let is_there =
+                |place: &&mut Place| path.file_name() == Path::new(&place.file).file_name();
+            match (diagnostic.place.as_mut().filter(is_there), origin) {
+                (Some(place), Origin::File(name)) => place.file.clone_from(name),
+                (Some(_), Origin::Variable(_)) => {
+                    diagnostic.summary += &format!(", in {origin}");
+                    diagnostic.place = None;
+                }
+                (None, _) => {}
+            }
+        }
     }
 
     /// Commands without `-json` print `Error: SUMMARY`, `on FILE line N`, `N: CODE` and a detail.
@@ -193,7 +207,8 @@ impl<'a> Events<'a> {
     }
 
     fn close_error(&mut self) {
-        if let Some(error) = self.open_error.take() {
+        if let Some(mut error) = self.open_error.take() {
+            self.name_var_files(&mut error);
             self.keep_error(error);
         }
     }
@@ -229,7 +244,8 @@ fn extend_error(error: &mut Diagnostic, text: &str) {
 
 /// What to try after `errors`, in terms of our own flags.
 pub(super) fn hint(errors: &[Diagnostic]) -> String {
-    const BY_SUMMARY: [(&str, &str); 7] = [
+    const BY_SUMMARY: [(&str, &str); 8] = [
+        ("Missing required provider", "if the other engine made this state, name it with --engine"),
         ("No value for required variable", "give it with --var NAME=VALUE or --var-file FILE"),
         ("Invalid value for", "check the value against the variable's type and validation"),
         ("Saved plan is stale", "plan again, and review the new plan"),

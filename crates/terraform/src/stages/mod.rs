@@ -156,10 +156,11 @@ impl Ran {
         if self.exit.success() {
             return Ok(());
         }
-        let errors = &self.heard.errors;
-        // Init's first error only announces the others.
-        let first =
-            errors.iter().position(|e| e.place.is_some() || !e.detail.is_empty()).unwrap_or(0);
+        let mut errors = self.heard.errors.clone();
+        if errors.len() > 1 {
+            // One of init's errors only announces the others.
+            errors.retain(|error| !error.summary.contains("encountered problems during init"));
+        }
         if errors.is_empty() {
             let last_words =
                 self.heard.last_line.as_ref().map(|line| format!(": {line}")).unwrap_or_default();
@@ -169,7 +170,7 @@ impl Ran {
             ))
             .hint("the job's log has all that it printed"));
         }
-        let hint = events::hint(&errors[first..]);
-        Err(Problem::diagnosed(ProblemCode::Failed, errors[first..].to_vec()).hint(hint))
+        let hint = events::hint(&errors);
+        Err(Problem::diagnosed(ProblemCode::Failed, errors).hint(hint))
     }
 }

@@ -68,11 +68,13 @@ impl Parsed {
                 let pin = engine::pinned(kind, &dir, &tree)?;
                 let requirement = Requirement::new(kind, &module.constraints(&dir, kind)?, pin)?;
                 let backend = Backend::new(&module, inputs, request.cli_workspace)?;
+                let current = state.managed.iter().map(|state| state.digest.clone());
+                let known: Vec<_> = state.pushed.iter().cloned().chain(current).collect();
                 backend.check_no_stray_state(
                     (&dir, work.layout.dir.as_ref()),
                     &module,
                     workspace,
-                    &state.pushed,
+                    &known,
                 )?;
                 (requirement, backend, given)
             }

@@ -81,9 +81,11 @@ impl Root {
         let mut file = BufWriter::new(File::create(&path).doing("write", &path)?);
         let mut written = Ok(());
         let mut publish = |line: &str| {
-            self.log.write(LogKind::Diff, line);
+            let (public, rest) = if is_heading(line) { (line, "") } else { ("", line) };
+            let line = self.log.clean_after(public, rest);
+            self.log.write_clean(LogKind::Diff, &line);
             if written.is_ok() {
-                written = writeln!(file, "{}", self.log.clean(line));
+                written = writeln!(file, "{line}");
             }
         };
         Lines::new(File::open(shown).doing("read", shown)?)
@@ -93,6 +95,14 @@ impl Root {
         written.and_then(|()| file.flush()).doing("write", &path)?;
         Ok(path)
     }
+}
+
+/// Whether a line of the diff names a resource and its action. Values stand further in.
+fn is_heading(line: &str) -> bool {
+    let block = line.get(4..).filter(|_| !line.contains(" = ")).unwrap_or_default();
+    line.starts_with("  # ") && !line.starts_with("  # (")
+        || line.starts_with("Plan: ")
+        || ["resource \"", "data \""].iter().any(|start| block.starts_with(start))
 }
 
 fn plan_flags(options: &PlanOptions) -> Vec<String> {
