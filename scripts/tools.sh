@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Installs pinned tools from conda-forge into the directory given, unless they are there already.
+# Installs pinned tools into the directory given, unless they are there already. They come from
+# conda-forge, but for those marked `pip:`.
 #
-#   tools.sh DIR SET...    where a set is engines, oldest-engines, backends or linters
+#   tools.sh DIR SET...    where a set is engines, oldest-engines, backends, emulators or linters
 set -euo pipefail
 
 tools=$1
@@ -16,6 +17,7 @@ packages() {
       ;;
     oldest-engines) echo terraform=1.5.7 opentofu=1.9.1 ;;
     backends) echo rclone=1.73.3 ;;
+    emulators) echo python=3.13 pip pip:ministack==1.5.33 ;;
     linters) echo shellcheck=0.11.0 tflint=0.62.1 ;;
     *)
       echo "error: there is no tool set '$1'" >&2
@@ -68,10 +70,13 @@ for set in "$@"; do
   fi
   echo "Installing $wanted" >&2
   installer=$(find_installer)
-  read -ra specs <<<"$wanted"
+  read -ra specs <<<"${wanted%% pip:*}"
   rm -rf "${prefix:?}"
   "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
     "${specs[@]}" >&2
+  if [[ $wanted == *" pip:"* ]]; then
+    "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore "${wanted#* pip:}" >&2
+  fi
   if [ -d "$prefix/plugins" ]; then
     mirror_for_tofu "$prefix/plugins"
   fi

@@ -76,7 +76,15 @@ impl Client {
 
     async fn send_blob_request(&self, request: RequestBuilder) -> Result<Response> {
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
-        if response.status().is_success() { Ok(response) } else { Err(refusal(response).await) }
+        match response.status().as_u16() {
+            200..300 => Ok(response),
+            // The URL died with the credentials that signed it, or an earlier try has got there.
+            // Asking the server again settles either.
+            400 | 403 | 409 | 412 => {
+                Err(Problem { code: ProblemCode::Unavailable, ..refusal(response).await })
+            }
+            _ => Err(refusal(response).await),
+        }
     }
 
     pub(crate) async fn upload(
@@ -130,5 +138,44 @@ impl Client {
                 .map_err(|error| self.unreachable(error))
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::extract::Path;
+    use axum::http::{HeaderMap, StatusCode};
+    use axum::{Json, Router, routing};
+    use serde_json::json;
+    use tfleet_model::wire::UploadKind;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn upload_asks_for_a_new_url_after_a_dead_one_and_sends_it_no_token() {
+        let asked = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&asked);
+        let offer = async move || {
+            let url = ["s3/403", "s3/409", "s3/412"].get(counter.fetch_add(1, Ordering::SeqCst));
+            Json(json!({"upload": url.map(|url| json!({"url": url}))}))
+        };
+        let store = async |Path(status): Path<u16>, headers: HeaderMap, _body: Bytes| {
+            StatusCode::from_u16(if headers.contains_key("authorization") { 418 } else { status })
+                .unwrap()
+        };
+        let routes = Router::new().route("/api/v1/uploads", routing::post(offer));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client =
+            Client::new(&format!("http://{}", listener.local_addr().unwrap()), "token".into());
+        tokio::spawn(
+            axum::serve(listener, routes.route("/s3/{status}", routing::put(store))).into_future(),
+        );
+
+        let client = client.unwrap().with_patience(Duration::from_secs(60));
+        client.put(UploadKind::State, &Payload::Bytes("state".into())).await.unwrap();
+        assert_eq!(asked.load(Ordering::SeqCst), 4);
     }
 }

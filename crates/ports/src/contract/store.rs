@@ -103,6 +103,9 @@ async fn list_pages_in_byte_order_within_a_partition(store: &dyn Store) {
     assert_eq!(sorts(all().prefix("b#").after(after("a"))).await, ["b#10", "b#2", "b#é"]);
     assert_eq!(sorts(all().prefix("b#").after(after("b#11"))).await, ["b#2", "b#é"]);
     assert_eq!(sorts(all().prefix("b#").descending()).await, ["b#é", "b#2", "b#10"]);
+    assert_eq!(sorts(all().prefix("b%").descending().after(after("c"))).await, ["b%"]);
+    assert!(sorts(all().prefix("b#").after(after("b%"))).await.is_empty());
+    assert!(sorts(all().prefix("b#").descending().after(after("a"))).await.is_empty());
     assert_eq!(sorts(all().descending().after(after("b#10"))).await, ["a", "B"]);
     assert!(sorts(Query::new("no such partition", 100)).await.is_empty());
 }

@@ -1,0 +1,52 @@
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use aws_config::SdkConfig;
+use aws_sdk_lambda::types::InvocationType;
+use tfleet_ports::{Function, Queue, Unavailable};
+
+use crate::unavailable;
+
+/// Wakes scale-up through the job queue, and the other functions by an asynchronous invoke, since
+/// each queue that Lambda polls costs money while idle.
+pub struct AwsQueue {
+    sqs: aws_sdk_sqs::Client,
+    lambda: aws_sdk_lambda::Client,
+    queue_url: String,
+    lambdas: BTreeMap<Function, String>,
+}
+
+impl AwsQueue {
+    /// `lambdas` names the deployed functions. One that is absent, as pool may be, is not woken.
+    pub fn new(
+        sdk: &SdkConfig,
+        queue_url: impl Into<String>,
+        lambdas: BTreeMap<Function, String>,
+    ) -> Self {
+        let (sqs, lambda) = (aws_sdk_sqs::Client::new(sdk), aws_sdk_lambda::Client::new(sdk));
+        Self { sqs, lambda, queue_url: queue_url.into(), lambdas }
+    }
+}
+
+#[async_trait]
+impl Queue for AwsQueue {
+    async fn wake(&self, function: Function) -> Result<(), Unavailable> {
+        let name = function.as_str();
+        let (message, doing) = (format!(r#"{{"wake":"{name}"}}"#), format!("wake {name}"));
+        if function == Function::ScaleUp {
+            let sent = self
+                .sqs
+                .send_message()
+                .queue_url(&self.queue_url)
+                .message_body(message)
+                .send()
+                .await;
+            return sent.map(drop).map_err(|error| unavailable(&doing, &error));
+        }
+        let Some(lambda) = self.lambdas.get(&function) else { return Ok(()) };
+        let invoke =
+            self.lambda.invoke().function_name(lambda).invocation_type(InvocationType::Event);
+        let invoked = invoke.payload(message.into_bytes().into()).send().await;
+        invoked.map(drop).map_err(|error| unavailable(&doing, &error))
+    }
+}
