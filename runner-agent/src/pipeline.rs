@@ -96,10 +96,11 @@ impl Pipeline<'_> {
 
     async fn parse(&self) -> Result<Parsed> {
         let assignment = self.assignment;
+        let mut fetched = None;
         match &assignment.source {
             Source::Git(git) => {
                 let commit = source::fetch(git, &self.work.tree(), &self.shell).await?;
-                self.log.info(&format!("Source: {} at {commit}", git.url));
+                fetched = Some(format!("Source: {} at {commit}", git.url));
                 self.journal.note(|progress| progress.commit = Some(commit));
             }
             Source::Upload { .. } => self.unpack_source(&self.work.tree()).await?,
@@ -116,6 +117,8 @@ impl Pipeline<'_> {
             last_engine: assignment.last_engine,
         };
         let parsed = Parsed::new(request, self.shell.clone(), self.log.clone())?;
+        // After parse, since a job first says which state it uses.
+        fetched.iter().for_each(|source| self.log.info(source));
         self.journal.note(|progress| progress.backend = parsed.backend().map(str::to_owned));
         Ok(parsed)
     }

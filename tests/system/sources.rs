@@ -117,6 +117,14 @@ fn git_source_takes_a_ref_a_commit_a_directory_and_submodules() {
             "{flags}"
         );
     }
+    assert!(
+        plan("")
+            .stderr
+            .lines()
+            .find(|line| !line.starts_with("Waiting"))
+            .unwrap()
+            .starts_with("State: ")
+    );
     plan("--ref nope").fails("has no ref `nope`");
     plan("--commit 0123456789abcdef").fails("has no commit 0123456789abcdef");
     plan(&format!("--ref main --commit {feature}"))

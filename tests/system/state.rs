@@ -33,6 +33,13 @@ fn local_backend_gets_managed_state_and_its_own_path_is_left_alone(engine: Engin
         "root/main.tf",
         format!("terraform {{\nbackend \"local\" {{ path = {own:?} }}\n}}{ECHO}"),
     );
+    let by_hand: [&[&str]; 4] = [
+        &["init"],
+        &["workspace", "new", "other"],
+        &["apply", "-auto-approve"],
+        &["workspace", "select", "default"],
+    ];
+    by_hand.iter().for_each(|args| drop(sandbox.by_hand(engine.binary, "root", args)));
     sandbox.apply("");
     assert_eq!(
         changes(&sandbox.json(&format!("apply --plan {}", sandbox.plan("--var value=2")))),

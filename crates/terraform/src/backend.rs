@@ -159,6 +159,10 @@ impl Backend {
         // The outermost link goes first, so that nothing is removed through it.
         files.reverse();
         files.extend([state, root.join(STATE_FILE), root.join(ERRORED_STATE_FILE)]);
+        if self.kind.as_deref() == Some("local") {
+            // A first init would want to migrate the states of the other CLI workspaces.
+            files.push(root.join(WORKSPACE_DIR));
+        }
         files
     }
 
