@@ -32,8 +32,12 @@ impl Turn {
 
         // The lock dies with an agent that is killed, but its engine may be working still.
         let last = fs::read_to_string(&path).doing("read", &path)?;
-        while !last.is_empty() && !Family::of(&last, None).is_empty() {
+        let still_there = || !last.is_empty() && !Family::of(&last, None).is_empty();
+        if still_there() {
+            log.info(&format!("Waiting for the processes of {last} to end"));
             waited = true;
+        }
+        while still_there() {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         let noted =

@@ -167,3 +167,25 @@ fn root_that_gains_or_loses_a_backend_never_starts_from_nothing(engine: Engine) 
     );
     assert_eq!(changes(&sandbox.apply("--var value=2")), [0; 3]);
 }
+
+#[test]
+fn state_that_the_backend_refuses_after_the_agent_died_is_salvaged() {
+    let (url, store) = http_store();
+    store.lock().unwrap().refuses_writes = true;
+    let sandbox = Sandbox::new(TERRAFORM);
+    sandbox.write(
+        "root/main.tf",
+        format!("{HTTP_BACKEND}{}", provisioned("slow", &sandbox.gate(), "")),
+    );
+    let command = sandbox
+        .start(&format!("apply root --workspace w --auto-approve --backend-config address={url}"));
+    sandbox.wait_at_gate();
+    sandbox.signal("tfleet agent", nix::sys::signal::Signal::SIGKILL);
+    command.finish().fails("was lost");
+
+    let kept = &sandbox.json("state list --workspace w")[0];
+    assert_eq!(
+        [&kept["kind"], &kept["aside"], &kept["resources"]],
+        [&json!("salvaged"), &json!(true), &json!(1)]
+    );
+}

@@ -183,3 +183,19 @@ fn agent_that_dies_before_apply_is_replaced() {
     let job = command.finish().exits(0).json();
     assert_eq!((&job["attempts"], changes(&job)), (&json!(2), [1, 0, 0]));
 }
+
+#[test]
+fn directory_is_left_alone_while_a_dead_agents_engine_lives() {
+    let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.write("../home/work/default/w/lock", "runner-dead");
+    sandbox.write("../home/work/default/w/job/in-use", "");
+    let engine =
+        Running::start(sandbox.program("sleep", &["600"]).env("TFLEET_MACHINE", "runner-dead"));
+    wait_until("the stand-in runs", || !sandbox.processes().is_empty());
+
+    let mut command = sandbox.start(APPLY);
+    command.wait_to_see("Waiting for the processes of runner-dead");
+    assert!(sandbox.path("../home/work/default/w/job/in-use").exists());
+    drop(engine);
+    command.finish().exits(0);
+}
