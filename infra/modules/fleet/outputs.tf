@@ -1,0 +1,84 @@
+# A function's output has `lambda`, `log_group` and `role`, each with an `arn` and a `name`, and
+# `policies`, the names of the role's inline policies.
+
+output "api" {
+  description = "The api function. `url` is TFLEET_URL: `api.public_url` if given, else `function_url`."
+  value       = merge(module.api, { url = local.api_url })
+}
+
+output "api_role" {
+  description = "`api.role` alone, for target-roles. Unlike `api` it does not depend on `role_bindings`, so it makes no cycle."
+  value       = module.api.role
+}
+
+output "webhook" {
+  description = "The webhook function. Deliveries go to `url` followed by /webhooks/generic."
+  value       = merge(module.webhook, { url = module.webhook.function_url })
+}
+
+output "scale_up" {
+  description = "The scale-up function."
+  value       = module.runner_stack.scale_up
+}
+
+output "scale_down" {
+  description = "The scale-down function."
+  value       = module.runner_stack.scale_down
+}
+
+output "pool" {
+  description = "The pool function, or null if no pool keeps warm runners."
+  value       = module.runner_stack.pool
+}
+
+output "job_retry" {
+  description = "The job-retry function."
+  value       = module.runner_stack.job_retry
+}
+
+output "reporter" {
+  description = "The reporter function."
+  value       = module.runner_stack.reporter
+}
+
+output "housekeeping" {
+  description = "The housekeeping function."
+  value       = module.runner_stack.housekeeping
+}
+
+output "queue" {
+  description = "The `jobs` and `dead_letters` queues, each with an `arn`, a `name` and a `url`."
+  value       = module.runner_stack.queue
+}
+
+output "alarms" {
+  description = "The ARNs of the `dead_letters` and `queue_age` alarms, or null if alarms are off."
+  value       = module.runner_stack.alarms
+}
+
+output "runner" {
+  description = "`role` is the runners' role, with an `arn` and a `name`."
+  value       = module.runner_stack.runner
+}
+
+output "provider" {
+  description = "The resources of the `ec2` and `microvm` providers. One that no pool uses is null."
+  value = {
+    ec2     = one(module.ec2[*].resources)
+    microvm = one(module.microvm[*].resources)
+  }
+}
+
+output "storage" {
+  description = "The `table` and the `bucket`, each with an `arn` and a `name`."
+  value       = { table = local.table, bucket = local.bucket }
+}
+
+output "ssm" {
+  description = "The names, not the values, of the parameters that hold the admin token and each repository's webhook secret."
+  value = {
+    path            = local.ssm_path
+    admin_token     = "${local.ssm_path}/admin-token"
+    webhook_secrets = { for name, secret in local.webhook_secrets : name => "${local.ssm_path}/${secret}" }
+  }
+}
