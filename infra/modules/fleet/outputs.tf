@@ -1,9 +1,8 @@
-# A function's output has `lambda`, `log_group` and `role`, each with an `arn` and a `name`, and
-# `policies`, the names of the role's inline policies.
+# A function's output has `lambda`, `log_group` and `role`, each with an `arn` and a `name`.
 
 output "api" {
   description = "The api function. `url` is TFLEET_URL: `api.public_url` if given, else `function_url`."
-  value       = merge(module.api, { url = local.api_url })
+  value       = merge(module.api.resources, { url = local.api_url, function_url = module.api.url })
 }
 
 output "api_role" {
@@ -13,7 +12,7 @@ output "api_role" {
 
 output "webhook" {
   description = "The webhook function. Deliveries go to `url` followed by /webhooks/generic."
-  value       = merge(module.webhook, { url = module.webhook.function_url })
+  value       = merge(module.webhook.resources, { url = module.webhook.url })
 }
 
 output "scale_up" {

@@ -1,12 +1,17 @@
 # An optional ARN comes in an object, as in `kms_key = { arn = aws_kms_key.this.arn }`, so that a
 # plan can tell that there is one before it knows its value. A duration is a whole number and one
-# of s, m, h and d.
+# of s, m, h and d. rules.tf has the formats, and the rules that span several inputs.
 
 variable "prefix" {
   description = "Names the fleet and starts the name of every resource. It must be unique in the account, across regions."
   type        = string
   default     = "tfleet"
   nullable    = false
+
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{1,22}[a-z0-9]$", var.prefix))
+    error_message = "prefix must be 3 to 24 lower-case letters, digits or hyphens, starting with a letter and not ending with a hyphen."
+  }
 }
 
 variable "tags" {
@@ -14,12 +19,24 @@ variable "tags" {
   type        = map(string)
   default     = {}
   nullable    = false
+
+  validation {
+    condition = alltrue([
+      for key, value in var.tags : can(regex(local.formats.tag_key, key)) && can(regex(local.formats.tag_value, value)) && !startswith(lower(key), "aws:")
+    ])
+    error_message = "tags may hold only letters, digits, spaces and _.:/=+-@, with keys of 1 to 128 characters that do not start with aws: and values of up to 256."
+  }
 }
 
 variable "artifacts" {
   description = "`dir` is the directory that `make dist` fills."
   type        = object({ dir = string })
   nullable    = false
+
+  validation {
+    condition     = alltrue([for file in local.artifact_files : fileexists("${var.artifacts.dir}/${file}")])
+    error_message = "artifacts.dir lacks ${join(", ", [for file in local.artifact_files : file if !fileexists("${var.artifacts.dir}/${file}")])}. Run `make dist`."
+  }
 }
 
 # What the fleet runs. These become tfleet.toml's keys, which docs/configuration.md describes.
@@ -74,6 +91,55 @@ variable "pools" {
     })
   }))
   nullable = false
+
+  validation {
+    condition     = length(var.pools) > 0
+    error_message = "pools must have at least one pool."
+  }
+
+  validation {
+    condition     = alltrue([for name in keys(var.pools) : can(regex(local.formats.name, name)) && !startswith(name, "command-")])
+    error_message = "The names in pools must be 1 to 100 letters, digits, `.`, `_` or `-`, starting with a letter or digit, and not with `command-`."
+  }
+
+  validation {
+    condition     = alltrue([for pool in var.pools : (pool.compute_provider.ec2 == null) != (pool.compute_provider.microvm == null)])
+    error_message = "pools.*.compute_provider must have exactly one of ec2 and microvm."
+  }
+
+  validation {
+    condition     = alltrue([for pool in var.pools : pool.max >= 1 && pool.max <= 2000 && pool.max % 1 == 0])
+    error_message = "pools.*.max must be a whole number from 1 to 2000."
+  }
+
+  validation {
+    condition     = alltrue([for pool in var.pools : pool.warm >= 0 && pool.warm <= pool.max && pool.warm % 1 == 0])
+    error_message = "pools.*.warm must be a whole number from 0 to the pool's max."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for pool in var.pools : [for team in pool.teams : can(regex(local.formats.name, team))]
+    ]))
+    error_message = "Each of pools.*.teams must be 1 to 100 letters, digits, `.`, `_` or `-`, starting with a letter or digit."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for pool in var.pools : [for name, value in pool.env : can(regex("^[^=\\x00]+$", name)) && value != null]
+    ]))
+    error_message = "pools.*.env must give each variable a name without `=`, and a value."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for pool in var.pools : [
+        for text in [pool.idle_timeout, pool.boot_timeout, pool.job_timeout, pool.max_life] :
+        can(regex(local.formats.duration, text)) if text != null
+      ]
+    ]))
+    error_message = "pools.*.idle_timeout, boot_timeout, job_timeout and max_life must be durations such as 90s, 15m, 6h or 7d."
+  }
 }
 
 variable "repositories" {
@@ -87,6 +153,30 @@ variable "repositories" {
   }))
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.repositories) : can(regex(local.formats.name, name)) && length(name) <= 92])
+    error_message = "The names in repositories must be 1 to 92 letters, digits, `.`, `_` or `-`, starting with a letter or digit."
+  }
+
+  validation {
+    condition     = alltrue([for repository in var.repositories : can(regex(local.formats.git_url, repository.url))])
+    error_message = "repositories.*.url must be https://host/path, ssh://user@host/path or user@host:path, with no password or token in it."
+  }
+
+  validation {
+    condition     = alltrue([for repository in var.repositories : can(regex(local.formats.name, repository.team))])
+    error_message = "repositories.*.team must be 1 to 100 letters, digits, `.`, `_` or `-`, starting with a letter or digit."
+  }
+
+  validation {
+    condition = alltrue([
+      for repository in var.repositories :
+      can(regex(local.formats.name, repository.webhook_secret)) && !contains(["server-key", "admin-token"], repository.webhook_secret)
+      if repository.webhook_secret != null
+    ])
+    error_message = "repositories.*.webhook_secret must be a parameter's name below ssm.path, not its value, and neither server-key nor admin-token."
+  }
 }
 
 variable "role_bindings" {
@@ -111,6 +201,48 @@ variable "role_bindings" {
   }))
   default  = []
   nullable = false
+
+  validation {
+    condition     = alltrue([for binding in var.role_bindings : length(binding.paths) > 0 && length(compact(binding.paths)) == length(binding.paths)])
+    error_message = "role_bindings[*].paths must list at least one glob, and no empty one. `**` matches every root."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for binding in var.role_bindings : [
+        for holder in concat([binding], values(binding.profiles)) : [
+          for role in concat(holder.plan_role[*], holder.apply_role[*]) : can(regex(local.formats.role, role.arn))
+        ]
+      ]
+    ]))
+    error_message = "In role_bindings, plan_role.arn and apply_role.arn must be the ARNs of IAM roles, without wildcards."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for binding in var.role_bindings : [
+        for holder in concat([binding], values(binding.profiles)) : can(regex("^[a-z0-9-]{1,32}$", holder.region)) if holder.region != null
+      ]
+    ]))
+    error_message = "In role_bindings, region must be a region's name, such as eu-west-1."
+  }
+
+  validation {
+    condition = alltrue([
+      for binding in var.role_bindings : can(regex("^[\\w+=,.@:/-]{2,}$", binding.external_id)) && length(binding.external_id) <= 1224
+      if binding.external_id != null
+    ])
+    error_message = "role_bindings[*].external_id must be 2 to 1224 letters, digits or _+=,.@:/- characters."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for binding in var.role_bindings : [
+        for name in keys(binding.profiles) : can(regex("^[A-Za-z0-9][A-Za-z0-9._@+-]{0,63}$", name)) && name != "default"
+      ]
+    ]))
+    error_message = "The names in role_bindings[*].profiles must be 1 to 64 letters, digits or ._@+- characters, and not `default`: that is the binding's own roles."
+  }
 }
 
 variable "jobs" {
@@ -124,6 +256,11 @@ variable "jobs" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for text in values(var.jobs) : can(regex(local.formats.duration, text))])
+    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+  }
 }
 
 variable "engines" {
@@ -134,6 +271,11 @@ variable "engines" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for url in values(var.engines) : can(regex(local.formats.http_url, url)) if url != null])
+    error_message = "engines.terraform_mirror and engines.tofu_mirror must be HTTP(S) URLs, with no credential or query."
+  }
 }
 
 # How the fleet is deployed.
@@ -143,6 +285,11 @@ variable "api" {
   type        = object({ public_url = optional(string) })
   default     = {}
   nullable    = false
+
+  validation {
+    condition     = var.api.public_url == null || can(regex(local.formats.http_url, var.api.public_url))
+    error_message = "api.public_url must be an HTTP(S) URL, with no credential or query."
+  }
 }
 
 variable "lambda" {
@@ -160,6 +307,41 @@ variable "lambda" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = contains(["x86_64", "arm64"], var.lambda.architecture)
+    error_message = "lambda.architecture must be x86_64 or arm64."
+  }
+
+  validation {
+    condition     = length(setsubtract(concat(keys(var.lambda.memory), keys(var.lambda.reserved_concurrency)), local.functions)) == 0
+    error_message = "The keys of lambda.memory and lambda.reserved_concurrency must be among ${join(", ", local.functions)}."
+  }
+
+  validation {
+    condition     = alltrue([for size in var.lambda.memory : size >= 128 && size <= 10240 && size % 1 == 0])
+    error_message = "lambda.memory must be whole numbers of MiB from 128 to 10240."
+  }
+
+  validation {
+    condition     = alltrue([for number in var.lambda.reserved_concurrency : number >= 2 && number % 1 == 0])
+    error_message = "lambda.reserved_concurrency must be whole numbers of at least 2."
+  }
+
+  validation {
+    condition     = alltrue([for vpc in var.lambda.vpc[*] : length(vpc.subnet_ids) > 0 && length(vpc.security_group_ids) > 0])
+    error_message = "lambda.vpc needs at least one subnet and one security group."
+  }
+
+  validation {
+    condition     = alltrue([for bucket in var.lambda.s3_bucket[*] : can(regex("^[a-z0-9][a-z0-9.-]{2,62}$", bucket.name))])
+    error_message = "lambda.s3_bucket.name must be a bucket's name."
+  }
+
+  validation {
+    condition     = alltrue([for key in var.lambda.kms_key[*] : can(regex(local.formats.kms_key, key.arn))])
+    error_message = "lambda.kms_key.arn must be the ARN of a KMS key, not of an alias."
+  }
 }
 
 variable "iam" {
@@ -171,6 +353,16 @@ variable "iam" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for path in [var.iam.path, var.iam.instance_profile_path] : can(regex("^/([\\w+=,.@-]+/)*$", path)) if path != null])
+    error_message = "iam.path and iam.instance_profile_path must start and end with a slash, as /tfleet/ does."
+  }
+
+  validation {
+    condition     = alltrue([for policy in var.iam.permissions_boundary[*] : can(regex(local.formats.policy, policy.arn))])
+    error_message = "iam.permissions_boundary.arn must be the ARN of an IAM policy."
+  }
 }
 
 variable "storage" {
@@ -182,6 +374,11 @@ variable "storage" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for key in var.storage.kms_key[*] : can(regex(local.formats.kms_key, key.arn))])
+    error_message = "storage.kms_key.arn must be the ARN of a KMS key, not of an alias."
+  }
 }
 
 variable "ssm" {
@@ -192,6 +389,16 @@ variable "ssm" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = var.ssm.path == null || (can(regex("^(/[\\w.-]+){1,14}$", var.ssm.path)) && !can(regex("^/(?i:aws|ssm)", var.ssm.path)))
+    error_message = "ssm.path must look like /tfleet/prod: a slash first and none last, and not starting with /aws or /ssm."
+  }
+
+  validation {
+    condition     = alltrue([for key in var.ssm.kms_key[*] : can(regex(local.formats.kms_key, key.arn))])
+    error_message = "ssm.kms_key.arn must be the ARN of a KMS key, not of an alias."
+  }
 }
 
 variable "runner" {
@@ -202,6 +409,11 @@ variable "runner" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = alltrue([for role in var.runner.role[*] : can(regex(local.formats.role, role.arn))])
+    error_message = "runner.role.arn must be the ARN of an IAM role."
+  }
 }
 
 variable "compute_provider" {
@@ -256,4 +468,44 @@ variable "observability" {
   })
   default  = {}
   nullable = false
+
+  validation {
+    condition     = contains(["error", "warn", "info", "debug", "trace"], var.observability.logs.level)
+    error_message = "observability.logs.level must be error, warn, info, debug or trace."
+  }
+
+  validation {
+    condition     = contains(local.log_retentions, var.observability.logs.retention_in_days)
+    error_message = "observability.logs.retention_in_days must be one of ${join(", ", local.log_retentions)}, where 0 is for ever."
+  }
+
+  validation {
+    condition     = contains(["STANDARD", "INFREQUENT_ACCESS"], var.observability.logs.class)
+    error_message = "observability.logs.class must be STANDARD or INFREQUENT_ACCESS."
+  }
+
+  validation {
+    condition     = alltrue([for key in var.observability.logs.kms_key[*] : can(regex(local.formats.kms_key, key.arn))])
+    error_message = "observability.logs.kms_key.arn must be the ARN of a KMS key, not of an alias."
+  }
+
+  validation {
+    condition     = !var.observability.metrics.enabled || var.observability.logs.class == "STANDARD"
+    error_message = "observability.metrics needs observability.logs.class to be STANDARD: CloudWatch reads embedded metrics from no other."
+  }
+
+  validation {
+    condition     = can(regex("^[\\w./#:-]{1,255}$", var.observability.metrics.namespace)) && !startswith(var.observability.metrics.namespace, "AWS/")
+    error_message = "observability.metrics.namespace must be 1 to 255 letters, digits or _./#:- characters, and not start with AWS/."
+  }
+
+  validation {
+    condition     = length(var.observability.alarms.actions) <= 5 && alltrue([for action in var.observability.alarms.actions : startswith(action, "arn:")])
+    error_message = "observability.alarms.actions must be up to five ARNs."
+  }
+
+  validation {
+    condition     = var.observability.alarms.queue_age_seconds >= 60 && var.observability.alarms.queue_age_seconds <= 2400
+    error_message = "observability.alarms.queue_age_seconds must be from 60 to 2400. An older message is a dead letter."
+  }
 }

@@ -1,0 +1,5 @@
+variable "dist" {
+  description = "The directory that `make dist` fills."
+  type        = string
+  default     = "../../../dist"
+}

@@ -1,0 +1,89 @@
+# The server's config: tfleet.toml's type, as JSON. Functions read one version of the object, so
+# each changes over at a single moment.
+
+locals {
+  config_key = "config/tfleet.json"
+  compute    = merge(concat(module.ec2[*].compute, module.microvm[*].compute)...)
+
+  config = {
+    jobs    = var.jobs
+    engines = var.engines
+
+    pools = [
+      for name, pool in var.pools : merge(
+        { for key, value in pool : key => value if key != "compute_provider" },
+        {
+          name     = name
+          provider = pool.compute_provider.ec2 == null ? "microvm" : "ec2"
+          max_life = "${local.max_life[name]}s"
+          compute  = local.compute[name]
+        },
+      )
+    ]
+
+    repositories = [for name, repository in var.repositories : merge(repository, { name = name })]
+
+    role_bindings = [
+      for binding in var.role_bindings : merge(binding, {
+        plan_role  = one(binding.plan_role[*].arn)
+        apply_role = one(binding.apply_role[*].arn)
+        profiles = {
+          for name, profile in binding.profiles : name => {
+            plan_role  = one(profile.plan_role[*].arn)
+            apply_role = one(profile.apply_role[*].arn)
+            region     = profile.region
+          }
+        }
+      })
+    ]
+  }
+}
+
+resource "aws_s3_object" "config" {
+  bucket       = local.bucket.name
+  key          = local.config_key
+  content_type = "application/json"
+  content      = jsonencode(local.config)
+
+  # An object takes ten tags at most.
+  override_provider {
+    default_tags {
+      tags = {}
+    }
+  }
+
+  # A new binding's grant comes before the binding.
+  depends_on = [aws_iam_role_policy_attachment.assume_roles]
+
+  lifecycle {
+    precondition {
+      condition     = length(local.hasty_pools) == 0
+      error_message = "boot_timeout must be longer than the 90s that scale-up may run for. See ${join(", ", local.hasty_pools)}."
+    }
+
+    precondition {
+      condition     = length(local.short_lived_pools) == 0
+      error_message = "A runner must outlive its job: max_life, which is at most 8h on MicroVMs, must be at least job_timeout (or jobs.timeout) + boot_timeout + jobs.cancel_grace + 5 x jobs.lease. See ${join(", ", local.short_lived_pools)}."
+    }
+
+    precondition {
+      condition     = length(local.unrouted_repositories) == 0
+      error_message = "A repository's tags must lead to a pool that is open to its team and not reserved. See ${join(", ", local.unrouted_repositories)}."
+    }
+
+    precondition {
+      condition     = length(local.bindings_to_unknown_repositories) == 0
+      error_message = "A role binding must name one of `repositories`. See ${join(", ", local.bindings_to_unknown_repositories)}."
+    }
+
+    precondition {
+      condition     = length(local.bindings_to_closed_pools) == 0
+      error_message = "A role binding's pool must be one of `pools`, and open to its repository's team. See ${join(", ", local.bindings_to_closed_pools)}."
+    }
+
+    precondition {
+      condition     = length(local.bindings_to_reused_runners) == 0
+      error_message = "A role binding with a role must not land on a pool with `reuse`, where an earlier job could lie in wait for its credentials. See ${join(", ", local.bindings_to_reused_runners)}."
+    }
+  }
+}

@@ -1,0 +1,123 @@
+data "aws_region" "current" {}
+data "aws_caller_identity" "current" {}
+
+locals {
+  own_tags = { "tfleet:fleet" = var.prefix }
+  ssm_path = coalesce(var.ssm.path, "/tfleet/${var.prefix}")
+  api_url  = var.api.public_url == null ? module.api.url : trimsuffix(var.api.public_url, "/")
+
+  ec2_pools     = { for name, pool in var.pools : name => pool.compute_provider.ec2 if pool.compute_provider.ec2 != null }
+  microvm_pools = { for name, pool in var.pools : name => pool.compute_provider.microvm if pool.compute_provider.microvm != null }
+
+  keeps_warm_runners = anytrue([for pool in var.pools : pool.warm > 0])
+
+  webhook_secrets = { for name, repository in var.repositories : name => coalesce(repository.webhook_secret, "webhook-${name}") }
+}
+
+module "api" {
+  source = "../function"
+
+  name        = "api"
+  description = "Serves users and agents"
+  timeout     = 60
+  memory      = 1024 # It reads states whole.
+  public      = true
+  fleet       = module.runner_stack.function_context
+  environment = module.runner_stack.function_environment
+
+  access = {
+    tokens  = true
+    queue   = true
+    wake    = module.runner_stack.wakeable_functions
+    secrets = { read = ["server-key"] }
+
+    # Users and agents reach blobs by URLs that this role signs.
+    blobs = {
+      get    = ["bundles", "states", "inputs", "artifacts", "logs", "agents"]
+      put    = ["bundles", "states", "inputs", "artifacts", "logs"]
+      delete = ["inputs"]
+      list   = ["*"] # Or S3 answers 403 for a missing key.
+    }
+  }
+}
+
+module "webhook" {
+  source = "../function"
+
+  name        = "webhook"
+  description = "Checks webhook deliveries and records their jobs"
+  timeout     = 25
+  public      = true
+  fleet       = module.runner_stack.function_context
+  environment = module.runner_stack.function_environment
+
+  access = {
+    queue = true
+    wake  = ["reporter"]
+    blobs = { get = ["inputs"], put = ["inputs"], delete = ["inputs"] }
+
+    # One pattern for the usual names, so that the policy does not grow with the repositories.
+    secrets = {
+      read = distinct(concat(["webhook-*"], [for name in local.webhook_secrets : name if !startswith(name, "webhook-")]))
+    }
+  }
+}
+
+module "runner_stack" {
+  source = "../runner-stack"
+
+  prefix        = var.prefix
+  tags          = var.tags
+  artifacts     = var.artifacts
+  iam           = var.iam
+  lambda        = var.lambda
+  observability = var.observability
+
+  api     = { url = local.api_url }
+  config  = { version = aws_s3_object.config.version_id }
+  pool    = { enabled = local.keeps_warm_runners }
+  ssm     = { path = local.ssm_path, kms_key = var.ssm.kms_key }
+  storage = { table = local.table, bucket = local.bucket, config_key = local.config_key, kms_key = var.storage.kms_key }
+
+  # By index: `module.ec2[*]` would wait for the whole module, which waits for the runner role.
+  runner = merge(var.runner, {
+    needs = concat(
+      length(local.ec2_pools) > 0 ? [module.ec2[0].runner_needs] : [],
+      length(local.microvm_pools) > 0 ? [module.microvm[0].runner_needs] : [],
+    )
+  })
+
+  compute_providers = merge(
+    { for fragments in module.ec2[*].fragments : "ec2" => fragments },
+    { for fragments in module.microvm[*].fragments : "microvm" => fragments },
+  )
+}
+
+module "ec2" {
+  source = "../compute-providers/ec2"
+  count  = length(local.ec2_pools) > 0 ? 1 : 0
+
+  prefix    = var.prefix
+  tags      = merge(var.tags, var.runner.tags)
+  artifacts = var.artifacts
+  storage   = { bucket = local.bucket }
+  iam       = { instance_profile_path = coalesce(var.iam.instance_profile_path, var.iam.path) }
+  runner    = module.runner_stack.runner
+  settings  = var.compute_provider.ec2
+  pools     = local.ec2_pools
+}
+
+module "microvm" {
+  source = "../compute-providers/microvm"
+  count  = length(local.microvm_pools) > 0 ? 1 : 0
+
+  prefix        = var.prefix
+  tags          = merge(var.tags, var.runner.tags)
+  artifacts     = var.artifacts
+  storage       = { bucket = local.bucket, kms_key = var.storage.kms_key }
+  iam           = var.iam
+  observability = var.observability
+  runner        = module.runner_stack.runner
+  settings      = var.compute_provider.microvm
+  pools         = local.microvm_pools
+}

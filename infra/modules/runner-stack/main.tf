@@ -1,0 +1,161 @@
+locals {
+  own_tags = { "tfleet:fleet" = var.prefix }
+  tags     = merge(var.tags, local.own_tags)
+
+  # The functions that others wake by invoking them. The queue wakes scale-up.
+  wakeable = concat(["scale-down", "reporter"], var.pool.enabled ? ["pool"] : [])
+
+  function_context = {
+    prefix    = var.prefix
+    tags      = var.tags
+    artifacts = var.artifacts
+    iam       = var.iam
+    lambda    = var.lambda
+    logs      = var.observability.logs
+    ssm       = var.ssm
+    storage   = var.storage
+    queue     = { arn = aws_sqs_queue.jobs.arn }
+  }
+
+  unchecked_environment = merge(
+    {
+      TFLEET_FLEET          = var.prefix
+      TFLEET_TABLE          = var.storage.table.name
+      TFLEET_BUCKET         = var.storage.bucket.name
+      TFLEET_CONFIG_KEY     = var.storage.config_key
+      TFLEET_CONFIG_VERSION = var.config.version
+      TFLEET_QUEUE_URL      = aws_sqs_queue.jobs.url
+      TFLEET_SSM_PATH       = var.ssm.path
+      TFLEET_FUNCTIONS      = jsonencode({ for name in local.wakeable : name => "${var.prefix}-${name}" })
+      TFLEET_LOG            = var.observability.logs.level
+    },
+    { for key in var.ssm.kms_key[*] : "TFLEET_SSM_KMS_KEY" => key.arn },
+    var.observability.metrics.enabled ? { TFLEET_METRICS_NAMESPACE = var.observability.metrics.namespace } : {},
+  )
+
+  # The other functions take the config's version from housekeeping's check of it. So one that is
+  # refused never reaches them, and the secrets that a new one names exist before they look.
+  environment = merge(local.unchecked_environment, {
+    TFLEET_CONFIG_VERSION = aws_lambda_invocation.prepare.triggers.config_version
+  })
+
+  provider_environment = merge([for provider in values(var.compute_providers) : provider.environment]...)
+  launch_environment   = merge(local.environment, local.provider_environment, { TFLEET_API_URL = var.api.url })
+  launch_policies      = { for name, provider in var.compute_providers : "launch-${name}" => provider.launch_policy }
+}
+
+module "scale_up" {
+  source = "../function"
+
+  name        = "scale-up"
+  description = "Pairs ready jobs with runners, and launches them"
+  timeout     = local.scale_up_timeout
+  fleet       = local.function_context
+  environment = merge(local.launch_environment, { TFLEET_DEAD_LETTER_URL = aws_sqs_queue.dead_letters.url })
+  policies    = merge(local.launch_policies, { consume-queue = data.aws_iam_policy_document.consume_queue.json })
+
+  access = {
+    queue   = true
+    wake    = local.wakeable
+    blobs   = { delete = ["inputs"] }
+    secrets = { read = ["server-key"] }
+  }
+}
+
+module "scale_down" {
+  source = "../function"
+
+  name        = "scale-down"
+  description = "Ends finished, idle, unbooted and unknown machines"
+  timeout     = 60
+  fleet       = local.function_context
+  environment = merge(local.environment, local.provider_environment)
+  policies    = { for name, provider in var.compute_providers : "reap-${name}" => provider.reap_policy }
+
+  events = merge(
+    { timer = { schedule = "rate(1 minute)" } },
+    { for name, provider in var.compute_providers : name => { pattern = provider.event_pattern } if provider.event_pattern != null },
+  )
+
+  access = {
+    queue = true
+    wake  = local.wakeable
+    blobs = { delete = ["inputs"], list = ["salvage"] }
+  }
+}
+
+module "pool" {
+  source = "../function"
+  count  = var.pool.enabled ? 1 : 0
+
+  name        = "pool"
+  description = "Keeps warm runners"
+  timeout     = 90
+  fleet       = local.function_context
+  environment = local.launch_environment
+  policies    = local.launch_policies
+  events      = { timer = { schedule = "rate(1 minute)" } }
+
+  access = {
+    queue   = true
+    wake    = ["scale-down"]
+    secrets = { read = ["server-key"] }
+  }
+}
+
+module "job_retry" {
+  source = "../function"
+
+  name        = "job-retry"
+  description = "Acts on expired leases, missed wake-ups and back-offs"
+  timeout     = 60
+  fleet       = local.function_context
+  environment = local.environment
+  events      = { timer = { schedule = "rate(1 minute)" } }
+
+  access = {
+    queue = true
+    wake  = local.wakeable
+    blobs = { delete = ["inputs"] }
+  }
+}
+
+module "reporter" {
+  source = "../function"
+
+  name        = "reporter"
+  description = "Delivers the events of jobs"
+  timeout     = 60
+  fleet       = local.function_context
+  environment = local.environment
+  events      = { timer = { schedule = "rate(5 minutes)" } }
+}
+
+module "housekeeping" {
+  source = "../function"
+
+  name        = "housekeeping"
+  description = "Makes the fleet's secrets, and deletes what has expired"
+  timeout     = 300
+  fleet       = local.function_context
+  environment = local.unchecked_environment
+  events      = { timer = { schedule = "rate(1 hour)" } }
+
+  access = {
+    tokens  = true
+    blobs   = { delete = ["bundles", "inputs", "artifacts", "logs"], list = ["*"] }
+    secrets = { read = ["*"], write = ["*"] }
+  }
+}
+
+# Checks the config and makes the secrets, which Terraform therefore never sees.
+resource "aws_lambda_invocation" "prepare" {
+  function_name = module.housekeeping.resources.lambda.name
+  input         = jsonencode({ prepare = true })
+
+  triggers = {
+    config_version = var.config.version
+    code           = module.housekeeping.code_hash
+    ssm_path       = var.ssm.path
+  }
+}
