@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Installs pinned tools into the directory given, unless they are there already. They come from
-# conda-forge, but for those marked `pip:`.
+# conda-forge, but for those after `pip:`.
 #
-#   tools.sh DIR SET...    where a set is engines, oldest-engines, backends, emulators or linters
+#   tools.sh DIR SET...    where `packages` lists the sets
 set -euo pipefail
 
 tools=$1
@@ -18,7 +18,17 @@ packages() {
     oldest-engines) echo terraform=1.5.7 opentofu=1.9.1 ;;
     backends) echo rclone=1.73.3 ;;
     emulators) echo python=3.13 pip pip:ministack==1.5.33 ;;
-    linters) echo shellcheck=0.11.0 tflint=0.62.1 ;;
+    localstack)
+      echo python=3.13 pip 'pip:localstack-core[runtime]==4.14.0' cbor2==5.8.0 pyopenssl==25.3.0 \
+        moto-ext==5.1.25 localstack-twisted==25.5.0
+      ;;
+    aws-provider) echo terraform-provider-aws=6.46.0 ;;
+    zip) echo zip=3.0 ;;
+    arm64)
+      echo rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gcc_impl_linux-aarch64=14.3.0 \
+        sysroot_linux-aarch64=2.34
+      ;;
+    linters) echo shellcheck=0.11.0 tflint=0.62.1 python=3.13 ruff mypy ;;
     *)
       echo "error: there is no tool set '$1'" >&2
       return 1
@@ -75,7 +85,8 @@ for set in "$@"; do
   "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
     "${specs[@]}" >&2
   if [[ $wanted == *" pip:"* ]]; then
-    "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore "${wanted#* pip:}" >&2
+    read -ra specs <<<"${wanted#* pip:}"
+    "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore "${specs[@]}" >&2
   fi
   if [ -d "$prefix/plugins" ]; then
     mirror_for_tofu "$prefix/plugins"

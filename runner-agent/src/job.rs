@@ -18,6 +18,7 @@ use tfleet_terraform::{Context, Log, remove_tree};
 use tokio::task::JoinSet;
 
 use crate::control::{Brake, keep_lease};
+use crate::credentials::RoleServer;
 use crate::journal::Journal;
 use crate::pipeline::{Harvest, Pipeline, unless_stopped};
 use crate::turn::Turn;
@@ -25,7 +26,6 @@ use crate::{Agent, Result};
 
 /// How long one call waits for the control plane before its caller looks up again.
 const CALL_PATIENCE: Duration = Duration::from_secs(1);
-const LAST_CHANCE: Duration = Duration::from_secs(2);
 
 struct Job<'a> {
     agent: &'a Agent,
@@ -39,9 +39,10 @@ struct Job<'a> {
 
 /// An error means that the control plane never heard how the job ended.
 pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) -> Result<()> {
-    let salvage = agent.options.dir.join(SALVAGE_DIR);
+    let salvage = agent.options.directories.dir.join(SALVAGE_DIR);
     fs::create_dir_all(&salvage).doing("make", &salvage)?;
-    let journal = Arc::new(Journal::new(&agent.options.dir, assignment.stages.clone())?);
+    let journal =
+        Arc::new(Journal::new(&agent.options.directories.dir, assignment.stages.clone())?);
     let sink = Arc::clone(&journal);
     let mut job = Job {
         agent,
@@ -103,8 +104,8 @@ impl Job<'_> {
     async fn take_turn(&mut self, runner: &Client) -> Result<Turn> {
         let Assignment { team, workspace, .. } = &self.assignment;
         let options = &self.agent.options;
-        let home = options.work_dir.join(team.as_str()).join(workspace.as_str());
-        let shell = self.shell(options.dir.clone());
+        let home = options.directories.work_dir.join(team.as_str()).join(workspace.as_str());
+        let shell = self.shell(options.directories.dir.clone());
         let turn = unless_stopped(&shell, Turn::take(&home, &options.machine, &self.log)).await?;
         // The job before may have been an apply. Claiming again gives the state as it now is.
         if turn.waited
@@ -122,15 +123,24 @@ impl Job<'_> {
         let Assignment { layout, mirrors, .. } = &self.assignment;
         let options = &self.agent.options;
         let work = WorkDir::new(turn.dir.clone(), layout.clone());
-        let shell = self.shell(work.scratch());
+        let mut shell = self.shell(work.scratch());
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
+        let mut roles = None;
+        if let Some(access) = &self.assignment.access {
+            let server = roles.insert(RoleServer::start(access, &self.client, &self.log).await?);
+            server.direct(&mut shell.env, &work.scratch(), &self.agent.program)?;
+        }
         let pipeline = Pipeline {
+            roles: roles.as_ref(),
             assignment: &self.assignment,
             client: self.client.with_patience(self.patience()),
             work: work.clone(),
-            supply: Supply { cache: options.engine_dir.clone(), mirrors: mirrors.clone() },
-            salvage: options.dir.join(SALVAGE_DIR),
+            supply: Supply {
+                cache: options.directories.engine_dir.clone(),
+                mirrors: mirrors.clone(),
+            },
+            salvage: options.directories.dir.join(SALVAGE_DIR),
             shell,
             log: self.log.clone(),
             journal: &self.journal,
@@ -182,7 +192,8 @@ impl Job<'_> {
         let (give_up_after, ready) = (spare.saturating_add(self.patience()), Instant::now());
         loop {
             // After an order to end, a control plane that is just coming back gets a moment.
-            let last_try = *self.agent.shutdown.borrow() && ready.elapsed() > LAST_CHANCE;
+            let last_try =
+                *self.agent.shutdown.borrow() && ready.elapsed() > self.agent.options.last_chance;
             let Err(problem) = self.report(&outcome, &harvest, &results).await else {
                 return Ok(());
             };

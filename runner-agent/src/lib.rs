@@ -1,24 +1,29 @@
 //! The agent: it calls the control plane, claims a job, runs its stages and reports.
 //!
-//! It has no inbound port, and holds its tokens in memory alone.
+//! Nothing calls it from outside its machine, and it holds its tokens in memory alone.
 
 mod checkpoint;
 mod control;
+mod credentials;
 mod job;
 mod journal;
+mod microvm;
 mod pipeline;
+mod shutdown;
 mod turn;
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use tfleet_client::{Client, nonce, pause};
 use tfleet_model::wire::{Claim, LaunchData, Register};
-use tfleet_model::{MachineId, Problem};
-use tokio::signal::unix::{SignalKind, signal};
+use tfleet_model::{MachineId, Problem, ProfileName, parse_duration};
+use tokio::runtime::Builder;
 use tokio::sync::watch;
+
+pub use microvm::HookOptions;
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -26,11 +31,36 @@ type Result<T> = std::result::Result<T, Problem>;
 const IDLE_PATIENCE: Duration = Duration::from_secs(120);
 const LAUNCH_DATA_BYTES: u64 = 16 * 1024;
 
+#[derive(Debug, Clone, clap::Subcommand)]
+pub enum Command {
+    /// Run jobs, with launch data from standard input
+    Run(Options),
+    /// Answer a Lambda MicroVM's lifecycle hooks, and run jobs once it has started
+    Microvm(HookOptions),
+    /// Within a job, print a profile's credentials as a `credential_process` does
+    Credentials { profile: ProfileName },
+}
+
 #[derive(Debug, Clone, clap::Args)]
 pub struct Options {
     /// The provider's id for this machine
     #[arg(long)]
     pub machine: MachineId,
+    #[command(flatten)]
+    pub directories: Directories,
+    /// How long to go on trying to report once the machine is told to end
+    #[arg(long, default_value = "2s", value_parser = parse_duration)]
+    pub last_chance: Duration,
+    /// The EC2 metadata service, to watch for a spot notice
+    #[arg(long, value_name = "URL")]
+    pub spot_notices: Option<String>,
+    /// Keep this user's other processes, the engine among them, out of the agent's memory
+    #[arg(long)]
+    pub shield: bool,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Directories {
     /// A directory for this agent alone
     #[arg(long)]
     pub dir: PathBuf,
@@ -44,28 +74,28 @@ pub struct Options {
 
 struct Agent {
     options: Options,
+    /// The command line that runs this program.
+    program: Vec<String>,
     /// Our process id, if we lead a session that holds nothing but our own descendants.
     session: Option<u32>,
     /// Turns true when the machine is told to end.
     shutdown: watch::Receiver<bool>,
 }
 
-/// Runs an agent as this process, with launch data from standard input.
-pub fn main(options: Options) -> ExitCode {
-    // Apart from the launcher's terminal, whose Ctrl-C would reach the engine as a second interrupt.
-    let session = nix::unistd::setsid().ok().map(|_| std::process::id());
-    // A job's own work may block the main thread; heartbeats and uploads run on the others.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
-    let served = runtime.map_err(|error| Problem::failed(error.to_string())).and_then(|runtime| {
-        let launch = read_launch_data()?;
-        let served = runtime.block_on(async {
-            Agent { options, session, shutdown: listen_for_shutdown()? }.serve(launch).await
-        });
-        runtime.shutdown_background();
-        served
+/// Runs `command` as this process. `prefix` is what comes before it on this program's command line.
+pub fn main(command: Command, prefix: &[&str]) -> ExitCode {
+    let done = own_command_line(prefix).and_then(|program| match command {
+        Command::Run(options) => run(options, program),
+        Command::Microvm(options) => {
+            block_on(&mut Builder::new_current_thread(), microvm::serve(options, program))
+        }
+        Command::Credentials { profile } => {
+            let json =
+                block_on(&mut Builder::new_current_thread(), credentials::ask_for(&profile))?;
+            writeln!(std::io::stdout(), "{json}").map_err(failed)
+        }
     });
-    match served {
+    match done {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
             eprintln!("error: {problem}");
@@ -74,24 +104,50 @@ pub fn main(options: Options) -> ExitCode {
     }
 }
 
+fn failed(error: impl ToString) -> Problem {
+    Problem::failed(error.to_string())
+}
+
+fn own_command_line(prefix: &[&str]) -> Result<Vec<String>> {
+    let program = std::env::current_exe().map_err(failed)?.to_string_lossy().into_owned();
+    Ok([program].into_iter().chain(prefix.iter().map(|&word| word.to_owned())).collect())
+}
+
+fn block_on<T>(runtime: &mut Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = runtime.enable_all().build().map_err(failed)?;
+    let done = runtime.block_on(work);
+    runtime.shutdown_background();
+    done
+}
+
+fn run(options: Options, program: Vec<String>) -> Result<()> {
+    // Apart from the launcher's terminal, whose Ctrl-C would reach the engine as a second interrupt.
+    let session = nix::unistd::setsid().ok().map(|_| std::process::id());
+    if options.shield {
+        shield()?;
+    }
+    let launch = read_launch_data()?;
+    // A job's own work may block the main thread; heartbeats and uploads run on the others.
+    block_on(Builder::new_multi_thread().worker_threads(2), async {
+        let shutdown = shutdown::listen(options.spot_notices.clone())?;
+        Agent { options, program, session, shutdown }.serve(launch).await
+    })
+}
+
+/// Only root can trace a process that cannot dump core, or read its memory.
+#[cfg(target_os = "linux")]
+fn shield() -> Result<()> {
+    nix::sys::prctl::set_dumpable(false).map_err(failed)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn shield() -> Result<()> {
+    Err(Problem::invalid("--shield works on Linux only"))
+}
+
 fn read_launch_data() -> Result<LaunchData> {
     let data = serde_json::from_reader(std::io::stdin().lock().take(LAUNCH_DATA_BYTES));
     data.map_err(|_| Problem::invalid("standard input does not hold launch data"))
-}
-
-fn listen_for_shutdown() -> Result<watch::Receiver<bool>> {
-    let listen = |kind| signal(kind).map_err(|error| Problem::failed(error.to_string()));
-    let (mut terminate, mut interrupt) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
-    let (tell, shutdown) = watch::channel(false);
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tell.send_replace(true);
-    });
-    Ok(shutdown)
 }
 
 impl Agent {

@@ -2,14 +2,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Runs tfleet's jobs on this machine. Its launch data comes on standard input.
+/// Runs tfleet's jobs on this machine.
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    #[command(flatten)]
-    options: tfleet_agent::Options,
+    #[command(subcommand)]
+    command: tfleet_agent::Command,
 }
 
 fn main() -> ExitCode {
-    tfleet_agent::main(Arguments::parse().options)
+    tfleet_agent::main(Arguments::parse().command, &[])
 }

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 use crate::Result;
 use crate::checkpoint::{StateGuard, keep_for_salvage, read_state};
 use crate::control::Brake;
+use crate::credentials::RoleServer;
 use crate::journal::Journal;
 
 /// What a job has to report, however far it came.
@@ -32,6 +33,7 @@ pub(crate) struct Harvest {
 pub(crate) struct Pipeline<'a> {
     pub(crate) assignment: &'a Assignment,
     pub(crate) client: Client,
+    pub(crate) roles: Option<&'a RoleServer<'a>>,
     pub(crate) work: WorkDir,
     pub(crate) supply: Supply,
     pub(crate) salvage: PathBuf,
@@ -136,6 +138,9 @@ impl Pipeline<'_> {
     }
 
     async fn init(&self, parsed: Parsed) -> Result<Root> {
+        if let Some(roles) = self.roles {
+            unless_stopped(&self.shell, roles.check()).await?;
+        }
         let state =
             match self.assignment.state.managed.as_ref().filter(|_| parsed.backend().is_none()) {
                 Some(state) => {

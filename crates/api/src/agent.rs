@@ -4,27 +4,58 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::Redirect;
 use tfleet_control::Control;
 use tfleet_model::wire::{
-    Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, LeaveRequest,
-    ProgressUpdate, Register, Registered, Report, UploadAnswer,
+    Checkpoint, Claim, CredentialsRequest, Download, Heartbeat, HeartbeatAnswer, JobDownload,
+    JobUpload, LeaveRequest, ProgressUpdate, Register, Registered, Report, UploadAnswer,
 };
+use tfleet_model::{Credentials, Digest, limits};
 use utoipa_axum::routes;
 
-use crate::extract::{Body, Launch, Lease, Runner};
+use crate::extract::{Body, Launch, Lease, Path, Runner, read_body};
+use crate::refusal::Refusal;
 use crate::{Answer, Routes};
 
 pub(crate) fn routes() -> Routes {
     Routes::default()
+        .routes(routes!(program))
+        .routes(routes!(boot_failure))
         .routes(routes!(register))
         .routes(routes!(claim))
         .routes(routes!(heartbeat))
+        .routes(routes!(credentials))
         .routes(routes!(job_download))
         .routes(routes!(job_upload))
         .routes(routes!(progress))
         .routes(routes!(leave))
         .routes(routes!(checkpoint))
         .routes(routes!(finish))
+}
+
+/// Download the agent, with a launch token.
+#[utoipa::path(get, path = "/agent/program/{sha256}", params(("sha256" = Digest, Path)),
+    responses((status = 307, description = "To a URL that needs no token")))]
+async fn program(
+    State(control): State<Arc<Control>>,
+    Launch(launch): Launch,
+    Path(digest): Path<Digest>,
+) -> Result<Redirect, Refusal> {
+    Ok(Redirect::temporary(&control.agent_program(&launch, &digest).await?.url))
+}
+
+/// Say why the machine cannot start its agent, with a launch token. It is plain text, since a
+/// shell script sends it.
+#[utoipa::path(post, path = "/agent/boot-failure",
+    request_body(content = String, content_type = "text/plain"),
+    responses((status = 200, description = "Recorded")))]
+async fn boot_failure(
+    State(control): State<Arc<Control>>,
+    Launch(launch): Launch,
+    body: axum::body::Body,
+) -> Answer<()> {
+    let cause = read_body(body, limits::BOOT_FAILURE_BYTES).await?;
+    Ok(Json(control.fail_boot(&launch, &String::from_utf8_lossy(&cause)).await?))
 }
 
 /// Trade a launch token for a runner token.
@@ -54,6 +85,17 @@ async fn heartbeat(
     Body(beat): Body<Heartbeat>,
 ) -> Answer<HeartbeatAnswer> {
     Ok(Json(control.heartbeat(&lease, &beat).await?))
+}
+
+/// Get new credentials for one of the job's roles.
+#[utoipa::path(post, path = "/agent/credentials", request_body = CredentialsRequest,
+    responses((status = 200, description = "Good for an hour", body = Credentials)))]
+async fn credentials(
+    State(control): State<Arc<Control>>,
+    Lease(lease): Lease,
+    Body(request): Body<CredentialsRequest>,
+) -> Answer<Credentials> {
+    Ok(Json(control.credentials(&lease, &request).await?))
 }
 
 /// Get a URL for the job's source or state.

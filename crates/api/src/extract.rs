@@ -1,5 +1,6 @@
 //! The parts of a request, each refused in our own error format. A handler names its caller
-//! first, so no other work is done for a stranger.
+//! first, so no other work is done for a stranger. An agent is named in the current span, where
+//! that has the fields `runner` and `job`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tfleet_control::{Control, JobAccess, LaunchAccess, RunnerAccess};
 use tfleet_model::{Principal, Problem, ProblemCode, Secret, limits};
+use tracing::Span;
 
 use crate::refusal::Refusal;
 
@@ -41,7 +43,9 @@ impl FromRequestParts<Arc<Control>> for Launch {
         parts: &mut Parts,
         control: &Arc<Control>,
     ) -> Result<Self, Refusal> {
-        Ok(Self(control.authenticate_launch(&bearer(parts)?)?))
+        let access = control.authenticate_launch(&bearer(parts)?).await?;
+        Span::current().record("runner", access.runner().as_str());
+        Ok(Self(access))
     }
 }
 
@@ -63,7 +67,9 @@ impl FromRequestParts<Arc<Control>> for Runner {
         parts: &mut Parts,
         control: &Arc<Control>,
     ) -> Result<Self, Refusal> {
-        Ok(Self(control.authenticate_runner(&bearer(parts)?)?))
+        let access = control.authenticate_runner(&bearer(parts)?).await?;
+        Span::current().record("runner", access.runner().as_str());
+        Ok(Self(access))
     }
 }
 
@@ -74,7 +80,9 @@ impl FromRequestParts<Arc<Control>> for Lease {
         parts: &mut Parts,
         control: &Arc<Control>,
     ) -> Result<Self, Refusal> {
-        Ok(Self(control.authenticate_job(&bearer(parts)?)?))
+        let access = control.authenticate_job(&bearer(parts)?).await?;
+        Span::current().record("job", access.job().as_str());
+        Ok(Self(access))
     }
 }
 

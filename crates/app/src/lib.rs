@@ -5,11 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use axum::Router;
 use tfleet_api::signature::SigningKey;
-use tfleet_control::{Control, Extensions, Subscriber};
+use tfleet_control::{Control, Extensions};
 use tfleet_model::{Event, Problem};
 use tfleet_ports::{Ports, Unavailable};
 
-pub use tfleet_control::{Error, Result, Settings};
+pub use tfleet_control::{Error, Result, Settings, Subscriber};
 
 #[derive(Clone)]
 pub struct App {
@@ -17,19 +17,15 @@ pub struct App {
 }
 
 impl App {
-    pub async fn new(ports: Ports, settings: Settings) -> Result<Self> {
-        for pool in &settings.config.pools {
-            if !ports.compute.contains_key(&pool.provider) {
-                let known: Vec<_> = ports.compute.keys().map(|name| format!("`{name}`")).collect();
-                let message =
-                    format!("pool `{}`: there is no provider `{}`", pool.name, pool.provider);
-                let hint = format!("this deployment has {}", known.join(", "));
-                return Err(Problem::invalid(message).hint(hint).into());
-            }
-        }
-        let extensions =
-            Extensions { subscribers: vec![Arc::new(StatusLog)], ..Default::default() };
-        Ok(Self { control: Arc::new(Control::new(ports, settings, extensions).await?) })
+    /// `subscribers` are the deployment's own, beside those of the features.
+    pub fn new(
+        ports: Ports,
+        settings: Settings,
+        mut subscribers: Vec<Arc<dyn Subscriber>>,
+    ) -> Self {
+        subscribers.push(Arc::new(StatusLog));
+        let extensions = Extensions { subscribers, ..Default::default() };
+        Self { control: Arc::new(Control::new(ports, settings, extensions)) }
     }
 
     pub fn control(&self) -> &Control {

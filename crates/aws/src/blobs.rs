@@ -11,7 +11,8 @@ use bytes::Bytes;
 use tfleet_model::wire::{BlobUrl, Content};
 use tfleet_ports::{BlobError, BlobKey, Blobs, URL_LIFETIME, Unavailable};
 
-use crate::{contention_pauses, unavailable};
+use crate::contention_pauses;
+use crate::errors::unavailable;
 
 const NOT_FOUND: u16 = 404;
 /// Another conditional write to the key is under way.
@@ -41,6 +42,15 @@ fn blob_url(signed: &PresignedRequest) -> BlobUrl {
 impl S3Blobs {
     pub fn new(sdk: &SdkConfig, bucket: impl Into<String>) -> Self {
         Self { client: Client::new(sdk), bucket: bucket.into() }
+    }
+
+    /// One version of an object that something else writes.
+    pub async fn get_version(&self, key: &str, version: &str) -> Result<Bytes, Unavailable> {
+        let doing = format!("read {key}");
+        let request = self.client.get_object().bucket(&self.bucket).key(key).version_id(version);
+        let object = request.send().await.map_err(|error| unavailable(&doing, &error))?;
+        let body = object.body.collect().await;
+        Ok(body.map_err(|error| Unavailable::because(doing, error))?.into_bytes())
     }
 
     /// A write that S3 takes only once, and only with this size and hash.
@@ -90,14 +100,7 @@ impl Blobs for S3Blobs {
         match self.client.head_object().bucket(&self.bucket).key(key.as_str()).send().await {
             Ok(head) => Ok(Some(head.content_length.unwrap_or(0).unsigned_abs())),
             Err(error) if has_status(&error, NOT_FOUND) => Ok(None),
-            // The answer to a HEAD has no body to say why.
-            Err(error) => match error.raw_response().map(|response| response.status()) {
-                Some(status) => {
-                    Err(Unavailable::because(format!("look for {key}"), format!("HTTP {status}"))
-                        .into())
-                }
-                None => Err(unavailable(&format!("look for {key}"), &error).into()),
-            },
+            Err(error) => Err(unavailable(&format!("look for {key}"), &error).into()),
         }
     }
 

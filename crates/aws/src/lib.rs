@@ -1,22 +1,33 @@
 //! The ports on AWS. Emulators accept much that AWS refuses, so each adapter follows AWS's own
 //! rules, and the cases that no emulator produces are tested with scripted answers.
 
+pub mod errors;
+
 mod blobs;
+mod microvm;
+mod pace;
 mod queue;
+mod roles;
 mod secrets;
 mod store;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader};
-use aws_sdk_s3::error::ProvideErrorMetadata;
+use aws_sdk_s3::primitives::DateTime;
 use backon::ExponentialBuilder;
-use tfleet_ports::Unavailable;
+use serde::de::DeserializeOwned;
+use tfleet_model::config::{Config, Pool};
+use tfleet_model::{PoolName, ProviderName, Timestamp};
 
 pub use blobs::S3Blobs;
-pub use queue::AwsQueue;
+pub use microvm::{MicroVmCompute, MicroVmLogs, MicroVmSettings};
+pub use pace::Pace;
+pub use queue::{AwsQueue, DeadLetters, woken_by};
+pub use roles::StsRoles;
 pub use secrets::SsmSecrets;
 pub use store::DynamoStore;
 
@@ -41,16 +52,23 @@ fn contention_pauses() -> ExponentialBuilder {
         .with_jitter()
 }
 
-/// AWS's own code and words, which name a missing permission or resource; else the root cause.
-fn unavailable<E>(doing: &str, error: &E) -> Unavailable
-where
-    E: ProvideErrorMetadata + std::error::Error,
-{
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |e| (*e).source());
-    let cause = match (error.code(), error.message()) {
-        (Some(code), Some(message)) => format!("{code}: {message}"),
-        (Some(code), None) => code.to_owned(),
-        (None, _) => causes.last().map(ToString::to_string).unwrap_or_default(),
+pub fn timestamp(time: &DateTime) -> Timestamp {
+    Timestamp::from_millis(time.to_millis().ok().and_then(|ms| ms.try_into().ok()).unwrap_or(0))
+}
+
+/// The settings of each of `provider`'s pools. `check` is given a pool's `max_life`, which it must
+/// have, since a machine that outlives its fleet goes on costing money.
+pub fn pool_settings<T: DeserializeOwned>(
+    config: &Config,
+    provider: &ProviderName,
+    check: impl Fn(Duration, &T) -> Result<(), String>,
+) -> Result<BTreeMap<PoolName, T>, String> {
+    let read = |pool: &Pool| {
+        let settings = pool.compute_settings()?;
+        let life = pool.max_life.ok_or_else(|| "it needs a `max_life`".to_owned());
+        let checked = life.and_then(|life| check(life, &settings));
+        checked.map_err(|fault| format!("pool `{}`: {fault}", pool.name))?;
+        Ok((pool.name.clone(), settings))
     };
-    Unavailable::because(doing, cause)
+    config.pools.iter().filter(|pool| pool.provider == *provider).map(read).collect()
 }

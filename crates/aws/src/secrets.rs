@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use tfleet_model::{Secret, SecretName, Timestamp};
 use tfleet_ports::{Clock, SecretError, Secrets, Unavailable, check_secret_size};
 
-use crate::{contention_pauses, unavailable};
+use crate::contention_pauses;
+use crate::errors::unavailable;
 
 /// A whole account gets 40 reads a second, so a changed secret takes this long to count.
 const CACHE_TIME: Duration = Duration::from_secs(300);

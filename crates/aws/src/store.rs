@@ -9,7 +9,8 @@ use aws_sdk_dynamodb::types::{AttributeValue, Delete, Put, TransactWriteItem};
 use backon::Retryable;
 use tfleet_ports::{Commit, Expect, Item, Key, Query, Store, StoreError, Version, Write};
 
-use crate::{contention_pauses, unavailable};
+use crate::contention_pauses;
+use crate::errors::unavailable;
 
 // None of these is a reserved word, so expressions can name them as they are.
 const PARTITION: &str = "pk";

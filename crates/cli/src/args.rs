@@ -59,8 +59,8 @@ pub(crate) enum Command {
     Serve(ServeArgs),
     /// Show what a directory declares, without running an engine
     Inspect(InspectArgs),
-    #[command(hide = true)]
-    Agent(tfleet_agent::Options),
+    #[command(hide = true, subcommand)]
+    Agent(tfleet_agent::Command),
 }
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use tfleet_client::Client;
-use tfleet_model::Problem;
+use tfleet_model::{ADMIN_TOKEN_HINT, Problem};
 
 use crate::embedded::OneShot;
 use crate::failure::Failure;
@@ -31,8 +31,7 @@ pub(crate) async fn with_client<T>(
 ) -> Result<T, Failure> {
     if let Some(url) = server_url() {
         let token = setting("TFLEET_TOKEN").ok_or_else(|| {
-            Problem::invalid("TFLEET_URL is set, and TFLEET_TOKEN is not")
-                .hint("the server writes its admin token to $TFLEET_HOME/admin.token")
+            Problem::invalid("TFLEET_URL is set, and TFLEET_TOKEN is not").hint(ADMIN_TOKEN_HINT)
         })?;
         return work(&Client::new(&url, token.into())?).await;
     }

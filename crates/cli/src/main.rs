@@ -24,8 +24,8 @@ fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return failure::report_usage(&error),
     };
-    if let Command::Agent(options) = arguments.command {
-        return tfleet_agent::main(options);
+    if let Command::Agent(command) = arguments.command {
+        return tfleet_agent::main(command, &["agent"]);
     }
     if arguments.no_color {
         anstream::ColorChoice::Never.write_global();

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use reqwest::Method;
-use tfleet_model::Digest;
 use tfleet_model::wire::{
-    Checkpoint, Claim, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind,
-    LeaveRequest, ProgressUpdate, Register, Registered, Report,
+    Checkpoint, Claim, CredentialsRequest, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
+    JobUploadKind, LeaveRequest, ProgressUpdate, Register, Registered, Report,
 };
+use tfleet_model::{Credentials, Digest};
 
 use crate::{Client, Payload, Result};
 
@@ -22,6 +22,10 @@ impl Client {
 
     pub async fn heartbeat(&self, beat: &Heartbeat) -> Result<HeartbeatAnswer> {
         self.post("agent/heartbeat", beat).await
+    }
+
+    pub async fn credentials(&self, request: &CredentialsRequest) -> Result<Credentials> {
+        self.post("agent/credentials", request).await
     }
 
     pub async fn job_download(&self, wanted: JobDownload, to: &Path) -> Result<()> {

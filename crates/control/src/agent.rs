@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use tfleet_model::wire::{
     Assignment, Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
-    JobUploadKind, LeaveRequest, ProgressUpdate, Register, Registered, Report, StateContext,
-    UploadAnswer,
+    JobUploadKind, LeaveRequest, ProgressUpdate, Report, StateContext, UploadAnswer,
 };
 use tfleet_model::{
-    Inputs, Job, Problem, ProblemCode, Progress, Registration, Runner, Source, StateKind, Work,
-    Workspace, limits, millis,
+    Inputs, Job, Problem, Progress, Registration, Runner, Source, StateKind, Work, Workspace,
+    limits, millis,
 };
 
 use crate::db::{Record, Stored, Tx};
 use crate::step::{About, no_such_job};
-use crate::tokens::{JobAccess, LaunchAccess, RunnerAccess};
+use crate::tokens::{JobAccess, RunnerAccess};
 use crate::{Control, Error, Result, blob_keys};
 
 const CLAIM_POLL: Duration = Duration::from_secs(1);
@@ -24,27 +23,6 @@ fn check_size(progress: &Progress) -> Result<(), Problem> {
 }
 
 impl Control {
-    /// Trades a launch token for a runner token. Only the first nonce can do so.
-    pub async fn register(&self, access: LaunchAccess, request: &Register) -> Result<Registered> {
-        let LaunchAccess { runner, attempt } = access;
-        let (nonce, last_seen) = (request.nonce.digest(), self.now());
-        let accept = |runner: &mut Runner| {
-            if runner.is_ending() || runner.launch.attempt != attempt {
-                return false;
-            }
-            if runner.registration.is_none() {
-                runner.registration = Some(Registration { nonce: nonce.clone(), last_seen });
-                runner.settle_launch(attempt, &Ok(request.machine.clone()), last_seen);
-            }
-            runner.registration.as_ref().is_some_and(|registration| registration.nonce == nonce)
-        };
-        if self.edit_runner(&runner, accept).await? != Some(true) {
-            let message = "the launch token is spent, or its runner is no longer wanted";
-            return Err(Problem::new(ProblemCode::Fenced, message).into());
-        }
-        Ok(Registered { runner_token: self.signer.sign(&RunnerAccess { runner, nonce })? })
-    }
-
     /// The runner's job, if scale-up has given it one.
     pub async fn claim(&self, access: &RunnerAccess) -> Result<Claim> {
         let (at, heartbeat) = (&access.runner, self.config().jobs.heartbeat());
@@ -76,6 +54,7 @@ impl Control {
                 });
                 match claimed.await? {
                     Some((job, workspace)) => {
+                        tracing::info!(job = %job.id, runner = %at.id, epoch = job.epoch, "claimed");
                         Ok(Claim::Run(Box::new(self.assignment(job, workspace).await?)))
                     }
                     None => Ok(wait),
@@ -95,8 +74,9 @@ impl Control {
             false => Inputs::default(),
         };
         Ok(Assignment {
-            job_token: self.signer.sign(&JobAccess { job: at, epoch: job.epoch })?,
+            job_token: self.signer().await?.sign(&JobAccess { job: at, epoch: job.epoch })?,
             environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
+            access: self.access_of(&job),
             job: job.id,
             epoch: job.epoch,
             team: job.team,

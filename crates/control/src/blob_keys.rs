@@ -9,6 +9,11 @@ fn key(text: String) -> Result<BlobKey> {
     Ok(BlobKey::new(text)?)
 }
 
+/// Put there by whoever deploys the fleet.
+pub(crate) fn agent_program(digest: &Digest) -> Result<BlobKey> {
+    key(format!("agents/{digest}"))
+}
+
 pub(crate) fn bundle(team: &TeamName, digest: &Digest) -> Result<BlobKey> {
     key(format!("bundles/{team}/{digest}"))
 }

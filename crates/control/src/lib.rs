@@ -8,12 +8,15 @@ pub mod db;
 
 mod agent;
 mod blob_keys;
+mod boot;
 mod changes;
+mod credentials;
 mod error;
 mod functions;
 mod jobs;
 mod records;
 mod runners;
+mod secrets;
 mod states;
 mod step;
 mod submit;
@@ -27,8 +30,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tfleet_model::config::Config;
 use tfleet_model::decide::Situation;
-use tfleet_model::{Event, Scope, SecretName, Timestamp};
+use tfleet_model::{Event, Scope, Timestamp};
 use tfleet_ports::{Ports, Unavailable};
+use tokio::sync::OnceCell;
 
 pub use error::{Error, Result};
 pub use submit::Submitted;
@@ -75,15 +79,12 @@ pub struct Control {
     settings: Settings,
     extensions: Extensions,
     db: Db,
-    signer: Signer,
+    signer: OnceCell<Signer>,
 }
 
 impl Control {
-    pub async fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Result<Self> {
-        let fresh = tokens::random_text(&*ports.entropy).into();
-        let key = ports.secrets.get_or_create(&SecretName::server_key(), fresh).await?;
-        let db = Db::new(&ports);
-        Ok(Self { ports, settings, extensions, db, signer: Signer::new(&key) })
+    pub fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Self {
+        Self { db: Db::new(&ports), ports, settings, extensions, signer: OnceCell::new() }
     }
 
     pub fn config(&self) -> &Config {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use tfleet_model::{
-    Digest, Event, Job, JobId, JobRef, Phase, PoolName, Runner, Scope, StoredState, TeamName,
-    Timestamp, Token, TokenId, Work, Workspace, WorkspaceRef,
+    Digest, Event, Job, JobId, JobRef, Phase, PoolName, Runner, Scope, SecretName, StoredState,
+    TeamName, Timestamp, Token, TokenId, Work, Workspace, WorkspaceRef,
 };
 use tfleet_ports::{Function, Key};
 
@@ -20,6 +20,7 @@ pub(crate) mod partition {
     pub(crate) const FINISHED_JOBS: &str = "finished";
     pub(crate) const EXPIRING_REQUESTS: &str = "expiring#request";
     pub(crate) const EXPIRING_BUNDLES: &str = "expiring#bundle";
+    pub(crate) const MADE_SECRETS: &str = "secrets";
     pub(crate) const EXPIRING_TOKENS: &str = "expiring#token";
 
     /// Jobs that need only a runner, by pool, priority and age.
@@ -250,6 +251,25 @@ impl Record for Bundle {
     }
 }
 
+/// A secret that tfleet made, and so may delete.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MadeSecret {
+    pub(crate) name: SecretName,
+    pub(crate) unused_since: Option<Timestamp>,
+}
+
+impl Record for MadeSecret {
+    type Id = SecretName;
+
+    fn id(&self) -> SecretName {
+        self.name.clone()
+    }
+
+    fn key(name: &SecretName) -> Key {
+        Key::new(partition::MADE_SECRETS, name.as_str())
+    }
+}
+
 /// An event that some subscriber has yet to hear of.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Undelivered {
@@ -271,6 +291,7 @@ impl Undelivered {
             operation: job.spec.operation,
             status: job.status(),
             at: now,
+            age_ms: tfleet_model::millis(now.since(job.created_at)),
         };
         let scope = job.pool.scope();
         Self { scope, event, not_before: now, delivered_to: Vec::new(), failures: 0 }

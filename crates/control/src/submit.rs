@@ -108,6 +108,7 @@ impl Control {
             self.discard_inputs(&new).await;
         }
         let job = result?;
+        tracing::info!(job = %job.id, pool = %job.pool, repeated = job.id != new.id, "accepted");
         Ok(Submitted { repeated: job.id != new.id, job: self.summary(job).await? })
     }
 
@@ -166,8 +167,11 @@ impl Control {
 
     pub(crate) async fn keep_bundle(&self, team: &TeamName, digest: &Digest) -> Result<()> {
         let jobs = &self.config().jobs;
-        let longest_life =
-            jobs.queue_timeout.saturating_add(jobs.timeout).saturating_mul(MAX_ATTEMPTS);
+        let timeouts = self.config().pools.iter().map(|pool| pool.timeout(jobs));
+        let longest_life = jobs
+            .queue_timeout
+            .saturating_add(timeouts.max().unwrap_or(jobs.timeout))
+            .saturating_mul(MAX_ATTEMPTS);
         let needed_until = self.now() + longest_life;
         let extend = |bundle: &mut Option<Bundle>| {
             if bundle.as_ref().is_none_or(|bundle| bundle.expires_at < needed_until) {

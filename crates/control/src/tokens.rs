@@ -1,15 +1,14 @@
 //! Bearer tokens. A user's is random and stored hashed; the fleet's own are signed claims.
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
-use tfleet_model::config::Repository;
 use tfleet_model::{
-    Digest, JobRef, Principal, Problem, ProblemCode, RunnerRef, Secret, TeamName, Timestamp, Token,
-    TokenId,
+    ADMIN_TOKEN_HINT, Digest, JobId, JobRef, Principal, Problem, ProblemCode, RunnerId, RunnerRef,
+    Secret, SecretName, TeamName, Timestamp, Token, TokenId,
 };
 use tfleet_ports::Entropy;
 
@@ -22,8 +21,7 @@ pub(crate) fn random_text(entropy: &dyn Entropy) -> String {
 }
 
 fn unauthenticated() -> Problem {
-    Problem::new(ProblemCode::Unauthenticated, "the token is not valid")
-        .hint("set TFLEET_TOKEN; the server writes its admin token to $TFLEET_HOME/admin.token")
+    Problem::new(ProblemCode::Unauthenticated, "the token is not valid").hint(ADMIN_TOKEN_HINT)
 }
 
 pub(crate) trait Claims: Serialize + DeserializeOwned {
@@ -50,6 +48,24 @@ pub struct RunnerAccess {
 pub struct JobAccess {
     pub(crate) job: JobRef,
     pub(crate) epoch: u32,
+}
+
+impl LaunchAccess {
+    pub fn runner(&self) -> &RunnerId {
+        &self.runner.id
+    }
+}
+
+impl RunnerAccess {
+    pub fn runner(&self) -> &RunnerId {
+        &self.runner.id
+    }
+}
+
+impl JobAccess {
+    pub fn job(&self) -> &JobId {
+        &self.job.id
+    }
 }
 
 impl Claims for LaunchAccess {
@@ -105,15 +121,35 @@ impl Control {
         principal: Principal,
         expires_at: Option<Timestamp>,
     ) -> Result<Secret> {
-        let (team, random) = (principal.team.clone(), random_text(&*self.ports.entropy));
-        let secret = Secret::from(format!("{USER_TOKEN_PREFIX}{team}.{id}.{random}"));
-        let token = Token { id: id.clone(), principal, hash: secret.digest(), expires_at };
+        let secret = self.draw_token(&principal.team, &id);
+        self.record_token(Token { id, principal, hash: secret.digest(), expires_at }).await?;
+        Ok(secret)
+    }
+
+    /// Makes the secret `admin-token` if there is none, and makes it the default team's admin
+    /// token. So deleting the secret replaces the token.
+    pub async fn ensure_admin_token(&self) -> Result<()> {
+        let (id, principal, name) =
+            (TokenId::admin(), Principal::admin(), SecretName::admin_token());
+        let fresh = self.draw_token(&principal.team, &id);
+        let secret = self.ports.secrets.get_or_create(&name, fresh).await?;
+        if record_id(&secret) != Some((principal.team.clone(), id.clone())) {
+            let problem = Problem::invalid(format!("secret `{name}` does not hold an admin token"));
+            return Err(problem.hint("delete it to have one made").into());
+        }
+        self.record_token(Token { id, principal, hash: secret.digest(), expires_at: None }).await
+    }
+
+    fn draw_token(&self, team: &TeamName, id: &TokenId) -> Secret {
+        format!("{USER_TOKEN_PREFIX}{team}.{id}.{}", random_text(&*self.ports.entropy)).into()
+    }
+
+    async fn record_token(&self, token: Token) -> Result<()> {
         let replace = |stored: &mut Option<Token>| {
             *stored = Some(token.clone());
             Ok(())
         };
-        self.db.edit(&(team, id), replace).await?;
-        Ok(secret)
+        self.db.edit(&(token.principal.team.clone(), token.id.clone()), replace).await
     }
 
     pub async fn authenticate(&self, token: &Secret) -> Result<Principal> {
@@ -125,26 +161,15 @@ impl Control {
         Ok(valid.ok_or_else(unauthenticated)?.record.principal)
     }
 
-    pub fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
-        self.signer.verify(token)
+    pub async fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
+        self.signer().await?.verify(token)
     }
 
-    pub fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {
-        self.signer.verify(token)
+    pub async fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {
+        self.signer().await?.verify(token)
     }
 
-    pub fn authenticate_job(&self, token: &Secret) -> Result<JobAccess> {
-        self.signer.verify(token)
-    }
-
-    pub async fn webhook_secret(&self, repository: &Repository) -> Result<Option<Secret>> {
-        Ok(self.ports.secrets.get(&repository.webhook_secret()).await?)
-    }
-
-    /// Makes the repository's webhook secret if it has none.
-    pub async fn ensure_webhook_secret(&self, repository: &Repository) -> Result<Secret> {
-        let bytes = [(); 2].map(|()| self.ports.entropy.draw().to_le_bytes()).concat();
-        let fresh = format!("whsec_{}", STANDARD.encode(bytes)).into();
-        Ok(self.ports.secrets.get_or_create(&repository.webhook_secret(), fresh).await?)
+    pub async fn authenticate_job(&self, token: &Secret) -> Result<JobAccess> {
+        self.signer().await?.verify(token)
     }
 }

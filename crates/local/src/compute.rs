@@ -16,7 +16,9 @@ use parking_lot::Mutex;
 use tfleet_model::config::Environment;
 use tfleet_model::wire::{LaunchData, SALVAGE_DIR};
 use tfleet_model::{Digest, LaunchError, Machine, MachineId, PoolName, Timestamp, limits};
-use tfleet_ports::{BlobKey, Blobs, Compute, Function, LaunchKey, Queue, Shape, Unavailable};
+use tfleet_ports::{
+    BlobKey, Blobs, Compute, Function, LaunchKey, Queue, Shape, Terminated, Unavailable,
+};
 use tfleet_process::{Family, MARK};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -229,12 +231,13 @@ impl Compute for ProcessCompute {
         Ok(machines)
     }
 
-    async fn terminate(&self, machines: &[MachineId]) -> Result<Vec<MachineId>, Unavailable> {
+    async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         let ended = join_all(machines.iter().map(|machine| self.end(machine))).await;
         let confirmed = |(machine, ended): (&MachineId, Result<bool, Unavailable>)| {
             let ended = ended.inspect_err(|error| tracing::warn!(%machine, %error, "not ended"));
             (ended == Ok(true)).then(|| machine.clone())
         };
-        Ok(machines.iter().zip(ended).filter_map(confirmed).collect())
+        let dead = machines.iter().zip(ended).filter_map(confirmed).collect();
+        Ok(Terminated { dead, unknown: Vec::new() })
     }
 }

@@ -7,7 +7,6 @@ mod home;
 mod queue;
 mod secrets;
 mod sqlite;
-mod system;
 
 pub use blobs::FileBlobs;
 pub use compute::{ProcessCompute, ProcessSettings};
@@ -15,7 +14,6 @@ pub use home::{Home, Lock};
 pub use queue::ChannelQueue;
 pub use secrets::FileSecrets;
 pub use sqlite::SqliteStore;
-pub use system::{SystemClock, SystemEntropy};
 
 use tfleet_ports::Unavailable;
 

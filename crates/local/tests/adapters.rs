@@ -126,7 +126,7 @@ fn provider(dir: &Path, script: &str, blobs: Arc<MemoryBlobs>) -> ProcessCompute
 }
 
 fn shape() -> Shape {
-    Shape { pool: PoolName::default(), interruptible: false }
+    Shape::default()
 }
 
 async fn launch(compute: &ProcessCompute) -> Result<MachineId, LaunchError> {
@@ -160,7 +160,7 @@ async fn machine_is_dead_only_without_descendants_and_is_salvaged_first_also_aft
         matches!(&restarted.list().await.unwrap()[..], [only] if only.id == machine && !only.stopped)
     );
     let machines = std::slice::from_ref(&machine);
-    let confirmed = async || restarted.terminate(machines).await.unwrap() == machines;
+    let confirmed = async || restarted.terminate(machines).await.unwrap().dead == machines;
     assert!(!confirmed().await);
     contract::eventually(&SystemClock, "termination is confirmed", confirmed).await;
 

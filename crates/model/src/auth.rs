@@ -2,6 +2,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Problem, ProblemCode, TeamName, Timestamp, TokenId};
 
+pub const ADMIN_TOKEN_HINT: &str = "set TFLEET_TOKEN; the admin token is in the server's \
+    $TFLEET_HOME/admin.token, or on AWS in the fleet's `admin-token` parameter";
+
 /// What a token may do. Each role includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,6 +35,11 @@ pub struct Principal {
 }
 
 impl Principal {
+    /// Whom a deployment's first token stands for.
+    pub fn admin() -> Self {
+        Self { team: TeamName::default(), name: "admin".into(), role: Role::Admin }
+    }
+
     pub fn require(&self, role: Role, action: &str) -> Result<(), Problem> {
         if self.role >= role {
             return Ok(());

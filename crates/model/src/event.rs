@@ -12,4 +12,7 @@ pub struct Event {
     pub operation: Operation,
     pub status: JobStatus,
     pub at: Timestamp,
+    /// How long before that the job was accepted.
+    #[serde(default)]
+    pub age_ms: u64,
 }

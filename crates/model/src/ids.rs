@@ -139,6 +139,14 @@ impl ProviderName {
     pub fn process() -> Self {
         Self("process".into())
     }
+
+    pub fn ec2() -> Self {
+        Self("ec2".into())
+    }
+
+    pub fn microvm() -> Self {
+        Self("microvm".into())
+    }
 }
 
 impl TokenId {
@@ -154,9 +162,18 @@ impl SecretName {
         Self("server-key".into())
     }
 
+    /// Where a deployment that has no disk keeps its admin token.
+    pub fn admin_token() -> Self {
+        Self("admin-token".into())
+    }
+
     /// The key that signs the URLs of embedded blobs.
     pub fn blob_url_key() -> Self {
         Self("blob-url-key".into())
+    }
+
+    pub(crate) fn is_reserved(&self) -> bool {
+        [Self::server_key(), Self::admin_token(), Self::blob_url_key()].contains(self)
     }
 
     pub(crate) fn webhook(repository: &RepositoryName) -> Self {

@@ -2,9 +2,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    CliWorkspace, Digest, EngineVersion, JobId, JobRef, Layout, Operation, Origin, PlanOptions,
-    PlanSummary, PoolName, Priority, Problem, RunnerRef, Source, Stage, Tags, TeamName, Timestamp,
-    WorkspaceName, WorkspaceRef,
+    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobRef, Layout, Operation, Origin,
+    PlanOptions, PlanSummary, PoolName, Priority, Problem, RunnerRef, Source, Stage, Tags,
+    TeamName, Timestamp, WorkspaceName, WorkspaceRef,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -52,6 +52,8 @@ pub struct Job {
 pub struct JobSpec {
     pub operation: Operation,
     pub source: Source,
+    /// The workspace's binding when the job was admitted. Only a job that has one gets a role.
+    pub binding: Option<Binding>,
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,

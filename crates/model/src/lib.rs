@@ -8,6 +8,7 @@ pub mod decide;
 pub mod limits;
 pub mod wire;
 
+mod access;
 mod auth;
 mod digest;
 mod engine;
@@ -25,6 +26,7 @@ mod text;
 mod time;
 mod workspace;
 
+pub use access::*;
 pub use auth::*;
 pub use digest::*;
 pub use engine::*;

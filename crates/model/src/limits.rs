@@ -24,6 +24,7 @@ pub const CONFIG_FILE_BYTES: u64 = 32 * MIB;
 pub const ENGINE_ARCHIVE_BYTES: u64 = 512 * MIB;
 pub const LOG_CHUNK_BYTES: u64 = MIB;
 pub const LOG_LINE_BYTES: usize = 64 * KIB as usize;
+pub const BOOT_FAILURE_BYTES: u64 = 4 * KIB;
 pub const IDEMPOTENCY_KEY_BYTES: u64 = 256;
 pub const PAGE_ITEMS: usize = 200;
 

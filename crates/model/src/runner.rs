@@ -11,6 +11,8 @@ pub struct Runner {
     pub created_at: Timestamp,
     /// When we give up on its agent calling in.
     pub boot_by: Timestamp,
+    /// The earliest that its machine may end itself.
+    pub ends_at: Option<Timestamp>,
     pub launch: Launch,
     pub machine: Option<MachineId>,
     pub registration: Option<Registration>,

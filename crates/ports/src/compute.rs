@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use async_trait::async_trait;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{LaunchError, Machine, MachineId, PoolName, RunnerId};
@@ -18,8 +20,16 @@ pub trait Compute: Send + Sync {
     /// The machines that are not known to be terminated. It may lag.
     async fn list(&self) -> Result<Vec<Machine>, Unavailable>;
 
-    /// Asks for these to end, and returns those that are confirmed dead. Ask again for the rest.
-    async fn terminate(&self, machines: &[MachineId]) -> Result<Vec<MachineId>, Unavailable>;
+    /// Asks for these to end. Ask again for those that are not in the answer.
+    async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable>;
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Terminated {
+    /// Confirmed dead.
+    pub dead: Vec<MachineId>,
+    /// The provider knows of no such machine: it is long dead, or too new to be found.
+    pub unknown: Vec<MachineId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,10 +38,18 @@ pub struct LaunchKey {
     pub attempt: u32,
 }
 
+impl std::fmt::Display for LaunchKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}-{}", self.runner, self.attempt)
+    }
+}
+
 /// What kind of machine is wanted.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shape {
     pub pool: PoolName,
     /// Its job could be retried, so the provider may use capacity that can be taken back.
     pub interruptible: bool,
+    /// How long after its launch the machine is to end, whatever it is doing.
+    pub max_life: Option<Duration>,
 }

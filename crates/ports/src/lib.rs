@@ -10,8 +10,10 @@ mod blobs;
 mod clock;
 mod compute;
 mod queue;
+mod roles;
 mod secrets;
 mod store;
+mod system;
 
 use std::sync::Arc;
 
@@ -19,8 +21,10 @@ pub use blobs::*;
 pub use clock::*;
 pub use compute::*;
 pub use queue::*;
+pub use roles::*;
 pub use secrets::*;
 pub use store::*;
+pub use system::*;
 
 /// One adapter for each port.
 #[derive(Clone)]
@@ -30,6 +34,8 @@ pub struct Ports {
     pub blobs: Arc<dyn Blobs>,
     pub secrets: Arc<dyn Secrets>,
     pub compute: std::collections::BTreeMap<tfleet_model::ProviderName, Arc<dyn Compute>>,
+    /// None where there is no cloud to ask.
+    pub roles: Option<Arc<dyn Roles>>,
     pub clock: Arc<dyn Clock>,
     pub entropy: Arc<dyn Entropy>,
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use tfleet_ports::memory::{
-    ManualClock, MemoryBlobs, MemoryCompute, MemoryQueue, MemorySecrets, MemoryStore,
+    ManualClock, MemoryBlobs, MemoryCompute, MemoryQueue, MemoryRoles, MemorySecrets, MemoryStore,
 };
 use tfleet_ports::{Shape, contract};
 
@@ -30,6 +30,16 @@ async fn secrets_keep_the_contract() {
 #[tokio::test]
 async fn compute_keeps_the_contract() {
     let clock = Arc::new(ManualClock::default());
-    let shape = Shape { pool: Default::default(), interruptible: false };
+    let shape = Shape::default();
     contract::compute(&MemoryCompute::new(clock.clone()), &shape, &*clock).await;
+}
+
+#[tokio::test]
+async fn roles_keep_the_contract() {
+    let clock = Arc::new(ManualClock::default());
+    let [trusting, distrusting]: [tfleet_model::RoleArn; 2] =
+        ["a", "b"].map(|name| format!("arn:aws:iam::111122223333:role/{name}").parse().unwrap());
+    let roles = MemoryRoles::new(clock.clone());
+    roles.refuse(distrusting.clone());
+    contract::roles(&roles, trusting, distrusting, &*clock).await;
 }

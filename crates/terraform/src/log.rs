@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use serde_json::Value;
-use tfleet_model::{LogKind, Problem, limits, split_at_most};
+use tfleet_model::{LogKind, Problem, Secret, limits, split_at_most};
 
 use crate::mask::Masks;
 
@@ -45,6 +45,11 @@ impl Log {
     /// `problem`, fit to be shown to whoever may read the log.
     pub fn redact(&self, problem: Problem) -> Problem {
         problem.map_text(|text| self.clean(text))
+    }
+
+    /// Masks `secret` from here on.
+    pub fn hide(&self, secret: &Secret) {
+        self.mask([&Value::from(secret.expose())]);
     }
 
     pub(crate) fn mask<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {

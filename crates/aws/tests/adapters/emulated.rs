@@ -1,72 +1,21 @@
-use std::net::{TcpListener, TcpStream};
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use aws_config::SdkConfig;
 use aws_sdk_dynamodb::types::{
     AttributeDefinition, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
 };
+use aws_sdk_sts::config::{Credentials, SharedCredentialsProvider};
 use bytes::Bytes;
 use reqwest::{Method, StatusCode};
-use serde_json::Value;
-use tempfile::TempDir;
-use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, SsmSecrets};
+use serde_json::json;
+use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, SsmSecrets, StsRoles, woken_by};
+use tfleet_model::RoleArn;
 use tfleet_model::wire::BlobUrl;
-use tfleet_ports::Function;
 use tfleet_ports::contract::{self, Transfer};
 use tfleet_ports::memory::ManualClock;
+use tfleet_ports::{Function, SystemClock};
 
-use crate::{Script, sdk};
-
-struct MiniStack {
-    process: Child,
-    sdk: SdkConfig,
-    _home: TempDir,
-}
-
-impl MiniStack {
-    async fn start() -> Self {
-        let default = || std::env::home_dir().unwrap().join(".cache/tfleet/tools");
-        let tools = std::env::var_os("TFLEET_TOOLS").map_or_else(default, PathBuf::from);
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let (home, endpoint) = (tempfile::tempdir().unwrap(), format!("http://{address}"));
-        let process = Command::new(tools.join("emulators/bin/ministack"))
-            .env_clear()
-            .envs([("HOME", home.path()), ("TMPDIR", home.path())])
-            .envs([
-                ("BIND_HOST", "127.0.0.1"),
-                ("MINISTACK_HOST", "127.0.0.1"),
-                ("AWS_ENDPOINT_URL", &endpoint),
-            ])
-            .envs([("SFTP_ENABLED", "0"), ("IOT_MTLS_ENABLED", "0"), ("LAMBDA_EXECUTOR", "local")])
-            .envs([("AUTH", "true"), ("AWS_EC2_METADATA_DISABLED", "true")])
-            .env("GATEWAY_PORT", address.port().to_string())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("MiniStack is installed; `make test-aws` does that");
-        let mut stack = Self { process, sdk: sdk(&endpoint).await, _home: home };
-
-        let deadline = Instant::now() + Duration::from_secs(120);
-        while TcpStream::connect(address).is_err() {
-            assert!(
-                stack.process.try_wait().unwrap().is_none() && Instant::now() < deadline,
-                "MiniStack did not start"
-            );
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-        stack
-    }
-}
-
-impl Drop for MiniStack {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
-}
+use crate::services::{MiniStack, Script};
 
 #[tokio::test]
 async fn dynamodb_keeps_the_contract() {
@@ -141,19 +90,13 @@ async fn sqs_and_invokes_keep_the_contract() {
         [&stack.sdk, &lambda.sdk].map(|sdk| AwsQueue::new(sdk, &url, lambdas.clone().into())),
     );
 
-    let named = |message: &Value| {
-        Function::ALL.into_iter().find(|f| message["wake"] == f.as_str()).unwrap()
-    };
     let woken = async || {
         let received =
             sqs.receive_message().queue_url(&url).visibility_timeout(3600).send().await.unwrap();
-        let mut woken: Vec<_> = received
-            .messages()
-            .iter()
-            .map(|m| named(&m.body().unwrap().parse().unwrap()))
-            .collect();
+        let mut woken: Vec<_> =
+            received.messages().iter().map(|m| woken_by(m.body().unwrap()).unwrap()).collect();
         for request in lambda.requests.lock().drain(..) {
-            let function = named(&request.body);
+            let function = woken_by(&request.body).unwrap();
             assert!(request.path.contains(&format!("/functions/fleet-{}/", function.as_str())));
             assert_eq!(request.headers["x-amz-invocation-type"], "Event");
             woken.push(function);
@@ -170,4 +113,50 @@ impl tfleet_ports::Queue for Halves {
     async fn wake(&self, function: Function) -> Result<(), tfleet_ports::Unavailable> {
         self.0[usize::from(function != Function::ScaleUp)].wake(function).await
     }
+}
+
+#[tokio::test]
+async fn sts_keeps_the_contract() {
+    let stack = MiniStack::start().await;
+    let arn = |name| format!("arn:aws:iam::000000000000:role/{name}").parse::<RoleArn>().unwrap();
+    let allow = |key: &str, value| {
+        let statement = json!({"Effect": "Allow", "Action": "sts:AssumeRole", key: value});
+        json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()
+    };
+    for (name, trusted) in
+        [("api", "root"), ("trusting", "role/api"), ("distrusting", "role/other")]
+    {
+        let trust =
+            allow("Principal", json!({"AWS": format!("arn:aws:iam::000000000000:{trusted}")}));
+        stack
+            .query("iam", "CreateRole", [("RoleName", name), ("AssumeRolePolicyDocument", &trust)])
+            .await;
+    }
+    let grant = allow("Resource", json!("*"));
+    stack
+        .query(
+            "iam",
+            "PutRolePolicy",
+            [("RoleName", "api"), ("PolicyName", "p"), ("PolicyDocument", &grant)],
+        )
+        .await;
+
+    // The adapter runs as a role, as it does on Lambda.
+    let assume = aws_sdk_sts::Client::new(&stack.sdk).assume_role().role_arn(arn("api").as_str());
+    let api = assume.role_session_name("api").send().await.unwrap().credentials.unwrap();
+    let api = Credentials::new(
+        api.access_key_id,
+        api.secret_access_key,
+        Some(api.session_token),
+        None,
+        "tests",
+    );
+    let sdk = stack.sdk.to_builder().credentials_provider(SharedCredentialsProvider::new(api));
+    contract::roles(
+        &StsRoles::new(&sdk.build()),
+        arn("trusting"),
+        arn("distrusting"),
+        &SystemClock,
+    )
+    .await;
 }

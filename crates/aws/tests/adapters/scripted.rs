@@ -2,13 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tfleet_aws::{DynamoStore, S3Blobs, SsmSecrets};
+use tfleet_aws::{DynamoStore, S3Blobs, SsmSecrets, StsRoles};
 use tfleet_model::SecretName;
 use tfleet_model::wire::Content;
 use tfleet_ports::memory::ManualClock;
 use tfleet_ports::*;
 
-use crate::Script;
+use crate::services::Script;
 
 fn commit() -> Commit {
     let write = Write { key: Key::new("p", "s"), expect: Expect::Absent, body: Some("x".into()) };
@@ -152,4 +152,33 @@ async fn secret_is_read_once_in_five_minutes_and_a_racing_creator_takes_the_winn
         assert_eq!(secrets.get(&name).await, Ok(Some(expected.into())));
     }
     assert_eq!(script.sent("Name"), ["/fleet/server-key"; 5]);
+}
+
+#[tokio::test]
+async fn role_is_asked_for_an_hour_and_a_throttle_is_no_refusal() {
+    let error = |code| {
+        format!(
+            "<ErrorResponse><Error><Code>{code}</Code><Message>in words</Message></Error></ErrorResponse>"
+        )
+    };
+    let session = Session {
+        role: "arn:aws:iam::111122223333:role/apply".parse().unwrap(),
+        name: "tfleet-job-1".into(),
+        external_id: Some("external".into()),
+        source_identity: Some("job-1".into()),
+        tags: [("tfleet:workspace".into(), "w".into())].into(),
+    };
+    let script = Script::new([(403, error("AccessDenied"))]).await;
+    let refused = StsRoles::new(&script.sdk).assume(&session).await;
+    assert_eq!(refused, Err(RoleError::Refused("AccessDenied: in words".into())));
+    let expected = json!({
+        "Action": "AssumeRole", "Version": "2011-06-15", "RoleArn": session.role,
+        "RoleSessionName": "tfleet-job-1", "DurationSeconds": "3600", "ExternalId": "external",
+        "SourceIdentity": "job-1", "Tags.member.1.Key": "tfleet:workspace", "Tags.member.1.Value": "w",
+    });
+    assert_eq!(script.requests.lock()[0].fields(), expected);
+
+    let script = Script::new([(400, error("Throttling"))]).await;
+    let throttled = StsRoles::new(&script.sdk).assume(&session).await;
+    assert!(matches!(throttled, Err(RoleError::Unavailable(_))), "{throttled:?}");
 }

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use tfleet_model::config::{Config, ConfigError, Pool};
-use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, limits};
+use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, ProviderName, limits};
 use tfleet_terraform::read_text;
 
 /// Reads `tfleet.toml`; without one, the defaults.
@@ -21,6 +21,29 @@ pub(crate) fn load_config(path: Option<&Path>) -> Result<Config, Problem> {
         };
         problem.hint("docs/configuration.md lists the settings")
     })
+}
+
+/// Refuses the settings that only a fleet on AWS can honour.
+pub(super) fn check_runs_here(config: &Config) -> Result<(), Problem> {
+    for pool in &config.pools {
+        let name = &pool.name;
+        if pool.provider != ProviderName::process() {
+            let message = format!("pool `{name}`: there is no provider `{}`", pool.provider);
+            return Err(Problem::invalid(message).hint("this deployment has `process`"));
+        }
+        if let Some(key) = pool.compute.keys().next() {
+            let message =
+                format!("pool `{name}`: provider `process` has no setting `compute.{key}`");
+            return Err(Problem::invalid(message));
+        }
+    }
+    if config.has_roles() {
+        return Err(Problem::invalid(
+            "`role_bindings` names roles, which only a fleet on AWS can assume",
+        )
+        .hint("a pool's `pass_env` gives its jobs the server's own credentials"));
+    }
+    Ok(())
 }
 
 /// Makes absolute the variables that name files, since the engine runs in another directory.

@@ -12,11 +12,10 @@ use std::time::{Duration, Instant};
 use tfleet_app::{App, Settings};
 use tfleet_local::{
     ChannelQueue, FileBlobs, FileSecrets, Home, ProcessCompute, ProcessSettings, SqliteStore,
-    SystemClock, SystemEntropy,
 };
 use tfleet_model::config::{Config, Pool};
-use tfleet_model::{Principal, ProviderName, Role, Scope, Secret, SecretName, TeamName, TokenId};
-use tfleet_ports::{Compute, Function, Ports, Secrets};
+use tfleet_model::{Principal, ProviderName, Scope, Secret, SecretName, TokenId};
+use tfleet_ports::{Compute, Function, Ports, Secrets, SystemClock, SystemEntropy};
 use tfleet_terraform::Context;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -64,13 +63,20 @@ impl Adapters {
         })
     }
 
-    async fn app(&self, config: Config, scope: Scope, api_url: String) -> tfleet_app::Result<App> {
+    fn app(&self, config: Config, scope: Scope, api_url: String) -> App {
         let blobs = Arc::new(self.blobs.clone());
         let (work, engines) = (self.home.work().into(), self.home.engines().into());
         let settings = ProcessSettings {
             dir: self.home.machines(&scope),
             program: self.program.clone(),
-            args: vec!["agent".into(), "--work-dir".into(), work, "--engine-dir".into(), engines],
+            args: vec![
+                "agent".into(),
+                "run".into(),
+                "--work-dir".into(),
+                work,
+                "--engine-dir".into(),
+                engines,
+            ],
             environments: config.pools.iter().map(|p| (p.name.clone(), p.environment())).collect(),
             // The agent's own wait for the engine comes first.
             stop_grace: config.jobs.cancel_grace.saturating_add(Duration::from_secs(10)),
@@ -83,10 +89,11 @@ impl Adapters {
             blobs,
             secrets: self.secrets.clone(),
             compute: BTreeMap::from([(ProviderName::process(), process)]),
+            roles: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
         };
-        App::new(ports, Settings { config, scope, api_url, hold: HOLD }).await
+        App::new(ports, Settings { config, scope, api_url, hold: HOLD }, Vec::new())
     }
 
     /// Ends the jobs and runners of one-shot commands that died, saving what state they left.
@@ -94,7 +101,7 @@ impl Adapters {
         for (pool, lock) in self.home.abandoned_commands().unwrap_or_default() {
             let config = Config { pools: vec![Pool::private(pool.clone())], ..config.clone() };
             let retired = async {
-                let app = self.app(config, pool.scope(), String::new()).await?;
+                let app = self.app(config, pool.scope(), String::new());
                 // Its agents are still calling its address. Answered there, they end their jobs in
                 // good order; otherwise their states are salvaged.
                 let mut api = JoinSet::new();
@@ -146,7 +153,13 @@ impl Fleet {
     ) -> Result<Self, Failure> {
         let url = format!("http://{address}");
         config.pools.iter_mut().for_each(config::anchor_paths);
-        let app = adapters.app(config.clone(), scope.clone(), url.clone()).await?;
+        if scope != Scope::Server {
+            // A command runs with its user's own credentials.
+            config.role_bindings.clear();
+        }
+        config::check_runs_here(&config)?;
+        let app = adapters.app(config.clone(), scope.clone(), url.clone());
+        app.control().ensure_server_key().await?;
         let admin_token = admin_token(&app, &adapters.home).await?;
 
         let mut routes = app.api().merge(adapters.blobs.routes());
@@ -219,8 +232,7 @@ async fn admin_token(app: &App, home: &Home) -> Result<Secret, Failure> {
             Err(error) => return Err(error.into()),
         }
     }
-    let admin = Principal { team: TeamName::default(), name: "admin".into(), role: Role::Admin };
-    let token = app.control().issue_token(TokenId::admin(), admin, None).await?;
+    let token = app.control().issue_token(TokenId::admin(), Principal::admin(), None).await?;
     home.write_admin_token(&token).doing("write", &path)?;
     Ok(token)
 }

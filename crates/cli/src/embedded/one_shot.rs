@@ -1,10 +1,11 @@
 use std::time::Duration;
 
 use tfleet_client::Client;
-use tfleet_local::{Home, Lock, SystemClock, SystemEntropy};
+use tfleet_local::{Home, Lock};
 use tfleet_model::PoolName;
 use tfleet_model::config::Pool;
 use tfleet_ports::{Clock, Entropy};
+use tfleet_ports::{SystemClock, SystemEntropy};
 use tfleet_terraform::Context;
 
 use super::{Adapters, Fleet, Listener, load_config, until};

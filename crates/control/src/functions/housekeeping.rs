@@ -36,7 +36,8 @@ impl Control {
                 self.forget(&job).await
             });
         let inputs = self.delete_orphaned_inputs();
-        [tokens.await, requests.await, bundles.await, history.await, inputs.await]
+        let secrets = self.delete_unused_secrets();
+        [tokens.await, requests.await, bundles.await, history.await, inputs.await, secrets.await]
             .into_iter()
             .collect()
     }

@@ -1,5 +1,7 @@
 //! Launching runners that are already recorded.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{LaunchError, MachineId, Problem, Runner};
@@ -28,12 +30,28 @@ impl Control {
         self.launch_all(&ours).await
     }
 
+    /// How long until a launch that failed is to be tried again. Scale-up has no timer, so a
+    /// deployment whose job-retry runs seldom may wait for that itself.
+    pub async fn next_relaunch(&self) -> Result<Option<Duration>> {
+        let runners = self.own_runners().await?;
+        let failed = runners.iter().filter(|runner| {
+            runner.launch.last_error.is_some() && runner.launch_is_due(runner.launch.retry_at)
+        });
+        let ahead = failed.filter(|runner| self.now() < runner.boot_by);
+        Ok(ahead.map(|runner| runner.launch.retry_at.since(self.now())).min())
+    }
+
     async fn launch(&self, runner: &Runner) -> Result<()> {
         let (at, attempt) = (&runner.at, runner.launch.attempt);
         let result = self.ask_provider(runner).await?;
+        let job = runner.job().map(|job| job.id.as_str());
         match &result {
-            Ok(machine) => tracing::info!(runner = %at.id, pool = %at.pool, %machine, "launched"),
-            Err(error) => tracing::warn!(runner = %at.id, pool = %at.pool, %error, "not launched"),
+            Ok(machine) => {
+                tracing::info!(job, runner = %at.id, pool = %at.pool, %machine, "launched")
+            }
+            Err(error) => {
+                tracing::warn!(job, runner = %at.id, pool = %at.pool, %error, "not launched")
+            }
         }
         let settle = |runner: &mut Runner| runner.settle_launch(attempt, &result, self.now());
         let (Err(LaunchError::Invalid(reason)), Some(job)) = (&result, runner.job()) else {
@@ -58,11 +76,18 @@ impl Control {
             return Ok(Err(LaunchError::Invalid(reason)));
         };
         let key = LaunchKey { runner: at.id.clone(), attempt };
-        let shape = Shape { pool: at.pool.clone(), interruptible: runner.launch.interruptible };
+        let shape = Shape {
+            pool: at.pool.clone(),
+            interruptible: runner.launch.interruptible,
+            max_life: runner.ends_at.map(|end| end.since(runner.created_at)),
+        };
         let data = LaunchData {
             api_url: self.settings.api_url.clone(),
             runner: at.id.clone(),
-            launch_token: self.signer.sign(&LaunchAccess { runner: at.clone(), attempt })?,
+            launch_token: self
+                .signer()
+                .await?
+                .sign(&LaunchAccess { runner: at.clone(), attempt })?,
         };
         Ok(compute.launch(&key, &shape, &data).await)
     }

@@ -7,7 +7,7 @@ use tfleet_model::decide::{Candidate, runners_to_end, unknown_machines};
 use tfleet_model::{
     Digest, Job, Machine, MachineId, Phase, ProviderName, Runner, RunnerId, StateHeader, StateKind,
 };
-use tfleet_ports::{BlobKey, Compute};
+use tfleet_ports::{BlobKey, Compute, Terminated};
 
 use crate::db::{Stored, won};
 use crate::step::About;
@@ -34,12 +34,18 @@ impl Control {
         let ending: Vec<_> = runners.iter().filter(|runner| runner.is_ending()).collect();
         let mut doomed = unknown_machines(&runners, &machines, self.now());
         doomed.extend(ending.iter().filter_map(|runner| machine_of(runner)));
-        let dead = if doomed.is_empty() { doomed } else { compute.terminate(&doomed).await? };
+        let Terminated { dead, unknown } = match doomed.is_empty() {
+            true => Terminated::default(),
+            false => compute.terminate(&doomed).await?,
+        };
 
         let mut outcome = Ok(());
         for runner in ending {
             let machine = machine_of(runner);
-            let gone = machine.as_ref().is_none_or(|machine| dead.contains(machine));
+            let gone = machine.as_ref().is_none_or(|machine| {
+                dead.contains(machine)
+                    || unknown.contains(machine) && runner.would_be_listed(self.now())
+            });
             if gone && !runner.must_keep_its_place(machine.is_some(), self.now()) {
                 outcome = outcome.and(self.bury(runner, machine.as_ref()).await);
             }
@@ -114,7 +120,8 @@ impl Control {
                 self.db.edit(&(at.pool.clone(), at.place), remove).await?;
             }
         }
-        tracing::info!(runner = %at.id, pool = %at.pool, "terminated");
+        let job = runner.job().map(|job| job.id.as_str());
+        tracing::info!(job, runner = %at.id, pool = %at.pool, "terminated");
         for key in &found {
             self.ports.blobs.delete(key).await?;
         }

@@ -83,8 +83,13 @@ impl Control {
         let Some(pool) = self.config().pool(name) else { return self.fail_jobs_of(name).await };
         let runners = runners_of(runners, name);
         let mut to_launch = Vec::new();
-        let paired =
-            self.pair(pool, openings(pool, &runners, self.now()).into(), &mut to_launch).await;
+        let paired = self
+            .pair(
+                pool,
+                openings(pool, &self.config().jobs, &runners, self.now()).into(),
+                &mut to_launch,
+            )
+            .await;
         // Runners that were recorded are launched even if pairing then failed.
         self.launch_all(&to_launch).await.and(paired)
     }
@@ -131,7 +136,9 @@ impl Control {
         let is_new = matches!(about, About::NewRunner(_));
         self.step(job, about, |situation| {
             if let Some(runner) = situation.runner.as_mut().filter(|_| is_new) {
-                runner.launch.interruptible = !situation.job.spec.operation.is_change();
+                // A runner that is reused could go on to an apply.
+                runner.launch.interruptible =
+                    !situation.job.spec.operation.is_change() && !pool.reuse;
             }
             Ok(match situation.assign() {
                 true => Pairing::Made(situation.runner.clone().filter(|_| is_new).map(Box::new)),

@@ -85,9 +85,9 @@ async fn no_token_of_the_fleet_passes_for_another_kind() {
     let launch_token = world.compute.machines().remove(0).1.launch_token;
     for token in [&job_token, &launch_token] {
         assert!(world.control.authenticate(token).await.is_err());
-        assert!(world.control.authenticate_runner(token).is_err());
+        assert!(world.control.authenticate_runner(token).await.is_err());
     }
-    assert!(world.control.authenticate_job(&launch_token).is_err());
+    assert!(world.control.authenticate_job(&launch_token).await.is_err());
 }
 
 #[tokio::test]

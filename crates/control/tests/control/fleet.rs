@@ -115,7 +115,7 @@ async fn unknown_machine_is_ended_after_its_grace_and_a_busy_one_is_not() {
     let runner: RunnerId = "stray".parse().unwrap();
     let data =
         LaunchData { api_url: String::new(), runner: runner.clone(), launch_token: "x".into() };
-    let shape = Shape { pool: PoolName::default(), interruptible: false };
+    let shape = Shape::default();
     world.compute.launch(&LaunchKey { runner, attempt: 1 }, &shape, &data).await.unwrap();
 
     world.after(599).await;

@@ -4,8 +4,10 @@
 mod access;
 mod fleet;
 mod leases;
+mod machines;
 mod order;
 mod review;
+mod roles;
 mod state;
 mod upkeep;
 mod world;

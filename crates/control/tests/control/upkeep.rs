@@ -6,7 +6,7 @@ use tfleet_control::{Extensions, Subscriber};
 use tfleet_model::JobStatus::{Queued, Running, Succeeded};
 use tfleet_model::wire::*;
 use tfleet_model::*;
-use tfleet_ports::{Commit, Expect, Store, Unavailable, Version, Write};
+use tfleet_ports::{Commit, Expect, Secrets, Store, Unavailable, Version, Write};
 
 use crate::world::*;
 
@@ -98,4 +98,47 @@ async fn record_from_a_newer_format_is_refused_and_left_alone() {
     let error = world.control.cancel_job(&admin(), &job, false).await.unwrap_err();
     assert!(error.to_string().contains("newer tfleet"));
     assert_eq!(world.store.items(), before);
+}
+
+#[tokio::test]
+async fn webhook_secret_goes_a_month_after_its_repository_unless_a_person_made_it() {
+    const DAY: u64 = 24 * 3600;
+    let config = "repositories = [{ name = 'made', url = '/a' }, { name = 'given', url = '/b' }]";
+    let mut world = World::new(config).await;
+    let [made, given] = ["webhook-made", "webhook-given"].map(|name| name.parse().unwrap());
+    world.secrets.get_or_create(&given, "a person's".into()).await.unwrap();
+    for repository in &world.control.config().repositories {
+        world.control.ensure_webhook_secret(repository).await.unwrap();
+    }
+    for (config, days, kept) in [("", 29, true), (config, 60, true), ("", 29, true), ("", 1, false)]
+    {
+        world.restart(config).await;
+        world.after(0).await;
+        world.after(days * DAY).await;
+        assert_eq!(world.secrets.get(&made).await.unwrap().is_some(), kept);
+    }
+    assert!(world.secrets.get(&given).await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn deleting_the_admin_secret_replaces_the_token() {
+    let (world, name) = (World::new("").await, SecretName::admin_token());
+    let token = async || {
+        world.control.ensure_admin_token().await.unwrap();
+        world.secrets.get(&name).await.unwrap().unwrap()
+    };
+    let first = token().await;
+    assert_eq!(token().await, first);
+    assert_eq!(world.control.authenticate(&first).await, Ok(Principal::admin()));
+
+    world.secrets.delete(&name).await.unwrap();
+    assert!(world.control.authenticate(&token().await).await.is_ok());
+    assert_eq!(
+        refusal(world.control.authenticate(&first).await).code,
+        ProblemCode::Unauthenticated
+    );
+
+    world.secrets.delete(&name).await.unwrap();
+    world.secrets.get_or_create(&name, "password".into()).await.unwrap();
+    assert!(refusal(world.control.ensure_admin_token().await).message.contains("admin-token"));
 }

@@ -16,6 +16,8 @@ pub(crate) struct World {
     pub(crate) blobs: Arc<MemoryBlobs>,
     pub(crate) queue: Arc<MemoryQueue>,
     pub(crate) compute: Arc<MemoryCompute>,
+    pub(crate) roles: Arc<MemoryRoles>,
+    pub(crate) secrets: Arc<MemorySecrets>,
     pub(crate) clock: Arc<ManualClock>,
     ports: Ports,
 }
@@ -73,11 +75,11 @@ pub(crate) fn refusal<T>(result: Result<T>) -> Problem {
     }
 }
 
-async fn control(ports: &Ports, config: &str, extensions: Extensions) -> Control {
+fn control(ports: &Ports, config: &str, extensions: Extensions) -> Control {
     let config = Config::parse(config).unwrap();
     let settings =
         Settings { config, scope: Scope::Server, api_url: "api".into(), hold: Duration::ZERO };
-    Control::new(ports.clone(), settings, extensions).await.unwrap()
+    Control::new(ports.clone(), settings, extensions)
 }
 
 impl World {
@@ -90,11 +92,14 @@ impl World {
         let compute = Arc::new(MemoryCompute::new(clock.clone()));
         let (store, blobs, queue): (Arc<MemoryStore>, Arc<MemoryBlobs>, Arc<MemoryQueue>) =
             Default::default();
+        let (roles, secrets) =
+            (Arc::new(MemoryRoles::new(clock.clone())), Arc::new(MemorySecrets::default()));
         let ports = Ports {
             store: store.clone(),
             queue: queue.clone(),
             blobs: blobs.clone(),
-            secrets: Arc::new(MemorySecrets::default()),
+            secrets: secrets.clone(),
+            roles: Some(roles.clone()),
             compute: BTreeMap::from([(
                 ProviderName::process(),
                 compute.clone() as Arc<dyn Compute>,
@@ -102,12 +107,12 @@ impl World {
             clock: clock.clone(),
             entropy: Arc::new(SeededEntropy::new(1)),
         };
-        let control = control(&ports, config, extensions).await;
-        Self { control, store, blobs, queue, compute, clock, ports }
+        let control = control(&ports, config, extensions);
+        Self { control, store, blobs, queue, compute, roles, secrets, clock, ports }
     }
 
     pub(crate) async fn restart(&mut self, config: &str) {
-        self.control = control(&self.ports, config, Extensions::default()).await;
+        self.control = control(&self.ports, config, Extensions::default());
     }
 
     /// Runs each function that is woken, until none is.
@@ -185,9 +190,9 @@ impl World {
         let request = Register { nonce: nonce.into(), machine: machine.clone() };
         let registered = self
             .control
-            .register(self.control.authenticate_launch(&data.launch_token)?, &request)
+            .register(self.control.authenticate_launch(&data.launch_token).await?, &request)
             .await?;
-        self.control.authenticate_runner(&registered.runner_token)
+        self.control.authenticate_runner(&registered.runner_token).await
     }
 
     pub(crate) async fn machine_of(&self, id: &JobId) -> MachineId {
@@ -203,7 +208,7 @@ impl World {
             panic!("{id} was not given to its runner");
         };
         assert_eq!(assignment.job, *id);
-        let lease = self.control.authenticate_job(&assignment.job_token).unwrap();
+        let lease = self.control.authenticate_job(&assignment.job_token).await.unwrap();
         Agent { machine, runner, lease, assignment: *assignment }
     }
 

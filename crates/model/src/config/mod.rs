@@ -2,6 +2,7 @@
 
 mod pool;
 mod repository;
+mod role_binding;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,8 +13,9 @@ use utoipa::ToSchema;
 
 pub use pool::*;
 pub use repository::*;
+pub use role_binding::*;
 
-use crate::{PoolName, RepositoryName};
+use crate::{Binding, PoolName, RepositoryName};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
@@ -28,6 +30,8 @@ pub struct ConfigError {
 pub struct Config {
     pub pools: Vec<Pool>,
     pub repositories: Vec<Repository>,
+    /// The first that covers a root is its own.
+    pub role_bindings: Vec<RoleBinding>,
     pub jobs: JobSettings,
     pub engines: EngineMirrors,
 }
@@ -37,6 +41,7 @@ impl Default for Config {
         Self {
             pools: vec![Pool::default()],
             repositories: Vec::new(),
+            role_bindings: Vec::new(),
             jobs: JobSettings::default(),
             engines: EngineMirrors::default(),
         }
@@ -49,8 +54,19 @@ impl Config {
             message: error.message().to_owned(),
             span: error.span(),
         })?;
-        config.validate().map_err(|message| ConfigError { message, span: None })?;
-        Ok(config)
+        config.validated()
+    }
+
+    /// The same settings as JSON, which Terraform can write.
+    pub fn parse_json(json: &[u8]) -> Result<Self, ConfigError> {
+        let unreadable =
+            |error: serde_json::Error| ConfigError { message: error.to_string(), span: None };
+        serde_json::from_slice::<Self>(json).map_err(unreadable)?.validated()
+    }
+
+    fn validated(self) -> Result<Self, ConfigError> {
+        self.validate().map_err(|message| ConfigError { message, span: None })?;
+        Ok(self)
     }
 
     fn validate(&self) -> Result<(), String> {
@@ -59,10 +75,21 @@ impl Config {
         }
         unique("pool", self.pools.iter().map(|pool| pool.name.as_str()))?;
         unique("repository", self.repositories.iter().map(|repo| repo.name.as_str()))?;
-        self.pools.iter().try_for_each(Pool::validate)?;
+        self.pools.iter().try_for_each(|pool| pool.validate(&self.jobs))?;
         for repo in &self.repositories {
             crate::decide::route(&self.pools, &repo.team, &repo.tags)
                 .map_err(|problem| format!("repository `{}`: {problem}", repo.name))?;
+            if repo.webhook_secret().is_reserved() {
+                return Err(format!(
+                    "repository `{}`: `webhook_secret` names one of tfleet's own keys",
+                    repo.name
+                ));
+            }
+        }
+        for (number, binding) in (1..).zip(&self.role_bindings) {
+            binding.validate(self).map_err(|fault| {
+                format!("role binding {number}, of `{}`: {fault}", binding.repository)
+            })?;
         }
         if self.jobs.lease < Duration::from_secs(1) {
             return Err("`jobs.lease` must be at least 1s".into());
@@ -79,6 +106,14 @@ impl Config {
 
     pub fn repository(&self, name: &RepositoryName) -> Option<&Repository> {
         self.repositories.iter().find(|repository| repository.name == *name)
+    }
+
+    pub fn role_binding(&self, root: &Binding) -> Option<&RoleBinding> {
+        self.role_bindings.iter().find(|binding| binding.covers(root))
+    }
+
+    pub fn has_roles(&self) -> bool {
+        self.role_bindings.iter().any(RoleBinding::has_roles)
     }
 }
 
@@ -147,6 +182,13 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     crate::parse_duration(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
+fn optional_duration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Duration>, D::Error> {
+    let text = Option::<String>::deserialize(deserializer)?;
+    text.as_deref().map(crate::parse_duration).transpose().map_err(serde::de::Error::custom)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -173,12 +215,51 @@ mod tests {
             ("[[pools]]\nmax = 1\nwarm = 2", "`warm` is more than `max`"),
             ("[[pools]]\nmax = 0", "`max` must be from 1"),
             ("[[pools]]\nname = \"command-x\"", "reserved"),
+            ("[[pools]]\nmax_life = \"6h\"", "`max_life` must be at least 6h 10m 30s"),
+            ("[[pools]]\njob_timeout = \"0s\"", "`job_timeout` must be more than zero"),
+            ("[[pools]]\nreserved = true\ndefault = true", "both `reserved` and `default`"),
             ("[jobs]\ntimeout = \"soon\"", "not a duration"),
             ("[[repositories]]\nname = \"r\"\nurl = \"/r\"\ntags = { a = \"b\" }", "a=b"),
             ("[[repositories]]\nname = \"r\"\nurl = \"/r\"\napply_refs = [\"[\"]", "glob"),
         ] {
             let error = Config::parse(text).unwrap_err();
             assert!(error.message.contains(cause), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn json_gives_the_same_config_as_toml() {
+        let toml = "[[pools]]\nmax_life = '8h'\ncompute = { spot = 'never' }";
+        let json = r#"{"pools": [{"max_life": "480m", "job_timeout": null, "compute": {"spot": "never"}}]}"#;
+        assert_eq!(Config::parse_json(json.as_bytes()).unwrap(), Config::parse(toml).unwrap());
+        assert!(Config::parse_json(br#"{"pools": [{"max": 0}]}"#).is_err());
+    }
+
+    #[test]
+    fn each_mistake_in_a_role_binding_is_named() {
+        let base =
+            "pools = [{}, { name = 'shared', reuse = true }, { name = 'ops', teams = ['ops'] }]
+            repositories = [{ name = 'infra', url = '/infra' }]";
+        let role = "'arn:aws:iam::111122223333:role/plan'";
+        for (binding, cause) in [
+            ("repository = 'infra', paths = []".into(), "`paths` is empty"),
+            ("repository = 'infra', paths = ['../a']".into(), "without `..`"),
+            ("repository = 'infra', paths = ['[']".into(), "glob"),
+            ("repository = 'other', paths = ['**']".into(), "role binding 1, of `other`"),
+            ("repository = 'infra', paths = ['**'], pool = 'gone'".into(), "no pool `gone`"),
+            ("repository = 'infra', paths = ['**'], pool = 'ops'".into(), "team `default`"),
+            ("repository = 'infra', paths = ['**'], plan_role = 'plan'".into(), "role ARN"),
+            ("repository = 'infra', paths = ['**'], profiles.'a b' = {}".into(), "profile name"),
+            (
+                format!(
+                    "repository = 'infra', paths = ['**'], pool = 'shared', plan_role = {role}"
+                ),
+                "`reuse`",
+            ),
+        ] {
+            let error =
+                Config::parse(&format!("{base}\nrole_bindings = [{{ {binding} }}]")).unwrap_err();
+            assert!(error.message.contains(cause), "{binding}: {error}");
         }
     }
 }

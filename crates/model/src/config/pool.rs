@@ -4,8 +4,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::duration;
-use crate::{PoolName, ProviderName, Tags, TeamName};
+use super::{JobSettings, duration, optional_duration};
+use crate::{PoolName, ProviderName, Tags, TeamName, friendly};
 
 /// A pass reads all of a pool's runners at once.
 const MAX_POOL_SIZE: u32 = 2000;
@@ -15,9 +15,13 @@ const MAX_POOL_SIZE: u32 = 2000;
 pub struct Pool {
     pub name: PoolName,
     pub provider: ProviderName,
+    /// The provider's own settings, which only it can read.
+    pub compute: serde_json::Map<String, serde_json::Value>,
     pub tags: Tags,
     /// Takes untagged jobs although it has tags.
     pub default: bool,
+    /// Takes only the jobs that a role binding sends it.
+    pub reserved: bool,
     /// The teams that may use it; all when empty.
     pub teams: Vec<TeamName>,
     pub max: u32,
@@ -30,6 +34,12 @@ pub struct Pool {
     pub idle_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub boot_timeout: Duration,
+    /// In place of `jobs.timeout`.
+    #[serde(deserialize_with = "optional_duration")]
+    pub job_timeout: Option<Duration>,
+    /// When a machine ends itself, even if the control plane is gone.
+    #[serde(deserialize_with = "optional_duration")]
+    pub max_life: Option<Duration>,
     /// More of the runner's variables for the engine to see. A name may end in `*`.
     pub pass_env: Vec<String>,
     /// Variables to set for the engine. They are not treated as secret.
@@ -41,14 +51,18 @@ impl Default for Pool {
         Self {
             name: PoolName::default(),
             provider: ProviderName::process(),
+            compute: serde_json::Map::new(),
             tags: Tags::new(),
             default: false,
+            reserved: false,
             teams: Vec::new(),
             max: 4,
             warm: 0,
             reuse: false,
             idle_timeout: Duration::from_secs(60),
             boot_timeout: Duration::from_secs(300),
+            job_timeout: None,
+            max_life: None,
             pass_env: Vec::new(),
             env: BTreeMap::new(),
         }
@@ -74,7 +88,24 @@ impl Pool {
         Environment { pass: self.pass_env.clone(), set: self.env.clone() }
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    /// The longest that one of its jobs may run.
+    pub fn timeout(&self, jobs: &JobSettings) -> Duration {
+        self.job_timeout.unwrap_or(jobs.timeout)
+    }
+
+    /// How long a booted machine must have left to claim a job, run it and report.
+    pub fn life_for_a_job(&self, jobs: &JobSettings) -> Duration {
+        self.timeout(jobs).saturating_add(jobs.lease).saturating_add(jobs.patience())
+    }
+
+    /// The provider's settings, as its own type.
+    pub fn compute_settings<T: serde::de::DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_value(self.compute.clone().into())
+            .map_err(|error| format!("pool `{}`: in `compute`: {error}", self.name))
+    }
+
+    pub(super) fn validate(&self, jobs: &JobSettings) -> Result<(), String> {
+        let least_life = self.boot_timeout.saturating_add(self.life_for_a_job(jobs));
         let unusable = |name: &String| name.is_empty() || name.contains(['=', '\0']);
         let fault = if self.name.is_private() {
             "names that start with `command-` are reserved".to_owned()
@@ -84,6 +115,15 @@ impl Pool {
             "`warm` is more than `max`".to_owned()
         } else if self.boot_timeout < Duration::from_secs(1) {
             "`boot_timeout` must be at least 1s".to_owned()
+        } else if self.reserved && self.default {
+            "it cannot be both `reserved` and `default`".to_owned()
+        } else if self.job_timeout.is_some_and(|timeout| timeout.is_zero()) {
+            "`job_timeout` must be more than zero".to_owned()
+        } else if self.max_life.is_some_and(|life| life < least_life) {
+            format!(
+                "`max_life` must be at least {}, to boot, run a job to its timeout and report",
+                friendly(least_life)
+            )
         } else if let Some(name) = self.env.keys().find(|name| unusable(name)) {
             format!("{name:?} cannot name an environment variable")
         } else {

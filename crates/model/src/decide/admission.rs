@@ -1,13 +1,13 @@
 //! Whether a request becomes a job, and which.
 
-use super::route;
-use crate::config::{Config, Repository, full_ref};
+use super::binding::{bind, bound, check_may_apply, claimant, is_a_server};
+use super::{route, route_bound};
+use crate::config::{Config, Pool, Repository, full_ref};
 use crate::wire::JobRequest;
 use crate::{
-    Artifacts, Binding, GitSource, Holder, Inputs, Job, JobId, JobSpec, JobStatus, Layout,
-    Operation, Origin, Phase, PlanMode, PlanOptions, PoolName, Principal, Problem, ProblemCode,
-    Progress, Role, Source, Stage, StageName, Timestamp, Turn, Workspace, limits, millis,
-    repository_basename,
+    Artifacts, Holder, Inputs, Job, JobId, JobSpec, JobStatus, Layout, Operation, Origin, Phase,
+    PlanMode, PlanOptions, Principal, Problem, ProblemCode, Progress, Role, Source, Stage,
+    StageName, Tags, Timestamp, Turn, Workspace, limits, millis, repository_basename,
 };
 
 /// A request with all that the decision about it needs.
@@ -33,14 +33,17 @@ pub fn admit(
         Operation::Plan => principal.require(Role::Planner, "plan")?,
         _ => principal.require(Role::Applier, "apply")?,
     }
-    if let (Some(repository), Source::Git(git)) = (application.repository, &request.source) {
+    if let Source::Git(git) = &request.source
+        && let Some(repository) =
+            application.repository.or_else(|| claimant(workspace, git, config))
+    {
         bind(workspace, repository, git, config)?;
     }
     let (mut spec, pool) = match application.plan {
         Some(plan) => reviewed_spec(application, plan, workspace, config)?,
         None => fresh_spec(application, workspace, config)?,
     };
-    spec.timeout_ms = timeout_ms(request, config)?;
+    spec.timeout_ms = timeout_ms(request, pool, config)?;
     spec.has_inputs = request.inputs != Inputs::default();
     limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
 
@@ -64,7 +67,7 @@ pub fn admit(
         actor: principal.name.clone(),
         origin: if application.repository.is_some() { Origin::Webhook } else { Origin::Api },
         created_at: now,
-        pool,
+        pool: pool.name.clone(),
         progress: fresh_progress(&spec),
         reviewed: application.plan.and_then(|plan| plan.progress.plan.clone()),
         spec,
@@ -96,24 +99,25 @@ pub(super) fn fresh_progress(spec: &JobSpec) -> Progress {
     Progress { stages: names.iter().copied().map(Stage::pending).collect(), ..Progress::default() }
 }
 
-fn timeout_ms(request: &JobRequest, config: &Config) -> Result<u64, Problem> {
-    let most = millis(config.jobs.timeout);
+fn timeout_ms(request: &JobRequest, pool: &Pool, config: &Config) -> Result<u64, Problem> {
+    let longest = pool.timeout(&config.jobs);
+    let most = millis(longest);
     match request.timeout_ms {
         None => Ok(most),
         Some(asked) if (1..=most).contains(&asked) => Ok(asked),
         Some(_) => Err(Problem::invalid(format!(
             "the timeout must be more than zero and at most {}",
-            crate::friendly(config.jobs.timeout)
+            crate::friendly(longest)
         ))
-        .hint("`jobs.timeout` in tfleet.toml sets the most")),
+        .hint("`jobs.timeout` in tfleet.toml, or the pool's `job_timeout`, sets the most")),
     }
 }
 
-fn fresh_spec(
+fn fresh_spec<'a>(
     application: &Application<'_>,
     workspace: &mut Workspace,
-    config: &Config,
-) -> Result<(JobSpec, PoolName), Problem> {
+    config: &'a Config,
+) -> Result<(JobSpec, &'a Pool), Problem> {
     let request = application.request;
     let options = checked_options(request)?;
     let cli_workspace = request.cli_workspace.clone().unwrap_or_default();
@@ -130,6 +134,12 @@ fn fresh_spec(
     }
 
     let mut source = request.source.clone();
+    if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config))
+        && git.url.identity() == repository.url.identity()
+    {
+        // However the caller spelt it, the runner fetches the address that the config trusts.
+        git.url.clone_from(&repository.url);
+    }
     if request.operation.is_change() {
         check_may_apply(workspace, &source, config)?;
     }
@@ -148,22 +158,11 @@ fn fresh_spec(
         Source::Plan { .. } => Layout::default(),
     };
 
-    // The server's config, not the request, decides where a bound workspace runs. A one-shot
-    // command has only its own pool.
-    let mut tags = request.tags.clone();
-    let on_server = config.pools.iter().all(|pool| !pool.name.is_private());
-    if let Some(repository) = bound(workspace, config).filter(|_| on_server) {
-        if tags.iter().any(|(key, value)| repository.tags.get(key) != Some(value)) {
-            let message =
-                format!("workspace `{}` takes its tags from its repository", workspace.name);
-            return Err(Problem::new(ProblemCode::Forbidden, message).hint("leave out --tag"));
-        }
-        tags.clone_from(&repository.tags);
-    }
-    let pool = route(&config.pools, &workspace.team, &tags)?.name.clone();
+    let (pool, tags) = choose_pool(request, workspace, config)?;
     let spec = JobSpec {
         operation: request.operation,
         source,
+        binding: workspace.binding.clone(),
         layout,
         cli_workspace,
         options,
@@ -173,6 +172,24 @@ fn fresh_spec(
         has_inputs: false,
     };
     Ok((spec, pool))
+}
+
+/// The server's config, not the request, decides where a bound workspace runs. A one-shot command
+/// has only its own pool.
+fn choose_pool<'a>(
+    request: &JobRequest,
+    workspace: &Workspace,
+    config: &'a Config,
+) -> Result<(&'a Pool, Tags), Problem> {
+    let Some(repository) = bound(workspace, config).filter(|_| is_a_server(config)) else {
+        return Ok((route(&config.pools, &workspace.team, &request.tags)?, request.tags.clone()));
+    };
+    if request.tags.iter().any(|(key, value)| repository.tags.get(key) != Some(value)) {
+        let message = format!("workspace `{}` takes its tags from its repository", workspace.name);
+        return Err(Problem::new(ProblemCode::Forbidden, message).hint("leave out --tag"));
+    }
+    let roles = workspace.binding.as_ref().and_then(|root| config.role_binding(root));
+    Ok((route_bound(config, repository, roles)?, repository.tags.clone()))
 }
 
 fn checked_options(request: &JobRequest) -> Result<PlanOptions, Problem> {
@@ -198,12 +215,12 @@ fn checked_options(request: &JobRequest) -> Result<PlanOptions, Problem> {
     Ok(options)
 }
 
-fn reviewed_spec(
+fn reviewed_spec<'a>(
     application: &Application<'_>,
     plan: &Job,
     workspace: &Workspace,
-    config: &Config,
-) -> Result<(JobSpec, PoolName), Problem> {
+    config: &'a Config,
+) -> Result<(JobSpec, &'a Pool), Problem> {
     let request = application.request;
     if request.operation == Operation::Plan {
         return Err(Problem::invalid("a saved plan can be applied, but not planned again"));
@@ -230,8 +247,8 @@ fn reviewed_spec(
 
     // One-shot commands count as one pool.
     let same =
-        |name: &&PoolName| **name == plan.pool || name.is_private() && plan.pool.is_private();
-    let pool = config.pools.iter().map(|pool| &pool.name).find(same).ok_or_else(|| {
+        |pool: &&Pool| pool.name == plan.pool || pool.name.is_private() && plan.pool.is_private();
+    let pool = config.pools.iter().find(same).ok_or_else(|| {
         let made = match plan.pool.is_private() {
             true => "by a command without a server".to_owned(),
             false => format!("on the server's pool `{}`", plan.pool),
@@ -246,7 +263,7 @@ fn reviewed_spec(
         priority: request.priority,
         ..plan.spec.clone()
     };
-    Ok((spec, pool.clone()))
+    Ok((spec, pool))
 }
 
 /// Refuses a plan that is spent, or whose workspace has moved on.
@@ -259,75 +276,4 @@ pub(super) fn check_fresh(plan: &Job, workspace: &Workspace) -> Result<(), Probl
     };
     Err(Problem::new(ProblemCode::Stale, format!("the plan of {} is stale: {cause}", plan.id))
         .hint("plan again, and review the new plan"))
-}
-
-fn bound<'a>(workspace: &Workspace, config: &'a Config) -> Option<&'a Repository> {
-    config.repository(&workspace.binding.as_ref()?.repository)
-}
-
-/// Ties a workspace to the repository whose webhook names it.
-fn bind(
-    workspace: &mut Workspace,
-    repository: &Repository,
-    git: &GitSource,
-    config: &Config,
-) -> Result<(), Problem> {
-    let wanted = Binding { repository: repository.name.clone(), dir: git.dir.clone() };
-    let own_name = || {
-        let cli_workspace = workspace.cli_workspace.clone().unwrap_or_default();
-        crate::default_workspace_name(&git.url.identity(), &git.dir, &cli_workspace)
-    };
-    let taken_by = match &workspace.binding {
-        Some(binding) if *binding == wanted => return Ok(()),
-        // A mistyped directory must not hold the name for good.
-        Some(binding) if binding.repository == wanted.repository && workspace.is_blank() => None,
-        // The repository has a new name in the config.
-        Some(_) if bound(workspace, config).is_none() && workspace.name == own_name() => None,
-        Some(Binding { repository, dir }) => Some(format!("`{dir}` in repository `{repository}`")),
-        None if workspace.engine.is_none() || workspace.name == own_name() => None,
-        None => Some("a root that was applied from elsewhere".to_owned()),
-    };
-    if let Some(owner) = taken_by {
-        return Err(Problem::conflict(format!(
-            "workspace `{}` belongs to {owner}",
-            workspace.name
-        ))
-        .hint("name another workspace; `tfleet state pull` and `state push` move a state"));
-    }
-    workspace.binding = Some(wanted);
-    Ok(())
-}
-
-fn check_may_apply(workspace: &Workspace, source: &Source, config: &Config) -> Result<(), Problem> {
-    let Some(binding) = &workspace.binding else { return Ok(()) };
-    let refuse = |why: String, hint: String| {
-        let Binding { repository, dir } = binding;
-        let message = format!(
-            "workspace `{}` is bound to `{dir}` in repository `{repository}`, {why}",
-            workspace.name
-        );
-        Err(Problem::new(ProblemCode::Forbidden, message).hint(hint))
-    };
-    let Some(repository) = bound(workspace, config) else {
-        let hint = "add the repository to tfleet.toml, or go through its server".to_owned();
-        return refuse("which the config does not list".into(), hint);
-    };
-    match source {
-        Source::Git(git) if git.url == repository.url && git.dir == binding.dir => {
-            match &git.reference {
-                Some(name) if repository.may_apply(name) => Ok(()),
-                other => refuse(
-                    match other {
-                        Some(name) => format!("whose ref `{name}` may be planned but not applied"),
-                        None => "so an apply must name its ref".into(),
-                    },
-                    "`apply_refs` in tfleet.toml lists the refs that may be applied".into(),
-                ),
-            }
-        }
-        _ => refuse(
-            "so other files may be planned there but not applied".into(),
-            format!("push the change, and apply it by webhook or with --git {}", repository.url),
-        ),
-    }
 }

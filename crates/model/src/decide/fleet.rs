@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::config::{Config, Pool};
+use crate::config::{Config, JobSettings, Pool};
 use crate::{
-    Launch, LaunchError, Machine, MachineId, Runner, RunnerId, RunnerRef, Timestamp, Work, shorten,
+    Digest, Launch, LaunchError, Machine, MachineId, Registration, Runner, RunnerId, RunnerRef,
+    Timestamp, Work, shorten,
 };
 
 /// How long a launch call may take before another pass replays it.
@@ -14,6 +15,8 @@ pub const LAUNCH_WINDOW: Duration = Duration::from_secs(30);
 pub const LIST_LAG: Duration = Duration::from_secs(60);
 /// How long a machine with no record is left alone. Its launch may be about to be recorded.
 pub const UNKNOWN_MACHINE_GRACE: Duration = Duration::from_secs(600);
+
+const CAUSE_BYTES: usize = 700;
 
 /// Somewhere for a job to run.
 #[derive(Debug, Clone, PartialEq)]
@@ -24,11 +27,18 @@ pub enum Opening {
 }
 
 /// Where `pool` can put jobs, best first. `runners` are all of its runners.
-pub fn openings(pool: &Pool, runners: &[Runner], now: Timestamp) -> Vec<Opening> {
+pub fn openings(
+    pool: &Pool,
+    jobs: &JobSettings,
+    runners: &[Runner],
+    now: Timestamp,
+) -> Vec<Opening> {
     let mut idle: Vec<_> = runners
         .iter()
         .filter(|runner| {
-            runner.is_idle() && (runner.registration.is_some() || now < runner.boot_by)
+            runner.is_idle()
+                && (runner.registration.is_some() || now < runner.boot_by)
+                && runner.would_outlive_a_job(pool, jobs, now)
         })
         .collect();
     idle.sort_by_key(|runner| (runner.registration.is_none(), runner.created_at));
@@ -56,6 +66,7 @@ pub fn new_runner(pool: &Pool, place: u32, id: RunnerId, now: Timestamp) -> Runn
         provider: pool.provider.clone(),
         created_at: now,
         boot_by: now + pool.boot_timeout,
+        ends_at: pool.max_life.map(|life| now + life),
         launch: Launch {
             attempt: 1,
             interruptible: false,
@@ -86,8 +97,13 @@ impl Runner {
         if attempt != self.launch.attempt || self.machine.is_some() {
             return;
         }
+        // A machine that says why it cannot boot may be heard before its launcher is.
+        let keeps_cause = self.is_ending() && result.is_ok();
         let launch = &mut self.launch;
-        launch.last_error = result.as_ref().err().map(|error| shorten(&error.to_string(), 500));
+        if !keeps_cause {
+            launch.last_error =
+                result.as_ref().err().map(|error| shorten(&error.to_string(), CAUSE_BYTES));
+        }
         let error = match result {
             Ok(machine) => {
                 launch.unconfirmed = false;
@@ -109,12 +125,58 @@ impl Runner {
         }
     }
 
+    /// Takes the first agent that calls in, and then only that one. True if it is this one.
+    pub fn register(
+        &mut self,
+        attempt: u32,
+        nonce: &Digest,
+        machine: &MachineId,
+        now: Timestamp,
+    ) -> bool {
+        if self.awaits_agent(attempt) {
+            self.registration = Some(Registration { nonce: nonce.clone(), last_seen: now });
+            // Should one launch have made two machines, ours is the one that holds the token.
+            self.machine = None;
+            self.settle_launch(attempt, &Ok(machine.clone()), now);
+        }
+        let is_theirs = self.registration.as_ref().is_some_and(|known| known.nonce == *nonce);
+        is_theirs && !self.is_ending() && self.launch.attempt == attempt
+    }
+
+    /// Takes a machine's word that it will never have an agent. False if it is too late for that.
+    pub fn fail_boot(&mut self, attempt: u32, cause: &str, now: Timestamp) -> bool {
+        let awaited = self.awaits_agent(attempt);
+        if awaited {
+            let words: Vec<_> = cause
+                .split(|c: char| c.is_whitespace() || c.is_control())
+                .filter(|word| !word.is_empty())
+                .collect();
+            self.launch.last_error = Some(shorten(&words.join(" "), CAUSE_BYTES));
+            self.launch.retry_at = now + backoff(u32::MAX);
+            self.end("it could not boot");
+        }
+        awaited
+    }
+
+    fn awaits_agent(&self, attempt: u32) -> bool {
+        !self.is_ending() && self.launch.attempt == attempt && self.registration.is_none()
+    }
+
+    fn would_outlive_a_job(&self, pool: &Pool, jobs: &JobSettings, now: Timestamp) -> bool {
+        self.ends_at.is_none_or(|end| end.since(now) >= pool.life_for_a_job(jobs))
+    }
+
     /// The machine that this runner has, going by the record or else by the provider's tags.
     pub fn find_machine<'a>(&self, machines: &'a [Machine]) -> Option<&'a Machine> {
         machines.iter().find(|machine| match &self.machine {
             Some(id) => machine.id == *id,
             None => machine.runner.as_ref() == Some(&self.at.id),
         })
+    }
+
+    /// Whether its last launch is so long ago that the provider cannot still be catching up.
+    pub fn would_be_listed(&self, now: Timestamp) -> bool {
+        now >= self.launch.retry_at + LIST_LAG
     }
 
     /// Whether a launch of unknown outcome could still turn out to have made a machine.
@@ -177,7 +239,7 @@ pub fn runners_to_end(
         ended.end(reason);
         if runner.registration.is_none() && runner.find_machine(machines).is_some_and(|m| m.stopped)
         {
-            ended.launch.last_error = Some("the agent exited before it called in".into());
+            ended.launch.last_error = Some("its machine stopped before the agent called in".into());
         }
         Some((runner.at.id.clone(), ended))
     };
@@ -192,6 +254,9 @@ fn surplus(
 ) -> Option<&'static str> {
     let Work::Idle { since } = runner.work else { return None };
     let Some(pool) = config.pool(&runner.at.pool) else { return Some("its pool is gone") };
+    if !runner.would_outlive_a_job(pool, &config.jobs, now) {
+        return Some("it has too little life left for a job");
+    }
     // Booted runners are worth keeping most, then the oldest.
     let rank = |runner: &Runner| (runner.registration.is_none(), runner.at.id.clone());
     let kept_first = runners.iter().filter(|other| {
@@ -237,7 +302,7 @@ mod tests {
         let pool = Pool { max: 2, ..Pool::default() };
         let mut old = runner(&pool, 7);
         old.end("test");
-        assert_eq!(openings(&pool, &[old], at(1)), [Opening::Place(0)]);
+        assert_eq!(openings(&pool, &JobSettings::default(), &[old], at(1)), [Opening::Place(0)]);
     }
 
     #[test]

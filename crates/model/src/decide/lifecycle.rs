@@ -162,7 +162,12 @@ impl Situation<'_> {
             return false;
         }
         let settings = &self.config.jobs;
-        let stop_at = self.now + Duration::from_millis(self.job.spec.timeout_ms);
+        let mut stop_at = self.now + Duration::from_millis(self.job.spec.timeout_ms);
+        // After a change of config the job may be longer than its machine's life. Stopping it in
+        // time saves its state.
+        if let Some(end) = self.runner.as_ref().and_then(|runner| runner.ends_at) {
+            stop_at = stop_at.min(end - settings.patience());
+        }
         self.job.phase = Phase::Leased(Lease {
             expires_at: self.now + settings.lease,
             stop_at,
@@ -448,6 +453,10 @@ impl Situation<'_> {
     fn free_runner(&mut self) {
         let since = self.now;
         if let Some(runner) = self.busy_runner() {
+            if runner.launch.interruptible {
+                return runner
+                    .end("its next job could be an apply, and its machine may be taken back");
+            }
             runner.work = Work::Idle { since };
             // While it worked, its job's lease stood for its contact.
             if let Some(registration) = &mut runner.registration {

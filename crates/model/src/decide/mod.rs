@@ -1,6 +1,7 @@
 //! Decisions: pure functions from a snapshot to what should change.
 
 mod admission;
+mod binding;
 mod fleet;
 mod lifecycle;
 mod push;

@@ -1,9 +1,23 @@
-use crate::config::Pool;
+use crate::config::{Config, Pool, Repository, RoleBinding};
 use crate::{Problem, Tags, TeamName, describe_tags};
+
+/// The pool of a root in `repository`: its role binding's, or else the one that the tags choose.
+pub fn route_bound<'a>(
+    config: &'a Config,
+    repository: &Repository,
+    binding: Option<&RoleBinding>,
+) -> Result<&'a Pool, Problem> {
+    let team = &repository.team;
+    let Some(name) = binding.and_then(|binding| binding.pool.as_ref()) else {
+        return route(&config.pools, team, &repository.tags);
+    };
+    let pool = config.pool(name).filter(|pool| pool.is_open_to(team));
+    pool.ok_or_else(|| Problem::invalid(format!("team `{team}` has no pool `{name}`")))
+}
 
 /// The first pool that may run a job of `team` with `tags`.
 pub fn route<'a>(pools: &'a [Pool], team: &TeamName, tags: &Tags) -> Result<&'a Pool, Problem> {
-    let open = || pools.iter().filter(|pool| pool.is_open_to(team));
+    let open = || pools.iter().filter(|pool| pool.is_open_to(team) && !pool.reserved);
     let fits = |pool: &&Pool| {
         if tags.is_empty() {
             pool.tags.is_empty() || pool.default

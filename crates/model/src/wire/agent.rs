@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 use super::Content;
 use crate::config::{EngineMirrors, Environment};
 use crate::{
-    Artifacts, CliWorkspace, Digest, EngineKind, Inputs, JobId, Layout, MachineId, Operation,
-    PlanOptions, Problem, Progress, RunnerId, Secret, Source, Stage, StateVersion, TeamName,
-    WorkspaceName,
+    Access, Artifacts, CliWorkspace, Digest, EngineKind, Inputs, JobId, Layout, MachineId,
+    Operation, PlanOptions, Problem, ProfileName, Progress, RunnerId, Secret, Source, Stage,
+    StateVersion, TeamName, WorkspaceName,
 };
 
 /// Where, in its own directory, an agent keeps the states that it has not yet delivered.
@@ -65,6 +65,8 @@ pub struct Assignment {
     pub last_engine: Option<EngineKind>,
     pub mirrors: EngineMirrors,
     pub environment: Environment,
+    /// None on a fleet that gives no job a role.
+    pub access: Option<Access>,
     pub timeout_ms: u64,
     pub cancel_grace_ms: u64,
     pub lease_ms: u64,
@@ -101,6 +103,12 @@ pub struct HeartbeatAnswer {
     pub stop: Option<StopRequest>,
     /// Seconds until the next heartbeat.
     pub retry_after: f64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct CredentialsRequest {
+    /// None for the job's default role.
+    pub profile: Option<ProfileName>,
 }
 
 /// A blob that a job reads.

@@ -22,7 +22,7 @@ pub async fn compute(compute: &dyn Compute, shape: &Shape, clock: &dyn Clock) {
         ids
     };
     let dead = async |id: &MachineId| {
-        compute.terminate(std::slice::from_ref(id)).await.unwrap().contains(id)
+        compute.terminate(std::slice::from_ref(id)).await.unwrap().dead.contains(id)
     };
 
     let (first, replay) = futures_util::join!(launch(1), launch(1));

@@ -6,13 +6,16 @@ mod blobs;
 mod compute;
 mod store;
 
-use tfleet_model::{Secret, SecretName};
+use tfleet_model::{RoleArn, Secret, SecretName};
 
 pub use blobs::{Transfer, blobs};
 pub use compute::{compute, eventually};
 pub use store::store;
 
-use crate::{Function, MAX_SECRET_BYTES, Queue, SecretError, Secrets};
+use crate::{
+    Clock, Function, MAX_SECRET_BYTES, Queue, RoleError, Roles, SESSION_LIFETIME, SecretError,
+    Secrets, Session,
+};
 
 /// `woken` waits for a wake-up and returns the functions that have had one since its last call.
 pub async fn queue(queue: &dyn Queue, mut woken: impl AsyncFnMut() -> Vec<Function>) {
@@ -45,4 +48,23 @@ pub async fn secrets(secrets: &dyn Secrets) {
     }
     secrets.get_or_create(&name, first.clone()).await.unwrap();
     assert_eq!(secrets.get(&name).await, Ok(Some(first)));
+}
+
+/// `trusting` is a role that the adapter may assume, and `distrusting` one that it may not.
+pub async fn roles(roles: &dyn Roles, trusting: RoleArn, distrusting: RoleArn, clock: &dyn Clock) {
+    let session = |role| Session {
+        role,
+        name: "tfleet-contract".into(),
+        external_id: None,
+        source_identity: None,
+        tags: Default::default(),
+    };
+    let first = roles.assume(&session(trusting.clone())).await.unwrap();
+    let left = first.expires_at.since(clock.now());
+    assert!(left <= SESSION_LIFETIME && left > SESSION_LIFETIME / 2, "{left:?} is left");
+    let second = roles.assume(&session(trusting)).await.unwrap();
+    assert_ne!(second.session_token, first.session_token, "a renewal gives new credentials");
+
+    let refused = roles.assume(&session(distrusting)).await;
+    assert!(matches!(refused, Err(RoleError::Refused(_))), "{refused:?}");
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{LaunchError, Machine, MachineId};
 
-use crate::{Clock, Compute, LaunchKey, Shape, Unavailable};
+use crate::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
 
 /// Machines that run nothing. A test plays their agents.
 pub struct MemoryCompute {
@@ -18,7 +18,9 @@ pub struct MemoryCompute {
 struct Fleet {
     launched: BTreeMap<LaunchKey, MachineId>,
     live: BTreeMap<MachineId, (Machine, LaunchData)>,
+    shapes: Vec<Shape>,
     failures: VecDeque<LaunchError>,
+    hidden: Vec<MachineId>,
     ignores_terminate: bool,
 }
 
@@ -36,6 +38,11 @@ impl MemoryCompute {
         self.fleet.lock().ignores_terminate = ignore;
     }
 
+    /// As if the provider had no record of the machine, yet or any more.
+    pub fn hide(&self, id: &MachineId) {
+        self.fleet.lock().hidden.push(id.clone());
+    }
+
     /// As if the machine had crashed.
     pub fn stop(&self, id: &MachineId) {
         if let Some((machine, _)) = self.fleet.lock().live.get_mut(id) {
@@ -46,6 +53,11 @@ impl MemoryCompute {
     /// The live machines, with what each was told.
     pub fn machines(&self) -> Vec<(MachineId, LaunchData)> {
         self.fleet.lock().live.iter().map(|(id, (_, data))| (id.clone(), data.clone())).collect()
+    }
+
+    /// What each machine that it has ever made was to be, oldest first.
+    pub fn shapes(&self) -> Vec<Shape> {
+        self.fleet.lock().shapes.clone()
     }
 
     /// How many machines it has ever made.
@@ -59,7 +71,7 @@ impl Compute for MemoryCompute {
     async fn launch(
         &self,
         key: &LaunchKey,
-        _shape: &Shape,
+        shape: &Shape,
         data: &LaunchData,
     ) -> Result<MachineId, LaunchError> {
         let mut fleet = self.fleet.lock();
@@ -79,21 +91,26 @@ impl Compute for MemoryCompute {
             started_at: self.clock.now(),
             stopped: false,
         };
+        fleet.shapes.push(shape.clone());
         fleet.launched.insert(key.clone(), id.clone());
         fleet.live.insert(id.clone(), (machine, data.clone()));
         lost_answer.map_or(Ok(id), Err)
     }
 
     async fn list(&self) -> Result<Vec<Machine>, Unavailable> {
-        Ok(self.fleet.lock().live.values().map(|(machine, _)| machine.clone()).collect())
+        let fleet = self.fleet.lock();
+        let machines = fleet.live.values().map(|(machine, _)| machine.clone());
+        Ok(machines.filter(|machine| !fleet.hidden.contains(&machine.id)).collect())
     }
 
-    async fn terminate(&self, machines: &[MachineId]) -> Result<Vec<MachineId>, Unavailable> {
+    async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         let mut fleet = self.fleet.lock();
         if fleet.ignores_terminate {
-            return Ok(Vec::new());
+            return Ok(Terminated::default());
         }
-        fleet.live.retain(|id, _| !machines.contains(id));
-        Ok(machines.to_vec())
+        let (unknown, dead): (_, Vec<_>) =
+            machines.iter().cloned().partition(|id| fleet.hidden.contains(id));
+        fleet.live.retain(|id, _| !dead.contains(id));
+        Ok(Terminated { dead, unknown })
     }
 }

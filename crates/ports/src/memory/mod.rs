@@ -2,6 +2,7 @@
 
 mod blobs;
 mod compute;
+mod roles;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use tfleet_model::{Digest, Secret, SecretName, Timestamp};
 
 pub use blobs::MemoryBlobs;
 pub use compute::MemoryCompute;
+pub use roles::MemoryRoles;
 pub use store::MemoryStore;
 
 use crate::{

@@ -1,8 +1,11 @@
+//! The real clock and randomness, which every deployment shares.
+
 use std::time::Duration;
 
 use async_trait::async_trait;
 use tfleet_model::Timestamp;
-use tfleet_ports::{Clock, Entropy};
+
+use crate::{Clock, Entropy};
 
 pub struct SystemClock;
 

@@ -1,0 +1,193 @@
+//! One instance, from an instant fleet over all of a pool's types and subnets.
+
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::error::ProvideErrorMetadata;
+use aws_sdk_ec2::operation::create_fleet::CreateFleetOutput;
+use aws_sdk_ec2::operation::create_fleet::builders::CreateFleetFluentBuilder;
+use aws_sdk_ec2::types::{
+    DefaultTargetCapacityType, FleetLaunchTemplateConfigRequest,
+    FleetLaunchTemplateOverridesRequest, FleetLaunchTemplateSpecificationRequest,
+    FleetOnDemandAllocationStrategy, FleetType, OnDemandOptionsRequest, ResourceType,
+    SpotAllocationStrategy, SpotOptionsRequest, Tag, TagSpecification,
+    TargetCapacitySpecificationRequest,
+};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use tfleet_aws::errors::{Fault, cause, in_words, is_throttle};
+use tfleet_model::{LaunchError, MachineId};
+use tfleet_ports::{LaunchKey, Shape};
+
+use crate::settings::{PoolSettings, Spot};
+use crate::{Ec2Compute, FLEET_TAG, POOL_TAG, RUNNER_TAG};
+
+const NO_CAPACITY: [&str; 12] = [
+    "InsufficientCapacity",
+    "InsufficientFreeAddressesInSubnet",
+    "InsufficientInstanceCapacity",
+    "InstanceLimitExceeded",
+    "MaxFleetCountExceeded",
+    "MaxSpotFleetRequestCountExceeded",
+    "MaxSpotInstanceCountExceeded",
+    "SpotMaxPriceTooLow",
+    "UnfulfillableCapacity",
+    "Unsupported",
+    "VcpuLimitExceeded",
+    "VolumeLimitExceeded",
+];
+/// EC2's own trouble, told for an instance that it did not make.
+const PASSING: [&str; 4] =
+    ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"];
+
+/// All that a launch is made of.
+pub(crate) struct Order<'a> {
+    pub(crate) key: &'a LaunchKey,
+    pub(crate) shape: &'a Shape,
+    pub(crate) pool: &'a PoolSettings,
+    pub(crate) user_data: String,
+}
+
+#[derive(Clone, Copy)]
+enum Market {
+    Spot,
+    OnDemand,
+}
+
+impl Ec2Compute {
+    pub(crate) async fn launch_order(&self, order: &Order<'_>) -> Result<MachineId, LaunchError> {
+        let tries_spot = match order.pool.spot {
+            Spot::Plans => order.shape.interruptible,
+            Spot::Always => true,
+            Spot::Never => false,
+        };
+        if tries_spot {
+            match self.buy(order, Market::Spot).await {
+                // Only these surely made nothing. Spot alone may be refused, as when an account
+                // lacks its service-linked role.
+                Err(error @ (LaunchError::NoCapacity(_) | LaunchError::Invalid(_))) => {
+                    tracing::warn!(runner = %order.key.runner, %error, "no spot instance");
+                }
+                settled => return settled,
+            }
+        }
+        self.buy(order, Market::OnDemand).await
+    }
+
+    async fn buy(&self, order: &Order<'_>, market: Market) -> Result<MachineId, LaunchError> {
+        self.pace.take_turn().await?;
+        match self.request(order, market).send().await {
+            Ok(answer) => instance_of(&answer),
+            Err(error) => Err(match error.code() {
+                Some(code) if NO_CAPACITY.contains(&code) => LaunchError::NoCapacity(cause(&error)),
+                // The config has changed since the first call, which may have made a machine.
+                Some("IdempotentParameterMismatch") => LaunchError::Unconfirmed(cause(&error)),
+                _ => Fault::of(&error).of_a_launch(cause(&error)),
+            }),
+        }
+    }
+
+    fn request(&self, order: &Order<'_>, market: Market) -> CreateFleetFluentBuilder {
+        let request = self
+            .client
+            .create_fleet()
+            .r#type(FleetType::Instant)
+            .launch_template_configs(launch_template(order))
+            .set_tag_specifications(Some(self.tags(order)));
+        let one = TargetCapacitySpecificationRequest::builder().total_target_capacity(1);
+        // Each market has a token of its own, since a token is good for one set of fields.
+        match market {
+            Market::Spot => {
+                let strategy = SpotAllocationStrategy::PriceCapacityOptimized;
+                request
+                    .client_token(format!("{}-spot", order.key))
+                    .target_capacity_specification(
+                        one.default_target_capacity_type(DefaultTargetCapacityType::Spot).build(),
+                    )
+                    .spot_options(
+                        SpotOptionsRequest::builder().allocation_strategy(strategy).build(),
+                    )
+            }
+            Market::OnDemand => {
+                let strategy = FleetOnDemandAllocationStrategy::Prioritized;
+                request
+                    .client_token(format!("{}-on-demand", order.key))
+                    .target_capacity_specification(
+                        one.default_target_capacity_type(DefaultTargetCapacityType::OnDemand)
+                            .build(),
+                    )
+                    .on_demand_options(
+                        OnDemandOptionsRequest::builder().allocation_strategy(strategy).build(),
+                    )
+            }
+        }
+    }
+
+    /// The pool's tags, and then ours, without which an instance would leak.
+    fn tags(&self, order: &Order<'_>) -> Vec<TagSpecification> {
+        let ours = [
+            (FLEET_TAG, self.settings.fleet.as_str()),
+            (POOL_TAG, order.shape.pool.as_str()),
+            (RUNNER_TAG, order.key.runner.as_str()),
+        ];
+        let mut tags = order.pool.tags.clone();
+        tags.extend(ours.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        let tags: Vec<_> =
+            tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
+        [
+            ResourceType::Fleet,
+            ResourceType::Instance,
+            ResourceType::Volume,
+            ResourceType::NetworkInterface,
+        ]
+        .map(|kind| {
+            TagSpecification::builder().resource_type(kind).set_tags(Some(tags.clone())).build()
+        })
+        .into()
+    }
+}
+
+fn launch_template(Order { pool, user_data, .. }: &Order<'_>) -> FleetLaunchTemplateConfigRequest {
+    let template = FleetLaunchTemplateSpecificationRequest::builder()
+        .launch_template_id(&pool.launch_template.id)
+        .version(&pool.launch_template.version)
+        .launch_template_specification_user_data(STANDARD.encode(user_data));
+    let mut config =
+        FleetLaunchTemplateConfigRequest::builder().launch_template_specification(template.build());
+    for (rank, instance_type) in (0..).zip(&pool.instance_types) {
+        for subnet in &pool.subnet_ids {
+            let choice = FleetLaunchTemplateOverridesRequest::builder()
+                .instance_type(instance_type.as_str().into())
+                .subnet_id(subnet)
+                .priority(f64::from(rank));
+            config = config.overrides(choice.build());
+        }
+    }
+    config.build()
+}
+
+/// A 200 lists an error for each choice that failed, also beside an instance.
+fn instance_of(answer: &CreateFleetOutput) -> Result<MachineId, LaunchError> {
+    if let Some(id) = answer.instances().iter().flat_map(|made| made.instance_ids()).next() {
+        return id.parse().map_err(|error| LaunchError::Unconfirmed(format!("{error}")));
+    }
+    // Each subnet repeats the same code.
+    let told = |wanted: &dyn Fn(&str) -> bool| {
+        let mut seen = BTreeSet::new();
+        let errors = answer.errors().iter().filter_map(|error| {
+            let code = error.error_code().filter(|&code| wanted(code) && seen.insert(code))?;
+            Some(in_words(code, error.error_message()))
+        });
+        Some(errors.collect::<Vec<_>>().join("; ")).filter(|causes| !causes.is_empty())
+    };
+    // The fleet was made, so a replay of its token would only repeat this answer. Even a throttle
+    // needs a new token, which a lack of capacity gets.
+    let may_pass =
+        |code: &str| NO_CAPACITY.contains(&code) || PASSING.contains(&code) || is_throttle(code);
+    Err(match (told(&may_pass), told(&|_| true)) {
+        (Some(causes), _) => LaunchError::NoCapacity(causes),
+        (None, Some(causes)) => LaunchError::Invalid(causes),
+        (None, None) => {
+            LaunchError::Unconfirmed("EC2 named neither an instance nor an error".into())
+        }
+    })
+}

@@ -1,0 +1,67 @@
+//! The secrets that the control plane makes for itself.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use tfleet_model::config::Repository;
+use tfleet_model::{Secret, SecretName};
+use tfleet_ports::Query;
+
+use crate::db::won;
+use crate::records::{MadeSecret, partition};
+use crate::tokens::{Signer, random_text};
+use crate::{Control, Result};
+
+impl Control {
+    /// Read on first use, so that a function which signs nothing needs no right to the key.
+    pub(crate) async fn signer(&self) -> Result<&Signer> {
+        let read = async || {
+            let fresh = random_text(&*self.ports.entropy).into();
+            let key = self.ports.secrets.get_or_create(&SecretName::server_key(), fresh).await?;
+            Ok(Signer::new(&key))
+        };
+        self.signer.get_or_try_init(read).await
+    }
+
+    /// Makes the key that signs the fleet's own tokens, if there is none.
+    pub async fn ensure_server_key(&self) -> Result<()> {
+        self.signer().await.map(drop)
+    }
+
+    pub async fn webhook_secret(&self, repository: &Repository) -> Result<Option<Secret>> {
+        Ok(self.ports.secrets.get(&repository.webhook_secret()).await?)
+    }
+
+    /// Makes the repository's webhook secret if it has none.
+    pub async fn ensure_webhook_secret(&self, repository: &Repository) -> Result<Secret> {
+        let bytes = [(); 2].map(|()| self.ports.entropy.draw().to_le_bytes()).concat();
+        let fresh = Secret::from(format!("whsec_{}", STANDARD.encode(bytes)));
+        let name = repository.webhook_secret();
+        let secret = self.ports.secrets.get_or_create(&name, fresh.clone()).await?;
+        if secret == fresh {
+            let note = |made: &mut Option<MadeSecret>| {
+                *made = Some(MadeSecret { name: name.clone(), unused_since: None });
+                Ok(())
+            };
+            self.db.edit(&name, note).await?;
+        }
+        Ok(secret)
+    }
+
+    /// Deletes the webhook secrets that we made and that no repository has used for as long as
+    /// history is kept. So a repository that drops out of the config by mistake keeps its secret.
+    pub(crate) async fn delete_unused_secrets(&self) -> Result<()> {
+        let (config, now) = (self.config(), self.now());
+        let all = Query::new(partition::MADE_SECRETS, usize::MAX);
+        for before in self.db.list::<MadeSecret>(&all).await? {
+            let used = config.repositories.iter().any(|repo| repo.webhook_secret() == before.name);
+            let unused_since = (!used).then(|| before.unused_since.unwrap_or(now));
+            let mut after = Some(MadeSecret { unused_since, ..before.record.clone() });
+            if unused_since.is_some_and(|since| now.since(since) >= config.jobs.retention) {
+                self.ports.secrets.delete(&before.name).await?;
+                after = None;
+            }
+            won(self.db.change(Some(&before), after.as_ref()).await)?;
+        }
+        Ok(())
+    }
+}

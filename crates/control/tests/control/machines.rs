@@ -1,0 +1,150 @@
+//! What real machines do and processes do not: fail to boot, get taken back, grow old, and lag.
+
+use std::time::Duration;
+
+use tfleet_control::LaunchAccess;
+use tfleet_model::wire::*;
+use tfleet_model::*;
+use tfleet_ports::{BlobKey, Blobs};
+
+use crate::world::*;
+
+const HOUR: u64 = 3600;
+
+impl World {
+    async fn launch_access(&self, job: &JobId) -> LaunchAccess {
+        let machine = self.machine_of(job).await;
+        let (_, data) = self.compute.machines().into_iter().find(|(id, _)| *id == machine).unwrap();
+        self.control.authenticate_launch(&data.launch_token).await.unwrap()
+    }
+
+    fn interruptible(&self) -> Vec<bool> {
+        self.compute.shapes().iter().map(|shape| shape.interruptible).collect()
+    }
+}
+
+#[tokio::test]
+async fn machine_that_may_be_taken_back_never_gets_an_apply() {
+    let world = World::new("[[pools]]\nmax = 1").await;
+    let plan = world.plan("a").await;
+    let apply = world.apply("b").await;
+    world.control.cancel_job(&admin(), &plan, false).await.unwrap();
+    world.settle().await;
+    world.complete(&apply).await;
+    assert_eq!(world.interruptible(), [true, false]);
+
+    let world = World::new("[[pools]]\nreuse = true").await;
+    world.plan("a").await;
+    assert_eq!(world.interruptible(), [false]);
+}
+
+#[tokio::test]
+async fn warm_runner_is_replaced_before_it_is_too_old_for_a_job() {
+    let world = World::new("[[pools]]\nwarm = 1\nmax_life = '2h'\njob_timeout = '1h'").await;
+    world.after(0).await;
+    assert_eq!(world.compute.shapes()[0].max_life, Some(Duration::from_secs(2 * HOUR)));
+    let (old, _) = world.compute.machines().remove(0);
+    let runner = world.register(&old, "nonce").await.unwrap();
+    world.clock.advance(Duration::from_secs(HOUR));
+    world.control.claim(&runner).await.unwrap();
+
+    let job = world.apply("w").await;
+    assert_ne!(world.machine_of(&job).await, old);
+    assert_eq!(world.start(&job).await.assignment.timeout_ms, HOUR * 1000);
+    world.after(0).await;
+    assert!(world.compute.machines().iter().all(|(id, _)| *id != old));
+}
+
+#[tokio::test]
+async fn job_that_would_outlast_its_machine_is_stopped_in_time_to_save_its_state() {
+    let mut world = World::new("").await;
+    let job = world.enqueue(&request(Operation::Apply, "w")).await.unwrap();
+    world.restart("[[pools]]\nmax_life = '1h'\njob_timeout = '30m'").await;
+    world.settle().await;
+    let agent = world.start(&job).await;
+    world.leave(&agent, "nonce").await.unwrap();
+    for (minutes, stop) in [(54, None), (1, Some(StopRequest::Interrupt))] {
+        world.after(minutes * 60).await;
+        assert_eq!(world.heartbeat(&agent).await, Ok(stop));
+    }
+}
+
+#[tokio::test]
+async fn failed_boot_reaches_the_job_in_the_machines_own_words() {
+    let world = World::new("").await;
+    let job = world.plan("w").await;
+    for _attempt in 0..3 {
+        let access = world.launch_access(&job).await;
+        world.control.fail_boot(&access, "set-up failed:\n\x1bno disk").await.unwrap();
+        world.settle().await;
+    }
+    let error = world.job(&job).await.error.unwrap().message;
+    assert!(error.ends_with("could not be launched (set-up failed: no disk)"), "{error}");
+    assert_eq!(world.compute.machines(), []);
+}
+
+#[tokio::test]
+async fn spent_launch_token_cannot_end_its_runner() {
+    let world = World::new("").await;
+    let (job, agent) = world.applying("w").await;
+    let access = world.launch_access(&job).await;
+    assert_eq!(refusal(world.control.fail_boot(&access, "no").await).code, ProblemCode::Fenced);
+    world.settle().await;
+    assert_eq!(world.heartbeat(&agent).await, Ok(None));
+}
+
+#[tokio::test]
+async fn machine_downloads_only_an_agent_that_was_deployed() {
+    let world = World::new("").await;
+    let (access, digest) = (world.launch_access(&world.plan("w").await).await, Digest::of("agent"));
+    assert_eq!(
+        refusal(world.control.agent_program(&access, &digest).await).code,
+        ProblemCode::NotFound
+    );
+    world
+        .blobs
+        .put(&BlobKey::new(format!("agents/{digest}")).unwrap(), "agent".into())
+        .await
+        .unwrap();
+    assert!(world.control.agent_program(&access, &digest).await.is_ok());
+}
+
+#[tokio::test]
+async fn of_two_machines_from_one_launch_the_one_that_called_in_is_kept() {
+    let world = World::new("").await;
+    let job = world.plan("w").await;
+    let request = Register { nonce: "nonce".into(), machine: "twin".parse().unwrap() };
+    world.control.register(world.launch_access(&job).await, &request).await.unwrap();
+    world.compute.stop(&world.machine_of(&job).await);
+    world.after(1).await;
+    let runners = world.runners().await;
+    assert_eq!(
+        (runners[0].machine.clone(), &runners[0].status),
+        (Some(request.machine), &RunnerStatus::Busy)
+    );
+    assert_eq!(world.compute.machines(), []);
+}
+
+#[tokio::test]
+async fn machine_that_its_provider_cannot_find_is_dead_only_once_lists_have_caught_up() {
+    let world = World::new("").await;
+    let job = world.plan("w").await;
+    world.compute.hide(&world.machine_of(&job).await);
+    world.complete(&job).await;
+    for (seconds, runners) in [(60, 1), (30, 0)] {
+        world.after(seconds).await;
+        assert_eq!(world.runners().await.len(), runners);
+    }
+}
+
+#[tokio::test]
+async fn only_a_failed_launch_is_worth_waiting_for() {
+    let world = World::new("").await;
+    world.plan("a").await;
+    assert_eq!(world.control.next_relaunch().await, Ok(None));
+    world.compute.fail_next(LaunchError::Throttled("slow down".into()));
+    world.plan("b").await;
+    assert_eq!(world.control.next_relaunch().await, Ok(Some(Duration::from_secs(1))));
+    world.after(1).await;
+    assert_eq!(world.control.next_relaunch().await, Ok(None));
+}

@@ -1,0 +1,100 @@
+//! Workspaces that belong to a repository, and apply only its commits.
+
+use crate::config::{Config, Repository};
+use crate::{Binding, GitSource, Problem, ProblemCode, Source, Workspace};
+
+pub(super) fn is_a_server(config: &Config) -> bool {
+    config.pools.iter().all(|pool| !pool.name.is_private())
+}
+
+pub(super) fn bound<'a>(workspace: &Workspace, config: &'a Config) -> Option<&'a Repository> {
+    config.repository(&workspace.binding.as_ref()?.repository)
+}
+
+/// The repository that a job on `git` ties its workspace to, as a webhook would: roles come only
+/// with the repository's rules.
+pub(super) fn claimant<'a>(
+    workspace: &Workspace,
+    git: &GitSource,
+    config: &'a Config,
+) -> Option<&'a Repository> {
+    let claims = |repository: &&Repository| {
+        let root = Binding { repository: repository.name.clone(), dir: git.dir.clone() };
+        repository.team == workspace.team
+            && repository.url.identity() == git.url.identity()
+            && config.role_binding(&root).is_some()
+    };
+    let may_be_bound = workspace.binding.is_none() || workspace.is_blank();
+    config.repositories.iter().find(claims).filter(|_| may_be_bound && is_a_server(config))
+}
+
+/// Ties a workspace to a repository.
+pub(super) fn bind(
+    workspace: &mut Workspace,
+    repository: &Repository,
+    git: &GitSource,
+    config: &Config,
+) -> Result<(), Problem> {
+    let wanted = Binding { repository: repository.name.clone(), dir: git.dir.clone() };
+    let own_name = || {
+        let cli_workspace = workspace.cli_workspace.clone().unwrap_or_default();
+        crate::default_workspace_name(&git.url.identity(), &git.dir, &cli_workspace)
+    };
+    let taken_by = match &workspace.binding {
+        Some(binding) if *binding == wanted => return Ok(()),
+        // A mistyped directory must not hold the name for good.
+        Some(binding) if binding.repository == wanted.repository && workspace.is_blank() => None,
+        // The repository has a new name in the config.
+        Some(_) if bound(workspace, config).is_none() && workspace.name == own_name() => None,
+        Some(Binding { repository, dir }) => Some(format!("`{dir}` in repository `{repository}`")),
+        None if workspace.engine.is_none() || workspace.name == own_name() => None,
+        None => Some("a root that was applied from elsewhere".to_owned()),
+    };
+    if let Some(owner) = taken_by {
+        return Err(Problem::conflict(format!(
+            "workspace `{}` belongs to {owner}",
+            workspace.name
+        ))
+        .hint("name another workspace; `tfleet state pull` and `state push` move a state"));
+    }
+    workspace.binding = Some(wanted);
+    Ok(())
+}
+
+pub(super) fn check_may_apply(
+    workspace: &Workspace,
+    source: &Source,
+    config: &Config,
+) -> Result<(), Problem> {
+    let Some(binding) = &workspace.binding else { return Ok(()) };
+    let refuse = |why: String, hint: String| {
+        let Binding { repository, dir } = binding;
+        let message = format!(
+            "workspace `{}` is bound to `{dir}` in repository `{repository}`, {why}",
+            workspace.name
+        );
+        Err(Problem::new(ProblemCode::Forbidden, message).hint(hint))
+    };
+    let Some(repository) = bound(workspace, config) else {
+        let hint = "add the repository to tfleet.toml, or go through its server".to_owned();
+        return refuse("which the config does not list".into(), hint);
+    };
+    match source {
+        Source::Git(git) if git.url == repository.url && git.dir == binding.dir => {
+            match &git.reference {
+                Some(name) if repository.may_apply(name) => Ok(()),
+                other => refuse(
+                    match other {
+                        Some(name) => format!("whose ref `{name}` may be planned but not applied"),
+                        None => "so an apply must name its ref".into(),
+                    },
+                    "`apply_refs` in tfleet.toml lists the refs that may be applied".into(),
+                ),
+            }
+        }
+        _ => refuse(
+            "so other files may be planned there but not applied".into(),
+            format!("push the change, and apply it by webhook or with --git {}", repository.url),
+        ),
+    }
+}

@@ -1,0 +1,77 @@
+//! Turning Lambda's events into requests and passes.
+
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use lambda_http::http::StatusCode;
+use lambda_http::tower::ServiceExt;
+use lambda_http::{Request, RequestExt};
+use lambda_runtime::{Context, LambdaEvent, service_fn};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tfleet_app::App;
+use tfleet_model::wire::ErrorBody;
+use tfleet_model::{Problem, ProblemCode};
+use tfleet_ports::Function;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
+
+use crate::{Prepared, Result};
+
+/// The API's extractors fill in the job and the runner.
+fn span(context: Option<&Context>) -> Span {
+    let request = context.map(|context| context.request_id.as_str());
+    tracing::error_span!("invocation", request, job = Empty, runner = Empty)
+}
+
+/// Answers a function URL with the routes that `make` gives.
+pub async fn http<F>(make: impl Fn() -> F + Sync) -> Result<()>
+where
+    F: Future<Output = Result<Router>> + Send,
+{
+    let routes = &Prepared::new(make).await;
+    let answer = |request: Request| {
+        let span = span(request.lambda_context_ref());
+        let answer = async move {
+            match routes.get().await {
+                Ok(routes) => routes.clone().oneshot(request).await,
+                Err(error) => {
+                    tracing::error!(%error, "could not start");
+                    Ok(not_started())
+                }
+            }
+        };
+        answer.instrument(span)
+    };
+    lambda_http::run(service_fn(answer)).await
+}
+
+/// The caller is still a stranger, so the cause goes to the log alone.
+fn not_started() -> Response {
+    let error = Problem::new(ProblemCode::Unavailable, "the fleet could not read its config")
+        .hint("the function's log says why");
+    (StatusCode::SERVICE_UNAVAILABLE, Json(ErrorBody { error })).into_response()
+}
+
+/// Answers each event with `handle`.
+pub async fn events<Event, Answer>(
+    handle: impl AsyncFn(Event, &Context) -> Result<Answer>,
+) -> Result<()>
+where
+    Event: DeserializeOwned,
+    Answer: Serialize,
+{
+    let handle = &handle;
+    let answer = |LambdaEvent { payload, context }| async move {
+        handle(payload, &context).instrument(span(Some(&context))).await
+    };
+    lambda_runtime::run(service_fn(answer)).await
+}
+
+/// Runs one pass of `function` for each timer or wake-up, whatever that holds.
+pub async fn passes<F>(function: Function, make: impl Fn() -> F) -> Result<()>
+where
+    F: Future<Output = Result<App>>,
+{
+    let app = Prepared::new(make).await;
+    events(async |_: IgnoredAny, _| Ok(app.get().await?.control().run(function).await?)).await
+}

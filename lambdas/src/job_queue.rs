@@ -1,0 +1,123 @@
+//! Scale-up, as the consumer of the job queue.
+
+use std::time::{Duration, SystemTime};
+
+use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
+use tfleet_app::App;
+use tfleet_aws::{DeadLetters, woken_by};
+use tfleet_ports::{Function, Unavailable};
+
+use crate::{Deployment, Prepared, Result, handlers, variable};
+
+/// No pass starts with less of the invocation left, so that it can finish its launches.
+const PASS_TIME: Duration = Duration::from_secs(60);
+/// While it waits it holds one of the queue's two consumers, so it looks for new jobs this often.
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub async fn consume() -> Result<()> {
+    let prepared = Prepared::new(async || {
+        let deployment = Deployment::load().await?.with_launchers()?;
+        let dead_letters = DeadLetters::new(&deployment.sdk, variable("TFLEET_DEAD_LETTER_URL")?);
+        Ok((deployment.app(), dead_letters))
+    })
+    .await;
+    handlers::events(async |batch: SqsEvent, context| {
+        let (app, dead_letters) = prepared.get().await?;
+        let pass = scale_up(app, context.deadline());
+        Ok(settle(&batch.records, pass, async |body| dead_letters.send(body).await).await)
+    })
+    .await
+}
+
+/// A pass, and more while a failed launch is soon to be tried again. Sending ourselves a message
+/// instead would make a loop, which Lambda cuts; waiting for job-retry would take up to a minute.
+async fn scale_up(app: &App, deadline: SystemTime) -> Result<()> {
+    loop {
+        app.control().run(Function::ScaleUp).await?;
+        match app.control().next_relaunch().await? {
+            Some(wait) if SystemTime::now() + wait + PASS_TIME < deadline => {
+                tokio::time::sleep(wait.min(LONGEST_PAUSE)).await;
+            }
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// One pass serves every wake-up in a batch. The answer names the messages to be delivered again.
+async fn settle(
+    batch: &[SqsMessage],
+    pass: impl Future<Output = Result<()>>,
+    set_aside: impl AsyncFn(&str) -> std::result::Result<(), Unavailable>,
+) -> SqsBatchResponse {
+    let (mut again, mut wake_up) = (Vec::new(), None);
+    for message in batch {
+        let body = message.body.as_deref().unwrap_or_default();
+        if woken_by(body) == Some(Function::ScaleUp) {
+            wake_up = wake_up.or(Some(message));
+            continue;
+        }
+        // At once, since no later delivery could be read either.
+        tracing::error!(id = message.message_id, "a message cannot be read");
+        if let Err(error) = set_aside(body).await {
+            tracing::error!(%error, "the message is left to the queue's redrive");
+            again.push(message);
+        }
+    }
+    if wake_up.is_some()
+        && let Err(error) = pass.await
+    {
+        tracing::error!(%error, "a pass failed");
+        again.extend(wake_up);
+    }
+    let mut answer = SqsBatchResponse::default();
+    again
+        .iter()
+        .filter_map(|message| message.message_id.as_ref())
+        .for_each(|id| answer.add_failure(id));
+    answer
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use super::*;
+
+    const WAKE: &str = r#"{"wake":"scale-up"}"#;
+
+    /// Returns how many passes ran, what was set aside, and the places of those to come again.
+    async fn outcome(bodies: &[&str], working: bool) -> (u32, Vec<String>, Vec<String>) {
+        let message = |(place, body): (usize, &&str)| {
+            let mut message = SqsMessage::default();
+            (message.message_id, message.body) = (Some(place.to_string()), Some((*body).into()));
+            message
+        };
+        let (passes, set_aside) = (Cell::new(0), RefCell::new(Vec::new()));
+        let result = || if working { Ok(()) } else { Err(Unavailable("down".into())) };
+        let pass = async {
+            passes.set(passes.get() + 1);
+            Ok(result()?)
+        };
+        let batch: Vec<_> = bodies.iter().enumerate().map(message).collect();
+        let answer = settle(&batch, pass, async |body| {
+            result().map(|()| set_aside.borrow_mut().push(body.into()))
+        })
+        .await;
+        let again = answer.batch_item_failures.into_iter().map(|failure| failure.item_identifier);
+        (passes.get(), set_aside.take(), again.collect())
+    }
+
+    #[tokio::test]
+    async fn unreadable_message_is_set_aside_alone() {
+        let (passes, set_aside, again) =
+            outcome(&[WAKE, "junk", WAKE, r#"{"wake":"pool"}"#], true).await;
+        assert_eq!((passes, again.len()), (1, 0));
+        assert_eq!(set_aside, ["junk", r#"{"wake":"pool"}"#]);
+        assert_eq!(outcome(&["junk"], true).await.0, 0);
+    }
+
+    #[tokio::test]
+    async fn failure_keeps_one_wake_up_and_loses_no_dead_letter() {
+        assert_eq!(outcome(&[WAKE, WAKE, "junk"], false).await.2, ["2", "0"]);
+    }
+}

@@ -1,0 +1,64 @@
+//! The control plane on AWS Lambda: what the eight programs in `bin/` share.
+//!
+//! A function freezes as soon as it answers, so nothing here runs in the background.
+
+pub mod handlers;
+pub mod job_queue;
+pub mod metrics;
+pub mod providers;
+
+mod deployment;
+
+use std::process::ExitCode;
+
+use tokio::sync::OnceCell;
+use tracing_subscriber::EnvFilter;
+
+pub use deployment::{Deployment, variable};
+pub use lambda_runtime::Error;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Runs a function as this process, with its log as JSON lines.
+pub fn main(function: impl Future<Output = Result<()>>) -> ExitCode {
+    // The SDK's own debug lines can hold signed requests and credentials.
+    let level = variable("TFLEET_LOG").unwrap_or_else(|_| "info".into());
+    let filter = EnvFilter::new(format!("warn,tfleet={level}"));
+    let log = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
+    log.with_target(false).with_env_filter(filter).init();
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Error::from).and_then(|runtime| runtime.block_on(function)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!(%error, "the function cannot run");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// What a function needs before its first event. A failure to make it is not fatal: each event
+/// tries again and is told the cause, where an exit would tell its caller nothing.
+struct Prepared<T, F> {
+    made: OnceCell<T>,
+    make: F,
+}
+
+impl<T, F, Making> Prepared<T, F>
+where
+    F: Fn() -> Making,
+    Making: Future<Output = Result<T>>,
+{
+    /// Makes the first try while Lambda initialises, when it has a whole core.
+    async fn new(make: F) -> Self {
+        let prepared = Self { made: OnceCell::new(), make };
+        if let Err(error) = prepared.get().await {
+            tracing::error!(%error, "could not start");
+        }
+        prepared
+    }
+
+    async fn get(&self) -> Result<&T> {
+        self.made.get_or_try_init(&self.make).await
+    }
+}

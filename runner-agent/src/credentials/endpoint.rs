@@ -1,0 +1,104 @@
+//! The loopback endpoint that AWS's SDKs ask for credentials, and the command that asks it for a
+//! profile's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Json, Router, routing};
+use serde_json::{Value, json};
+use tfleet_model::{Credentials, LogKind, Problem, ProfileName, Secret};
+use tfleet_terraform::Log;
+
+use super::keeper::{Keeper, Profile};
+use crate::Result;
+
+/// What tells the engine's `credential_process` where to ask. A command line would show the token.
+pub(super) const URL_VARIABLE: &str = "TFLEET_CREDENTIALS_URL";
+pub(super) const TOKEN_VARIABLE: &str = "TFLEET_CREDENTIALS_TOKEN";
+/// Within the minute that the SDKs give a `credential_process`.
+const ASK_TIMEOUT: Duration = Duration::from_secs(55);
+
+pub(super) struct Endpoint {
+    pub(super) keeper: Keeper,
+    pub(super) token: Secret,
+    pub(super) log: Log,
+}
+
+type Answer<T> = std::result::Result<T, (StatusCode, Json<Value>)>;
+
+impl Endpoint {
+    pub(super) fn routes(self: Arc<Self>) -> Router {
+        Router::new()
+            .route("/", routing::get(as_for_a_container))
+            .route("/{profile}", routing::get(as_for_a_process))
+            .with_state(self)
+    }
+
+    async fn credentials(&self, headers: &HeaderMap, profile: Profile) -> Answer<Credentials> {
+        let refuse = |status: StatusCode, message: &str| {
+            (status, Json(json!({"code": status.as_str(), "message": message})))
+        };
+        let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+        if token.is_none_or(|token| Secret::from(token) != self.token) {
+            return Err(refuse(StatusCode::UNAUTHORIZED, "the token is not this job's"));
+        }
+        match self.keeper.current(&profile).await {
+            Some(Ok(credentials)) => Ok(credentials),
+            Some(Err(problem)) => {
+                // An SDK says little more than that it found no credentials.
+                self.log.write(LogKind::Warning, &format!("No credentials: {problem}"));
+                Err(refuse(StatusCode::BAD_GATEWAY, &problem.message))
+            }
+            None => Err(refuse(StatusCode::NOT_FOUND, "the job has no such role")),
+        }
+    }
+}
+
+async fn as_for_a_container(
+    State(endpoint): State<Arc<Endpoint>>,
+    headers: HeaderMap,
+) -> Answer<Json<Value>> {
+    let credentials = endpoint.credentials(&headers, None).await?;
+    Ok(Json(json!({
+        "AccessKeyId": credentials.access_key_id,
+        "SecretAccessKey": credentials.secret_access_key,
+        "Token": credentials.session_token,
+        "Expiration": credentials.expires_at.to_string(),
+    })))
+}
+
+async fn as_for_a_process(
+    State(endpoint): State<Arc<Endpoint>>,
+    Path(profile): Path<ProfileName>,
+    headers: HeaderMap,
+) -> Answer<Json<Value>> {
+    let credentials = endpoint.credentials(&headers, Some(profile)).await?;
+    Ok(Json(json!({
+        "Version": 1,
+        "AccessKeyId": credentials.access_key_id,
+        "SecretAccessKey": credentials.secret_access_key,
+        "SessionToken": credentials.session_token,
+        "Expiration": credentials.expires_at.to_string(),
+    })))
+}
+
+/// What a `credential_process` prints for `profile`.
+pub(crate) async fn ask_for(profile: &ProfileName) -> Result<String> {
+    let [Ok(url), Ok(token)] = [URL_VARIABLE, TOKEN_VARIABLE].map(std::env::var) else {
+        return Err(Problem::invalid("this command works only within a job that has roles"));
+    };
+    let ask = async {
+        let http = reqwest::Client::builder().no_proxy().timeout(ASK_TIMEOUT).build()?;
+        let answer =
+            http.get(format!("{url}{profile}")).header(AUTHORIZATION, token).send().await?;
+        reqwest::Result::Ok((answer.status(), answer.text().await?))
+    };
+    match ask.await {
+        Ok((StatusCode::OK, credentials)) => Ok(credentials),
+        Ok((_, refusal)) => Err(Problem::failed(format!("profile `{profile}`: {refusal}"))),
+        Err(error) => Err(Problem::failed(format!("could not ask the agent: {error}"))),
+    }
+}

@@ -1,0 +1,178 @@
+//! A job's cloud credentials. Keys in the environment would die an hour into an apply, so the
+//! engine is told where to ask for them instead, and asks again as they run out.
+
+mod endpoint;
+mod keeper;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tfleet_client::{Client, nonce};
+use tfleet_model::{Access, Grant, Problem, Region};
+use tfleet_terraform::{Context, Log};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub(crate) use self::endpoint::ask_for;
+use self::endpoint::{Endpoint, TOKEN_VARIABLE, URL_VARIABLE};
+use self::keeper::Keeper;
+use crate::Result;
+
+/// An SDK is waiting, and will ask again.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// The SDKs would take these in preference to the job's roles.
+const RIVALS: [&str; 8] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_PROFILE",
+    "AWS_DEFAULT_PROFILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+];
+
+type Environment = BTreeMap<OsString, OsString>;
+
+/// Serves a job's roles until it is dropped.
+pub(crate) struct RoleServer<'a> {
+    access: &'a Access,
+    endpoint: Arc<Endpoint>,
+    url: String,
+    _serving: JoinSet<std::io::Result<()>>,
+}
+
+impl<'a> RoleServer<'a> {
+    pub(crate) async fn start(access: &'a Access, client: &Client, log: &Log) -> Result<Self> {
+        let failed = |error| Problem::failed(format!("could not serve credentials: {error}"));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
+        let url = format!("http://{}/", listener.local_addr().map_err(failed)?);
+
+        let named = access.profiles.keys().cloned().map(Some);
+        let profiles = access.default.iter().map(|_| None).chain(named);
+        let keeper = Keeper::new(client.with_patience(PATIENCE), log.clone(), profiles);
+        let endpoint = Arc::new(Endpoint { keeper, token: nonce(), log: log.clone() });
+        log.hide(&endpoint.token);
+        let mut serving = JoinSet::new();
+        serving.spawn(axum::serve(listener, Arc::clone(&endpoint).routes()).into_future());
+        Ok(Self { access, endpoint, url, _serving: serving })
+    }
+
+    /// Points the SDKs in `environment` here. `agent` is the command line that runs this program.
+    pub(crate) fn direct(
+        &self,
+        environment: &mut Environment,
+        scratch: &Path,
+        agent: &[String],
+    ) -> Result<()> {
+        if self.access.is_empty() {
+            return Ok(());
+        }
+        let config = scratch.join("aws-config");
+        std::fs::write(&config, config_file(self.access, agent)).doing("write", &config)?;
+        environment.retain(|name, _| !RIVALS.iter().any(|rival| name == rival));
+
+        let (url, token) = (self.url.as_str(), self.endpoint.token.expose());
+        let mut ours = vec![
+            (URL_VARIABLE, url),
+            (TOKEN_VARIABLE, token),
+            ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+            ("AWS_SDK_LOAD_CONFIG", "1"),
+        ];
+        if self.access.default.is_some() {
+            ours.push(("AWS_CONTAINER_CREDENTIALS_FULL_URI", url));
+            ours.push(("AWS_CONTAINER_AUTHORIZATION_TOKEN", token));
+        }
+        ours.extend(common_region(self.access).map(|region| ("AWS_REGION", region.as_str())));
+        environment.extend(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
+        environment.insert("AWS_CONFIG_FILE".into(), config.into());
+        Ok(())
+    }
+
+    /// Says which roles the job has, and fails it now if its default role cannot be assumed.
+    pub(crate) async fn check(&self) -> Result<()> {
+        let log = &self.endpoint.log;
+        if self.access.is_empty() {
+            log.info("Credentials: none, since no role binding gives this job a role");
+        }
+        if let Some(grant) = &self.access.default {
+            log.info(&format!("Credentials: {}", grant.role));
+        }
+        for (profile, grant) in &self.access.profiles {
+            log.info(&format!("Credentials for profile {profile}: {}", grant.role));
+        }
+        self.endpoint.keeper.current(&None).await.transpose().map(drop)
+    }
+}
+
+/// The region of every role, if they have the same. `AWS_REGION` would override each profile's
+/// own, but the S3 backend reads nothing else.
+fn common_region(access: &Access) -> Option<&Region> {
+    let mut regions =
+        access.default.iter().chain(access.profiles.values()).map(|g| g.region.as_ref());
+    let first = regions.next()??;
+    regions.all(|region| region == Some(first)).then_some(first)
+}
+
+fn config_file(access: &Access, agent: &[String]) -> String {
+    let region = |grant: &Grant| {
+        grant.region.as_ref().map(|region| format!("region = {region}\n")).unwrap_or_default()
+    };
+    let mut file =
+        format!("[default]\n{}", access.default.as_ref().map(region).unwrap_or_default());
+    for (profile, grant) in &access.profiles {
+        let words = agent.iter().map(String::as_str).chain(["credentials", profile.as_str()]);
+        // It fails only on a NUL, which no path holds.
+        let command = shlex::try_join(words).unwrap_or_default();
+        let _ =
+            write!(file, "[profile {profile}]\ncredential_process = {command}\n{}", region(grant));
+    }
+    file
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn access(dns_region: &str) -> Access {
+        let grant = |region| json!({"role": "arn:aws:iam::111122223333:role/r", "region": region});
+        let access = json!({"default": grant("eu-west-1"), "profiles": {"dns": grant(dns_region)}});
+        serde_json::from_value(access).unwrap()
+    }
+
+    #[test]
+    fn each_profile_keeps_its_own_region() {
+        let file = config_file(&access("us-east-1"), &["/my tools/tfleet".into(), "agent".into()]);
+        let expected = "[default]\nregion = eu-west-1\n[profile dns]\n\
+            credential_process = '/my tools/tfleet' agent credentials dns\nregion = us-east-1\n";
+        assert_eq!(file, expected);
+        assert_eq!(common_region(&access("us-east-1")), None);
+        assert_eq!(common_region(&access("eu-west-1")).unwrap().as_str(), "eu-west-1");
+    }
+
+    #[tokio::test]
+    async fn endpoint_needs_the_jobs_token_and_displaces_other_credentials() {
+        let (access, scratch) = (access("eu-west-1"), tempfile::tempdir().unwrap());
+        let client = Client::new("http://127.0.0.1:1", "job".into()).unwrap();
+        let server = RoleServer::start(&access, &client, &Log::new(|_, _| {})).await.unwrap();
+        let mut environment = Environment::from([("AWS_ACCESS_KEY_ID".into(), "other".into())]);
+        server.direct(&mut environment, scratch.path(), &[]).unwrap();
+        let variable = |name: &str| environment.get(&OsString::from(name))?.to_str();
+        assert_eq!(variable("AWS_ACCESS_KEY_ID"), None);
+
+        let url = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").unwrap();
+        let token = variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").unwrap();
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        for (path, token, status) in [("", "guess", 401), ("dns", "", 401), ("other", token, 404)] {
+            let answer = http.get(format!("{url}{path}")).header("authorization", token).send();
+            assert_eq!(answer.await.unwrap().status(), status, "{path}");
+        }
+    }
+}

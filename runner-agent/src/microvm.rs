@@ -1,0 +1,153 @@
+//! The lifecycle hooks of a Lambda MicroVM.
+//!
+//! Every MicroVM starts as a copy of this process's memory. So this process makes no token, random
+//! number or connection: the `run` hook starts the agent as a new one.
+
+use std::net::SocketAddr;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::{Router, routing};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde::Deserialize;
+use tfleet_model::wire::LaunchData;
+use tfleet_model::{MachineId, Problem};
+use tfleet_terraform::Context;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::{Mutex, watch};
+
+use crate::{Directories, LAUNCH_DATA_BYTES, Result};
+
+const HOOKS: &str = "/aws/lambda-microvms/runtime/v1";
+/// The platform gives a hook a minute at most.
+const STOP_WAIT: Duration = Duration::from_secs(55);
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct HookOptions {
+    /// Where the platform calls the hooks
+    #[arg(long, default_value = "0.0.0.0:9000")]
+    pub listen: SocketAddr,
+    #[command(flatten)]
+    pub directories: Directories,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Run {
+    microvm_id: MachineId,
+    run_hook_payload: String,
+}
+
+struct Hooks {
+    /// The command line that runs this program.
+    program: Vec<String>,
+    directories: Directories,
+    /// Once there is an agent, true asks it to stop, and the channel closes when it has.
+    agent: Mutex<Option<watch::Sender<bool>>>,
+}
+
+/// Answers hooks for ever: only the control plane ends a MicroVM.
+pub(crate) async fn serve(options: HookOptions, program: Vec<String>) -> Result<()> {
+    let HookOptions { listen, directories } = options;
+    // Failing here fails the image's build, and not each job.
+    for dir in [&directories.dir, &directories.work_dir, &directories.engine_dir] {
+        std::fs::create_dir_all(dir)
+            .and_then(|()| {
+                nix::unistd::access(dir, nix::unistd::AccessFlags::W_OK).map_err(Into::into)
+            })
+            .doing("write in", dir)?;
+    }
+    let failed = |error| Problem::failed(format!("could not listen on {listen}: {error}"));
+    let listener = tokio::net::TcpListener::bind(listen).await.map_err(failed)?;
+    eprintln!("listening on {}", listener.local_addr().map_err(failed)?);
+
+    let mut hooks = Router::new()
+        .route("/run", routing::post(run))
+        .route("/terminate", routing::post(terminate));
+    for path in ["/ready", "/validate", "/suspend", "/resume"] {
+        hooks = hooks.route(path, routing::post(async || StatusCode::OK));
+    }
+    let routes = Router::new()
+        .nest(HOOKS, hooks)
+        .layer(DefaultBodyLimit::max(LAUNCH_DATA_BYTES as usize))
+        .with_state(Arc::new(Hooks { program, directories, agent: Mutex::default() }));
+    axum::serve(listener, routes).await.map_err(failed)
+}
+
+/// Taken once, since a job can call it as the platform does.
+async fn run(State(hooks): State<Arc<Hooks>>, body: Bytes) -> (StatusCode, String) {
+    let request = serde_json::from_slice::<Run>(&body).ok();
+    let holds_launch_data =
+        |run: &Run| serde_json::from_str::<LaunchData>(&run.run_hook_payload).is_ok();
+    let Some(request) = request.filter(holds_launch_data) else {
+        return (StatusCode::BAD_REQUEST, "the request holds no launch data".into());
+    };
+    let mut agent = hooks.agent.lock().await;
+    if agent.is_some() {
+        return (StatusCode::CONFLICT, "this MicroVM has been started".into());
+    }
+    match hooks.start_agent(request) {
+        Ok(started) => {
+            *agent = Some(started);
+            (StatusCode::OK, String::new())
+        }
+        Err(error) => {
+            (StatusCode::INTERNAL_SERVER_ERROR, format!("could not start the agent: {error}"))
+        }
+    }
+}
+
+/// Gives the agent the time that there is to save its state.
+async fn terminate(State(hooks): State<Arc<Hooks>>) -> StatusCode {
+    let agent = hooks.agent.lock().await.clone();
+    if let Some(stop) = agent {
+        stop.send_replace(true);
+        let _ = tokio::time::timeout(STOP_WAIT, stop.closed()).await;
+    }
+    StatusCode::OK
+}
+
+impl Hooks {
+    fn start_agent(&self, request: Run) -> std::io::Result<watch::Sender<bool>> {
+        let (program, arguments) =
+            self.program.split_first().ok_or(std::io::ErrorKind::NotFound)?;
+        let Directories { dir, work_dir, engine_dir } = &self.directories;
+        let mut command = Command::new(program);
+        command.args(arguments).args(["run", "--shield", "--machine", request.microvm_id.as_str()]);
+        command.arg("--last-chance").arg(format!("{}s", STOP_WAIT.as_secs()));
+        command
+            .arg("--dir")
+            .arg(dir)
+            .arg("--work-dir")
+            .arg(work_dir)
+            .arg("--engine-dir")
+            .arg(engine_dir);
+        let mut agent = command.stdin(Stdio::piped()).spawn()?;
+
+        let (stop, mut order) = watch::channel(false);
+        tokio::spawn(async move {
+            if let Some(mut stdin) = agent.stdin.take() {
+                // It fails only if the agent has exited, which is told below.
+                let _ = stdin.write_all(request.run_hook_payload.as_bytes()).await;
+            }
+            let told_to_stop = tokio::select! {
+                _ = agent.wait() => false,
+                told = order.changed() => told.is_ok(),
+            };
+            if let Some(id) = agent.id().filter(|_| told_to_stop) {
+                let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
+            }
+            match agent.wait().await {
+                Ok(status) => eprintln!("the agent has ended ({status})"),
+                Err(error) => eprintln!("the agent is lost: {error}"),
+            }
+        });
+        Ok(stop)
+    }
+}

@@ -1,0 +1,81 @@
+#!/usr/bin/env bash
+# Makes what the Terraform modules deploy: in DIR/ARCH, a zip for each function, the agent, and
+# the zip that a MicroVM image is built from.
+#
+#   dist.sh DIR release   static and optimised; on x86-64 it also cross-builds the arm64 agent
+#   dist.sh DIR debug     from the programs that cargo has already built, for the emulators
+set -euo pipefail
+out=$(mkdir -p "$1" && cd "$1" && pwd)
+kind=$2
+cd "$(dirname "$0")/.."
+tools=${TFLEET_TOOLS:?} target=${CARGO_TARGET_DIR:?}
+
+case "$(uname -s)-$(uname -m)" in
+  Linux-x86_64) arch=x86_64 ;;
+  Linux-aarch64) arch=arm64 ;;
+  *)
+    echo "error: Lambda and the runners need Linux programs; build them on Linux" >&2
+    exit 1
+    ;;
+esac
+scripts/tools.sh "$tools" zip
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+
+# pack ZIP: moves what is in the stage into ZIP. The same files give the same bytes, so Terraform
+# sees a change only when there is one.
+pack() {
+  rm -f "$1"
+  touch -t 202001010000 "$stage"/*
+  "$tools/zip/bin/zip" --quiet --junk-paths --move -X "-$compression" "$1" "$stage"/*
+}
+
+# pack_agent PROGRAM DIR
+pack_agent() {
+  install -D -m 755 "$1" "$2/tfleet-agent"
+  cp "$2/tfleet-agent" "$stage"
+  install -m 644 infra/image/Dockerfile "$stage"
+  pack "$2/microvm-image.zip"
+}
+
+# build TRIPLE CARGO_ARGUMENTS...: static, so that the glibc of Amazon Linux does not matter.
+build() {
+  cargo build --locked --profile dist --target "$1" \
+    --config "target.$1.rustflags = ['-C', 'target-feature=+crt-static']" "${@:2}"
+  if readelf --program-headers "$target/$1/dist/tfleet-agent" | grep INTERP >/dev/null; then
+    echo "error: the agent for $1 is not static; is RUSTFLAGS set?" >&2
+    return 1
+  fi
+}
+
+if [ "$kind" = release ]; then
+  triple=$(uname -m)-unknown-linux-gnu
+  built=$target/$triple/dist compression=9
+  build "$triple" --package tfleet-lambdas --package tfleet-agent
+else
+  built=$target/debug compression=1
+fi
+
+mkdir -p "$out/$arch"
+for main in lambdas/src/bin/*.rs; do
+  function=$(basename "$main" .rs)
+  strip -o "$stage/bootstrap" "$built/$function"
+  pack "$out/$arch/$function.zip"
+done
+strip -o "$out/$arch/agent.part" "$built/tfleet-agent"
+pack_agent "$out/$arch/agent.part" "$out/$arch"
+rm "$out/$arch/agent.part"
+
+if [ "$kind" = release ] && [ "$arch" = x86_64 ]; then
+  scripts/tools.sh "$tools" arm64
+  cross=$tools/arm64/bin/aarch64-conda-linux-gnu triple=aarch64-unknown-linux-gnu
+  # That Rust is one patch older than the AWS SDK asks for, but the agent uses none of the SDK.
+  target=$target/arm64
+  CARGO_TARGET_DIR=$target RUSTC=$tools/arm64/bin/rustc \
+    CC_aarch64_unknown_linux_gnu=$cross-gcc AR_aarch64_unknown_linux_gnu=$cross-ar \
+    CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$cross-gcc \
+    CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc \
+    build "$triple" --package tfleet-agent --ignore-rust-version
+  pack_agent "$target/$triple/dist/tfleet-agent" "$out/arm64"
+fi
+(cd "$out" && du -h -- */*)
