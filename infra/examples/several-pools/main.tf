@@ -45,7 +45,7 @@ module "fleet" {
     [
       for name, account in var.accounts : {
         repository      = "infra"
-        paths           = ["accounts/${name}", "accounts/${name}/**"]
+        paths           = ["accounts/${name}/**"]
         pool            = account.production ? "production" : null
         plan_role       = local.account_roles[name].plan_role
         apply_role      = local.account_roles[name].apply_role
@@ -56,14 +56,14 @@ module "fleet" {
       # These roots span accounts, with a provider for each that says `profile = "shop-prod"`.
       {
         repository      = "infra"
-        paths           = ["network", "network/**"]
+        paths           = ["network/**"]
         pool            = "production"
         profiles        = local.account_roles
         source_identity = true
       },
       {
         repository      = "infra"
-        paths           = ["tooling", "tooling/**"]
+        paths           = ["tooling/**"]
         plan_role       = module.tooling_roles.plan_role
         apply_role      = module.tooling_roles.apply_role
         source_identity = true
