@@ -17,7 +17,22 @@ impl Control {
     pub(super) async fn scale_down(&self) -> Result<()> {
         let providers = self.ports.compute.iter();
         let passes = providers.map(|(name, compute)| self.scale_down_provider(name, &**compute));
-        join_all(passes).await.into_iter().collect()
+        let outcomes = join_all(passes).await;
+        outcomes.into_iter().chain([self.scale_down_stranded().await]).collect()
+    }
+
+    /// Settles the runners of a provider that has left the deployment. Nothing can end their
+    /// machines, but they end themselves.
+    async fn scale_down_stranded(&self) -> Result<()> {
+        let mut stored = self.own_runners().await?;
+        stored.retain(|runner| !self.ports.compute.contains_key(&runner.provider));
+        let mut outcome = Ok(());
+        for runner in self.mark_endings(&stored, &[]).await? {
+            if runner.is_ending() && runner.is_past_its_life(self.now()) {
+                outcome = outcome.and(self.bury(&runner, None).await);
+            }
+        }
+        outcome
     }
 
     async fn scale_down_provider(&self, name: &ProviderName, compute: &dyn Compute) -> Result<()> {
@@ -43,8 +58,11 @@ impl Control {
         for runner in ending {
             let machine = machine_of(runner);
             let gone = machine.as_ref().is_none_or(|machine| {
-                dead.contains(machine)
-                    || unknown.contains(machine) && runner.would_be_listed(self.now())
+                let forgotten = unknown.contains(machine) && runner.would_be_listed(self.now());
+                // A change of config can take away the right to ask about a machine.
+                let expired =
+                    runner.is_past_its_life(self.now()) && runner.find_machine(&machines).is_none();
+                dead.contains(machine) || forgotten || expired
             });
             if gone && !runner.must_keep_its_place(machine.is_some(), self.now()) {
                 outcome = outcome.and(self.bury(runner, machine.as_ref()).await);

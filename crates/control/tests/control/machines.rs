@@ -148,3 +148,21 @@ async fn only_a_failed_launch_is_worth_waiting_for() {
     world.after(1).await;
     assert_eq!(world.control.next_relaunch().await, Ok(None));
 }
+
+#[tokio::test]
+async fn runner_that_nothing_can_end_gives_up_its_place_once_its_life_is_surely_over() {
+    for provider_is_gone in [false, true] {
+        let mut world = World::new("[[pools]]\nmax_life = '1h'\njob_timeout = '30m'").await;
+        let (job, agent) = world.applying("w").await;
+        world.compute.hide(&agent.machine);
+        world.compute.ignore_terminate(true);
+        if provider_is_gone {
+            world.restart_without_providers().await;
+        }
+        for (minutes, runners) in [(74, 1), (1, 0)] {
+            world.after(minutes * 60).await;
+            assert_eq!(world.runners().await.len(), runners);
+        }
+        assert_eq!(world.status(&job).await, JobStatus::Lost);
+    }
+}

@@ -142,3 +142,18 @@ async fn deleting_the_admin_secret_replaces_the_token() {
     world.secrets.get_or_create(&name, "password".into()).await.unwrap();
     assert!(refusal(world.control.ensure_admin_token().await).message.contains("admin-token"));
 }
+
+/// The idle cost in `docs/aws.md` rests on these counts. Each more provider adds one to scale-down.
+#[tokio::test]
+async fn idle_sweeps_make_a_few_reads_and_wake_nobody() {
+    use tfleet_ports::Function::{Housekeeping, JobRetry, Reporter, ScaleDown};
+    let world = World::new("").await;
+    world.complete(&world.apply("w").await).await;
+    let items = world.store.items();
+    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 1), (Housekeeping, 5)] {
+        let before = world.store.calls();
+        world.control.run(function).await.unwrap();
+        assert_eq!(world.store.calls() - before, reads, "{function:?}");
+    }
+    assert_eq!((world.store.items(), world.queue.take().len()), (items, 0));
+}

@@ -115,6 +115,11 @@ impl World {
         self.control = control(&self.ports, config, Extensions::default());
     }
 
+    pub(crate) async fn restart_without_providers(&mut self) {
+        self.ports.compute.clear();
+        self.restart("").await;
+    }
+
     /// Runs each function that is woken, until none is.
     pub(crate) async fn settle(&self) {
         for _ in 0..100 {

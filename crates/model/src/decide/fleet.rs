@@ -179,6 +179,12 @@ impl Runner {
         now >= self.launch.retry_at + LIST_LAG
     }
 
+    /// Whether its machine has surely ended itself, however late it booted.
+    pub fn is_past_its_life(&self, now: Timestamp) -> bool {
+        let late_start = self.boot_by.since(self.created_at);
+        self.ends_at.is_some_and(|end| now >= end + late_start + UNKNOWN_MACHINE_GRACE)
+    }
+
     /// Whether a launch of unknown outcome could still turn out to have made a machine.
     fn may_get_a_machine(&self, now: Timestamp) -> bool {
         self.launch.unconfirmed && now < self.boot_by.max(self.launch.retry_at)
