@@ -5,7 +5,7 @@ use axum::{Json, Router};
 use lambda_http::http::StatusCode;
 use lambda_http::tower::ServiceExt;
 use lambda_http::{Request, RequestExt};
-use lambda_runtime::{Context, LambdaEvent, service_fn};
+use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tfleet_app::App;
@@ -62,7 +62,11 @@ where
 {
     let handle = &handle;
     let answer = |LambdaEvent { payload, context }| async move {
-        handle(payload, &context).instrument(span(Some(&context))).await
+        let answer = handle(payload, &context).instrument(span(Some(&context))).await;
+        answer.map_err(|error| Diagnostic {
+            error_type: "Failed".into(),
+            error_message: error.to_string(),
+        })
     };
     lambda_runtime::run(service_fn(answer)).await
 }

@@ -21,6 +21,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Runs a function as this process, with its log as JSON lines.
 pub fn main(function: impl Future<Output = Result<()>>) -> ExitCode {
+    tfleet_static_libc::use_own_name_services();
     // The SDK's own debug lines can hold signed requests and credentials.
     let level = variable("TFLEET_LOG").unwrap_or_else(|_| "info".into());
     let filter = EnvFilter::new(format!("warn,tfleet={level}"));

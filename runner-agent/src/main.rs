@@ -11,5 +11,6 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    tfleet_static_libc::use_own_name_services();
     tfleet_agent::main(Arguments::parse().command, &[])
 }

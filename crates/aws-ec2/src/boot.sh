@@ -25,6 +25,15 @@ trap give_up EXIT
 mkdir -p "$home"
 systemd-run --quiet --unit tfleet-deadline --on-active "$max_life" systemctl poweroff
 
+# Neither this script nor its units come back after a reboot, so a second boot ends the machine.
+cat >"$home/tfleet-rebooted.service" <<'UNIT'
+[Service]
+ExecStart=systemctl poweroff
+[Install]
+WantedBy=multi-user.target
+UNIT
+systemctl enable --quiet --no-reload "$home/tfleet-rebooted.service"
+
 step='fetch the agent'
 {
   call_api "program/$agent_sha256" --output "$home/tfleet-agent"
@@ -36,7 +45,11 @@ step='install git and ssh'
 if ! { command -v git && command -v ssh; } >/dev/null; then
   install=(dnf install --assumeyes --quiet git-core openssh-clients)
   # Something else may hold the package database while the machine boots.
-  { "${install[@]}" || { sleep 5 && "${install[@]}"; }; } &>"$log"
+  for tries_left in 5 4 3 2 1 0; do
+    "${install[@]}" &>"$log" && break
+    [ "$tries_left" != 0 ]
+    sleep 5
+  done
 fi
 
 step='make the user tfleet'

@@ -55,22 +55,21 @@ enum Market {
 
 impl Ec2Compute {
     pub(crate) async fn launch_order(&self, order: &Order<'_>) -> Result<MachineId, LaunchError> {
-        let tries_spot = match order.pool.spot {
+        let wants_spot = match order.pool.spot {
             Spot::Plans => order.shape.interruptible,
             Spot::Always => true,
             Spot::Never => false,
         };
-        if tries_spot {
-            match self.buy(order, Market::Spot).await {
-                // Only these surely made nothing. Spot alone may be refused, as when an account
-                // lacks its service-linked role.
-                Err(error @ (LaunchError::NoCapacity(_) | LaunchError::Invalid(_))) => {
-                    tracing::warn!(runner = %order.key.runner, %error, "no spot instance");
-                }
-                settled => return settled,
-            }
+        // The fallback is the next attempt. The key thus says which market it was for, and no
+        // replay can buy in both.
+        if !wants_spot || order.key.attempt > 1 {
+            return self.buy(order, Market::OnDemand).await;
         }
-        self.buy(order, Market::OnDemand).await
+        self.buy(order, Market::Spot).await.map_err(|error| match error {
+            // Spot alone may be refused, as when an account lacks its service-linked role.
+            LaunchError::Invalid(cause) => LaunchError::NoCapacity(cause),
+            other => other,
+        })
     }
 
     async fn buy(&self, order: &Order<'_>, market: Market) -> Result<MachineId, LaunchError> {
@@ -90,16 +89,15 @@ impl Ec2Compute {
         let request = self
             .client
             .create_fleet()
+            .client_token(order.key.to_string())
             .r#type(FleetType::Instant)
             .launch_template_configs(launch_template(order))
             .set_tag_specifications(Some(self.tags(order)));
         let one = TargetCapacitySpecificationRequest::builder().total_target_capacity(1);
-        // Each market has a token of its own, since a token is good for one set of fields.
         match market {
             Market::Spot => {
                 let strategy = SpotAllocationStrategy::PriceCapacityOptimized;
                 request
-                    .client_token(format!("{}-spot", order.key))
                     .target_capacity_specification(
                         one.default_target_capacity_type(DefaultTargetCapacityType::Spot).build(),
                     )
@@ -110,7 +108,6 @@ impl Ec2Compute {
             Market::OnDemand => {
                 let strategy = FleetOnDemandAllocationStrategy::Prioritized;
                 request
-                    .client_token(format!("{}-on-demand", order.key))
                     .target_capacity_specification(
                         one.default_target_capacity_type(DefaultTargetCapacityType::OnDemand)
                             .build(),

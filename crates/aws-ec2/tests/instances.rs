@@ -15,7 +15,7 @@ use tfleet_aws_ec2::{Ec2Compute, Ec2Settings};
 use tfleet_model::config::Config;
 use tfleet_model::{Digest, LaunchError, MachineId};
 use tfleet_ports::memory::ManualClock;
-use tfleet_ports::{Compute, Shape, SystemClock, Terminated, contract};
+use tfleet_ports::{Compute, LaunchKey, Shape, SystemClock, Terminated, contract};
 
 use crate::services::{MiniStack, Script};
 
@@ -158,9 +158,11 @@ async fn spot_falls_back_to_on_demand_with_a_new_token() {
         error(403, "AuthFailure.ServiceLinkedRoleCreationNotPermitted"),
     ] {
         let script = Script::new([refusal, fleet(&["i-1"], &[])]).await;
-        assert_eq!(launch(&script, "plans", true).await.unwrap(), "i-1");
+        assert!(matches!(launch(&script, "plans", true).await, Err(LaunchError::NoCapacity(_))));
+        let ((key, data), ec2) = (services::launch(), provider(&script.sdk, json!({})));
+        ec2.launch(&LaunchKey { attempt: 2, ..key }, &shape(true), &data).await.unwrap();
         assert_eq!(script.sent(MARKET), ["spot", "on-demand"]);
-        assert_eq!(script.sent("ClientToken"), ["runner-1-2-spot", "runner-1-2-on-demand"]);
+        assert_eq!(script.sent("ClientToken"), ["runner-1-1", "runner-1-2"]);
     }
 }
 

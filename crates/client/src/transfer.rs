@@ -70,8 +70,16 @@ impl Client {
     fn blob_request(&self, method: Method, blob: &BlobUrl) -> Result<RequestBuilder> {
         let url =
             self.base.join(&blob.url).map_err(|_| Problem::failed("a blob's URL is broken"))?;
-        let request = self.http.request(method, url);
-        Ok(blob.headers.iter().fold(request, |request, (name, value)| request.header(name, value)))
+        let headers = blob.headers.iter().filter(|(name, _)| CONTENT_LENGTH != name.as_str());
+        Ok(headers.fold(self.http.request(method, url), |request, (name, value)| {
+            request.header(name, value)
+        }))
+    }
+
+    /// The length goes once, whether or not the URL lists it: S3 signs it, and would sign both.
+    fn upload_request(&self, to: &BlobUrl, size: u64) -> Result<RequestBuilder> {
+        let allowed = CALL_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
+        Ok(self.blob_request(Method::PUT, to)?.header(CONTENT_LENGTH, size).timeout(allowed))
     }
 
     async fn send_blob_request(&self, request: RequestBuilder) -> Result<Response> {
@@ -97,9 +105,7 @@ impl Client {
             let UploadAnswer { upload: Some(to) } = self.call_once(ask()).await? else {
                 return Ok(());
             };
-            let allowed = CALL_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
-            let request = self.blob_request(Method::PUT, &to)?.header(CONTENT_LENGTH, size);
-            let request = request.timeout(allowed).body(payload.body().await?);
+            let request = self.upload_request(&to, size)?.body(payload.body().await?);
             self.send_blob_request(request).await.map(drop)
         })
         .await
@@ -153,6 +159,17 @@ mod tests {
     use tfleet_model::wire::UploadKind;
 
     use super::*;
+
+    #[test]
+    fn upload_sends_each_signed_header_once() {
+        let headers = [("Content-Length".into(), "3".into()), ("if-none-match".into(), "*".into())];
+        let to = BlobUrl { url: "blob".into(), headers: headers.into() };
+        let client = Client::new("http://127.0.0.1:1", "token".into()).unwrap();
+        let request = client.upload_request(&to, 3).unwrap().build().unwrap();
+        let sent: Vec<_> =
+            request.headers().iter().map(|(name, value)| format!("{name}: {value:?}")).collect();
+        assert_eq!(sent, [r#"if-none-match: "*""#, r#"content-length: "3""#]);
+    }
 
     #[tokio::test]
     async fn upload_asks_for_a_new_url_after_a_dead_one_and_sends_it_no_token() {

@@ -104,11 +104,11 @@ impl Control {
     }
 
     /// Changes the job's own record, and nothing else.
-    async fn edit_job(
+    pub(crate) async fn edit_job<T>(
         &self,
         access: &JobAccess,
-        edit: impl Fn(&mut Job) -> Result<(), Problem> + Sync,
-    ) -> Result<()> {
+        edit: impl Fn(&mut Job) -> Result<T, Problem> + Sync,
+    ) -> Result<T> {
         let if_there = |job: &mut Option<Job>| {
             Ok(edit(job.as_mut().ok_or_else(|| no_such_job(&access.job))?)?)
         };

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use tfleet_model::config::RoleBinding;
+use tfleet_model::decide::is_misplaced;
 use tfleet_model::wire::CredentialsRequest;
-use tfleet_model::{Access, Binding, Credentials, Job, Problem, ProblemCode};
+use tfleet_model::{Access, Binding, Credentials, Digest, Job, Problem, ProblemCode};
 use tfleet_ports::{RoleError, Session};
 
 use crate::tokens::JobAccess;
@@ -20,8 +21,9 @@ impl Control {
 
     /// None where no job has a role, so that there is nothing to tell the user.
     pub(crate) fn access_of(&self, job: &Job) -> Option<Access> {
-        let bound = self.role_binding_of(job).map(|(_, roles)| roles.access(job.spec.operation));
-        self.config().has_roles().then(|| bound.unwrap_or_default())
+        let bound = self.role_binding_of(job).filter(|_| !is_misplaced(job, self.config()));
+        let access = bound.map(|(_, roles)| roles.access(job.spec.operation));
+        self.config().has_roles().then(|| access.unwrap_or_default())
     }
 
     /// New credentials for one of the job's roles, for as long as its lease lasts.
@@ -30,17 +32,21 @@ impl Control {
         access: &JobAccess,
         request: &CredentialsRequest,
     ) -> Result<Credentials> {
-        let job = self.job(&access.job).await?;
-        job.check_lease(access.epoch)?;
         let refuse = |message| Problem::new(ProblemCode::Forbidden, message);
-        let (Some(session), Some(roles)) = (self.session(&job, request), &self.ports.roles) else {
-            let wanted = request.profile.as_ref().map(|name| format!(" for profile `{name}`"));
-            let message = format!("{} has no role{}", job.id, wanted.unwrap_or_default());
-            return Err(refuse(message).hint("`role_bindings` in the config gives roles").into());
+        let grant = |job: &mut Job| {
+            job.check_lease(access.epoch)?;
+            self.grant(job, request).ok_or_else(|| {
+                let wanted = request.profile.as_ref().map(|name| format!(" for profile `{name}`"));
+                refuse(format!("{} has no role{}", job.id, wanted.unwrap_or_default()))
+                    .hint("`role_bindings` in the config gives roles, and may have changed")
+            })
         };
+        let session = self.edit_job(access, grant).await?;
+        let roles =
+            self.ports.roles.as_ref().ok_or_else(|| refuse("this fleet has no cloud".into()))?;
         match roles.assume(&session).await {
             Ok(credentials) => {
-                tracing::info!(job = %job.id, role = %session.role, "gave credentials");
+                tracing::info!(job = %access.job.id, role = %session.role, "gave credentials");
                 Ok(credentials)
             }
             Err(RoleError::Refused(cause)) => {
@@ -52,6 +58,18 @@ impl Control {
             }
             Err(RoleError::Unavailable(cause)) => Err(cause.into()),
         }
+    }
+
+    /// A job keeps the role that it first got, or none: an engine must never change accounts
+    /// halfway. And it gets a first one only where the config would send it now.
+    fn grant(&self, job: &mut Job, request: &CredentialsRequest) -> Option<Session> {
+        let session = self.session(job, request)?;
+        let profile = request.profile.as_ref().map(ToString::to_string).unwrap_or_default();
+        let role = Digest::of(session.role.as_str()).as_str()[..16].to_owned();
+        if !is_misplaced(job, self.config()) {
+            job.assumed.entry(profile.clone()).or_insert_with(|| role.clone());
+        }
+        (job.assumed.get(&profile) == Some(&role)).then_some(session)
     }
 
     fn session(&self, job: &Job, request: &CredentialsRequest) -> Option<Session> {

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -42,6 +44,9 @@ pub struct Job {
     pub artifacts: Artifacts,
     /// The states it has stored lately, so that a repeated upload makes no second version.
     pub saved_states: Vec<Digest>,
+    /// The role that each profile was given, as the start of its hash. The default's name is empty.
+    #[serde(default)]
+    pub assumed: BTreeMap<String, String>,
     /// For a plan, the job that spent it.
     pub applied_by: Option<JobId>,
     /// How many events it has put in the outbox.

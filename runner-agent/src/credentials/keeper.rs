@@ -52,7 +52,12 @@ impl Keeper {
             Ok(latest)
         };
         let latest = self.roles.get(profile)?.get_or_try_init(start).await;
-        Some(latest.map(|latest| latest.borrow().clone()))
+        Some(latest.map(|latest| {
+            // An SDK uses keys until the time that it is told, and a call must not expire in flight.
+            let credentials = latest.borrow().clone();
+            let expires_at = credentials.expires_at - life_left(&credentials) / 6;
+            Credentials { expires_at, ..credentials }
+        }))
     }
 }
 
@@ -136,6 +141,8 @@ mod tests {
 
         assert_eq!(key().await, "key-1");
         eventually(&SystemClock, "they are renewed", async || key().await == "key-3").await;
+        let told = life_left(&keeper.current(&None).await.unwrap().unwrap());
+        assert!(told <= Duration::from_secs(3000), "an SDK is told {told:?} of the hour");
         assert!(keeper.current(&Some("other".parse().unwrap())).await.is_none());
         log.info("secret-1 token-3");
         let lines = lines.lock();

@@ -128,8 +128,9 @@ async fn stock_machine_gets_a_deadline_tools_its_set_up_and_an_unprivileged_agen
         Boot::run(&pool(AGENT, "\u{feff}#!/usr/bin/env bash\r\necho 'set up' >> calls\r\n")).await;
     let calls = boot.read("calls");
     let calls: Vec<_> = calls.lines().collect();
-    let [deadline, tools, user, "set up", agent] = calls[..] else { panic!("{calls:#?}") };
+    let [deadline, reboot, tools, user, "set up", agent] = calls[..] else { panic!("{calls:#?}") };
     assert!(deadline.ends_with("--on-active 600 systemctl poweroff"));
+    assert!(reboot.starts_with("systemctl enable") && !reboot.contains("--now"));
     assert!(tools.ends_with("git-core openssh-clients") && user.starts_with("useradd"));
     for part in [
         "--uid tfleet",

@@ -50,7 +50,7 @@ async fn launch_has_a_duration_no_ingress_no_idle_policy_and_repeats_after_a_los
         "mvm-1"
     );
     let expected = json!({
-        "clientToken": "runner-1-2", "imageIdentifier": "arn:image", "maximumDurationInSeconds": 7200,
+        "clientToken": "runner-1-1", "imageIdentifier": "arn:image", "maximumDurationInSeconds": 7200,
         "runHookPayload": serde_json::to_string(&data).unwrap(), "ingressNetworkConnectors": ["NO_INGRESS"],
         "executionRoleArn": "role", "logging": {"cloudWatch": {"logGroup": "logs"}},
     });

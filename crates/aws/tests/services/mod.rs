@@ -29,7 +29,7 @@ async fn serve(routes: Router) -> SdkConfig {
 }
 
 pub(crate) fn launch() -> (LaunchKey, LaunchData) {
-    let key = LaunchKey { runner: "runner-1".parse().unwrap(), attempt: 2 };
+    let key = LaunchKey { runner: "runner-1".parse().unwrap(), attempt: 1 };
     let (api_url, runner) = ("https://api.example.com".into(), key.runner.clone());
     (key, LaunchData { api_url, runner, launch_token: "launch-token".into() })
 }

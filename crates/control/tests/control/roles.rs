@@ -125,3 +125,54 @@ async fn renewals_last_as_long_as_the_apply_and_the_config_allow() {
     world.restart(&CONFIG.replace("prod/**", "other")).await;
     assert!(refusal(world.role(&agent, Some("dns")).await).message.contains("has no role"));
 }
+
+#[tokio::test]
+async fn running_job_keeps_its_role_when_its_pool_moves_and_never_gets_another() {
+    let mut world = World::new(CONFIG).await;
+    let agent = world.run(&on_main(Operation::Apply, "prod")).await;
+    world.role(&agent, None).await.unwrap();
+
+    world.restart(&CONFIG.replace("pool = \"prod\"", "")).await;
+    assert_eq!(world.role(&agent, None).await.unwrap(), "apply");
+    assert_eq!(refusal(world.role(&agent, Some("dns")).await).code, ProblemCode::Forbidden);
+
+    world.restart(&CONFIG.replace("role/apply", "role/elsewhere")).await;
+    assert_eq!(refusal(world.role(&agent, None).await).code, ProblemCode::Forbidden);
+}
+
+#[tokio::test]
+async fn new_roles_do_not_follow_a_plan_or_a_job_to_its_old_pool_or_team() {
+    let moves = [
+        CONFIG.replace("pool = \"prod\"", ""),
+        CONFIG.replace("apply_refs", "team = \"other\", apply_refs"),
+    ];
+    for moved in moves {
+        let mut world = World::new(CONFIG).await;
+        let plan = world.submit(&on_main(Operation::Plan, "prod/a")).await;
+        world.complete(&plan).await;
+        let queued = world.submit(&on_main(Operation::Apply, "prod/b")).await;
+
+        world.restart(&moved).await;
+        assert!(matches!(
+            refusal(world.enqueue(&apply_of(&plan)).await).code,
+            ProblemCode::Stale | ProblemCode::Forbidden
+        ));
+        let agent = world.start(&queued).await;
+        assert_eq!(agent.assignment.access, Some(Access::default()));
+        assert_eq!(refusal(world.role(&agent, None).await).code, ProblemCode::Forbidden);
+    }
+}
+
+#[tokio::test]
+async fn plan_of_one_directory_cannot_be_applied_with_the_roles_of_another() {
+    let world = World::new(CONFIG).await;
+    let in_w =
+        |operation, dir| JobRequest { workspace: "w".parse().ok(), ..on_main(operation, dir) };
+    let holder = world.enqueue(&in_w(Operation::Apply, "prod/net")).await.unwrap();
+    let plan = world.enqueue(&in_w(Operation::Plan, "prod/audit")).await.unwrap();
+    world.control.cancel_job(&admin(), &holder, false).await.unwrap();
+    world.settle().await;
+    world.complete(&plan).await;
+    world.submit(&in_w(Operation::Plan, "prod/audit")).await;
+    assert_eq!(refusal(world.enqueue(&apply_of(&plan)).await).code, ProblemCode::Stale);
+}

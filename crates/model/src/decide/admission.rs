@@ -1,6 +1,6 @@
 //! Whether a request becomes a job, and which.
 
-use super::binding::{bind, bound, check_may_apply, claimant, is_a_server};
+use super::binding::{bind, bound, check_may_apply, claimant, is_a_server, is_misplaced};
 use super::{route, route_bound};
 use crate::config::{Config, Pool, Repository, full_ref};
 use crate::wire::JobRequest;
@@ -84,6 +84,7 @@ pub fn admit(
         log_chunks: Vec::new(),
         artifacts: Artifacts::default(),
         saved_states: Vec::new(),
+        assumed: Default::default(),
         applied_by: None,
         events: 0,
     })
@@ -244,6 +245,13 @@ fn reviewed_spec<'a>(
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
     }
     check_may_apply(workspace, &plan.spec.source, config)?;
+    // Its roles and its pool are those of the root that it was planned as.
+    let moved = is_a_server(config) && !plan.pool.is_private() && is_misplaced(plan, config);
+    if plan.spec.binding != workspace.binding || moved {
+        let message =
+            format!("the plan of {} is stale: its workspace has another root or pool now", plan.id);
+        return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
+    }
 
     // One-shot commands count as one pool.
     let same =

@@ -1,14 +1,26 @@
 //! Workspaces that belong to a repository, and apply only its commits.
 
+use super::route_bound;
 use crate::config::{Config, Repository};
-use crate::{Binding, GitSource, Problem, ProblemCode, Source, Workspace};
+use crate::{Binding, GitSource, Job, Problem, ProblemCode, Source, Workspace};
 
 pub(super) fn is_a_server(config: &Config) -> bool {
     config.pools.iter().all(|pool| !pool.name.is_private())
 }
 
 pub(super) fn bound<'a>(workspace: &Workspace, config: &'a Config) -> Option<&'a Repository> {
-    config.repository(&workspace.binding.as_ref()?.repository)
+    let repository = config.repository(&workspace.binding.as_ref()?.repository)?;
+    Some(repository).filter(|repository| repository.team == workspace.team)
+}
+
+/// Whether the config no longer sends a bound job's root to the job's team and pool.
+pub fn is_misplaced(job: &Job, config: &Config) -> bool {
+    job.spec.binding.as_ref().is_some_and(|root| {
+        let repository = config.repository(&root.repository).filter(|repo| repo.team == job.team);
+        let pool =
+            repository.and_then(|repo| route_bound(config, repo, config.role_binding(root)).ok());
+        pool.is_none_or(|pool| pool.name != job.pool)
+    })
 }
 
 /// The repository that a job on `git` ties its workspace to, as a webhook would: roles come only

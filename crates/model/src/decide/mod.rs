@@ -8,6 +8,7 @@ mod push;
 mod routing;
 
 pub use admission::*;
+pub use binding::is_misplaced;
 pub use fleet::*;
 pub use lifecycle::*;
 pub use push::*;
