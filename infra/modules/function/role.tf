@@ -32,11 +32,6 @@ locals {
       actions   = ["ssm:PutParameter", "ssm:DeleteParameter"]
       resources = [for name in local.secrets.write : "${local.parameters}/${name}"]
     }
-    # Listing is checked against the path itself, and returns the values below it.
-    ListSecrets = {
-      actions   = ["ssm:GetParametersByPath"]
-      resources = contains(local.secrets.read, "*") ? [local.parameters, "${local.parameters}/*"] : []
-    }
     SendToQueue = {
       actions   = ["sqs:SendMessage"]
       resources = var.access.queue ? [var.fleet.queue.arn] : []

@@ -64,6 +64,11 @@ variable "pools" {
   }))
 
   validation {
+    condition     = length(var.pools) <= 30
+    error_message = "pools may have at most 30 on EC2: scale-up's policy names each one's security group, and IAM limits its size."
+  }
+
+  validation {
     condition     = alltrue([for pool in var.pools : can(regex("^vpc-[0-9a-z]+$", pool.vpc_id))])
     error_message = "pools.*.compute_provider.ec2.vpc_id must be a VPC's id."
   }

@@ -92,7 +92,7 @@ run "each_function_gets_its_share_of_the_fragments" {
     condition = alltrue([
       for function in [module.scale_up, module.scale_down, module.pool[0], module.job_retry, module.reporter] :
       contains(keys(function.effective.access), "KeepAwayFromTokens") &&
-      length(setintersection(keys(function.effective.access), ["GetBlobs", "PutBlobs", "WriteSecrets", "ListSecrets"])) == 0 &&
+      length(setintersection(keys(function.effective.access), ["GetBlobs", "PutBlobs", "WriteSecrets"])) == 0 &&
       alltrue([for arn in try(function.effective.access.DeleteBlobs.resources, []) : arn == "bucket/inputs/*"]) &&
       alltrue([for arn in try(function.effective.access.ReadSecrets.resources, []) : endswith(arn, "/server-key")])
     ])
