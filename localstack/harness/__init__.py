@@ -1,0 +1,1 @@
+"""Deploys infra/ on an AWS emulator, with no Docker and no network."""

@@ -1,0 +1,26 @@
+"""Runs LocalStack, mended."""
+
+from typing import Any
+
+from localstack.runtime.main import main
+from moto.ec2.models.launch_templates import LaunchTemplateBackend
+
+from harness.emulators import one_write
+
+
+def keep_template_tags_out_of_its_data() -> None:
+    """A launch template's own tags come back as tags for its instances, so no plan is empty."""
+    create = LaunchTemplateBackend.create_launch_template
+
+    def create_apart(backend: Any, name: str, description: str, data: Any, *more: Any) -> Any:
+        lists = data.get("TagSpecifications", [])
+        data["TagSpecifications"] = [s for s in lists if s["ResourceType"] != "launch-template"]
+        return create(backend, name, description, data, *more)
+
+    LaunchTemplateBackend.create_launch_template = create_apart
+
+
+if __name__ == "__main__":
+    keep_template_tags_out_of_its_data()
+    one_write.install()
+    main()

@@ -1,0 +1,32 @@
+variable "harness" {
+  description = "Set by run.sh, in terraform.tfvars.json."
+  type = object({
+    prefix     = string
+    dist       = string      # What `make dist` built.
+    api_url    = string      # The shim's front door for the API.
+    repository = string      # The git repository's path or URL.
+    endpoints  = map(string) # The variables that aim an engine at the emulators.
+  })
+  nullable = false
+}
+
+variable "warm" {
+  description = "Whether the pool `warm` keeps one idle runner."
+  type        = bool
+  default     = false
+  nullable    = false
+}
+
+variable "jobs" {
+  description = "The fleet module's `jobs`, as in { lease = \"15s\" }."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+}
+
+variable "log_level" {
+  description = "The functions' log level."
+  type        = string
+  default     = "info"
+  nullable    = false
+}
