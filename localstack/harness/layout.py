@@ -76,10 +76,18 @@ class Layout:
 
     def clean_environment(self, home: Path) -> dict[str, str]:
         """What a process needs to run an engine and git, and nothing of the caller's."""
-        home.mkdir(parents=True, exist_ok=True)
+        # Providers make sockets there, whose paths must be short.
+        temporary = self.work / "tmp"
+        for directory in (home, temporary):
+            directory.mkdir(parents=True, exist_ok=True)
         git = Path(shutil.which("git") or "/usr/bin/git").parent
         path = dict.fromkeys([str(self.engines), str(git), "/usr/bin", "/bin"])
-        return {"PATH": os.pathsep.join(path), "HOME": str(home), **self.engine_settings()}
+        return {
+            "PATH": os.pathsep.join(path),
+            "HOME": str(home),
+            "TMPDIR": str(temporary),
+            **self.engine_settings(),
+        }
 
     def engine_settings(self) -> dict[str, str]:
         return {

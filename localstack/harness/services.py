@@ -117,7 +117,6 @@ def _spawn(
 ) -> subprocess.Popen[bytes]:
     home = layout.work / name
     common = {
-        "TMPDIR": str(home),
         "PYTHONPATH": str(HERE),
         # Keeps compiled files out of the checkout.
         "PYTHONDONTWRITEBYTECODE": "1",

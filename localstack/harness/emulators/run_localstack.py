@@ -1,8 +1,10 @@
 """Runs LocalStack, mended."""
 
+import tempfile
 from typing import Any
 
 from localstack.runtime.main import main
+from localstack.services.s3 import provider as s3
 from moto.ec2.models.launch_templates import LaunchTemplateBackend
 
 from harness.emulators import one_write
@@ -20,7 +22,13 @@ def keep_template_tags_out_of_its_data() -> None:
     LaunchTemplateBackend.create_launch_template = create_apart
 
 
+def keep_objects_in_the_work_directory() -> None:
+    """S3's directory is a fixed one in /tmp, which would outlive the run and be shared by all."""
+    s3.DEFAULT_S3_TMP_DIR = tempfile.mkdtemp(prefix="s3-")
+
+
 if __name__ == "__main__":
+    keep_objects_in_the_work_directory()
     keep_template_tags_out_of_its_data()
     one_write.install()
     main()

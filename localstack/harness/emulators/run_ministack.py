@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from ministack import app
+from ministack.core import iam_evaluator
 from ministack.services import ec2
 
 from harness.emulators import ec2_grants, one_write
@@ -13,6 +14,19 @@ def count_loopback_as_tls() -> None:
     """The bucket's policy refuses plain HTTP, which is all that there is here."""
     pin = app.pin_request_origin
     app.pin_request_origin = lambda source_ip, _secure: pin(source_ip, True)
+
+
+def name_sessions_by_their_role() -> None:
+    """On AWS a session's aws:PrincipalArn is its role's ARN. MiniStack gives the session's own."""
+    resolve = iam_evaluator._resolve_condition_key
+
+    def resolve_role(key: str, context: Any) -> Any:
+        value = resolve(key, context)
+        if key.lower() == "aws:principalarn" and isinstance(value, str):
+            return re.sub(r":sts::(\d+):assumed-role/([^/]+)/.*", r":iam::\1:role/\2", value)
+        return value
+
+    iam_evaluator._resolve_condition_key = resolve_role
 
 
 def ignore_ports_of_all_protocols() -> None:
@@ -56,6 +70,7 @@ if __name__ == "__main__":
     ignore_ports_of_all_protocols()
     read_back_template_interfaces()
     count_loopback_as_tls()
+    name_sessions_by_their_role()
     ec2_grants.install()
     one_write.install()
     app.main()
