@@ -26,7 +26,8 @@ module "fleet" {
   jobs      = var.jobs
 
   observability = {
-    logs = { level = var.log_level }
+    logs    = { level = var.log_level }
+    metrics = { enabled = true }
 
     # Neither emulator can describe an alarm to this version of the AWS provider.
     alarms = { enabled = false }

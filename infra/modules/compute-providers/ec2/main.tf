@@ -157,5 +157,10 @@ resource "aws_launch_template" "runner" {
       condition     = length(local.pool_tags[each.key]) <= 45
       error_message = "pools.${each.key}.compute_provider.ec2.tags, with the tags that it inherits, must be at most 45."
     }
+
+    precondition {
+      condition     = local.has_one_subnet_to_a_zone[each.key]
+      error_message = "pools.${each.key}.compute_provider.ec2.subnet_ids must have at most one subnet in each availability zone."
+    }
   }
 }

@@ -14,7 +14,7 @@ run "default_runner_is_closed_and_has_no_role" {
     pools = {
       main = {
         vpc_id             = "vpc-1"
-        subnet_ids         = ["subnet-1", "subnet-2"]
+        subnet_ids         = ["subnet-1"]
         public_ip          = true
         egress_cidr_blocks = ["0.0.0.0/0", "::/0"]
         security_group_ids = ["sg-0extra"]
@@ -31,7 +31,7 @@ run "default_runner_is_closed_and_has_no_role" {
     condition = jsonencode(output.compute.main) == jsonencode({
       launch_template = { id = "lt-0mock", version = "7" }
       instance_types  = ["m7i-flex.large", "m6a.large", "m6i.large", "m5.large"]
-      subnet_ids      = ["subnet-1", "subnet-2"]
+      subnet_ids      = ["subnet-1"]
       spot            = "plans"
       agent_sha256    = sha256("x86_64/tfleet-agent")
       setup_script    = null
@@ -181,4 +181,34 @@ run "role_key_and_images_bring_their_grants" {
     condition     = values(aws_s3_object.agent)[*].key == ["agents/${sha256("arm64/tfleet-agent")}"]
     error_message = "Only the agent that some pool runs must be uploaded, under its hash."
   }
+}
+
+run "two_subnets_in_one_zone_are_refused" {
+  command = plan
+
+  override_data {
+    target = data.aws_subnet.checked
+    values = { availability_zone = "us-gov-west-1a" }
+  }
+
+  variables {
+    settings = { attach_runner_role = false, create_spot_service_linked_role = true, tags = {} }
+
+    pools = {
+      main = {
+        vpc_id             = "vpc-1"
+        subnet_ids         = ["subnet-1", "subnet-2"]
+        public_ip          = true
+        egress_cidr_blocks = ["0.0.0.0/0"]
+        security_group_ids = []
+        architecture       = "x86_64"
+        spot               = "plans"
+        tags               = {}
+        ami                = {}
+        volume             = { size = 30, device_name = "/dev/xvda" }
+      }
+    }
+  }
+
+  expect_failures = [aws_launch_template.runner]
 }
