@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::JobUploadKind;
+use tfleet_model::wire::{Checkpoint, JobUploadKind};
 use tfleet_model::{StateHeader, limits};
 use tfleet_terraform::Context;
 
@@ -105,7 +105,7 @@ impl StateGuard {
             let upload = async {
                 let digest =
                     client.job_upload(JobUploadKind::State, &Payload::Bytes(state.clone())).await?;
-                client.checkpoint(digest).await
+                client.checkpoint(&Checkpoint { digest, backup: false }).await
             };
             // A failure is made good by the next checkpoint or by the final report.
             if upload.await.is_ok() {

@@ -50,7 +50,7 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
         assignment,
         journal,
         brake: Arc::default(),
-        log: Log::new(move |kind, text| sink.write(kind, text)),
+        log: Log::new(move |kind, text, step| sink.write(kind, text, step)),
         started: Instant::now(),
     };
     let _background = job.start_background();
@@ -61,6 +61,7 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
         Ok(turn) => job.work(turn, &mut harvest).await,
         Err(problem) => Err(problem.clone()),
     };
+    job.journal.close();
     job.deliver(job.outcome(result), harvest).await?;
     remove_tree(&salvage)
 }
@@ -98,7 +99,13 @@ impl Job<'_> {
 
     fn shell(&self, scratch: PathBuf) -> Shell {
         let grace = Duration::from_millis(self.assignment.cancel_grace_ms);
-        Shell { env: self.environment(), stop: self.brake.subscribe(), grace, scratch }
+        Shell {
+            env: self.environment(),
+            stop: self.brake.subscribe(),
+            grace,
+            scratch,
+            transcript: None,
+        }
     }
 
     async fn take_turn(&mut self, runner: &Client) -> Result<Turn> {

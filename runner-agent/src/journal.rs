@@ -1,6 +1,7 @@
 //! A job's log and progress. Lines go to a file and are shipped from there, so neither a slow
 //! control plane nor a flood of output ever holds up the engine or fills memory.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -9,7 +10,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tfleet_client::{Client, Payload};
 use tfleet_model::wire::{JobUploadKind, ProgressUpdate};
-use tfleet_model::{LogKind, LogLine, Progress, Stage, StageName, StageStatus, limits, millis};
+use tfleet_model::{
+    LogKind, LogLine, Progress, Stage, StageName, StageStatus, Step, limits, millis,
+};
 use tfleet_terraform::Context;
 use tokio::sync::Notify;
 
@@ -20,6 +23,7 @@ const GATHER: Duration = Duration::from_millis(40);
 
 pub(crate) struct Journal {
     spool: File,
+    head_bytes: u64,
     written: Mutex<Written>,
     shipped: tokio::sync::Mutex<Shipped>,
     news: Notify,
@@ -29,6 +33,28 @@ struct Written {
     bytes: u64,
     stage: StageName,
     progress: Progress,
+    /// Once the log is at its limit.
+    tail: Option<Tail>,
+}
+
+/// The latest lines of a log that is over its limit.
+#[derive(Default)]
+struct Tail {
+    lines: VecDeque<u8>,
+    left_out: u64,
+}
+
+impl Tail {
+    fn push(&mut self, line: &[u8]) {
+        self.lines.extend(line);
+        if self.lines.len() as u64 > limits::LOG_TAIL_BYTES + limits::LOG_CHUNK_BYTES {
+            let excess = self.lines.len() - limits::LOG_TAIL_BYTES as usize;
+            let dropped =
+                self.lines.range(..excess).rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+            self.left_out +=
+                self.lines.drain(..dropped).filter(|&byte| byte == b'\n').count() as u64;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -41,25 +67,59 @@ struct Shipped {
     progress: Progress,
 }
 
+fn encode(stage: StageName, kind: LogKind, text: &str, step: Option<Step>) -> Vec<u8> {
+    let mut json = serde_json::to_vec(&LogLine { stage, kind, text: text.to_owned(), step })
+        .unwrap_or_default();
+    json.push(b'\n');
+    json
+}
+
 impl Journal {
     pub(crate) fn new(dir: &Path, stages: Vec<Stage>) -> Result<Self> {
         let progress = Progress { stages, ..Progress::default() };
         Ok(Self {
             spool: tempfile::tempfile_in(dir).doing("write in", dir)?,
-            written: Mutex::new(Written { bytes: 0, stage: StageName::Parse, progress }),
+            head_bytes: limits::LOG_HEAD_BYTES,
+            written: Mutex::new(Written {
+                bytes: 0,
+                stage: StageName::Parse,
+                progress,
+                tail: None,
+            }),
             shipped: Default::default(),
             news: Notify::new(),
         })
     }
 
-    pub(crate) fn write(&self, kind: LogKind, text: &str) {
-        let mut written = self.written.lock();
-        let line = LogLine { stage: written.stage, kind, text: text.to_owned() };
-        let Ok(mut json) = serde_json::to_vec(&line) else { return };
-        json.push(b'\n');
-        // On a full disk the line is dropped: a log must never fail an apply.
-        if self.spool.write_all_at(&json, written.bytes).is_ok() {
-            written.bytes += json.len() as u64;
+    pub(crate) fn write(&self, kind: LogKind, text: &str, step: Option<Step>) {
+        let written = &mut *self.written.lock();
+        if written.bytes >= self.head_bytes && written.tail.is_none() {
+            let notice = "The log is at its limit. Its last lines will follow when the job ends.";
+            self.append(written, &encode(written.stage, LogKind::Warning, notice, None));
+            written.tail = Some(Tail::default());
+        }
+        // Recovery needs the steps, so they have an allowance of their own.
+        let is_kept = step.is_some() && written.bytes < 2 * self.head_bytes;
+        let line = encode(written.stage, kind, text, step);
+        match &mut written.tail {
+            Some(tail) if !is_kept => tail.push(&line),
+            _ => self.append(written, &line),
+        }
+    }
+
+    /// Adds the end of a log that was over its limit.
+    pub(crate) fn close(&self) {
+        let written = &mut *self.written.lock();
+        let Some(Tail { mut lines, left_out }) = written.tail.take() else { return };
+        let notice = format!("[{left_out} lines are left out here]");
+        self.append(written, &encode(written.stage, LogKind::Warning, &notice, None));
+        self.append(written, lines.make_contiguous());
+    }
+
+    fn append(&self, written: &mut Written, lines: &[u8]) {
+        // On a full disk they are dropped: a log must never fail an apply.
+        if self.spool.write_all_at(lines, written.bytes).is_ok() {
+            written.bytes += lines.len() as u64;
             self.news.notify_one();
         }
     }
@@ -109,6 +169,11 @@ impl Journal {
             // A distant control plane gets fewer and larger chunks.
             tokio::time::sleep(started.elapsed().min(Duration::from_secs(1))).await;
         }
+    }
+
+    /// Returns once the control plane has all that was noted so far.
+    pub(crate) async fn commit(&self, client: &Client) -> Result<()> {
+        self.ship(client, true).await.map(drop)
     }
 
     /// Uploads the rest of the log, and leaves committing it to the caller.
@@ -163,5 +228,47 @@ impl Journal {
         (shipped.bytes, shipped.tried_until) = (until, None);
         shipped.chunks += 1;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use tfleet_model::StepStatus;
+
+    use super::*;
+
+    #[test]
+    fn log_over_its_limit_keeps_its_start_its_end_and_every_step() {
+        let journal = Journal {
+            head_bytes: 5000,
+            ..Journal::new(&std::env::temp_dir(), Vec::new()).unwrap()
+        };
+        let step = Step {
+            address: "a.b".into(),
+            action: "create".into(),
+            status: StepStatus::Finished,
+            id: None,
+        };
+        for number in 0..10_000 {
+            journal.write(
+                LogKind::Info,
+                &format!("{number:01000}"),
+                (number == 5000).then(|| step.clone()),
+            );
+        }
+        journal.close();
+
+        let mut log = String::new();
+        (&journal.spool).read_to_string(&mut log).unwrap();
+        let lines: Vec<LogLine> =
+            log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let texts: Vec<_> = lines.iter().map(|line| line.text.trim_start_matches('0')).collect();
+        let tail = texts.len() - 8;
+        assert_eq!((texts[4], texts[6], texts.last()), ("4", "5000", Some(&"9999")));
+        assert!(texts[5].starts_with("The log is at its limit") && lines[6].step.is_some());
+        assert_eq!(texts[7], format!("[{} lines are left out here]", 10_000 - 6 - tail));
+        assert!((2000..3100).contains(&tail), "{tail}");
     }
 }

@@ -15,11 +15,11 @@ mod turn;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tfleet_client::{Client, nonce, pause};
 use tfleet_model::wire::{Claim, LaunchData, Register};
-use tfleet_model::{MachineId, Problem, ProfileName, parse_duration};
+use tfleet_model::{MachineId, Problem, ProfileName, Timestamp, millis, parse_duration};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
 
@@ -102,6 +102,10 @@ pub fn main(command: Command, prefix: &[&str]) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn now() -> Timestamp {
+    Timestamp::from_millis(millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()))
 }
 
 fn failed(error: impl ToString) -> Problem {

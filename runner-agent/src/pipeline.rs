@@ -6,8 +6,11 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tfleet_client::{Client, Payload, nonce};
-use tfleet_model::wire::{Assignment, JobDownload, JobUploadKind, LeaveRequest};
-use tfleet_model::{Artifacts, LogKind, Problem, Results, Source, StageName, StageStatus};
+use tfleet_model::wire::{Assignment, Checkpoint, JobDownload, JobUploadKind, LeaveRequest};
+use tfleet_model::{
+    Artifacts, Locker, LogKind, Problem, Results, Source, StageName, StageStatus, StateEdit,
+    StateHeader,
+};
 use tfleet_process::Shell;
 use tfleet_terraform::engine::Supply;
 use tfleet_terraform::stages::{Graph, Parsed, Planned, Request, Root, WorkDir};
@@ -58,8 +61,19 @@ impl Pipeline<'_> {
     pub(crate) async fn run(&self, harvest: &mut Harvest) -> Result<()> {
         let parsed = self.stage(StageName::Parse, self.parse()).await?;
         let root = self.stage(StageName::Init, self.init(parsed)).await?;
+        let result = self.use_root(&root, harvest).await;
+        if !root.was_cut_off() {
+            self.journal.note(|progress| progress.locker = None);
+        }
+        result
+    }
+
+    async fn use_root(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
+        if let Some(edit) = &self.assignment.edit {
+            return self.stage(StageName::Apply, self.edit(root, edit, harvest)).await;
+        }
         if !matches!(self.assignment.source, Source::Plan { .. }) {
-            let planned = self.stage(StageName::Plan, self.plan(&root, harvest)).await?;
+            let planned = self.stage(StageName::Plan, self.plan(root, harvest)).await?;
             if !self.assignment.operation.is_change() {
                 harvest.results.outputs = planned.outputs.clone();
                 self.graph(root.graph_of_plan(&planned), harvest).await;
@@ -68,7 +82,7 @@ impl Pipeline<'_> {
         }
 
         // Made before leave, so that a failure here does not spend the plan.
-        let guard = self.guard_state(&root)?;
+        let guard = self.guard_state(root)?;
         self.ask_leave().await?;
         let mut guarding = JoinSet::new();
         if let Some(guard) = &guard {
@@ -77,7 +91,7 @@ impl Pipeline<'_> {
             guarding.spawn(async move { looker.keep_looking().await });
             guarding.spawn(async move { uploader.keep_uploading(&client).await });
         }
-        self.stage(StageName::Apply, self.apply(&root, guard.as_deref(), harvest)).await?;
+        self.stage(StageName::Apply, self.apply(root, guard.as_deref(), harvest)).await?;
         self.graph(root.graph_of_state(), harvest).await;
         Ok(())
     }
@@ -151,7 +165,58 @@ impl Pipeline<'_> {
             };
         let root = parsed.init(&self.supply, state.as_deref()).await?;
         self.journal.note(|progress| progress.engine = Some(root.engine().version.clone()));
+        let unlocks = matches!(self.assignment.edit, Some(StateEdit::Unlock { .. }));
+        if root.has_own_backend() && self.assignment.operation.is_change() && !unlocks {
+            self.prepare_to_lock(&root).await?;
+        }
         Ok(root)
+    }
+
+    /// Fails at once where the job would wait an hour for a dead runner's lock, and leaves word of
+    /// how a lock of our own could be known.
+    async fn prepare_to_lock(&self, root: &Root) -> Result<()> {
+        if let Some(dead) = &self.assignment.state.dead_locker {
+            root.check_no_orphaned_lock(dead).await?;
+        }
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        self.journal.note(|progress| progress.locker = Some(Locker { host, since: crate::now() }));
+        unless_stopped(&self.shell, self.journal.commit(&self.client)).await
+    }
+
+    async fn edit(&self, root: &Root, edit: &StateEdit, harvest: &mut Harvest) -> Result<()> {
+        let pushed = match edit {
+            &StateEdit::Push { version } => {
+                Some(self.download(JobDownload::State { version }, "pushed.tfstate").await?)
+            }
+            _ => None,
+        };
+        let dead_locker = self.assignment.state.dead_locker.as_ref();
+        let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
+        let guard = self.guard_state(root)?;
+        self.ask_leave().await?;
+        // A managed state is stored already.
+        if root.has_own_backend() {
+            unless_stopped(&self.shell, self.back_up(root)).await?;
+        }
+        let edited = root.edit(command).await;
+        harvest.state = guard.and_then(|guard| guard.final_state().state);
+        harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
+        edited
+    }
+
+    async fn back_up(&self, root: &Root) -> Result<()> {
+        let state = root.pull_state().await?;
+        // A backend with no state gives nothing, or one without a lineage.
+        if state.trim_ascii().is_empty()
+            || StateHeader::parse(&state).is_ok_and(|state| state.lineage.is_empty())
+        {
+            return Ok(());
+        }
+        let digest =
+            self.client.job_upload(JobUploadKind::State, &Payload::Bytes(state.into())).await?;
+        self.client.checkpoint(&Checkpoint { digest, backup: true }).await?;
+        self.log.info("Saved the backend's state; see `tfleet state list`");
+        Ok(())
     }
 
     async fn plan(&self, root: &Root, harvest: &mut Harvest) -> Result<Planned> {
@@ -168,6 +233,7 @@ impl Pipeline<'_> {
         let artifacts = &mut harvest.artifacts;
         (artifacts.plan_json, artifacts.plan_diff) =
             tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
+        self.journal.note(|progress| progress.plan_json.clone_from(&artifacts.plan_json));
         if !will_apply {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
             root.save_plan(&planned, &saved)?;
@@ -206,7 +272,7 @@ impl Pipeline<'_> {
             root.errored_state_file(),
             self.salvage.join("errored.tfstate"),
         );
-        let applied = root.apply(&self.assignment.options).await;
+        let applied = root.apply(&self.assignment.options, self.salvage.join("apply.log")).await;
         harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
         if let Some(state) = &harvest.errored_state {
             keep_for_salvage(&self.salvage, "errored.tfstate", state);

@@ -100,6 +100,10 @@ fn state_that_the_backend_refuses_is_kept_aside(engine: Engine) {
         "echo"
     );
     sandbox.run(&apply).fails("workspace recover w");
+
+    store.lock().unwrap().refuses_writes = false;
+    sandbox.json("workspace recover w --take-state 1 --resume");
+    assert_eq!(changes(&sandbox.json(&apply)), [0; 3]);
 }
 
 fn new_cli_workspace_on_s3_is_created_after_init(engine: Engine) {

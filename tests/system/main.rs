@@ -5,8 +5,11 @@
 #[macro_use]
 mod support;
 
+mod access;
 mod api;
 mod backends;
+mod bad_day;
+mod crashes;
 mod engines;
 mod errors;
 mod lifecycle;
@@ -16,3 +19,4 @@ mod server;
 mod sources;
 mod state;
 mod stopping;
+mod stored_data;

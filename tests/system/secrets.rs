@@ -2,7 +2,11 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_both_engines!(sensitive_values_stay_out_of_logs_records_and_command_lines);
+on_both_engines!(
+    sensitive_values_stay_out_of_logs_records_and_command_lines,
+    secret_that_a_provisioner_encodes_or_cuts_is_masked,
+    outputs_longer_than_a_line_stay_out_of_the_log
+);
 
 const LEAKY: &str = r#"
 variable "password" { sensitive = true }
@@ -139,4 +143,32 @@ fn common_word_that_is_sensitive_does_not_hide_which_resource_changes() {
     ] {
         assert_has(&log, line);
     }
+}
+
+/// The engine hides a provisioner's output only if its command holds a sensitive value.
+fn secret_that_a_provisioner_encodes_or_cuts_is_masked(engine: Engine) {
+    let print = r#"perl -MMIME::Base64 -e '$_ = <>; print "a ", encode_base64("user:$_"), "b ", unpack("H*", $_), "\nc ", substr($_, 0, 9), "\n", substr($_, 9), " d\n"' key; echo "e $API_TOKEN"; exit 1"#;
+    let root = format!("variable \"key\" {{ sensitive = true }}\n{}", provisioned("r", print, ""));
+    let mut sandbox = Sandbox::with_root(engine, &root);
+    sandbox.write("root/key", "correct-horse-battery");
+    sandbox.set("API_TOKEN", "from-the-environment");
+    let ran = sandbox.run("apply root --auto-approve --var key=correct-horse-battery").exits(1);
+    let printed = format!("{}{}", ran.stdout, ran.stderr);
+    for masked in ["a dXNlcjp***", "b ***", "c ***", "*** d", "e ***"] {
+        assert_has(&printed, masked);
+    }
+    for part in ["correct-h", "orse-battery", "from-the-environment"] {
+        assert!(!printed.contains(part), "{part} is in:\n{printed}");
+    }
+}
+
+fn outputs_longer_than_a_line_stay_out_of_the_log(engine: Engine) {
+    let root = r#"
+        resource "terraform_data" "r" {}
+        output "long" { value = format("%0999999s%0999999s", terraform_data.r.id, "") }
+    "#;
+    let sandbox = Sandbox::with_root(engine, root);
+    let job = sandbox.apply("");
+    assert_eq!(text(&job["outputs"]["long"]["value"]).len(), 1_999_998);
+    assert!(sandbox.run(&format!("job logs {}", text(&job["id"]))).stdout.len() < 10_000);
 }

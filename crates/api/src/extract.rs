@@ -2,6 +2,7 @@
 //! first, so no other work is done for a stranger. An agent is named in the current span, where
 //! that has the fields `runner` and `job`.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ pub(crate) struct Launch(pub(crate) LaunchAccess);
 pub(crate) struct User(pub(crate) Principal);
 pub(crate) struct Runner(pub(crate) RunnerAccess);
 pub(crate) struct Lease(pub(crate) JobAccess);
+pub(crate) struct IdempotencyKey(pub(crate) Option<String>);
 pub(crate) struct Path<T>(pub(crate) T);
 pub(crate) struct Query<T>(pub(crate) T);
 pub(crate) struct Body<T>(pub(crate) T);
@@ -83,6 +85,15 @@ impl FromRequestParts<Arc<Control>> for Lease {
         let access = control.authenticate_job(&bearer(parts)?).await?;
         Span::current().record("job", access.job().as_str());
         Ok(Self(access))
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for IdempotencyKey {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        let key = parts.headers.get("idempotency-key");
+        Ok(Self(key.map(|key| key.as_bytes().escape_ascii().to_string())))
     }
 }
 

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use tfleet_control::{Control, Submitted};
 use tfleet_model::JobId;
 use tfleet_model::wire::{
@@ -11,7 +11,7 @@ use tfleet_model::wire::{
 };
 use utoipa_axum::routes;
 
-use crate::extract::{Body, Path, Query, User};
+use crate::extract::{Body, IdempotencyKey, Path, Query, User};
 use crate::refusal::Refusal;
 use crate::{Answer, Routes};
 
@@ -50,10 +50,9 @@ async fn begin_upload(
 async fn submit_job(
     State(control): State<Arc<Control>>,
     User(user): User,
-    headers: HeaderMap,
+    IdempotencyKey(key): IdempotencyKey,
     Body(request): Body<JobRequest>,
 ) -> Result<(StatusCode, Json<JobView>), Refusal> {
-    let key = headers.get("idempotency-key").map(|key| key.as_bytes().escape_ascii().to_string());
     Ok(accepted(control.submit(&user, &request, key.as_deref()).await?))
 }
 

@@ -3,6 +3,7 @@
 
 pub mod signature;
 
+mod admin;
 mod agent;
 mod extract;
 mod jobs;
@@ -38,8 +39,11 @@ type Answer<T> = Result<Json<T>, Refusal>;
 struct Document;
 
 fn api_routes() -> Routes {
-    let v1 =
-        jobs::routes().merge(workspaces::routes()).merge(agent::routes()).routes(routes!(describe));
+    let v1 = jobs::routes()
+        .merge(workspaces::routes())
+        .merge(admin::routes())
+        .merge(agent::routes())
+        .routes(routes!(describe));
     Routes::default().nest("/api/v1", v1).routes(routes!(health))
 }
 

@@ -31,11 +31,13 @@ impl IntoResponse for Refusal {
             ProblemCode::NotFound => StatusCode::NOT_FOUND,
             ProblemCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ProblemCode::Conflict
+            | ProblemCode::Frozen
             | ProblemCode::Stale
             | ProblemCode::Fenced
             | ProblemCode::Canceled
             | ProblemCode::TimedOut
             | ProblemCode::Lost => StatusCode::CONFLICT,
+            ProblemCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             ProblemCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             ProblemCode::Failed => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -44,6 +46,9 @@ impl IntoResponse for Refusal {
             response
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
         }
         response
     }

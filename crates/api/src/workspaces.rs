@@ -2,12 +2,18 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use tfleet_control::Control;
-use tfleet_model::wire::{Page, PageQuery, StateDownload, StatePush, StateQuery, WorkspaceView};
-use tfleet_model::{StateVersion, WorkspaceName};
+use tfleet_model::wire::{
+    Download, JobView, Page, PageQuery, ResumeQuery, Rollback, StateDownload, StatePush,
+    StateQuery, WorkspaceView,
+};
+use tfleet_model::{StateEdit, StateVersion, WorkspaceName};
 use utoipa_axum::routes;
 
-use crate::extract::{Body, Path, Query, User};
+use crate::extract::{Body, IdempotencyKey, Path, Query, User};
+use crate::jobs::accepted;
+use crate::refusal::Refusal;
 use crate::{Answer, Routes};
 
 pub(crate) fn routes() -> Routes {
@@ -15,6 +21,9 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(list_workspaces))
         .routes(routes!(show_workspace))
         .routes(routes!(resume_workspace))
+        .routes(routes!(salvaged_steps))
+        .routes(routes!(submit_recovery))
+        .routes(routes!(roll_back))
         .routes(routes!(pull_state))
         .routes(routes!(list_states, push_state))
 }
@@ -42,14 +51,57 @@ async fn show_workspace(
 }
 
 /// Let applies go on after one was cut off.
-#[utoipa::path(post, path = "/workspaces/{name}/resume", params(("name" = WorkspaceName, Path)),
+#[utoipa::path(post, path = "/workspaces/{name}/resume", params(("name" = WorkspaceName, Path), ResumeQuery),
     responses((status = 200, description = "The workspace", body = WorkspaceView)))]
 async fn resume_workspace(
     State(control): State<Arc<Control>>,
     User(user): User,
     Path(name): Path<WorkspaceName>,
+    Query(ResumeQuery { job }): Query<ResumeQuery>,
 ) -> Answer<WorkspaceView> {
-    Ok(Json(control.resume_workspace(&user, &name).await?))
+    Ok(Json(control.resume_workspace(&user, &name, job.as_ref()).await?))
+}
+
+/// Get a URL for the steps of a lost apply that were found on its runner's disk.
+#[utoipa::path(get, path = "/workspaces/{name}/recovery/steps", params(("name" = WorkspaceName, Path)),
+    responses((status = 200, description = "Null if none were", body = Option<Download>)))]
+async fn salvaged_steps(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+) -> Answer<Option<Download>> {
+    Ok(Json(control.salvaged_steps(&user, &name).await?))
+}
+
+/// Queue an edit of the state, with the source and settings of the apply that was cut off.
+#[utoipa::path(post, path = "/workspaces/{name}/recovery/jobs", request_body = StateEdit,
+    params(
+        ("name" = WorkspaceName, Path),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat makes no second job")),
+    responses(
+        (status = 202, description = "Queued", body = JobView),
+        (status = 200, description = "The job that this key made before", body = JobView)))]
+async fn submit_recovery(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(edit): Body<StateEdit>,
+) -> Result<(StatusCode, Json<JobView>), Refusal> {
+    Ok(accepted(control.submit_recovery(&user, &name, edit, key.as_deref()).await?))
+}
+
+/// Make a stored version of the state current.
+#[utoipa::path(post, path = "/workspaces/{name}/rollback", params(("name" = WorkspaceName, Path)),
+    request_body = Rollback,
+    responses((status = 200, description = "The current version", body = StateVersion)))]
+async fn roll_back(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    Body(Rollback { version }): Body<Rollback>,
+) -> Answer<StateVersion> {
+    Ok(Json(control.roll_back(&user, &name, version).await?))
 }
 
 /// Get a URL for a managed state.

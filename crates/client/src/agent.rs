@@ -51,8 +51,8 @@ impl Client {
         self.post("agent/leave", request).await
     }
 
-    pub async fn checkpoint(&self, digest: Digest) -> Result<()> {
-        self.post("agent/checkpoint", &Checkpoint { digest }).await
+    pub async fn checkpoint(&self, checkpoint: &Checkpoint) -> Result<()> {
+        self.post("agent/checkpoint", checkpoint).await
     }
 
     pub async fn finish(&self, report: &Report) -> Result<()> {

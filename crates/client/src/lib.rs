@@ -2,6 +2,7 @@
 //!
 //! Every call is safe to repeat, has a timeout, and is retried while the server is unavailable.
 
+mod admin;
 mod agent;
 mod transfer;
 mod user;
@@ -76,7 +77,8 @@ impl Client {
             .with_jitter()
             .without_max_times();
         let worth_it = |problem: &Problem| {
-            problem.code == ProblemCode::Unavailable && started.elapsed() < self.patience
+            matches!(problem.code, ProblemCode::Unavailable | ProblemCode::RateLimited)
+                && started.elapsed() < self.patience
         };
         attempt.retry(pauses).when(worth_it).await
     }
@@ -108,6 +110,15 @@ impl Client {
 
     async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.call(|| self.request(Method::POST, path).json(body)).await
+    }
+
+    /// For a call that makes something, and must not make it again when it is retried.
+    async fn post_once<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        let key = nonce();
+        self.call(|| {
+            self.request(Method::POST, path).header("idempotency-key", key.expose()).json(body)
+        })
+        .await
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Problem {

@@ -6,13 +6,13 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tfleet_model::wire::{
-    BlobUrl, CancelRequest, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page, PageQuery,
-    PlanFormat, RunnerView, StateDownload, StatePush, StateQuery, UploadKind, UploadRequest,
-    WorkspaceView,
+    BlobUrl, CancelRequest, Download, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page,
+    PageQuery, PlanFormat, Rollback, RunnerView, StateDownload, StatePush, StateQuery, UploadKind,
+    UploadRequest, WorkspaceView,
 };
-use tfleet_model::{Digest, JobId, LogLine, StateVersion, WorkspaceName, limits};
+use tfleet_model::{Digest, JobId, LogLine, StateEdit, StateVersion, WorkspaceName, limits};
 
-use crate::{Client, Payload, Result, nonce};
+use crate::{Client, Payload, Result};
 
 impl Client {
     /// Uploads it, unless the server has it already.
@@ -24,9 +24,7 @@ impl Client {
     }
 
     pub async fn submit(&self, request: &JobRequest) -> Result<JobView> {
-        let key = nonce();
-        let post = || self.request(Method::POST, "jobs").header("idempotency-key", key.expose());
-        self.call(|| post().json(request)).await
+        self.post_once("jobs", request).await
     }
 
     pub async fn job(&self, id: &JobId) -> Result<JobView> {
@@ -72,8 +70,24 @@ impl Client {
         Ok(self.pages("workspaces", &(), usize::MAX).await?.items)
     }
 
-    pub async fn resume_workspace(&self, name: &WorkspaceName) -> Result<WorkspaceView> {
-        self.post(&format!("workspaces/{name}/resume"), &()).await
+    pub async fn resume_workspace(
+        &self,
+        name: &WorkspaceName,
+        seen: &JobId,
+    ) -> Result<WorkspaceView> {
+        self.post(&format!("workspaces/{name}/resume?job={seen}"), &()).await
+    }
+
+    pub async fn salvaged_steps(&self, name: &WorkspaceName) -> Result<Option<Download>> {
+        self.get(&format!("workspaces/{name}/recovery/steps"), &()).await
+    }
+
+    pub async fn submit_recovery(&self, name: &WorkspaceName, edit: &StateEdit) -> Result<JobView> {
+        self.post_once(&format!("workspaces/{name}/recovery/jobs"), edit).await
+    }
+
+    pub async fn roll_back(&self, name: &WorkspaceName, version: u64) -> Result<StateVersion> {
+        self.post(&format!("workspaces/{name}/rollback"), &Rollback { version }).await
     }
 
     /// The newest versions, up to `most`.
@@ -109,7 +123,7 @@ impl Client {
         self.get("runners", &()).await
     }
 
-    async fn pages<T: DeserializeOwned>(
+    pub(crate) async fn pages<T: DeserializeOwned>(
         &self,
         path: &str,
         filter: &impl Serialize,

@@ -7,8 +7,8 @@ use tfleet_model::wire::{
     JobUploadKind, LeaveRequest, ProgressUpdate, Report, StateContext, UploadAnswer,
 };
 use tfleet_model::{
-    Inputs, Job, Problem, Progress, Registration, Runner, Source, StateKind, Work, Workspace,
-    limits, millis,
+    Inputs, Job, JobRef, Problem, Progress, Registration, Runner, Source, StateKind, Work,
+    Workspace, limits, millis,
 };
 
 use crate::db::{Record, Stored, Tx};
@@ -66,11 +66,7 @@ impl Control {
     async fn assignment(&self, job: Job, workspace: Workspace) -> Result<Assignment> {
         let (at, config) = (job.reference(), self.config());
         let inputs = match job.spec.has_inputs {
-            true => {
-                let json = self.ports.blobs.get(&blob_keys::inputs(&at)?).await?;
-                let gone = || Error::Internal(format!("the inputs of {} are gone", job.id));
-                serde_json::from_slice(&json.ok_or_else(gone)?)?
-            }
+            true => self.inputs(&at).await?,
             false => Inputs::default(),
         };
         Ok(Assignment {
@@ -87,12 +83,14 @@ impl Control {
             layout: job.spec.layout,
             cli_workspace: job.spec.cli_workspace,
             options: job.spec.options,
+            edit: job.spec.edit,
             inputs,
             state: StateContext {
                 generation: workspace.generation,
                 managed: workspace.state.map(|state| state.about),
                 backend: workspace.backend,
                 pushed: workspace.pushed,
+                dead_locker: workspace.dead_locker,
             },
             last_engine: workspace.engine,
             mirrors: config.engines.clone(),
@@ -101,6 +99,14 @@ impl Control {
             lease_ms: millis(config.jobs.lease),
             patience_ms: millis(config.jobs.patience()),
         })
+    }
+
+    async fn inputs(&self, job: &JobRef) -> Result<Inputs> {
+        match self.ports.blobs.get(&blob_keys::inputs(job)?).await? {
+            Some(json) => Ok(serde_json::from_slice(&json)?),
+            None if self.job(job).await?.status().is_final() => Err(Error::Raced),
+            None => Err(Error::Internal(format!("the inputs of {} are gone", job.id))),
+        }
     }
 
     /// Changes the job's own record, and nothing else.
@@ -136,7 +142,7 @@ impl Control {
     pub async fn job_download(&self, access: &JobAccess, wanted: JobDownload) -> Result<Download> {
         let job = self.job(&access.job).await?;
         job.check_lease(access.epoch)?;
-        let (key, digest) = match (wanted, &job.spec.source, job.reviewed_plan()) {
+        let (key, digest) = match (wanted, &job.spec.source, job.source_plan()) {
             (JobDownload::State { version }, ..) => {
                 return Ok(self.download_state(job.workspace_ref(), version).await?.download);
             }
@@ -197,6 +203,7 @@ impl Control {
                 situation.grant_leave(access.epoch, &request.nonce.digest())?;
                 let mut tx = Tx::default();
                 if !repeated {
+                    self.check_not_frozen(&situation.job).await?;
                     for check in &self.extensions.leave_checks {
                         check.check(&situation, &self.db, &mut tx).await?;
                     }
@@ -209,7 +216,8 @@ impl Control {
     pub async fn checkpoint(&self, access: &JobAccess, checkpoint: &Checkpoint) -> Result<()> {
         let job = self.job(&access.job).await?;
         job.check_may_save_state(access.epoch)?;
-        let state = self.read_job_state(&job, &checkpoint.digest, StateKind::Checkpoint).await?;
+        let kind = if checkpoint.backup { StateKind::Backup } else { StateKind::Checkpoint };
+        let state = self.read_job_state(&job, &checkpoint.digest, kind).await?;
         self.step(&access.job, About::OwnRunner, |situation| {
             situation.save_state(access.epoch, state.clone())
         })

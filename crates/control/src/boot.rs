@@ -36,6 +36,7 @@ impl Control {
         if self.edit_runner(&runner, accept).await? != Some(true) {
             return Err(spent().into());
         }
+        self.note_success(&runner.pool, true).await?;
         Ok(Registered { runner_token: self.signer().await?.sign(&RunnerAccess { runner, nonce })? })
     }
 }

@@ -12,14 +12,18 @@ mod boot;
 mod changes;
 mod credentials;
 mod error;
+mod freezes;
 mod functions;
 mod jobs;
+mod rate;
 mod records;
+mod recovery;
 mod runners;
 mod secrets;
 mod states;
 mod step;
 mod submit;
+mod teams;
 mod tokens;
 mod views;
 mod workspaces;
@@ -39,6 +43,7 @@ pub use submit::Submitted;
 pub use tokens::{JobAccess, LaunchAccess, RunnerAccess};
 
 use crate::db::{Db, Tx};
+use crate::rate::Rates;
 use crate::tokens::Signer;
 
 pub struct Settings {
@@ -80,11 +85,19 @@ pub struct Control {
     extensions: Extensions,
     db: Db,
     signer: OnceCell<Signer>,
+    rates: Rates,
 }
 
 impl Control {
     pub fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Self {
-        Self { db: Db::new(&ports), ports, settings, extensions, signer: OnceCell::new() }
+        Self {
+            db: Db::new(&ports),
+            ports,
+            settings,
+            extensions,
+            signer: OnceCell::new(),
+            rates: Rates::default(),
+        }
     }
 
     pub fn config(&self) -> &Config {

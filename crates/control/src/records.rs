@@ -1,9 +1,10 @@
 //! Every stored record, its key and its index entries. No name holds a `#`.
 
 use serde::{Deserialize, Serialize};
+use tfleet_model::decide::Trouble;
 use tfleet_model::{
-    Digest, Event, Job, JobId, JobRef, Phase, PoolName, Runner, Scope, SecretName, StoredState,
-    TeamName, Timestamp, Token, TokenId, Work, Workspace, WorkspaceRef,
+    Digest, Event, Freeze, Job, JobId, JobRef, Phase, PoolName, Runner, Scope, SecretName,
+    StoredState, TeamName, Timestamp, Token, TokenId, Work, Workspace, WorkspaceGlob, WorkspaceRef,
 };
 use tfleet_ports::{Function, Key};
 
@@ -20,10 +21,12 @@ pub(crate) mod partition {
     pub(crate) const FINISHED_JOBS: &str = "finished";
     pub(crate) const EXPIRING_REQUESTS: &str = "expiring#request";
     pub(crate) const EXPIRING_BUNDLES: &str = "expiring#bundle";
+    pub(crate) const TEAMS: &str = "teams";
+    pub(crate) const FREEZES: &str = "freezes";
     pub(crate) const MADE_SECRETS: &str = "secrets";
     pub(crate) const EXPIRING_TOKENS: &str = "expiring#token";
 
-    /// Jobs that need only a runner, by pool, priority and age.
+    /// Jobs that need only a runner, by pool and rank.
     pub(crate) fn ready(scope: &Scope) -> String {
         format!("ready#{scope}")
     }
@@ -35,6 +38,10 @@ pub(crate) mod partition {
 
     pub(crate) fn outbox(scope: &Scope) -> String {
         format!("outbox#{scope}")
+    }
+
+    pub(crate) fn tokens(team: &TeamName) -> String {
+        format!("tokens#{team}")
     }
 
     pub(crate) fn team_jobs(team: &TeamName) -> String {
@@ -96,7 +103,7 @@ impl Record for Job {
             }
             Phase::Parked => Some(Key::new(partition::parked(&workspace), id)),
             Phase::Ready => {
-                let sort = format!("{}#{}#{id}", self.pool, self.spec.priority as u8);
+                let sort = format!("{}#{}#{id}", self.pool, self.rank.sort_key());
                 Some(Key::new(partition::ready(&scope), sort))
             }
             Phase::Done(ending) => Some(timed(partition::FINISHED_JOBS, ending.at, &self.team, id)),
@@ -192,13 +199,63 @@ impl Record for Token {
     }
 
     fn key((team, id): &Self::Id) -> Key {
-        Key::new(format!("tokens#{team}"), id.as_str())
+        Key::new(partition::tokens(team), id.as_str())
     }
 
     fn indexes(&self) -> Vec<Key> {
         let entry =
             |at| timed(partition::EXPIRING_TOKENS, at, &self.principal.team, self.id.as_str());
         self.expires_at.map(entry).into_iter().collect()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Team {
+    pub(crate) name: TeamName,
+}
+
+impl Record for Team {
+    type Id = TeamName;
+
+    fn id(&self) -> TeamName {
+        self.name.clone()
+    }
+
+    fn key(name: &TeamName) -> Key {
+        Key::new(partition::TEAMS, name.as_str())
+    }
+}
+
+/// Where a team's freezes start, or the whole fleet's.
+pub(crate) fn freeze_prefix(team: Option<&TeamName>) -> String {
+    format!("{}#", team.map_or("*", TeamName::as_str))
+}
+
+impl Record for Freeze {
+    type Id = (Option<TeamName>, WorkspaceGlob);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.glob.clone())
+    }
+
+    fn key((team, glob): &Self::Id) -> Key {
+        Key::new(partition::FREEZES, freeze_prefix(team.as_ref()) + glob.as_str())
+    }
+}
+
+impl Record for Trouble {
+    type Id = PoolName;
+
+    fn id(&self) -> PoolName {
+        self.pool.clone()
+    }
+
+    fn key(pool: &PoolName) -> Key {
+        Key::new("trouble", pool.as_str())
+    }
+
+    fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        if after.is_none() { vec![Function::ScaleUp] } else { Vec::new() }
     }
 }
 

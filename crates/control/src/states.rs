@@ -1,13 +1,13 @@
 //! Managed state, and the uploads by which users bring states and bundles.
 
-use tfleet_model::decide::{Candidate, push_state};
+use tfleet_model::decide::{Candidate, push_state, roll_back};
 use tfleet_model::wire::{
-    Content, Download, Page, PageQuery, StateDownload, StatePush, UploadAnswer, UploadKind,
-    UploadRequest,
+    Content, Download, Exported, Page, PageQuery, StateDownload, StatePush, UploadAnswer,
+    UploadKind, UploadRequest,
 };
 use tfleet_model::{
     Digest, Job, Principal, Problem, Role, StateHeader, StateKind, StateVersion, StoredState,
-    Workspace, WorkspaceName, WorkspaceRef, limits,
+    TeamName, Workspace, WorkspaceName, WorkspaceRef, limits,
 };
 use tfleet_ports::BlobKey;
 
@@ -15,7 +15,7 @@ use crate::db::Tx;
 use crate::records::{number_key, partition};
 use crate::views::{next_cursor, page_query};
 use crate::workspaces::workspace_of;
-use crate::{Control, Result, blob_keys};
+use crate::{Control, Error, Result, blob_keys};
 
 impl Control {
     pub async fn begin_upload(
@@ -99,18 +99,42 @@ impl Control {
         principal.require(Role::Applier, "push a state")?;
         let key = blob_keys::pushed_state(&principal.team, &push.digest)?;
         let candidate = self.read_candidate(&key, StateKind::Push, &principal.name).await?;
-        let at = workspace_of(principal, name);
+        let push = |workspace: &mut Workspace| push_state(workspace, candidate.clone(), push.force);
+        self.replace_state(workspace_of(principal, name), push).await
+    }
+
+    /// Makes an earlier version, or one that was kept aside, current.
+    pub async fn roll_back(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        version: u64,
+    ) -> Result<StateVersion> {
+        principal.require(Role::Applier, "roll a state back")?;
+        let at = self.workspace(&workspace_of(principal, name)).await?.reference();
+        let to = self.stored_state(at.clone(), version).await?;
+        self.replace_state(at, |workspace| roll_back(workspace, &to, &principal.name, self.now()))
+            .await
+    }
+
+    /// Returns the state that is current after `decide`.
+    async fn replace_state(
+        &self,
+        at: WorkspaceRef,
+        decide: impl Fn(&mut Workspace) -> Result<Option<StoredState>, Problem> + Sync,
+    ) -> Result<StateVersion> {
         self.db
             .retrying(|| async {
                 let before = self.db.get::<Workspace>(&at).await?;
                 let fresh = || Workspace::new(at.clone(), self.now());
                 let mut workspace = before.as_deref().cloned().unwrap_or_else(fresh);
-                let added = push_state(&mut workspace, candidate.clone(), push.force)?;
+                let added = decide(&mut workspace)?;
                 let mut tx = Tx::default();
                 tx.change(before.as_ref(), Some(&workspace))?;
                 tx.change(None, added.as_ref())?;
                 self.db.commit(tx).await?;
-                Ok(workspace.state.map_or_else(|| candidate.about.clone(), |state| state.about))
+                let missing = || Error::Internal(format!("`{}` has no state", at.name));
+                Ok(workspace.state.ok_or_else(missing)?.about)
             })
             .await
     }
@@ -140,17 +164,44 @@ impl Control {
         self.download_state(workspace.reference(), version).await
     }
 
+    async fn stored_state(&self, at: WorkspaceRef, version: u64) -> Result<StoredState> {
+        let missing = Problem::not_found(format!("`{}` has no state version {version}", at.name))
+            .hint(format!("see `tfleet state list --workspace {}`", at.name));
+        Ok(self.db.get::<StoredState>(&(at, version)).await?.ok_or(missing)?.record)
+    }
+
     pub(crate) async fn download_state(
         &self,
         at: WorkspaceRef,
         version: u64,
     ) -> Result<StateDownload> {
-        let missing = Problem::not_found(format!("`{}` has no state version {version}", at.name))
-            .hint(format!("see `tfleet state list --workspace {}`", at.name));
-        let state = self.db.get::<StoredState>(&(at, version)).await?.ok_or(missing)?.record;
+        self.offer_state(self.stored_state(at, version).await?).await
+    }
+
+    async fn offer_state(&self, state: StoredState) -> Result<StateDownload> {
         let from = self.ports.blobs.download_url(&BlobKey::new(state.blob)?).await?;
         let download = Download { from, digest: state.about.digest.clone() };
         Ok(StateDownload { version: state.about, download })
+    }
+
+    /// Each of a team's workspaces, by name, with its current managed state.
+    pub async fn export_states(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        page: &PageQuery,
+    ) -> Result<Page<Exported>> {
+        self.check_admin_of(principal, team, "export the states").await?;
+        let Page { items: workspaces, next } = self.workspaces(team, page).await?;
+        let mut items = Vec::new();
+        for Workspace { name, backend, state, .. } in workspaces {
+            let state = match state.filter(|_| backend.is_none()) {
+                Some(state) => Some(self.offer_state(state).await?),
+                None => None,
+            };
+            items.push(Exported { workspace: name, backend, state });
+        }
+        Ok(Page { items, next })
     }
 
     /// Newest first.

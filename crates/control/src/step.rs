@@ -122,7 +122,9 @@ impl Control {
         }
         self.db.commit(tx).await?;
 
-        if status_changed && job.status().is_final() && job.spec.has_inputs {
+        // The recovery of an apply that was cut off needs its backend settings.
+        let is_over = job.status().is_final() && workspace.interrupted.as_ref() != Some(&job.id);
+        if status_changed && is_over && job.spec.has_inputs {
             self.discard_inputs(&job.reference()).await;
         }
         Ok(())

@@ -153,6 +153,7 @@ impl Control {
             Err(refusal) => return Err(refusal.into()),
         };
 
+        self.check_not_frozen(&job).await?;
         let mut tx = Tx::default();
         tx.create(&Undelivered::announce(&mut job, now))?;
         tx.create(&job)?;

@@ -158,7 +158,9 @@ impl Control {
         let valid = stored.filter(|stored| {
             stored.hash == token.digest() && stored.expires_at.is_none_or(|at| self.now() < at)
         });
-        Ok(valid.ok_or_else(unauthenticated)?.record.principal)
+        let Token { hash, principal, .. } = valid.ok_or_else(unauthenticated)?.record;
+        self.rates.admit(hash, self.now())?;
+        Ok(principal)
     }
 
     pub async fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {

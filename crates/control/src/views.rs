@@ -46,6 +46,7 @@ impl Control {
             id: job.id,
             workspace: job.workspace,
             operation: job.spec.operation,
+            edit: job.spec.edit,
             team: job.team,
             actor: job.actor,
             origin: job.origin,
@@ -101,9 +102,13 @@ impl Control {
             (Phase::Ready | Phase::Assigned { .. }, _) if job.pool.is_private() => {
                 "a runner".into()
             }
-            (Phase::Ready | Phase::Assigned { .. }, _) => {
-                format!("a runner in pool `{}`", job.pool)
-            }
+            (Phase::Ready | Phase::Assigned { .. }, _) => match self.trouble(&job.pool).await? {
+                Some(trouble) => format!(
+                    "pool `{}`, whose runners are not starting ({})",
+                    job.pool, trouble.cause
+                ),
+                None => format!("a runner in pool `{}`", job.pool),
+            },
             (Phase::Leased(_) | Phase::Done(_), _) => return Ok(None),
         };
         Ok(Some(reason))

@@ -1,9 +1,8 @@
 use tfleet_model::wire::{Page, PageQuery, WorkspaceView};
-use tfleet_model::{JobRef, Principal, Problem, Role, Workspace, WorkspaceName, WorkspaceRef};
+use tfleet_model::{Principal, Problem, TeamName, Workspace, WorkspaceName, WorkspaceRef};
 
 use crate::db::Stored;
 use crate::records::partition;
-use crate::step::About;
 use crate::views::{next_cursor, page_query};
 use crate::{Control, Result};
 
@@ -25,7 +24,7 @@ impl Control {
         principal: &Principal,
         name: &WorkspaceName,
     ) -> Result<WorkspaceView> {
-        Ok(view(self.workspace(&workspace_of(principal, name)).await?))
+        Ok(view(self.workspace(&workspace_of(principal, name)).await?.record))
     }
 
     pub async fn list_workspaces(
@@ -33,32 +32,24 @@ impl Control {
         principal: &Principal,
         page: &PageQuery,
     ) -> Result<Page<WorkspaceView>> {
-        let query = page_query(partition::workspaces(&principal.team), page)?;
-        let mut entries = self.db.entries::<Workspace>(&query).await?;
-        let next = next_cursor(&mut entries, &query, |entry| entry.sort.clone());
-        Ok(Page { items: self.db.follow(entries).await?.into_iter().map(view).collect(), next })
+        let Page { items, next } = self.workspaces(&principal.team, page).await?;
+        Ok(Page { items: items.into_iter().map(view).collect(), next })
     }
 
-    /// Lets applies go on after one was cut off.
-    pub async fn resume_workspace(
+    pub(crate) async fn workspaces(
         &self,
-        principal: &Principal,
-        name: &WorkspaceName,
-    ) -> Result<WorkspaceView> {
-        principal.require(Role::Applier, "resume a workspace")?;
-        let workspace = self.workspace(&workspace_of(principal, name)).await?.record;
-        if let Some(id) = workspace.interrupted {
-            self.step(&JobRef { team: workspace.team, id }, About::OwnRunner, |situation| {
-                situation.resume_workspace();
-                Ok(())
-            })
-            .await?;
-        }
-        self.show_workspace(principal, name).await
+        team: &TeamName,
+        page: &PageQuery,
+    ) -> Result<Page<Workspace>> {
+        let query = page_query(partition::workspaces(team), page)?;
+        let mut entries = self.db.entries::<Workspace>(&query).await?;
+        let next = next_cursor(&mut entries, &query, |entry| entry.sort.clone());
+        let items = self.db.follow(entries).await?.into_iter().map(|stored| stored.record);
+        Ok(Page { items: items.collect(), next })
     }
 }
 
-fn view(Stored { record: workspace, .. }: Stored<Workspace>) -> WorkspaceView {
+fn view(workspace: Workspace) -> WorkspaceView {
     WorkspaceView {
         state: workspace.state.filter(|_| workspace.backend.is_none()).map(|state| state.about),
         name: workspace.name,
@@ -71,6 +62,7 @@ fn view(Stored { record: workspace, .. }: Stored<Workspace>) -> WorkspaceView {
         generation: workspace.generation,
         held_by: workspace.holder.map(|holder| holder.job),
         interrupted: workspace.interrupted,
+        dead_locker: workspace.dead_locker,
         pushed: workspace.pushed,
     }
 }

@@ -159,6 +159,12 @@ impl ProcessCompute {
             for name in names_in::<String>(&dir, "")? {
                 let path = dir.join(name);
                 let size = if_found(fs::metadata(&path))?.map_or(0, |meta| meta.len());
+                // The engine's output may be of any size, and the log has most of it.
+                if path.extension().is_some_and(|kind| kind == "log")
+                    && size > limits::LOG_HEAD_BYTES
+                {
+                    continue;
+                }
                 limits::check("a state", size, limits::STATE_BYTES)?;
                 if size > 0 {
                     let state = tokio::fs::read(path).await?;

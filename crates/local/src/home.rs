@@ -37,6 +37,11 @@ impl Home {
         path.canonicalize().map(Self)
     }
 
+    /// Whether `path` is a home that has been used. It makes nothing there.
+    pub fn holds_data(path: &Path) -> bool {
+        Self(path.to_owned()).database().exists()
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

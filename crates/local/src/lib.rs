@@ -1,5 +1,6 @@
 //! The embedded adapters, with which the whole fleet runs on one machine.
 
+mod backup;
 mod blobs;
 mod compute;
 mod durable;
@@ -8,6 +9,7 @@ mod queue;
 mod secrets;
 mod sqlite;
 
+pub use backup::Unpacked;
 pub use blobs::FileBlobs;
 pub use compute::{ProcessCompute, ProcessSettings};
 pub use home::{Home, Lock};

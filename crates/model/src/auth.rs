@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{Digest, Problem, ProblemCode, TeamName, Timestamp, TokenId};
 
@@ -6,7 +7,7 @@ pub const ADMIN_TOKEN_HINT: &str = "set TFLEET_TOKEN; the admin token is in the 
     $TFLEET_HOME/admin.token, or on AWS in the fleet's `admin-token` parameter";
 
 /// What a token may do. Each role includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Viewer,
@@ -15,7 +16,18 @@ pub enum Role {
     Admin,
 }
 
+impl std::str::FromStr for Role {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let found = Self::ALL.into_iter().find(|role| role.as_str() == text);
+        found.ok_or("the roles are viewer, planner, applier and admin")
+    }
+}
+
 impl Role {
+    pub const ALL: [Self; 4] = [Self::Viewer, Self::Planner, Self::Applier, Self::Admin];
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Viewer => "viewer",
@@ -27,7 +39,7 @@ impl Role {
 }
 
 /// Who is calling.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Principal {
     pub team: TeamName,
     pub name: String,
@@ -38,6 +50,19 @@ impl Principal {
     /// Whom a deployment's first token stands for.
     pub fn admin() -> Self {
         Self { team: TeamName::default(), name: "admin".into(), role: Role::Admin }
+    }
+
+    pub fn is_fleet_admin(&self) -> bool {
+        self.role == Role::Admin && self.team == TeamName::default()
+    }
+
+    pub fn require_fleet_admin(&self, action: &str) -> Result<(), Problem> {
+        let message = || format!("only an admin of the default team may {action}");
+        if self.is_fleet_admin() {
+            Ok(())
+        } else {
+            Err(Problem::new(ProblemCode::Forbidden, message()))
+        }
     }
 
     pub fn require(&self, role: Role, action: &str) -> Result<(), Problem> {

@@ -94,6 +94,12 @@ checked_text!(
 );
 checked_text!(JobId, "job id", name);
 checked_text!(RunnerId, "runner id", name);
+checked_text!(UserName, "user name", |text| require(
+    text.len() <= 100
+        && text.starts_with(char::is_alphanumeric)
+        && text.chars().all(|c| c.is_alphanumeric() || " ._@+-'".contains(c)),
+    "use up to 100 bytes of letters, digits, spaces or any of `._@+-'`"
+));
 checked_text!(TokenId, "token id", |text| require(
     name(text).is_ok() && !text.contains('.'),
     "use 1 to 100 letters, digits, `_` or `-`"
@@ -153,6 +159,10 @@ impl TokenId {
     /// The token in `admin.token`.
     pub fn admin() -> Self {
         Self("admin".into())
+    }
+
+    pub fn derived(seed: &crate::Digest) -> Self {
+        Self(format!("token-{}", &seed.as_str()[..12]))
     }
 }
 

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobRef, Layout, Operation, Origin,
-    PlanOptions, PlanSummary, PoolName, Priority, Problem, RunnerRef, Source, Stage, Tags,
-    TeamName, Timestamp, WorkspaceName, WorkspaceRef,
+    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobRef, Layout, Locker, Operation, Origin,
+    PlanOptions, PlanSummary, PoolName, Priority, Problem, RunnerRef, Source, Stage, StateEdit,
+    Tags, TeamName, Timestamp, WorkspaceName, WorkspaceRef,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -23,6 +23,8 @@ pub struct Job {
     /// For a change, its place in the workspace's order of arrival.
     pub sequence: Option<u64>,
     pub phase: Phase,
+    /// Its place among the jobs that need only a runner; the earliest goes first.
+    pub rank: Timestamp,
     /// When it fails if no runner has started it.
     pub start_by: Timestamp,
     /// How many runners it has been given.
@@ -62,6 +64,7 @@ pub struct JobSpec {
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
+    pub edit: Option<StateEdit>,
     pub tags: Tags,
     pub priority: Priority,
     pub timeout_ms: u64,
@@ -159,6 +162,10 @@ pub struct Progress {
     /// The user's own backend; none for managed state.
     pub backend: Option<String>,
     pub plan: Option<PlanSummary>,
+    /// Told before leave, so that what a lost apply meant to do is known.
+    pub plan_json: Option<Digest>,
+    /// Set while its engine may hold the lock of the user's own backend.
+    pub locker: Option<Locker>,
 }
 
 /// The blobs that a job's last lease produced.
@@ -170,6 +177,8 @@ pub struct Artifacts {
     pub saved_plan: Option<Digest>,
     pub plan_json: Option<Digest>,
     pub plan_diff: Option<Digest>,
+    /// The steps of a lost apply, from its runner's disk.
+    pub steps: Option<Digest>,
 }
 
 impl Job {
@@ -206,6 +215,11 @@ impl Job {
 
     /// The plan job that this one applies.
     pub fn reviewed_plan(&self) -> Option<JobRef> {
+        self.source_plan().filter(|_| self.spec.operation.runs_a_plan())
+    }
+
+    /// The plan job whose files this one runs in.
+    pub fn source_plan(&self) -> Option<JobRef> {
         match &self.spec.source {
             Source::Plan { job } => Some(JobRef { team: self.team.clone(), id: job.clone() }),
             _ => None,

@@ -1,5 +1,7 @@
 //! The size of everything that comes from outside. `docs/limits.md` lists these for users.
 
+use std::time::Duration;
+
 use crate::{Problem, ProblemCode};
 
 const KIB: u64 = 1024;
@@ -27,6 +29,23 @@ pub const LOG_LINE_BYTES: usize = 64 * KIB as usize;
 pub const BOOT_FAILURE_BYTES: u64 = 4 * KIB;
 pub const IDEMPOTENCY_KEY_BYTES: u64 = 256;
 pub const PAGE_ITEMS: usize = 200;
+/// A longer log keeps this much of its start, and [`LOG_TAIL_BYTES`] or more of its end.
+pub const LOG_HEAD_BYTES: u64 = 96 * MIB;
+pub const LOG_TAIL_BYTES: u64 = 2 * MIB;
+pub const REASON_BYTES: u64 = KIB;
+pub const TEAMS: usize = 1000;
+/// For each team.
+pub const FREEZES: usize = 100;
+pub const TOKEN_LIFE: Duration = Duration::from_secs(366 * 24 * 3600);
+/// For each user's token, after a burst of [`CALLS_AT_ONCE`].
+pub const CALLS_PER_SECOND: u32 = 200;
+pub const CALLS_AT_ONCE: u32 = 2000;
+
+/// Refuses a `count` of `things` over `limit`, naming both.
+pub fn check_count(things: &str, count: usize, limit: usize) -> Result<(), Problem> {
+    let message = || format!("that would be over the limit of {limit} {things}");
+    if count <= limit { Ok(()) } else { Err(Problem::new(ProblemCode::TooLarge, message())) }
+}
 
 /// Refuses a `size` over `limit`, naming both.
 pub fn check(what: &str, size: u64, limit: u64) -> Result<(), Problem> {

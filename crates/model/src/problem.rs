@@ -26,6 +26,10 @@ pub enum ProblemCode {
     NotFound,
     Conflict,
     TooLarge,
+    /// The caller is too quick, and may try again in a second.
+    RateLimited,
+    /// Someone has stopped applies.
+    Frozen,
     /// The plan's workspace has moved on, or the plan was already applied.
     Stale,
     /// The caller's lease or runner is no longer current.

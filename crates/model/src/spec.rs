@@ -1,6 +1,7 @@
 //! What a job is asked to do.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -13,10 +14,17 @@ pub enum Operation {
     Plan,
     Apply,
     Destroy,
+    /// Changes the state and no resource; the job's `edit` says how.
+    EditState,
 }
 
 impl Operation {
-    /// Whether it may change infrastructure, and so waits its turn in the workspace's line.
+    /// Whether it applies a plan, and so may change infrastructure.
+    pub fn runs_a_plan(self) -> bool {
+        matches!(self, Self::Apply | Self::Destroy)
+    }
+
+    /// Whether it may change the state, and so waits its turn in the workspace's line.
     pub fn is_change(self) -> bool {
         self != Self::Plan
     }
@@ -26,6 +34,7 @@ impl Operation {
             Self::Plan => "plan",
             Self::Apply => "apply",
             Self::Destroy => "destroy",
+            Self::EditState => "edit_state",
         }
     }
 }
@@ -34,10 +43,17 @@ impl Operation {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Priority {
-    High = 3,
+    High,
     #[default]
-    Normal = 5,
-    Low = 7,
+    Normal,
+    Low,
+}
+
+impl Priority {
+    /// How much later than a job of the highest priority its job counts as having come.
+    pub(crate) fn delay(self) -> Duration {
+        Duration::from_secs(3600) * self as u32
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

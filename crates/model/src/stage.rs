@@ -155,4 +155,7 @@ pub struct LogLine {
     pub stage: StageName,
     pub kind: LogKind,
     pub text: String,
+    /// What the line says was done to a resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<crate::Step>,
 }

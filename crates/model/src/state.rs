@@ -82,6 +82,10 @@ pub enum StateKind {
     /// Saved when an apply ended, well or not.
     Final,
     Push,
+    /// An earlier version, or one kept aside, that was made current.
+    Restored,
+    /// What the user's own backend held before an edit.
+    Backup,
     /// Found on a dead runner.
     Salvaged,
     /// What the engine could not write to its backend (`errored.tfstate`).
@@ -94,6 +98,8 @@ impl StateKind {
             Self::Checkpoint => "checkpoint",
             Self::Final => "final",
             Self::Push => "push",
+            Self::Restored => "restored",
+            Self::Backup => "backup",
             Self::Salvaged => "salvaged",
             Self::Errored => "errored",
         }

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CliWorkspace, Digest, EngineKind, JobId, Layout, Problem, RelativePath, RepositoryName,
-    StateVersion, TeamName, Timestamp, WorkspaceName, WorkspaceRef,
+    CliWorkspace, DeadLocker, Digest, EngineKind, JobId, Layout, Problem, RelativePath,
+    RepositoryName, StateVersion, TeamName, Timestamp, WorkspaceName, WorkspaceRef,
 };
 
 /// How many pushed states a workspace recognises when it finds one lying in a root.
@@ -27,6 +27,10 @@ pub struct Workspace {
     pub generation: u64,
     /// How many changes have joined the line.
     pub changes: u64,
+    /// How many of its jobs have not ended.
+    pub open_jobs: u32,
+    /// How many of those are plans.
+    pub open_plans: u32,
     /// The change whose turn it is.
     pub holder: Option<Holder>,
     /// Rises whenever a plan has to wait for a change, and is zero once none does.
@@ -35,6 +39,8 @@ pub struct Workspace {
     pub unblocked: bool,
     /// An apply that may have made things which the state lacks.
     pub interrupted: Option<JobId>,
+    /// The latest job that may have left its backend locked.
+    pub dead_locker: Option<DeadLocker>,
     pub state: Option<StoredState>,
     pub state_versions: u64,
     pub pushed: Vec<Digest>,
@@ -82,10 +88,13 @@ impl Workspace {
             backend: None,
             generation: 0,
             changes: 0,
+            open_jobs: 0,
+            open_plans: 0,
             holder: None,
             parked_plans: 0,
             unblocked: false,
             interrupted: None,
+            dead_locker: None,
             state: None,
             state_versions: 0,
             pushed: Vec::new(),

@@ -3,7 +3,7 @@ use std::io::{self, Read};
 
 const READ_BYTES: u64 = 256 * 1024;
 /// A longer line comes in pieces, so that memory stays bounded whatever a command prints.
-const MAX_LINE_BYTES: usize = 4 * 1024 * 1024;
+const MAX_LINE_BYTES: usize = 1024 * 1024;
 
 /// Reads lines from a file that may still be growing.
 pub struct Lines {
@@ -27,7 +27,10 @@ impl Lines {
                 .for_each(|line| emit(line, on_line));
             self.unfinished.drain(..=end);
         } else if self.unfinished.len() >= MAX_LINE_BYTES {
-            emit(&std::mem::take(&mut self.unfinished), on_line);
+            // The last character may be only half there.
+            let last = self.unfinished.iter().rev().take(4).position(|byte| byte & 0xc0 == 0xc0);
+            let end = self.unfinished.len() - last.map_or(0, |back| back + 1);
+            emit(self.unfinished.drain(..end).as_slice(), on_line);
         }
         Ok(read > 0)
     }
@@ -69,6 +72,16 @@ mod tests {
         file.write_all(b"\xa9\nno break \xff").unwrap();
         lines.finish(&mut collect).await.unwrap();
         assert_eq!(seen, ["one", "", "café", "no break \u{fffd}"]);
+    }
+
+    #[tokio::test]
+    async fn long_line_is_cut_between_characters() {
+        let (mut file, line) =
+            (tempfile::NamedTempFile::new().unwrap(), "€".repeat(MAX_LINE_BYTES));
+        file.write_all(line.as_bytes()).unwrap();
+        let mut whole = String::new();
+        Lines::new(file.reopen().unwrap()).finish(&mut |piece| whole += piece).await.unwrap();
+        assert!(whole == line);
     }
 
     #[tokio::test]

@@ -61,6 +61,8 @@ pub struct Shell {
     pub grace: Duration,
     /// Where output is kept while a command runs.
     pub scratch: PathBuf,
+    /// A second name for that output, by which it outlives us.
+    pub transcript: Option<PathBuf>,
 }
 
 /// A process group that is emptied when this is dropped.
@@ -105,6 +107,10 @@ impl Shell {
         }
         // A file, never a pipe: if we died, a broken pipe would kill the engine mid-resource.
         let output = NamedTempFile::new_in(&self.scratch)?;
+        if let Some(transcript) = &self.transcript {
+            // A second chance, so failing to make it fails nothing.
+            let _ = std::fs::hard_link(output.path(), transcript);
+        }
         let errors = File::options().append(true).open(output.path())?;
         let stdout = stdout.map_or_else(|| errors.try_clone(), Ok)?;
         let mut lines = Lines::new(output.reopen()?);

@@ -21,6 +21,10 @@ const WORKSPACE_DIR: &str = "terraform.tfstate.d";
 const CREDENTIAL_WORDS: [&str; 6] =
     ["password", "secret", "token", "credentials", "_key", "conn_str"];
 
+pub(crate) fn is_named_like_a_credential(name: &str) -> bool {
+    !name.ends_with("_prefix") && CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+}
+
 /// What an earlier `init` chose in the user's own `.terraform`, which is only ever read.
 #[derive(Debug, Default)]
 pub struct Initialized {
@@ -127,13 +131,10 @@ impl Backend {
 
     /// The settings that look like credentials.
     pub(crate) fn secrets(&self, module: &Module) -> Result<Vec<Value>> {
-        let is_credential = |name: &str| {
-            !name.ends_with("_prefix") && CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
-        };
         Ok(self
             .settings(module)?
             .into_iter()
-            .filter(|(name, _)| is_credential(name))
+            .filter(|(name, _)| is_named_like_a_credential(name))
             .map(|s| s.1)
             .collect())
     }

@@ -5,6 +5,9 @@
 pub mod backend;
 pub mod config;
 pub mod engine;
+#[cfg(any(test, feature = "properties"))]
+pub mod properties;
+pub mod recovery;
 pub mod source;
 pub mod stages;
 

@@ -1,12 +1,13 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 use serde_json::Value;
-use tfleet_model::{LogKind, Problem, Secret, limits, split_at_most};
+use tfleet_model::{LogKind, Problem, Secret, Step, limits, split_at_most};
 
-use crate::mask::Masks;
+use crate::mask::{Cut, Masks};
 
-type Sink = dyn Fn(LogKind, &str) + Send + Sync;
+type Sink = dyn Fn(LogKind, &str, Option<Step>) + Send + Sync;
 
 /// A job's log. What reaches the sink is one bounded line, masked and free of terminal codes.
 #[derive(Clone)]
@@ -16,7 +17,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(sink: impl Fn(LogKind, &str) + Send + Sync + 'static) -> Self {
+    pub fn new(sink: impl Fn(LogKind, &str, Option<Step>) + Send + Sync + 'static) -> Self {
         Self { sink: Arc::new(sink), masks: Arc::default() }
     }
 
@@ -33,7 +34,7 @@ impl Log {
         for mut line in text.split('\n') {
             loop {
                 let (piece, rest) = split_at_most(line, limits::LOG_LINE_BYTES);
-                (self.sink)(kind, piece);
+                (self.sink)(kind, piece, None);
                 if rest.is_empty() {
                     break;
                 }
@@ -63,16 +64,35 @@ impl Log {
     }
 
     pub(crate) fn clean(&self, text: &str) -> String {
-        let masks = self.masks.read();
-        let masked = masks.apply(text);
-        let is_code = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-        if !masked.contains(is_code) {
-            return masked;
+        if text.contains('\n') {
+            return self.clean_next(&mut Cut::default(), text);
         }
-        // Colour in the middle of a secret hid it from the first pass.
-        let plain = anstream::adapter::strip_str(&masked).to_string();
-        masks.apply(&plain.replace(is_code, ""))
+        let masks = self.masks.read();
+        masks.apply(&without_codes(text, &masks))
     }
+
+    /// As [`Log::clean`], for the next of a program's lines. A secret may span several.
+    pub(crate) fn clean_next(&self, cut: &mut Cut, text: &str) -> String {
+        let masks = self.masks.read();
+        let plain = without_codes(text, &masks);
+        let lines: Vec<_> = plain.split('\n').map(|line| masks.apply_after(cut, line)).collect();
+        lines.join("\n")
+    }
+
+    /// A line that says what was done to a resource. `text` is clean already.
+    pub(crate) fn write_step(&self, text: &str, mut step: Step) {
+        step.id.take_if(|id| self.clean(id) != *id);
+        (self.sink)(LogKind::Info, split_at_most(text, limits::LOG_LINE_BYTES).0, Some(step));
+    }
+}
+
+/// Colour in the middle of a secret would hide it, and a secret may itself hold a code.
+fn without_codes<'a>(text: &'a str, masks: &Masks) -> Cow<'a, str> {
+    let is_code = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    if !text.contains(is_code) {
+        return text.into();
+    }
+    anstream::adapter::strip_str(&masks.apply(text)).to_string().replace(is_code, "").into()
 }
 
 #[cfg(test)]
@@ -84,7 +104,7 @@ mod tests {
     fn logged(text: &str) -> Vec<String> {
         let lines = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&lines);
-        let log = Log::new(move |_, line| sink.lock().push(line.to_owned()));
+        let log = Log::new(move |_, line, _| sink.lock().push(line.to_owned()));
         log.mask([&Value::from("hunter2")]);
         log.info(text);
         lines.lock().clone()

@@ -277,3 +277,14 @@ async fn ignored_file_is_reached_through_a_local_that_names_the_top() {
         [".gitignore", "app/main.tf", "gen/a.yaml", "gen/one.txt"]
     );
 }
+
+#[test]
+fn name_that_would_fill_the_memory_is_refused() {
+    let scene = tempdir().unwrap();
+    let bundle = scene.path().join("bundle");
+    let mut archive = tar::Builder::new(Vec::new());
+    archive.append_data(&mut tar::Header::new_gnu(), "n".repeat(100_000), &[][..]).unwrap();
+    fs::write(&bundle, zstd::encode_all(&archive.into_inner().unwrap()[..], 1).unwrap()).unwrap();
+    let message = unpack(&bundle, &scene.path().join("to")).unwrap_err().message;
+    assert_eq!(message, "the bundle cannot be read: a header is over the limit of 32 KiB");
+}

@@ -30,7 +30,7 @@ locals {
 
   seconds = {
     for text in toset(compact(concat(
-      values(var.jobs),
+      [var.jobs.timeout, var.jobs.cancel_grace, var.jobs.lease],
       flatten([for pool in var.pools : [pool.boot_timeout, pool.job_timeout, pool.max_life]]),
     ))) : text => tonumber(regex("\\d+", text)) * local.unit_seconds[substr(text, -1, 1)]
   }

@@ -44,19 +44,20 @@ variable "artifacts" {
 variable "pools" {
   description = "The pools, by name. A job takes the first that fits, in the order of their names."
   type = map(object({
-    tags         = optional(map(string), {}) # Route jobs; they are not AWS tags.
-    default      = optional(bool, false)     # Takes untagged jobs although it has tags.
-    reserved     = optional(bool, false)     # Takes only the jobs that a role binding sends.
-    teams        = optional(list(string), [])
-    max          = optional(number, 4)
-    warm         = optional(number, 0)
-    reuse        = optional(bool, false)
-    idle_timeout = optional(string, "60s")
-    boot_timeout = optional(string, "5m")
-    job_timeout  = optional(string)          # In place of jobs.timeout.
-    max_life     = optional(string)          # By default an hour more than the longest job needs.
-    env          = optional(map(string), {}) # Not for secrets: it is in the Terraform state.
-    pass_env     = optional(list(string), [])
+    tags            = optional(map(string), {}) # Route jobs; they are not AWS tags.
+    default         = optional(bool, false)     # Takes untagged jobs although it has tags.
+    reserved        = optional(bool, false)     # Takes only the jobs that a role binding sends.
+    teams           = optional(list(string), [])
+    max             = optional(number, 4)
+    warm            = optional(number, 0)
+    reuse           = optional(bool, false)
+    idle_timeout    = optional(string, "60s")
+    boot_timeout    = optional(string, "5m")
+    failure_timeout = optional(string, "30m")   # How long a job waits while no runner can start.
+    job_timeout     = optional(string)          # In place of jobs.timeout.
+    max_life        = optional(string)          # By default an hour more than the longest job needs.
+    env             = optional(map(string), {}) # Not for secrets: it is in the Terraform state.
+    pass_env        = optional(list(string), [])
 
     # Exactly one of the two.
     compute_provider = object({
@@ -134,11 +135,11 @@ variable "pools" {
   validation {
     condition = alltrue(flatten([
       for pool in var.pools : [
-        for text in [pool.idle_timeout, pool.boot_timeout, pool.job_timeout, pool.max_life] :
+        for text in [pool.idle_timeout, pool.boot_timeout, pool.failure_timeout, pool.job_timeout, pool.max_life] :
         can(regex(local.formats.duration, text)) if text != null
       ]
     ]))
-    error_message = "pools.*.idle_timeout, boot_timeout, job_timeout and max_life must be durations such as 90s, 15m, 6h or 7d."
+    error_message = "pools.*.idle_timeout, boot_timeout, failure_timeout, job_timeout and max_life must be durations such as 90s, 15m, 6h or 7d."
   }
 }
 
@@ -246,20 +247,26 @@ variable "role_bindings" {
 }
 
 variable "jobs" {
-  description = "Time limits for all jobs."
+  description = "Limits for all jobs."
   type = object({
     timeout       = optional(string, "6h")
     queue_timeout = optional(string, "24h")
     cancel_grace  = optional(string, "3m")
     lease         = optional(string, "60s")
     retention     = optional(string, "30d")
+    queue_depth   = optional(number, 5000) # Unfinished jobs in one workspace.
   })
   default  = {}
   nullable = false
 
   validation {
-    condition     = alltrue([for text in values(var.jobs) : can(regex(local.formats.duration, text))])
-    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+    condition     = alltrue([for name, text in var.jobs : can(regex(local.formats.duration, text)) if name != "queue_depth"])
+    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if name != "queue_depth" && !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+  }
+
+  validation {
+    condition     = can(regex("^[1-9][0-9]{0,8}$", var.jobs.queue_depth))
+    error_message = "jobs.queue_depth must be a whole number from 1 to 999999999."
   }
 }
 

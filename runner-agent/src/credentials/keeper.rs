@@ -1,11 +1,11 @@
 //! Holding each role's credentials, and renewing them before they run out.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tfleet_client::Client;
 use tfleet_model::wire::CredentialsRequest;
-use tfleet_model::{Credentials, LogKind, ProblemCode, ProfileName, Timestamp, millis};
+use tfleet_model::{Credentials, LogKind, ProblemCode, ProfileName};
 use tfleet_terraform::Log;
 use tokio::sync::{OnceCell, watch};
 
@@ -25,8 +25,7 @@ pub(super) struct Keeper {
 }
 
 fn life_left(credentials: &Credentials) -> Duration {
-    let now = Timestamp::from_millis(millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
-    credentials.expires_at.since(now)
+    credentials.expires_at.since(crate::now())
 }
 
 impl Keeper {
@@ -134,7 +133,7 @@ mod tests {
 
         let lines = Arc::new(Mutex::new(Vec::new()));
         let sink = Arc::clone(&lines);
-        let log = Log::new(move |_, line| sink.lock().push(line.to_owned()));
+        let log = Log::new(move |_, line, _| sink.lock().push(line.to_owned()));
         let client = Client::new(&url, "job".into()).unwrap().with_patience(Duration::ZERO);
         let keeper = Keeper::new(client, log.clone(), [None].into_iter());
         let key = async || keeper.current(&None).await.unwrap().unwrap().access_key_id;

@@ -161,7 +161,7 @@ mod tests {
     async fn endpoint_needs_the_jobs_token_and_displaces_other_credentials() {
         let (access, scratch) = (access("eu-west-1"), tempfile::tempdir().unwrap());
         let client = Client::new("http://127.0.0.1:1", "job".into()).unwrap();
-        let server = RoleServer::start(&access, &client, &Log::new(|_, _| {})).await.unwrap();
+        let server = RoleServer::start(&access, &client, &Log::new(|_, _, _| {})).await.unwrap();
         let mut environment = Environment::from([("AWS_ACCESS_KEY_ID".into(), "other".into())]);
         server.direct(&mut environment, scratch.path(), &[]).unwrap();
         let variable = |name: &str| environment.get(&OsString::from(name))?.to_str();

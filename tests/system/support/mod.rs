@@ -1,4 +1,5 @@
 mod process;
+mod recovery;
 mod sandbox;
 mod server;
 
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 pub(crate) use process::{Ran, Running};
+pub(crate) use recovery::{Victim, instances};
 pub(crate) use sandbox::Sandbox;
 pub(crate) use server::{Server, serve_locally};
 
@@ -59,6 +61,12 @@ pub(crate) fn tool(path: &str) -> PathBuf {
     let path = std::env::var_os("TFLEET_TOOLS").map_or_else(default, PathBuf::from).join(path);
     assert!(path.exists(), "{} is missing; `make tools` installs it", path.display());
     path
+}
+
+pub(crate) fn on_path(name: &str) -> PathBuf {
+    let path = std::env::var_os("PATH").unwrap();
+    let found = std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file());
+    found.unwrap_or_else(|| panic!("the tests need `{name}` on PATH"))
 }
 
 /// Polls until `found` gives something. The deadline only turns a hang into a failure.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
-use super::{Engine, Ran, Running, items, text, tool, wait_for, wait_until};
+use super::{Engine, Ran, Running, items, on_path, text, tool, wait_for, wait_until};
 
 /// All that is on `PATH` besides the engine, so that no other engine is found.
 const TOOLS: &str = "sh git cat env sleep touch mkdir rmdir seq perl sed basename dirname uname";
@@ -46,13 +46,7 @@ impl Sandbox {
         sandbox.write("../cli.tfrc", &providers);
         sandbox.write("../home/tfleet.toml", NO_DOWNLOADS);
         sandbox.write("../user/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
-        let path = std::env::var_os("PATH").unwrap();
-        for name in TOOLS.split(' ') {
-            let found =
-                std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file());
-            sandbox
-                .install(name, &found.unwrap_or_else(|| panic!("the tests need `{name}` on PATH")));
-        }
+        TOOLS.split(' ').for_each(|name| sandbox.install(name, &on_path(name)));
         sandbox
     }
 
@@ -74,6 +68,16 @@ impl Sandbox {
         fs::create_dir_all(self.base.join("bin")).unwrap();
         let _ = fs::remove_file(&link);
         symlink(program, link).unwrap();
+    }
+
+    /// Runs `script` before each call of `program` that has `verb` among its arguments.
+    pub(crate) fn intercept(&self, program: &str, verb: &str, script: &str) {
+        let name = format!("../bin/{program}");
+        let real = self.path(&name).canonicalize().unwrap();
+        fs::remove_file(self.path(&name)).unwrap();
+        let wrapper =
+            format!("case \" $* \" in *' {verb} '*) {script} ;; esac\nexec {real:?} \"$@\"");
+        self.write_script(&name, &wrapper);
     }
 
     /// Sets a variable for later commands; an empty value unsets it.

@@ -1,3 +1,4 @@
+use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
@@ -36,12 +37,27 @@ pub(crate) struct Server {
 impl Sandbox {
     /// Starts a server, which the sandbox's later commands use.
     pub(crate) fn serve(&mut self, config: &str) -> Server {
+        self.serve_by(self.command(&[]), config)
+    }
+
+    /// `launcher` runs tfleet with the arguments that it is given.
+    pub(crate) fn serve_by(&mut self, launcher: Command, config: &str) -> Server {
         self.write("../server.toml", format!("{config}\n{NO_DOWNLOADS}"));
-        self.serve_on("127.0.0.1:0")
+        self.launch_server(launcher, "127.0.0.1:0")
     }
 
     pub(crate) fn serve_on(&mut self, address: &str) -> Server {
-        let mut process = self.start(&format!("serve --config ../server.toml --listen {address}"));
+        self.launch_server(self.command(&[]), address)
+    }
+
+    fn launch_server(&mut self, mut launcher: Command, address: &str) -> Server {
+        let mut process = Running::start(launcher.args([
+            "serve",
+            "--config",
+            "../server.toml",
+            "--listen",
+            address,
+        ]));
         let log = process.wait_to_see("listening on ");
         let url = log.split("listening on ").nth(1).unwrap().lines().next().unwrap().to_owned();
         let token = self.read("../home/admin.token").trim().to_owned();
@@ -53,6 +69,10 @@ impl Sandbox {
 }
 
 impl Server {
+    pub(crate) fn address(&self) -> String {
+        self.url.replace("http://", "")
+    }
+
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.http.request(method, format!("{}{path}", self.url))
     }

@@ -1,5 +1,8 @@
+mod admin;
+mod data;
 mod inspect;
 mod job;
+mod recover;
 mod run;
 mod serve;
 mod state;
@@ -11,11 +14,11 @@ use std::process::ExitCode;
 
 use tempfile::NamedTempFile;
 use tfleet_client::Client;
-use tfleet_model::Problem;
 use tfleet_model::wire::RunnerView;
+use tfleet_model::{Problem, StateEdit};
 use tfleet_terraform::Context;
 
-use crate::args::{Command, RunnerCommand};
+use crate::args::{Command, RunnerCommand, UnlockArgs};
 use crate::connection::with_client;
 use crate::failure::Failure;
 use crate::ui::{self, Output, or_dash};
@@ -39,6 +42,27 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Runner(RunnerCommand::List) => {
             with_client(async |client| runners(client, output).await).await
         }
+        Command::ForceUnlock(UnlockArgs { id, root, .. }) => {
+            let edit = StateEdit::Unlock { id: Some(id) };
+            with_client(async |client| run::edit(edit, root, client, output).await).await
+        }
+        Command::Freeze(args) => {
+            with_client(async |client| admin::freeze(args, client, output).await).await
+        }
+        Command::Unfreeze(scope) => {
+            with_client(async |client| admin::unfreeze(scope.into(), client, output).await).await
+        }
+        Command::Team(command) => {
+            with_client(async |client| admin::team(command, client, output).await).await
+        }
+        Command::Token(args) => {
+            with_client(async |client| admin::token(args, client, output).await).await
+        }
+        Command::Export { dir } => {
+            with_client(async |client| data::export(&dir, client, output).await).await
+        }
+        Command::Backup { file } => data::backup(&file, output),
+        Command::Restore { file } => data::restore(&file, output).await,
         Command::Serve(args) => serve::run(args).await,
         Command::Inspect(args) => inspect::run(&args, output),
         Command::Agent(_) => unreachable!("an agent has a runtime of its own"),

@@ -1,14 +1,14 @@
-//! `plan`, `apply` and `destroy`.
+//! The commands that run a job: `plan`, `apply`, `destroy`, and edits of a state.
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use tfleet_client::Client;
 use tfleet_model::wire::{JobRequest, JobView};
-use tfleet_model::{JobId, JobStatus, Operation, Problem, Source};
+use tfleet_model::{JobId, JobStatus, Operation, Problem, Source, StateEdit};
 
 use super::Outcome;
-use crate::args::{ApplyArgs, PlanArgs, RunArgs};
+use crate::args::{ApplyArgs, PlanArgs, RootArgs, RunArgs};
 use crate::connection::{server_url, with_client};
 use crate::failure::{CHANGES, FAILURE, Failure};
 use crate::follow::{Interrupts, follow};
@@ -26,7 +26,7 @@ pub(super) async fn plan(
     check_detach(&args)?;
     let job = with_client(async |client| {
         let request = prepare(&args, Operation::Plan, client).await?;
-        Session::new(client, &args, output)?.run(&request).await
+        Session::new(client, args.detach, output)?.run(&request).await
     })
     .await?;
     let status = conclude(&job, output)?;
@@ -43,7 +43,7 @@ pub(super) async fn apply(ApplyArgs { run: args, plan }: ApplyArgs, output: Outp
     check_detach(&args)?;
     let job = with_client(async |client| {
         let request = request_to_apply(&client.job(&plan).await?, &args)?;
-        Session::new(client, &args, output)?.run(&request).await
+        Session::new(client, args.detach, output)?.run(&request).await
     });
     conclude(
         &job.await.map_err(|failure| failure.titled(format!("could not apply {plan}")))?,
@@ -83,7 +83,7 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
     let job = with_client(async |client| {
         let first = if args.auto_approve { operation } else { Operation::Plan };
         let request = prepare(args, first, client).await?;
-        let mut session = Session::new(client, args, output)?;
+        let mut session = Session::new(client, args.detach, output)?;
         let job = session.run(&request).await?;
         if args.auto_approve || job.status != JobStatus::Succeeded || !has_changes(&job) {
             return Ok(job);
@@ -100,6 +100,18 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
         session.run(&apply).await
     });
     conclude(&job.await?, output)
+}
+
+pub(super) async fn edit(
+    edit: StateEdit,
+    root: RootArgs,
+    client: &Client,
+    output: Output,
+) -> Outcome {
+    let request = RunArgs::from(root).request(Operation::EditState, client).await;
+    let request = request.map_err(|failure| failure.titled(format!("could not {edit}")))?;
+    let request = JobRequest { edit: Some(edit), ..request };
+    conclude(&Session::new(client, false, output)?.run(&request).await?, output)
 }
 
 fn check_detach(args: &RunArgs) -> Result<(), Failure> {
@@ -148,7 +160,7 @@ pub(super) fn conclude(job: &JobView, output: Output) -> Outcome {
 }
 
 /// The jobs of one command, which Ctrl-C cancels.
-struct Session<'a> {
+pub(super) struct Session<'a> {
     client: &'a Client,
     output: Output,
     detach: bool,
@@ -156,12 +168,18 @@ struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    fn new(client: &'a Client, args: &RunArgs, output: Output) -> Result<Self, Problem> {
-        Ok(Self { client, output, detach: args.detach, interrupts: Interrupts::listen()? })
+    pub(super) fn new(client: &'a Client, detach: bool, output: Output) -> Result<Self, Problem> {
+        Ok(Self { client, output, detach, interrupts: Interrupts::listen()? })
     }
 
     async fn run(&mut self, request: &JobRequest) -> Result<JobView, Failure> {
-        let submitted = self.client.submit(request).await;
+        self.follow(self.client.submit(request).await).await
+    }
+
+    pub(super) async fn follow(
+        &mut self,
+        submitted: Result<JobView, Problem>,
+    ) -> Result<JobView, Failure> {
         let id: JobId =
             submitted.map_err(|problem| Failure::from(problem).titled("the job was refused"))?.id;
         if self.detach {

@@ -2,9 +2,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use tfleet_client::{Client, Payload};
-use tfleet_model::{Problem, StateHeader, StateVersion, WorkspaceName, limits};
+use tfleet_model::{Problem, StateEdit, StateHeader, StateVersion, WorkspaceName, limits};
 use tfleet_terraform::read_text;
 
+use super::run::edit;
 use super::{Outcome, note_if_more, print_download};
 use crate::args::{StateCommand, WorkspaceArg};
 use crate::request::{current_workspace, find_workspace};
@@ -35,12 +36,17 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
                     "the {backend} backend is unchanged; this state counts once the root has no backend"
                 ));
             }
-            output.result(&pushed, |state| {
-                format!(
-                    "Workspace {name} is at version {} (serial {}).\n",
-                    state.version, state.header.serial
-                )
-            })?;
+            output.result(&pushed, |state| is_at(&name, state))?;
+        }
+        StateCommand::Rollback { version, of } => {
+            let name = of.name(client).await?;
+            output.result(&client.roll_back(&name, version).await?, |state| is_at(&name, state))?;
+        }
+        StateCommand::Mv { from, to, root } => {
+            return edit(StateEdit::Move { from, to }, *root, client, output).await;
+        }
+        StateCommand::Rm { addresses, root } => {
+            return edit(StateEdit::Remove { addresses }, *root, client, output).await;
         }
         StateCommand::List { of, count } => {
             let page = client.states(&of.name(client).await?, count.most()).await?;
@@ -49,6 +55,10 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn is_at(name: &WorkspaceName, state: &StateVersion) -> String {
+    format!("Workspace {name} is at version {} (serial {}).\n", state.version, state.header.serial)
 }
 
 fn read_state(file: &Path) -> Result<Payload, Problem> {

@@ -5,7 +5,7 @@ mod listener;
 mod one_shot;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -45,8 +45,11 @@ pub(crate) struct Adapters {
 
 impl Adapters {
     pub(crate) async fn open() -> Result<Self, Failure> {
-        let path = home_path()?;
-        let home = Home::open(&path).doing("open", &path)?;
+        Self::open_at(&home_path()?).await
+    }
+
+    pub(crate) async fn open_at(path: &Path) -> Result<Self, Failure> {
+        let home = Home::open(path).doing("open", path)?;
         let store = SqliteStore::open(&home.database()).map_err(tfleet_app::Error::from)?;
         let secrets = FileSecrets::new(home.secrets());
         let url_key =
@@ -63,7 +66,7 @@ impl Adapters {
         })
     }
 
-    fn app(&self, config: Config, scope: Scope, api_url: String) -> App {
+    pub(crate) fn app(&self, config: Config, scope: Scope, api_url: String) -> App {
         let blobs = Arc::new(self.blobs.clone());
         let (work, engines) = (self.home.work().into(), self.home.engines().into());
         let settings = ProcessSettings {

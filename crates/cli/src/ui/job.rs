@@ -5,7 +5,7 @@ use std::time::Duration;
 use tfleet_model::wire::JobView;
 use tfleet_model::{Changes, JobStatus, Operation, Source, StageStatus};
 
-use super::{BOLD, GREEN, fields, paint, plain, report_problem, seconds};
+use super::{BOLD, GREEN, fields, or_dash, paint, plain, report_problem, seconds};
 
 /// What a job that succeeded came to, and what to do next.
 pub(crate) fn conclude(job: &JobView) -> String {
@@ -16,6 +16,7 @@ pub(crate) fn conclude(job: &JobView) -> String {
             "changes to the state alone".to_owned()
         }
         (Operation::Plan, _) => job.changes.to_string(),
+        (Operation::EditState, _) => or_dash(job.edit.as_ref()),
         _ => format!("{add} added, {change} changed, {destroy} destroyed"),
     };
     if let Some(plan) = &job.plan {
@@ -100,6 +101,7 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Job", Some(format!("{} ({})", job.id, job.operation.as_str()))),
         ("Status", Some(status)),
         ("Workspace", Some(job.workspace.to_string())),
+        ("Edit", job.edit.as_ref().map(ToString::to_string)),
         ("Source", Some(source)),
         ("Created", Some(format!("{} by {}", job.created_at, job.actor))),
         ("Runner", job.runner.as_ref().map(|runner| format!("{runner} in pool {}", job.pool))),

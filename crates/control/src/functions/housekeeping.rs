@@ -55,12 +55,18 @@ impl Control {
     async fn forget(&self, at: &JobRef) -> Result<()> {
         let Some(job) = self.db.get::<Job>(at).await? else { return Ok(()) };
         // Its log is the only account of what an interrupted apply did.
-        if self.workspace(&job.workspace_ref()).await?.interrupted.as_ref() == Some(&job.id) {
+        if self.awaits_recovery(&job).await? {
             return Ok(());
         }
         self.delete_below(&blob_keys::logs(at)?).await?;
         self.delete_below(&blob_keys::artifacts(at)?).await?;
         won(self.db.change(Some(&job), None).await).map(drop)
+    }
+
+    /// Whether it is an apply that was cut off, or the plan of one.
+    async fn awaits_recovery(&self, job: &Job) -> Result<bool> {
+        let interrupted = self.workspace(&job.workspace_ref()).await?.record.interrupted;
+        Ok(interrupted.is_some_and(|id| id == job.id || Some(id) == job.applied_by))
     }
 
     async fn delete_below(&self, prefix: &BlobKey) -> Result<()> {
@@ -77,7 +83,11 @@ impl Control {
             let Some(at) = blob_keys::job_of_inputs(&key).filter(|job| job.id < youngest) else {
                 continue;
             };
-            if self.db.get::<Job>(&at).await?.is_none_or(|job| job.status().is_final()) {
+            let needed = match self.db.get::<Job>(&at).await? {
+                Some(job) => !job.status().is_final() || self.awaits_recovery(&job).await?,
+                None => false,
+            };
+            if !needed {
                 self.ports.blobs.delete(&key).await?;
             }
         }

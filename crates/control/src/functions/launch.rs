@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tfleet_model::wire::LaunchData;
-use tfleet_model::{LaunchError, MachineId, Problem, Runner};
+use tfleet_model::{LaunchError, MachineId, Problem, Runner, shorten};
 use tfleet_ports::{LaunchKey, Shape};
 
 use crate::db::{Stored, won};
@@ -42,7 +42,7 @@ impl Control {
     }
 
     async fn launch(&self, runner: &Runner) -> Result<()> {
-        let (at, attempt) = (&runner.at, runner.launch.attempt);
+        let at = &runner.at;
         let result = self.ask_provider(runner).await?;
         let job = runner.job().map(|job| job.id.as_str());
         match &result {
@@ -53,8 +53,24 @@ impl Control {
                 tracing::warn!(job, runner = %at.id, pool = %at.pool, %error, "not launched")
             }
         }
-        let settle = |runner: &mut Runner| runner.settle_launch(attempt, &result, self.now());
-        let (Err(LaunchError::Invalid(reason)), Some(job)) = (&result, runner.job()) else {
+        let settled = self.settle_launch(runner, &result).await;
+        let noted = match &result {
+            Ok(_) => self.note_success(&at.pool, false).await,
+            Err(error) => {
+                self.note_failure(&at.pool, &shorten(&error.to_string(), 700), false).await
+            }
+        };
+        settled.and(noted)
+    }
+
+    async fn settle_launch(
+        &self,
+        runner: &Runner,
+        result: &Result<MachineId, LaunchError>,
+    ) -> Result<()> {
+        let (at, attempt) = (&runner.at, runner.launch.attempt);
+        let settle = |runner: &mut Runner| runner.settle_launch(attempt, result, self.now());
+        let (Err(LaunchError::Invalid(reason)), Some(job)) = (result, runner.job()) else {
             return self.edit_runner(at, settle).await.map(drop);
         };
         let problem =

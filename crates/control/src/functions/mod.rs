@@ -9,6 +9,7 @@ mod reporter;
 mod retire;
 mod scale_down;
 mod scale_up;
+mod trouble;
 
 use tfleet_model::{PoolName, Runner, Timestamp};
 use tfleet_ports::{Function, Query};

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use tfleet_model::decide::{Candidate, runners_to_end, unknown_machines};
-use tfleet_model::{
-    Digest, Job, Machine, MachineId, Phase, ProviderName, Runner, RunnerId, StateHeader, StateKind,
-};
+use tfleet_model::decide::{Salvage, runners_to_end, strays, unknown_machines};
+use tfleet_model::{Job, Machine, MachineId, Phase, ProviderName, Runner, RunnerId, Timestamp};
 use tfleet_ports::{BlobKey, Compute, Terminated};
 
 use crate::db::{Stored, won};
 use crate::step::About;
-use crate::{Control, Result, blob_keys};
+use crate::{Control, Result};
 
 impl Control {
     pub(super) async fn scale_down(&self) -> Result<()> {
@@ -27,7 +25,7 @@ impl Control {
         let mut stored = self.own_runners().await?;
         stored.retain(|runner| !self.ports.compute.contains_key(&runner.provider));
         let mut outcome = Ok(());
-        for runner in self.mark_endings(&stored, &[]).await? {
+        for runner in self.mark_endings(&stored, &[], self.now()).await? {
             if runner.is_ending() && runner.is_past_its_life(self.now()) {
                 outcome = outcome.and(self.bury(&runner, None).await);
             }
@@ -37,11 +35,11 @@ impl Control {
 
     async fn scale_down_provider(&self, name: &ProviderName, compute: &dyn Compute) -> Result<()> {
         // The list comes first: a runner is recorded before its launch, so every listed machine
-        // of ours then has its record.
-        let machines = compute.list().await?;
+        // of ours then has its record. What the list lacks is judged as of before it was asked for.
+        let (listed_at, machines) = (self.now(), compute.list().await?);
         let mut stored = self.own_runners().await?;
         stored.retain(|runner| runner.provider == *name);
-        let runners = self.mark_endings(&stored, &machines).await?;
+        let runners = self.mark_endings(&stored, &machines, listed_at).await?;
 
         let machine_of = |runner: &Runner| {
             runner.machine.clone().or_else(|| Some(runner.find_machine(&machines)?.id.clone()))
@@ -54,17 +52,17 @@ impl Control {
             false => compute.terminate(&doomed).await?,
         };
 
-        let mut outcome = Ok(());
+        let (strays, mut outcome) = (strays(&runners, &machines), Ok(()));
         for runner in ending {
             let machine = machine_of(runner);
             let gone = machine.as_ref().is_none_or(|machine| {
-                let forgotten = unknown.contains(machine) && runner.would_be_listed(self.now());
+                let forgotten = unknown.contains(machine) && runner.would_be_listed(listed_at);
                 // A change of config can take away the right to ask about a machine.
                 let expired =
                     runner.is_past_its_life(self.now()) && runner.find_machine(&machines).is_none();
                 dead.contains(machine) || forgotten || expired
             });
-            if gone && !runner.must_keep_its_place(machine.is_some(), self.now()) {
+            if gone && !runner.must_keep_its_place(machine.is_some(), &strays, listed_at) {
                 outcome = outcome.and(self.bury(runner, machine.as_ref()).await);
             }
         }
@@ -76,10 +74,11 @@ impl Control {
         &self,
         stored: &[Stored<Runner>],
         machines: &[Machine],
+        listed_at: Timestamp,
     ) -> Result<Vec<Runner>> {
         let mut runners: Vec<_> = stored.iter().map(|runner| runner.record.clone()).collect();
         let silent = self.silent_among_unlisted(&runners, machines).await?;
-        let mut marked = runners_to_end(self.config(), &runners, machines, &silent, self.now());
+        let mut marked = runners_to_end(self.config(), &runners, machines, &silent, listed_at);
         for (before, runner) in stored.iter().zip(&mut runners) {
             let Some(ended) = marked.remove(&runner.at.id) else { continue };
             // Conditional on what we judged, so a runner that has just got a job is spared.
@@ -110,6 +109,9 @@ impl Control {
     /// Frees the place of a runner whose machine is dead or never was, and settles its job.
     async fn bury(&self, runner: &Runner, machine: Option<&MachineId>) -> Result<()> {
         let at = &runner.at;
+        if let Some(cause) = runner.boot_failure(self.now()) {
+            self.note_failure(&at.pool, cause, true).await?;
+        }
         let job = match runner.job() {
             Some(job) => self.db.get::<Job>(job).await?,
             None => None,
@@ -121,14 +123,10 @@ impl Control {
         match job {
             Some(job) => {
                 let applied_here = job.leave.is_some() && job.runner.as_ref() == Some(at);
-                let states =
-                    if applied_here { self.adopt(&job, &found).await? } else { Vec::new() };
+                let salvage =
+                    if applied_here { self.adopt(&job, &found).await? } else { Salvage::default() };
                 self.step(&job.reference(), About::Runner(at), |situation| {
-                    for state in &states {
-                        situation.save_state(job.epoch, state.clone())?;
-                    }
-                    situation.bury_runner();
-                    Ok(())
+                    situation.bury_runner(&salvage)
                 })
                 .await?;
             }
@@ -144,21 +142,5 @@ impl Control {
             self.ports.blobs.delete(key).await?;
         }
         Ok(())
-    }
-
-    /// Files the whole states among `found` under the job, oldest first.
-    async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Vec<Candidate>> {
-        let mut states = Vec::new();
-        for key in found {
-            let Some(state) = self.ports.blobs.get(key).await? else { continue };
-            if StateHeader::parse(&state).is_ok() {
-                let digest = Digest::of(&state);
-                let kept = blob_keys::job_state(&job.reference(), job.epoch, &digest)?;
-                self.ports.blobs.put(&kept, state).await?;
-                states.push(self.read_job_state(job, &digest, StateKind::Salvaged).await?);
-            }
-        }
-        states.sort_by_key(|state| state.about.header.serial);
-        Ok(states)
     }
 }

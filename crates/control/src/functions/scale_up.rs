@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use futures_util::future::join_all;
 use tfleet_model::config::Pool;
-use tfleet_model::decide::{Opening, new_runner, openings};
+use tfleet_model::decide::{Opening, Trouble, new_runner, openings};
 use tfleet_model::{Job, JobRef, Phase, PoolName, Problem, Runner, RunnerId, Workspace};
 use tfleet_ports::Query;
 
@@ -82,14 +82,13 @@ impl Control {
     async fn fill(&self, name: &PoolName, runners: &[Stored<Runner>]) -> Result<()> {
         let Some(pool) = self.config().pool(name) else { return self.fail_jobs_of(name).await };
         let runners = runners_of(runners, name);
+        let mut openings = openings(pool, &self.config().jobs, &runners, self.now());
+        if let Some(trouble) = self.trouble(name).await? {
+            self.fail_overdue(pool, &trouble, &runners).await?;
+            trouble.narrow(&mut openings, &runners, self.now());
+        }
         let mut to_launch = Vec::new();
-        let paired = self
-            .pair(
-                pool,
-                openings(pool, &self.config().jobs, &runners, self.now()).into(),
-                &mut to_launch,
-            )
-            .await;
+        let paired = self.pair(pool, openings.into(), &mut to_launch).await;
         // Runners that were recorded are launched even if pairing then failed.
         self.launch_all(&to_launch).await.and(paired)
     }
@@ -147,6 +146,24 @@ impl Control {
             })
         })
         .await
+    }
+
+    /// Fails the first jobs in the pool that have waited out its trouble.
+    async fn fail_overdue(&self, pool: &Pool, trouble: &Trouble, runners: &[Runner]) -> Result<()> {
+        let verdict = |accepted| trouble.verdict(pool, runners, accepted);
+        if verdict(trouble.since).is_none() {
+            return Ok(());
+        }
+        for job in self.db.entries::<Job>(&self.ready_in(&pool.name, BATCH)).await? {
+            self.step(&job.id, About::OwnRunner, |situation| {
+                verdict(situation.job.created_at)
+                    .into_iter()
+                    .for_each(|why| situation.fail_queued(why));
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     async fn fail_jobs_of(&self, gone: &PoolName) -> Result<()> {

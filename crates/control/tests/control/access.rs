@@ -40,7 +40,7 @@ async fn each_role_stops_where_it_should() {
             control.pull_state(&user, &name, None).await.map(drop),
             control.push_state(&user, &name, &push).await.map(drop),
             control.download_plan(&user, &job, PlanFormat::Json).await.map(drop),
-            control.resume_workspace(&user, &name).await.map(drop),
+            control.resume_workspace(&user, &name, None).await.map(drop),
         ] {
             assert_eq!(forbidden(result), role < Role::Applier, "{role:?}");
         }

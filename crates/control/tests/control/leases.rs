@@ -124,11 +124,13 @@ async fn apply_on_a_dead_machine_is_lost_salvaged_and_never_retried() {
     assert!(
         refusal(world.enqueue(&request(Operation::Apply, "w")).await).message.contains("cut off")
     );
-    let waiting = world.start(&queued).await;
-    assert!(refusal(world.leave(&waiting, "nonce").await).message.contains("cut off"));
+    assert!(world.job(&queued).await.error.unwrap().message.contains("cut off"));
 
-    world.control.resume_workspace(&admin(), &"w".parse().unwrap()).await.unwrap();
-    world.leave(&waiting, "nonce").await.unwrap();
+    let name = "w".parse().unwrap();
+    let late = world.control.resume_workspace(&admin(), &name, Some(&queued)).await;
+    assert_eq!(refusal(late).code, ProblemCode::Conflict);
+    world.control.resume_workspace(&admin(), &name, Some(&job)).await.unwrap();
+    world.applying("w").await;
 }
 
 #[tokio::test]
@@ -161,7 +163,7 @@ async fn unconfirmed_loss_holds_the_workspace_and_keeps_late_state_aside() {
     );
     assert_eq!(world.workspace("w").await.state.unwrap().header.serial, 1);
 
-    world.control.resume_workspace(&admin(), &"w".parse().unwrap()).await.unwrap();
+    world.control.resume_workspace(&admin(), &"w".parse().unwrap(), None).await.unwrap();
     world.settle().await;
     world.complete(&queued).await;
 }

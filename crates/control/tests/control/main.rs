@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod access;
+mod crowds;
 mod fleet;
 mod leases;
 mod machines;

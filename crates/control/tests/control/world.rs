@@ -258,7 +258,7 @@ impl World {
 
     pub(crate) async fn checkpoint(&self, agent: &Agent, state: &str) -> Result<()> {
         let digest = self.upload(agent, JobUploadKind::State, state).await?;
-        self.control.checkpoint(&agent.lease, &Checkpoint { digest }).await
+        self.control.checkpoint(&agent.lease, &Checkpoint { digest, backup: false }).await
     }
 
     pub(crate) async fn push(

@@ -5,6 +5,7 @@ mod repository;
 mod role_binding;
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -134,6 +135,8 @@ pub struct JobSettings {
     /// The longest a job may wait to start.
     #[serde(deserialize_with = "duration")]
     pub queue_timeout: Duration,
+    /// How many unfinished jobs one workspace may have.
+    pub queue_depth: NonZeroU32,
     /// How long an interrupted engine has to finish before it is killed.
     #[serde(deserialize_with = "duration")]
     pub cancel_grace: Duration,
@@ -151,6 +154,7 @@ impl Default for JobSettings {
         Self {
             timeout: Duration::from_secs(6 * HOUR),
             queue_timeout: Duration::from_secs(24 * HOUR),
+            queue_depth: const { NonZeroU32::new(5000).unwrap() },
             cancel_grace: Duration::from_secs(180),
             lease: Duration::from_secs(30),
             retention: Duration::from_secs(30 * 24 * HOUR),

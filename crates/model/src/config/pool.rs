@@ -34,6 +34,9 @@ pub struct Pool {
     pub idle_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub boot_timeout: Duration,
+    /// How long a job waits while none of the pool's runners will start.
+    #[serde(deserialize_with = "duration")]
+    pub failure_timeout: Duration,
     /// In place of `jobs.timeout`.
     #[serde(deserialize_with = "optional_duration")]
     pub job_timeout: Option<Duration>,
@@ -61,6 +64,7 @@ impl Default for Pool {
             reuse: false,
             idle_timeout: Duration::from_secs(60),
             boot_timeout: Duration::from_secs(300),
+            failure_timeout: Duration::from_secs(1800),
             job_timeout: None,
             max_life: None,
             pass_env: Vec::new(),

@@ -1,5 +1,7 @@
 //! Whether a request becomes a job, and which.
 
+use std::time::Duration;
+
 use super::binding::{bind, bound, check_may_apply, claimant, is_a_server, is_misplaced};
 use super::{route, route_bound};
 use crate::config::{Config, Pool, Repository, full_ref};
@@ -9,6 +11,10 @@ use crate::{
     PlanMode, PlanOptions, Principal, Problem, ProblemCode, Progress, Role, Source, Stage,
     StageName, Tags, Timestamp, Turn, Workspace, limits, millis, repository_basename,
 };
+
+/// Each unfinished plan of a workspace puts its next job this much further back, so that a flood
+/// of them lets other workspaces by, and still gets its turn.
+pub(super) const RANK_STEP: Duration = Duration::from_secs(900);
 
 /// A request with all that the decision about it needs.
 pub struct Application<'a> {
@@ -33,6 +39,15 @@ pub fn admit(
         Operation::Plan => principal.require(Role::Planner, "plan")?,
         _ => principal.require(Role::Applier, "apply")?,
     }
+    match (request.operation, &request.edit) {
+        (Operation::EditState, Some(edit)) => edit.check()?,
+        (Operation::EditState, None) | (_, Some(_)) => {
+            return Err(Problem::invalid(
+                "the operation `edit_state`, and no other, takes an `edit`",
+            ));
+        }
+        (_, None) => {}
+    }
     if let Source::Git(git) = &request.source
         && let Some(repository) =
             application.repository.or_else(|| claimant(workspace, git, config))
@@ -44,12 +59,19 @@ pub fn admit(
         None => fresh_spec(application, workspace, config)?,
     };
     spec.timeout_ms = timeout_ms(request, pool, config)?;
+    spec.edit.clone_from(&request.edit);
     spec.has_inputs = request.inputs != Inputs::default();
     limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
 
     let (mut sequence, mut phase) = (None, Phase::Ready);
-    if spec.operation.is_change() {
+    if spec.operation.runs_a_plan() {
         workspace.check_not_interrupted()?;
+    }
+    // Changes take turns anyway, and are ranked when theirs comes.
+    let earlier = if spec.operation.is_change() { 0 } else { workspace.open_plans };
+    let rank = now + spec.priority.delay() + RANK_STEP * earlier;
+    count_in(workspace, spec.operation, config)?;
+    if spec.operation.is_change() {
         workspace.changes += 1;
         sequence = Some(workspace.changes);
         match workspace.holder {
@@ -60,6 +82,7 @@ pub fn admit(
             }
         }
     }
+    let applied = application.plan.filter(|_| spec.operation.runs_a_plan());
     Ok(Job {
         id: application.id.clone(),
         team: workspace.team.clone(),
@@ -69,16 +92,17 @@ pub fn admit(
         created_at: now,
         pool: pool.name.clone(),
         progress: fresh_progress(&spec),
-        reviewed: application.plan.and_then(|plan| plan.progress.plan.clone()),
+        reviewed: applied.and_then(|plan| plan.progress.plan.clone()),
         spec,
         sequence,
         phase,
+        rank,
         start_by: now + config.jobs.queue_timeout,
         attempts: 0,
         epoch: 0,
         runner: None,
         started_at: None,
-        generation: application.plan.and_then(|plan| plan.generation),
+        generation: applied.and_then(|plan| plan.generation),
         leave: None,
         cancel: None,
         log_chunks: Vec::new(),
@@ -90,9 +114,26 @@ pub fn admit(
     })
 }
 
+fn count_in(
+    workspace: &mut Workspace,
+    operation: Operation,
+    config: &Config,
+) -> Result<(), Problem> {
+    let (name, most) = (&workspace.name, config.jobs.queue_depth.get());
+    if workspace.open_jobs >= most {
+        let message = format!("workspace `{name}` is at the limit of {most} unfinished jobs");
+        return Err(Problem::new(ProblemCode::TooLarge, message)
+            .hint("wait, or cancel some; `jobs.queue_depth` in tfleet.toml sets the limit"));
+    }
+    workspace.open_jobs += 1;
+    workspace.open_plans += u32::from(!operation.is_change());
+    Ok(())
+}
+
 pub(super) fn fresh_progress(spec: &JobSpec) -> Progress {
     use StageName::{Apply, Graph, Init, Parse, Plan};
     let names: &[StageName] = match (&spec.source, spec.operation) {
+        (_, Operation::EditState) => &[Parse, Init, Apply],
         (Source::Plan { .. }, _) => &[Parse, Init, Apply, Graph],
         (_, Operation::Plan) => &[Parse, Init, Plan, Graph],
         _ => &[Parse, Init, Plan, Apply, Graph],
@@ -167,6 +208,7 @@ fn fresh_spec<'a>(
         layout,
         cli_workspace,
         options,
+        edit: None,
         tags,
         priority: request.priority,
         timeout_ms: 0,
@@ -239,7 +281,10 @@ fn reviewed_spec<'a>(
         let status = plan.status().as_str();
         return Err(Problem::conflict(format!("{} has no plan to apply: it is {status}", plan.id)));
     }
-    check_fresh(plan, workspace)?;
+    // An edit takes only the plan's files and settings, so a spent one will do.
+    if request.operation.runs_a_plan() {
+        check_fresh(plan, workspace)?;
+    }
     if workspace.cli_workspace.as_ref() != Some(&plan.spec.cli_workspace) {
         let message = format!("the plan of {} is stale: it is for another CLI workspace", plan.id);
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
@@ -264,9 +309,13 @@ fn reviewed_spec<'a>(
         Problem::conflict(format!("{} was made {made}, and must be applied there", plan.id))
             .hint("check TFLEET_URL, or plan again")
     })?;
-    let destroys = plan.spec.options.mode == PlanMode::Destroy;
+    let operation = match (request.operation, plan.spec.options.mode) {
+        (Operation::EditState, _) => Operation::EditState,
+        (_, PlanMode::Destroy) => Operation::Destroy,
+        _ => Operation::Apply,
+    };
     let spec = JobSpec {
-        operation: if destroys { Operation::Destroy } else { Operation::Apply },
+        operation,
         source: Source::Plan { job: plan.id.clone() },
         priority: request.priority,
         ..plan.spec.clone()

@@ -158,6 +158,13 @@ impl Runner {
         awaited
     }
 
+    /// Why the machine of an ending runner never had an agent, unless it was not given the time.
+    pub fn boot_failure(&self, now: Timestamp) -> Option<&str> {
+        let late = (self.boot_by <= now).then_some("no agent called in before `boot_timeout`");
+        let cause = self.launch.last_error.as_deref().or(late);
+        cause.filter(|_| self.machine.is_some() && self.registration.is_none())
+    }
+
     fn awaits_agent(&self, attempt: u32) -> bool {
         !self.is_ending() && self.launch.attempt == attempt && self.registration.is_none()
     }
@@ -187,17 +194,40 @@ impl Runner {
 
     /// Whether a launch of unknown outcome could still turn out to have made a machine.
     fn may_get_a_machine(&self, now: Timestamp) -> bool {
-        self.launch.unconfirmed && now < self.boot_by.max(self.launch.retry_at)
+        let last_launch = self.boot_by.max(self.launch.retry_at);
+        self.machine.is_none()
+            && self.launch.unconfirmed
+            && now < last_launch + LAUNCH_WINDOW + LIST_LAG
     }
 
-    /// Whether an ending runner with no live machine must keep its record. A warm one that failed
-    /// to start does, or its pool would replace it in a tight loop.
-    pub fn must_keep_its_place(&self, machine_is_known: bool, now: Timestamp) -> bool {
+    /// Whether `stray`, which has no tag, could come from a launch of ours whose answer was lost.
+    fn may_have_made(&self, stray: &Machine) -> bool {
+        // The provider's clock is not ours.
+        self.machine.is_none()
+            && self.launch.unconfirmed
+            && stray.runner.is_none()
+            && self.created_at <= stray.started_at + LIST_LAG
+    }
+
+    /// Whether an ending runner with no live machine must keep its record. One whose launch is
+    /// unconfirmed does while any of `strays` could be its own. A warm one that failed to start does
+    /// for a while, or its pool would replace it in a tight loop.
+    pub fn must_keep_its_place(
+        &self,
+        machine_is_known: bool,
+        strays: &[&Machine],
+        now: Timestamp,
+    ) -> bool {
         let backing_off = self.launch.last_error.is_some() && now < self.launch.retry_at;
         match (&self.machine, machine_is_known) {
             // The launch only seemed to fail.
             (None, true) => false,
-            (None, false) if self.may_get_a_machine(now) => true,
+            (None, false)
+                if self.may_get_a_machine(now)
+                    || strays.iter().any(|stray| self.may_have_made(stray)) =>
+            {
+                true
+            }
             _ => backing_off && self.job().is_none(),
         }
     }
@@ -272,22 +302,26 @@ fn surplus(
     (waited && kept_first.count() >= pool.warm as usize).then_some("it is not needed")
 }
 
-/// Machines that no runner accounts for, once they are past their grace.
+/// The machines that no runner accounts for.
+pub fn strays<'a>(runners: &[Runner], machines: &'a [Machine]) -> Vec<&'a Machine> {
+    let known: BTreeSet<_> =
+        runners.iter().filter_map(|runner| Some(&runner.find_machine(machines)?.id)).collect();
+    machines.iter().filter(|machine| !known.contains(&machine.id)).collect()
+}
+
+/// Those of them that are past their grace, and whose agent could no longer be taken in.
 pub fn unknown_machines(
     runners: &[Runner],
     machines: &[Machine],
     now: Timestamp,
 ) -> Vec<MachineId> {
-    let known: BTreeSet<_> =
-        runners.iter().filter_map(|runner| Some(&runner.find_machine(machines)?.id)).collect();
-    let booting = runners.iter().any(|r| r.machine.is_none() && r.may_get_a_machine(now));
-    machines
-        .iter()
-        .filter(|machine| !known.contains(&machine.id))
-        // Without a tag it could be the machine of a launch whose answer was lost.
-        .filter(|machine| machine.runner.is_some() || !booting)
-        .filter(|machine| machine.stopped || now.since(machine.started_at) >= UNKNOWN_MACHINE_GRACE)
-        .map(|machine| machine.id.clone())
+    let is_awaited =
+        |stray| runners.iter().any(|runner| !runner.is_ending() && runner.may_have_made(stray));
+    strays(runners, machines)
+        .into_iter()
+        .filter(|stray| !is_awaited(stray))
+        .filter(|stray| stray.stopped || now.since(stray.started_at) >= UNKNOWN_MACHINE_GRACE)
+        .map(|stray| stray.id.clone())
         .collect()
 }
 

@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
-use super::admission::{check_fresh, fresh_progress};
+use super::admission::{RANK_STEP, check_fresh, fresh_progress};
 use crate::config::Config;
 use crate::wire::{Outcome, Report, StopRequest};
 use crate::{
-    Cancel, Digest, Ending, Holder, Job, JobStatus, Lease, Leave, Phase, Problem, ProblemCode,
-    Progress, Runner, RunnerRef, Source, StageStatus, StateKind, StateVersion, StoredState,
-    Timestamp, Turn, Work, Workspace, friendly,
+    Artifacts, Cancel, DeadLocker, Digest, Ending, Holder, Job, JobStatus, Lease, Leave, Phase,
+    Problem, ProblemCode, Progress, Runner, RunnerRef, Source, StageStatus, StateKind,
+    StateVersion, StoredState, Timestamp, Turn, Work, Workspace, friendly,
 };
 
 /// How many runners a job may lose before apply.
@@ -38,6 +38,14 @@ pub struct Situation<'a> {
 pub struct Candidate {
     pub blob: String,
     pub about: StateVersion,
+}
+
+/// What was found on a dead runner's disk.
+#[derive(Debug, Default)]
+pub struct Salvage {
+    /// Oldest first.
+    pub states: Vec<Candidate>,
+    pub steps: Option<Digest>,
 }
 
 impl Job {
@@ -85,6 +93,7 @@ impl Job {
         }
         if progress.revision > self.progress.revision {
             self.progress = progress.clone();
+            self.artifacts.plan_json.clone_from(&progress.plan_json);
             if self.reviewed_plan().is_none() {
                 self.generation = progress.generation.or(self.generation);
             }
@@ -127,6 +136,11 @@ impl Situation<'_> {
             self.park();
             return false;
         }
+        // It would be refused leave, after waiting for a lock that the lost apply may hold.
+        if let Err(problem) = self.check_not_interrupted() {
+            self.fail_queued(problem);
+            return false;
+        }
         let Some(runner) = self.runner.as_mut().filter(|runner| runner.is_idle()) else {
             return false;
         };
@@ -137,6 +151,14 @@ impl Situation<'_> {
         self.job.attempts += 1;
         self.set_turn(Turn::Running);
         true
+    }
+
+    fn check_not_interrupted(&self) -> Result<(), Problem> {
+        if self.job.spec.operation.runs_a_plan() {
+            self.workspace.check_not_interrupted()
+        } else {
+            Ok(())
+        }
     }
 
     fn park(&mut self) {
@@ -203,7 +225,7 @@ impl Situation<'_> {
         if self.now >= stop_at {
             return Err(self.job.timed_out());
         }
-        self.workspace.check_not_interrupted()?;
+        self.check_not_interrupted()?;
         if self.job.reviewed_plan().is_some() {
             let gone = || Problem::new(ProblemCode::Stale, "the plan is stale: it has expired");
             let plan = self.plan.as_mut().ok_or_else(gone)?;
@@ -234,7 +256,7 @@ impl Situation<'_> {
         let may_write = match about.kind {
             StateKind::Checkpoint | StateKind::Final => self.job.check_lease(epoch).is_ok(),
             StateKind::Salvaged => self.workspace.is_held_by(&self.job.id),
-            StateKind::Errored | StateKind::Push => false,
+            StateKind::Errored | StateKind::Push | StateKind::Restored | StateKind::Backup => false,
         };
         let follows =
             current.is_none_or(|current| about.header.check_follows(&current.header).is_ok());
@@ -253,6 +275,10 @@ impl Situation<'_> {
         self.job.advance(epoch, &report.progress, report.log_chunks)?;
         let applying = self.job.leave.is_some();
         let state_set_aside = self.new_states.iter().any(|state| state.about.aside);
+        if self.job.progress.locker.is_none() && report.outcome == Outcome::Succeeded && applying {
+            // It has had the lock itself since.
+            self.workspace.dead_locker = None;
+        }
         let (status, error) = match &report.outcome {
             Outcome::Succeeded if state_set_aside => {
                 let problem = Problem::failed("the apply's state does not follow the current one");
@@ -279,7 +305,7 @@ impl Situation<'_> {
             }
         };
         if applying && (report.state_may_lack_resources || state_set_aside) {
-            self.workspace.interrupted = Some(self.job.id.clone());
+            self.interrupt();
         }
         self.job.artifacts = report.artifacts.clone();
         self.end(status, error);
@@ -350,10 +376,15 @@ impl Situation<'_> {
         }
     }
 
-    /// Settles the job of a machine that is confirmed dead, and frees its place. Save what was
-    /// salvaged from it first.
-    pub fn bury_runner(&mut self) {
-        let Some(at) = self.runner.as_ref().map(|runner| runner.at.clone()) else { return };
+    /// Settles the job of a machine that is confirmed dead, and frees its place.
+    pub fn bury_runner(&mut self, salvage: &Salvage) -> Result<(), Problem> {
+        for state in &salvage.states {
+            self.save_state(self.job.epoch, state.clone())?;
+        }
+        if salvage.steps.is_some() {
+            self.job.artifacts.steps.clone_from(&salvage.steps);
+        }
+        let Some(at) = self.runner.as_ref().map(|runner| runner.at.clone()) else { return Ok(()) };
         if self.job.is_on(&at) {
             match (&self.job.phase, &self.job.leave) {
                 (_, Some(_)) => self.lose("its runner died"),
@@ -365,6 +396,7 @@ impl Situation<'_> {
             self.release_workspace();
         }
         self.runner = None;
+        Ok(())
     }
 
     /// Lets applies go on after someone has looked at this interrupted job.
@@ -384,7 +416,16 @@ impl Situation<'_> {
 
     /// Queues the job again, since nothing before apply has an effect.
     fn put_back(&mut self, cause: &str) {
+        // A launch that made no machine is the pool's failure, which has a deadline of its own.
+        let never_launched = matches!(self.job.phase, Phase::Assigned { .. })
+            && !self.job.pool.is_private()
+            && self
+                .runner
+                .as_ref()
+                .is_some_and(|runner| runner.machine.is_none() && runner.launch.failures > 0);
+        self.job.attempts -= u32::from(never_launched);
         self.end_runner("its job was taken from it");
+        self.note_dead_locker();
         if let Some(canceled) = self.job.canceled() {
             self.end(JobStatus::Canceled, Some(canceled));
             self.release_workspace();
@@ -394,7 +435,10 @@ impl Situation<'_> {
             self.release_workspace();
         } else {
             self.job.phase = Phase::Ready;
-            self.job.start_by = self.now + self.config.jobs.queue_timeout;
+            if !never_launched {
+                self.job.start_by = self.now + self.config.jobs.queue_timeout;
+            }
+            self.job.artifacts = Artifacts::default();
             self.job.progress = fresh_progress(&self.job.spec);
             self.set_turn(Turn::Waiting);
         }
@@ -404,11 +448,27 @@ impl Situation<'_> {
         let problem = Problem::new(ProblemCode::Lost, format!("the apply was lost: {cause}"));
         let hint =
             format!("see what happened with `tfleet workspace recover {}`", self.job.workspace);
-        self.workspace.interrupted = Some(self.job.id.clone());
+        self.interrupt();
         self.end(JobStatus::Lost, Some(problem.hint(hint)));
     }
 
+    /// An edit that is cut off during a recovery must not hide the apply that began it.
+    fn interrupt(&mut self) {
+        self.workspace.interrupted.get_or_insert_with(|| self.job.id.clone());
+    }
+
+    fn note_dead_locker(&mut self) {
+        if let Some(locker) = self.job.progress.locker.clone() {
+            self.workspace.dead_locker =
+                Some(DeadLocker { job: self.job.id.clone(), locker, until: self.now });
+        }
+    }
+
     fn end(&mut self, status: JobStatus, error: Option<Problem>) {
+        self.note_dead_locker();
+        self.workspace.open_jobs = self.workspace.open_jobs.saturating_sub(1);
+        let was_a_plan = !self.job.spec.operation.is_change();
+        self.workspace.open_plans = self.workspace.open_plans.saturating_sub(was_a_plan.into());
         for stage in &mut self.job.progress.stages {
             stage.status = match (stage.status, status) {
                 (StageStatus::Pending, _) => StageStatus::Skipped,
@@ -431,8 +491,9 @@ impl Situation<'_> {
             self.workspace.generation += 1;
         }
         self.workspace.unblocked = self.workspace.parked_plans > 0;
+        let behind_its_plans = self.now + RANK_STEP * self.workspace.open_plans;
         self.workspace.holder = self.next.as_mut().map(|next| {
-            next.phase = Phase::Ready;
+            (next.phase, next.rank) = (Phase::Ready, behind_its_plans + next.spec.priority.delay());
             Holder { job: next.id.clone(), turn: Turn::Waiting }
         });
     }

@@ -3,6 +3,7 @@
 mod admission;
 mod binding;
 mod fleet;
+mod health;
 mod lifecycle;
 mod push;
 mod routing;
@@ -10,6 +11,7 @@ mod routing;
 pub use admission::*;
 pub use binding::is_misplaced;
 pub use fleet::*;
+pub use health::*;
 pub use lifecycle::*;
 pub use push::*;
 pub use routing::*;

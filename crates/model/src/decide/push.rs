@@ -1,5 +1,5 @@
 use super::Candidate;
-use crate::{Problem, StoredState, Workspace};
+use crate::{Problem, StateKind, StateVersion, StoredState, Timestamp, Workspace};
 
 /// Makes a user's state current. None when it already is.
 pub fn push_state(
@@ -8,10 +8,7 @@ pub fn push_state(
     force: bool,
 ) -> Result<Option<StoredState>, Problem> {
     let Candidate { blob, about } = candidate;
-    if let Some(job) = workspace.running_change() {
-        return Err(Problem::conflict(format!("{job} is changing workspace `{}`", workspace.name))
-            .hint(format!("wait for it with `tfleet job wait {job}`")));
-    }
+    check_no_running_change(workspace)?;
     let current = workspace.state.as_ref().map(|state| &state.about);
     let unchanged = current.is_some_and(|current| current.digest == about.digest);
     if let Some(current) = current.filter(|_| !force && !unchanged) {
@@ -29,4 +26,42 @@ pub fn push_state(
     // A push is how a root moves from its own backend to managed state.
     let moved = workspace.backend.take().is_some();
     Ok((moved || !unchanged).then(|| workspace.add_state(blob, about)))
+}
+
+/// Makes a stored version current again, as a new one. None when it already is.
+pub fn roll_back(
+    workspace: &mut Workspace,
+    to: &StoredState,
+    actor: &str,
+    now: Timestamp,
+) -> Result<Option<StoredState>, Problem> {
+    check_no_running_change(workspace)?;
+    if let Some(backend) = &workspace.backend {
+        let (name, version) = (&workspace.name, to.about.version);
+        return Err(Problem::conflict(format!("workspace `{name}` keeps its state in its {backend} backend"))
+            .hint(format!("write that version there with `tfleet state pull --workspace {name} --version {version} | terraform state push -force -`")));
+    }
+    if workspace.state.as_ref().is_some_and(|current| current.about.digest == to.about.digest) {
+        return Ok(None);
+    }
+    let about = StateVersion {
+        kind: StateKind::Restored,
+        aside: false,
+        job: None,
+        actor: actor.to_owned(),
+        created_at: now,
+        ..to.about.clone()
+    };
+    Ok(Some(workspace.add_state(to.blob.clone(), about)))
+}
+
+/// A job that was given up holds its workspace still, but cannot write to it.
+fn check_no_running_change(workspace: &Workspace) -> Result<(), Problem> {
+    match workspace.running_change().filter(|&job| workspace.interrupted.as_ref() != Some(job)) {
+        Some(job) => {
+            Err(Problem::conflict(format!("{job} is changing workspace `{}`", workspace.name))
+                .hint(format!("wait for it with `tfleet job wait {job}`")))
+        }
+        None => Ok(()),
+    }
 }

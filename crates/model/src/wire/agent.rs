@@ -6,9 +6,9 @@ use utoipa::ToSchema;
 use super::Content;
 use crate::config::{EngineMirrors, Environment};
 use crate::{
-    Access, Artifacts, CliWorkspace, Digest, EngineKind, Inputs, JobId, Layout, MachineId,
-    Operation, PlanOptions, Problem, ProfileName, Progress, RunnerId, Secret, Source, Stage,
-    StateVersion, TeamName, WorkspaceName,
+    Access, Artifacts, CliWorkspace, DeadLocker, Digest, EngineKind, Inputs, JobId, Layout,
+    MachineId, Operation, PlanOptions, Problem, ProfileName, Progress, RunnerId, Secret, Source,
+    Stage, StateEdit, StateVersion, TeamName, WorkspaceName,
 };
 
 /// Where, in its own directory, an agent keeps the states that it has not yet delivered.
@@ -59,6 +59,7 @@ pub struct Assignment {
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
+    pub edit: Option<StateEdit>,
     pub inputs: Inputs,
     pub state: StateContext,
     /// The engine of the workspace's last apply.
@@ -83,6 +84,7 @@ pub struct StateContext {
     pub backend: Option<String>,
     /// The states lately pushed. A file that is one of them may stay in the root.
     pub pushed: Vec<Digest>,
+    pub dead_locker: Option<DeadLocker>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -155,6 +157,9 @@ pub struct LeaveRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Checkpoint {
     pub digest: Digest,
+    /// It is what the user's own backend holds, before an edit.
+    #[serde(default)]
+    pub backup: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

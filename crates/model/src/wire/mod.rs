@@ -1,5 +1,6 @@
 //! The bodies of API requests and answers. Fields may be added, never changed.
 
+mod admin;
 mod agent;
 mod user;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use admin::*;
 pub use agent::*;
 pub use user::*;
 

@@ -7,10 +7,11 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{BlobUrl, Content, Download};
 use crate::{
-    Binding, Changes, CliWorkspace, CommitHash, Digest, Edge, EngineKind, EngineVersion, GitRef,
-    Inputs, JobId, JobStatus, MachineId, Operation, Origin, Output, PlanOptions, PlanSummary,
-    PoolName, Priority, Problem, ProviderName, RelativePath, Replacement, RepositoryName, Resource,
-    RunnerId, Source, Stage, StateVersion, Tags, TeamName, Timestamp, WorkspaceName,
+    Binding, Changes, CliWorkspace, CommitHash, DeadLocker, Digest, Edge, EngineKind,
+    EngineVersion, GitRef, Inputs, JobId, JobStatus, MachineId, Operation, Origin, Output,
+    PlanOptions, PlanSummary, PoolName, Priority, Problem, ProviderName, RelativePath, Replacement,
+    RepositoryName, Resource, RunnerId, Source, Stage, StateEdit, StateVersion, Tags, TeamName,
+    Timestamp, WorkspaceName,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -23,6 +24,8 @@ pub struct JobRequest {
     pub cli_workspace: Option<CliWorkspace>,
     #[serde(default)]
     pub options: PlanOptions,
+    /// With the operation `edit_state`, and no other.
+    pub edit: Option<StateEdit>,
     #[serde(default)]
     pub inputs: Inputs,
     #[serde(default)]
@@ -40,6 +43,7 @@ impl JobRequest {
             workspace: None,
             cli_workspace: None,
             options: PlanOptions::default(),
+            edit: None,
             inputs: Inputs::default(),
             tags: Tags::new(),
             priority: Priority::default(),
@@ -74,6 +78,8 @@ pub struct JobView {
     pub id: JobId,
     pub workspace: WorkspaceName,
     pub operation: Operation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<StateEdit>,
     pub status: JobStatus,
     /// Why a queued job has not started.
     pub waiting_for: Option<String>,
@@ -199,6 +205,20 @@ pub struct StatePush {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
+pub struct ResumeQuery {
+    /// The apply that the caller has looked at. If another has been cut off, it is refused.
+    pub job: Option<JobId>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    /// An earlier version, or one that was kept aside.
+    pub version: u64,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 pub struct StateQuery {
     /// The current one when absent.
     pub version: Option<u64>,
@@ -225,6 +245,8 @@ pub struct WorkspaceView {
     pub held_by: Option<JobId>,
     /// An apply that was cut off. No other may run until the workspace is resumed.
     pub interrupted: Option<JobId>,
+    /// The latest job that may have left its backend locked.
+    pub dead_locker: Option<DeadLocker>,
     /// The current managed state.
     pub state: Option<StateVersion>,
     /// The hashes of the states lately pushed.

@@ -1,5 +1,6 @@
 //! Bundles: tar in zstd, with modes and links but no times or owners, so equal trees hash alike.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
@@ -13,8 +14,8 @@ use walkdir::WalkDir;
 use crate::{Context, Result};
 
 const COMPRESSION_LEVEL: i32 = 3;
-/// Room for one entry's header and a long name.
-const HEADER_BYTES: u64 = 8192;
+/// Room for one entry's header, and a long name and link.
+const HEADER_BYTES: u64 = 32 * 1024;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Kind {
@@ -98,7 +99,11 @@ fn append(
     if let Kind::Link(target) = kind {
         header.set_entry_type(EntryType::Symlink);
         header.set_mode(0o777);
-        return archive.append_link(&mut header, name, target);
+        // `append_link` would tidy a target that fits in the header.
+        return match header.set_link_name_literal(target.as_os_str().as_encoded_bytes()) {
+            Ok(()) => archive.append_data(&mut header, name, io::empty()),
+            Err(_) => archive.append_link(&mut header, name, target),
+        };
     }
     let file = match File::open(path) {
         // The engine could not read it either.
@@ -119,13 +124,28 @@ fn append(
     if content.limit() > 0 { Err(io::Error::other("it changed while it was read")) } else { Ok(()) }
 }
 
+/// Reads no more than its allowance. `tar` holds a name in memory, however long it claims to be.
+struct Rationed<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self(source, allowance) = self;
+        if allowance.get() == 0 {
+            return Err(io::Error::other(limits::exceeded("a header", HEADER_BYTES).message));
+        }
+        let read = source.take(allowance.get()).read(buffer)?;
+        allowance.update(|left| left - read as u64);
+        Ok(read)
+    }
+}
+
 /// Unpacks into the empty directory `to`. Links may point anywhere, but nothing is ever written
 /// through one.
 pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     let broken = |error: io::Error| Problem::invalid(format!("the bundle cannot be read: {error}"));
     let decoder = zstd::Decoder::new(File::open(bundle).doing("read", bundle)?).map_err(broken)?;
-    let most = limits::BUNDLE_UNPACKED_BYTES + limits::BUNDLE_FILES * HEADER_BYTES;
-    let mut archive = tar::Archive::new(decoder.take(most));
+    let allowance = Cell::new(HEADER_BYTES);
+    let mut archive = tar::Archive::new(Rationed(decoder, &allowance));
     let (mut dirs, mut total) = (HashSet::from([to.to_owned()]), 0u64);
     fs::create_dir_all(to).doing("make", to)?;
 
@@ -134,6 +154,7 @@ pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
         total = total.saturating_add(entry.size());
         check_size(total)?;
         check_file_count(index + 1)?;
+        allowance.set(entry.size() + HEADER_BYTES);
 
         let name = entry.path().map_err(broken)?.into_owned();
         let refuse = |why| Problem::invalid(format!("the bundle's entry {name:?} {why}"));

@@ -1,9 +1,11 @@
 //! The apply stage.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::PathBuf;
 
 use tfleet_model::{EngineKind, LogKind, Output, PlanOptions};
+use tfleet_process::Shell;
 
 use super::plan::{LOCK_TIMEOUT, parallelism_flag};
 use super::show::without_secrets;
@@ -11,6 +13,7 @@ use super::{Root, var_file_flags};
 use crate::Result;
 use crate::backend::ERRORED_STATE_FILE;
 use crate::engine::Feature;
+use crate::mask::sensitive_in_state;
 
 /// How an apply ended. Whatever the result, the state may have changed.
 pub struct Applied {
@@ -25,13 +28,15 @@ impl Root {
         self.dir.join(ERRORED_STATE_FILE)
     }
 
-    /// Applies the plan that [`Root::plan`] made, here or in the job that saved it.
-    pub async fn apply(&self, options: &PlanOptions) -> Applied {
+    /// Applies the plan that [`Root::plan`] made, here or in the job that saved it. All that the
+    /// engine prints is also in `transcript`, unmasked.
+    pub async fn apply(&self, options: &PlanOptions, transcript: PathBuf) -> Applied {
         let command = match self.apply_command(options) {
             Ok(command) => command,
             Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
         };
-        let ran = match self.run(command, None).await {
+        let shell = Shell { transcript: Some(transcript), ..self.shell.clone() };
+        let ran = match self.run_in(&shell, command, None).await {
             Ok(ran) => ran,
             Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
         };
@@ -41,6 +46,12 @@ impl Root {
         for address in ran.heard.unfinished.iter().filter(|_| abandoned) {
             self.log
                 .write(LogKind::Warning, &format!("{address} may exist: its creation was cut off"));
+        }
+        // An error may quote a secret that this very apply has made.
+        if let Some(state) =
+            self.state_file().filter(|_| !ran.exit.success()).and_then(|file| File::open(file).ok())
+        {
+            self.log.mask(&sensitive_in_state(state));
         }
         let outputs = ran.check().map(|()| without_secrets(ran.heard.outputs));
         Applied { outputs, cut_off: killed || abandoned }

@@ -6,10 +6,10 @@ use std::io::{self, BufRead};
 use tfleet_model::{Edge, Resource};
 
 /// What each node depends on directly. A node is anything the engine evaluates.
-pub(super) struct Dependencies(BTreeMap<String, Vec<String>>);
+pub(crate) struct Dependencies(BTreeMap<String, Vec<String>>);
 
 impl Dependencies {
-    pub(super) fn read(dot: impl BufRead) -> io::Result<Self> {
+    pub(crate) fn read(dot: impl BufRead) -> io::Result<Self> {
         let mut graph: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for line in dot.lines() {
             if let Some((from, to)) = edge(&line?) {
@@ -21,7 +21,7 @@ impl Dependencies {
 
     /// Which of `resources` depend on which, looking through locals, variables, outputs, data
     /// sources and anything else between them.
-    pub(super) fn edges_between(&self, resources: &[Resource]) -> Vec<Edge> {
+    pub(crate) fn edges_between(&self, resources: &[Resource]) -> Vec<Edge> {
         let labels: BTreeSet<_> = resources.iter().map(|r| without_indexes(&r.address)).collect();
         let mut edges = BTreeSet::new();
         for (node, direct) in self.0.iter().filter(|(node, _)| labels.contains(label(node))) {

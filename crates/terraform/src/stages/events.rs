@@ -4,15 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::Deserialize;
-use tfleet_model::{Diagnostic, LogKind, Output, Place, shorten};
+use tfleet_model::{Diagnostic, Hook, LogKind, Output, Place, Step, StepStatus, shorten};
 
-use super::Root;
-use crate::config::Variable;
+use crate::Log;
+use crate::mask::Cut;
 use crate::variables::{Origin, Written};
 
 /// More would only repeat themselves; the log has them all.
 const MAX_ERRORS: usize = 20;
 const MAX_DETAIL_BYTES: usize = 8192;
+/// Far more than an engine works on at once.
+const MAX_RESOURCES_AT_ONCE: usize = 2000;
+const OUTPUTS_START: &str = r#"{"@level":"info","@message":"Outputs: "#;
+const OUTPUTS_END: &str = r#""type":"outputs"}"#;
 
 /// One line of `-json`. Engines add kinds and fields, so none but the message is required.
 #[derive(Deserialize)]
@@ -28,7 +32,7 @@ struct Event {
     diagnostic: Option<Reported>,
     outputs: Option<BTreeMap<String, Output>>,
     #[serde(default)]
-    hook: serde_json::Value,
+    hook: Hook,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,8 +66,8 @@ struct Snippet {
 
 /// What a command said that its caller acts on.
 #[derive(Default)]
-pub(super) struct Heard {
-    pub(super) errors: Vec<Diagnostic>,
+pub(crate) struct Heard {
+    pub(crate) errors: Vec<Diagnostic>,
     pub(super) outputs: BTreeMap<String, Output>,
     pub(super) began_a_resource: bool,
     /// Resources that it began to create, and of which it never said how that ended.
@@ -71,26 +75,47 @@ pub(super) struct Heard {
     pub(super) last_line: Option<String>,
 }
 
-pub(super) struct Events<'a> {
-    root: &'a Root,
+pub(crate) struct Events<'a> {
+    log: &'a Log,
+    var_files: &'a [Written],
+    has_secret_variables: bool,
     heard: Heard,
+    /// Of the engine's own text, and of each resource's provisioners.
+    cuts: BTreeMap<String, Cut>,
     /// An error in plain text, whose lines are still coming.
     open_error: Option<Diagnostic>,
+    /// Within an `outputs` event that is too long to come as one line.
+    is_amid_outputs: bool,
 }
 
 impl<'a> Events<'a> {
-    pub(super) fn new(root: &'a Root) -> Self {
-        Self { root, heard: Heard::default(), open_error: None }
+    pub(crate) fn new(log: &'a Log, var_files: &'a [Written], has_secret_variables: bool) -> Self {
+        Self {
+            log,
+            var_files,
+            has_secret_variables,
+            heard: Heard::default(),
+            cuts: BTreeMap::new(),
+            open_error: None,
+            is_amid_outputs: false,
+        }
     }
 
-    pub(super) fn finish(mut self) -> Heard {
+    pub(crate) fn finish(mut self) -> Heard {
         self.close_error();
         self.heard
     }
 
-    pub(super) fn read(&mut self, line: &str) {
+    pub(crate) fn read(&mut self, line: &str) {
         match line.starts_with('{').then(|| serde_json::from_str(line)) {
-            Some(Ok(event)) => self.read_event(event),
+            Some(Ok(event)) => {
+                self.is_amid_outputs = false;
+                self.read_event(event);
+            }
+            // It may hold sensitive values. The graph stage reads them again from the state.
+            _ if self.is_amid_outputs || line.starts_with(OUTPUTS_START) => {
+                self.is_amid_outputs = !line.ends_with(OUTPUTS_END);
+            }
             _ => self.read_text(line),
         }
     }
@@ -104,28 +129,51 @@ impl<'a> Events<'a> {
             // The diff says all of this better.
             "version" | "planned_change" | "resource_drift" => return,
             "change_summary" if event.message.starts_with("Plan:") => return,
-            "apply_start" | "apply_complete" | "apply_errored" => self.journal(&event),
             _ => {}
         }
+        let address = event.hook.resource.addr.as_str();
         let message = event.message.trim_matches('\n').trim_start_matches("[reset]");
-        let is_advice =
-            event.message_code.ends_with("_cli_message") || message.starts_with("You may now");
-        if !message.is_empty() && !is_advice {
-            let kind = if event.level == "error" { LogKind::Error } else { LogKind::Info };
-            let address = event.hook["resource"]["addr"].as_str().unwrap_or_default();
-            let (public, rest) =
-                message.strip_prefix(address).map_or(("", message), |rest| (address, rest));
-            self.root.log.write_clean(kind, &self.root.log.clean_after(public, rest));
+        let (public, rest) =
+            message.strip_prefix(address).map_or(("", message), |rest| (address, rest));
+        if let Some(step) = Step::of_event(&event.kind, &event.hook) {
+            self.note(&step);
+            return self.log.write_step(&self.log.clean_after(public, rest), step);
         }
+        if event.message_code.ends_with("_cli_message")
+            || message.starts_with("You may now")
+            || message.is_empty()
+        {
+            return;
+        }
+        // A provisioner's output comes a line at a time, each behind the same words.
+        let output = Some(event.hook.output.as_str())
+            .filter(|output| rest.ends_with(output))
+            .unwrap_or_default();
+        let mut text = self.log.clean_after(public, &rest[..rest.len() - output.len()]);
+        if !output.is_empty() {
+            text += &self.clean_next(address, output);
+        }
+        self.log.write_clean(
+            if event.level == "error" { LogKind::Error } else { LogKind::Info },
+            &text,
+        );
     }
 
-    fn journal(&mut self, Event { kind, hook, .. }: &Event) {
-        self.heard.began_a_resource = true;
-        let Some(address) = hook["resource"]["addr"].as_str() else { return };
-        if kind != "apply_start" {
-            self.heard.unfinished.remove(address);
-        } else if hook["action"] == "create" {
-            self.heard.unfinished.insert(address.to_owned());
+    fn clean_next(&mut self, stream: &str, text: &str) -> String {
+        if self.cuts.len() > MAX_RESOURCES_AT_ONCE {
+            self.cuts.pop_last();
+        }
+        self.log.clean_next(self.cuts.entry(shorten(stream, 500)).or_default(), text)
+    }
+
+    fn note(&mut self, Step { address, action, status, .. }: &Step) {
+        let heard = &mut self.heard;
+        heard.began_a_resource = true;
+        if *status != StepStatus::Started {
+            heard.unfinished.remove(address);
+            self.cuts.remove(address);
+        } else if action == "create" && heard.unfinished.len() < MAX_RESOURCES_AT_ONCE {
+            heard.unfinished.insert(address.clone());
         }
     }
 
@@ -146,7 +194,7 @@ impl<'a> Events<'a> {
         if !diagnostic.detail.is_empty() {
             text += &format!("\n{}", diagnostic.detail.trim_end());
         }
-        self.root.log.write(kind, &text);
+        self.log.write(kind, &text);
         if kind == LogKind::Error {
             self.keep_error(diagnostic);
         }
@@ -155,8 +203,7 @@ impl<'a> Events<'a> {
     fn place(&self, Range { filename, start, end }: Range, snippet: Option<Snippet>) -> Place {
         let is_values = filename.ends_with(".tfvars") || filename.ends_with(".tfvars.json");
         // A value that the engine rejects may be one that we could not read, and so cannot mask.
-        let may_quote =
-            !(is_values && self.root.module.variables.values().any(Variable::is_secret));
+        let may_quote = !(is_values && self.has_secret_variables);
         let snippet = snippet.filter(|_| may_quote).and_then(|snippet| {
             snippet.code.lines().nth(start.line.checked_sub(snippet.start_line)?).map(str::to_owned)
         });
@@ -171,7 +218,7 @@ impl<'a> Events<'a> {
 
     /// Puts the user's names in place of the var files that we wrote.
     fn name_var_files(&self, diagnostic: &mut Diagnostic) {
-        for Written { path, origin } in &self.root.var_files {
+        for Written { path, origin } in self.var_files {
             diagnostic.detail =
                 diagnostic.detail.replace(&*path.to_string_lossy(), &origin.to_string());
             let is_there =
@@ -189,7 +236,7 @@ impl<'a> Events<'a> {
 
     /// Commands without `-json` print `Error: SUMMARY`, `on FILE line N`, `N: CODE` and a detail.
     fn read_text(&mut self, line: &str) {
-        let line = self.root.log.clean(line);
+        let line = self.clean_next("", line);
         let text = line.trim_start_matches(['│', '╷', '╵']).trim();
         if text.starts_with("Error: ") || text.starts_with("Warning: ") {
             self.close_error();
@@ -202,7 +249,7 @@ impl<'a> Events<'a> {
         if !text.is_empty() {
             self.heard.last_line = Some(shorten(text, 500));
             let kind = if self.open_error.is_some() { LogKind::Error } else { LogKind::Info };
-            self.root.log.write(kind, &line);
+            self.log.write(kind, &line);
         }
     }
 
@@ -215,7 +262,11 @@ impl<'a> Events<'a> {
 
     fn keep_error(&mut self, mut error: Diagnostic) {
         // Masked before it is cut, or half a secret would stay.
-        error.detail = shorten(self.root.log.clean(&error.detail).trim_end(), MAX_DETAIL_BYTES);
+        let bounded = |text: &str| shorten(self.log.clean(text).trim_end(), MAX_DETAIL_BYTES);
+        (error.summary, error.detail) = (bounded(&error.summary), bounded(&error.detail));
+        if let Some(Place { file, snippet, .. }) = &mut error.place {
+            (*file, *snippet) = (shorten(file, MAX_DETAIL_BYTES), snippet.as_deref().map(bounded));
+        }
         if self.heard.errors.len() < MAX_ERRORS && !self.heard.errors.contains(&error) {
             self.heard.errors.push(error);
         }
@@ -255,7 +306,7 @@ pub(super) fn hint(errors: &[Diagnostic]) -> String {
         ),
         (
             "Error acquiring the state lock",
-            "wait for the lock's holder, or unlock it if that is dead",
+            "wait for the lock's holder; if that is dead, `tfleet force-unlock ID` releases it",
         ),
         (
             "Failed to query available provider",

@@ -3,12 +3,12 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use tfleet_model::{StateHeader, limits};
+use tfleet_model::StateHeader;
 
 use super::parse::VARIABLE_PREFIX;
 use super::{Parsed, Root, flag, plugin_cache};
 use crate::engine::{Engine, Feature, Supply};
-use crate::files::{read_bytes, relative};
+use crate::files::relative;
 use crate::mask::sensitive_in_state;
 use crate::{Context, Result, remove_tree};
 
@@ -31,8 +31,18 @@ impl Parsed {
         }
         plugin_cache::make_private(&mut shell, &dir)?;
         let var_files = variables.write(&work.scratch(), "given")?;
-        let mut root =
-            Root { dir, work, engine, module, backend, variables, var_files, shell, log };
+        let mut root = Root {
+            dir,
+            work,
+            engine,
+            module,
+            backend,
+            variables,
+            var_files,
+            shell,
+            log,
+            cut_off: false.into(),
+        };
 
         for stray in root.backend.stale_state_files(&root.dir) {
             remove_tree(&stray)?;
@@ -95,8 +105,7 @@ impl Root {
     }
 
     async fn backend_has_resources(&self) -> Result<bool> {
-        let pull = self.command_with(Feature::BackendVariables, &["state", "pull"]);
-        let state = read_bytes(&self.ask(pull, "pulled.tfstate").await?, limits::STATE_BYTES)?;
+        let state = self.pull_state().await?;
         Ok(StateHeader::parse(&state).is_ok_and(|state| state.may_hold_resources()))
     }
 }

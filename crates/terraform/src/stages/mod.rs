@@ -2,32 +2,36 @@
 //! plan, apply and graph.
 
 mod apply;
-mod dot;
-mod events;
+pub(crate) mod dot;
+mod edit;
+pub(crate) mod events;
 mod graph;
 mod init;
+mod lock;
 mod parse;
 mod plan;
 mod plugin_cache;
 mod review;
-mod show;
+pub(crate) mod show;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tfleet_model::{Layout, Problem, ProblemCode};
 use tfleet_process::{Exit, Shell};
 use tokio::process::Command;
 
 pub use apply::Applied;
+pub use edit::Edit;
 pub use graph::Graph;
 pub use parse::{Parsed, Request};
 pub use plan::Planned;
 
 use self::events::Events;
 use crate::backend::Backend;
-use crate::config::Module;
+use crate::config::{Module, Variable};
 use crate::engine::{Engine, Feature};
 use crate::variables::{Variables, Written};
 use crate::{Context, Log, Result};
@@ -89,6 +93,8 @@ pub struct Root {
     var_files: Vec<Written>,
     shell: Shell,
     log: Log,
+    /// One of its commands ended with no chance to release a lock.
+    cut_off: AtomicBool,
 }
 
 impl Root {
@@ -99,6 +105,15 @@ impl Root {
     /// The file that the engine keeps managed state in; none with the user's own backend.
     pub fn state_file(&self) -> Option<PathBuf> {
         self.backend.managed_state_file(&self.dir)
+    }
+
+    /// Whether the backend may have been left locked.
+    pub fn was_cut_off(&self) -> bool {
+        self.cut_off.load(Ordering::Relaxed)
+    }
+
+    pub fn has_own_backend(&self) -> bool {
+        self.backend.remote().is_some()
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -118,14 +133,22 @@ impl Root {
 
     /// Runs a command, and logs what it prints. With `answer`, its standard output goes there.
     async fn run(&self, command: Command, answer: Option<&Path>) -> Result<Ran> {
+        self.run_in(&self.shell, command, answer).await
+    }
+
+    async fn run_in(&self, shell: &Shell, command: Command, answer: Option<&Path>) -> Result<Ran> {
         let stdout = answer.map(|path| File::create(path).doing("write", path)).transpose()?;
         let name =
             command.as_std().get_args().next().unwrap_or_default().to_string_lossy().into_owned();
-        let mut events = Events::new(self);
-        let exit = self.shell.run(command, stdout, |line| events.read(line)).await;
+        let has_secrets = self.module.variables.values().any(Variable::is_secret);
+        let mut events = Events::new(&self.log, &self.var_files, has_secrets);
+        let exit = shell.run(command, stdout, |line| events.read(line)).await;
+        let heard = events.finish();
+        let exited = exit.as_ref().is_ok_and(|exit| exit.code().is_some() || exit.status.is_none());
+        self.cut_off.fetch_or(!exited || !heard.unfinished.is_empty(), Ordering::Relaxed);
         let exit = exit.doing("run", &self.engine.path)?;
         let name = format!("{} {name}", self.engine.version.kind.binary());
-        Ok(Ran { name, exit, heard: events.finish() })
+        Ok(Ran { name, exit, heard })
     }
 
     /// Runs a command that must succeed, and returns the file with its standard output.

@@ -9,7 +9,7 @@ use tfleet_process::Shell;
 
 use super::WorkDir;
 use super::review::Review;
-use crate::backend::Backend;
+use crate::backend::{Backend, is_named_like_a_credential};
 use crate::config::Module;
 use crate::engine::{self, Requirement};
 use crate::variables::Variables;
@@ -80,6 +80,7 @@ impl Parsed {
             }
         };
         log.mask(variables.secrets(&dir, &module)?.iter().chain(&backend.secrets(&module)?));
+        log.mask(&credentials_in(&shell));
         log.info(&describe_state(&backend, workspace, state)?);
 
         let if_empty = refusal_of_empty_backend(&backend, workspace, state);
@@ -111,6 +112,19 @@ fn take_inherited_variables(shell: &mut Shell, module: &Module) -> BTreeMap<Stri
         Some((name.clone(), value.to_string_lossy().as_ref().into()))
     };
     module.variables.keys().filter_map(take).collect()
+}
+
+/// The values of the variables that are named like credentials, and are not paths to them.
+fn credentials_in(shell: &Shell) -> Vec<serde_json::Value> {
+    let pairs =
+        shell.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+    let is_credential = |(name, value): &(&str, &str)| {
+        is_named_like_a_credential(&name.to_ascii_lowercase())
+            && value.len() >= 8
+            && !value.starts_with(['/', '~'])
+            && !value.starts_with("http")
+    };
+    pairs.filter(is_credential).map(|(_, value)| value.into()).collect()
 }
 
 /// Says which state the job uses, or refuses to start a root that had one from none.

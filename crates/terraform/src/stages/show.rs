@@ -11,7 +11,7 @@ use crate::mask::marked;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub(super) planned_values: Values,
     pub(super) prior_state: State,
     resource_changes: Vec<ResourceChange>,
@@ -99,6 +99,12 @@ impl Change {
 impl Plan {
     fn managed(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|resource| resource.mode == "managed")
+    }
+
+    /// The addresses of the resources that it makes, each with whether that replaces another.
+    pub(crate) fn creations(&self) -> impl Iterator<Item = (&str, bool)> {
+        let made = self.managed().filter(|resource| resource.change.does("create"));
+        made.map(|resource| (resource.address.as_str(), resource.change.does("delete")))
     }
 
     pub(super) fn summary(&self, has_changes: bool) -> PlanSummary {

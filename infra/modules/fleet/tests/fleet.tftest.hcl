@@ -35,22 +35,23 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = jsonencode(merge(jsondecode(aws_s3_object.config.content).pools[0], { compute = null })) == jsonencode({
-      name         = "default"
-      provider     = "ec2"
-      tags         = {}
-      default      = false
-      reserved     = false
-      teams        = []
-      max          = 4
-      warm         = 0
-      reuse        = false
-      idle_timeout = "60s"
-      boot_timeout = "5m"
-      job_timeout  = null
-      max_life     = "${(7 * 60 + 13) * 60}s"
-      env          = {}
-      pass_env     = []
-      compute      = null
+      name            = "default"
+      provider        = "ec2"
+      tags            = {}
+      default         = false
+      reserved        = false
+      teams           = []
+      max             = 4
+      warm            = 0
+      reuse           = false
+      idle_timeout    = "60s"
+      boot_timeout    = "5m"
+      failure_timeout = "30m"
+      job_timeout     = null
+      max_life        = "${(7 * 60 + 13) * 60}s"
+      env             = {}
+      pass_env        = []
+      compute         = null
     })
     error_message = "The pool in the config is not what the server reads."
   }

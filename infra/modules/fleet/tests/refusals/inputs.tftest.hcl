@@ -3,13 +3,14 @@ run "each_wrong_input_is_named" {
 
   variables {
     artifacts = { dir = "../../../dist" }
-    prefix    = "My_Fleet"                                                # refused: prefix must be
-    tags      = { "aws:owner" = "me" }                                    # refused: tags may hold
-    jobs      = { lease = "1h 30m" }                                      # refused: jobs.lease must be
-    engines   = { tofu_mirror = "https://me:secret@example.com" }         # refused: engines.tofu_mirror
-    api       = { public_url = "tfleet.example.com" }                     # refused: api.public_url
-    runner    = { role = { arn = "runner" } }                             # refused: runner.role.arn
-    storage   = { kms_key = { arn = "arn:aws:kms:eu-west-1:1:alias/a" } } # refused: storage.kms_key.arn
+    prefix    = "My_Fleet"             # refused: prefix must be
+    tags      = { "aws:owner" = "me" } # refused: tags may hold
+    # refused: jobs.queue_depth must be
+    jobs    = { lease = "1h 30m", queue_depth = 0 }                     # refused: jobs.lease must be
+    engines = { tofu_mirror = "https://me:secret@example.com" }         # refused: engines.tofu_mirror
+    api     = { public_url = "tfleet.example.com" }                     # refused: api.public_url
+    runner  = { role = { arn = "runner" } }                             # refused: runner.role.arn
+    storage = { kms_key = { arn = "arn:aws:kms:eu-west-1:1:alias/a" } } # refused: storage.kms_key.arn
 
     pools = {
       command-x = {                # refused: The names in pools

@@ -1,5 +1,8 @@
 //! The command line.
 
+mod admin;
+mod state;
+
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -9,6 +12,9 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 use tfleet_model::{
     CliWorkspace, CommitHash, EngineKind, GitRef, JobId, WorkspaceName, parse_duration,
 };
+
+pub(crate) use admin::*;
+pub(crate) use state::*;
 
 const ENVIRONMENT: &str = "\
 Environment:
@@ -46,12 +52,29 @@ pub(crate) enum Command {
     /// List, follow and cancel jobs
     #[command(subcommand)]
     Job(JobCommand),
-    /// Read and write managed state
+    /// Read, write and edit state
     #[command(subcommand)]
     State(StateCommand),
-    /// List and show workspaces
+    /// List, show and recover workspaces
     #[command(subcommand)]
     Workspace(WorkspaceCommand),
+    /// Release the lock of a root's own backend, as a job
+    ForceUnlock(UnlockArgs),
+    /// Refuse applies and destroys from every source, until `unfreeze`
+    Freeze(FreezeArgs),
+    /// Lift a freeze
+    Unfreeze(ScopeArgs),
+    /// Make and list teams
+    #[command(subcommand)]
+    Team(TeamCommand),
+    /// Make, list and revoke tokens
+    Token(TokenArgs),
+    /// Write every managed state into a new directory, as plain .tfstate files
+    Export { dir: PathBuf },
+    /// Write all that TFLEET_HOME has stored to a new file
+    Backup { file: PathBuf },
+    /// Fill a new TFLEET_HOME from a backup
+    Restore { file: PathBuf },
     /// List runners
     #[command(subcommand)]
     Runner(RunnerCommand),
@@ -84,7 +107,7 @@ pub(crate) struct ApplyArgs {
     pub(crate) plan: Option<JobId>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct RunArgs {
     /// The root's directory; with --git, its path in the repository [default: .]
     pub(crate) dir: Option<PathBuf>,
@@ -121,7 +144,7 @@ pub(crate) struct RunArgs {
     pub(crate) source: GitArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(id = "planning")]
 pub(crate) struct PlanningArgs {
     /// Plan only this resource and what it needs
@@ -153,7 +176,7 @@ pub(crate) struct PlanningArgs {
     pub(crate) engine: Option<EngineKind>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct GitArgs {
     // Checked later: clap would quote a URL that holds a credential.
     /// Have the runner fetch this repository, instead of uploading local files
@@ -219,57 +242,6 @@ impl CountArgs {
     pub(crate) fn most(&self) -> usize {
         if self.all { usize::MAX } else { self.limit }
     }
-}
-
-#[derive(Args)]
-pub(crate) struct WorkspaceArg {
-    /// [default: that of the current directory]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) workspace: Option<WorkspaceName>,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum StateCommand {
-    /// Print the current state
-    Pull {
-        #[command(flatten)]
-        of: WorkspaceArg,
-        /// Print this version instead
-        #[arg(long, value_name = "N")]
-        version: Option<u64>,
-    },
-    /// Make a state file the current state
-    Push {
-        /// The state file; - for standard input
-        file: PathBuf,
-        #[command(flatten)]
-        of: WorkspaceArg,
-        /// Take it whatever its lineage and serial
-        #[arg(long)]
-        force: bool,
-    },
-    /// List the state's versions, newest first
-    List {
-        #[command(flatten)]
-        of: WorkspaceArg,
-        #[command(flatten)]
-        count: CountArgs,
-    },
-}
-
-#[derive(Subcommand)]
-pub(crate) enum WorkspaceCommand {
-    /// List workspaces
-    List,
-    /// Show a workspace
-    Show { name: WorkspaceName },
-    /// Report on an apply that was cut off
-    Recover {
-        name: WorkspaceName,
-        /// Let applies go on
-        #[arg(long)]
-        resume: bool,
-    },
 }
 
 #[derive(Subcommand)]

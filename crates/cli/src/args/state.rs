@@ -1,0 +1,142 @@
+//! The commands about states and workspaces.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use tfleet_model::{CliWorkspace, EngineKind, WorkspaceName};
+
+use super::{CountArgs, GitArgs, PlanningArgs, RunArgs, VariableArg, tag};
+
+#[derive(Args)]
+pub(crate) struct WorkspaceArg {
+    /// [default: that of the current directory]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) workspace: Option<WorkspaceName>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum StateCommand {
+    /// Print the current state
+    Pull {
+        #[command(flatten)]
+        of: WorkspaceArg,
+        /// Print this version instead
+        #[arg(long, value_name = "N")]
+        version: Option<u64>,
+    },
+    /// Make a state file the current state
+    Push {
+        /// The state file; - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        of: WorkspaceArg,
+        /// Take it whatever its lineage and serial
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the state's versions, newest first
+    List {
+        #[command(flatten)]
+        of: WorkspaceArg,
+        #[command(flatten)]
+        count: CountArgs,
+    },
+    /// Make an earlier version of a managed state current. No resource changes
+    Rollback {
+        /// As `state list` shows it
+        version: u64,
+        #[command(flatten)]
+        of: WorkspaceArg,
+    },
+    /// Give a resource another address in the state, as a job
+    Mv {
+        from: String,
+        to: String,
+        #[command(flatten)]
+        root: Box<RootArgs>,
+    },
+    /// Forget resources without destroying them, as a job
+    Rm {
+        #[arg(required = true, value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        #[command(flatten)]
+        root: Box<RootArgs>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct UnlockArgs {
+    /// As the engine's error shows it
+    #[arg(value_name = "LOCK_ID")]
+    pub(crate) id: String,
+    #[command(flatten)]
+    pub(crate) root: RootArgs,
+    /// Taken for Terraform's sake: this never asks.
+    #[arg(long, hide = true)]
+    force: bool,
+}
+
+/// The root whose state a job edits. It says where that state is.
+#[derive(Args)]
+pub(crate) struct RootArgs {
+    /// The root's directory; with --git, its path in the repository [default: .]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// [default: named after the repository and path]
+    #[arg(long, value_name = "NAME")]
+    workspace: Option<WorkspaceName>,
+    /// Complete the root's backend block
+    #[arg(long, value_name = "KEY=VALUE|FILE")]
+    backend_config: Vec<String>,
+    /// Set a variable that the backend or a module's source uses
+    #[arg(long, value_name = "NAME=VALUE")]
+    var: Vec<String>,
+    /// The engine's own workspace
+    #[arg(long, value_name = "NAME")]
+    cli_workspace: Option<CliWorkspace>,
+    /// Which engine to run
+    #[arg(long, value_name = "terraform|tofu")]
+    engine: Option<EngineKind>,
+    /// Run on a pool that has this tag
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    tag: Vec<(String, String)>,
+    #[command(flatten, next_help_heading = "Git source")]
+    source: GitArgs,
+}
+
+impl From<RootArgs> for RunArgs {
+    fn from(root: RootArgs) -> Self {
+        let RootArgs { dir, workspace, backend_config, var, cli_workspace, engine, tag, source } =
+            root;
+        let planning = PlanningArgs { backend_config, cli_workspace, engine, ..Default::default() };
+        let variables = var.into_iter().map(VariableArg::Assignment).collect();
+        Self { dir, workspace, variables, tag, planning, source, ..Default::default() }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum WorkspaceCommand {
+    /// List workspaces
+    List,
+    /// Show a workspace
+    Show { name: WorkspaceName },
+    /// Report on an apply that was cut off; with flags, mend what it left
+    Recover(RecoverArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct RecoverArgs {
+    pub(crate) name: WorkspaceName,
+    /// Release the backend's lock, if the dead runner took it
+    #[arg(long)]
+    pub(crate) unlock: bool,
+    /// Make this version the state, such as one that was kept aside
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) take_state: Option<u64>,
+    /// Write import blocks for what the state lacks to this new file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) imports: Option<PathBuf>,
+    /// Let applies go on
+    #[arg(long)]
+    pub(crate) resume: bool,
+}

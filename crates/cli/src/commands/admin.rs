@@ -1,0 +1,119 @@
+//! `team`, `token`, `freeze` and `unfreeze`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+use tfleet_client::Client;
+use tfleet_model::wire::{FreezeRequest, FreezeScope, TokenRequest, TokenView};
+use tfleet_model::{Freeze, Problem, TokenId, millis};
+
+use super::Outcome;
+use crate::args::{FreezeArgs, TeamCommand, TokenArgs, TokenCommand};
+use crate::ui::{self, Output};
+
+pub(super) async fn team(command: TeamCommand, client: &Client, output: Output) -> Outcome {
+    match command {
+        TeamCommand::Create { name } => output.result(&client.create_team(name).await?, |team| {
+            format!("Team {0} is there. Give it a token with `tfleet token create USER --team {0} --role admin`.\n", team.name)
+        })?,
+        TeamCommand::List => output.result(&client.teams().await?, |teams| {
+            ui::table(["TEAM"], teams.iter().map(|team| [team.name.to_string()]), "No teams.")
+        })?,
+        TeamCommand::Revoke { name } => {
+            if client.caller().await?.team == name {
+                let problem = Problem::invalid("that would revoke your own token halfway through");
+                return Err(problem.hint("revoke your team's tokens one by one").into());
+            }
+            let mut tokens = client.tokens(&name).await?;
+            tokens.retain(|token| token.id != TokenId::admin());
+            for token in &tokens {
+                client.revoke_token(&name, &token.id).await?;
+            }
+            output.result(&tokens, |tokens| format!("Revoked the tokens of team {name}: {}.\n", tokens.len()))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn token(
+    TokenArgs { command, team }: TokenArgs,
+    client: &Client,
+    output: Output,
+) -> Outcome {
+    let team = match team {
+        Some(team) => team,
+        None => client.caller().await?.team,
+    };
+    let expiry =
+        |token: &TokenView| token.expires_at.map_or_else(|| "never".into(), |at| at.to_string());
+    match command {
+        TokenCommand::Create { user, role, expires } => {
+            let request = TokenRequest { user, role, expires_in_ms: expires.map(millis) };
+            let issued = client.create_token(&team, &request).await?;
+            output.result(&issued, |issued| format!("{}\n", issued.token.expose()))?;
+            ui::note(&format!(
+                "This is {}, good until {}. It is not shown again.",
+                issued.about.id,
+                expiry(&issued.about)
+            ));
+        }
+        TokenCommand::List => output.result(&client.tokens(&team).await?, |tokens| {
+            let row = |token: &TokenView| {
+                [
+                    token.id.to_string(),
+                    token.user.clone(),
+                    token.role.as_str().into(),
+                    expiry(token),
+                ]
+            };
+            ui::table(["TOKEN", "USER", "ROLE", "EXPIRES"], tokens.iter().map(row), "No tokens.")
+        })?,
+        TokenCommand::Revoke { id } => {
+            if !client.revoke_token(&team, &id).await?.revoked {
+                let problem = Problem::not_found(format!("team `{team}` has no token `{id}`"));
+                return Err(problem.hint(format!("see `tfleet token list --team {team}`")).into());
+            }
+            output
+                .result(&json!({"id": id, "revoked": true}), |_| format!("{id} is revoked.\n"))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(freezes: &[Freeze]) -> String {
+    let row = |Freeze { team, glob, reason, by, at }: &Freeze| {
+        let team = team.as_ref().map_or_else(|| "(all)".into(), ToString::to_string);
+        [glob.to_string(), team, at.to_string(), by.clone(), reason.clone()]
+    };
+    ui::table(
+        ["FROZEN", "TEAM", "SINCE", "BY", "REASON"],
+        freezes.iter().map(row),
+        "Nothing is frozen.",
+    )
+}
+
+pub(super) async fn freeze(
+    FreezeArgs { scope, reason, list }: FreezeArgs,
+    client: &Client,
+    output: Output,
+) -> Outcome {
+    if let Some(reason) = reason.filter(|_| !list) {
+        client.freeze(&FreezeRequest { scope: scope.into(), reason }).await?;
+        ui::note("An apply that has already begun goes on; `tfleet job cancel` stops it.");
+    }
+    output.result(&client.freezes().await?, |freezes| table(freezes))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn unfreeze(scope: FreezeScope, client: &Client, output: Output) -> Outcome {
+    let before = client.freezes().await?;
+    let is_meant =
+        |freeze: &Freeze| freeze.glob == scope.glob && freeze.team.is_none() == scope.all_teams;
+    if !before.is_empty() && !before.iter().any(is_meant) {
+        return Err(Problem::not_found(format!("there is no such freeze of `{}`", scope.glob))
+            .hint("give the glob, and --all-teams, as `tfleet freeze --list` shows them")
+            .into());
+    }
+    output.result(&client.unfreeze(&scope).await?, |freezes| table(freezes))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,250 @@
+//! `workspace recover`: what an apply that was cut off did, and the ways on from there.
+
+use std::fs::File;
+use std::io::{BufReader, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+use tfleet_client::Client;
+use tfleet_model::wire::{JobView, LogQuery, PlanFormat, WorkspaceView};
+use tfleet_model::{
+    JobStatus, Problem, ProblemCode, StateEdit, StateKind, StateVersion, Step, WorkspaceName,
+};
+use tfleet_terraform::Context;
+use tfleet_terraform::recovery::{Evidence, Ledger, Missing, import_blocks};
+
+use super::run::Session;
+use super::{Outcome, state};
+use crate::args::RecoverArgs;
+use crate::failure::Failure;
+use crate::ui::{self, Output, or_dash};
+
+/// Of the resources that are only known to have been planned; `--json` and `--imports` have all.
+const PLANNED_SHOWN: usize = 20;
+
+pub(super) async fn run(args: RecoverArgs, client: &Client, output: Output) -> Outcome {
+    let RecoverArgs { name, unlock, take_state, imports, resume } = args;
+    let mut recovery = Recovery::read(client, &name).await?;
+    if let Some(seen) = recovery.job.as_ref().map(|job| job.id.clone()) {
+        if unlock {
+            recovery.edit(&StateEdit::Unlock { id: None }, client, output).await?;
+        }
+        match (take_state, &recovery.backend) {
+            (Some(version), Some(_)) => {
+                recovery.edit(&StateEdit::Push { version }, client, output).await?
+            }
+            (Some(version), None) => drop(client.roll_back(&name, version).await?),
+            (None, _) => {}
+        }
+        if unlock || take_state.is_some() {
+            recovery = Recovery::read(client, &name).await?;
+        }
+        if let Some(file) = imports {
+            recovery.write_imports(&file)?;
+        }
+        if resume {
+            client.resume_workspace(&name, &seen).await?;
+            recovery.resumed = true;
+        }
+    } else if unlock || take_state.is_some() || imports.is_some() {
+        return Err(Problem::conflict(format!("workspace `{name}` has no apply that was cut off"))
+            .hint("`tfleet force-unlock` and `tfleet state rollback` work at any time")
+            .into());
+    }
+    output.result(&recovery, Recovery::describe)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What is known of a workspace's interrupted apply.
+#[derive(Serialize)]
+struct Recovery {
+    workspace: WorkspaceName,
+    /// Null when nothing needs recovering.
+    job: Option<JobView>,
+    backend: Option<String>,
+    /// The states that the job saved.
+    states: Vec<StateVersion>,
+    /// The version that `missing` was found by. Null if none was at hand, so all is named.
+    compared_with: Option<u64>,
+    /// What it made, or may have, and the state lacks. Null for a role that may not read a plan.
+    missing: Option<Vec<Missing>>,
+    /// Its machine is not confirmed dead.
+    may_be_running: bool,
+    may_hold_lock: bool,
+    resumed: bool,
+}
+
+fn scratch_file() -> Result<NamedTempFile, Problem> {
+    NamedTempFile::new().doing("write in", &std::env::temp_dir())
+}
+
+impl Recovery {
+    async fn read(client: &Client, name: &WorkspaceName) -> Result<Self, Problem> {
+        let WorkspaceView { interrupted, held_by, backend, state, dead_locker, .. } =
+            client.workspace(name).await?;
+        let mut recovery = Self {
+            workspace: name.clone(),
+            job: None,
+            backend,
+            states: Vec::new(),
+            compared_with: None,
+            missing: Some(Vec::new()),
+            may_be_running: interrupted.is_some() && held_by == interrupted,
+            may_hold_lock: dead_locker.is_some(),
+            resumed: false,
+        };
+        let Some(id) = &interrupted else { return Ok(recovery) };
+        let (job, mut states) = (client.job(id).await?, client.states(name, 200).await?.items);
+        // Of the user's own backend we know only what a later job has saved.
+        let is_later_copy = |state: &&StateVersion| {
+            state.kind == StateKind::Backup && Some(state.created_at) >= job.finished_at
+        };
+        recovery.compared_with =
+            state.as_ref().or(states.iter().find(is_later_copy)).map(|state| state.version);
+        states.retain(|state| state.job == interrupted);
+        recovery.states = states;
+        if job.operation.runs_a_plan() {
+            recovery.missing = match recovery.find_missing(client, &job).await {
+                Err(problem) if problem.code == ProblemCode::Forbidden => None,
+                found => Some(found?),
+            };
+        }
+        Ok(Self { job: Some(job), ..recovery })
+    }
+
+    async fn find_missing(&self, client: &Client, job: &JobView) -> Result<Vec<Missing>, Problem> {
+        let (plan, file, mut ledger) = (scratch_file()?, scratch_file()?, Ledger::default());
+        client.download_plan(&job.id, PlanFormat::Json, plan.path()).await?;
+        let mut query = LogQuery::default();
+        loop {
+            let page = client.log_page(&job.id, &query).await?;
+            for chunk in &page.chunks {
+                client
+                    .log_chunk(chunk)
+                    .await?
+                    .into_iter()
+                    .filter_map(|line| line.step)
+                    .for_each(|step| ledger.note(step));
+            }
+            query.from += page.chunks.len();
+            if !page.more {
+                break;
+            }
+        }
+        if let Some(salvaged) = client.salvaged_steps(&self.workspace).await? {
+            client.download(&salvaged, file.path()).await?;
+            let steps: Vec<Step> =
+                serde_json::from_reader(BufReader::new(&file)).doing("read", file.path())?;
+            steps.into_iter().for_each(|step| ledger.note(step));
+        }
+        if let Some(version) = self.compared_with {
+            client.pull_state(&self.workspace, Some(version), file.path()).await?;
+        }
+        ledger.missing(plan.path(), self.compared_with.map(|_| file.path()))
+    }
+
+    async fn edit(&self, edit: &StateEdit, client: &Client, output: Output) -> Result<(), Failure> {
+        if self.may_be_running {
+            return Err(Problem::conflict(
+                "the job's machine is not confirmed dead, and may still be using the backend",
+            )
+            .hint("end the machine, and try again; or `--resume`, and use `tfleet force-unlock`")
+            .into());
+        }
+        let mut session = Session::new(client, false, output)?;
+        let job = session.follow(client.submit_recovery(&self.workspace, edit).await).await?;
+        match job.error.filter(|_| job.status != JobStatus::Succeeded) {
+            Some(problem) => Err(Failure::from(problem).titled(format!("could not {edit}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn write_imports(&self, path: &Path) -> Result<(), Problem> {
+        let forbidden =
+            || Problem::new(ProblemCode::Forbidden, "import blocks need the applier role");
+        let missing = self.missing.as_ref().ok_or_else(forbidden)?;
+        let mut file = File::create_new(path).doing("create", path)?;
+        file.write_all(import_blocks(missing).as_bytes()).doing("write", path)?;
+        let to_complete = missing.iter().filter(|resource| resource.id.is_none()).count();
+        ui::note(&format!(
+            "Wrote {} import blocks to {}, and {to_complete} as comments for you to check.",
+            missing.len() - to_complete,
+            path.display()
+        ));
+        Ok(())
+    }
+
+    fn describe(&self) -> String {
+        let name = &self.workspace;
+        let Some(job) = &self.job else { return format!("Workspace {name} needs no recovery.\n") };
+        if self.resumed {
+            return format!("Workspace {name} takes applies again.\n");
+        }
+        let mut text = format!("{} was cut off: {}\n", job.id, or_dash(job.error.as_ref()));
+        if self.may_be_running {
+            text += "Its machine is not confirmed dead, and may still be applying.\n";
+        }
+        if !self.states.is_empty() {
+            text += &format!("\nIt saved these states:\n{}", state::table(self.states.iter()));
+        }
+        text += &format!(
+            "\n{}\nGo on with `tfleet workspace recover {name}` and:\n",
+            self.describe_missing()
+        );
+        let ways = [
+            (
+                self.may_hold_lock,
+                "--unlock            release the backend's lock, if its runner took it",
+            ),
+            (
+                self.states.iter().any(|state| state.aside),
+                "--take-state N      use a state that was kept aside",
+            ),
+            (
+                self.missing.as_ref().is_some_and(|missing| !missing.is_empty()),
+                "--imports FILE.tf   write import blocks for what the state lacks",
+            ),
+            (true, "--resume            let applies go on"),
+        ];
+        text + &ways
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, way)| format!("  {way}\n"))
+            .collect::<String>()
+    }
+
+    fn describe_missing(&self) -> String {
+        let Some(missing) = &self.missing else {
+            return "An applier can see what the state lacks.\n".into();
+        };
+        if missing.is_empty() {
+            return "The state has all that it was to make.\n".into();
+        }
+        let title = match (&self.backend, self.compared_with) {
+            (Some(_), None) => {
+                "It was to make these, which the backend's state may or may not have"
+            }
+            _ => "The state lacks these",
+        };
+        let row = |resource: &Missing| {
+            let known = match resource.evidence {
+                Evidence::Made => "made",
+                Evidence::Begun => "begun; it may exist",
+                Evidence::Planned => "not known to be begun",
+            };
+            [resource.address.clone(), known.into(), or_dash(resource.id.as_ref())]
+        };
+        let shown = missing.partition_point(|resource| resource.evidence < Evidence::Planned)
+            + PLANNED_SHOWN;
+        let table =
+            ui::table(["RESOURCE", "STATUS", "ID"], missing.iter().take(shown).map(row), "");
+        let rest = missing.len().checked_sub(shown).filter(|&rest| rest > 0);
+        format!(
+            "{title}:\n{table}{}",
+            rest.map(|rest| format!("and {rest} more that are not known to be begun\n"))
+                .unwrap_or_default()
+        )
+    }
+}

@@ -1,0 +1,64 @@
+//! The calls about teams, tokens and freezes.
+
+use std::path::Path;
+
+use reqwest::Method;
+use tfleet_model::wire::{
+    Download, Exported, FreezeRequest, FreezeScope, IssuedToken, Page, PageQuery, Revoked,
+    TeamView, TokenRequest, TokenView,
+};
+use tfleet_model::{Freeze, Principal, TeamName, TokenId};
+
+use crate::{Client, Result};
+
+impl Client {
+    pub async fn caller(&self) -> Result<Principal> {
+        self.get("me", &()).await
+    }
+
+    pub async fn teams(&self) -> Result<Vec<TeamView>> {
+        self.get("teams", &()).await
+    }
+
+    pub async fn create_team(&self, name: TeamName) -> Result<TeamView> {
+        self.post("teams", &TeamView { name }).await
+    }
+
+    pub async fn tokens(&self, team: &TeamName) -> Result<Vec<TokenView>> {
+        Ok(self.pages(&format!("teams/{team}/tokens"), &(), usize::MAX).await?.items)
+    }
+
+    pub async fn create_token(
+        &self,
+        team: &TeamName,
+        request: &TokenRequest,
+    ) -> Result<IssuedToken> {
+        self.post_once(&format!("teams/{team}/tokens"), request).await
+    }
+
+    pub async fn revoke_token(&self, team: &TeamName, id: &TokenId) -> Result<Revoked> {
+        self.post(&format!("teams/{team}/tokens/{id}/revoke"), &()).await
+    }
+
+    /// One page, whose URLs are to be used before the next is asked for.
+    pub async fn exported(&self, team: &TeamName, page: &PageQuery) -> Result<Page<Exported>> {
+        self.call(|| self.request(Method::GET, &format!("teams/{team}/states")).query(page)).await
+    }
+
+    pub async fn download(&self, download: &Download, to: &Path) -> Result<()> {
+        self.retry(|| self.download_once(download, to)).await
+    }
+
+    pub async fn freezes(&self) -> Result<Vec<Freeze>> {
+        self.get("freezes", &()).await
+    }
+
+    pub async fn freeze(&self, request: &FreezeRequest) -> Result<Freeze> {
+        self.post("freezes", request).await
+    }
+
+    /// Returns the freezes that still hold.
+    pub async fn unfreeze(&self, scope: &FreezeScope) -> Result<Vec<Freeze>> {
+        self.post("freezes/lift", scope).await
+    }
+}

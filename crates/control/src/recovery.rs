@@ -1,0 +1,106 @@
+//! Getting a workspace going again after its apply was cut off.
+
+use tfleet_model::decide::Salvage;
+use tfleet_model::wire::{Download, JobRequest, WorkspaceView};
+use tfleet_model::{
+    Digest, Inputs, Job, JobId, JobRef, Operation, Principal, Problem, Role, StateEdit,
+    StateHeader, StateKind, Step, WorkspaceName,
+};
+use tfleet_ports::BlobKey;
+
+use crate::step::About;
+use crate::workspaces::workspace_of;
+use crate::{Control, Result, Submitted, blob_keys};
+
+impl Control {
+    async fn interrupted_job(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<Option<Job>> {
+        principal.require(Role::Applier, "recover a workspace")?;
+        let workspace = self.workspace(&workspace_of(principal, name)).await?.record;
+        let Some(id) = workspace.interrupted else { return Ok(None) };
+        Ok(Some(self.job(&JobRef { team: workspace.team, id }).await?.record))
+    }
+
+    /// Lets applies go on after one was cut off. With `seen`, only after that one, so that a late
+    /// request cannot wave another through.
+    pub async fn resume_workspace(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        seen: Option<&JobId>,
+    ) -> Result<WorkspaceView> {
+        if let Some(job) = self.interrupted_job(principal, name).await? {
+            if seen.is_some_and(|seen| *seen != job.id) {
+                return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
+            }
+            self.step(&job.reference(), About::OwnRunner, |situation| {
+                situation.resume_workspace();
+                Ok(())
+            })
+            .await?;
+            self.discard_inputs(&job.reference()).await;
+        }
+        self.show_workspace(principal, name).await
+    }
+
+    /// Queues an edit of the state with the source, the variables and the backend settings of the
+    /// job that was cut off.
+    pub async fn submit_recovery(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        edit: StateEdit,
+        idempotency_key: Option<&str>,
+    ) -> Result<Submitted> {
+        let nothing =
+            || Problem::conflict(format!("workspace `{name}` has no apply that was cut off"));
+        let job = self.interrupted_job(principal, name).await?.ok_or_else(nothing)?;
+        let mut request = JobRequest::new(Operation::EditState, job.spec.source.clone());
+        if job.source_plan().is_none() {
+            request.cli_workspace = Some(job.spec.cli_workspace.clone());
+            request.tags.clone_from(&job.spec.tags);
+            request.options.engine = job.progress.engine.as_ref().map(|engine| engine.kind);
+        }
+        let inputs = self.ports.blobs.get(&blob_keys::inputs(&job.reference())?).await?;
+        request.inputs =
+            inputs.map_or(Ok(Inputs::default()), |json| serde_json::from_slice(&json))?;
+        (request.workspace, request.edit) = (Some(name.clone()), Some(edit));
+        self.submit(principal, &request, idempotency_key).await
+    }
+
+    /// The steps that were found on a dead runner's disk, as a JSON array. Their ids are not masked.
+    pub async fn salvaged_steps(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<Option<Download>> {
+        let Some(job) = self.interrupted_job(principal, name).await? else { return Ok(None) };
+        let Some(digest) = job.artifacts.steps.clone() else { return Ok(None) };
+        let key = blob_keys::artifact(&job.reference(), job.epoch, &digest)?;
+        Ok(Some(Download { from: self.ports.blobs.download_url(&key).await?, digest }))
+    }
+
+    /// Files what a dead runner's disk held under its job: whole states, oldest first, and the
+    /// steps that its engine had printed.
+    pub(crate) async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Salvage> {
+        let (at, mut salvage) = (job.reference(), Salvage::default());
+        for key in found {
+            let Some(file) = self.ports.blobs.get(key).await? else { continue };
+            if StateHeader::parse(&file).is_ok() {
+                let digest = Digest::of(&file);
+                self.ports.blobs.put(&blob_keys::job_state(&at, job.epoch, &digest)?, file).await?;
+                salvage.states.push(self.read_job_state(job, &digest, StateKind::Salvaged).await?);
+            } else if let steps @ [_, ..] = &Step::all_in(&file)[..] {
+                let json = serde_json::to_vec(steps)?;
+                let key =
+                    blob_keys::artifact(&at, job.epoch, salvage.steps.insert(Digest::of(&json)))?;
+                self.ports.blobs.put(&key, json.into()).await?;
+            }
+        }
+        salvage.states.sort_by_key(|state| state.about.header.serial);
+        Ok(salvage)
+    }
+}

@@ -1,0 +1,139 @@
+//! Teams and their users' tokens. An admin looks after their own team, and the default team's
+//! admins after every team.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tfleet_model::wire::{IssuedToken, Page, PageQuery, TeamView, TokenRequest, TokenView};
+use tfleet_model::{Digest, Principal, Problem, Role, TeamName, Token, TokenId, friendly, limits};
+use tfleet_ports::Query;
+
+use crate::db::won;
+use crate::records::{Team, partition};
+use crate::views::{next_cursor, page_query};
+use crate::{Control, Result};
+
+const USUAL_LIFE: Duration = Duration::from_secs(90 * 24 * 3600);
+
+impl Control {
+    /// Those that were made, and those that the config gives a repository or a pool.
+    async fn teams(&self) -> Result<BTreeSet<TeamName>> {
+        let made = self.db.list::<Team>(&Query::new(partition::TEAMS, usize::MAX)).await?;
+        let of_pools = self.config().pools.iter().flat_map(|pool| &pool.teams);
+        let of_repositories = self.config().repositories.iter().map(|repository| &repository.team);
+        let all = made.iter().map(|team| &team.name).chain(of_pools).chain(of_repositories);
+        Ok(all.cloned().chain([TeamName::default()]).collect())
+    }
+
+    /// Refuses all but the team's admins, and a team that there is not.
+    pub(crate) async fn check_admin_of(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        action: &str,
+    ) -> Result<()> {
+        if principal.team == *team {
+            return Ok(principal.require(Role::Admin, action)?);
+        }
+        principal.require_fleet_admin(&format!("{action} of another team"))?;
+        if !self.teams().await?.contains(team) {
+            let problem = Problem::not_found(format!("there is no team `{team}`"));
+            return Err(problem.hint(format!("make it with `tfleet team create {team}`")).into());
+        }
+        Ok(())
+    }
+
+    pub async fn list_teams(&self, principal: &Principal) -> Result<Vec<TeamView>> {
+        let teams = match principal.is_fleet_admin() {
+            true => self.teams().await?,
+            false => BTreeSet::from([principal.team.clone()]),
+        };
+        Ok(teams.into_iter().map(|name| TeamView { name }).collect())
+    }
+
+    /// Making a team that there is changes nothing.
+    pub async fn create_team(
+        &self,
+        principal: &Principal,
+        TeamView { name }: TeamView,
+    ) -> Result<TeamView> {
+        principal.require_fleet_admin("make a team")?;
+        let teams = self.teams().await?;
+        if !teams.contains(&name) {
+            limits::check_count("teams", teams.len() + 1, limits::TEAMS)?;
+        }
+        won(self.db.change(None, Some(&Team { name: name.clone() })).await)?;
+        Ok(TeamView { name })
+    }
+
+    /// A request that repeats `idempotency_key` replaces the token of the first, whose answer
+    /// was lost.
+    pub async fn create_token(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        request: &TokenRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<IssuedToken> {
+        self.check_admin_of(principal, team, "make the tokens").await?;
+        let life = request.expires_in_ms.map_or(USUAL_LIFE, Duration::from_millis);
+        if life.is_zero() || life > limits::TOKEN_LIFE {
+            let most = friendly(limits::TOKEN_LIFE);
+            return Err(Problem::invalid(format!("a token must expire within {most}")).into());
+        }
+        let seed = idempotency_key.map_or_else(|| self.random().to_string(), str::to_owned);
+        let id = TokenId::derived(&Digest::of(format!("{}\0{seed}", request.user)));
+        let user =
+            Principal { team: team.clone(), name: request.user.to_string(), role: request.role };
+        let expires_at = Some(self.now() + life);
+        let about = TokenView {
+            id: id.clone(),
+            team: team.clone(),
+            user: user.name.clone(),
+            role: user.role,
+            expires_at,
+        };
+        tracing::info!(token = %id, %team, user = user.name, by = principal.name, "made a token");
+        Ok(IssuedToken { token: self.issue_token(id, user, expires_at).await?, about })
+    }
+
+    pub async fn list_tokens(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        page: &PageQuery,
+    ) -> Result<Page<TokenView>> {
+        self.check_admin_of(principal, team, "list the tokens").await?;
+        let query = page_query(partition::tokens(team), page)?;
+        let mut tokens = self.db.list::<Token>(&query).await?;
+        let next = next_cursor(&mut tokens, &query, |token| token.id.to_string());
+        let view = |Token { id, principal, expires_at, .. }| TokenView {
+            id,
+            team: principal.team,
+            user: principal.name,
+            role: principal.role,
+            expires_at,
+        };
+        Ok(Page { items: tokens.into_iter().map(|token| view(token.record)).collect(), next })
+    }
+
+    /// False if there was no such token.
+    pub async fn revoke_token(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        id: &TokenId,
+    ) -> Result<bool> {
+        self.check_admin_of(principal, team, "revoke the tokens").await?;
+        if *id == TokenId::admin() {
+            let problem =
+                Problem::invalid("the first admin token can be replaced, but not revoked");
+            return Err(problem
+                .hint("delete admin.token and restart; on AWS, delete its parameter")
+                .into());
+        }
+        tracing::info!(token = %id, %team, by = principal.name, "revoked a token");
+        let remove = |token: &mut Option<Token>| Ok(token.take().is_some());
+        self.db.edit(&(team.clone(), id.clone()), remove).await
+    }
+}

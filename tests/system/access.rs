@@ -1,0 +1,163 @@
+//! Roles and teams, on every route that the OpenAPI document has.
+
+use serde_json::{Value, json};
+use tfleet_model::{Digest, Role};
+
+use crate::support::*;
+
+/// Who may call a route.
+#[derive(Clone, Copy)]
+enum Least {
+    /// No user's token opens it; `api.rs` tests that.
+    NoUser,
+    Role(Role),
+    FleetAdmin,
+}
+
+/// A new route must be added here. Its body is one that reaches the check of the role.
+fn rule(method: &str, path: &str) -> (Least, Value) {
+    use Role::{Admin, Applier, Planner, Viewer};
+    let content = json!({"digest": Digest::of(""), "size": 0});
+    let (role, body) = match (method, path.trim_start_matches("/api/v1")) {
+        (_, path) if path.starts_with("/agent/") || path.starts_with("/webhooks/") => {
+            return (Least::NoUser, Value::Null);
+        }
+        ("post", "/teams") => return (Least::FleetAdmin, json!({"name": "new"})),
+        (
+            "get",
+            "/healthz"
+            | "/openapi.json"
+            | "/me"
+            | "/teams"
+            | "/freezes"
+            | "/runners"
+            | "/jobs"
+            | "/jobs/{id}"
+            | "/jobs/{id}/logs"
+            | "/workspaces"
+            | "/workspaces/{name}"
+            | "/workspaces/{name}/states",
+        ) => (Viewer, Value::Null),
+        ("post", "/uploads") => (Planner, json!({"kind": "bundle", "content": content})),
+        ("post", "/jobs") => {
+            (Planner, json!({"operation": "plan", "source": {"type": "plan", "job": "{id}"}}))
+        }
+        ("post", "/jobs/{id}/cancel" | "/workspaces/{name}/resume" | "/freezes/lift") => {
+            (Applier, json!({}))
+        }
+        (
+            "get",
+            "/jobs/{id}/plan/{format}"
+            | "/workspaces/{name}/state"
+            | "/workspaces/{name}/recovery/steps",
+        ) => (Applier, Value::Null),
+        ("post", "/workspaces/{name}/states") => (Applier, json!({"digest": "{digest}"})),
+        ("post", "/workspaces/{name}/rollback") => (Applier, json!({"version": 1})),
+        ("post", "/workspaces/{name}/recovery/jobs") => (Applier, json!({"type": "unlock"})),
+        ("post", "/freezes") => (Applier, json!({"reason": "why", "scope": {"glob": "nothing"}})),
+        ("get", "/teams/{team}/tokens" | "/teams/{team}/states")
+        | ("post", "/teams/{team}/tokens/{token}/revoke") => (Admin, Value::Null),
+        ("post", "/teams/{team}/tokens") => (Admin, json!({"user": "someone", "role": "viewer"})),
+        _ => panic!("{method} {path} has no rule"),
+    };
+    (Least::Role(role), body)
+}
+
+#[test]
+fn every_route_holds_to_roles_and_teams() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    let server = sandbox.serve("");
+    let token = |team: &str, role: Role| {
+        sandbox.json(&format!("team create {team}"));
+        sandbox.json(&format!("token create {team}-user --team {team} --role {}", role.as_str()))
+    };
+    let (own, stranger) =
+        (Role::ALL.map(|role| (role, token("ours", role))), token("theirs", Role::Admin));
+    let spare = token("ours", Role::Viewer);
+    sandbox.set("TFLEET_TOKEN", text(&own[3].1["token"]));
+    let job = sandbox.json("apply root --workspace private --auto-approve");
+    assert_eq!((text(&job["actor"]), text(&job["team"])), ("ours-user", "ours"));
+    sandbox.json("freeze private --reason ours-user");
+    let digest = sandbox.json("state list --workspace private")[0]["digest"].clone();
+    let names = [
+        ("{id}", text(&job["id"])),
+        ("{name}", "private"),
+        ("{team}", "ours"),
+        ("{format}", "json"),
+        ("{token}", text(&spare["id"])),
+        ("{digest}", text(&digest)),
+    ];
+    let fill = |template: &str| {
+        names.iter().fold(template.to_owned(), |text, (name, value)| text.replace(name, value))
+    };
+
+    for (path, operations) in server.get("openapi.json")["paths"].as_object().unwrap() {
+        for method in operations.as_object().unwrap().keys() {
+            let (least, body) = rule(method, path);
+            let call = |token: &Value| {
+                let request = server.request(method.to_uppercase().parse().unwrap(), &fill(path));
+                server
+                    .send(request.bearer_auth(text(&token["token"])).body(fill(&body.to_string())))
+            };
+            let (status, answer) = call(&stranger);
+            if fill(&format!("{path}{body}")) != format!("{path}{body}") {
+                assert!(
+                    matches!(status, 401 | 403 | 404)
+                        || answer["error"]["message"] == "the state was not uploaded",
+                    "another team got {status} from {method} {path}"
+                );
+            } else {
+                let tells = |ours: &str| answer.to_string().contains(ours);
+                assert!(
+                    !["\"ours", "private", text(&job["id"])].into_iter().any(tells),
+                    "{method} {path}: {answer}"
+                );
+            }
+            for (role, token) in &own {
+                let refusal = match least {
+                    Least::NoUser => Some(401),
+                    Least::Role(least) if *role >= least => None,
+                    Least::Role(_) | Least::FleetAdmin => Some(403),
+                };
+                let (status, answer) = call(token);
+                assert_eq!(
+                    Some(status).filter(|status| matches!(status, 401 | 403 | 404)),
+                    refusal,
+                    "{role:?}, {method} {path}: {answer}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn tokens_are_listed_without_their_secret_and_revoked() {
+    let mut sandbox = Sandbox::without_engine();
+    let _server = sandbox.serve("");
+    sandbox.run("token create ann --role viewer --team web").fails("tfleet team create web");
+    sandbox.run("token create ann --role viewer --expires 400d").fails("must expire within");
+    sandbox.run("token revoke admin").fails("can be replaced");
+    sandbox.run("token revoke token-none").fails("has no token");
+    sandbox.json("team create web");
+    assert_eq!(column(&sandbox.json("team list"), "name"), ["default", "web"]);
+
+    let made = ["ann", "bob"]
+        .map(|user| sandbox.json(&format!("token create {user} --role planner --team web")));
+    let opens = |token: &Value| {
+        Running::start(sandbox.command(&["job", "list"]).env("TFLEET_TOKEN", text(&token["token"])))
+            .finish()
+            .code
+            == Some(0)
+    };
+    let listed = sandbox.json("token list --team web");
+    assert!(
+        items(&listed)
+            .iter()
+            .all(|token| token["expires_at"].is_string() && token["token"].is_null())
+    );
+    assert_eq!((items(&listed).len(), made.each_ref().map(opens)), (2, [true, true]));
+    sandbox.json(&format!("token revoke {} --team web", text(&made[0]["id"])));
+    assert_eq!(made.each_ref().map(opens), [false, true]);
+    sandbox.json("team revoke web");
+    assert_eq!(made.each_ref().map(opens), [false, false]);
+}
