@@ -14,10 +14,12 @@ STACK_TESTS = $(TEST_ALL) --offline --test stack -- --test-threads 4
 # The emulators mostly wait.
 SIDE_BY_SIDE = --jobs 3 --output-sync --keep-going
 LINTERS = $(TFLEET_TOOLS)/linters/bin
+SIMULATE = cargo run --locked --profile simulate --package tfleet-simulator --
+FUZZ_SECONDS ?= 600
 TERRAFORM_DIRS = examples infra localstack
 
 .PHONY: demo build test test-fast test-aws test-stack test-ministack test-localstack test-infra \
-	lint bench bench-aws tools aws-tools dist dist-debug localstack
+	simulate soak fuzz lint bench bench-aws tools aws-tools dist dist-debug localstack
 
 demo: build
 	@scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
@@ -28,7 +30,7 @@ build:
 test: tools dist-debug
 	$(TEST_ALL)
 	@scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
-	$(MAKE) $(SIDE_BY_SIDE) test-infra test-stack
+	$(MAKE) $(SIDE_BY_SIDE) simulate test-infra test-stack
 
 # All tests but those in `system` and on AWS, and then one from `system` on each engine.
 test-fast: tools
@@ -51,6 +53,20 @@ test-localstack: dist-debug
 test-infra: aws-tools
 	scripts/test-infra.sh "$(TFLEET_TOOLS)"
 
+simulate:
+	$(SIMULATE) $(SEEDS)
+
+soak:
+	$(SIMULATE) 100000
+
+fuzz: fuzz-bundle fuzz-dot fuzz-events fuzz-masking
+
+# It needs cargo-fuzz and a C++ compiler. Sanitizers would need a nightly Rust.
+fuzz-%:
+	mkdir -p "$(CACHE)/corpus/$*"
+	cargo fuzz run --fuzz-dir tests/fuzz --features libfuzzer --sanitizer none $* "$(CACHE)/corpus/$*" \
+	  -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/fuzz/words.dict
+
 localstack: dist-debug
 	@PATH="$(CARGO_TARGET_DIR)/debug:$$PATH" $(EMULATE) --emulator localstack
 
@@ -64,7 +80,8 @@ dist-debug: aws-tools
 lint:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" engines linters
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test stack --bench start -- --deny warnings
+	cargo clippy --locked --workspace --all-targets --test stack --bench start \
+	  --features tfleet-fuzz/targets -- --deny warnings
 	for dir in $(TERRAFORM_DIRS); do \
 	  TF_CLI_CONFIG_FILE=/dev/null "$(TFLEET_TOOLS)/engines/bin/terraform" fmt -check -diff -recursive $$dir && \
 	  "$(LINTERS)/tflint" --chdir $$dir --recursive || exit; \
@@ -75,14 +92,14 @@ lint:
 	cd localstack && "$(LINTERS)/mypy" --cache-dir "$(CACHE)/mypy" .
 
 bench: tools
-	cargo bench --locked --bench overhead
+	cargo bench --locked --bench overhead --bench guarantees
 
 # It times the programs in dist/, so it needs no optimised build of its own.
 bench-aws: dist
 	cargo test --locked --bench start -- "$$(dirname "$(CURDIR)"/dist/*/api.zip)"
 
 tools:
-	@scripts/tools.sh "$(TFLEET_TOOLS)" engines oldest-engines backends
+	@scripts/tools.sh "$(TFLEET_TOOLS)" engines oldest-engines backends emulators
 
 aws-tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" engines aws-provider emulators localstack

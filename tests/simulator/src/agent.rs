@@ -1,0 +1,272 @@
+//! An agent, as the real one behaves, with an engine that only takes time and counts serials.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tfleet_model::wire::*;
+use tfleet_model::{
+    Artifacts, Digest, MachineId, PlanSummary, Problem, ProblemCode, Progress, Secret,
+};
+use tfleet_ports::contract::Transfer;
+
+use crate::faults::Fault;
+use crate::functions::{Call, call};
+use crate::world::World;
+
+/// None when its machine has died.
+type Heard<T> = Option<Result<T, Problem>>;
+
+struct Agent {
+    world: Arc<World>,
+    machine: MachineId,
+}
+
+/// One job, on one agent.
+struct Work {
+    agent: Arc<Agent>,
+    job: Assignment,
+    must_stop: AtomicBool,
+    is_over: AtomicBool,
+}
+
+impl World {
+    pub(crate) async fn run_agent(self: Arc<Self>, machine: MachineId, data: LaunchData) {
+        self.pause(1000..=40_000).await;
+        let agent = Arc::new(Agent { world: Arc::clone(&self), machine: machine.clone() });
+        if agent.serve(data.launch_token).await.is_some() && self.one_in(2) {
+            // As an instance powers off when its agent exits.
+            self.kill_machine(&machine, false).await;
+        }
+    }
+}
+
+impl Agent {
+    fn is_alive(&self) -> bool {
+        self.world.cloud.machine(&self.machine, |truth| truth.is_alive)
+    }
+
+    async fn pause(&self, milliseconds: std::ops::RangeInclusive<u64>) -> Option<()> {
+        self.world.pause(milliseconds).await;
+        self.is_alive().then_some(())
+    }
+
+    async fn ask<T: Send + 'static>(&self, call: impl Call<T>) -> Heard<T> {
+        let world = &self.world;
+        loop {
+            let is_cut_off =
+                world.cloud.machine(&self.machine, |truth| world.time.now() < truth.cut_off_until);
+            if self.is_alive()
+                && !is_cut_off
+                && let Some(answer) = world.send(call.clone()).await
+            {
+                return self.is_alive().then_some(answer);
+            }
+            self.pause(200..=4000).await?;
+        }
+    }
+
+    async fn serve(self: &Arc<Self>, token: Secret) -> Option<()> {
+        let request =
+            Register { nonce: self.machine.as_str().into(), machine: self.machine.clone() };
+        let register = call!(
+            [token, request]
+                | api
+                | api.register(api.authenticate_launch(&token).await?, &request).await
+        );
+        let Ok(Registered { runner_token }) = self.ask(register).await? else { return Some(()) };
+        loop {
+            match self
+                .ask(call!(
+                    [runner_token]
+                        | api
+                        | api.claim(&api.authenticate_runner(&runner_token).await?).await
+                ))
+                .await?
+            {
+                Ok(Claim::Wait { .. }) => self.pause(1000..=10_000).await?,
+                Ok(Claim::Run(job)) => {
+                    let (must_stop, is_over) = Default::default();
+                    Arc::new(Work { agent: Arc::clone(self), job: *job, must_stop, is_over })
+                        .run()
+                        .await?;
+                }
+                Ok(Claim::Exit) | Err(_) => return Some(()),
+            }
+        }
+    }
+
+    /// Sets up what will befall the machine during a job.
+    fn tempt_fate(self: &Arc<Self>) {
+        let (agent, world) = (Arc::clone(self), &self.world);
+        let (vanishes, is_cut_off) =
+            (world.strikes(Fault::Vanishes), world.strikes(Fault::Partition));
+        world.spawn(async move |world| {
+            if agent.pause(0..=40_000).await.is_none() {
+                return;
+            }
+            if is_cut_off {
+                let seconds = world.pick(if world.one_in(3) { 400..=800 } else { 10..=150 });
+                let until = world.time.now() + Duration::from_secs(seconds);
+                world.trace(|| format!("{} is cut off for {seconds} s", agent.machine));
+                world.cloud.machine(&agent.machine, |truth| truth.cut_off_until = until);
+            } else if vanishes {
+                world.kill_machine(&agent.machine, world.one_in(2)).await;
+            }
+        });
+    }
+}
+
+impl Work {
+    async fn run(self: Arc<Self>) -> Option<()> {
+        let (world, work) = (&self.agent.world, Arc::clone(&self));
+        world.oracle.lock().began_job(&self.agent.machine, &self.job);
+        self.agent.tempt_fate();
+        world.time.spawn(async move { work.keep_lease().await.unwrap_or_default() });
+
+        self.agent.pause(500..=20_000).await?;
+        let mut state = None;
+        let outcome = match self.must_stop.load(Ordering::Relaxed) {
+            true => Outcome::Stopped,
+            false if !self.job.operation.is_change() => Outcome::Succeeded,
+            false => match self.ask_leave("own").await? {
+                Ok(()) => self.apply(&mut state).await?,
+                Err(Problem { code: ProblemCode::Fenced, .. }) => Outcome::RunnerShutDown,
+                Err(error) => Outcome::Failed { error },
+            },
+        };
+        self.report(outcome, state).await?;
+        self.is_over.store(true, Ordering::Relaxed);
+        world.oracle.lock().stopped_work(&self.agent.machine);
+        world.cloud.machine(&self.agent.machine, |truth| truth.disk = None);
+        Some(())
+    }
+
+    async fn keep_lease(&self) -> Option<()> {
+        let token = &self.job.job_token;
+        while !self.is_over.load(Ordering::Relaxed) {
+            let beat = call!(
+                [token]
+                    | api
+                    | api
+                        .heartbeat(
+                            &api.authenticate_job(&token).await?,
+                            &Heartbeat { stopping: None }
+                        )
+                        .await
+            );
+            let answer = self.agent.ask(beat).await?;
+            self.must_stop.fetch_or(
+                !matches!(answer, Ok(HeartbeatAnswer { stop: None, .. })),
+                Ordering::Relaxed,
+            );
+            answer.ok()?;
+            self.agent.pause(9000..=10_000).await?;
+        }
+        Some(())
+    }
+
+    async fn ask_leave(&self, process: &str) -> Heard<()> {
+        let (token, update) =
+            (&self.job.job_token, ProgressUpdate { progress: Progress::default(), log_chunks: 0 });
+        let request =
+            LeaveRequest { nonce: format!("{} {process}", self.agent.machine).into(), update };
+        self.agent
+            .ask(call!(
+                [token, request]
+                    | api
+                    | api.grant_leave(&api.authenticate_job(&token).await?, &request).await
+            ))
+            .await
+    }
+
+    /// It goes on whether or not the control plane hears its checkpoints.
+    async fn apply(self: &Arc<Self>, state: &mut Option<String>) -> Option<Outcome> {
+        let (world, machine) = (&self.agent.world, &self.agent.machine);
+        world.trace(|| format!("{machine} applies {}", self.job.job));
+        world.oracle.lock().began_apply(machine, &self.job);
+        if world.one_in(5) {
+            // Another process with the same token, as after an agent was started twice.
+            let work = Arc::clone(self);
+            world.spawn(async move |world| {
+                if work.ask_leave("twin").await == Some(Ok(())) {
+                    world.oracle.lock().began_apply(&work.agent.machine, &work.job);
+                }
+            });
+        }
+        let current = self.job.state.managed.as_ref().map_or(0, |state| state.header.serial);
+        let mut outcome = Outcome::Succeeded;
+        for serial in current + 1..=current + world.pick(1..=3) {
+            self.agent.pause(1000..=20_000).await?;
+            let written = state.insert(crate::users::state(serial, self.job.job.as_str())).clone();
+            world.cloud.machine(machine, |truth| truth.disk = Some(written.clone()));
+            let work = Arc::clone(self);
+            world.time.spawn(async move { work.checkpoint(written).await.unwrap_or_default() });
+            if self.must_stop.load(Ordering::Relaxed) {
+                outcome = Outcome::Stopped;
+                break;
+            }
+        }
+        world.oracle.lock().ended_apply(machine);
+        Some(outcome)
+    }
+
+    async fn upload(&self, state: String) -> Option<Digest> {
+        let token = &self.job.job_token;
+        let upload =
+            JobUpload { kind: JobUploadKind::State, content: Content::of(state.as_bytes()) };
+        let offer = call!(
+            [token, upload]
+                | api
+                | api.job_upload(&api.authenticate_job(&token).await?, &upload).await
+        );
+        if let Some(url) =
+            self.agent.ask(offer).await?.expect("an apply's state is always taken").upload
+        {
+            assert!(self.agent.world.blobs.upload(&url, state.into()).await);
+        }
+        Some(upload.content.digest)
+    }
+
+    async fn checkpoint(&self, state: String) -> Option<()> {
+        let (token, checkpoint) =
+            (&self.job.job_token, Checkpoint { digest: self.upload(state).await?, backup: false });
+        let save = call!(
+            [token, checkpoint]
+                | api
+                | api.checkpoint(&api.authenticate_job(&token).await?, &checkpoint).await
+        );
+        let answer = self.agent.ask(save).await?;
+        self.agent.world.oracle.lock().delivered(&checkpoint.digest, answer.err());
+        Some(())
+    }
+
+    async fn report(&self, outcome: Outcome, state: Option<String>) -> Option<()> {
+        let plan = Some(PlanSummary { has_changes: true, ..PlanSummary::default() });
+        let report = Report {
+            outcome,
+            progress: Progress { revision: 1, plan, ..Progress::default() },
+            log_chunks: 0,
+            artifacts: Artifacts::default(),
+            state: match state {
+                Some(state) => Some(self.upload(state).await?),
+                None => None,
+            },
+            errored_state: None,
+            state_may_lack_resources: false,
+        };
+        let token = &self.job.job_token;
+        let answer = self
+            .agent
+            .ask(call!(
+                [token, report]
+                    | api
+                    | api.finish(&api.authenticate_job(&token).await?, &report).await
+            ))
+            .await?;
+        if let Some(digest) = &report.state {
+            self.agent.world.oracle.lock().delivered(digest, answer.err());
+        }
+        Some(())
+    }
+}

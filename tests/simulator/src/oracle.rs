@@ -1,0 +1,243 @@
+//! The invariants. The oracle sees each commit, and what each machine really does.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tfleet_model::wire::{Assignment, JobView};
+use tfleet_model::*;
+use tfleet_ports::{Commit, Key, Version};
+
+/// The latest change that each workspace has been heard to accept.
+pub(crate) type Arrivals = BTreeMap<WorkspaceName, u64>;
+
+#[derive(Default)]
+pub(crate) struct Oracle {
+    violation: Option<String>,
+    commits: BTreeSet<Version>,
+    jobs: BTreeMap<JobId, Job>,
+    workspaces: BTreeMap<WorkspaceName, Workspace>,
+    runners: BTreeMap<Key, Runner>,
+    states: Vec<StoredState>,
+    requests: u64,
+    arrivals: Arrivals,
+    /// The job and the epoch that each live agent works on, and whether its engine is applying.
+    working: BTreeMap<MachineId, (JobId, u32, bool)>,
+    /// The state that each job's latest plan was made from.
+    planned_from: BTreeMap<JobId, Option<Digest>>,
+    applied_plans: BTreeSet<JobId>,
+    applied_last: BTreeMap<WorkspaceName, u64>,
+}
+
+fn decode<T: DeserializeOwned>(body: &str) -> T {
+    #[derive(Deserialize)]
+    struct Envelope<T> {
+        value: T,
+    }
+    serde_json::from_str::<Envelope<T>>(body).unwrap().value
+}
+
+impl Oracle {
+    pub(crate) fn violation(&self) -> Option<&str> {
+        self.violation.as_deref()
+    }
+
+    pub(crate) fn fail(&mut self, invariant: u8, cause: String) {
+        self.violation.get_or_insert(format!("invariant {invariant} is broken: {cause}"));
+    }
+
+    fn check(&mut self, invariant: u8, holds: bool, cause: impl FnOnce() -> String) {
+        if !holds {
+            self.fail(invariant, cause());
+        }
+    }
+
+    /// Returns what changed, in words.
+    pub(crate) fn observe(&mut self, commit: &Commit) -> Vec<String> {
+        let writes = self.commits.insert(commit.id).then_some(&commit.writes);
+        let mut news = Vec::new();
+        for write in writes.into_iter().flatten() {
+            let kind = write.key.partition.split('#').next().unwrap();
+            match (kind, &write.body) {
+                ("job", Some(body)) => news.extend(self.observe_job(decode(body))),
+                ("workspace", Some(body)) => self.observe_workspace(decode(body)),
+                ("states", Some(body)) => self.states.push(decode(body)),
+                ("job", None) => self.fail(1, format!("{} was deleted", write.key.partition)),
+                ("workspace" | "states", None) => {
+                    self.fail(6, format!("{:?} was deleted", write.key))
+                }
+                ("runners", Some(body)) => {
+                    let runner: Runner = decode(body);
+                    let before = self.runners.insert(write.key.clone(), runner.clone());
+                    let is_news = before.is_none_or(|before| {
+                        (&before.work, &before.launch) != (&runner.work, &runner.launch)
+                    });
+                    news.extend(is_news.then(|| {
+                        format!(
+                            "{} on {:?}: {:?}, {:?}",
+                            runner.at.id, runner.machine, runner.work, runner.launch
+                        )
+                    }));
+                }
+                ("runners", None) => news.extend(
+                    self.runners
+                        .remove(&write.key)
+                        .map(|runner| format!("{} is gone", runner.at.id)),
+                ),
+                _ => {}
+            }
+        }
+        news
+    }
+
+    fn observe_job(&mut self, job: Job) -> Option<String> {
+        let (id, before) = (&job.id, self.jobs.insert(job.id.clone(), job.clone()));
+        let twins =
+            self.jobs.values().filter(|other| other.spec.timeout_ms == job.spec.timeout_ms).count();
+        self.check(2, twins == 1, || format!("{id} repeats the request of another job"));
+        let ending = before.as_ref().and_then(Job::ending);
+        self.check(1, ending.is_none() || ending == job.ending(), || format!("{id} ended twice"));
+        let is_news = before.is_none_or(|before| {
+            std::mem::discriminant(&before.phase) != std::mem::discriminant(&job.phase)
+        });
+        is_news.then(|| {
+            format!("{id} ({} in {}): {:?}", job.spec.operation.as_str(), job.workspace, job.phase)
+        })
+    }
+
+    fn observe_workspace(&mut self, workspace: Workspace) {
+        let (name, before) = (workspace.name.clone(), self.serial_of(&workspace.name));
+        self.workspaces.insert(name.clone(), workspace);
+        self.check(6, self.serial_of(&name) >= before, || {
+            format!("the state of {name} went back from serial {before}")
+        });
+    }
+
+    /// Numbers a request that is about to be sent, and says which changes came before it.
+    pub(crate) fn asking(&mut self) -> (u64, Arrivals) {
+        self.requests += 1;
+        (self.requests, self.arrivals.clone())
+    }
+
+    pub(crate) fn accepted(
+        &mut self,
+        JobView { id, workspace, sequence, .. }: &JobView,
+        earlier: &Arrivals,
+    ) {
+        self.check(1, self.jobs.contains_key(id), || format!("{id} was accepted and not stored"));
+        if let Some(sequence) = sequence {
+            self.check(4, earlier.get(workspace) < Some(sequence), || {
+                format!("{id} is ahead of an earlier change")
+            });
+            let latest = self.arrivals.entry(workspace.clone()).or_default();
+            *latest = (*latest).max(*sequence);
+        }
+    }
+
+    pub(crate) fn launched(&mut self, runner: &RunnerId, in_pool: usize, max: u32) {
+        let is_recorded = self.runners.values().any(|record| record.at.id == *runner);
+        self.check(7, is_recorded, || {
+            format!("a machine was made for {runner}, which has no record")
+        });
+        self.check(8, in_pool <= max as usize, || {
+            format!("with {runner} its pool has {in_pool} machines, over its {max}")
+        });
+    }
+
+    pub(crate) fn terminating(&mut self, machine: &MachineId) {
+        let is_leased = self
+            .working
+            .get(machine)
+            .is_some_and(|(job, epoch, _)| self.jobs[job].check_lease(*epoch).is_ok());
+        self.check(7, !is_leased, || format!("{machine} is being ended while it runs a job"));
+    }
+
+    pub(crate) fn began_job(&mut self, machine: &MachineId, job: &Assignment) {
+        self.working.insert(machine.clone(), (job.job.clone(), job.epoch, false));
+        if self.jobs[&job.job].epoch == job.epoch {
+            self.planned_from.insert(
+                job.job.clone(),
+                job.state.managed.as_ref().map(|state| state.digest.clone()),
+            );
+        }
+    }
+
+    pub(crate) fn began_apply(
+        &mut self,
+        machine: &MachineId,
+        Assignment { job, epoch, workspace, .. }: &Assignment,
+    ) {
+        let plan = self.jobs[job].reviewed_plan().map_or(job.clone(), |plan| plan.id);
+        let is_first = self.applied_plans.insert(plan.clone());
+        self.check(3, is_first, || format!("the plan of {plan} is applied again, by {job}"));
+
+        let rival = self
+            .working
+            .values()
+            .find(|(other, _, applies)| *applies && self.jobs[other].workspace == *workspace)
+            .cloned();
+        self.check(4, rival.is_none(), || format!("{job} applies beside {rival:?}"));
+        self.working.insert(machine.clone(), (job.clone(), *epoch, true));
+        let sequence = self.jobs[job].sequence.unwrap();
+        let last = self.applied_last.insert(workspace.clone(), sequence);
+        self.check(4, last < Some(sequence), || format!("{job} applies after a later change"));
+
+        let current =
+            self.workspaces[workspace].state.as_ref().map(|state| state.about.digest.clone());
+        self.check(5, self.planned_from[&plan] == current, || {
+            format!("{job} applies a plan of another state")
+        });
+    }
+
+    pub(crate) fn ended_apply(&mut self, machine: &MachineId) {
+        self.working.entry(machine.clone()).and_modify(|(.., applies)| *applies = false);
+    }
+
+    pub(crate) fn stopped_work(&mut self, machine: &MachineId) {
+        self.working.remove(machine);
+    }
+
+    /// A state must be stored once its sender has any answer, even that it is fenced.
+    pub(crate) fn delivered(&mut self, digest: &Digest, refusal: Option<Problem>) {
+        let is_stored = self.states.iter().any(|state| state.about.digest == *digest);
+        self.check(6, is_stored, || format!("state {digest} was dropped ({refusal:?})"));
+    }
+
+    /// Something that should have ended, with the invariant that says so.
+    pub(crate) fn left_over(&self, to_zero: bool, machines: usize) -> Option<(u8, String)> {
+        let job = self.jobs.values().find(|job| !job.status().is_final());
+        let job = job.map(|job| (1, format!("{} had not ended", job.id)));
+        let counted = self.workspaces.values().find(|workspace| {
+            workspace.open_jobs + workspace.open_plans > 0 || workspace.holder.is_some()
+        });
+        let counted =
+            counted.map(|workspace| (1, format!("{} was held, or counted jobs", workspace.name)));
+        let runners = self.runners.len();
+        let fleet = (runners + machines > 0)
+            .then(|| (7, format!("{runners} runners and {machines} machines were left")));
+        job.or(fleet.or(counted).filter(|_| to_zero))
+    }
+
+    pub(crate) fn recoverable(&self) -> Vec<(WorkspaceName, JobId)> {
+        let of = |workspace: &Workspace| {
+            let job = workspace.interrupted.clone().filter(|job| !workspace.is_held_by(job))?;
+            Some((workspace.name.clone(), job))
+        };
+        self.workspaces.values().filter_map(of).collect()
+    }
+
+    pub(crate) fn serial_of(&self, name: &WorkspaceName) -> u64 {
+        let state = self.workspaces.get(name).and_then(|workspace| workspace.state.as_ref());
+        state.map_or(0, |state| state.about.header.serial)
+    }
+
+    pub(crate) fn status_of(&self, job: &JobId) -> JobStatus {
+        self.jobs[job].status()
+    }
+
+    pub(crate) fn outcomes(&self) -> impl Iterator<Item = &'static str> {
+        let aside =
+            self.states.iter().filter(|state| state.about.aside).map(|_| "state kept aside");
+        self.jobs.values().map(|job| job.status().as_str()).chain(aside)
+    }
+}

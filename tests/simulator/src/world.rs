@@ -1,0 +1,175 @@
+//! One run: a storm of requests and faults, and then a calm in which the fleet must drain.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use fastrand::Rng;
+use parking_lot::Mutex;
+use tfleet_control::Control;
+use tfleet_ports::memory::{MemoryBlobs, MemorySecrets, MemoryStore, SeededEntropy};
+
+use crate::Tally;
+use crate::cloud::Cloud;
+use crate::executor::Executor;
+use crate::faults::{Fault, Weather};
+use crate::oracle::Oracle;
+
+pub(crate) const STORM: Duration = Duration::from_secs(600);
+/// Time for every job to take its turn and every deadline to pass.
+const LONGEST_DRAIN: Duration = Duration::from_secs(3 * 3600);
+pub(crate) const JOB_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The fleet of one run.
+pub(crate) struct Layout {
+    pub(crate) max: u32,
+    warm: u32,
+    reuse: bool,
+    /// No runner of the pool `odd` ever starts, in calm or storm.
+    pub(crate) has_broken_pool: bool,
+}
+
+pub(crate) struct World {
+    pub(crate) time: Arc<Executor>,
+    pub(crate) layout: Layout,
+    pub(crate) store: MemoryStore,
+    pub(crate) blobs: MemoryBlobs,
+    pub(crate) secrets: Arc<MemorySecrets>,
+    pub(crate) entropy: Arc<SeededEntropy>,
+    pub(crate) cloud: Cloud,
+    pub(crate) oracle: Mutex<Oracle>,
+    /// The instances of the control plane, each with a clock of its own.
+    pub(crate) controls: Mutex<Vec<Arc<Control>>>,
+    rng: Mutex<Rng>,
+    weather: Weather,
+    is_over: AtomicBool,
+    is_traced: bool,
+    tally: Mutex<Tally>,
+}
+
+pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
+    let (mut rng, time) = (Rng::with_seed(seed), Arc::new(Executor::default()));
+    let layout = Layout {
+        max: rng.u32(1..=3),
+        warm: rng.u32(0..3) / 2,
+        reuse: rng.u8(0..3) == 0,
+        has_broken_pool: rng.u8(0..4) == 0,
+    };
+    let world = Arc::new(World {
+        cloud: Cloud::new(&time, &mut rng),
+        weather: Weather::draw(&mut rng),
+        time,
+        layout,
+        store: MemoryStore::default(),
+        blobs: MemoryBlobs::default(),
+        secrets: Arc::default(),
+        entropy: Arc::new(SeededEntropy::new(seed)),
+        oracle: Mutex::default(),
+        controls: Mutex::default(),
+        rng: rng.into(),
+        is_over: false.into(),
+        is_traced,
+        tally: Mutex::default(),
+    });
+    world.spawn(World::play);
+    world
+        .time
+        .run(|| world.is_over.load(Ordering::Relaxed) || world.oracle.lock().violation().is_some());
+    // They refer to the world, as it does to them.
+    world.controls.lock().clear();
+    let violation = world
+        .oracle
+        .lock()
+        .violation()
+        .map(|cause| format!("after {:?}, {cause}", world.time.elapsed()));
+    violation.map_or_else(|| Ok(world.tally.lock().clone()), Err)
+}
+
+impl World {
+    async fn play(self: Arc<Self>) {
+        self.deploy(&self.config(self.layout.warm));
+        self.start_timers();
+        self.spawn(World::keep_recovering);
+        self.storm_of_requests().await;
+        self.time.sleep(STORM.saturating_sub(self.time.elapsed())).await;
+
+        self.trace(|| "the storm is over".into());
+        self.deploy(&self.config(0));
+        self.drain(false).await;
+        self.probe().await;
+        self.drain(true).await;
+        self.oracle.lock().outcomes().for_each(|outcome| self.count(outcome));
+        self.is_over.store(true, Ordering::Relaxed);
+    }
+
+    /// Waits until every job has ended and, with `to_zero`, every runner and machine.
+    async fn drain(&self, to_zero: bool) {
+        let deadline = self.time.now() + LONGEST_DRAIN;
+        loop {
+            let machines = self.cloud.live_machines();
+            let Some(left) = self.oracle.lock().left_over(to_zero, machines) else { return };
+            if self.time.now() > deadline {
+                return self
+                    .oracle
+                    .lock()
+                    .fail(left.0, format!("{} when faults had long stopped", left.1));
+            }
+            self.time.sleep(Duration::from_secs(10)).await;
+        }
+    }
+
+    fn config(&self, warm: u32) -> String {
+        let Layout { max, reuse, .. } = self.layout;
+        let limits = format!("max = {max}\nboot_timeout = '2m'\nfailure_timeout = '5m'");
+        format!(
+            "[[pools]]\nname = 'odd'\ntags.pool = 'odd'\n{limits}
+            [[pools]]\nname = 'usual'\nwarm = {warm}\nreuse = {reuse}\n{limits}
+            [jobs]\ntimeout = '{}s'\ncancel_grace = '20s'\nlease = '60s'",
+            JOB_TIMEOUT.as_secs()
+        )
+    }
+
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(Arc<Self>) -> F,
+    ) {
+        self.time.spawn(work(Arc::clone(self)));
+    }
+
+    pub(crate) fn strikes(&self, fault: Fault) -> bool {
+        let strikes =
+            self.rng.lock().f64() < self.weather.chance(fault, self.time.elapsed() < STORM);
+        if strikes {
+            self.count(&format!("{fault:?}"));
+        }
+        strikes
+    }
+
+    pub(crate) fn pick(&self, range: RangeInclusive<u64>) -> u64 {
+        self.rng.lock().u64(range)
+    }
+
+    pub(crate) fn one_in(&self, many: u64) -> bool {
+        self.pick(1..=many) == 1
+    }
+
+    /// Sleeps for some number of `milliseconds`.
+    pub(crate) async fn pause(&self, milliseconds: RangeInclusive<u64>) {
+        self.time.sleep(Duration::from_millis(self.pick(milliseconds))).await;
+    }
+
+    pub(crate) fn count(&self, what: &str) {
+        let mut tally = self.tally.lock();
+        match tally.get_mut(what) {
+            Some(count) => *count += 1,
+            None => drop(tally.insert(what.to_owned(), 1)),
+        }
+    }
+
+    pub(crate) fn trace(&self, line: impl FnOnce() -> String) {
+        if self.is_traced {
+            println!("{:9.3}  {}", self.time.elapsed().as_secs_f64(), line());
+        }
+    }
+}
