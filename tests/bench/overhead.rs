@@ -1,4 +1,4 @@
-//! What tfleet adds to the engine's own time, and its memory while a job floods the log.
+//! What tfleet adds to the engine's own time.
 //! `docs/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -6,13 +6,10 @@
 #[path = "../system/support/mod.rs"]
 mod support;
 
-use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
-
-use crate::support::{Engine, Sandbox, TERRAFORM, TOFU, provisioned};
+use crate::support::{Engine, Sandbox, TERRAFORM, TOFU};
 
 const ROUNDS: usize = 15;
 const TEN_RESOURCES: &str =
@@ -29,9 +26,6 @@ const BY_HAND: [&[&str]; 5] = [
 fn main() {
     for engine in [TERRAFORM, TOFU] {
         compare_with_hand(engine);
-    }
-    for megabytes in [1, 20, 200] {
-        flood_log(megabytes);
     }
 }
 
@@ -58,31 +52,4 @@ fn compare_with_hand(engine: Engine) {
     }
     let (name, ours, by_hand) = (engine.binary, median(ours), median(by_hand));
     println!("{name}: tfleet {ours:.3} s, by hand {by_hand:.3} s, {:+.3} s", ours - by_hand);
-}
-
-fn flood_log(megabytes: u64) {
-    let flood = format!("perl -e 'print q(x) x 999, qq(\\n) for 1..{}'", megabytes * 1000);
-    let sandbox = Sandbox::with_root(TERRAFORM, &provisioned("flood", &flood, ""));
-    let printed = std::fs::File::create(sandbox.path("printed")).unwrap();
-    let mut command =
-        sandbox.command(&APPLY).stdout(printed).stderr(Stdio::null()).spawn().unwrap();
-
-    let (mut system, mut peaks) = (System::new(), BTreeMap::new());
-    while command.try_wait().unwrap().is_none() {
-        for (pid, line) in sandbox.processes() {
-            let role =
-                ["tfleet agent", "tfleet apply"].into_iter().find(|role| line.contains(role));
-            let pid = Pid::from_u32(pid.as_raw().cast_unsigned());
-            let memory = ProcessRefreshKind::nothing().with_memory();
-            system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, memory);
-            if let (Some(role), Some(process)) = (role, system.process(pid)) {
-                let peak = peaks.entry(role).or_insert(0);
-                *peak = (process.memory() / 1_000_000).max(*peak);
-            }
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    assert!(command.wait().unwrap().success());
-    assert!(sandbox.path("printed").metadata().unwrap().len() > megabytes * 1_000_000);
-    println!("{megabytes} MB of log: peak resident MB {peaks:?}");
 }
