@@ -201,7 +201,12 @@ impl Pipeline<'_> {
         let edited = root.edit(command).await;
         harvest.state = guard.and_then(|guard| guard.final_state().state);
         harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
-        edited
+        edited?;
+        // A recovery compares with the latest copy.
+        if pushed.is_some() {
+            unless_stopped(&self.shell, self.back_up(root)).await?;
+        }
+        Ok(())
     }
 
     async fn back_up(&self, root: &Root) -> Result<()> {

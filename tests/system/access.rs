@@ -161,3 +161,17 @@ fn tokens_are_listed_without_their_secret_and_revoked() {
     sandbox.json("team revoke web");
     assert_eq!(made.each_ref().map(opens), [false, false]);
 }
+
+#[test]
+fn team_that_leaves_the_config_stays_in_the_admins_sight_with_its_freezes() {
+    let mut sandbox = Sandbox::without_engine();
+    let server = sandbox.serve("[[pools]]\nteams = ['web']");
+    sandbox.json("freeze --team web --reason why");
+    server.end(nix::sys::signal::Signal::SIGTERM);
+
+    let _server = sandbox.serve("");
+    assert_eq!(column(&sandbox.json("team list"), "name"), ["default", "web"]);
+    assert_eq!(column(&sandbox.json("freeze --list"), "team"), ["web"]);
+    sandbox.run("unfreeze").fails("--team");
+    assert_eq!(sandbox.json("unfreeze --team web"), json!([]));
+}

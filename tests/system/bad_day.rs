@@ -27,13 +27,23 @@ fn managed_state_is_moved_removed_and_rolled_back(engine: Engine) {
     assert_eq!(sandbox.resources_in_state(), ["echo", "moved"]);
     sandbox.run(&format!("apply --plan {stale}")).fails("is stale");
 
-    sandbox.run(&format!("state rm terraform_data.none {ROOT}")).fails("No matching objects");
+    let fresh = sandbox.plan("--var value=2");
+    sandbox
+        .run(&format!("state rm terraform_data.echo terraform_data.move {ROOT}"))
+        .fails("nothing at terraform_data.move");
+    sandbox
+        .run(&format!("state mv terraform_data.echo[a] terraform_data.b {ROOT}"))
+        .fails("quote an address");
+    sandbox.run("state rm a.b --dir root --workspace typo").fails("has no state");
+    assert_eq!(sandbox.json(&format!("job show {fresh}"))["awaiting_approval"], true);
     sandbox.run(&format!("state rm {ROOT} -- -state=x")).fails("is not an address");
     sandbox.run(&format!("force-unlock 1234 {ROOT}")).fails("no backend and no lock");
     sandbox.json(&format!("state rm terraform_data.moved terraform_data.echo {ROOT}"));
     assert_eq!(sandbox.resources_in_state(), [""; 0]);
 
+    sandbox.write("undone.json", sandbox.state_of("w").to_string());
     let restored = sandbox.json("state rollback 1 --workspace w");
+    sandbox.run("state push undone.json --workspace w").fails("lower than the current");
     assert_eq!((&restored["version"], text(&restored["kind"])), (&json!(4), "restored"));
     assert_eq!(changes(&sandbox.apply("--var value=3")), [0, 1, 0]);
     sandbox.run("state rollback 9 --workspace w").fails("no state version 9");
@@ -44,6 +54,8 @@ fn freeze_stops_applies_from_the_command_and_lets_plans_and_edits_by() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.apply("");
     sandbox.run("freeze").exits(64);
+    assert_has(&sandbox.run("freeze W* --reason typo").exits(0).stderr, "matches no workspace");
+    sandbox.json("unfreeze W*");
     sandbox.json("freeze w* --reason incident-42");
     let plan = sandbox.plan("--var value=2");
     for refused in

@@ -151,7 +151,7 @@ fn secret_that_a_provisioner_encodes_or_cuts_is_masked(engine: Engine) {
     let root = format!("variable \"key\" {{ sensitive = true }}\n{}", provisioned("r", print, ""));
     let mut sandbox = Sandbox::with_root(engine, &root);
     sandbox.write("root/key", "correct-horse-battery");
-    sandbox.set("API_TOKEN", "from-the-environment");
+    sandbox.set("API_TOKEN", "/from-the-environment");
     let ran = sandbox.run("apply root --auto-approve --var key=correct-horse-battery").exits(1);
     let printed = format!("{}{}", ran.stdout, ran.stderr);
     for masked in ["a dXNlcjp***", "b ***", "c ***", "*** d", "e ***"] {

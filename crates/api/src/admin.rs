@@ -104,13 +104,13 @@ async fn export_states(
     Ok(Json(control.export_states(&user, &team, &page).await?))
 }
 
-/// List the freezes that hold for the caller's team.
+/// List the freezes that hold for the caller's team; for an admin of the fleet, all.
 #[utoipa::path(get, path = "/freezes", responses((status = 200, description = "The freezes", body = Vec<Freeze>)))]
 async fn list_freezes(
     State(control): State<Arc<Control>>,
     User(user): User,
 ) -> Answer<Vec<Freeze>> {
-    Ok(Json(control.list_freezes(&user.team).await?))
+    Ok(Json(control.list_freezes(&user).await?))
 }
 
 /// Refuse applies and destroys.

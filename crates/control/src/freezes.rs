@@ -7,22 +7,41 @@ use tfleet_ports::Query;
 use crate::records::{freeze_prefix, partition};
 use crate::{Control, Result};
 
-fn team_of(principal: &Principal, scope: &FreezeScope, action: &str) -> Result<Option<TeamName>> {
-    match scope.all_teams {
-        true => principal.require_fleet_admin(&format!("{action} every team"))?,
-        false => principal.require(Role::Applier, action)?,
-    }
-    Ok((!scope.all_teams).then(|| principal.team.clone()))
-}
-
 impl Control {
+    /// The team that `scope` means; none for all.
+    async fn team_of(
+        &self,
+        principal: &Principal,
+        scope: &FreezeScope,
+        action: &str,
+    ) -> Result<Option<TeamName>> {
+        let team = scope.team.as_ref().unwrap_or(&principal.team);
+        if scope.all_teams {
+            principal.require_fleet_admin(&format!("{action} every team"))?;
+        } else if *team == principal.team {
+            principal.require(Role::Applier, action)?;
+        } else {
+            self.check_admin_of(principal, team, &format!("{action} the workspaces")).await?;
+        }
+        Ok((!scope.all_teams).then(|| team.clone()))
+    }
+
     async fn freezes_of(&self, team: Option<&TeamName>) -> Result<Vec<Freeze>> {
         let query = Query::new(partition::FREEZES, usize::MAX).prefix(freeze_prefix(team));
         Ok(self.db.list(&query).await?.into_iter().map(|stored| stored.record).collect())
     }
 
+    /// Those that hold for the caller's team; for an admin of the fleet, all.
+    pub async fn list_freezes(&self, principal: &Principal) -> Result<Vec<Freeze>> {
+        if !principal.is_fleet_admin() {
+            return self.freezes_on(&principal.team).await;
+        }
+        let all = self.db.list(&Query::new(partition::FREEZES, usize::MAX)).await?;
+        Ok(all.into_iter().map(|stored| stored.record).collect())
+    }
+
     /// The fleet's freezes, and the team's own.
-    pub async fn list_freezes(&self, team: &TeamName) -> Result<Vec<Freeze>> {
+    async fn freezes_on(&self, team: &TeamName) -> Result<Vec<Freeze>> {
         let (fleet, own) =
             futures_util::try_join!(self.freezes_of(None), self.freezes_of(Some(team)))?;
         Ok([fleet, own].concat())
@@ -31,7 +50,7 @@ impl Control {
     /// Edits of a state go on, since they are how a bad day ends.
     pub(crate) async fn check_not_frozen(&self, job: &Job) -> Result<()> {
         if job.spec.operation.runs_a_plan() {
-            for freeze in self.list_freezes(&job.team).await? {
+            for freeze in self.freezes_on(&job.team).await? {
                 freeze.check(&job.workspace_ref())?;
             }
         }
@@ -43,7 +62,7 @@ impl Control {
         principal: &Principal,
         FreezeRequest { scope, reason }: &FreezeRequest,
     ) -> Result<Freeze> {
-        let team = team_of(principal, scope, "freeze")?;
+        let team = self.team_of(principal, scope, "freeze").await?;
         limits::check("the reason", reason.len() as u64, limits::REASON_BYTES)?;
         if reason.trim().is_empty() {
             return Err(Problem::invalid("a freeze needs a reason, for those whom it stops").into());
@@ -59,17 +78,17 @@ impl Control {
         self.db.edit(&(freeze.team.clone(), freeze.glob.clone()), set).await
     }
 
-    /// Returns the freezes that still hold for the caller's team.
+    /// Returns the freezes that are left.
     pub async fn unfreeze(
         &self,
         principal: &Principal,
         scope: &FreezeScope,
     ) -> Result<Vec<Freeze>> {
-        let team = team_of(principal, scope, "unfreeze")?;
+        let team = self.team_of(principal, scope, "unfreeze").await?;
         tracing::info!(glob = %scope.glob, by = principal.name, "unfrozen");
         self.db
             .edit(&(team, scope.glob.clone()), |stored: &mut Option<Freeze>| Ok(stored.take()))
             .await?;
-        self.list_freezes(&principal.team).await
+        self.list_freezes(principal).await
     }
 }

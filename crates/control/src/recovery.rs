@@ -3,8 +3,8 @@
 use tfleet_model::decide::Salvage;
 use tfleet_model::wire::{Download, JobRequest, WorkspaceView};
 use tfleet_model::{
-    Digest, Inputs, Job, JobId, JobRef, Operation, Principal, Problem, Role, StateEdit,
-    StateHeader, StateKind, Step, WorkspaceName,
+    Digest, Inputs, Job, JobId, JobRef, JobStatus, Operation, Principal, Problem, Role, StateEdit,
+    StateHeader, StateKind, Step, WorkspaceName, WorkspaceRef,
 };
 use tfleet_ports::BlobKey;
 
@@ -24,6 +24,13 @@ impl Control {
         Ok(Some(self.job(&JobRef { team: workspace.team, id }).await?.record))
     }
 
+    /// The edit that holds the workspace although it is lost.
+    async fn lost_edit(&self, at: &WorkspaceRef) -> Result<Option<JobRef>> {
+        let Some(holder) = self.workspace(at).await?.record.holder else { return Ok(None) };
+        let job = self.job(&JobRef { team: at.team.clone(), id: holder.job }).await?;
+        Ok((job.status() == JobStatus::Lost && job.spec.edit.is_some()).then(|| job.reference()))
+    }
+
     /// Lets applies go on after one was cut off. With `seen`, only after that one, so that a late
     /// request cannot wave another through.
     pub async fn resume_workspace(
@@ -36,11 +43,15 @@ impl Control {
             if seen.is_some_and(|seen| *seen != job.id) {
                 return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
             }
-            self.step(&job.reference(), About::OwnRunner, |situation| {
-                situation.resume_workspace();
-                Ok(())
-            })
-            .await?;
+            // An edit may have been lost in turn, during the recovery.
+            let edit = self.lost_edit(&job.workspace_ref()).await?;
+            for job in edit.iter().chain([&job.reference()]) {
+                self.step(job, About::OwnRunner, |situation| {
+                    situation.resume_workspace();
+                    Ok(())
+                })
+                .await?;
+            }
             self.discard_inputs(&job.reference()).await;
         }
         self.show_workspace(principal, name).await

@@ -7,7 +7,7 @@ use tfleet_model::wire::{
 };
 use tfleet_model::{
     Digest, Job, Principal, Problem, Role, StateHeader, StateKind, StateVersion, StoredState,
-    TeamName, Workspace, WorkspaceName, WorkspaceRef, limits,
+    TeamName, Workspace, WorkspaceName, WorkspaceRef, limits, with_serial,
 };
 use tfleet_ports::BlobKey;
 
@@ -111,10 +111,41 @@ impl Control {
         version: u64,
     ) -> Result<StateVersion> {
         principal.require(Role::Applier, "roll a state back")?;
-        let at = self.workspace(&workspace_of(principal, name)).await?.reference();
-        let to = self.stored_state(at.clone(), version).await?;
-        self.replace_state(at, |workspace| roll_back(workspace, &to, &principal.name, self.now()))
-            .await
+        let before = self.workspace(&workspace_of(principal, name)).await?.record;
+        let mut to = self.stored_state(before.reference(), version).await?;
+        if let Some(current) = before.state.as_ref().filter(|_| before.backend.is_none()) {
+            self.renumber_past(&current.about, &mut to).await?;
+        }
+        let decide = |workspace: &mut Workspace| {
+            if workspace.state.as_ref().is_some_and(|now| {
+                Some(now) != before.state.as_ref() && now.about.digest != to.about.digest
+            }) {
+                return Err(Problem::conflict("the state has just changed; look at it again"));
+            }
+            roll_back(workspace, &to, &principal.name, self.now())
+        };
+        self.replace_state(before.reference(), decide).await
+    }
+
+    /// Gives `state` a serial above the current one, so that a copy of that cannot be pushed back
+    /// by mistake. An encrypted state holds its serial within, too, and must stay as it is.
+    async fn renumber_past(&self, current: &StateVersion, state: &mut StoredState) -> Result<()> {
+        let (about, serial) = (&mut state.about, current.header.serial.saturating_add(1));
+        if about.digest == current.digest
+            || about.header.serial >= serial
+            || about.header.resources.is_none()
+        {
+            return Ok(());
+        }
+        let old = self.ports.blobs.get(&BlobKey::new(&state.blob)?).await?;
+        let unreadable = || Error::Internal(format!("version {} cannot be read", about.version));
+        let new = old.and_then(|old| with_serial(&old, serial)).ok_or_else(unreadable)?;
+        let Content { digest, size } = Content::of(&new);
+        let key = blob_keys::pushed_state(&state.workspace.team, &digest)?;
+        self.ports.blobs.put(&key, new.into()).await?;
+        (about.header.serial, about.digest, about.size) = (serial, digest, size);
+        state.blob = key.to_string();
+        Ok(())
     }
 
     /// Returns the state that is current after `decide`.

@@ -1,7 +1,7 @@
 //! One step of a job's life: read its situation, decide, and commit all that changed.
 
 use tfleet_model::decide::Situation;
-use tfleet_model::{Job, JobRef, Phase, Problem, Runner, RunnerRef, Workspace};
+use tfleet_model::{Job, JobRef, Phase, Problem, Runner, RunnerRef, Source, Workspace};
 use tfleet_ports::Query;
 
 use crate::db::{Record, Stored, Tx};
@@ -122,9 +122,15 @@ impl Control {
         }
         self.db.commit(tx).await?;
 
-        // The recovery of an apply that was cut off needs its backend settings.
-        let is_over = job.status().is_final() && workspace.interrupted.as_ref() != Some(&job.id);
-        if status_changed && is_over && job.spec.has_inputs {
+        if !(status_changed && job.status().is_final()) {
+            return Ok(());
+        }
+        // To reach the user's own backend, a recovery needs the job's files and settings.
+        if workspace.backend.is_some() && workspace.interrupted.as_ref() == Some(&job.id) {
+            if let Source::Upload { bundle, .. } = &job.spec.source {
+                self.keep_bundle_for(self.config().jobs.retention, &job.team, bundle).await?;
+            }
+        } else if job.spec.has_inputs {
             self.discard_inputs(&job.reference()).await;
         }
         Ok(())

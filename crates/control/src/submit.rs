@@ -173,7 +173,16 @@ impl Control {
             .queue_timeout
             .saturating_add(timeouts.max().unwrap_or(jobs.timeout))
             .saturating_mul(MAX_ATTEMPTS);
-        let needed_until = self.now() + longest_life;
+        self.keep_bundle_for(longest_life, team, digest).await
+    }
+
+    pub(crate) async fn keep_bundle_for(
+        &self,
+        time: Duration,
+        team: &TeamName,
+        digest: &Digest,
+    ) -> Result<()> {
+        let needed_until = self.now() + time;
         let extend = |bundle: &mut Option<Bundle>| {
             if bundle.as_ref().is_none_or(|bundle| bundle.expires_at < needed_until) {
                 let expires_at = needed_until + BUNDLE_SLACK;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tfleet_model::wire::{IssuedToken, Page, PageQuery, TeamView, TokenRequest, TokenView};
-use tfleet_model::{Digest, Principal, Problem, Role, TeamName, Token, TokenId, friendly, limits};
+use tfleet_model::{Digest, Principal, Problem, Role, TeamName, Token, TokenId, limits};
 use tfleet_ports::Query;
 
 use crate::db::won;
@@ -16,13 +16,33 @@ use crate::{Control, Result};
 const USUAL_LIFE: Duration = Duration::from_secs(90 * 24 * 3600);
 
 impl Control {
-    /// Those that were made, and those that the config gives a repository or a pool.
-    async fn teams(&self) -> Result<BTreeSet<TeamName>> {
-        let made = self.db.list::<Team>(&Query::new(partition::TEAMS, usize::MAX)).await?;
+    async fn stored_teams(&self) -> Result<BTreeSet<TeamName>> {
+        let stored = self.db.list::<Team>(&Query::new(partition::TEAMS, usize::MAX)).await?;
+        Ok(stored.into_iter().map(|team| team.record.name).collect())
+    }
+
+    /// Those that the config gives a repository or a pool.
+    fn configured_teams(&self) -> impl Iterator<Item = &TeamName> {
         let of_pools = self.config().pools.iter().flat_map(|pool| &pool.teams);
-        let of_repositories = self.config().repositories.iter().map(|repository| &repository.team);
-        let all = made.iter().map(|team| &team.name).chain(of_pools).chain(of_repositories);
-        Ok(all.cloned().chain([TeamName::default()]).collect())
+        of_pools.chain(self.config().repositories.iter().map(|repository| &repository.team))
+    }
+
+    async fn teams(&self) -> Result<BTreeSet<TeamName>> {
+        let mut teams = self.stored_teams().await?;
+        teams.extend(self.configured_teams().cloned().chain([TeamName::default()]));
+        Ok(teams)
+    }
+
+    /// A team that leaves the config keeps its tokens and states, so it must stay in sight.
+    pub(crate) async fn remember_teams(&self) -> Result<()> {
+        let mut named: BTreeSet<_> = self.configured_teams().cloned().collect();
+        named.remove(&TeamName::default());
+        if !named.is_empty() {
+            for name in named.difference(&self.stored_teams().await?) {
+                won(self.db.change(None, Some(&Team { name: name.clone() })).await)?;
+            }
+        }
+        Ok(())
     }
 
     /// Refuses all but the team's admins, and a team that there is not.
@@ -38,7 +58,11 @@ impl Control {
         principal.require_fleet_admin(&format!("{action} of another team"))?;
         if !self.teams().await?.contains(team) {
             let problem = Problem::not_found(format!("there is no team `{team}`"));
-            return Err(problem.hint(format!("make it with `tfleet team create {team}`")).into());
+            return Err(problem
+                .hint(format!(
+                    "see `tfleet team list`, or make it with `tfleet team create {team}`"
+                ))
+                .into());
         }
         Ok(())
     }
@@ -78,8 +102,9 @@ impl Control {
         self.check_admin_of(principal, team, "make the tokens").await?;
         let life = request.expires_in_ms.map_or(USUAL_LIFE, Duration::from_millis);
         if life.is_zero() || life > limits::TOKEN_LIFE {
-            let most = friendly(limits::TOKEN_LIFE);
-            return Err(Problem::invalid(format!("a token must expire within {most}")).into());
+            let days = limits::TOKEN_LIFE.as_secs() / (24 * 3600);
+            let message = format!("a token must expire within {days} days, and not at once");
+            return Err(Problem::invalid(message).into());
         }
         let seed = idempotency_key.map_or_else(|| self.random().to_string(), str::to_owned);
         let id = TokenId::derived(&Digest::of(format!("{}\0{seed}", request.user)));

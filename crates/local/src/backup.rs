@@ -105,7 +105,7 @@ impl Home {
         match first.and_then(|first| io::read_to_string(first.take(10)).ok()?.parse::<u32>().ok()) {
             Some(..=FORMAT) => {}
             Some(_) => return Err(refuse("a newer tfleet made it; upgrade")),
-            None => return Err(refuse("it is not a backup of tfleet's")),
+            None => return Err(refuse("it is cut short, or is not a backup of tfleet's")),
         }
         for entry in entries {
             let mut entry = entry?;
@@ -140,6 +140,10 @@ pub struct Unpacked {
 impl Unpacked {
     pub fn path(&self) -> &Path {
         self.dir.path()
+    }
+
+    pub fn would_drop_its_config(&self) -> bool {
+        self.home.config().exists() && self.path().join("tfleet.toml").exists()
     }
 
     /// Nothing may have its database open. That moves last, so a home that has it has the rest.

@@ -26,6 +26,12 @@ pub enum StateEdit {
 }
 
 impl StateEdit {
+    /// Whether it has an address such as `a.b[key]`, whose quotes a shell has eaten.
+    pub fn has_bare_key(&self) -> bool {
+        let is_bare = |key: &str| key.starts_with(char::is_alphabetic);
+        self.to_string().split('[').skip(1).any(is_bare)
+    }
+
     /// Each of its words becomes an argument of the engine, and must not pass for a flag.
     pub(crate) fn check(&self) -> Result<(), Problem> {
         let words: Vec<_> = match self {

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::ids::{checked_text, require};
-use crate::{Problem, ProblemCode, TeamName, Timestamp, WorkspaceRef};
+use crate::{Problem, ProblemCode, TeamName, Timestamp, WorkspaceName, WorkspaceRef};
 
 checked_text!(
     /// A glob over the names of workspaces.
@@ -16,6 +16,12 @@ checked_text!(
         "write a workspace's name, with `*`, `?`, `[ab]` or `{a,b}` where it may differ"
     )
 );
+
+impl WorkspaceGlob {
+    pub fn matches(&self, name: &WorkspaceName) -> bool {
+        Glob::new(self.as_str()).is_ok_and(|glob| glob.compile_matcher().is_match(name.as_str()))
+    }
+}
 
 impl Default for WorkspaceGlob {
     fn default() -> Self {
@@ -41,8 +47,7 @@ impl Freeze {
 
     /// Refuses a change to `workspace` if this covers it.
     pub fn check(&self, workspace: &WorkspaceRef) -> Result<(), Problem> {
-        let matches = |glob: Glob| glob.compile_matcher().is_match(workspace.name.as_str());
-        if !self.binds(&workspace.team) || !Glob::new(self.glob.as_str()).is_ok_and(matches) {
+        if !self.binds(&workspace.team) || !self.glob.matches(&workspace.name) {
             return Ok(());
         }
         let Self { glob, reason, by, at, .. } = self;

@@ -21,7 +21,7 @@ pub enum StateError {
 pub struct StateHeader {
     pub lineage: String,
     pub serial: u64,
-    /// Resource blocks; null when OpenTofu has encrypted the state.
+    /// Resource instances; null when OpenTofu has encrypted the state.
     pub resources: Option<usize>,
 }
 
@@ -34,8 +34,14 @@ impl StateHeader {
             serial: u64,
             version: Option<u64>,
             #[serde(default)]
-            resources: Option<Vec<IgnoredAny>>,
+            resources: Option<Vec<Block>>,
             encrypted_data: Option<IgnoredAny>,
+        }
+
+        #[derive(Deserialize)]
+        struct Block {
+            #[serde(default)]
+            instances: Vec<IgnoredAny>,
         }
 
         let unreadable = |reason: &str| StateError::Unreadable(reason.to_owned());
@@ -51,7 +57,9 @@ impl StateHeader {
         }
         let resources = match (file.encrypted_data, file.version) {
             (Some(_), _) => None,
-            (None, Some(4..)) => Some(file.resources.map_or(0, |resources| resources.len())),
+            (None, Some(4..)) => {
+                Some(file.resources.iter().flatten().map(|block| block.instances.len()).sum())
+            }
             (None, _) => return Err(unreadable("its format is older than Terraform 0.12's")),
         };
         Ok(Self { lineage: file.lineage, serial: file.serial, resources })
@@ -72,6 +80,19 @@ impl StateHeader {
     pub fn may_hold_resources(&self) -> bool {
         self.resources != Some(0)
     }
+}
+
+/// `state` with another serial, and every other byte as it was.
+pub fn with_serial(state: &[u8], serial: u64) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct File<'a> {
+        #[serde(borrow)]
+        serial: &'a serde_json::value::RawValue,
+    }
+
+    let old = serde_json::from_slice::<File<'_>>(state).ok()?.serial.get();
+    let (before, rest) = state.split_at(old.as_ptr().addr() - state.as_ptr().addr());
+    Some([before, serial.to_string().as_bytes(), &rest[old.len()..]].concat())
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -127,7 +148,8 @@ pub struct StateVersion {
 mod tests {
     use super::*;
 
-    const STATE: &str = r#"{"version":4,"serial":7,"lineage":"a","resources":[{},{}]}"#;
+    const STATE: &str =
+        r#"{"version":4,"serial":7,"lineage":"a","resources":[{"instances":[{},{}]}]}"#;
 
     #[test]
     fn no_prefix_of_a_state_counts() {

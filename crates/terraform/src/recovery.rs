@@ -54,24 +54,22 @@ impl Ledger {
     pub fn missing(&self, plan: &Path, state: Option<&Path>) -> Result<Vec<Missing>> {
         let state = state.map(read_json::<State>).transpose()?.unwrap_or_default().ids();
         let plan: Plan = read_json(plan)?;
-        let judge = |(address, replaces): (&str, bool)| {
+        let departures = plan.departures();
+        let judge = |address: &str| {
             let step = self.0.get(address);
             let evidence = match step.map(|step| step.status) {
                 Some(StepStatus::Finished) => Evidence::Made,
                 Some(StepStatus::Started | StepStatus::Failed) => Evidence::Begun,
                 None => Evidence::Planned,
             };
-            let (id, stored) = (step.and_then(|step| step.id.clone()), state.get(address));
-            let is_stored = match (stored, &id) {
-                (None, _) => false,
-                (Some(_), _) if !replaces => true,
-                // Only the id tells a replacement from what it replaced.
-                (Some(stored), Some(id)) => {
-                    evidence == Evidence::Made && stored.as_ref() == Some(id)
-                }
-                (Some(_), None) => false,
-            };
-            let id = id.filter(|_| evidence == Evidence::Made);
+            let id = step.and_then(|step| step.id.clone()).filter(|_| evidence == Evidence::Made);
+            let stored = state.get(address);
+            // Only the id tells a new object from the one that had its address.
+            let is_stored = stored.is_some_and(|stored| match (&id, departures.get(address)) {
+                (Some(made), _) => stored.as_ref() == Some(made),
+                (None, Some(old)) => stored.as_deref() != *old,
+                (None, None) => true,
+            });
             (!is_stored).then(|| Missing {
                 address: address.to_owned(),
                 evidence,
@@ -99,19 +97,22 @@ pub fn import_blocks(missing: &[Missing]) -> String {
         };
         let _ = writeln!(blocks, "# {note}");
         if *shadowed {
-            blocks += "# The state has the object that it was to replace; `tfleet state rm` that first.\n";
+            blocks +=
+                "# The state has the old object here. To import, `tfleet state rm` that first.\n";
         }
-        let quoted = Value::from(id.as_deref().unwrap_or_default()).to_string();
-        let block = format!(
-            "import {{\n  to = {address}\n  id = {}\n}}",
-            quoted.replace("${", "$${").replace("%{", "%%{")
-        );
+        let quoted = as_hcl(&id.as_deref().unwrap_or_default().into());
+        let block = format!("import {{\n  to = {address}\n  id = {quoted}\n}}");
         for line in block.lines() {
             let _ = writeln!(blocks, "{}{line}", if id.is_some() { "" } else { "# " });
         }
         blocks.push('\n');
     }
     blocks
+}
+
+/// A string or a number.
+fn as_hcl(value: &Value) -> String {
+    value.to_string().replace("${", "$${").replace("%{", "%%{")
 }
 
 #[derive(Default, Deserialize)]
@@ -154,7 +155,8 @@ impl State {
         {
             let module = module.map(|module| module + ".").unwrap_or_default();
             for instance in instances.into_iter().filter(|instance| instance.deposed.is_none()) {
-                let index = instance.index_key.map(|key| format!("[{key}]")).unwrap_or_default();
+                let index =
+                    instance.index_key.map(|key| format!("[{}]", as_hcl(&key))).unwrap_or_default();
                 ids.insert(
                     format!("{module}{kind}.{name}{index}"),
                     instance.attributes.id.as_str().map(str::to_owned),
@@ -173,16 +175,34 @@ mod tests {
 
     #[test]
     fn all_that_was_planned_and_is_not_in_the_state_is_named_with_what_is_known() {
-        let change = |address: &str, actions: &[&str]| json!({"address": address, "mode": "managed", "change": {"actions": actions}});
+        let change = |address: &str, actions: &[&str]| {
+            let change = json!({"actions": actions, "before": {"id": "old"}});
+            json!({"address": address, "mode": "managed", "change": change})
+        };
         let (create, replace) = (&["create"][..], &["delete", "create"][..]);
-        let plan = json!({"resource_changes": [
-            change("a.planned", create), change("a.begun", create), change("a.made", create),
-            change(r#"module.m.a.saved["k"]"#, create), change("a.updated", &["update"]),
-            change("a.replaced", replace), change("a.shadowed", replace),
-        ]});
-        let stored = |name, key: Value, id| json!({"mode": "managed", "type": "a", "name": name, "instances": [{"index_key": key, "attributes": {"id": id}}]});
-        let mut state = json!({"resources": [stored("saved", json!("k"), "1"), stored("replaced", Value::Null, "new"), stored("shadowed", Value::Null, "old")]});
+        let plan = json!({
+            "resource_changes": [
+                change("a.planned", create), change("a.begun", create), change("a.made", create),
+                change(r#"module.m.a.saved["$${k}"]"#, create), change("a.updated", &["update"]),
+                change("a.replaced", replace), change("a.shadowed", replace),
+                change("a.tainted", replace), change("a.vanished", create),
+            ],
+            "resource_drift": [change("a.vanished", &["delete"])],
+        });
+        let stored = |(name, id)| {
+            let instances = [json!({"attributes": {"id": id}})];
+            json!({"mode": "managed", "type": "a", "name": name, "instances": instances})
+        };
+        let ids = [
+            ("saved", "1"),
+            ("replaced", "new"),
+            ("tainted", "new"),
+            ("shadowed", "old"),
+            ("vanished", "old"),
+        ];
+        let mut state = json!({"resources": ids.map(stored)});
         state["resources"][0]["module"] = json!("module.m");
+        state["resources"][0]["instances"][0]["index_key"] = json!("${k}");
         let dir = tempfile::tempdir().unwrap();
         let [plan, state] = [("plan", plan), ("state", state)].map(|(name, json)| {
             std::fs::write(dir.path().join(name), json.to_string()).unwrap();
@@ -194,6 +214,7 @@ mod tests {
             ("a.made", StepStatus::Finished, Some("x\"${y}")),
             ("a.made", StepStatus::Started, None),
             ("a.begun", StepStatus::Started, None),
+            ("a.tainted", StepStatus::Started, None),
             ("a.replaced", StepStatus::Finished, Some("new")),
             ("a.shadowed", StepStatus::Finished, Some("new")),
         ] {
@@ -213,10 +234,11 @@ mod tests {
                 ("a.made", Made, false),
                 ("a.shadowed", Made, true),
                 ("a.begun", Begun, false),
-                ("a.planned", Planned, false)
+                ("a.planned", Planned, false),
+                ("a.vanished", Planned, true)
             ]
         );
-        assert_eq!(ledger.missing(&plan, None).unwrap().len(), 6);
+        assert_eq!(ledger.missing(&plan, None).unwrap().len(), 8);
 
         let blocks = import_blocks(&missing);
         assert!(

@@ -12,7 +12,7 @@ use tfleet_ports::contract::Transfer;
 
 use crate::faults::Fault;
 use crate::functions::{Call, call};
-use crate::world::World;
+use crate::world::{STORM, World};
 
 /// None when its machine has died.
 type Heard<T> = Option<Result<T, Problem>>;
@@ -102,7 +102,7 @@ impl Agent {
         let (vanishes, is_cut_off) =
             (world.strikes(Fault::Vanishes), world.strikes(Fault::Partition));
         world.spawn(async move |world| {
-            if agent.pause(0..=40_000).await.is_none() {
+            if agent.pause(0..=40_000).await.is_none() || world.time.elapsed() >= STORM {
                 return;
             }
             if is_cut_off {

@@ -60,6 +60,12 @@ impl Cloud {
         self.answers.lock().get(key) == Some(&false)
     }
 
+    /// When no live machine is cut off any longer.
+    pub(crate) fn whole_again_at(&self) -> Option<Timestamp> {
+        let machines = self.machines.lock();
+        machines.values().filter(|truth| truth.is_alive).map(|truth| truth.cut_off_until).max()
+    }
+
     pub(crate) fn live_machines(&self) -> usize {
         self.provider.machines().len()
     }

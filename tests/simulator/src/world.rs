@@ -97,6 +97,9 @@ impl World {
         self.trace(|| "the storm is over".into());
         self.deploy(&self.config(0));
         self.drain(false).await;
+        if let Some(healed) = self.cloud.whole_again_at() {
+            self.time.sleep(healed.since(self.time.now())).await;
+        }
         self.probe().await;
         self.drain(true).await;
         self.oracle.lock().outcomes().for_each(|outcome| self.count(outcome));

@@ -47,14 +47,17 @@ pub(crate) enum TokenCommand {
 pub(crate) struct ScopeArgs {
     /// The workspaces' names, such as 'prod-*' [default: all]
     glob: Option<WorkspaceGlob>,
+    /// [default: your own]
+    #[arg(long, value_name = "NAME")]
+    team: Option<TeamName>,
     /// In every team, and not only yours
-    #[arg(long)]
+    #[arg(long, conflicts_with = "team")]
     all_teams: bool,
 }
 
 impl From<ScopeArgs> for FreezeScope {
-    fn from(ScopeArgs { glob, all_teams }: ScopeArgs) -> Self {
-        Self { glob: glob.unwrap_or_default(), all_teams }
+    fn from(ScopeArgs { glob, team, all_teams }: ScopeArgs) -> Self {
+        Self { glob: glob.unwrap_or_default(), team, all_teams }
     }
 }
 
@@ -66,6 +69,6 @@ pub(crate) struct FreezeArgs {
     #[arg(long, required_unless_present = "list")]
     pub(crate) reason: Option<String>,
     /// Only list the freezes that hold
-    #[arg(long, conflicts_with_all = ["reason", "glob", "all_teams"])]
+    #[arg(long, conflicts_with_all = ["reason", "glob", "team", "all_teams"])]
     pub(crate) list: bool,
 }

@@ -98,7 +98,12 @@ pub(super) async fn freeze(
     output: Output,
 ) -> Outcome {
     if let Some(reason) = reason.filter(|_| !list) {
-        client.freeze(&FreezeRequest { scope: scope.into(), reason }).await?;
+        let freeze = client.freeze(&FreezeRequest { scope: scope.into(), reason }).await?;
+        if freeze.team == Some(client.caller().await?.team)
+            && !client.workspaces().await?.iter().any(|it| freeze.glob.matches(&it.name))
+        {
+            ui::warn(&format!("`{}` matches no workspace that there is now", freeze.glob));
+        }
         ui::note("An apply that has already begun goes on; `tfleet job cancel` stops it.");
     }
     output.result(&client.freezes().await?, |freezes| table(freezes))?;
@@ -107,11 +112,12 @@ pub(super) async fn freeze(
 
 pub(super) async fn unfreeze(scope: FreezeScope, client: &Client, output: Output) -> Outcome {
     let before = client.freezes().await?;
-    let is_meant =
-        |freeze: &Freeze| freeze.glob == scope.glob && freeze.team.is_none() == scope.all_teams;
+    let own = client.caller().await?.team;
+    let team = Some(scope.team.clone().unwrap_or(own)).filter(|_| !scope.all_teams);
+    let is_meant = |freeze: &Freeze| freeze.glob == scope.glob && freeze.team == team;
     if !before.is_empty() && !before.iter().any(is_meant) {
         return Err(Problem::not_found(format!("there is no such freeze of `{}`", scope.glob))
-            .hint("give the glob, and --all-teams, as `tfleet freeze --list` shows them")
+            .hint("give the glob, and --team or --all-teams, as `tfleet freeze --list` shows them")
             .into());
     }
     output.result(&client.unfreeze(&scope).await?, |freezes| table(freezes))?;

@@ -61,11 +61,17 @@ pub(super) async fn restore(file: &Path, output: Output) -> Outcome {
             FreezeRequest { scope: FreezeScope { all_teams: true, ..Default::default() }, reason };
         app.control().freeze(&Principal::admin(), &request).await?;
     }
+    if unpacked.would_drop_its_config() {
+        ui::warn("the tfleet.toml that is there stays, in place of the backup's");
+    }
     unpacked.install().doing("restore", file)?;
     output.result(&json!({"home": path, "file": file, "frozen": true}), |_| {
         format!(
-            "Restored into {}.\nApplies are frozen, since some may have run after the backup. Check each state \
-             with a plan,\ncancel old jobs, and then run `tfleet unfreeze --all-teams`.\n",
+            "Restored into {}.\n\
+             Applies are frozen, since some may have run after the backup. To go on:\n  \
+             1. If a server made it, start `tfleet serve`, which settles the jobs that were running.\n  \
+             2. Check each state with a plan, and cancel old jobs.\n  \
+             3. Run `tfleet unfreeze --all-teams`.\n",
             path.display()
         )
     })?;

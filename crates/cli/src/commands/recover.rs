@@ -9,9 +9,7 @@ use serde::Serialize;
 use tempfile::NamedTempFile;
 use tfleet_client::Client;
 use tfleet_model::wire::{JobView, LogQuery, PlanFormat, WorkspaceView};
-use tfleet_model::{
-    JobStatus, Problem, ProblemCode, StateEdit, StateKind, StateVersion, Step, WorkspaceName,
-};
+use tfleet_model::{JobStatus, Problem, StateEdit, StateKind, StateVersion, Step, WorkspaceName};
 use tfleet_terraform::Context;
 use tfleet_terraform::recovery::{Evidence, Ledger, Missing, import_blocks};
 
@@ -68,7 +66,7 @@ struct Recovery {
     states: Vec<StateVersion>,
     /// The version that `missing` was found by. Null if none was at hand, so all is named.
     compared_with: Option<u64>,
-    /// What it made, or may have, and the state lacks. Null for a role that may not read a plan.
+    /// What it made, or may have, and the state lacks. Null if its plan could not be read.
     missing: Option<Vec<Missing>>,
     /// Its machine is not confirmed dead.
     may_be_running: bool,
@@ -91,11 +89,14 @@ impl Recovery {
             states: Vec::new(),
             compared_with: None,
             missing: Some(Vec::new()),
-            may_be_running: interrupted.is_some() && held_by == interrupted,
+            may_be_running: false,
             may_hold_lock: dead_locker.is_some(),
             resumed: false,
         };
         let Some(id) = &interrupted else { return Ok(recovery) };
+        if let Some(holder) = &held_by {
+            recovery.may_be_running = client.job(holder).await?.status == JobStatus::Lost;
+        }
         let (job, mut states) = (client.job(id).await?, client.states(name, 200).await?.items);
         // Of the user's own backend we know only what a later job has saved.
         let is_later_copy = |state: &&StateVersion| {
@@ -107,8 +108,12 @@ impl Recovery {
         recovery.states = states;
         if job.operation.runs_a_plan() {
             recovery.missing = match recovery.find_missing(client, &job).await {
-                Err(problem) if problem.code == ProblemCode::Forbidden => None,
-                found => Some(found?),
+                Ok(missing) => Some(missing),
+                // The rest of the report still helps, and the workspace must not stay shut.
+                Err(problem) => {
+                    ui::warn(&format!("cannot tell what the state lacks: {problem}"));
+                    None
+                }
             };
         }
         Ok(Self { job: Some(job), ..recovery })
@@ -146,6 +151,9 @@ impl Recovery {
     }
 
     async fn edit(&self, edit: &StateEdit, client: &Client, output: Output) -> Result<(), Failure> {
+        if self.backend.is_none() {
+            return Err(Problem::invalid("the workspace has managed state, and so no lock").into());
+        }
         if self.may_be_running {
             return Err(Problem::conflict(
                 "the job's machine is not confirmed dead, and may still be using the backend",
@@ -162,9 +170,8 @@ impl Recovery {
     }
 
     fn write_imports(&self, path: &Path) -> Result<(), Problem> {
-        let forbidden =
-            || Problem::new(ProblemCode::Forbidden, "import blocks need the applier role");
-        let missing = self.missing.as_ref().ok_or_else(forbidden)?;
+        let unknown = || Problem::failed("there are no import blocks without the job's plan");
+        let missing = self.missing.as_ref().ok_or_else(unknown)?;
         let mut file = File::create_new(path).doing("create", path)?;
         file.write_all(import_blocks(missing).as_bytes()).doing("write", path)?;
         let to_complete = missing.iter().filter(|resource| resource.id.is_none()).count();
@@ -217,7 +224,7 @@ impl Recovery {
 
     fn describe_missing(&self) -> String {
         let Some(missing) = &self.missing else {
-            return "An applier can see what the state lacks.\n".into();
+            return "What the state lacks is not known.\n".into();
         };
         if missing.is_empty() {
             return "The state has all that it was to make.\n".into();

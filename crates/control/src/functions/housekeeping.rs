@@ -39,6 +39,7 @@ impl Control {
         let secrets = self.delete_unused_secrets();
         [tokens.await, requests.await, bundles.await, history.await, inputs.await, secrets.await]
             .into_iter()
+            .chain([self.remember_teams().await])
             .collect()
     }
 
@@ -63,10 +64,11 @@ impl Control {
         won(self.db.change(Some(&job), None).await).map(drop)
     }
 
-    /// Whether it is an apply that was cut off, or the plan of one.
+    /// Whether it is an apply that was cut off, or the plan of one that was or may yet be.
     async fn awaits_recovery(&self, job: &Job) -> Result<bool> {
-        let interrupted = self.workspace(&job.workspace_ref()).await?.record.interrupted;
-        Ok(interrupted.is_some_and(|id| id == job.id || Some(id) == job.applied_by))
+        let workspace = self.workspace(&job.workspace_ref()).await?.record;
+        let mut open = workspace.interrupted.into_iter().chain(workspace.holder.map(|it| it.job));
+        Ok(open.any(|id| id == job.id || Some(id) == job.applied_by))
     }
 
     async fn delete_below(&self, prefix: &BlobKey) -> Result<()> {

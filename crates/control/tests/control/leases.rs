@@ -222,3 +222,43 @@ async fn runner_that_is_marked_for_termination_gets_no_leave() {
     world.after(0).await;
     assert_eq!(refusal(world.leave(&agent, "nonce").await).code, ProblemCode::Fenced);
 }
+
+#[tokio::test]
+async fn salvage_does_not_undo_a_rollback_made_after_the_loss() {
+    let world = World::new("[jobs]\ntimeout = \"1m\"").await;
+    let (_, agent) = world.applying("w").await;
+    for serial in [1, 2] {
+        world.checkpoint(&agent, &state("a", serial)).await.unwrap();
+    }
+    world.compute.ignore_terminate(true);
+    world.after(600).await;
+    world.control.roll_back(&admin(), &"w".parse().unwrap(), 1).await.unwrap();
+
+    let found = BlobKey::salvage(&agent.machine).join("a").unwrap();
+    world.blobs.put(&found, state("a", 9).into()).await.unwrap();
+    world.compute.ignore_terminate(false);
+    world.after(60).await;
+    assert_eq!(
+        world.states("w").await[2..],
+        [(3, StateKind::Restored, false), (9, StateKind::Salvaged, true)]
+    );
+}
+
+#[tokio::test]
+async fn resume_also_frees_a_workspace_from_an_edit_that_was_lost_in_its_recovery() {
+    let world = World::new("[jobs]\ntimeout = \"1m\"").await;
+    let ((_, agent), name) = (world.applying("w").await, "w".parse().unwrap());
+    world.compute.stop(&agent.machine);
+    world.after(0).await;
+    let unlock =
+        world.control.submit_recovery(&admin(), &name, StateEdit::Unlock { id: None }, None).await;
+    let edit = unlock.unwrap().job.id;
+    world.settle().await;
+    world.leave(&world.start(&edit).await, "nonce").await.unwrap();
+    world.compute.ignore_terminate(true);
+    world.after(600).await;
+    assert_eq!(world.status(&edit).await, JobStatus::Lost);
+
+    world.control.resume_workspace(&admin(), &name, None).await.unwrap();
+    world.applying("w").await;
+}

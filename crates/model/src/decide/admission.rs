@@ -37,6 +37,7 @@ pub fn admit(
     let Application { principal, request, now, .. } = *application;
     match request.operation {
         Operation::Plan => principal.require(Role::Planner, "plan")?,
+        Operation::EditState => principal.require(Role::Applier, "edit a state")?,
         _ => principal.require(Role::Applier, "apply")?,
     }
     match (request.operation, &request.edit) {

@@ -183,7 +183,9 @@ impl Runner {
 
     /// Whether its last launch is so long ago that the provider cannot still be catching up.
     pub fn would_be_listed(&self, now: Timestamp) -> bool {
-        now >= self.launch.retry_at + LIST_LAG
+        // A call that seemed to fail may have gone on for the rest of its window.
+        let overrun = LAUNCH_WINDOW * self.launch.failures.min(1);
+        now >= self.launch.retry_at + overrun + LIST_LAG
     }
 
     /// Whether its machine has surely ended itself, however late it booted.

@@ -236,8 +236,11 @@ impl Situation<'_> {
         }
         self.job.leave = Some(Leave { nonce: nonce.clone(), at: self.now });
         self.workspace.generation += 1;
-        self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
-        self.workspace.backend.clone_from(&self.job.progress.backend);
+        // An edit from the wrong directory must not change which state the workspace uses.
+        if self.job.spec.operation.runs_a_plan() {
+            self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
+            self.workspace.backend.clone_from(&self.job.progress.backend);
+        }
         self.set_turn(Turn::Applying);
         Ok(())
     }
@@ -253,9 +256,15 @@ impl Situation<'_> {
         {
             return Ok(());
         }
+        let is_a_persons_since = |current: &StateVersion| {
+            current.job.is_none()
+                && self.job.leave.as_ref().is_some_and(|it| it.at < current.created_at)
+        };
         let may_write = match about.kind {
             StateKind::Checkpoint | StateKind::Final => self.job.check_lease(epoch).is_ok(),
-            StateKind::Salvaged => self.workspace.is_held_by(&self.job.id),
+            StateKind::Salvaged => {
+                self.workspace.is_held_by(&self.job.id) && !current.is_some_and(is_a_persons_since)
+            }
             StateKind::Errored | StateKind::Push | StateKind::Restored | StateKind::Backup => false,
         };
         let follows =
@@ -399,10 +408,10 @@ impl Situation<'_> {
         Ok(())
     }
 
-    /// Lets applies go on after someone has looked at this interrupted job.
+    /// Lets applies go on after someone has looked at this job, if it was cut off.
     pub fn resume_workspace(&mut self) {
-        if self.workspace.interrupted.as_ref() == Some(&self.job.id) {
-            self.workspace.interrupted = None;
+        self.workspace.interrupted.take_if(|job| *job == self.job.id);
+        if self.job.status() == JobStatus::Lost {
             self.release_workspace();
         }
     }
@@ -459,8 +468,11 @@ impl Situation<'_> {
 
     fn note_dead_locker(&mut self) {
         if let Some(locker) = self.job.progress.locker.clone() {
+            // Its death may be noticed days later, and people lock from that host too.
+            let lease = self.job.check_lease(self.job.epoch);
+            let until = lease.map_or(self.now, |lease| lease.expires_at.min(self.now));
             self.workspace.dead_locker =
-                Some(DeadLocker { job: self.job.id.clone(), locker, until: self.now });
+                Some(DeadLocker { job: self.job.id.clone(), locker, until });
         }
     }
 

@@ -1,5 +1,5 @@
 use super::Candidate;
-use crate::{Problem, StateKind, StateVersion, StoredState, Timestamp, Workspace};
+use crate::{EngineKind, Problem, StateKind, StateVersion, StoredState, Timestamp, Workspace};
 
 /// Makes a user's state current. None when it already is.
 pub fn push_state(
@@ -38,8 +38,12 @@ pub fn roll_back(
     check_no_running_change(workspace)?;
     if let Some(backend) = &workspace.backend {
         let (name, version) = (&workspace.name, to.about.version);
-        return Err(Problem::conflict(format!("workspace `{name}` keeps its state in its {backend} backend"))
-            .hint(format!("write that version there with `tfleet state pull --workspace {name} --version {version} | terraform state push -force -`")));
+        let engine = workspace.engine.unwrap_or(EngineKind::Terraform).binary();
+        let pull = format!("tfleet state pull --workspace {name} --version {version}");
+        return Err(Problem::conflict(format!(
+            "workspace `{name}` keeps its state in its {backend} backend"
+        ))
+        .hint(format!("write that version there with `{pull} | {engine} state push -force -`")));
     }
     if workspace.state.as_ref().is_some_and(|current| current.about.digest == to.about.digest) {
         return Ok(None);

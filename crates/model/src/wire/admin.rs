@@ -49,7 +49,8 @@ pub struct Revoked {
 #[serde(default, deny_unknown_fields)]
 pub struct FreezeScope {
     pub glob: WorkspaceGlob,
-    /// In place of the caller's team.
+    /// In place of the caller's.
+    pub team: Option<TeamName>,
     pub all_teams: bool,
 }
 

@@ -20,6 +20,7 @@ pub(super) fn forms_of(secret: &str) -> Vec<String> {
         forms.extend([
             quoted.replace("${", "$${").replace("%{", "%%{"),
             secret.replace('\'', r"'\''"),
+            with_backslashes(secret),
         ]);
         forms.extend([
             in_url.replace("%20", "+"),
@@ -33,6 +34,12 @@ pub(super) fn forms_of(secret: &str) -> Vec<String> {
     }
     forms.push(quoted);
     forms
+}
+
+/// As `printf %q` prints it.
+fn with_backslashes(text: &str) -> String {
+    let is_special = |c: char| " !\"$&'()*,;<>?[\\]^`{|}".contains(c);
+    text.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
 fn escaped(text: &str) -> String {

@@ -175,6 +175,7 @@ mod tests {
             ("password=p%40ss+%3Cw%3E%2F%27rd%3F~&", "password=***&"),
             ("70407373203c773e2f2772643f7e", "***"),
             (r#"{"password":"p@ss \u003cw\u003e/'rd?~"}"#, r#"{"password":"***"}"#),
+            (r"p@ss\ \<w\>/\'rd\?~", "***"),
             (r"+ login 'p@ss <w>/'\''rd?~'", "+ login '***'"),
         ] {
             assert_eq!(masks.apply(printed), expected);

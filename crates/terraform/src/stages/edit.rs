@@ -8,9 +8,9 @@ use tokio::process::Command;
 
 use super::Root;
 use super::plan::LOCK_TIMEOUT;
-use crate::Result;
 use crate::engine::Feature;
 use crate::files::read_bytes;
+use crate::{Result, read_text};
 
 /// An edit that has been checked; none where there is nothing to do.
 pub struct Edit(Option<Command>);
@@ -51,9 +51,45 @@ impl Root {
                 None => return Ok(Edit(None)),
             },
         };
-        let mut command = self.command_with(Feature::BackendVariables, verb);
-        command.arg("-no-color").args(operands);
-        Ok(Edit(Some(command)))
+        let command = |flags: &[&str]| {
+            let mut command = self.command_with(Feature::BackendVariables, verb);
+            command.arg("-no-color").args(flags).args(&operands);
+            command
+        };
+        if matches!(edit, StateEdit::Move { .. } | StateEdit::Remove { .. }) {
+            self.rehearse(edit, command(&["-dry-run"])).await?;
+        }
+        Ok(Edit(Some(command(&[]))))
+    }
+
+    /// A mistake that shows only after leave would make saved plans stale.
+    async fn rehearse(&self, edit: &StateEdit, dry_run: Command) -> Result<()> {
+        if self.state_file().is_some_and(|file| !file.exists()) {
+            return Err(Problem::not_found("the workspace has no state").hint(
+                "name the right one with --workspace or --dir; see `tfleet workspace list`",
+            ));
+        }
+        let said = self.ask(dry_run, "dry-run.txt").await;
+        let said = said.map_err(|problem| match edit.has_bare_key() {
+            true => {
+                problem.hint(r#"quote an address with a key for the shell, as in 'a.b["key"]'"#)
+            }
+            false => problem,
+        })?;
+        let StateEdit::Remove { addresses } = edit else { return Ok(()) };
+        // The engine is content if any one address matches.
+        let said = read_text(&said, limits::STATE_BYTES)?;
+        let is_found = |address: &&String| {
+            let below = |line| str::strip_prefix(line, "Would remove ")?.strip_prefix(*address);
+            said.lines()
+                .filter_map(below)
+                .any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        match addresses.iter().find(|address| !is_found(address)) {
+            Some(address) => Err(Problem::not_found(format!("the state has nothing at {address}"))
+                .hint("nothing was removed; `tfleet state pull` shows what is there")),
+            None => Ok(()),
+        }
     }
 
     async fn orphaned_lock(&self, dead: Option<&DeadLocker>) -> Result<Option<String>> {

@@ -178,7 +178,8 @@ impl<'a> Events<'a> {
     }
 
     fn report(&mut self, reported: Reported) {
-        let place = reported.range.map(|range| self.place(range, reported.snippet));
+        let range = reported.range.filter(|range| !range.filename.is_empty());
+        let place = range.map(|range| self.place(range, reported.snippet));
         let mut diagnostic =
             Diagnostic { summary: reported.summary, detail: reported.detail, place };
         self.name_var_files(&mut diagnostic);
@@ -275,7 +276,8 @@ impl<'a> Events<'a> {
 
 fn extend_error(error: &mut Diagnostic, text: &str) {
     let place = || {
-        let (file, rest) = text.strip_prefix("on ")?.rsplit_once(" line ")?;
+        let (file, rest) =
+            text.strip_prefix("on ")?.rsplit_once(" line ").filter(|(file, _)| !file.is_empty())?;
         let line = rest.split([',', ':']).next()?.parse().ok()?;
         Some(Place { file: file.to_owned(), line, column: 1, width: 0, snippet: None })
     };

@@ -119,10 +119,10 @@ fn credentials_in(shell: &Shell) -> Vec<serde_json::Value> {
     let pairs =
         shell.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
     let is_credential = |(name, value): &(&str, &str)| {
-        is_named_like_a_credential(&name.to_ascii_lowercase())
-            && value.len() >= 8
-            && !value.starts_with(['/', '~'])
-            && !value.starts_with("http")
+        let name = name.to_ascii_lowercase();
+        let is_place = ["_url", "_uri", "_file", "_path"].iter().any(|end| name.ends_with(end))
+            || value.starts_with('/') && std::path::Path::new(value).exists();
+        is_named_like_a_credential(&name) && value.len() >= 8 && !is_place
     };
     pairs.filter(is_credential).map(|(_, value)| value.into()).collect()
 }

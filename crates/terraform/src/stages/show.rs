@@ -15,6 +15,7 @@ pub(crate) struct Plan {
     pub(super) planned_values: Values,
     pub(super) prior_state: State,
     resource_changes: Vec<ResourceChange>,
+    resource_drift: Vec<ResourceChange>,
     output_changes: BTreeMap<String, Change>,
 }
 
@@ -64,6 +65,7 @@ struct ResourceChange {
 struct Change {
     actions: Vec<String>,
     imports: bool,
+    old_id: Option<String>,
     replace_paths: Vec<String>,
     daily_cost: u64,
     secrets: Vec<Value>,
@@ -78,6 +80,7 @@ impl From<Value> for Change {
         let after = marked(&change["after"], &change["after_sensitive"]);
         Self {
             actions: items(&change["actions"]).iter().filter_map(text).collect(),
+            old_id: change["before"]["id"].as_str().map(str::to_owned),
             imports: !change["importing"].is_null(),
             replace_paths: items(&change["replace_paths"]).iter().map(dotted).collect(),
             daily_cost: change["after"]["daily_cost"].as_u64().unwrap_or(0),
@@ -101,10 +104,17 @@ impl Plan {
         self.resource_changes.iter().filter(|resource| resource.mode == "managed")
     }
 
-    /// The addresses of the resources that it makes, each with whether that replaces another.
-    pub(crate) fn creations(&self) -> impl Iterator<Item = (&str, bool)> {
+    /// The addresses of the resources that it makes.
+    pub(crate) fn creations(&self) -> impl Iterator<Item = &str> {
         let made = self.managed().filter(|resource| resource.change.does("create"));
-        made.map(|resource| (resource.address.as_str(), resource.change.does("delete")))
+        made.map(|resource| resource.address.as_str())
+    }
+
+    /// The id of each object that it deletes, or found gone, by address.
+    pub(crate) fn departures(&self) -> BTreeMap<&str, Option<&str>> {
+        let gone = self.managed().chain(&self.resource_drift).filter(|r| r.change.does("delete"));
+        gone.map(|resource| (resource.address.as_str(), resource.change.old_id.as_deref()))
+            .collect()
     }
 
     pub(super) fn summary(&self, has_changes: bool) -> PlanSummary {
