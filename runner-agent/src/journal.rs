@@ -37,6 +37,11 @@ struct Written {
     tail: Option<Tail>,
 }
 
+/// Each thread that uploads keeps the memory of a few. The longest line fits, however escaped.
+const CHUNK_BYTES: u64 = limits::LOG_CHUNK_BYTES / 2;
+/// With room for one more line, however it is escaped.
+const TAIL_ROOM: usize = limits::LOG_TAIL_BYTES as usize + 8 * limits::LOG_LINE_BYTES;
+
 /// The latest lines of a log that is over its limit.
 #[derive(Default)]
 struct Tail {
@@ -46,14 +51,16 @@ struct Tail {
 
 impl Tail {
     fn push(&mut self, line: &[u8]) {
-        self.lines.extend(line);
-        if self.lines.len() as u64 > limits::LOG_TAIL_BYTES + limits::LOG_CHUNK_BYTES {
-            let excess = self.lines.len() - limits::LOG_TAIL_BYTES as usize;
+        // Left to itself it would double.
+        self.lines.reserve_exact(TAIL_ROOM.saturating_sub(self.lines.len()));
+        if self.lines.len() + line.len() > TAIL_ROOM {
+            let excess = self.lines.len().saturating_sub(limits::LOG_TAIL_BYTES as usize);
             let dropped =
                 self.lines.range(..excess).rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
             self.left_out +=
                 self.lines.drain(..dropped).filter(|&byte| byte == b'\n').count() as u64;
         }
+        self.lines.extend(line);
     }
 }
 
@@ -213,8 +220,7 @@ impl Journal {
     }
 
     async fn upload_chunk(&self, client: &Client, shipped: &mut Shipped, end: u64) -> Result<()> {
-        let size =
-            (shipped.tried_until.unwrap_or(end) - shipped.bytes).min(limits::LOG_CHUNK_BYTES);
+        let size = (shipped.tried_until.unwrap_or(end) - shipped.bytes).min(CHUNK_BYTES);
         let mut chunk = vec![0; size as usize];
         self.spool.read_exact_at(&mut chunk, shipped.bytes).doing("read", Path::new("the log"))?;
         // A line is shorter than a chunk, so there is always a break to cut at.

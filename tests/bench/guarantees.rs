@@ -26,8 +26,8 @@ const SHAPES: [(&str, &str); 8] = [
         r#"qq({"\@message":"m","type":"apply_start","hook":{"action":"create","resource":{"addr":"a.r$n) . "x" x 900 . qq("}}}\n)"#,
     ),
     (
-        "errors of 1 MB",
-        r#"qq({"\@message":"","diagnostic":{"severity":"error","summary":"$n","detail":") . "x" x 1e6 . qq("}}\n)"#,
+        "errors of 500 kB",
+        r#"qq({"\@message":"","diagnostic":{"severity":"error","summary":"$n","detail":") . "x" x 5e5 . qq("}}\n)"#,
     ),
 ];
 const SERVERS: u64 = 4;

@@ -1,9 +1,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-const READ_BYTES: u64 = 256 * 1024;
+const READ_BYTES: u64 = 64 * 1024;
 /// A longer line comes in pieces, so that memory stays bounded whatever a command prints.
-const MAX_LINE_BYTES: usize = 1024 * 1024;
+const MAX_LINE_BYTES: usize = 64 * 1024;
+/// JSON is of no use in pieces.
+const MAX_JSON_BYTES: usize = 512 * 1024;
 
 /// Reads lines from a file that may still be growing.
 pub struct Lines {
@@ -26,13 +28,17 @@ impl Lines {
                 .split(|&byte| byte == b'\n')
                 .for_each(|line| emit(line, on_line));
             self.unfinished.drain(..=end);
-        } else if self.unfinished.len() >= MAX_LINE_BYTES {
+        } else if self.unfinished.len() >= self.longest_line() {
             // The last character may be only half there.
             let last = self.unfinished.iter().rev().take(4).position(|byte| byte & 0xc0 == 0xc0);
             let end = self.unfinished.len() - last.map_or(0, |back| back + 1);
             emit(self.unfinished.drain(..end).as_slice(), on_line);
         }
         Ok(read > 0)
+    }
+
+    fn longest_line(&self) -> usize {
+        if self.unfinished.starts_with(b"{") { MAX_JSON_BYTES } else { MAX_LINE_BYTES }
     }
 
     /// Hands over the rest, with a last line that has no line break.

@@ -81,8 +81,9 @@ impl Sandbox {
         }
     }
 
-    /// Checks that all which was made is in `state` or named by `recover`, writes import blocks
-    /// for the latter into `root`, and resumes. Returns what the engine will rightly make again.
+    /// Checks that all which was made is in `state`, about to be imported, or named by `recover`.
+    /// Writes import blocks for the last into `root`, and resumes.
+    /// Returns what the engine will rightly make again.
     #[track_caller]
     pub(crate) fn recover(&self, workspace: &str, root: &str, state: &Value) -> Vec<String> {
         let recover = format!("workspace recover {workspace}");
@@ -90,14 +91,18 @@ impl Sandbox {
             self.json(&recover)["may_be_running"] == false
         });
         let (report, stored) = (self.json(&recover), instances(state));
+        let files = std::fs::read_dir(self.path(root)).unwrap().flatten();
+        let imports: String = files.flat_map(|file| std::fs::read_to_string(file.path())).collect();
+        let is_known = |made: &String| {
+            stored.iter().any(|(stored, _)| stored == made)
+                || imports.contains(&format!("\n  to = {made}\n"))
+        };
         let mut by_hand = String::new();
-        for address in
-            self.made().iter().filter(|made| stored.iter().all(|(stored, _)| stored != *made))
-        {
+        for address in self.made().iter().filter(|made| !is_known(made)) {
             let named =
                 items(&report["missing"]).iter().find(|missing| missing["address"] == *address);
             if named.unwrap_or_else(|| panic!("{address} is lost: {report:#}"))["id"].is_null() {
-                by_hand += &format!("import {{\n to = {address}\n id = \"looked-up\"\n}}\n");
+                by_hand += &format!("import {{\n  to = {address}\n  id = \"looked-up\"\n}}\n");
             }
         }
         if !report["job"].is_null() {

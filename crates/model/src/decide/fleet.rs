@@ -212,8 +212,8 @@ impl Runner {
     }
 
     /// Whether an ending runner with no live machine must keep its record. One whose launch is
-    /// unconfirmed does while any of `strays` could be its own. A warm one that failed to start does
-    /// for a while, or its pool would replace it in a tight loop.
+    /// unconfirmed does while any of `strays` could be its own. A warm one that failed to start
+    /// does for a while, or its pool would replace it in a tight loop.
     pub fn must_keep_its_place(
         &self,
         machine_is_known: bool,
@@ -240,8 +240,8 @@ pub fn backoff(failures: u32) -> Duration {
     Duration::from_secs(1 << failures.saturating_sub(1).min(6)).min(Duration::from_secs(60))
 }
 
-/// The runners to end, as they are once marked. `machines` is one provider's list, made before `runners` were
-/// read; `silent` are the busy runners whose lease has run out.
+/// The runners to end, as they are once marked. `machines` is one provider's list, made before
+/// `runners` were read; `silent` are the busy runners whose lease has run out.
 pub fn runners_to_end(
     config: &Config,
     runners: &[Runner],

@@ -1,19 +1,17 @@
-//! Every step of a job's life after admission. Each changes a [`Situation`], and the caller
-//! commits all that changed at once.
+//! The steps of a job's life after admission. Each changes a [`Situation`], and the caller commits
+//! all that changed at once.
 
 use std::time::Duration;
 
-use super::admission::{RANK_STEP, check_fresh, fresh_progress};
+use super::admission::{RANK_STEP, check_fresh};
 use crate::config::Config;
 use crate::wire::{Outcome, Report, StopRequest};
 use crate::{
-    Artifacts, Cancel, DeadLocker, Digest, Ending, Holder, Job, JobStatus, Lease, Leave, Phase,
-    Problem, ProblemCode, Progress, Runner, RunnerRef, Source, StageStatus, StateKind,
-    StateVersion, StoredState, Timestamp, Turn, Work, Workspace, friendly,
+    Cancel, Digest, Ending, Holder, Job, JobStatus, Lease, Leave, Phase, Problem, ProblemCode,
+    Progress, Runner, RunnerRef, Source, StageStatus, StateKind, StateVersion, StoredState,
+    Timestamp, Turn, Work, Workspace, friendly,
 };
 
-/// How many runners a job may lose before apply.
-pub const MAX_ATTEMPTS: u32 = 3;
 /// Enough to cover every state that one report or one salvage can repeat.
 const REMEMBERED_STATES: usize = 8;
 
@@ -38,14 +36,6 @@ pub struct Situation<'a> {
 pub struct Candidate {
     pub blob: String,
     pub about: StateVersion,
-}
-
-/// What was found on a dead runner's disk.
-#[derive(Debug, Default)]
-pub struct Salvage {
-    /// Oldest first.
-    pub states: Vec<Candidate>,
-    pub steps: Option<Digest>,
 }
 
 impl Job {
@@ -114,12 +104,12 @@ impl Job {
         }
     }
 
-    fn canceled(&self) -> Option<Problem> {
+    pub(super) fn canceled(&self) -> Option<Problem> {
         let by = &self.cancel.as_ref()?.by;
         Some(Problem::new(ProblemCode::Canceled, format!("canceled by {by}")))
     }
 
-    fn timed_out(&self) -> Problem {
+    pub(super) fn timed_out(&self) -> Problem {
         let limit = friendly(Duration::from_millis(self.spec.timeout_ms));
         Problem::new(ProblemCode::TimedOut, format!("timed out after {limit}"))
             .hint("--timeout, or `jobs.timeout` in tfleet.toml, sets how long a job may run")
@@ -331,7 +321,7 @@ impl Situation<'_> {
         Ok(())
     }
 
-    /// Ends a queued job at once, asks the agent of a running one to stop, and discards a saved plan.
+    /// Ends a queued job at once, asks a running one to stop, and discards a saved plan.
     pub fn cancel(&mut self, by: &str, force: bool) {
         if self.job.status().is_final() && !self.job.holds_unspent_plan() {
             return;
@@ -359,124 +349,7 @@ impl Situation<'_> {
         self.release_workspace();
     }
 
-    /// Acts on the job's deadline, if that has passed.
-    pub fn expire(&mut self) {
-        if self.job.due_at().is_none_or(|due| self.now < due) {
-            return;
-        }
-        match &self.job.phase {
-            Phase::Assigned { .. } => self.put_back(&self.boot_failure()),
-            Phase::Leased(_) if self.job.leave.is_some() => {
-                // The machine may be working still, so the workspace stays held.
-                self.lose("its runner did not report before the deadline");
-                self.end_runner("its job passed the deadline");
-            }
-            Phase::Leased(lease) if lease.give_up_at <= self.now && self.job.cancel.is_none() => {
-                self.end_runner("its job timed out");
-                self.end(JobStatus::Failed, Some(self.job.timed_out()));
-                self.release_workspace();
-            }
-            Phase::Leased(_) => self.put_back("its runner went silent"),
-            _ => {
-                let waited = friendly(self.config.jobs.queue_timeout);
-                let message = format!("no runner could start it within {waited}");
-                self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
-            }
-        }
-    }
-
-    /// Settles the job of a machine that is confirmed dead, and frees its place.
-    pub fn bury_runner(&mut self, salvage: &Salvage) -> Result<(), Problem> {
-        for state in &salvage.states {
-            self.save_state(self.job.epoch, state.clone())?;
-        }
-        if salvage.steps.is_some() {
-            self.job.artifacts.steps.clone_from(&salvage.steps);
-        }
-        let Some(at) = self.runner.as_ref().map(|runner| runner.at.clone()) else { return Ok(()) };
-        if self.job.is_on(&at) {
-            match (&self.job.phase, &self.job.leave) {
-                (_, Some(_)) => self.lose("its runner died"),
-                (Phase::Assigned { .. }, _) => self.put_back(&self.boot_failure()),
-                _ => self.put_back("its runner died"),
-            }
-        }
-        if self.job.status() == JobStatus::Lost && self.job.runner == Some(at) {
-            self.release_workspace();
-        }
-        self.runner = None;
-        Ok(())
-    }
-
-    /// Lets applies go on after someone has looked at this job, if it was cut off.
-    pub fn resume_workspace(&mut self) {
-        self.workspace.interrupted.take_if(|job| *job == self.job.id);
-        if self.job.status() == JobStatus::Lost {
-            self.release_workspace();
-        }
-    }
-
-    fn boot_failure(&self) -> String {
-        match self.runner.as_ref().and_then(|runner| runner.launch.last_error.as_ref()) {
-            Some(error) => format!("its runner could not be launched ({error})"),
-            None => "its runner did not start".to_owned(),
-        }
-    }
-
-    /// Queues the job again, since nothing before apply has an effect.
-    fn put_back(&mut self, cause: &str) {
-        // A launch that made no machine is the pool's failure, which has a deadline of its own.
-        let never_launched = matches!(self.job.phase, Phase::Assigned { .. })
-            && !self.job.pool.is_private()
-            && self
-                .runner
-                .as_ref()
-                .is_some_and(|runner| runner.machine.is_none() && runner.launch.failures > 0);
-        self.job.attempts -= u32::from(never_launched);
-        self.end_runner("its job was taken from it");
-        self.note_dead_locker();
-        if let Some(canceled) = self.job.canceled() {
-            self.end(JobStatus::Canceled, Some(canceled));
-            self.release_workspace();
-        } else if self.job.attempts >= MAX_ATTEMPTS {
-            let message = format!("gave up after {MAX_ATTEMPTS} attempts: {cause}");
-            self.end(JobStatus::Failed, Some(Problem::failed(message)));
-            self.release_workspace();
-        } else {
-            self.job.phase = Phase::Ready;
-            if !never_launched {
-                self.job.start_by = self.now + self.config.jobs.queue_timeout;
-            }
-            self.job.artifacts = Artifacts::default();
-            self.job.progress = fresh_progress(&self.job.spec);
-            self.set_turn(Turn::Waiting);
-        }
-    }
-
-    fn lose(&mut self, cause: &str) {
-        let problem = Problem::new(ProblemCode::Lost, format!("the apply was lost: {cause}"));
-        let hint =
-            format!("see what happened with `tfleet workspace recover {}`", self.job.workspace);
-        self.interrupt();
-        self.end(JobStatus::Lost, Some(problem.hint(hint)));
-    }
-
-    /// An edit that is cut off during a recovery must not hide the apply that began it.
-    fn interrupt(&mut self) {
-        self.workspace.interrupted.get_or_insert_with(|| self.job.id.clone());
-    }
-
-    fn note_dead_locker(&mut self) {
-        if let Some(locker) = self.job.progress.locker.clone() {
-            // Its death may be noticed days later, and people lock from that host too.
-            let lease = self.job.check_lease(self.job.epoch);
-            let until = lease.map_or(self.now, |lease| lease.expires_at.min(self.now));
-            self.workspace.dead_locker =
-                Some(DeadLocker { job: self.job.id.clone(), locker, until });
-        }
-    }
-
-    fn end(&mut self, status: JobStatus, error: Option<Problem>) {
+    pub(super) fn end(&mut self, status: JobStatus, error: Option<Problem>) {
         self.note_dead_locker();
         self.workspace.open_jobs = self.workspace.open_jobs.saturating_sub(1);
         let was_a_plan = !self.job.spec.operation.is_change();
@@ -494,7 +367,7 @@ impl Situation<'_> {
     }
 
     /// Passes the workspace to the next change in line.
-    fn release_workspace(&mut self) {
+    pub(super) fn release_workspace(&mut self) {
         if !self.workspace.is_held_by(&self.job.id) {
             return;
         }
@@ -510,7 +383,7 @@ impl Situation<'_> {
         });
     }
 
-    fn set_turn(&mut self, turn: Turn) {
+    pub(super) fn set_turn(&mut self, turn: Turn) {
         if let Some(holder) = self.workspace.holder.as_mut().filter(|h| h.job == self.job.id) {
             holder.turn = turn;
             self.workspace.unblocked |= turn == Turn::Waiting && self.workspace.parked_plans > 0;
@@ -538,7 +411,7 @@ impl Situation<'_> {
         }
     }
 
-    fn end_runner(&mut self, reason: &str) {
+    pub(super) fn end_runner(&mut self, reason: &str) {
         if let Some(runner) = self.busy_runner() {
             runner.end(reason);
         }

@@ -5,6 +5,7 @@ mod binding;
 mod fleet;
 mod health;
 mod lifecycle;
+mod loss;
 mod push;
 mod routing;
 
@@ -13,5 +14,6 @@ pub use binding::is_misplaced;
 pub use fleet::*;
 pub use health::*;
 pub use lifecycle::*;
+pub use loss::*;
 pub use push::*;
 pub use routing::*;
