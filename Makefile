@@ -3,6 +3,8 @@ CACHE ?= $(HOME)/.cache/tfleet
 export CARGO_TARGET_DIR ?= $(CACHE)/target
 export TFLEET_TOOLS ?= $(CACHE)/tools
 export TFLEET_TEST_IMAGE = $(CACHE)/image-debug
+# Cargo looks for the corpus again when this changes, and so notices one that has appeared.
+export TFLEET_CORPUS ?= $(realpath ../shared/corpus)
 export CHECKPOINT_DISABLE = 1
 export AWS_EC2_METADATA_DISABLED = true
 

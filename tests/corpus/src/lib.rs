@@ -1,18 +1,42 @@
 //! Recordings of other projects. They are not ours to ship, so tests read them where they lie.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-/// The directory `name` of the corpus. If there is none, it says that the calling test is skipped.
-pub fn find(name: &str) -> Option<PathBuf> {
-    let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/corpus");
-    let dir = std::env::var_os("TFLEET_CORPUS").map_or_else(beside, PathBuf::from).join(name);
-    if dir.is_dir() {
-        return Some(dir);
-    }
-    let thread = std::thread::current();
-    let test = thread.name().unwrap_or("a test");
-    // The harness would swallow `eprintln!` from a test that passes.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: TFLEET_CORPUS has no `{name}`");
-    None
+/// The directory `name` of the corpus. The test fails if there is none.
+pub fn dir(name: &str) -> PathBuf {
+    let dir = Path::new(env!("CORPUS_DIR")).join(name);
+    assert!(dir.is_dir(), "the corpus has no {}; TFLEET_CORPUS says where it is", dir.display());
+    dir
+}
+
+/// `corpus_test!(name)` makes a test of `fn name()`, which is ignored where there is no corpus.
+#[cfg(has_corpus)]
+#[macro_export]
+macro_rules! corpus_test {
+    ($name:ident) => {
+        $crate::test_with_attributes!($name);
+    };
+}
+
+/// `corpus_test!(name)` makes a test of `fn name()`, which is ignored where there is no corpus.
+#[cfg(not(has_corpus))]
+#[macro_export]
+macro_rules! corpus_test {
+    ($name:ident) => {
+        $crate::test_with_attributes!($name, ignore = "there is no corpus; see TFLEET_CORPUS");
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! test_with_attributes {
+    ($name:ident $(, $attribute:meta)*) => {
+        mod $name {
+            #[test]
+            $(#[$attribute])*
+            fn corpus() {
+                super::$name();
+            }
+        }
+    };
 }

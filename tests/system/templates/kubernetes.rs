@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[test]
+tfleet_test_corpus::corpus_test!(whole_template_parses_with_its_sensitive_variable_and_validations);
 fn whole_template_parses_with_its_sensitive_variable_and_validations() {
-    let Some(dir) = tfleet_test_corpus::find("k8s-workspace") else { return };
+    let dir = tfleet_test_corpus::dir("k8s-workspace");
     let found = Sandbox::without_engine().json(&format!("inspect {}", dir.display()));
     let (namespace, disk) =
         (&found["variables"]["namespace"], &found["variables"]["home_disk_size"]);
@@ -52,9 +52,9 @@ fn write_without_coder(sandbox: &Sandbox, dir: &Path) {
     );
 }
 
-#[test]
+tfleet_test_corpus::corpus_test!(stop_takes_the_replicas_to_zero_and_keeps_the_volumes);
 fn stop_takes_the_replicas_to_zero_and_keeps_the_volumes() {
-    let Some(dir) = tfleet_test_corpus::find("k8s-workspace") else { return };
+    let dir = tfleet_test_corpus::dir("k8s-workspace");
     let (cluster, mut sandbox) = (Cluster::start(), Sandbox::new(TERRAFORM));
     cluster.kubectl("create namespace team-namespace").exits(0);
     write_without_coder(&sandbox, &dir);

@@ -14,9 +14,9 @@ fn expected(name: &str) -> &'static str {
     }
 }
 
-#[test]
+tfleet_test_corpus::corpus_test!(recorded_payloads_are_read_as_their_names_say);
 fn recorded_payloads_are_read_as_their_names_say() {
-    let Some(root) = tfleet_test_corpus::find("webhooks") else { return };
+    let root = tfleet_test_corpus::dir("webhooks");
     for kind in [ForgeKind::GitHub, ForgeKind::GitLab, ForgeKind::Gitea] {
         let entries = std::fs::read_dir(root.join(kind.as_str())).unwrap();
         let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();

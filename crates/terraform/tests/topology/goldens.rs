@@ -117,9 +117,9 @@ fn normal(within: &str, value: &Value) -> Option<Value> {
     }
 }
 
-#[test]
+tfleet_test_corpus::corpus_test!(every_recorded_plan_and_state_converts_to_its_golden_file);
 fn every_recorded_plan_and_state_converts_to_its_golden_file() {
-    let Some(corpus) = tfleet_test_corpus::find("coder") else { return };
+    let corpus = tfleet_test_corpus::dir("coder");
     let (mut compared, mut wrong) = (0, Vec::new());
     for dir in read_dir(corpus).unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir())
     {
