@@ -5,6 +5,12 @@ use serde_json::json;
 
 use crate::support::*;
 
+impl Server {
+    pub(crate) fn accepts(&self, token: &str) -> bool {
+        self.send(self.request(Method::GET, "/api/v1/me").bearer_auth(token)).0 == 200
+    }
+}
+
 #[test]
 fn member_has_no_token_above_their_role_and_none_once_removed() {
     check_tokens_of_ann("ann");
@@ -19,10 +25,7 @@ fn check_tokens_of_ann(name: &str) {
     let mut sandbox = Sandbox::without_engine();
     let server = sandbox.serve("");
     let token = |role: &str| sandbox.json(&format!("token create {name} --team web --role {role}"));
-    let works = |made: &serde_json::Value| {
-        server.send(server.request(Method::GET, "/api/v1/me").bearer_auth(text(&made["token"]))).0
-            == 200
-    };
+    let works = |made: &serde_json::Value| server.accepts(text(&made["token"]));
     sandbox.json("team create web");
     sandbox.json("member set ann --team web --role applier");
     sandbox
@@ -41,4 +44,37 @@ fn check_tokens_of_ann(name: &str) {
     sandbox.json("member remove ann --team web");
     assert_eq!(tokens.each_ref().map(works), [false, false]);
     sandbox.run("member remove ann --team web").fails("ann is no member of team `web`");
+}
+
+#[test]
+fn removing_a_user_who_was_never_a_member_ends_every_token_of_that_name() {
+    let mut sandbox = Sandbox::without_engine();
+    let server = sandbox.serve("");
+    let tokens = ["bob", "Bob", "bobby"]
+        .map(|name| sandbox.json(&format!("token create {name} --role applier")));
+    sandbox.run("member remove bbo").fails("bbo is no member of team `default`");
+    sandbox.json("member remove BOB");
+    assert_eq!(tokens.map(|made| server.accepts(text(&made["token"]))), [false, false, true]);
+}
+
+#[test]
+fn repeated_request_gets_the_same_token_or_key_and_none_once_that_is_revoked() {
+    let mut sandbox = Sandbox::without_engine();
+    let server =
+        sandbox.serve("[[pools]]\nname = 'far'\nprovider = 'external'\nteams = ['default']");
+    for (route, body, secret, revoke) in [
+        ("tokens", json!({"user": "ann", "role": "viewer"}), "token", "token revoke"),
+        ("keys", json!({"pool": "far"}), "key", "runner key revoke"),
+    ] {
+        let send = || {
+            let request = server.request(Method::POST, &format!("/api/v1/teams/default/{route}"));
+            let request = request.bearer_auth(&server.token).header("idempotency-key", "once");
+            server.send(request.json(&body))
+        };
+        let (first, second) = (send().1, send().1);
+        assert_has(text(&first[secret]), text(&first["id"]));
+        assert_eq!(first, second);
+        sandbox.json(&format!("{revoke} {}", text(&first["id"])));
+        assert_eq!(send().0, 409);
+    }
 }

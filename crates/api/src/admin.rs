@@ -93,7 +93,7 @@ async fn list_tokens(
 #[utoipa::path(post, path = "/teams/{team}/tokens", request_body = TokenRequest,
     params(
         ("team" = TeamName, Path),
-        ("Idempotency-Key" = Option<String>, Header, description = "A repeat replaces the first token")),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the same token")),
     responses((status = 200, description = "The token", body = IssuedToken)))]
 async fn create_token(
     State(control): State<Arc<Control>>,

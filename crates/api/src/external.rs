@@ -40,7 +40,7 @@ async fn list_keys(
 #[utoipa::path(post, path = "/teams/{team}/keys", request_body = KeyRequest,
     params(
         ("team" = TeamName, Path),
-        ("Idempotency-Key" = Option<String>, Header, description = "A repeat replaces the first key")),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the same key")),
     responses((status = 200, description = "The key", body = IssuedKey)))]
 async fn create_key(
     State(control): State<Arc<Control>>,

@@ -1,6 +1,7 @@
 // Every page works without this script. It keeps pages up to date, and adds a few comforts.
 
 const THEME = "tfleet-theme";
+const SESSION_PATH = "tfleet-session-path";
 const MOST_LINES_BYTES = 8_000_000;
 const root = document.documentElement;
 
@@ -136,6 +137,19 @@ function narrow({ target }) {
   }
 }
 
+/**
+ * Leads a link that lacks this session's path to the page under it. Unlike a cookie, local storage
+ * is not shared with the host's other ports.
+ */
+function resume() {
+  const here = location.pathname.match(/^\/ui\/s\/\w+/)?.[0];
+  const known = localStorage.getItem(SESSION_PATH);
+  const page = document.querySelector("[data-resume]")?.getAttribute("data-resume");
+  if (here && document.querySelector(".who")) localStorage.setItem(SESSION_PATH, here);
+  else if (page && known === here) localStorage.removeItem(SESSION_PATH);
+  else if (page && known) location.replace(page.replace("/ui", known));
+}
+
 document.addEventListener("click", press);
 document.addEventListener("input", narrow);
 document.addEventListener("toggle", fetchChange, true);
@@ -143,6 +157,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const scripted = "[data-scripted], [data-switch-theme], [data-back]";
   const usable = navigator.clipboard ? `${scripted}, [data-copy]` : scripted;
   for (const control of document.querySelectorAll(usable)) control.removeAttribute("hidden");
+  resume();
   follow();
 });
 

@@ -5,9 +5,9 @@ use maud::html;
 
 use crate::failure::Answer;
 use crate::frame::{self, Area};
+use crate::sign_in;
 use crate::visitor::{Posted, Visitor};
 use crate::widgets::{self, fact};
-use crate::{cookies, sign_in};
 
 pub(crate) async fn page(visitor: Visitor) -> Answer {
     let (who, teams) = (visitor.who(), visitor.session.teams());
@@ -36,8 +36,8 @@ pub(crate) async fn switch_team(Posted(visitor, form): Posted) -> Answer {
     Ok(sign_in::welcome(&visitor.jar, &session, None))
 }
 
-pub(crate) async fn make_token(Posted(visitor, _): Posted) -> Answer {
-    let issued = visitor.control.issue_own_token(&visitor.session).await?;
+pub(crate) async fn make_token(Posted(visitor, form): Posted) -> Answer {
+    let issued = visitor.control.issue_own_token(&visitor.session, form.text("once")).await?;
     frame::page(
         &visitor,
         Area::Account,
@@ -48,5 +48,5 @@ pub(crate) async fn make_token(Posted(visitor, _): Posted) -> Answer {
 
 pub(crate) async fn sign_out(Posted(visitor, _): Posted) -> Answer {
     visitor.control.sign_out(&visitor.session).await?;
-    Ok((visitor.jar.clear(cookies::SESSION), Redirect::to("/ui/sign-in")).into_response())
+    Ok((visitor.jar.clear_session(), Redirect::to("/ui/sign-in")).into_response())
 }

@@ -40,6 +40,7 @@ pub(crate) async fn set(Path(team): Path<TeamName>, Posted(visitor, form): Poste
         _ => Spender::Owner(form.required("owner")?),
     };
     let request = BudgetRequest { of, limit: form.optional("limit")? };
-    tfleet_templates::set_budget(&visitor.control, visitor.who(), &team, &request).await?;
+    let set = tfleet_templates::set_budget(&visitor.control, visitor.who(), &team, &request);
+    visitor.once(&form, set).await?;
     go_to(&format!("/ui/teams/{team}"))
 }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use tfleet_model::wire::PageQuery;
-use tfleet_model::{Problem, shorten};
+use tfleet_model::{Digest, Problem, shorten};
 use url::form_urlencoded;
 
 const FORM_BYTES: u64 = 256 * 1024;
@@ -53,6 +53,11 @@ impl Fields {
             .map(read)
             .transpose()
             .map_err(|error: serde::de::value::Error| invalid(name, error))
+    }
+
+    /// Tells one form that was sent from another.
+    pub(crate) fn digest(&self) -> Digest {
+        Digest::of(format!("{:?}", self.0))
     }
 
     pub(crate) fn page(&self) -> PageQuery {

@@ -18,6 +18,7 @@ mod job;
 mod jobs;
 mod markdown;
 mod parameters;
+mod session_path;
 mod sign_in;
 mod teams;
 mod templates;
@@ -38,7 +39,7 @@ use crate::failure::Failure;
 const HOME: &str = "/ui";
 
 pub fn routes(control: Arc<Control>) -> Router {
-    Router::new()
+    let pages = Router::new()
         .route("/", get(async || Redirect::to(HOME)))
         .route("/ui/", get(async || Redirect::to(HOME)))
         .route("/ui", get(fleet::page))
@@ -75,5 +76,6 @@ pub fn routes(control: Arc<Control>) -> Router {
             get(async || Failure::from(Problem::not_found("there is no such page"))),
         )
         .layer(middleware::from_fn_with_state(Arc::clone(&control), guard::guard))
-        .with_state(control)
+        .with_state(control);
+    session_path::route(pages.clone()).merge(pages)
 }

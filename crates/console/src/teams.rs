@@ -43,6 +43,9 @@ pub(crate) async fn page(visitor: Visitor, Path(team): Path<TeamName>) -> Answer
             (table(&["Member", "Highest role"], &members.members, "It has no list of members, so each token has the role that it was given.", |(user, role)| html! {
                 td { (user) } td { (role.as_str()) }
             }))
+            @if !members.removed.is_empty() {
+                p.quiet { "Removed, and so refused by single sign-on:" @for user in &members.removed { " " code { (user) } } }
+            }
         }
         @if let Some(tokens) = &tokens { (token_section(&visitor, &team, tokens)) }
     };

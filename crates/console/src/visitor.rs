@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tfleet_control::{Control, Error, Session};
 use tfleet_model::{Digest, Principal, Problem, ProblemCode, Role, Timestamp};
 
-use crate::cookies::{self, Jar};
+use crate::cookies::Jar;
 use crate::failure::{Answer, Failure};
 use crate::fields::Fields;
 use crate::{HOME, widgets};
@@ -20,7 +20,7 @@ pub(crate) struct Visitor {
     pub(crate) session: Session,
     pub(crate) jar: Jar,
     pub(crate) query: Fields,
-    /// Only one who can read the cookie or a page can know it.
+    /// Only one who has the session's secret or a page can know it.
     form_key: String,
 }
 
@@ -52,6 +52,20 @@ impl Visitor {
             }
         }
     }
+
+    /// For an action that takes no idempotency key: the same form, sent again, does nothing.
+    pub(crate) async fn once<T>(
+        &self,
+        form: &Fields,
+        act: impl Future<Output = tfleet_control::Result<T>>,
+    ) -> Result<(), Failure> {
+        let (request, key) = (form.digest(), form.required::<String>("once")?);
+        if !self.control.is_repeat(self.who(), request.as_str(), &key).await? {
+            act.await?;
+            self.control.remember_request(self.who(), request.as_str(), &key).await?;
+        }
+        Ok(())
+    }
 }
 
 pub(crate) fn go_to(path: &str) -> Answer {
@@ -70,8 +84,8 @@ impl FromRequestParts<Arc<Control>> for Visitor {
             Failure::SignedOut { on_the_way_to: here.map_or(HOME, |here| here.as_str()).to_owned() }
         };
         let jar = Jar::of(control, &parts.headers);
-        let cookie = jar.get(cookies::SESSION).ok_or_else(signed_out)?;
-        let session = match control.session(&cookie.as_str().into()).await {
+        let secret = jar.session().ok_or_else(signed_out)?;
+        let session = match control.session(&secret).await {
             Err(Error::Refused(Problem { code: ProblemCode::Unauthenticated, .. })) => {
                 return Err(signed_out());
             }
@@ -82,7 +96,7 @@ impl FromRequestParts<Arc<Control>> for Visitor {
             session,
             jar,
             query: Fields::of(parts.uri.query().unwrap_or_default().as_bytes()),
-            form_key: Digest::of(format!("forms of {cookie}")).to_string(),
+            form_key: Digest::of(format!("forms of {}", secret.expose())).to_string(),
         })
     }
 }

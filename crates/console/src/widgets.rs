@@ -170,7 +170,7 @@ pub(crate) fn new_token(issued: &IssuedToken, now: Timestamp) -> Markup {
     html! {
         h1 { "A new token" }
         .card {
-            p { "Copy it now: it is shown only this once." }
+            p { "Copy it now: no other page shows it." }
             pre #token .secret { (issued.token.expose()) }
             p.actions { button hidden data-copy="token" { "Copy" } }
             dl.facts {

@@ -7,8 +7,9 @@ use tfleet_model::{
 };
 use tfleet_ports::{Key, Query};
 
-use crate::db::Record;
-use crate::tokens::{random_text, record_id};
+use crate::db::{Record, Tx};
+use crate::tokens::idempotency::revoked_since;
+use crate::tokens::record_id;
 use crate::{Act, Control, Result};
 
 const PREFIX: &str = "tfleet-key.";
@@ -55,7 +56,7 @@ impl Control {
         self.keys_of(team).await
     }
 
-    /// A request that repeats `idempotency_key` replaces the key of the first, whose answer was lost.
+    /// A request that repeats `idempotency_key` gets the key of the first, unless that was revoked.
     pub async fn create_key(
         &self,
         principal: &Principal,
@@ -69,29 +70,35 @@ impl Control {
             Problem::invalid(format!("team `{team}` has no external pool `{name}`"))
                 .hint("name its team with --team; the config gives it `provider = \"external\"`")
         })?;
-        let count = self.keys_of(team).await?.len();
-        limits::check_count("runner keys", count + 1, limits::RUNNER_KEYS)?;
+        let create = || async {
+            let (request, mut tx) = (format!("runner key of {team} for {name}"), Tx::default());
+            let seed = self.seed(principal, &request, idempotency_key, &mut tx).await?;
+            let id = TokenId::of_a_key(&seed.id);
+            let key = Secret::from(format!("{PREFIX}{team}.{id}.{}", seed.secret));
+            if seed.is_repeat {
+                let first = self.db.get::<RunnerKey>(&(team.clone(), id.clone())).await?;
+                let first = first.filter(|first| first.hash == key.digest());
+                let first = first.ok_or_else(|| revoked_since(id.as_str()))?;
+                return Ok(IssuedKey { key, about: first.record.about });
+            }
+            let count = self.keys_of(team).await?.len();
+            limits::check_count("runner keys", count + 1, limits::RUNNER_KEYS)?;
 
-        let seed = idempotency_key.map_or_else(|| self.random().to_string(), str::to_owned);
-        let about = KeyView {
-            id: TokenId::of_a_key(&Digest::of(format!("{name}\0{seed}"))),
-            team: team.clone(),
-            pool: name.clone(),
-            tags: pool.tags.clone(),
-            created_by: principal.name.clone(),
-            created_at: self.now(),
+            let act = Act::new(Deed::ChangedAccess, format!("made {id} for pool {name}"));
+            let about = KeyView {
+                id,
+                team: team.clone(),
+                pool: name.clone(),
+                tags: pool.tags.clone(),
+                created_by: principal.name.clone(),
+                created_at: self.now(),
+            };
+            tx.create(&RunnerKey { about: about.clone(), hash: key.digest() })?;
+            self.db.commit(tx).await?;
+            self.audit(principal, act.in_team(team)).await?;
+            Ok(IssuedKey { key, about })
         };
-        let random = random_text(&*self.ports.entropy);
-        let key = Secret::from(format!("{PREFIX}{team}.{}.{random}", about.id));
-        let record = RunnerKey { about: about.clone(), hash: key.digest() };
-        self.db.edit(&record.id(), |stored| Ok(stored.replace(record.clone()))).await?;
-        self.audit(
-            principal,
-            Act::new(Deed::ChangedAccess, format!("made {} for pool {name}", about.id))
-                .in_team(team),
-        )
-        .await?;
-        Ok(IssuedKey { key, about })
+        self.db.retrying(create).await
     }
 
     /// Also ends the runners that came with it. An apply goes on, since its state is wanted. False

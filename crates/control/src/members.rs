@@ -1,27 +1,62 @@
 //! The users who are members of a team. No token of a member's has a higher role than theirs.
 
-use tfleet_model::wire::{Members, MembersRequest, MembersView, TokenRequest, check_version};
-use tfleet_model::{Deed, Principal, Problem, ProblemCode, Role, TeamName, Token, TokenId, limits};
-use tfleet_ports::Query;
+use std::collections::BTreeSet;
 
-use crate::db::won;
+use serde::{Deserialize, Serialize};
+use tfleet_model::wire::{Members, MembersRequest, MembersView, TokenRequest, check_version};
+use tfleet_model::{
+    Deed, Principal, Problem, ProblemCode, Role, TeamName, Token, TokenId, UserName, limits,
+};
+use tfleet_ports::{Key, Query};
+
+use crate::db::{Record, Stored, won};
 use crate::records::{Roster, partition};
 use crate::{Act, Control, Result};
+
+/// A user who was removed from a team. Single sign-on refuses them whenever they are no member.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Removal {
+    team: TeamName,
+    user: UserName,
+}
+
+fn removals(team: &TeamName) -> String {
+    format!("removed#{team}")
+}
+
+impl Record for Removal {
+    type Id = (TeamName, String);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.user.as_str().to_ascii_lowercase())
+    }
+
+    fn key((team, user): &Self::Id) -> Key {
+        Key::new(removals(team), user.as_str())
+    }
+}
+
+/// An identity provider may write an address with other capitals, so they do not count.
+fn is_same(user: &str, other: &str) -> bool {
+    user.eq_ignore_ascii_case(other)
+}
 
 impl Roster {
     fn empty(team: &TeamName) -> Self {
         Self { team: team.clone(), version: 0, manager: None, members: Members::new() }
     }
 
-    /// An identity provider may write an address with other capitals, so they do not count.
     fn role_of(&self, user: &str) -> Option<Role> {
-        let theirs = self.members.iter().filter(|(it, _)| it.as_str().eq_ignore_ascii_case(user));
+        let theirs = self.members.iter().filter(|(it, _)| is_same(it.as_str(), user));
         theirs.map(|(_, role)| *role).min()
     }
 
     fn changed_by(&self, request: &MembersRequest) -> Result<Self, Problem> {
         let manager = request.manager.clone().filter(|_| !request.release);
-        let after = Self { manager, members: request.members.clone(), ..self.clone() };
+        let mut after = Self { manager, members: request.members.clone(), ..self.clone() };
+        if let Some(user) = &request.remove {
+            after.members.retain(|member, _| !is_same(member.as_str(), user.as_str()));
+        }
         if after == *self {
             return Ok(after);
         }
@@ -38,24 +73,34 @@ impl Roster {
         Ok(Self { version: self.version + 1, ..after })
     }
 
-    fn changes_since(&self, before: &Self) -> String {
+    fn changes_since(&self, before: &Self, gone: &BTreeSet<&UserName>) -> String {
         let new =
             self.members.iter().filter(|(name, role)| before.members.get(*name) != Some(role));
-        let gone = before.members.keys().filter(|name| !self.members.contains_key(*name));
         let changes = new.map(|(name, role)| format!("{name} is {}", role.as_str()));
-        let changes: Vec<_> = changes.chain(gone.map(|name| format!("{name} is out"))).collect();
+        let gone = gone.iter().map(|name| format!("{name} is out"));
+        let changes: Vec<_> = changes.chain(gone).collect();
         format!("members, version {}: {}", self.version, changes.join(", "))
-    }
-
-    fn view(self) -> MembersView {
-        let Self { team, version, manager, members } = self;
-        MembersView { team, version, manager, members }
     }
 }
 
 impl Control {
     async fn roster(&self, team: &TeamName) -> Result<Roster> {
         Ok(self.db.get(team).await?.map_or_else(|| Roster::empty(team), |it| it.record))
+    }
+
+    async fn tokens_of(&self, team: &TeamName) -> Result<Vec<Stored<Token>>> {
+        let mut tokens =
+            self.db.list::<Token>(&Query::new(partition::tokens(team), usize::MAX)).await?;
+        tokens.retain(|token| token.id != TokenId::admin());
+        Ok(tokens)
+    }
+
+    async fn members_view(&self, roster: Roster) -> Result<MembersView> {
+        let all = Query::new(removals(&roster.team), usize::MAX);
+        let removed = self.db.list::<Removal>(&all).await?.into_iter().map(|it| it.record.user);
+        let removed = removed.filter(|user| roster.role_of(user.as_str()).is_none()).collect();
+        let Roster { team, version, manager, members } = roster;
+        Ok(MembersView { team, version, manager, members, removed })
     }
 
     pub async fn show_members(
@@ -66,7 +111,7 @@ impl Control {
         if *team != principal.team {
             self.check_admin_of(principal, team, "see the members").await?;
         }
-        Ok(self.roster(team).await?.view())
+        self.members_view(self.roster(team).await?).await
     }
 
     /// Asking for what is so already changes nothing.
@@ -78,50 +123,80 @@ impl Control {
     ) -> Result<MembersView> {
         self.check_admin_of(principal, team, "change the members").await?;
         limits::check_count("members", request.members.len(), limits::MEMBERS)?;
+        if let Some(user) = &request.remove {
+            self.check_has_access(team, user).await?;
+        }
         let set = || async {
             let stored = self.db.get::<Roster>(team).await?;
             let before = stored.as_deref().cloned().unwrap_or_else(|| Roster::empty(team));
             let after = before.changed_by(request)?;
-            if after != before {
-                // Before, since after a crash nobody would know who had left; and after, for a
-                // token that was made in between.
-                self.revoke_outgrown(&before, &after).await?;
-                self.db.change(stored.as_ref(), Some(&after)).await?;
-                self.revoke_outgrown(&before, &after).await?;
-                self.audit(
-                    principal,
-                    Act::new(Deed::ChangedAccess, after.changes_since(&before)).in_team(team),
-                )
-                .await?;
+            let mut gone: BTreeSet<_> = before.members.keys().chain(&request.remove).collect();
+            gone.retain(|user| after.role_of(user.as_str()).is_none());
+            if after == before && gone.is_empty() {
+                return Ok(after);
             }
-            Ok(after.view())
+            for &user in &gone {
+                let removal = Removal { team: team.clone(), user: user.clone() };
+                won(self.db.change(None, Some(&removal)).await)?;
+            }
+            // Before, since after a crash nobody would know who had left; and after, for a token
+            // that was made in between.
+            self.revoke_outgrown(&after, &gone).await?;
+            self.db.change(stored.as_ref(), Some(&after)).await?;
+            self.revoke_outgrown(&after, &gone).await?;
+            let act = Act::new(Deed::ChangedAccess, after.changes_since(&before, &gone));
+            self.audit(principal, act.in_team(team)).await?;
+            Ok(after)
         };
-        self.db.retrying(set).await
+        self.members_view(self.db.retrying(set).await?).await
     }
 
-    async fn revoke_outgrown(&self, before: &Roster, after: &Roster) -> Result<()> {
-        let all = Query::new(partition::tokens(&after.team), usize::MAX);
-        for token in self.db.list::<Token>(&all).await? {
-            let Principal { name, role, .. } = &token.principal;
-            let is_outgrown = match after.role_of(name) {
-                Some(highest) => *role > highest,
-                None => before.role_of(name).is_some(),
-            };
-            if is_outgrown && token.id != TokenId::admin() {
-                won(self.db.change(Some(&token), None).await)?;
+    /// Catches a typo, which would leave the user who was meant with all their access. With single
+    /// sign-on, any name may be a user's.
+    async fn check_has_access(&self, team: &TeamName, user: &UserName) -> Result<()> {
+        let mut groups = self.config().oidc.iter().flat_map(|oidc| &oidc.groups);
+        let is_theirs = |token: &Stored<Token>| is_same(user.as_str(), &token.principal.name);
+        if groups.any(|group| group.team == *team)
+            || self.roster(team).await?.role_of(user.as_str()).is_some()
+            || self.tokens_of(team).await?.iter().any(is_theirs)
+        {
+            return Ok(());
+        }
+        let message = format!("{user} is no member of team `{team}`, and has no token there");
+        Err(Problem::not_found(message).hint("see `tfleet member list` and `token list`").into())
+    }
+
+    /// Looks again until it finds none, since a session can make a token until it is revoked.
+    async fn revoke_outgrown(&self, roster: &Roster, gone: &BTreeSet<&UserName>) -> Result<()> {
+        let is_outgrown = |Principal { name, role, .. }: &Principal| match roster.role_of(name) {
+            Some(highest) => *role > highest,
+            None => gone.iter().any(|user| is_same(user.as_str(), name)),
+        };
+        loop {
+            let mut tokens = self.tokens_of(&roster.team).await?;
+            tokens.retain(|token| is_outgrown(&token.principal));
+            if tokens.is_empty() {
+                return Ok(());
+            }
+            for token in tokens {
+                self.db.edit(&token.id(), |it: &mut Option<Token>| Ok(it.take())).await?;
             }
         }
-        Ok(())
     }
 
-    /// `role`, or their role as a member where that is lower.
-    pub(crate) async fn role_within_membership(
+    /// The role that their groups grant, or their role as a member where that is lower. None for a
+    /// user who was removed.
+    pub(crate) async fn role_by_sign_on(
         &self,
         team: &TeamName,
         user: &str,
-        role: Role,
-    ) -> Result<Role> {
-        Ok(self.roster(team).await?.role_of(user).map_or(role, |highest| role.min(highest)))
+        granted: Role,
+    ) -> Result<Option<Role>> {
+        if let Some(highest) = self.roster(team).await?.role_of(user) {
+            return Ok(Some(granted.min(highest)));
+        }
+        let removal = self.db.get::<Removal>(&(team.clone(), user.to_ascii_lowercase())).await?;
+        Ok(removal.is_none().then_some(granted))
     }
 
     pub(crate) async fn check_within_membership(

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use tfleet_model::wire::{IssuedToken, SignInTicket, TokenView};
+use tfleet_model::wire::{IssuedToken, SignInTicket};
 use tfleet_model::{
     Deed, Digest, Grants, Principal, Problem, ProblemCode, Secret, SecretName, TeamName, Timestamp,
     Token, TokenId, TokenKind, UserName,
 };
 
-use crate::db::{Stored, Tx, won};
-use crate::tokens::unauthenticated;
-use crate::{Act, Control, Result};
+use crate::db::{Record, Stored, Tx, won};
+use crate::tokens::{USER_TOKEN_PREFIX, record_id, unauthenticated};
+use crate::{Act, Control, Error, Result};
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
 /// It travels in a URL, and on a browser's command line.
@@ -19,6 +19,11 @@ const TICKET_LIFE: Duration = Duration::from_secs(120);
 pub struct Session(Stored<Token>);
 
 impl Session {
+    /// The start of a session's secret, which says which session it is and opens nothing.
+    pub fn name_in(secret: &Secret) -> &str {
+        secret.expose().trim_end_matches(|c| c != '.')
+    }
+
     pub fn principal(&self) -> &Principal {
         &self.0.principal
     }
@@ -33,18 +38,18 @@ fn forbidden(message: impl Into<String>) -> Problem {
     Problem::new(ProblemCode::Forbidden, message)
 }
 
+fn removed(user: &str, team: &TeamName) -> Problem {
+    forbidden(format!("{user} was removed from team `{team}`"))
+        .hint("an admin can add them again with `tfleet member set`")
+}
+
 impl Control {
     pub async fn session(&self, cookie: &Secret) -> Result<Session> {
         self.verify(cookie, TokenKind::Session).await.map(Session)
     }
 
     fn draft(&self, kind: TokenKind, principal: Principal, until: Timestamp) -> (Secret, Token) {
-        let seed = Digest::of(self.nonce());
-        let id = if kind == TokenKind::Api {
-            TokenId::derived(&seed)
-        } else {
-            TokenId::of_a_session(&seed)
-        };
+        let id = TokenId::of_a_session(&Digest::of(self.nonce()));
         let secret = self.draw_token(&principal.team, &id);
         let token = Token { kind, ..Token::new(id, principal, secret.digest(), Some(until)) };
         (secret, token)
@@ -63,13 +68,14 @@ impl Control {
         Ok(SignInTicket { ticket, expires_at: self.now() + TICKET_LIFE })
     }
 
-    /// Whether the ticket is of someone else than the cookie's session, if both are good.
-    pub async fn would_change_user(&self, cookie: &Secret, ticket: &Secret) -> bool {
+    /// Whether the ticket is of someone else than the session with this [name](Session::name_in).
+    pub async fn would_change_user(&self, session: &str, ticket: &Secret) -> bool {
+        let Some(id) = record_id(USER_TOKEN_PREFIX, &session.into()) else { return false };
         let both = futures_util::try_join!(
-            self.verify(cookie, TokenKind::Session),
+            self.db.get::<Token>(&id),
             self.verify(ticket, TokenKind::Ticket)
         );
-        both.is_ok_and(|(session, ticket)| session.principal != ticket.principal)
+        both.is_ok_and(|(old, ticket)| old.is_some_and(|old| old.principal != ticket.principal))
     }
 
     /// Trades a user's token, or a ticket, for a cookie.
@@ -82,12 +88,18 @@ impl Control {
         Ok(cookie)
     }
 
-    /// For a user whom the identity provider has vouched for.
-    pub async fn sign_in_as(&self, user: &UserName, teams: Grants) -> Result<Secret> {
-        let first = teams.keys().next().cloned().ok_or_else(|| {
-            forbidden(format!("{user} is in no group that has a team here"))
-                .hint("an admin maps groups to teams in `oidc.groups`")
-        })?;
+    /// For a user whom the identity provider has vouched for, in the teams of their `groups`.
+    pub async fn sign_in_as(&self, user: &UserName, groups: Grants) -> Result<Secret> {
+        let mut refusal = forbidden(format!("{user} is in no group that has a team here"))
+            .hint("an admin maps groups to teams in `oidc.groups`");
+        let mut teams = Grants::new();
+        for (team, role) in groups {
+            match self.role_by_sign_on(&team, user.as_str(), role).await? {
+                Some(_) => drop(teams.insert(team, role)),
+                None => refusal = removed(user.as_str(), &team),
+            }
+        }
+        let first = teams.keys().next().cloned().ok_or(refusal)?;
         self.enter(user.as_str(), teams, &first, None).await
     }
 
@@ -103,14 +115,19 @@ impl Control {
         team: &TeamName,
         old: Option<&Stored<Token>>,
     ) -> Result<Secret> {
-        let role =
+        let granted =
             *teams.get(team).ok_or_else(|| forbidden(format!("{user} is not in team `{team}`")))?;
-        let role = self.role_within_membership(team, user, role).await?;
+        let current_role = || self.role_by_sign_on(team, user, granted);
+        let role = current_role().await?.ok_or_else(|| removed(user, team))?;
         let principal = Principal { team: team.clone(), name: user.to_owned(), role };
         let until = old.and_then(|old| old.expires_at).unwrap_or(self.now() + SESSION_LIFE);
         let (cookie, session) = self.draft(TokenKind::Session, principal, until);
         let how = format!("by single sign-on, as {}", role.as_str());
         self.open_session(&Token { teams, ..session }, &how, old).await?;
+        // A change of the members since the first look did not see this session.
+        if current_role().await? < Some(role) {
+            return Err(Error::Raced);
+        }
         Ok(cookie)
     }
 
@@ -132,19 +149,22 @@ impl Control {
     }
 
     /// For the command line. Whoever signed in with a token could outlive it with this one.
-    pub async fn issue_own_token(&self, Session(session): &Session) -> Result<IssuedToken> {
+    pub async fn issue_own_token(
+        &self,
+        Session(session): &Session,
+        idempotency_key: Option<&str>,
+    ) -> Result<IssuedToken> {
         let oidc = self.config().oidc.as_ref().filter(|_| session.parent.is_none());
         let oidc =
             oidc.ok_or_else(|| forbidden("only single sign-on gives a token of your own"))?;
-        let principal = &session.principal;
-        let (token, record) =
-            self.draft(TokenKind::Api, principal.clone(), self.now() + oidc.token_life);
-        let act = Act::new(Deed::ChangedAccess, format!("made {} for their own use", record.id));
-        let mut tx = Tx::default();
-        tx.create(&record)?;
-        tx.create(&self.audit_entry(principal, act))?;
-        self.db.commit(tx).await?;
-        Ok(IssuedToken { token, about: TokenView::from(record) })
+        let grant = || async {
+            // A session that is revoked meanwhile must leave no token behind.
+            let mut tx = Tx::default();
+            tx.require(&self.db.get::<Token>(&session.id()).await?.ok_or_else(unauthenticated)?)?;
+            let user = &session.principal;
+            self.grant_token(user, user, oidc.token_life, idempotency_key, tx).await
+        };
+        self.db.retrying(grant).await
     }
 
     /// None for a public client.

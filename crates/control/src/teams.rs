@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tfleet_model::wire::{IssuedToken, Page, PageQuery, TeamView, TokenRequest, TokenView};
-use tfleet_model::{Deed, Digest, Principal, Problem, Role, TeamName, Token, TokenId, limits};
+use tfleet_model::{Deed, Principal, Problem, Role, TeamName, Token, TokenId, limits};
 use tfleet_ports::Query;
 
-use crate::db::won;
+use crate::db::{Tx, won};
 use crate::records::{Team, partition};
 use crate::views::{next_cursor, page_query};
 use crate::{Act, Control, Result};
@@ -94,8 +94,8 @@ impl Control {
         Ok(TeamView { name })
     }
 
-    /// A request that repeats `idempotency_key` replaces the token of the first, whose answer
-    /// was lost.
+    /// A request that repeats `idempotency_key` gets the token of the first, unless that was
+    /// revoked.
     pub async fn create_token(
         &self,
         principal: &Principal,
@@ -111,21 +111,10 @@ impl Control {
             let message = format!("a token must expire within {days} days, and not at once");
             return Err(Problem::invalid(message).into());
         }
-        let seed = idempotency_key.map_or_else(|| self.random().to_string(), str::to_owned);
-        let id = TokenId::derived(&Digest::of(format!("{}\0{seed}", request.user)));
         let user =
             Principal { team: team.clone(), name: request.user.to_string(), role: request.role };
-        let expires_at = Some(self.now() + life);
-        let about = TokenView {
-            id: id.clone(),
-            team: team.clone(),
-            user: user.name.clone(),
-            role: user.role,
-            expires_at,
-        };
-        let detail = format!("made {id} for {} as {}", user.name, user.role.as_str());
-        self.audit(principal, Act::new(Deed::ChangedAccess, detail).in_team(team)).await?;
-        Ok(IssuedToken { token: self.issue_token(id, user, expires_at).await?, about })
+        let grant = || self.grant_token(principal, &user, life, idempotency_key, Tx::default());
+        self.db.retrying(grant).await
     }
 
     pub async fn list_tokens(

@@ -1,21 +1,27 @@
 //! Bearer tokens. A user's is random and stored hashed; the fleet's own are signed claims.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
+use tfleet_model::wire::IssuedToken;
 use tfleet_model::{
-    ADMIN_TOKEN_HINT, Digest, JobId, JobRef, Principal, Problem, ProblemCode, RunnerId, RunnerRef,
-    Secret, SecretName, TeamName, Timestamp, Token, TokenId, TokenKind,
+    ADMIN_TOKEN_HINT, Deed, Digest, JobId, JobRef, Principal, Problem, ProblemCode, RunnerId,
+    RunnerRef, Secret, SecretName, TeamName, Timestamp, Token, TokenId, TokenKind,
 };
 use tfleet_ports::Entropy;
 
-use crate::db::Stored;
-use crate::{Control, Result};
+use crate::db::{Stored, Tx};
+#[path = "idempotency.rs"]
+pub(crate) mod idempotency;
+use crate::tokens::idempotency::revoked_since;
+use crate::{Act, Control, Result};
 
-const USER_TOKEN_PREFIX: &str = "tfleet.";
+pub(crate) const USER_TOKEN_PREFIX: &str = "tfleet.";
 
 pub(crate) fn random_text(entropy: &dyn Entropy) -> String {
     format!("{:032x}{:032x}", entropy.draw(), entropy.draw())
@@ -114,6 +120,10 @@ pub(crate) fn record_id(prefix: &str, token: &Secret) -> Option<(TeamName, Token
     Some((team.parse().ok()?, id.parse().ok()?))
 }
 
+fn user_token(team: &TeamName, id: &TokenId, random: &str) -> Secret {
+    format!("{USER_TOKEN_PREFIX}{team}.{id}.{random}").into()
+}
+
 impl Control {
     /// Makes a token, in place of any that the team had under `id`.
     pub async fn issue_token(
@@ -141,8 +151,38 @@ impl Control {
         self.record_token(Token::new(id, principal, secret.digest(), None)).await
     }
 
+    /// Makes a token that `caller` asked for, in one commit with `tx`. A request that repeats
+    /// `idempotency_key` gets the token of the first, unless that was revoked.
+    pub(crate) async fn grant_token(
+        &self,
+        caller: &Principal,
+        user: &Principal,
+        life: Duration,
+        idempotency_key: Option<&str>,
+        mut tx: Tx,
+    ) -> Result<IssuedToken> {
+        let request = serde_json::to_string(&("token", user, life))?;
+        let seed = self.seed(caller, &request, idempotency_key, &mut tx).await?;
+        let (team, id) = (&user.team, TokenId::derived(&seed.id));
+        let token = user_token(team, &id, seed.secret.as_str());
+        if seed.is_repeat {
+            let first = self.db.get::<Token>(&(team.clone(), id.clone())).await?;
+            let first = first.filter(|first| first.hash == token.digest());
+            let first = first.ok_or_else(|| revoked_since(id.as_str()))?;
+            return Ok(IssuedToken { token, about: first.record.into() });
+        }
+        let detail = format!("made {id} for {} as {}", user.name, user.role.as_str());
+        let record = Token::new(id, user.clone(), token.digest(), Some(self.now() + life));
+        tx.create(&record)?;
+        let act = Act::new(Deed::ChangedAccess, &detail).in_team(team);
+        tx.create(&self.audit_entry(caller, act))?;
+        self.db.commit(tx).await?;
+        tracing::info!(%team, actor = caller.name, detail, "{}", Deed::ChangedAccess.as_str());
+        Ok(IssuedToken { token, about: record.into() })
+    }
+
     pub(crate) fn draw_token(&self, team: &TeamName, id: &TokenId) -> Secret {
-        format!("{USER_TOKEN_PREFIX}{team}.{id}.{}", random_text(&*self.ports.entropy)).into()
+        user_token(team, id, &self.nonce())
     }
 
     async fn record_token(&self, token: Token) -> Result<()> {

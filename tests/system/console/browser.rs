@@ -69,6 +69,12 @@ impl Browser {
         }
     }
 
+    pub(crate) fn switch_scripts_off(&self) {
+        let command =
+            json!({"cmd": "Emulation.setScriptExecutionDisabled", "params": {"value": true}});
+        self.ask("goog/cdp/execute", &command);
+    }
+
     pub(crate) fn open(&self, url: &str) {
         block_on(self.client.goto(url)).unwrap();
     }

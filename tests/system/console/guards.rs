@@ -64,13 +64,16 @@ fn session_ends_with_its_token_and_no_secret_passes_for_another_kind() {
     let server = sandbox.serve_plainly();
     let token = sandbox.json("token create vic --role viewer");
     let mut visitor = Plain::signed_in(&server, text(&token["token"]));
-    let cookie = visitor.cookies["tfleet-session"].clone();
+    let key = visitor.home.trim_start_matches("/ui/s/");
+    let secret = visitor.cookies["tfleet-session"].clone() + key;
     assert_eq!(
-        server.send(server.request(Method::GET, "/api/v1/jobs").bearer_auth(&cookie)).0,
+        server.send(server.request(Method::GET, "/api/v1/jobs").bearer_auth(&secret)).0,
         401
     );
     let mut forger = Plain::new(&server);
-    forger.cookies.insert("tfleet-session".into(), server.token.clone());
+    let (cookie, key) = server.token.split_at(server.token.len() - key.len());
+    forger.cookies.insert("tfleet-session".into(), cookie.into());
+    forger.home = format!("/ui/s/{key}");
     forger.get("/ui/jobs?status=lost").is(303, "/ui/sign-in?next=%2Fui%2Fjobs%3Fstatus%3Dlost");
 
     visitor.get("/ui").is(200, "vic");

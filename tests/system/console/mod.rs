@@ -1,8 +1,10 @@
 //! The console, in Chromium and by plain HTTP.
 
 mod browser;
+mod forms;
 mod guards;
 mod journeys;
+mod other_ports;
 mod plain;
 mod single_sign_on;
 

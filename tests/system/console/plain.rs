@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::header::{COOKIE, HeaderMap, SET_COOKIE};
+use reqwest::header::{COOKIE, HeaderMap, LOCATION, SET_COOKIE};
 use reqwest::{Method, Url};
 
 use crate::support::*;
@@ -11,12 +11,19 @@ pub(super) struct Plain {
     http: reqwest::Client,
     base: Url,
     pub(super) cookies: BTreeMap<String, String>,
+    /// Where its session has its pages. Tests write `/ui` for that, in paths and in redirects.
+    pub(super) home: String,
 }
 
 pub(super) struct Reply {
     pub(super) status: u16,
     headers: HeaderMap,
     pub(super) body: String,
+}
+
+pub(super) struct Form {
+    action: String,
+    fields: Vec<String>,
 }
 
 impl Reply {
@@ -29,6 +36,22 @@ impl Reply {
         assert_eq!(self.status, status, "{}", self.body);
         assert_has(if status == 303 { self.header("location") } else { &self.body }, part);
         self
+    }
+
+    /// The form that has this button, with what pressing it sends.
+    #[track_caller]
+    pub(super) fn form(&self, button: &str) -> Form {
+        let end = format!(">{button}</button>");
+        assert_has(&self.body, &end);
+        let form = self.body.split(&end).next().unwrap().rsplit("<form").next().unwrap();
+        let attribute = |tag: &str, name: &str| {
+            Some(tag.split_once(&format!(" {name}=\""))?.1.split('"').next()?.to_owned())
+        };
+        let hidden = form.split('<').filter(|tag| tag.contains(r#"type="hidden""#));
+        let fields = hidden.chain(form.rsplit('<').next()).filter_map(|tag| {
+            Some(format!("{}={}", attribute(tag, "name")?, attribute(tag, "value")?))
+        });
+        Form { action: attribute(form, "action").unwrap(), fields: fields.collect() }
     }
 
     #[track_caller]
@@ -46,7 +69,8 @@ impl Plain {
     pub(super) fn at(url: &str) -> Self {
         let http =
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        Self { http: http.build().unwrap(), base: url.parse().unwrap(), cookies: BTreeMap::new() }
+        let (http, base) = (http.build().unwrap(), url.parse().unwrap());
+        Self { http, base, cookies: BTreeMap::new(), home: "/ui".into() }
     }
 
     pub(super) fn signed_in(server: &Server, token: &str) -> Self {
@@ -64,9 +88,10 @@ impl Plain {
     ) -> Reply {
         let cookies: Vec<_> =
             self.cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let path = path.strip_prefix("/ui").map_or(path.into(), |page| self.home.clone() + page);
         let request = self
             .http
-            .request(method, self.base.join(path).unwrap())
+            .request(method, self.base.join(&path).unwrap())
             .header(COOKIE, cookies.join("; "));
         let request =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
@@ -76,7 +101,12 @@ impl Plain {
                 line.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap();
             self.cookies.insert(name.into(), value.into());
         }
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let (status, mut headers) = (response.status().as_u16(), response.headers().clone());
+        let location = headers.get(LOCATION).map_or("", |it| it.to_str().unwrap()).to_owned();
+        if let Some(rest) = location.strip_prefix("/ui/s/") {
+            self.home = format!("/ui/s/{}", rest.split('/').next().unwrap());
+            headers.insert(LOCATION, location.replace(&self.home, "/ui").parse().unwrap());
+        }
         Reply { status, headers, body: block_on(response.text()).unwrap() }
     }
 
@@ -86,6 +116,13 @@ impl Plain {
 
     pub(super) fn form_key(&mut self) -> String {
         self.get("/ui/account").after(r#"name="csrf" value=""#).to_owned()
+    }
+
+    /// Sends a form of a page that it was shown, with `typed` filled in.
+    pub(super) fn submit(&mut self, form: &Form, typed: &str) -> Reply {
+        let url = self.base.join(&form.action).unwrap();
+        let body = format!("{}&{typed}", form.fields.join("&"));
+        self.send(Method::POST, url.as_str(), &body, &[("sec-fetch-site", "same-origin")])
     }
 
     /// As one of our own forms does.

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tfleet_test_forges::{IdentityProvider, User};
 
 use super::browser::Browser;
+use super::forms::token_on;
 use super::plain::{Plain, Reply};
 use crate::support::*;
 
@@ -39,6 +40,8 @@ fn groups_at_gitea_give_teams_and_a_token_for_the_command_line() {
     browser.fill("user_name", User::Admin.login());
     browser.fill("password", &format!("{}{}", IdentityProvider::PASSWORD, Key::Enter));
     browser.press("Authorize Application");
+    let user = format!("{}@example.test", User::Admin.login());
+    browser.press(&format!("Continue as {user}"));
     browser.wait_to_see(".facts", "viewer");
     browser.press("Switch to shop");
     browser.wait_to_see(".who", "shop");
@@ -46,7 +49,6 @@ fn groups_at_gitea_give_teams_and_a_token_for_the_command_line() {
     browser.press("Make a token");
     browser.wait_to_see("#token", "tfleet.");
     sandbox.set("TFLEET_TOKEN", browser.texts("#token").concat());
-    let user = format!("{}@example.test", User::Admin.login());
     assert_eq!(
         sandbox.json("status")["caller"],
         json!({"name": user, "team": "shop", "role": "applier"})
@@ -96,9 +98,18 @@ impl Pliant {
         Self { url: serve_locally(routes), id_token }
     }
 
-    /// A null in `changes` takes a claim away.
     fn sign_in(&self, server: &Server, changes: &Value, sign: impl Fn(&Value) -> String) -> Reply {
-        let mut visitor = Plain::new(server);
+        self.sign_in_with(&mut Plain::new(server), server, changes, sign)
+    }
+
+    /// A null in `changes` takes a claim away.
+    fn sign_in_with(
+        &self,
+        visitor: &mut Plain,
+        server: &Server,
+        changes: &Value,
+        sign: impl Fn(&Value) -> String,
+    ) -> Reply {
         let asked =
             Url::parse(visitor.get("/ui/oidc/start?next=/ui/jobs").header("location")).unwrap();
         let asked: BTreeMap<_, _> = asked.query_pairs().collect();
@@ -157,4 +168,42 @@ fn token_that_is_not_for_this_sign_in_or_not_properly_signed_is_refused() {
     for forge in forgers {
         provider.sign_in(&server, &json!({}), forge).is(401, "not valid");
     }
+}
+
+#[test]
+fn removed_user_loses_their_sessions_and_tokens_and_stays_out_until_added_again() {
+    let (mut sandbox, provider) = (Sandbox::without_engine(), Pliant::start());
+    let groups = "groups = [{ group = 'ops', role = 'applier' }, { group = 'ops', team = 'web', role = 'viewer' }]";
+    let server = sandbox
+        .serve(&format!("[oidc]\nissuer = '{}'\nclient_id = 'tfleet'\n{groups}", provider.url));
+    let sign_in = |ann: &mut Plain| {
+        provider.sign_in_with(ann, &server, &json!({"email": "Ann@example.test"}), properly_signed)
+    };
+    sandbox.json("member set ann@example.test --role planner");
+    let mut ann = Plain::new(&server);
+    sign_in(&mut ann).is(303, "/ui/jobs");
+    let form = ann.get("/ui/account").is(200, "planner").form("Make a token");
+    let token = token_on(&ann.submit(&form, ""));
+    assert_eq!(token_on(&ann.submit(&form, "")), token);
+    assert!(server.accepts(&token));
+
+    sandbox.json("member remove ann@example.test");
+    assert!(!server.accepts(&token));
+    ann.get("/ui/account").is(303, "/ui/sign-in");
+    sign_in(&mut ann).is(303, "/ui/jobs");
+    ann.get("/ui/teams").is(303, "/ui/teams/web");
+    ann.post("/ui/account/team", "team=default").is(403, "not in team");
+
+    // Only her group has let her into this team.
+    let web = sandbox.json("member remove ann@example.test --team web");
+    assert_eq!(web["removed"], json!(["ann@example.test"]));
+    ann.get("/ui/account").is(303, "/ui/sign-in");
+    sign_in(&mut ann).is(403, "was removed from team");
+
+    let web = sandbox.json("member set ann@example.test --team web --role viewer");
+    assert_eq!(web["removed"], json!([]));
+    sandbox.json("member set ann@example.test --role viewer");
+    sign_in(&mut ann).is(303, "/ui/jobs");
+    sandbox.json("member remove ann@example.test --team web");
+    ann.post("/ui/account/team", "team=web").is(403, "was removed from team");
 }

@@ -50,7 +50,7 @@ pub(crate) enum MemberCommand {
         #[arg(long, value_parser = one_of(Role::ALL, Role::as_str))]
         role: Role,
     },
-    /// Remove a member, and revoke their tokens
+    /// Remove a user: revoke their tokens and sessions, and refuse their single sign-on
     Remove { user: UserName },
     /// Take the list of members back from whatever declares it, such as a cluster
     Release,

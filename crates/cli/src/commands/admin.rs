@@ -46,14 +46,12 @@ pub(super) async fn member(
     let (command, team) = args.resolve(client).await?;
     let mut view = client.members(&team).await?;
     let (members, if_version) = (view.members.clone(), Some(view.version));
-    let mut request = MembersRequest { members, if_version, manager: None, release: false };
+    let mut request =
+        MembersRequest { members, if_version, remove: None, manager: None, release: false };
     match &command {
         MemberCommand::List => {}
         MemberCommand::Set { user, role } => drop(request.members.insert(user.clone(), *role)),
-        MemberCommand::Remove { user } => {
-            let missing = || Problem::not_found(format!("{user} is no member of team `{team}`"));
-            request.members.remove(user).ok_or_else(missing)?;
-        }
+        MemberCommand::Remove { user } => request.remove = Some(user.clone()),
         MemberCommand::Release => (request.manager, request.release) = (view.manager.clone(), true),
     }
     if !matches!(command, MemberCommand::List) {
@@ -61,7 +59,8 @@ pub(super) async fn member(
     }
     output.result(&view, |view| {
         let rows = view.members.iter().map(|(user, role)| [user.to_string(), role.as_str().into()]);
-        ui::table(["MEMBER", "ROLE"], rows, "No members.")
+        let removed = view.removed.iter().map(|user| [user.to_string(), "(removed)".into()]);
+        ui::table(["MEMBER", "ROLE"], rows.chain(removed), "No members.")
     })?;
     Ok(ExitCode::SUCCESS)
 }

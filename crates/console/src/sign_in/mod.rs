@@ -10,14 +10,14 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use tfleet_api::{Refusal, status_of};
-use tfleet_control::{Control, SESSION_LIFE};
+use tfleet_control::Control;
 use tfleet_model::{Problem, ProblemCode, Secret, TokenKind};
 
-use crate::cookies::{self, Jar};
+use crate::cookies::{self, Jar, SetCookies};
 use crate::failure::Answer;
 use crate::fields::Fields;
 use crate::guard::header;
-use crate::{HOME, frame, widgets};
+use crate::{HOME, frame, session_path, widgets};
 
 pub(crate) async fn page(
     State(control): State<Arc<Control>>,
@@ -28,9 +28,9 @@ pub(crate) async fn page(
     let Some(ticket) = query.text("ticket") else { return form(&control, &query, None) };
     // A link on another site must not sign its reader in as the link's author unasked.
     // A link in a chat program looks like one from the command, so it replaces no session either.
-    let cookie = Jar::of(&control, &headers).get(cookies::SESSION).unwrap_or_default();
+    let latest = Jar::of(&control, &headers).get(cookies::LATEST).unwrap_or_default();
     if header(&headers, "sec-fetch-site") == Some("none")
-        && !control.would_change_user(&cookie.into(), &ticket.into()).await
+        && !control.would_change_user(&latest, &ticket.into()).await
     {
         return enter(&control, &headers, &query).await;
     }
@@ -73,26 +73,36 @@ async fn enter(control: &Control, headers: &HeaderMap, fields: &Fields) -> Respo
 }
 
 pub(crate) fn welcome(jar: &Jar, session: &Secret, next: Option<&str>) -> Response {
-    (jar.set(cookies::SESSION, session.expose(), SESSION_LIFE), Redirect::to(own_page(next)))
-        .into_response()
+    let (cookies, page) = landing(jar, session, next);
+    (cookies, Redirect::to(&page)).into_response()
 }
 
-/// `next` comes from a URL, and must not lead to another site.
+/// A new session's cookies, and its first page.
+fn landing(jar: &Jar, session: &Secret, next: Option<&str>) -> (SetCookies, String) {
+    let (cookies, home) = jar.start_session(session);
+    (cookies, own_page(next).replacen(HOME, &home, 1))
+}
+
+/// `next` comes from a URL, and must not lead to another site or into another session.
 fn own_page(next: Option<&str>) -> &str {
     let is_own = |next: &&str| {
+        let lower = next.to_ascii_lowercase();
         next.len() <= 1000
             && next.starts_with("/ui/")
             && next.bytes().all(|b| b.is_ascii_graphic() && b != b'\\')
+            && !["//", "/.", "/%2e", "ticket=", session_path::PREFIX]
+                .iter()
+                .any(|it| lower.contains(it))
     };
-    next.filter(is_own)
-        .filter(|next| !next.contains("//") && !next.contains("ticket="))
-        .unwrap_or(HOME)
+    next.filter(is_own).unwrap_or(HOME)
 }
 
 fn form(control: &Control, fields: &Fields, problem: Option<&Problem>) -> Response {
     let (next, has_oidc) = (own_page(fields.text("next")), control.config().oidc.is_some());
+    // A link without a session's path finds even a signed-in reader here; the script leads on.
+    let resume = fields.text("next").filter(|_| problem.is_none()).map(|_| next);
     let body = html! {
-        h1 { "Sign in" }
+        h1 data-resume=[resume] { "Sign in" }
         @if let Some(problem) = problem { (widgets::problem(problem)) }
         form.card.stack method="post" action="/ui/sign-in" {
             @if has_oidc {
@@ -115,6 +125,9 @@ mod tests {
     #[test]
     fn next_page_is_always_ours() {
         assert_eq!(own_page(Some("/ui/jobs?status=failed")), "/ui/jobs?status=failed");
+        for next in ["/ui/s/key", "/ui/../../s/key", "/ui/%2E./%2e./s/key"] {
+            assert_eq!(own_page(Some(next)), HOME, "{next}");
+        }
         for next in
             ["//x.test", "https://x.test/ui/", "/ui/..//x.test", "/ui/\\x", "/ui/\r\nX: y", "/ui/é"]
         {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use axum::extract::{RawQuery, State};
 use axum::http::HeaderMap;
-use axum::response::{AppendHeaders, IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use maud::html;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tfleet_control::Control;
@@ -15,11 +16,13 @@ use tfleet_model::config::Oidc;
 use tfleet_model::{Problem, ProblemCode, UserName, shorten};
 
 use super::issuer::{Claims, Issuer, Redemption};
-use super::{own_page, welcome};
+use super::{landing, own_page};
 use crate::cookies::{self, Jar};
 use crate::failure::Answer;
 use crate::fields::Fields;
+use crate::frame;
 use crate::guard::header;
+use crate::session_path::{self, is_from_elsewhere};
 
 const ATTEMPT_LIFE: Duration = Duration::from_secs(600);
 
@@ -108,12 +111,21 @@ pub(crate) async fn callback(
         client_secret: control.oidc_client_secret().await?,
     };
     let claims = Issuer::discover(oidc).await?.redeem(redemption).await?;
-    let session = control
-        .sign_in_as(&user_of(oidc, &claims)?, oidc.grants(&groups_of(oidc, &claims)))
-        .await?;
+    let user = user_of(oidc, &claims)?;
+    let session = control.sign_in_as(&user, oidc.grants(&groups_of(oidc, &claims))).await?;
     let next = URL_SAFE_NO_PAD.decode(next).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    Ok((AppendHeaders(jar.clear(cookies::ATTEMPT)), welcome(&jar, &session, next.as_deref()))
-        .into_response())
+    let (cookies, page) = landing(&jar, &session, next.as_deref());
+    // A session's path takes no visitor straight from another site, and the provider is one.
+    let answer = if page.starts_with(session_path::PREFIX) && is_from_elsewhere(&headers) {
+        let body = html! {
+            h1 { "Signed in" }
+            p.actions { a.button.primary href=(page) { "Continue as " (user) } }
+        };
+        frame::bare("Signed in", &body)
+    } else {
+        Redirect::to(&page).into_response()
+    };
+    Ok((jar.clear(cookies::ATTEMPT), cookies, answer).into_response())
 }
 
 fn user_of(oidc: &Oidc, claims: &Claims) -> Result<UserName, Problem> {

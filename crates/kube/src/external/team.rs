@@ -87,7 +87,13 @@ impl Pass<'_, Team> {
         self.fleet
             .set_members(
                 team,
-                &MembersRequest { members, if_version: Some(version), manager, release },
+                &MembersRequest {
+                    members,
+                    remove: None,
+                    if_version: Some(version),
+                    manager,
+                    release,
+                },
             )
             .await
     }

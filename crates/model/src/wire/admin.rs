@@ -26,6 +26,9 @@ pub struct MembersView {
     pub version: u64,
     pub manager: Option<Manager>,
     pub members: Members,
+    /// The users whom single sign-on refuses until they are members again.
+    #[serde(default)]
+    pub removed: Vec<UserName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -33,6 +36,9 @@ pub struct MembersView {
 pub struct MembersRequest {
     /// All of them.
     pub members: Members,
+    /// A user to remove, even one who is no member and has only tokens or single sign-on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<UserName>,
     /// A change is refused unless this is the current version.
     pub if_version: Option<u64>,
     /// Only the same may change them afterwards.
