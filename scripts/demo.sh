@@ -49,7 +49,9 @@ apply_refs = ["main"]
 EOF
 
 step "Starting a fleet with one pool of at most 2 runners"
-"$tfleet" serve --listen 127.0.0.1:0 --config "$demo/tfleet.toml" 2>"$demo/server.log" &
+# It runs only the examples, and should work where there is no sandbox.
+"$tfleet" serve --provider process --listen 127.0.0.1:0 --config "$demo/tfleet.toml" \
+  2>"$demo/server.log" &
 server=$!
 until TFLEET_URL=$(sed -n 's/.*listening on //p' "$demo/server.log") && [ -n "$TFLEET_URL" ]; do
   kill -0 "$server" 2>/dev/null || fail "the server did not start"

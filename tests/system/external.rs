@@ -43,7 +43,8 @@ fn runner_in_sandboxes_behind_a_proxy_and_a_private_ca_takes_jobs_until_its_key_
 
     let front = Front::start(&machine, &[("fleet", &server.url)]);
     machine.set("HTTPS_PROXY", &front.proxy_url);
-    machine.install("bwrap", &tool("runners/bin/bwrap"));
+    machine.install_sandbox_tools();
+    machine.set("TFLEET_PROVIDER", "");
     let url = "https://fleet.example.test";
     start(&machine, "http://fleet.example.test", &key, "").finish().fails("must be https");
     start(&machine, url, &key, "").wait_to_see("UnknownIssuer");

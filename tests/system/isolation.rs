@@ -100,7 +100,7 @@ fn hostile_root_gets_nothing_from_a_microvm() {
 #[test]
 fn microvm_has_the_shape_that_its_job_asks_for_and_saves_its_state_when_it_is_ended() {
     let mut sandbox = Sandbox::new(TERRAFORM);
-    let pool = sandbox.pool(Isolation::MicroVm, "accelerator = 'tcg'");
+    let pool = sandbox.pool(Isolation::MicroVm, "");
     let server = sandbox.serve(&format!("{pool}shapes.cpu.max = 3"));
     let sizes = "echo cpus $(nproc), $(($(stat -fc %b*%S .) / 1000000000)) GB, $(uname -r)";
     let reaches =
@@ -139,7 +139,8 @@ fn default_pool_has_sandboxes_which_fetch_plan_and_apply_where_processes_would(e
     let from_git = format!("--git {url} --workspace w");
     sandbox.json(&format!("apply {from_git} --auto-approve"));
 
-    sandbox.install("bwrap", &tool("runners/bin/bwrap"));
+    sandbox.install_sandbox_tools();
+    sandbox.set("TFLEET_PROVIDER", "");
     let config =
         format!("pools = [{{ warm = 1 }}]\nrepositories = [{{ name = 'r', url = {url:?} }}]");
     let server = sandbox.serve(&config);
@@ -203,12 +204,37 @@ on_both_engines!(
 );
 
 #[test]
-fn without_bubblewrap_only_a_pool_that_asks_for_nothing_falls_back_and_it_warns() {
+fn without_bubblewrap_jobs_run_as_processes_only_when_that_is_asked_for() {
     let mut sandbox = Sandbox::without_engine();
-    let server = sandbox.serve("");
-    assert_eq!(column(&sandbox.json("pool list"), "provider"), ["process"]);
-    assert_has(&server.end(Signal::SIGTERM), "isolate nothing: `bwrap` is not on PATH");
+    sandbox.set("TFLEET_PROVIDER", "");
+    for line in ["serve --listen 127.0.0.1:0", "runner start --url http://127.0.0.1:1 --key k"] {
+        let mut command = sandbox.start(line);
+        let said =
+            command.wait_for("a verdict", |it| it.contains("hint") || it.contains("isolate"));
+        assert_has(&said, "install the package bubblewrap");
+        command.finish().fails("`--provider process`");
+    }
+    let mut server = sandbox.start("serve --listen 127.0.0.1:0 --provider process");
+    assert_has(&server.wait_to_see("listening on"), "isolate nothing");
+}
 
+#[test]
+fn microvms_are_not_emulated_unless_that_is_asked_for() {
+    let sandbox = Sandbox::without_engine();
+    // As QEMU is where KVM does not work.
+    sandbox.write_script("../bin/qemu-system-x86_64", "[ $1 = --version ]");
+    for file in ["kernel", "initrd", "root.img"] {
+        sandbox.write(&format!("../home/image/{file}"), "");
+    }
+    sandbox.write("tfleet.toml", "[[pools]]\nprovider = 'qemu'\ncompute.network = false");
+    let mut server = sandbox.start("serve --listen 127.0.0.1:0");
+    assert_has(&server.wait_to_see("KVM"), "does not boot under KVM");
+    server.finish().fails("`compute.accelerator = \"tcg\"`");
+}
+
+#[test]
+fn pool_that_could_start_no_runner_is_refused() {
+    let sandbox = Sandbox::without_engine();
     for (pool, cause) in [
         ("provider = 'sandbox'", "sandboxes do not work here"),
         ("compute.network = false", "sandboxes do not work here"),

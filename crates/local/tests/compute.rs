@@ -119,7 +119,12 @@ async fn sandboxes_keep_the_contract() {
 #[tokio::test]
 async fn microvms_keep_the_contract() {
     let image = std::env::var_os("TFLEET_TEST_IMAGE").expect("`make test` builds the image");
-    let settings = QemuSettings { image: Some(image.into()), network: false, ..Default::default() };
+    let settings = QemuSettings {
+        image: Some(image.into()),
+        network: false,
+        accelerator: Accelerator::Tcg,
+        ..Default::default()
+    };
     Qemu::check(&settings).await.unwrap();
     let pools = BTreeMap::from([(PoolName::default(), settings)]);
     let host = Host::new();

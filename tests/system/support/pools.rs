@@ -17,7 +17,7 @@ impl Sandbox {
         let settings = match isolation {
             Isolation::Process => "provider = 'process'".to_owned(),
             Isolation::Sandbox => {
-                self.install("bwrap", &tool("runners/bin/bwrap"));
+                self.install_sandbox_tools();
                 "provider = 'sandbox'".to_owned()
             }
             Isolation::MicroVm => {
@@ -25,13 +25,17 @@ impl Sandbox {
                 let image =
                     std::env::var("TFLEET_TEST_IMAGE").expect("`make test` builds the image");
                 format!(
-                    "provider = 'qemu'\ncompute.image = {image:?}\n\
+                    "provider = 'qemu'\ncompute.image = {image:?}\ncompute.accelerator = 'tcg'\n\
                      env.TF_CLI_CONFIG_FILE = '/opt/cli.tfrc'\nenv.CHECKPOINT_DISABLE = '1'\n\
                      env.AWS_EC2_METADATA_DISABLED = 'true'"
                 )
             }
         };
         format!("[[pools]]\n{settings}\n{compute}")
+    }
+
+    pub(crate) fn install_sandbox_tools(&self) {
+        self.install("bwrap", &tool("runners/bin/bwrap"));
     }
 
     /// Queues a job on the server, and returns its id.

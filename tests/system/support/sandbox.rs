@@ -34,6 +34,8 @@ impl Sandbox {
             ("PATH", base.join("bin").into()),
             ("HOME", base.join("user").into()),
             ("TFLEET_HOME", base.join("home").into()),
+            // Most tests share files with their jobs.
+            ("TFLEET_PROVIDER", "process".into()),
             ("TF_CLI_CONFIG_FILE", base.join("cli.tfrc").into()),
             ("CHECKPOINT_DISABLE", "1".into()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),

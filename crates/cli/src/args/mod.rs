@@ -169,6 +169,9 @@ pub(crate) struct ServeArgs {
     /// The address to listen on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7480")]
     pub(crate) listen: String,
+    /// What jobs run in where a pool does not say; `auto` is a sandbox, and `process` isolates nothing
+    #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = runner::provider())]
+    pub(crate) provider: tfleet_model::ProviderName,
     #[command(flatten)]
     pub(crate) config: ConfigArgs,
 }

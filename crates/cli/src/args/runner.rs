@@ -53,14 +53,14 @@ pub(crate) struct StartArgs {
     /// How many jobs to run at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub(crate) jobs: NonZeroU8,
-    /// What each job runs in; `auto` takes a sandbox where that works
-    #[arg(long, default_value = "auto", value_parser = provider())]
+    /// What each job runs in; `auto` is a sandbox, and `process` isolates nothing
+    #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = provider())]
     pub(crate) provider: ProviderName,
     /// Let sandboxes read this file or directory too
     #[arg(long, value_name = "PATH")]
     pub(crate) read_only: Vec<PathBuf>,
 }
 
-fn provider() -> impl TypedValueParser<Value = ProviderName> {
+pub(super) fn provider() -> impl TypedValueParser<Value = ProviderName> {
     PossibleValuesParser::new(["auto", "sandbox", "process"]).try_map(ProviderName::try_from)
 }

@@ -124,9 +124,11 @@ async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
         Finding::ok("data", adapters.home.path().display().to_string()),
         match adapters.probe_sandbox().await {
             Ok(()) => Finding::ok("sandbox", "bubblewrap works"),
-            Err(cause) => {
-                Finding::warning("sandbox", "a server here would not isolate its jobs", cause)
-            }
+            Err(cause) => Finding::warning(
+                "sandbox",
+                "a server here needs `--provider process`, which isolates nothing",
+                cause,
+            ),
         },
     ];
     let file = ConfigFile::for_a_server(args.config, &adapters.home);

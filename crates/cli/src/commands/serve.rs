@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tfleet_metrics::Prometheus;
-use tfleet_model::{Problem, Scope};
+use tfleet_model::{Problem, ProviderName, Scope};
 use tfleet_terraform::Context;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 use crate::args::ServeArgs;
-use crate::embedded::{Adapters, ConfigFile, Fleet, Listener, until};
+use crate::embedded::{Adapters, ConfigFile, Fleet, Listener, providers, until};
 use crate::failure::Failure;
 use crate::follow::Interrupts;
 
@@ -23,6 +23,8 @@ const LAST_ANSWERS: Duration = Duration::from_secs(1);
 struct Server {
     adapters: Adapters,
     named_config: Option<PathBuf>,
+    /// For the pools that name none.
+    provider: ProviderName,
     listener: Listener,
     metrics: Arc<Prometheus>,
 }
@@ -43,7 +45,13 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     let mut listener = Listener::bind(&args.listen).await?;
     listener.open_to_sandboxes(&home).doing("listen on", &home.socket())?;
 
-    let server = Server { adapters, named_config, listener, metrics: Arc::default() };
+    let server = Server {
+        adapters,
+        named_config,
+        provider: args.provider,
+        listener,
+        metrics: Arc::default(),
+    };
     let mut fleet = server.start().await?;
     tracing::info!("admin token: {}", home.admin_token().display());
     tracing::info!("console: {}/ui", fleet.url);
@@ -70,12 +78,16 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
 
 impl Server {
     async fn start(&self) -> Result<Fleet, Failure> {
-        let Self { adapters, named_config, listener, metrics } = self;
+        let Self { adapters, named_config, provider, listener, metrics } = self;
         let file = ConfigFile::for_a_server(named_config.clone(), &adapters.home);
-        let (config, text) = file.read()?;
+        let (mut config, text) = file.read()?;
+        providers::default_to(provider, &mut config);
         let fleet = Fleet::start(adapters, config.clone(), Scope::Server, listener, Some(metrics));
         let fleet = fleet.await.map_err(|failure| file.place(failure.into_problem(), &text))?;
         tracing::info!("config: {file}");
+        for pool in config.pools.iter().filter(|pool| pool.provider == ProviderName::process()) {
+            tracing::warn!(pool = %pool.name, "jobs run as plain processes, which isolate nothing");
+        }
         for repository in &config.repositories {
             let secret = adapters.home.secrets().join(repository.webhook_secret().as_str());
             tracing::info!("webhook secret of {}: {}", repository.name, secret.display());

@@ -97,8 +97,9 @@ impl Adapters {
         App::new(ports, Settings { config, scope, api_url, hold: HOLD }, subscribers)
     }
 
-    /// Refuses a config that a server here would.
+    /// Refuses a config that a server here would, whatever its `--provider`.
     pub(crate) async fn check(&self, config: &mut Config) -> Result<(), Problem> {
+        providers::default_to(&tfleet_model::ProviderName::process(), config);
         config::check_runs_here(config)?;
         self.prepare(config).await.map(drop)
     }

@@ -29,27 +29,29 @@ fn refuse(pool: &Pool, cause: impl std::fmt::Display) -> Problem {
     Problem::invalid(format!("pool `{}`: {cause}", pool.name))
 }
 
-/// Whether `wanted`, which is `auto`, `sandbox` or `process`, gets sandboxes like `pool`'s. Only
-/// `auto` does without them, and it says so.
-pub(crate) async fn uses_sandboxes(
-    wanted: &ProviderName,
+/// Completes what sandboxes like `pool`'s may read, and refuses if they do not work here.
+pub(crate) async fn require_sandboxes(
     sandboxes: &Sandboxes,
     pool: &mut (SandboxSettings, Environment),
-) -> Result<bool, String> {
-    if *wanted == ProviderName::process() {
-        return Ok(false);
-    }
-    complete_view(&mut pool.0, &pool.1)?;
-    match sandboxes.probe(pool).await {
-        Ok(()) => {
-            warn_of_limits(&sandboxes.home);
-            Ok(true)
+) -> Result<(), Problem> {
+    complete_view(&mut pool.0, &pool.1).map_err(Problem::invalid)?;
+    sandboxes.probe(pool).await.map_err(|cause| {
+        Problem::invalid(format!("sandboxes do not work here: {cause}")).hint(
+            "to run jobs without isolation, as this user, give `--provider process`, or a pool \
+             `provider = \"process\"`",
+        )
+    })?;
+    warn_of_limits(&sandboxes.home);
+    Ok(())
+}
+
+/// Gives `provider` to each pool that names none. A pool with `compute` settings is left alone:
+/// those are a sandbox's, and a promise that plain processes would break.
+pub(crate) fn default_to(provider: &ProviderName, config: &mut Config) {
+    for pool in &mut config.pools {
+        if pool.provider == ProviderName::auto() && pool.compute.is_empty() {
+            pool.provider = provider.clone();
         }
-        Err(cause) if *wanted == ProviderName::auto() => {
-            tracing::warn!("jobs run as plain processes, which isolate nothing: {cause}");
-            Ok(false)
-        }
-        Err(cause) => Err(format!("sandboxes do not work here: {cause}")),
     }
 }
 
@@ -136,19 +138,19 @@ impl Adapters {
         if pool.shapes.is_some() {
             return Err(refuse(pool, "its runners have no size, so it takes no `shapes`"));
         }
-        // Settings of a sandbox are a promise, which plain processes would break.
-        if pool.provider == ProviderName::auto() && !pool.compute.is_empty() {
-            pool.provider = ProviderName::sandbox();
+        if pool.provider == ProviderName::process() {
+            return match pool.compute.keys().next() {
+                Some(key) => {
+                    Err(refuse(pool, format!("provider `process` has no setting `compute.{key}`")))
+                }
+                None => Ok(None),
+            };
         }
-        if let Some(key) = pool.compute.keys().find(|_| pool.provider == ProviderName::process()) {
-            return Err(refuse(pool, format!("provider `process` has no setting `compute.{key}`")));
-        }
+        pool.provider = ProviderName::sandbox();
         let mut view = (pool.compute_settings().map_err(Problem::invalid)?, pool.environment());
-        let works =
-            uses_sandboxes(&pool.provider, &self.sandboxes(BTreeMap::new()), &mut view).await;
-        let works = works.map_err(|cause| refuse(pool, cause))?;
-        pool.provider = if works { ProviderName::sandbox() } else { ProviderName::process() };
-        Ok(works.then_some(view.0))
+        let checked = require_sandboxes(&self.sandboxes(BTreeMap::new()), &mut view).await;
+        checked.map_err(|it| Problem { hint: it.hint, ..refuse(pool, it.message) })?;
+        Ok(Some(view.0))
     }
 
     async fn prepare_qemu(
@@ -180,7 +182,7 @@ impl Adapters {
         }
         let image = image.clone();
         Qemu::check(&settings).await.map_err(|cause| refuse(pool, cause))?;
-        if settings.accelerator == Some(Accelerator::Tcg) {
+        if settings.accelerator == Accelerator::Tcg {
             return Ok(settings);
         }
 
@@ -188,13 +190,12 @@ impl Adapters {
             Some(known) => known,
             None => *kvm_works.insert(Qemu::kvm_works(&image).await),
         };
-        if !works && settings.accelerator.is_some() {
-            return Err(refuse(pool, "its image does not boot under KVM")
-                .hint("check this user's access to /dev/kvm, or let it emulate"));
-        } else if !works {
-            tracing::warn!(pool = %pool.name, "KVM does not work here, so microVMs are emulated");
+        if !works {
+            return Err(refuse(pool, "its image does not boot under KVM").hint(
+                "check this user's access to /dev/kvm; `compute.accelerator = \"tcg\"` emulates, \
+                 which is slow and no security boundary",
+            ));
         }
-        settings.accelerator = Some(if works { Accelerator::Kvm } else { Accelerator::Tcg });
         Ok(settings)
     }
 

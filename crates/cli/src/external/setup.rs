@@ -11,7 +11,7 @@ use tfleet_local::{
     Sandboxes,
 };
 use tfleet_model::config::{Environment, JobSettings};
-use tfleet_model::{PoolName, Problem, RunnerName, Secret};
+use tfleet_model::{PoolName, Problem, ProviderName, RunnerName, Secret};
 use tfleet_ports::SystemClock;
 use tfleet_terraform::{Context, read_text};
 use tokio::sync::watch;
@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use super::{Host, Mood, failed};
 use crate::args::StartArgs;
 use crate::connection::{home_path, server_url, setting};
-use crate::embedded::providers::{agent_program, uses_sandboxes};
+use crate::embedded::providers::{agent_program, require_sandboxes};
 use crate::failure::Failure;
 
 const KEY_FILE_BYTES: u64 = 4096;
@@ -97,7 +97,8 @@ async fn compute(
     let mut sandboxes = Sandboxes { agent, home, socket: None, pools: BTreeMap::new() };
     let read_only = args.read_only.iter().chain(&route.ca_file).cloned().collect();
     let mut view = (SandboxSettings { network: true, read_only }, environment.clone());
-    if uses_sandboxes(&args.provider, &sandboxes, &mut view).await.map_err(Problem::failed)? {
+    if args.provider != ProviderName::process() {
+        require_sandboxes(&sandboxes, &mut view).await?;
         tracing::info!("jobs run in sandboxes");
         sandboxes.pools.insert(PoolName::default(), view);
         return Ok(HostCompute::new(sandboxes, settings));

@@ -61,8 +61,7 @@ pub struct QemuSettings {
     pub memory_mib: NonZeroU32,
     pub disk_gib: NonZeroU32,
     pub network: bool,
-    /// The server puts in what works.
-    pub accelerator: Option<Accelerator>,
+    pub accelerator: Accelerator,
 }
 
 impl Default for QemuSettings {
@@ -74,7 +73,7 @@ impl Default for QemuSettings {
             memory_mib: const { NonZeroU32::new(2048).unwrap() },
             disk_gib: const { NonZeroU32::new(20).unwrap() },
             network: true,
-            accelerator: None,
+            accelerator: Accelerator::Kvm,
         }
     }
 }
@@ -203,7 +202,7 @@ impl Launcher for Qemu {
         // Open for writing too, so that it never reads as ended.
         let console = File::options().read(true).write(true).open(dir.join(CONSOLE))?;
 
-        let accelerator = pool.accelerator.unwrap_or(Accelerator::Tcg);
+        let accelerator = pool.accelerator;
         let variables = format!("machine={machine} accelerator={}", accelerator.describe());
         let mut command = boot(image, accelerator, &variables);
         command.args(["-name", machine.as_str(), "-m", &memory.to_string()]);
