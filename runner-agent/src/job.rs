@@ -24,7 +24,7 @@ use crate::control::{Brake, keep_lease};
 use crate::credentials::RoleServer;
 use crate::journal::Journal;
 use crate::pipeline::{Harvest, Pipeline, unless_stopped};
-use crate::results::{hide_kept_secrets, within_limit};
+use crate::results::{self, within_limit};
 use crate::turn::Turn;
 use crate::{Agent, Result};
 
@@ -68,7 +68,10 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
         Err(problem) => Err(problem.clone()),
     };
     job.journal.close();
-    hide_kept_secrets(&mut harvest.results, &job.assignment.kept.variables);
+    results::mask(&mut harvest.results, &job.log);
+    for state in harvest.state.iter().chain(&harvest.errored_state) {
+        results::note_state(&mut harvest.results, state, &job.log);
+    }
     job.deliver(job.outcome(result), harvest).await?;
     remove_tree(&salvage)
 }

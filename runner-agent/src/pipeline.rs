@@ -28,7 +28,7 @@ use crate::checkpoint::{StateGuard, keep_for_salvage, read_state};
 use crate::control::Brake;
 use crate::credentials::RoleServer;
 use crate::journal::Journal;
-use crate::results::hide_kept_secrets;
+use crate::results;
 
 /// What a job has to report, however far it came.
 #[derive(Default)]
@@ -130,7 +130,7 @@ impl<'a> Pipeline<'a> {
 
         // These come before leave, so that a failure does not spend the plan.
         self.hooks(Moment::BeforeApply, Some(root)).await?;
-        let guard = self.guard_state(root)?;
+        let guard = self.guard_state(root, harvest)?;
         self.ask_leave().await?;
         let mut guarding = JoinSet::new();
         if let Some(guard) = &guard {
@@ -291,11 +291,11 @@ impl<'a> Pipeline<'a> {
         };
         let dead_locker = self.assignment.state.dead_locker.as_ref();
         let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
-        let guard = self.guard_state(root)?;
+        let guard = self.guard_state(root, harvest)?;
         self.ask_leave().await?;
         // A managed state is stored already.
         if root.has_own_backend() {
-            unless_stopped(&self.shell, self.back_up(root)).await?;
+            unless_stopped(&self.shell, self.back_up(root, harvest)).await?;
         }
         let edited = root.edit(command).await;
         harvest.state = guard.and_then(|guard| guard.final_state().state);
@@ -303,12 +303,12 @@ impl<'a> Pipeline<'a> {
         edited?;
         // A recovery compares with the latest copy.
         if pushed.is_some() {
-            unless_stopped(&self.shell, self.back_up(root)).await?;
+            unless_stopped(&self.shell, self.back_up(root, harvest)).await?;
         }
         Ok(())
     }
 
-    async fn back_up(&self, root: &Root) -> Result<()> {
+    async fn back_up(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
         let state = root.pull_state().await?;
         // A backend with no state gives nothing, or one without a lineage.
         if state.trim_ascii().is_empty()
@@ -316,6 +316,8 @@ impl<'a> Pipeline<'a> {
         {
             return Ok(());
         }
+        let state = root.encrypt(state).await?;
+        results::note_state(&mut harvest.results, &state, &self.log);
         let digest =
             self.client.job_upload(JobUploadKind::State, &Payload::Bytes(state.into())).await?;
         self.client.checkpoint(&Checkpoint { digest, backup: true }).await?;
@@ -364,7 +366,10 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn guard_state(&self, root: &Root) -> Result<Option<Arc<StateGuard>>> {
+    fn guard_state(&self, root: &Root, harvest: &mut Harvest) -> Result<Option<Arc<StateGuard>>> {
+        if let Some(state) = root.state_file().and_then(|file| std::fs::read(file).ok()) {
+            results::note_state(&mut harvest.results, &state, &self.log);
+        }
         let current = self.assignment.state.managed.as_ref().map(|state| state.header.clone());
         root.state_file()
             .map(|file| StateGuard::new(file, current, &self.salvage).map(Arc::new))
@@ -428,7 +433,7 @@ impl<'a> Pipeline<'a> {
 
     /// The control plane finds them in a managed state, unless that is encrypted.
     async fn keep_hidden_outputs(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
-        hide_kept_secrets(&mut harvest.results, &self.assignment.kept.variables);
+        results::mask(&mut harvest.results, &self.log);
         let is_encrypted =
             |state: &Bytes| StateHeader::parse(state).is_ok_and(|it| it.resources.is_none());
         if harvest.results.outputs.values().any(|output| output.sensitive)

@@ -1,37 +1,46 @@
 //! Making a job's results fit to send.
 
 use bytes::Bytes;
-use serde_json::Value;
-use tfleet_model::{Problem, Results, Variable, limits};
+use tfleet_model::{Problem, Results, json_texts, limits};
+use tfleet_terraform::Log;
 
 use crate::Result;
 
-/// Whoever may see the job sees its outputs, and a root may not know that it was given a secret.
-pub(crate) fn hide_kept_secrets(results: &mut Results, kept: &[Variable]) {
-    let secrets = kept.iter().filter(|variable| variable.secret).map(|it| it.value.expose());
-    let secrets: Vec<_> = secrets.filter(|secret| secret.len() >= limits::MASKED_BYTES).collect();
-    for output in results.outputs.values_mut().filter(|_| !secrets.is_empty()) {
-        let value = output.value.as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
-        if value.is_some_and(|value| holds_any(&value, &secrets)) {
+/// Whoever may read the job's log sees its results, so they must hide all that the log does.
+pub(crate) fn mask(results: &mut Results, log: &Log) {
+    // An output is hidden whole, so that no program takes `***` for its value.
+    for output in results.outputs.values_mut() {
+        let json = output.value.as_ref().map_or("", |json| json.get());
+        if json_texts(json).any(|text| log.hides_text(&text)) {
             (output.value, output.sensitive) = (None, true);
         }
     }
+    let Results { resources, replacements, planned, graph, timings, .. } = results;
+    let mut addresses: Vec<_> = resources.iter_mut().map(|it| &mut it.address).collect();
+    addresses.extend(planned.iter_mut().map(|it| &mut it.address));
+    addresses.extend(timings.iter_mut().map(|it| &mut it.resource));
+    for component in graph.iter_mut().flat_map(|graph| &mut graph.resources) {
+        addresses.extend([&mut component.address, &mut component.module_path]);
+    }
+    for replacement in replacements {
+        addresses.push(&mut replacement.address);
+        // A path may lead through a map's key.
+        replacement.paths.iter_mut().for_each(|path| *path = log.clean(path));
+    }
+    addresses.into_iter().for_each(|address| *address = log.clean_address(address));
 }
 
-fn holds_any(value: &Value, secrets: &[&str]) -> bool {
-    match value {
-        Value::String(text) => secrets.iter().any(|secret| text.contains(secret)),
-        Value::Array(items) => items.iter().any(|item| holds_any(item, secrets)),
-        Value::Object(fields) => fields.values().any(|field| holds_any(field, secrets)),
-        _ => false,
-    }
+/// Notes what the console must hide of a state that the job read or wrote.
+pub(crate) fn note_state(results: &mut Results, state: &[u8], log: &Log) {
+    results.masked_values.get_or_insert_default().merge(log.masked_values(state));
 }
 
 /// `results` as JSON, less its least important parts if it is too large.
 pub(crate) fn within_limit(mut results: Results) -> Result<Bytes> {
-    let cuts: [fn(&mut Results); 9] = [
+    let cuts: [fn(&mut Results); 10] = [
         |results| results.timings.retain(|span| span.action != "refresh"),
         |results| results.timings.retain(|span| span.action.is_empty()),
+        |results| results.masked_values = None,
         |results| results.edges.clear(),
         |results| results.replacements.clear(),
         |results| results.planned.truncate(limits::DRIFTED_RESOURCES),

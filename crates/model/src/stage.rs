@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::{Timestamp, Topology};
+use crate::{MaskedValues, Timestamp, Topology};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +107,10 @@ pub struct Results {
     /// Of a template, or of another root with Coder's resources.
     pub graph: Option<Topology>,
     pub timings: Vec<Span>,
+    /// Of the states that the job read and wrote. It is shown to nobody.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub masked_values: Option<MaskedValues>,
     /// Whether the largest parts were left out to stay within the size limit.
     pub truncated: bool,
 }

@@ -18,6 +18,7 @@ pub mod topology;
 mod dot;
 mod files;
 mod fingerprint;
+mod importable;
 mod keyring;
 mod lock_file;
 mod log;

@@ -3,9 +3,11 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use serde_json::Value;
-use tfleet_model::{LogKind, Problem, Secret, Span, StageName, Step, limits, split_at_most};
+use tfleet_model::{
+    LogKind, MaskedValues, Problem, Secret, Span, StageName, Step, limits, split_at_most,
+};
 
-use crate::mask::{Cut, Masks};
+use crate::mask::{Cut, Masks, PublicText, Source, sensitive_in_state};
 use crate::stages::timing::Stopwatch;
 
 type Sink = dyn Fn(LogKind, &str, Option<Step>) + Send + Sync;
@@ -62,26 +64,58 @@ impl Log {
 
     /// Whether any part of `value` would be masked.
     pub(crate) fn hides(&self, value: &Value) -> bool {
-        let is_masked = |text: &str| self.masks.read().apply(text) != text;
         match value {
             Value::Array(items) => items.iter().any(|item| self.hides(item)),
             Value::Object(members) => members.values().any(|member| self.hides(member)),
-            Value::String(text) => text.lines().any(is_masked),
-            other => is_masked(&other.to_string()),
+            Value::String(text) => self.hides_text(text),
+            other => self.hides_text(&other.to_string()),
         }
     }
 
+    /// Whether any part of `text` would be masked.
+    pub fn hides_text(&self, text: &str) -> bool {
+        let masks = self.masks.read();
+        masks.are_in(text) || masks.are_in(&without_codes(text, &masks))
+    }
+
+    /// The values in `state` of which any part would be masked.
+    pub fn masked_values(&self, state: &[u8]) -> MaskedValues {
+        if self.masks.read().is_empty() {
+            return MaskedValues::default();
+        }
+        MaskedValues::find(&String::from_utf8_lossy(state), |text| self.hides_text(text))
+    }
+
+    /// Masks values that the job was given.
     pub(crate) fn mask<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {
-        self.masks.write().add(secrets);
+        self.masks.write().add(secrets, Source::Given);
     }
 
-    /// As [`Log::clean`], but `public` is not masked. A sensitive `prod` must not hide which
-    /// resource is meant, and the engines let no sensitive value into an address.
-    pub(crate) fn clean_after(&self, public: &str, rest: &str) -> String {
-        public.replace(char::is_control, "") + &self.clean(rest)
+    /// Masks values that the engine has marked as sensitive.
+    pub(crate) fn mask_marked<'a>(&self, secrets: impl IntoIterator<Item = &'a Value>) {
+        self.masks.write().add(secrets, Source::Marked);
     }
 
-    pub(crate) fn clean(&self, text: &str) -> String {
+    pub(crate) fn mask_state(&self, state: impl std::io::Read) {
+        self.mask_marked(&sensitive_in_state(state));
+    }
+
+    pub(crate) fn exempt(&self, public: PublicText) {
+        self.masks.write().exempt(public);
+    }
+
+    /// The engines let a value into a key unless they know that it is sensitive.
+    pub fn clean_address(&self, address: &str) -> String {
+        self.masks.read().apply_to_keys(&address.replace(char::is_control, ""))
+    }
+
+    /// As [`Log::clean`], for a line that starts with an address.
+    pub(crate) fn clean_after(&self, address: &str, rest: &str) -> String {
+        self.clean_address(address) + &self.clean(rest)
+    }
+
+    /// `text` as the log would show it.
+    pub fn clean(&self, text: &str) -> String {
         if text.contains('\n') {
             return self.clean_next(&mut Cut::default(), text);
         }
@@ -100,6 +134,7 @@ impl Log {
     /// A line that says what was done to a resource. `text` is clean already.
     pub(crate) fn write_step(&self, text: &str, mut step: Step) {
         step.id.take_if(|id| self.clean(id) != *id);
+        step.address = self.clean_address(&step.address);
         (self.sink)(LogKind::Info, split_at_most(text, limits::LOG_LINE_BYTES).0, Some(step));
     }
 }

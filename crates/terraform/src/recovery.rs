@@ -9,10 +9,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tfleet_model::{Step, StepStatus};
+use tfleet_model::{Step, StepStatus, without_indexes};
 
 use crate::Result;
 use crate::files::read_json;
+use crate::importable::is_importable;
 use crate::stages::show::Plan;
 
 /// How sure it is that a resource exists.
@@ -31,6 +32,7 @@ pub enum Evidence {
 pub struct Missing {
     pub address: String,
     pub evidence: Evidence,
+    /// Null unless it can be imported by this.
     pub id: Option<String>,
     /// The state has another object at its address, which it was to replace.
     pub shadowed: bool,
@@ -73,7 +75,7 @@ impl Ledger {
             (!is_stored).then(|| Missing {
                 address: address.to_owned(),
                 evidence,
-                id,
+                id: id.filter(|id| is_importable(&type_of(address), id)),
                 shadowed: stored.is_some(),
             })
         };
@@ -81,6 +83,10 @@ impl Ledger {
         missing.sort_by_key(|resource| resource.evidence);
         Ok(missing)
     }
+}
+
+fn type_of(address: &str) -> String {
+    without_indexes(address).rsplit('.').nth(1).unwrap_or_default().to_owned()
 }
 
 /// A block for each of `missing`. One whose id is not known is a comment, for a person to complete.
@@ -91,7 +97,9 @@ pub fn import_blocks(missing: &[Missing]) -> String {
         let address = address.replace(char::is_control, "\u{fffd}");
         let note = match (evidence, id) {
             (Evidence::Made, Some(_)) => "It was made.",
-            (Evidence::Made, None) => "It was made, but its id is not known.",
+            (Evidence::Made, None) => {
+                "It was made, but no id is known to import it by. See its type's documentation."
+            }
             (Evidence::Begun, _) => "It was being made, and may exist.",
             (Evidence::Planned, _) => "It was planned, and is not known to have been begun.",
         };
@@ -172,6 +180,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_an_id_that_imports_is_ready() {
+        for (address, id, is_ready) in [
+            (r#"module.m["a.b"].aws_instance.a[0]"#, "i-1", true),
+            ("random_uuid.a", "8445c209", true),
+            ("module.m.random_pet.a", "neat-kit", false),
+            ("acme_secret.a", "none", false),
+            ("aws_iam_role_policy_attachment.a", "role-2026", false),
+            ("aws_route.a", "r-rtb-1", false),
+        ] {
+            assert_eq!(is_importable(&type_of(address), id), is_ready, "{address}");
+        }
+    }
 
     #[test]
     fn all_that_was_planned_and_is_not_in_the_state_is_named_with_what_is_known() {

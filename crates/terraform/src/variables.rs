@@ -9,6 +9,7 @@ use serde_json::Value;
 use tfleet_model::{Problem, Secret, VariableInput};
 
 use crate::config::{Document, Module, Variable, automatic_var_files, is_expression, text};
+use crate::mask::PublicText;
 use crate::{Context, Result};
 
 /// Values in the engine's order of precedence, which has the root's own var files between the two.
@@ -178,6 +179,13 @@ impl Variables {
         let defaults =
             module.variables.values().filter(|v| v.is_secret()).map(|v| v.default.clone());
         Ok(given.map(|(_, value)| value).chain(defaults).collect())
+    }
+
+    /// What the root's files and its other variables show in clear.
+    pub(crate) fn public_text(&self, root: &Path, module: &Module) -> Result<PublicText> {
+        let mut values = self.assignments(Some(root), module)?;
+        values.retain(|(name, _)| module.variables.get(name).is_some_and(|it| !it.is_secret()));
+        Ok(PublicText::of(root, module, &values))
     }
 
     /// The ephemeral variables that have a value here.

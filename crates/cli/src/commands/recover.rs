@@ -66,6 +66,8 @@ struct Recovery {
     states: Vec<StateVersion>,
     /// The version that `missing` was found by. Null if none was at hand, so all is named.
     compared_with: Option<u64>,
+    #[serde(skip)]
+    is_encrypted: bool,
     /// What it made, or may have, and the state lacks. Null if its plan could not be read.
     missing: Option<Vec<Missing>>,
     /// Its machine is not confirmed dead.
@@ -88,6 +90,7 @@ impl Recovery {
             backend,
             states: Vec::new(),
             compared_with: None,
+            is_encrypted: false,
             missing: Some(Vec::new()),
             may_be_running: false,
             may_hold_lock: dead_locker.is_some(),
@@ -102,8 +105,11 @@ impl Recovery {
         let is_later_copy = |state: &&StateVersion| {
             state.kind == StateKind::Backup && Some(state.created_at) >= job.finished_at
         };
+        let latest = state.as_ref().or(states.iter().find(is_later_copy));
+        // Only its engine can read an encrypted state.
         recovery.compared_with =
-            state.as_ref().or(states.iter().find(is_later_copy)).map(|state| state.version);
+            latest.filter(|state| state.header.resources.is_some()).map(|state| state.version);
+        recovery.is_encrypted = latest.is_some() && recovery.compared_with.is_none();
         states.retain(|state| state.job == interrupted);
         recovery.states = states;
         if job.operation.applies_a_plan() {
@@ -230,6 +236,9 @@ impl Recovery {
             return "The state has all that it was to make.\n".into();
         }
         let title = match (&self.backend, self.compared_with) {
+            _ if self.is_encrypted => {
+                "It was to make these, which the encrypted state may or may not have"
+            }
             (Some(_), None) => {
                 "It was to make these, which the backend's state may or may not have"
             }

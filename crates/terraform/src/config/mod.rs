@@ -17,7 +17,7 @@ use tfleet_model::EngineKind;
 pub(crate) use hcl::is_expression;
 pub(crate) use mentions::{Anchor, Mention, reads_a_file};
 pub use module::*;
-pub(crate) use syntax::{Body, Document, text};
+pub(crate) use syntax::{Block, Body, Document, text};
 pub use syntax::{read_values_file, values_in};
 pub(crate) use unit::parse_unit;
 
@@ -63,6 +63,12 @@ fn config_files(dir: &Path, engine: EngineKind) -> Result<Vec<PathBuf>> {
         files.sort();
     }
     Ok(files)
+}
+
+/// Those of a directory's configuration files that can be read, for either engine.
+pub(crate) fn documents_in(dir: &Path) -> impl Iterator<Item = Document> + use<> {
+    let files = files_in(dir, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).unwrap_or_default();
+    files.into_iter().filter_map(|path| Document::read_config(&path, &file_name(&path)).ok())
 }
 
 /// The engine that a directory's file names point to.

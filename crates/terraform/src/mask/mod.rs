@@ -2,6 +2,8 @@
 
 mod encodings;
 mod marks;
+mod public;
+mod secrets;
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::{Bound, Range};
@@ -11,6 +13,10 @@ use serde_json::Value;
 use tfleet_model::split_at_most;
 
 pub(crate) use marks::{marked, sensitive_in_state};
+pub(crate) use public::PublicText;
+pub(crate) use secrets::Source;
+
+use self::secrets::Secrets;
 
 const MASK: &str = "***";
 /// Masking anything shorter would blot out much of a log, and so give the value away.
@@ -21,7 +27,9 @@ pub(crate) const SHORTEST_START: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Masks {
-    secrets: BTreeSet<String>,
+    secrets: Secrets,
+    /// Each secret in each of its encodings.
+    forms: BTreeSet<String>,
     finder: Option<AhoCorasick>,
     /// The first two bytes of each, which rule out most places at once.
     heads: HashSet<[u8; 2]>,
@@ -34,37 +42,46 @@ pub(crate) struct Cut(String);
 
 impl Masks {
     /// Adds every string and number in each of `values`.
-    pub(crate) fn add<'a>(&mut self, values: impl IntoIterator<Item = &'a Value>) {
-        let known = self.secrets.len();
-        values.into_iter().for_each(|value| self.collect(value));
-        if self.secrets.len() > known {
-            // The quicker kind takes a kilobyte for each byte of secret.
-            let built = AhoCorasick::builder()
-                .kind(Some(AhoCorasickKind::ContiguousNFA))
-                .build(&self.secrets);
-            self.finder =
-                built.or_else(|_| AhoCorasick::new(&self.secrets)).ok().or(self.finder.take());
+    pub(crate) fn add<'a>(&mut self, values: impl IntoIterator<Item = &'a Value>, source: Source) {
+        let known = self.secrets.count();
+        values.into_iter().for_each(|value| self.secrets.add(value, source));
+        if self.secrets.count() > known {
+            self.rebuild();
         }
     }
 
-    fn collect(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => {
-                encodings::forms_of(text).into_iter().for_each(|form| self.insert(form))
-            }
-            Value::Number(number) => self.insert(number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.collect(item)),
-            Value::Object(members) => members.values().for_each(|member| self.collect(member)),
-            Value::Null | Value::Bool(_) => {}
-        }
+    /// From here on, a member of a sensitive collection is not masked if `public` has it.
+    pub(crate) fn exempt(&mut self, public: PublicText) {
+        self.secrets.public = public;
+        self.rebuild();
     }
 
-    fn insert(&mut self, secret: String) {
-        if secret.len() >= SHORTEST && !matches!(&*secret, "true" | "false" | "null") {
-            self.heads.extend(secret.as_bytes().first_chunk::<2>());
-            self.longest = self.longest.max(secret.len());
-            self.secrets.insert(secret);
-        }
+    fn rebuild(&mut self) {
+        let is_word = |text: &str| matches!(text, "true" | "false" | "null");
+        let forms = self.secrets.to_mask().flat_map(|secret| encodings::forms_of(secret));
+        self.forms = forms.filter(|form| form.len() >= SHORTEST && !is_word(form)).collect();
+        self.heads =
+            self.forms.iter().filter_map(|it| it.as_bytes().first_chunk().copied()).collect();
+        self.longest = self.forms.iter().map(String::len).max().unwrap_or(0);
+        self.finder = finder_of(self.forms.iter()).or(self.finder.take());
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.forms.is_empty()
+    }
+
+    pub(crate) fn are_in(&self, text: &str) -> bool {
+        self.finder.as_ref().is_some_and(|finder| finder.is_match(text))
+    }
+
+    /// Masks only the keys of the addresses in `text`, and not what the root shows in clear. A
+    /// sensitive `prod` must not hide which resource is meant.
+    pub(crate) fn apply_to_keys(&self, text: &str) -> String {
+        let mut spans = self.find(text);
+        spans.retain(|span| {
+            is_in_key(&text[..span.start]) && !self.secrets.public.has(&text[span.clone()])
+        });
+        blot(text, spans)
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
@@ -120,11 +137,35 @@ impl Masks {
             end.as_bytes().first_chunk::<2>().is_none_or(|head| self.heads.contains(head))
         });
         let starts_one = |end: &&str| {
-            let mut later = self.secrets.range::<str, _>((Bound::Excluded(*end), Bound::Unbounded));
+            let mut later = self.forms.range::<str, _>((Bound::Excluded(*end), Bound::Unbounded));
             later.next().is_some_and(|secret| secret.starts_with(end))
         };
         likely.find(starts_one).unwrap_or_default()
     }
+}
+
+fn finder_of<'a>(texts: impl Iterator<Item = &'a String> + Clone) -> Option<AhoCorasick> {
+    // The quicker kind takes a kilobyte for each byte of text.
+    let built =
+        AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(texts.clone());
+    built.or_else(|_| AhoCorasick::new(texts)).ok()
+}
+
+/// Whether an address that starts with `start` goes on within `["` and `"]`.
+fn is_in_key(start: &str) -> bool {
+    let (mut in_key, mut previous) = (false, ' ');
+    for c in start.chars() {
+        match (previous, c) {
+            ('\\', _) => {
+                previous = ' ';
+                continue;
+            }
+            (_, '"') => in_key = !in_key && previous == '[',
+            _ => {}
+        }
+        previous = c;
+    }
+    in_key
 }
 
 fn blot(text: &str, mut spans: Vec<Range<usize>>) -> String {
@@ -147,7 +188,7 @@ mod tests {
 
     fn masks(value: Value) -> Masks {
         let mut masks = Masks::default();
-        masks.add([&value]);
+        masks.add([&value], Source::Given);
         masks
     }
 

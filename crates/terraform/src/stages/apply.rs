@@ -6,15 +6,19 @@ use std::path::PathBuf;
 
 use tfleet_model::{EngineKind, LogKind, Output, PlanOptions};
 use tfleet_process::Shell;
+use tokio::process::Command;
+use tokio::sync::watch;
 
+use super::disk::is_lost_state;
 use super::plan::{LOCK_TIMEOUT, parallelism_flag};
 use super::show::without_secrets;
+use super::stop::interrupt_first;
 use super::turn::Turn;
-use super::{Root, var_file_flags};
+use super::{Ran, Root, var_file_flags};
 use crate::Result;
 use crate::backend::ERRORED_STATE_FILE;
 use crate::engine::Feature;
-use crate::mask::sensitive_in_state;
+use crate::files::read_json;
 
 /// How an apply ended. Whatever the result, the state may have changed.
 pub struct Applied {
@@ -49,8 +53,7 @@ impl Root {
             Ok(command) => command,
             Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
         };
-        let shell = Shell { transcript: Some(transcript), ..self.shell.clone() };
-        let ran = match self.run_in(&shell, command, None).await {
+        let ran = match self.run_apply(command, transcript).await {
             Ok(ran) => ran,
             Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
         };
@@ -61,14 +64,47 @@ impl Root {
             self.log
                 .write(LogKind::Warning, &format!("{address} may exist: its creation was cut off"));
         }
-        // An error may quote a secret that this very apply has made.
-        if let Some(state) =
-            self.state_file().filter(|_| !ran.exit.success()).and_then(|file| File::open(file).ok())
-        {
-            self.log.mask(&sensitive_in_state(state));
+        // An error or an output may hold a secret that this very apply has made.
+        if let Some(state) = self.state_file().and_then(|file| File::open(file).ok()) {
+            self.log.mask_state(state);
         }
-        let outputs = ran.check().map(|()| without_secrets(ran.heard.outputs));
-        Applied { outputs, cut_off: killed || abandoned }
+        // On a full disk the engine may have no room to say so. A managed state's file tells.
+        let unsaved = ran.heard.errors.iter().any(is_lost_state)
+            || ran.is_disk_full && self.has_own_backend();
+        let cut_off = killed || abandoned || unsaved;
+        Applied { outputs: self.outputs_after(ran).await, cut_off }
+    }
+
+    async fn run_apply(&self, command: Command, transcript: PathBuf) -> Result<Ran> {
+        let mut shell = Shell { transcript: Some(transcript), ..self.shell.clone() };
+        if self.engine.version.kind == EngineKind::Terraform && !self.has_own_backend() {
+            return self.run_in(&shell, command, None).await;
+        }
+        let to_engine = watch::Sender::new(*shell.stop.borrow());
+        let orders = std::mem::replace(&mut shell.stop, to_engine.subscribe());
+        tokio::select! {
+            ran = self.run_in(&shell, command, None) => ran,
+            never = interrupt_first(orders, to_engine) => match never {},
+        }
+    }
+
+    /// The apply is done by now, so what cannot be learnt here fails nothing, and is not shown.
+    async fn outputs_after(&self, ran: Ran) -> Result<BTreeMap<String, Output>> {
+        ran.check()?;
+        let mut outputs = ran.heard.outputs;
+        if ran.heard.missed_outputs {
+            let file = self.outputs_in_clear().await;
+            outputs = file.and_then(|file| read_json(&file)).unwrap_or_default();
+        }
+        if outputs.values().any(|output| !output.sensitive)
+            && (self.has_own_backend() || self.may_encrypt())
+            && let Err(problem) = self.hide_secrets_of_state().await
+        {
+            let warning = format!("Outputs are hidden, since the state was not read: {problem}");
+            self.log.write(LogKind::Warning, &warning);
+            outputs.values_mut().for_each(|output| output.sensitive = true);
+        }
+        Ok(without_secrets(outputs))
     }
 
     /// A file with what `output -json` prints, sensitive values and all.
@@ -77,7 +113,7 @@ impl Root {
         self.ask_by_proxy(command, "outputs.json").await
     }
 
-    fn apply_command(&self, turn: &Turn, options: &PlanOptions) -> Result<tokio::process::Command> {
+    fn apply_command(&self, turn: &Turn, options: &PlanOptions) -> Result<Command> {
         let mut command = turn.command(self, "apply");
         command.args(["-json", "-input=false", LOCK_TIMEOUT]).args(parallelism_flag(options));
         if self.engine.has(Feature::ApplyVariables) {

@@ -46,9 +46,12 @@ impl Root {
                 )
                 .hint("`tfleet workspace show` says which job holds the workspace"));
             }
-            StateEdit::Push { .. } => {
-                (&["state", "push", LOCK_TIMEOUT], pushed.into_iter().map(Into::into).collect())
-            }
+            StateEdit::Push { .. } => match pushed {
+                Some(file) => {
+                    (&["state", "push", LOCK_TIMEOUT], vec![self.decrypt(file).await?.into()])
+                }
+                None => return Ok(Edit(None)),
+            },
             StateEdit::Unlock { id: Some(id) } => (&["force-unlock", "-force"], vec![id.into()]),
             StateEdit::Unlock { id: None } => match self.orphaned_lock(dead).await? {
                 Some(id) => (&["force-unlock", "-force"], vec![id.into()]),

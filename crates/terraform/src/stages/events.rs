@@ -16,7 +16,9 @@ const MAX_DETAIL_BYTES: usize = 8192;
 /// Far more than an engine works on at once.
 const MAX_RESOURCES_AT_ONCE: usize = 2000;
 const OUTPUTS_START: &str = r#"{"@level":"info","@message":"Outputs: "#;
-const OUTPUTS_END: &str = r#""type":"outputs"}"#;
+const EVENT_START: &str = r#"{"@"#;
+/// A long line comes in pieces, of which all but the last are longer than this.
+const PIECE_BYTES: usize = 60 * 1024;
 
 /// One line of `-json`. Engines add kinds and fields, so none but the message is required.
 #[derive(Deserialize)]
@@ -71,6 +73,8 @@ struct Snippet {
 pub(crate) struct Heard {
     pub(crate) errors: Vec<Diagnostic>,
     pub(super) outputs: BTreeMap<String, Output>,
+    /// They were cut off, or too long to read.
+    pub(super) missed_outputs: bool,
     pub(super) began_a_resource: bool,
     /// Resources that it began to create, and of which it never said how that ended.
     pub(super) unfinished: BTreeSet<String>,
@@ -88,8 +92,8 @@ pub(crate) struct Events<'a> {
     cuts: BTreeMap<String, Cut>,
     /// An error in plain text, whose lines are still coming.
     open_error: Option<Diagnostic>,
-    /// Within an `outputs` event that is too long to come as one line.
-    is_amid_outputs: bool,
+    /// Within an event that is too long to come as one line.
+    is_amid_event: bool,
 }
 
 impl<'a> Events<'a> {
@@ -101,7 +105,7 @@ impl<'a> Events<'a> {
             heard: Heard::default(),
             cuts: BTreeMap::new(),
             open_error: None,
-            is_amid_outputs: false,
+            is_amid_event: false,
         }
     }
 
@@ -112,16 +116,24 @@ impl<'a> Events<'a> {
 
     pub(crate) fn read(&mut self, line: &str) {
         self.heard.has_overrides |= line.contains("development overrides");
-        match line.starts_with('{').then(|| serde_json::from_str(line)) {
-            Some(Ok(event)) => {
-                self.is_amid_outputs = false;
-                self.read_event(event);
-            }
-            // It may hold sensitive values. The graph stage reads them again from the state.
-            _ if self.is_amid_outputs || line.starts_with(OUTPUTS_START) => {
-                self.is_amid_outputs = !line.ends_with(OUTPUTS_END);
-            }
-            _ => self.read_text(line),
+        let was_amid_event = std::mem::take(&mut self.is_amid_event);
+        let is_event = line.starts_with('{');
+        if is_event && let Ok(event) = serde_json::from_str(line) {
+            return self.read_event(event);
+        }
+        if !(is_event || was_amid_event || line.contains(EVENT_START)) {
+            return self.read_text(line);
+        }
+        // An event that did not parse may hold outputs or a whole state, with secrets that the
+        // apply has just made and that no mask knows.
+        self.is_amid_event = line.len() > PIECE_BYTES;
+        if line.starts_with(OUTPUTS_START) {
+            self.heard.missed_outputs = true;
+        } else if !was_amid_event {
+            self.log.write(
+                LogKind::Warning,
+                "A message of the engine is left out, because it was cut off or too long",
+            );
         }
     }
 
@@ -330,5 +342,27 @@ pub(super) fn hint(errors: &[Diagnostic]) -> String {
         (Some((_, hint)), _) => (*hint).to_owned(),
         (None, Some(place)) => format!("see {} line {}", place.file, place.line),
         (None, None) => "the job's log has all that the engine printed".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::properties::events;
+
+    const DUMP: &str =
+        r#"{"@level":"info","@message":"Emergency state dump","state":{"r":"hunter2"#;
+
+    #[test]
+    fn no_piece_of_an_event_that_did_not_parse_is_logged() {
+        let long = "hunter2 ".repeat(9000);
+        for output in [
+            DUMP.to_owned(),
+            format!("a line with no break{DUMP}"),
+            format!("{DUMP}{long}\n{long}\nhunter2\"}}}}"),
+        ] {
+            let logged = events(format!("{output}\npanic: next").as_bytes());
+            assert!(logged[0].contains("is left out"), "{logged:?}");
+            assert_eq!(logged[1..], ["panic: next"]);
+        }
     }
 }

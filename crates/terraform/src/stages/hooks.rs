@@ -10,7 +10,7 @@ use tfleet_model::{LogKind, Problem, ProblemCode, friendly, shorten};
 use tfleet_process::Shell;
 
 use super::{Root, WorkDir};
-use crate::mask::{Cut, sensitive_in_state};
+use crate::mask::Cut;
 use crate::{Context, Log, Result};
 
 /// How many of its last lines a hook's error repeats.
@@ -20,7 +20,7 @@ impl Root {
     /// Masks the secrets that an apply has made, which its plan could not know.
     pub async fn hide_secrets_of_state(&self) -> Result<()> {
         let state = self.pull_state_file().await?;
-        self.log.mask(&sensitive_in_state(File::open(&state).doing("read", &state)?));
+        self.log.mask_state(File::open(&state).doing("read", &state)?);
         Ok(())
     }
 }

@@ -12,7 +12,6 @@ use super::parse::VARIABLE_PREFIX;
 use super::{Parsed, Root, flag, plugin_cache};
 use crate::engine::{Engine, Feature};
 use crate::files::relative;
-use crate::mask::sensitive_in_state;
 use crate::{Context, Loan, Result, Supply, remove_tree};
 
 /// They would send the engine to another state or directory than the job's.
@@ -124,7 +123,7 @@ impl Root {
         let dir = file.parent().unwrap_or(&self.dir);
         fs::create_dir_all(dir).doing("make", dir)?;
         if let Some(state) = state {
-            self.log.mask(&sensitive_in_state(File::open(state).doing("read", state)?));
+            self.log.mask_state(File::open(state).doing("read", state)?);
             fs::rename(state, file).doing("write", file)?;
         }
         Ok(())

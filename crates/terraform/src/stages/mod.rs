@@ -2,7 +2,9 @@
 //! plan, apply and graph.
 
 mod apply;
+mod disk;
 mod edit;
+mod encryption;
 pub(crate) mod events;
 mod graph;
 mod hooks;
@@ -15,6 +17,7 @@ mod review;
 mod shortcuts;
 pub(crate) mod show;
 mod state_file;
+mod stop;
 pub(crate) mod timing;
 mod turn;
 mod unit;
@@ -172,7 +175,10 @@ impl Root {
         self.cut_off.fetch_or(!exited || !heard.unfinished.is_empty(), Ordering::Relaxed);
         let exit = exit.doing("run", &self.engine.path)?;
         let name = format!("{} {name}", self.engine.version.kind.binary());
-        Ok(Ran { name, exit, heard })
+        // A plan with changes exits with 2.
+        let has_failed = exit.status.is_some() && !matches!(exit.code(), Some(0 | 2));
+        let is_disk_full = has_failed && disk::is_full(&shell.scratch, &heard.errors);
+        Ok(Ran { name, exit, heard, is_disk_full })
     }
 
     /// As [`Root::ask`], for a command that wants only schemas of its providers.
@@ -203,12 +209,16 @@ struct Ran {
     name: String,
     exit: Exit,
     heard: events::Heard,
+    is_disk_full: bool,
 }
 
 impl Ran {
     fn check(&self) -> Result<()> {
         if self.exit.success() {
             return Ok(());
+        }
+        if self.is_disk_full {
+            return Err(disk::full(&self.name));
         }
         let mut errors = self.heard.errors.clone();
         if errors.len() > 1 {

@@ -131,6 +131,7 @@ impl Parsed {
             }
         };
         log.mask(variables.secrets(&dir, &module)?.iter().chain(&backend.secrets(&module)?));
+        log.exempt(variables.public_text(&dir, &module)?);
         let early = unit.as_ref().map_or(&[][..], |unit| &unit.init.variables);
         let early_variables = Variables::new(early, BTreeMap::new(), &module)?;
         if !early.is_empty() {

@@ -75,7 +75,7 @@ impl Root {
             tokio::join!(self.show_plan_json(), self.show_plan("-no-color", "plan.txt"));
         let json = json?;
         let plan: show::Plan = read_json(&json)?;
-        self.log.mask(plan.secrets());
+        self.log.mask_marked(plan.secrets());
 
         let mut summary = plan.summary(has_changes);
         summary.daily_cost = summary.daily_cost.saturating_add(plan.declared_cost()?);
@@ -93,7 +93,7 @@ impl Root {
             outputs: without_secrets(plan.planned_values.outputs.clone()),
             resources: values.resources(),
             drops_addresses: plan.drops_addresses(),
-            secrets: plan.secrets().cloned().collect(),
+            secrets: plan.secrets().filter(|it| self.log.hides(it)).cloned().collect(),
             diff: self.publish_diff(&text?).await?,
             json,
         })
