@@ -18,7 +18,7 @@ STACK_TESTS = $(TEST_ALL) --offline --test stack -- --test-threads 4
 SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
-TEST_TOOLS = engines oldest-engines backends emulators runners qemu gitea gnupg terragrunt \
+TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
 	kubernetes gitops aws-provider browser
 AWS_TOOLS = engines aws-provider emulators localstack
 LINTERS = $(TFLEET_TOOLS)/linters/bin

@@ -26,6 +26,7 @@ packages() {
     gitops) echo skopeo=1.22.0 lua=5.5.0 ;;
     terragrunt) echo terragrunt=1.0.6 terraform=1.15.5 ;;
     runners) echo bubblewrap=0.11.1 openssh ;;
+    slirp) echo apt: slirp4netns ;;
     qemu) echo apt: qemu-system-x86 ;;
     browser) echo apt: chromium chromium-driver fonts-dejavu-core fonts-inter ;;
     guest)
@@ -123,6 +124,19 @@ export LD_LIBRARY_PATH='$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu'
 exec '$1/usr/bin/$program' -L '$1/usr/share/qemu' -L '$1/usr/share/seabios' "\$@"
 EOF
   chmod +x "$1/path/$program"
+}
+
+# unpack_slirp DIR PACKAGE...: DIR/path gets the program, which may be the machine's own.
+unpack_slirp() {
+  local file=$1/usr/bin/slirp4netns
+  "$scripts/debs.sh" "$1" missing "${@:2}"
+  [ -x "$file" ] || file=/usr/bin/slirp4netns
+  mkdir -p "$1/path"
+  cat >"$1/path/slirp4netns" <<EOF
+#!/bin/sh
+LD_LIBRARY_PATH='$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu' exec '$file' "\$@"
+EOF
+  chmod +x "$1/path/slirp4netns"
 }
 
 # unpack_browser DIR PACKAGE...: DIR/path gets the programs, which may be the machine's own.

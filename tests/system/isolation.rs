@@ -211,7 +211,7 @@ fn without_bubblewrap_jobs_run_as_processes_only_when_that_is_asked_for() {
         let mut command = sandbox.start(line);
         let said =
             command.wait_for("a verdict", |it| it.contains("hint") || it.contains("isolate"));
-        assert_has(&said, "install the package bubblewrap");
+        assert_has(&said, "sandboxes do not work here: `bwrap` is not on PATH; install");
         command.finish().fails("`--provider process`");
     }
     let mut server = sandbox.start("serve --listen 127.0.0.1:0 --provider process");

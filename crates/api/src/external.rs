@@ -6,8 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use tfleet_control::Control;
 use tfleet_model::wire::{
-    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, SalvageUpload,
-    UploadAnswer,
+    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, RunnerOrder,
+    SalvageUpload, UploadAnswer,
 };
 use tfleet_model::{RunnerId, TeamName, TokenId};
 use utoipa_axum::routes;
@@ -20,6 +20,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(list_keys, create_key))
         .routes(routes!(revoke_key))
         .routes(routes!(enrol))
+        .routes(routes!(runner_order))
         .routes(routes!(dismiss))
         .routes(routes!(salvage_upload))
         .routes(routes!(depart))
@@ -73,6 +74,17 @@ async fn enrol(
     Body(request): Body<Enrol>,
 ) -> Answer<Enrolled> {
     Ok(Json(control.enrol(key, &request).await?))
+}
+
+/// Ask whether to kill a runner whose agent cannot ask for itself.
+#[utoipa::path(get, path = "/agent/external/{runner}/order", params(("runner" = RunnerId, Path)),
+    responses((status = 200, description = "What to do", body = RunnerOrder)))]
+async fn runner_order(
+    State(control): State<Arc<Control>>,
+    Key(key): Key,
+    Path(runner): Path<RunnerId>,
+) -> Answer<RunnerOrder> {
+    Ok(Json(control.runner_order(&key, &runner).await?))
 }
 
 /// Take the offer back, unless it has been given a job.

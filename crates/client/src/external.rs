@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use tfleet_model::wire::{
-    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, SalvageUpload,
+    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, RunnerOrder, SalvageUpload,
 };
 use tfleet_model::{Digest, JobId, PoolName, RunnerId, TeamName, TokenId};
 
@@ -23,6 +23,10 @@ impl Client {
 
     pub async fn enrol(&self, request: &Enrol) -> Result<Enrolled> {
         self.post("agent/external", request).await
+    }
+
+    pub async fn runner_order(&self, runner: &RunnerId) -> Result<RunnerOrder> {
+        self.get(&format!("agent/external/{runner}/order"), &()).await
     }
 
     pub async fn dismiss(&self, runner: &RunnerId) -> Result<()> {

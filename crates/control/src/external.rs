@@ -2,7 +2,9 @@
 //! would: it starts an agent, and says when that is dead.
 
 use tfleet_model::decide::enrolled_runner;
-use tfleet_model::wire::{Departure, Enrol, Enrolled, KeyView, SalvageUpload, UploadAnswer};
+use tfleet_model::wire::{
+    Departure, Enrol, Enrolled, KeyView, RunnerOrder, SalvageUpload, UploadAnswer,
+};
 use tfleet_model::{
     External, Job, JobId, JobRef, PoolMode, Problem, ProblemCode, Runner, RunnerId, limits,
 };
@@ -65,6 +67,16 @@ impl Control {
             launch_token: self.signer().await?.sign(&access)?,
             key,
         })
+    }
+
+    /// A runner's record is kept for as long as it may be applying, so one with none is of no use.
+    pub async fn runner_order(
+        &self,
+        KeyAccess(key): &KeyAccess,
+        id: &RunnerId,
+    ) -> Result<RunnerOrder> {
+        let runner = self.enrolled(key, id).await?;
+        Ok(RunnerOrder { kill: runner.is_none_or(|runner| runner.is_to_be_killed()) })
     }
 
     /// Ends a runner unless it has a job. After its job, every external runner ends.

@@ -121,6 +121,10 @@ impl Compute for Counted {
     async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.compute.terminate(machines).await
     }
+
+    async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
+        self.compute.kill(machines).await
+    }
 }
 
 #[cfg(test)]

@@ -95,6 +95,9 @@ pub enum Work {
     Ending {
         reason: String,
         job: Option<JobRef>,
+        /// It gets no time to stop by itself.
+        #[serde(default)]
+        kill: bool,
     },
 }
 
@@ -117,8 +120,17 @@ impl Runner {
 
     pub fn end(&mut self, reason: impl Into<String>) {
         if !self.is_ending() {
-            self.work = Work::Ending { reason: reason.into(), job: self.job().cloned() };
+            self.work =
+                Work::Ending { reason: reason.into(), job: self.job().cloned(), kill: false };
         }
+    }
+
+    pub fn kill(&mut self, reason: &str) {
+        self.work = Work::Ending { reason: reason.into(), job: self.job().cloned(), kill: true };
+    }
+
+    pub fn is_to_be_killed(&self) -> bool {
+        matches!(self.work, Work::Ending { kill: true, .. })
     }
 
     pub fn end_if_idle(&mut self, reason: &str) {

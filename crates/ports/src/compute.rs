@@ -22,6 +22,11 @@ pub trait Compute: Send + Sync {
 
     /// Asks for these to end. Ask again for those that are not in the answer.
     async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable>;
+
+    /// As `terminate`, but with no time for their agents to stop, where the provider gives any.
+    async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
+        self.terminate(machines).await
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

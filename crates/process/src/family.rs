@@ -109,6 +109,15 @@ impl Family {
     }
 }
 
+/// Whether a signal such as SIGSTOP has suspended `process`.
+pub fn is_suspended(process: u32) -> bool {
+    let (mut system, id) = (System::new(), sysinfo::Pid::from_u32(process));
+    let wanted = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, wanted);
+    let status = system.process(id).map(sysinfo::Process::status);
+    matches!(status, Some(ProcessStatus::Stop | ProcessStatus::Tracing))
+}
+
 /// A shielded agent's environment cannot be read, but its arguments can. A zombie has none.
 fn is_named_for(process: u32, machine: &str) -> bool {
     let (mut system, id) = (System::new(), sysinfo::Pid::from_u32(process));

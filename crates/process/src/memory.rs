@@ -8,3 +8,10 @@ pub fn available_memory() -> u64 {
     let in_group = system.cgroup_limits().map(|group| group.total_memory.saturating_sub(group.rss));
     system.available_memory().min(in_group.unwrap_or(u64::MAX))
 }
+
+/// The bytes of memory that this machine has, or this container if there is one.
+pub fn total_memory() -> u64 {
+    let mut system = System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory)
+}

@@ -27,6 +27,7 @@ use crate::follow::Interrupts;
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// An agent that fails at once must not be replaced in a tight loop.
 const SHORTEST_TURN: Duration = Duration::from_secs(1);
+const SUSPENSION_POLL: Duration = Duration::from_secs(1);
 const DEATH_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -164,12 +165,24 @@ impl Host {
                 sleep(RETRY_PAUSE).await;
             }
         };
+        let machines = std::slice::from_ref(&machine);
+        // A suspended agent cannot hear that its job is to be killed, so we ask for it.
+        let kill_when_told = async {
+            loop {
+                sleep(SUSPENSION_POLL).await;
+                if self.compute.is_suspended(&machine)
+                    && self.client.runner_order(runner).await.is_ok_and(|order| order.kill)
+                {
+                    break self.compute.kill(machines).await;
+                }
+            }
+        };
         tokio::select! {
+            killed = kill_when_told => drop(killed.map_err(failed)?),
             () = self.compute.stopped(&machine) => {}
             () = self.until(Mood::Stopping) => {}
             () = dismiss => {}
         }
-        let machines = std::slice::from_ref(&machine);
         while self.compute.terminate(machines).await.map_err(failed)?.dead.is_empty() {
             sleep(DEATH_POLL).await;
         }

@@ -62,6 +62,11 @@ impl Control {
         let ending: Vec<_> = runners.iter().filter(|runner| runner.is_ending()).collect();
         let mut doomed = unknown_machines(&runners, &machines, self.now());
         doomed.extend(ending.iter().filter_map(|runner| machine_of(runner)));
+        let to_kill = ending.iter().filter(|runner| runner.is_to_be_killed());
+        let to_kill: Vec<_> = to_kill.filter_map(|runner| machine_of(runner)).collect();
+        if !to_kill.is_empty() {
+            compute.kill(&to_kill).await?;
+        }
         let Terminated { dead, unknown } = match doomed.is_empty() {
             true => Terminated::default(),
             false => compute.terminate(&doomed).await?,

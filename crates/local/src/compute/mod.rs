@@ -128,6 +128,12 @@ impl HostCompute {
         }
     }
 
+    /// Whether a signal has suspended the machine's agent, which then hears nothing.
+    pub fn is_suspended(&self, machine: &MachineId) -> bool {
+        let pid = fs::read_to_string(self.dir(machine).join(PID_FILE));
+        pid.ok().and_then(|pid| pid.parse().ok()).is_some_and(tfleet_process::is_suspended)
+    }
+
     async fn command_exited(&self, machine: &MachineId) {
         let child = self.children.lock().get(machine).cloned();
         if let Some(mut alive) = child {
@@ -204,7 +210,7 @@ impl HostCompute {
     }
 
     /// True once no process is left and the directory is salvaged and gone.
-    async fn end(&self, machine: &MachineId) -> Result<bool, Unavailable> {
+    async fn end(&self, machine: &MachineId, grace: Duration) -> Result<bool, Unavailable> {
         let dir = self.dir(machine);
         let failed = |error| Unavailable::because(format!("clear {}", dir.display()), error);
         let _ = tokio::time::timeout(EXIT_WAIT, self.command_exited(machine)).await;
@@ -215,7 +221,7 @@ impl HostCompute {
         let family = self.family(machine).await?;
         let stopping = dir.join(STOPPING_FILE);
         let waited = modified(&stopping).ok().map(|at| at.elapsed().unwrap_or_default());
-        if family.is_working() && waited.is_none_or(|waited| waited < self.settings.stop_grace) {
+        if family.is_working() && waited.unwrap_or_default() < grace {
             if waited.is_none() {
                 File::create(&stopping).map_err(failed)?;
                 self.launcher.ask_to_stop(&dir, &family);
@@ -229,6 +235,16 @@ impl HostCompute {
         remains.salvage(machine, &*self.settings.blobs).await?;
         remains.clear().await.map_err(failed)?;
         Ok(true)
+    }
+
+    async fn end_all(&self, machines: &[MachineId], grace: Duration) -> Terminated {
+        let ended = join_all(machines.iter().map(|machine| self.end(machine, grace))).await;
+        let confirmed = |(machine, ended): (&MachineId, Result<bool, Unavailable>)| {
+            let ended = ended.inspect_err(|error| tracing::warn!(%machine, %error, "not ended"));
+            (ended == Ok(true)).then(|| machine.clone())
+        };
+        let dead = machines.iter().zip(ended).filter_map(confirmed).collect();
+        Terminated { dead, unknown: Vec::new() }
     }
 }
 
@@ -285,12 +301,10 @@ impl Compute for HostCompute {
     }
 
     async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
-        let ended = join_all(machines.iter().map(|machine| self.end(machine))).await;
-        let confirmed = |(machine, ended): (&MachineId, Result<bool, Unavailable>)| {
-            let ended = ended.inspect_err(|error| tracing::warn!(%machine, %error, "not ended"));
-            (ended == Ok(true)).then(|| machine.clone())
-        };
-        let dead = machines.iter().zip(ended).filter_map(confirmed).collect();
-        Ok(Terminated { dead, unknown: Vec::new() })
+        Ok(self.end_all(machines, self.settings.stop_grace).await)
+    }
+
+    async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
+        Ok(self.end_all(machines, Duration::ZERO).await)
     }
 }

@@ -1,14 +1,18 @@
 //! The steps of a job whose runner is not to be had, or is late, silent or dead.
 
+use std::time::Duration;
+
 use super::admission::fresh_progress;
 use super::{Candidate, Situation};
 use crate::{
-    Artifacts, DeadLocker, Digest, JobStatus, Phase, PoolName, Problem, ProblemCode, Runner, Turn,
-    friendly,
+    Artifacts, DeadLocker, Digest, Job, JobStatus, Phase, PoolName, Problem, ProblemCode, Runner,
+    Turn, friendly,
 };
 
 /// How many runners a job may lose before apply.
 pub const MAX_ATTEMPTS: u32 = 3;
+/// How long an apply waits for word that its runner was killed, before it counts as lost.
+const TIME_TO_KILL: Duration = Duration::from_secs(15);
 
 /// What was found on a dead runner's disk.
 #[derive(Debug, Default)]
@@ -18,10 +22,19 @@ pub struct Salvage {
     pub steps: Option<Digest>,
 }
 
+impl Job {
+    pub(super) fn is_canceled_by_force(&self) -> bool {
+        self.cancel.as_ref().is_some_and(|cancel| cancel.force)
+    }
+}
+
 impl Situation<'_> {
     /// Acts on the job's deadline, if that has passed.
     pub fn expire(&mut self) {
         if self.job.due_at().is_none_or(|due| self.now < due) {
+            return;
+        }
+        if self.kill_unanswering_runner() {
             return;
         }
         match &self.job.phase {
@@ -45,6 +58,22 @@ impl Situation<'_> {
         }
     }
 
+    /// Orders the kill of a runner whose agent has not acted on a cancel by force. True if the job
+    /// now waits for its death, so that it does not end while its engine still runs.
+    fn kill_unanswering_runner(&mut self) -> bool {
+        let (is_forced, job) = (self.job.is_canceled_by_force(), self.job.reference());
+        let is_due =
+            |it: &&mut Runner| is_forced && it.job() == Some(&job) && !it.is_to_be_killed();
+        let (Some(runner), Phase::Leased(lease)) =
+            (self.runner.as_mut().filter(is_due), &mut self.job.phase)
+        else {
+            return false;
+        };
+        runner.kill("its job was canceled by force");
+        lease.give_up_at = self.now + TIME_TO_KILL;
+        self.job.leave.is_some()
+    }
+
     /// Settles the job of a machine that is confirmed dead, and frees its place.
     pub fn bury_runner(&mut self, salvage: &Salvage) -> Result<(), Problem> {
         for state in &salvage.states {
@@ -56,6 +85,12 @@ impl Situation<'_> {
         let Some(at) = self.runner.as_ref().map(|runner| runner.at.clone()) else { return Ok(()) };
         if self.job.is_on(&at) {
             match (&self.job.phase, &self.job.leave) {
+                (_, Some(_)) if self.job.is_canceled_by_force() => {
+                    let hint = self.recovery_hint();
+                    self.interrupt();
+                    self.end(JobStatus::Canceled, self.job.canceled().map(|it| it.hint(hint)));
+                    self.release_workspace();
+                }
                 (_, Some(_)) => self.lose("its runner died"),
                 (Phase::Assigned { .. }, _) => self.put_back(&self.boot_failure()),
                 _ => self.put_back("its runner died"),
@@ -136,10 +171,12 @@ impl Situation<'_> {
 
     fn lose(&mut self, cause: &str) {
         let problem = Problem::new(ProblemCode::Lost, format!("the apply was lost: {cause}"));
-        let hint =
-            format!("see what happened with `tfleet workspace recover {}`", self.job.workspace);
         self.interrupt();
-        self.end(JobStatus::Lost, Some(problem.hint(hint)));
+        self.end(JobStatus::Lost, Some(problem.hint(self.recovery_hint())));
+    }
+
+    fn recovery_hint(&self) -> String {
+        format!("see what happened with `tfleet workspace recover {}`", self.job.workspace)
     }
 
     /// An edit that is cut off during a recovery must not hide the apply that began it.

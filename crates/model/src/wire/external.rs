@@ -50,6 +50,13 @@ pub struct Enrolled {
     pub key: KeyView,
 }
 
+/// What a machine is to do with one of its runners.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RunnerOrder {
+    /// End all its processes now: its job was canceled by force, or is no longer its own.
+    pub kill: bool,
+}
+
 /// Among the files that an agent keeps for salvage, the one that says whose they are.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

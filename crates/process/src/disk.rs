@@ -1,0 +1,18 @@
+use std::io;
+use std::path::Path;
+
+/// On a disk with less than this free, a job may take only half of what is left. The rest is for
+/// the states of all jobs.
+pub const LOW_DISK_BYTES: u64 = 1 << 30;
+
+/// The bytes that any user could still write on the file system of `path`.
+#[allow(clippy::useless_conversion, reason = "the types differ between systems")]
+pub fn free_disk(path: &Path) -> io::Result<u64> {
+    let stats = nix::sys::statvfs::statvfs(path)?;
+    Ok(u64::from(stats.blocks_available()).saturating_mul(u64::from(stats.fragment_size())))
+}
+
+/// The most that one job may take of `free` bytes.
+pub fn room_for_a_job(free: u64) -> u64 {
+    free - free.min(LOW_DISK_BYTES) / 2
+}
