@@ -57,6 +57,12 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             (Developer, json!({"action": "update", "dry_run": true}))
         }
         ("post", "/tickets") => (Viewer, Value::Null),
+        ("post", "/roots/lookup") => (Viewer, json!({"root": {}})),
+        // Each of these leaves the workspace as it is.
+        ("post", "/workspaces/{name}/rename") => (Admin, json!({"name": "template.taken"})),
+        ("post", "/workspaces/{name}/delete") => (Admin, json!({})),
+        ("post", "/workspaces/{name}/bind") => (Admin, json!({"repository": "none"})),
+        ("post", "/workspaces/{name}/unbind") | ("get", "/rules/unmatched") => (Admin, Value::Null),
         ("post", "/workspaces/{name}/drift/checks") => (Planner, Value::Null),
         // These may name a workspace that is yet to be made, so each is one that is then refused.
         ("put", "/workspaces/{name}/drift") => (Applier, json!({"settings": {"every_ms": 0}})),
@@ -174,6 +180,7 @@ fn every_route_holds_to_roles_and_teams() {
                     matches!(status, 401 | 403 | 404)
                         || answer["error"]["message"]
                             == "a template's source is an upload, or a commit in git"
+                        || answer["error"]["message"] == "team `theirs` has no repository `none`"
                         || answer["error"]["message"] == "the state was not uploaded",
                     "another team got {status} from {method} {path}"
                 );

@@ -11,6 +11,7 @@ mod jobs;
 mod operations;
 mod pools;
 mod refusal;
+mod roots;
 mod variables;
 mod webhook;
 mod workspaces;
@@ -47,6 +48,7 @@ fn api_routes(features: FeatureRoutes) -> Routes {
     let v1 = jobs::routes()
         .merge((features.v1)())
         .merge(workspaces::routes())
+        .merge(roots::routes())
         .merge(admin::routes())
         .merge(pools::routes())
         .merge(operations::routes())

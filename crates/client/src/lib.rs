@@ -13,6 +13,7 @@ mod templates;
 mod transfer;
 mod user;
 mod variables;
+mod workspaces;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

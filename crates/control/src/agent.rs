@@ -84,9 +84,13 @@ impl Control {
         Ok(Assignment {
             job_token: self.signer().await?.sign(&JobAccess { job: at, epoch: job.epoch })?,
             environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
-            hooks: config.hooks_of(&job),
+            hooks: config.hooks_of(&job, &workspace),
             kept,
             access: self.access_of(&job),
+            workspace_id: workspace.id(),
+            is_one_shot: job.pool.is_private(),
+            root: job.spec.root,
+            uses_default_workspace: job.spec.uses_default_workspace && !workspace.bound_by_admin,
             job: job.id,
             epoch: job.epoch,
             team: job.team,
@@ -176,7 +180,8 @@ impl Control {
         job.check_lease(access.epoch)?;
         let (key, digest) = match (wanted, &job.spec.source, job.source_plan()) {
             (JobDownload::State { version }, ..) => {
-                return Ok(self.download_state(job.workspace_ref(), version).await?.download);
+                let workspace = self.workspace_by_key(&job.workspace_key()).await?;
+                return Ok(self.download_state(&workspace, version).await?.download);
             }
             (JobDownload::Pins, ..) => {
                 let pins = job.spec.template.as_ref().and_then(|run| run.pins.clone());
@@ -251,7 +256,9 @@ impl Control {
                 situation.grant_leave(access.epoch, &request.nonce.digest())?;
                 let mut tx = Tx::default();
                 if !repeated {
-                    self.check_not_frozen(&situation.job).await?;
+                    self.check_freezes(&situation.job, &situation.workspace).await?;
+                    let planner = situation.plan.as_ref().unwrap_or(&situation.job);
+                    self.check_reads_are_current(planner).await?;
                     for check in &self.extensions.leave_checks {
                         check.check(&situation, &self.db, &mut tx).await?;
                     }

@@ -37,7 +37,9 @@ fn scoped(label: &CacheLabel, job: &Job) -> Digest {
     let pool = if job.pool.is_private() { "" } else { job.pool.as_str() };
     Digest::of(match label {
         CacheLabel::Package { name } => format!("package {name}"),
-        CacheLabel::Modules { calls } => format!("modules {pool} {} {calls}", job.workspace),
+        CacheLabel::Modules { calls } => {
+            format!("modules {pool} {} {calls}", job.workspace_key().id)
+        }
     })
 }
 

@@ -17,7 +17,7 @@ use crate::records::is_due;
 use crate::{Error, Result};
 
 /// The format of stored records. A record from a later one is refused and left as it is.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 /// Each lost race means that someone else made progress, so only a stampede runs out of these.
 const RACES: u32 = 100;
 const LOST_ANSWERS: u32 = 3;
@@ -103,6 +103,11 @@ impl Tx {
         let (key, body) = (R::key(&record.id()), Some(encode(&record.record)?));
         self.writes.push(Write { key, expect: Expect::Version(record.version), body });
         Ok(())
+    }
+
+    /// Commits only if there is still no such record.
+    pub fn require_absent<R: Record>(&mut self, id: &R::Id) {
+        self.writes.push(Write { key: R::key(id), expect: Expect::Absent, body: None });
     }
 
     /// Turns `before` into `after`, where none means no record. Equal ones write nothing.

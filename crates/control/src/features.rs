@@ -39,6 +39,12 @@ pub trait Subscriber: Send + Sync {
 pub trait LeaveCheck: Send + Sync {
     /// What it adds to `tx` is committed with the leave, or not at all.
     async fn check(&self, situation: &Situation<'_>, db: &Db, tx: &mut Tx) -> Result<()>;
+
+    /// May refuse to let `workspace` be renamed, deleted, bound or unbound, which would get round
+    /// `check`.
+    async fn check_changeable(&self, _workspace: &Workspace, _: &Db) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Starts jobs of its own.

@@ -1,7 +1,9 @@
 //! Stopping applies. A freeze is checked when a job is accepted, and again when it asks for leave.
 
 use tfleet_model::wire::{FreezeRequest, FreezeScope};
-use tfleet_model::{Deed, Freeze, Job, Principal, Problem, Role, TeamName, limits};
+use tfleet_model::{
+    Deed, Freeze, Job, Principal, Problem, Role, TeamName, Workspace, WorkspaceRef, limits,
+};
 use tfleet_ports::Query;
 
 use crate::records::{freeze_prefix, partition};
@@ -47,12 +49,15 @@ impl Control {
         Ok([fleet, own].concat())
     }
 
-    /// Edits of a state go on, since they are how a bad day ends.
-    pub(crate) async fn check_not_frozen(&self, job: &Job) -> Result<()> {
+    pub(crate) async fn check_not_frozen(&self, workspace: &WorkspaceRef) -> Result<()> {
+        let freezes = self.freezes_on(&workspace.team).await?;
+        Ok(freezes.iter().try_for_each(|freeze| freeze.check(workspace))?)
+    }
+
+    /// Edits of a state go on under a freeze, since they are how a bad day ends.
+    pub(crate) async fn check_freezes(&self, job: &Job, workspace: &Workspace) -> Result<()> {
         if job.spec.operation.applies_a_plan() {
-            for freeze in self.freezes_on(&job.team).await? {
-                freeze.check(&job.workspace_ref())?;
-            }
+            self.check_not_frozen(&workspace.reference()).await?;
         }
         Ok(())
     }

@@ -83,7 +83,7 @@ impl Control {
         let partition = match filter.workspace.clone() {
             Some(name) => {
                 let workspace = self.workspace(&WorkspaceRef { team, name }).await?;
-                partition::workspace_jobs(&workspace.reference())
+                partition::workspace_jobs(&workspace.key())
             }
             None => partition::team_jobs(&team),
         };

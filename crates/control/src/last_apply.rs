@@ -3,7 +3,7 @@
 use tfleet_model::wire::JobRequest;
 use tfleet_model::{
     Applied, Job, JobId, JobRef, JobStatus, Operation, PlanMode, PlanOptions, Problem, Source,
-    Workspace,
+    Workspace, WorkspaceName,
 };
 
 use crate::{Control, Result, blob_keys};
@@ -13,6 +13,7 @@ pub struct LastApply {
     pub job: Job,
     /// The job that planned it, which may be the same.
     pub planner: Job,
+    workspace: WorkspaceName,
 }
 
 impl LastApply {
@@ -33,7 +34,8 @@ impl LastApply {
             ..spec.options
         };
         JobRequest {
-            workspace: Some(self.job.workspace.clone()),
+            workspace: Some(self.workspace.clone()),
+            root: spec.root,
             cli_workspace: Some(spec.cli_workspace),
             options,
             // A bound workspace has whatever tags the config gives it now.
@@ -60,7 +62,7 @@ impl Control {
             Some(plan) => self.db.get::<Job>(&at(plan)).await?.ok_or_else(gone)?.record,
             None => job.clone(),
         };
-        let last = LastApply { applied, job, planner };
+        let last = LastApply { applied, job, planner, workspace: workspace.name.clone() };
         if last.destroyed_all() {
             return Ok(Some(last));
         }

@@ -8,15 +8,16 @@ use tfleet_model::wire::{Manager, Members};
 use tfleet_model::{
     Digest, Event, Freeze, Job, JobId, JobRef, Phase, PoolMode, PoolName, Runner, Scope,
     SecretName, StoredState, TeamName, Timestamp, Token, TokenId, Work, Workspace, WorkspaceGlob,
-    WorkspaceRef, millis,
+    WorkspaceKey, millis,
 };
 use tfleet_ports::{Function, Key};
 
 use crate::db::Record;
+use crate::{backend_states, roots};
 
 /// The partitions that are listed.
 pub(crate) mod partition {
-    use super::{Scope, TeamName, WorkspaceRef};
+    use super::{Scope, TeamName, WorkspaceKey};
 
     /// Runners themselves, by pool and place. Creating one is what takes the place.
     pub(crate) const RUNNERS: &str = "runners";
@@ -57,21 +58,21 @@ pub(crate) mod partition {
         format!("workspaces#{team}")
     }
 
-    pub(crate) fn workspace_jobs(at: &WorkspaceRef) -> String {
-        format!("jobs#{}#{}", at.team, at.name)
+    pub(crate) fn workspace_jobs(at: &WorkspaceKey) -> String {
+        format!("jobs#{}#{}", at.team, at.id)
     }
 
     /// Changes that wait for their turn, in order of arrival.
-    pub(crate) fn line(at: &WorkspaceRef) -> String {
-        format!("line#{}#{}", at.team, at.name)
+    pub(crate) fn line(at: &WorkspaceKey) -> String {
+        format!("line#{}#{}", at.team, at.id)
     }
 
-    pub(crate) fn parked(at: &WorkspaceRef) -> String {
-        format!("parked#{}#{}", at.team, at.name)
+    pub(crate) fn parked(at: &WorkspaceKey) -> String {
+        format!("parked#{}#{}", at.team, at.id)
     }
 
-    pub(crate) fn states(at: &WorkspaceRef) -> String {
-        format!("states#{}#{}", at.team, at.name)
+    pub(crate) fn states(at: &WorkspaceKey) -> String {
+        format!("states#{}#{}", at.team, at.id)
     }
 }
 
@@ -101,7 +102,7 @@ impl Record for Job {
     }
 
     fn indexes(&self) -> Vec<Key> {
-        let (id, scope, workspace) = (self.id.as_str(), self.pool.scope(), self.workspace_ref());
+        let (id, scope, workspace) = (self.id.as_str(), self.pool.scope(), self.workspace_key());
         let by_phase = match &self.phase {
             Phase::InLine => {
                 Some(Key::new(partition::line(&workspace), number_key(self.sequence.unwrap_or(0))))
@@ -133,23 +134,26 @@ impl Record for Job {
 }
 
 impl Record for Workspace {
-    type Id = WorkspaceRef;
+    type Id = WorkspaceKey;
 
-    fn id(&self) -> WorkspaceRef {
-        self.reference()
+    fn id(&self) -> WorkspaceKey {
+        Workspace::key(self)
     }
 
-    fn key(at: &WorkspaceRef) -> Key {
-        Key::new(format!("workspace#{}#{}", at.team, at.name), "workspace")
+    fn key(at: &WorkspaceKey) -> Key {
+        Key::new(format!("workspace#{}#{}", at.team, at.id), "workspace")
     }
 
     fn indexes(&self) -> Vec<Key> {
-        let mut keys = Vec::new();
-        if !self.deleted && self.template.as_ref().is_none_or(|it| it.workspace() != self.name) {
+        let mut keys = roots::indexes(self);
+        keys.extend(backend_states::index(self));
+        let is_a_templates_own = self.template.iter().any(|it| it.workspace() == self.name);
+        if !(self.deleted || self.internal || is_a_templates_own) {
             keys.push(Key::new(partition::workspaces(&self.team), self.name.as_str()));
         }
         if self.unblocked {
-            keys.push(Key::new(partition::UNBLOCKED, format!("{}#{}", self.team, self.name)));
+            let WorkspaceKey { team, id } = self.key();
+            keys.push(Key::new(partition::UNBLOCKED, format!("{team}#{id}")));
         }
         keys
     }
@@ -193,7 +197,7 @@ impl Record for Runner {
 }
 
 impl Record for StoredState {
-    type Id = (WorkspaceRef, u64);
+    type Id = (WorkspaceKey, u64);
 
     fn id(&self) -> Self::Id {
         (self.workspace.clone(), self.about.version)
@@ -416,6 +420,7 @@ impl Undelivered {
             job: job.reference(),
             sequence: job.events,
             workspace: job.workspace.clone(),
+            workspace_id: job.workspace_id.clone(),
             operation: job.spec.operation,
             status: job.status(),
             at: now,

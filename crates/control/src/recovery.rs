@@ -4,7 +4,7 @@ use tfleet_model::decide::Salvage;
 use tfleet_model::wire::{Download, JobRequest, WorkspaceView};
 use tfleet_model::{
     Deed, Digest, Job, JobId, JobRef, JobStatus, Operation, Principal, Problem, Role, StateEdit,
-    StateHeader, StateKind, Step, WorkspaceName, WorkspaceRef,
+    StateHeader, StateKind, Step, WorkspaceKey, WorkspaceName,
 };
 use tfleet_ports::BlobKey;
 
@@ -25,8 +25,8 @@ impl Control {
     }
 
     /// The edit that holds the workspace although it is lost.
-    async fn lost_edit(&self, at: &WorkspaceRef) -> Result<Option<JobRef>> {
-        let Some(holder) = self.workspace(at).await?.record.holder else { return Ok(None) };
+    async fn lost_edit(&self, at: &WorkspaceKey) -> Result<Option<JobRef>> {
+        let Some(holder) = self.workspace_by_key(at).await?.record.holder else { return Ok(None) };
         let job = self.job(&JobRef { team: at.team.clone(), id: holder.job }).await?;
         Ok((job.status() == JobStatus::Lost && job.spec.edit.is_some()).then(|| job.reference()))
     }
@@ -44,7 +44,7 @@ impl Control {
                 return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
             }
             // An edit may have been lost in turn, during the recovery.
-            let edit = self.lost_edit(&job.workspace_ref()).await?;
+            let edit = self.lost_edit(&job.workspace_key()).await?;
             for job in edit.iter().chain([&job.reference()]) {
                 self.step(job, About::OwnRunner, |situation| {
                     situation.resume_workspace();
@@ -55,7 +55,7 @@ impl Control {
             let act = Act::new(Deed::ChangedState, "resumed after an apply that was cut off");
             self.audit(principal, act.of_job(&job)).await?;
             if !self
-                .is_repeatable(&job, &*self.workspace(&job.workspace_ref()).await?, false)
+                .is_repeatable(&job, &*self.workspace_by_key(&job.workspace_key()).await?, false)
                 .await?
             {
                 self.discard_inputs(&job.reference()).await;

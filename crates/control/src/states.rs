@@ -15,7 +15,7 @@ use crate::db::Tx;
 use crate::records::{number_key, partition};
 use crate::views::{next_cursor, page_query};
 use crate::workspaces::workspace_of;
-use crate::{Act, Control, Error, Result, blob_keys};
+use crate::{Act, Control, Error, Named, Result, blob_keys};
 
 pub struct StateFile {
     pub about: StateVersion,
@@ -117,7 +117,7 @@ impl Control {
     ) -> Result<StateVersion> {
         principal.require(Role::Applier, "roll a state back")?;
         let before = self.workspace(&workspace_of(principal, name)).await?.record;
-        let mut to = self.stored_state(before.reference(), version).await?;
+        let mut to = self.stored_state(&before, version).await?;
         if let Some(current) = before.state.as_ref().filter(|_| before.backend.is_none()) {
             self.renumber_past(&current.about, &mut to).await?;
         }
@@ -169,9 +169,7 @@ impl Control {
     ) -> Result<StateVersion> {
         self.db
             .retrying(|| async {
-                let before = self.db.get::<Workspace>(&at).await?;
-                let fresh = || Workspace::new(at.clone(), self.now());
-                let mut workspace = before.as_deref().cloned().unwrap_or_else(fresh);
+                let Named { stored: before, mut workspace, .. } = self.named(&at).await?;
                 let added = decide(&mut workspace)?;
                 let mut tx = Tx::default();
                 tx.change(before.as_ref(), Some(&workspace))?;
@@ -204,13 +202,21 @@ impl Control {
                     format!("workspace `{name}` keeps its state in its {backend} backend");
                 return Err(Problem::conflict(message).hint("use `terraform state pull`").into());
             }
+            (None, None, None) if workspace.deleted => {
+                let hint = format!(
+                    "`tfleet state list --workspace {name}` lists the versions that it had; pull \
+                     one with --version"
+                );
+                let message = format!("workspace `{name}` was deleted");
+                return Err(Problem::not_found(message).hint(hint).into());
+            }
             (None, None, None) => {
                 return Err(
                     Problem::not_found(format!("workspace `{name}` has no state yet")).into()
                 );
             }
         };
-        let download = self.download_state(workspace.reference(), version).await?;
+        let download = self.download_state(&workspace, version).await?;
         let act = Act::new(Deed::ReadState, format!("version {version}"));
         self.audit(principal, act.in_workspace(name)).await?;
         Ok(download)
@@ -225,8 +231,8 @@ impl Control {
         limit: u64,
     ) -> Result<(Option<StateFile>, StateFile)> {
         principal.require(Role::Applier, "read state, which holds secrets")?;
-        let at = workspace_of(principal, name);
-        let after = self.stored_state(at.clone(), version).await?;
+        let workspace = self.workspace(&workspace_of(principal, name)).await?;
+        let (at, after) = (workspace.key(), self.stored_state(&workspace, version).await?);
         let earlier =
             Query::new(partition::states(&at), 50).descending().after(Some(number_key(version)));
         let before =
@@ -240,24 +246,25 @@ impl Control {
         Ok((before, self.read_state(after, limit).await?))
     }
 
-    async fn read_state(&self, state: StoredState, limit: u64) -> Result<StateFile> {
+    pub(crate) async fn read_state(&self, state: StoredState, limit: u64) -> Result<StateFile> {
         limits::check("the state", state.about.size, limit)?;
         let json = self.ports.blobs.get(&BlobKey::new(state.blob)?).await?;
         Ok(StateFile { about: state.about, json: json.unwrap_or_default().into() })
     }
 
-    async fn stored_state(&self, at: WorkspaceRef, version: u64) -> Result<StoredState> {
-        let missing = Problem::not_found(format!("`{}` has no state version {version}", at.name))
-            .hint(format!("see `tfleet state list --workspace {}`", at.name));
-        Ok(self.db.get::<StoredState>(&(at, version)).await?.ok_or(missing)?.record)
+    async fn stored_state(&self, workspace: &Workspace, version: u64) -> Result<StoredState> {
+        let name = &workspace.name;
+        let missing = Problem::not_found(format!("`{name}` has no state version {version}"))
+            .hint(format!("see `tfleet state list --workspace {name}`"));
+        Ok(self.db.get::<StoredState>(&(workspace.key(), version)).await?.ok_or(missing)?.record)
     }
 
     pub(crate) async fn download_state(
         &self,
-        at: WorkspaceRef,
+        workspace: &Workspace,
         version: u64,
     ) -> Result<StateDownload> {
-        self.offer_state(self.stored_state(at, version).await?).await
+        self.offer_state(self.stored_state(workspace, version).await?).await
     }
 
     async fn offer_state(&self, state: StoredState) -> Result<StateDownload> {
@@ -297,7 +304,7 @@ impl Control {
         page: &PageQuery,
     ) -> Result<Page<StateVersion>> {
         let workspace = self.workspace(&workspace_of(principal, name)).await?;
-        let query = page_query(partition::states(&workspace.reference()), page)?.descending();
+        let query = page_query(partition::states(&workspace.key()), page)?.descending();
         let mut states = self.db.list::<StoredState>(&query).await?;
         let next = next_cursor(&mut states, &query, |state| number_key(state.about.version));
         Ok(Page { items: states.into_iter().map(|state| state.record.about).collect(), next })

@@ -57,7 +57,7 @@ impl Control {
         about: About<'_>,
     ) -> Result<(Before, Situation<'_>)> {
         let job = self.job(job).await?;
-        let workspace = self.workspace(&job.workspace_ref()).await?;
+        let workspace = self.workspace_by_key(&job.workspace_key()).await?;
         let mut new_runner = None;
         let runner = match (about, &job.runner) {
             (About::Runner(at), _) | (About::OwnRunner, Some(at)) => self.runner(at).await?,
@@ -92,7 +92,7 @@ impl Control {
     }
 
     async fn first_in_line(&self, workspace: &Workspace) -> Result<Option<Stored<Job>>> {
-        let line = Query::new(partition::line(&workspace.reference()), 1);
+        let line = Query::new(partition::line(&workspace.key()), 1);
         let Some(first) = self.db.entries::<Job>(&line).await?.pop() else { return Ok(None) };
         match self.db.get::<Job>(&first.id).await? {
             Some(job) if job.phase == Phase::InLine => Ok(Some(job)),

@@ -7,13 +7,13 @@ use tfleet_model::decide::{Application, MAX_ATTEMPTS, admit};
 use tfleet_model::wire::{JobRequest, JobView, WebhookPayload};
 use tfleet_model::{
     Digest, GitSource, Inputs, Job, JobId, JobRef, Operation, Origin, Principal, Problem, Role,
-    Source, StateKind, StateVersion, TeamName, TemplateRun, VariableInput, Workspace,
-    WorkspaceName, WorkspaceRef, default_workspace_name, limits, millis,
+    Source, StateKind, StateVersion, TeamName, TemplateRun, VariableInput, Workspace, limits,
+    millis,
 };
 
 use crate::db::Tx;
 use crate::records::{Bundle, SeenRequest, Undelivered};
-use crate::{Act, Control, Error, Result, blob_keys};
+use crate::{Act, Control, Error, Named, Result, blob_keys};
 
 /// Longer than any webhook sender goes on retrying.
 const REPEAT_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -201,9 +201,7 @@ impl Control {
         Extras { mut tx, bequest, origin, inputs_of }: Extras<'_>,
     ) -> Result<Job> {
         let (team, now) = (&application.principal.team, application.now);
-        let at = WorkspaceRef { team: team.clone(), name: workspace_name(application)? };
-        let before = self.db.get::<Workspace>(&at).await?;
-        let mut workspace = before.as_deref().cloned().unwrap_or_else(|| Workspace::new(at, now));
+        let Named { stored: before, mut workspace, .. } = self.workspace_for(application).await?;
         let mut job = match admit(application, &mut workspace, self.config()) {
             Ok(job) => job,
             // What refuses this copy of a request may be the job that another copy just made.
@@ -215,7 +213,7 @@ impl Control {
 
         job.origin = origin.unwrap_or(job.origin);
         job.spec.inputs_of = inputs_of.or(job.spec.inputs_of);
-        self.check_not_frozen(&job).await?;
+        self.check_freezes(&job, &workspace).await?;
         if let Some(Workspace { state: Some(state), .. }) = bequest {
             let about = StateVersion { kind: StateKind::Restored, ..state.about.clone() };
             tx.create(&workspace.add_state(state.blob.clone(), about))?;
@@ -274,21 +272,4 @@ pub(crate) fn request_key(sender: &str, key: &str) -> Result<Digest> {
         return Err(Problem::invalid(format!("{what} is empty")).into());
     }
     Ok(Digest::of(format!("{sender}\0{key}")))
-}
-
-fn workspace_name(application: &Application<'_>) -> Result<WorkspaceName, Problem> {
-    let request = application.request;
-    match (application.plan, &request.workspace, &request.source) {
-        (Some(plan), Some(name), _) if *name != plan.workspace => Err(Problem::invalid(format!(
-            "{} is a plan for workspace `{}`, not `{name}`",
-            plan.id, plan.workspace
-        ))),
-        (Some(plan), ..) => Ok(plan.workspace.clone()),
-        (None, Some(name), _) => Ok(name.clone()),
-        (None, None, Source::Git(git)) => {
-            let cli_workspace = request.cli_workspace.clone().unwrap_or_default();
-            Ok(default_workspace_name(&git.url.identity(), &git.dir, &cli_workspace))
-        }
-        (None, None, _) => Err(Problem::invalid("a job on an upload must name its workspace")),
-    }
 }

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tfleet_model::config::{Selector, Target};
 use tfleet_model::wire::{
     Kept, Page, PageQuery, RemovalRequest, SetRequest, SetView, VariableRequest, VariableView,
 };
 use tfleet_model::{
     Deed, Job, Owner, Principal, Problem, Reach, SetName, TeamName, Timestamp, Variable,
-    VariableId, VariableKind, WorkspaceName, limits,
+    VariableId, VariableKind, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef, limits,
 };
 use tfleet_ports::{Key, Query};
 
-use crate::db::Record;
+use crate::db::{Record, Tx};
 use crate::views::{next_cursor, page_query};
 use crate::{Act, Control, Error, Result};
 
@@ -21,7 +22,11 @@ const SET_PREFIX: &str = "set#";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct VariableSet {
     team: TeamName,
+    /// A workspace's own set has the workspace's current name here.
     owner: Owner,
+    /// What it is stored and sealed under. Format 1 has none, since no name could change.
+    #[serde(default)]
+    key: Option<OwnerKey>,
     reach: Reach,
     /// In the order of their ids, so that one for a kind of job follows the one for all.
     variables: Vec<StoredVariable>,
@@ -35,35 +40,53 @@ struct StoredVariable {
     updated_at: Timestamp,
 }
 
+/// An [`Owner`] that a rename leaves alone. For a workspace's first name, both have the same JSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OwnerKey {
+    Set(SetName),
+    Workspace(WorkspaceId),
+}
+
+type SetId = (TeamName, OwnerKey);
+
+fn own_set(workspace: &Workspace) -> SetId {
+    (workspace.team.clone(), OwnerKey::Workspace(workspace.id()))
+}
+
 fn partition(team: &TeamName) -> String {
     format!("variables#{team}")
 }
 
 impl Record for VariableSet {
-    type Id = (TeamName, Owner);
+    type Id = SetId;
 
     fn id(&self) -> Self::Id {
-        (self.team.clone(), self.owner.clone())
+        let key = self.key.clone().unwrap_or_else(|| match &self.owner {
+            Owner::Set(name) => OwnerKey::Set(name.clone()),
+            Owner::Workspace(name) => OwnerKey::Workspace(name.into()),
+        });
+        (self.team.clone(), key)
     }
 
     fn key((team, owner): &Self::Id) -> Key {
         let sort = match owner {
-            Owner::Set(name) => format!("{SET_PREFIX}{name}"),
-            Owner::Workspace(name) => format!("workspace#{name}"),
+            OwnerKey::Set(name) => format!("{SET_PREFIX}{name}"),
+            OwnerKey::Workspace(id) => format!("workspace#{id}"),
         };
         Key::new(partition(team), sort)
     }
 }
 
 /// What a secret is sealed for. Stored data depends on it.
-fn place(team: &TeamName, owner: &Owner, id: &VariableId) -> Result<String> {
+fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
     Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
 }
 
 impl VariableSet {
-    fn empty(team: &TeamName, owner: &Owner) -> Self {
-        let (team, owner) = (team.clone(), owner.clone());
-        Self { team, owner, reach: Reach::default(), variables: Vec::new() }
+    fn empty((team, key): &SetId, owner: &Owner) -> Self {
+        let (team, owner, key) = (team.clone(), owner.clone(), Some(key.clone()));
+        Self { team, owner, key, reach: Reach::default(), variables: Vec::new() }
     }
 
     fn remove(&mut self, id: &VariableId) -> bool {
@@ -86,7 +109,8 @@ impl VariableSet {
                 updated_at: *updated_at,
             };
         let variables = self.variables.iter().map(view).collect();
-        SetView { owner: self.owner.clone(), reach: self.reach.clone(), variables }
+        let (owner, reach) = (self.owner.clone(), self.reach.clone());
+        SetView { owner, reach, variables, warnings: Vec::new() }
     }
 }
 
@@ -96,15 +120,39 @@ impl Control {
         Ok(self.db.list(&query).await?.into_iter().map(|set| set.record).collect())
     }
 
-    /// Weakest first: the team's, then narrower ones, each by name, and last its own.
+    pub(crate) async fn set_reaches(&self, team: &TeamName) -> Result<Vec<(Owner, Reach)>> {
+        Ok(self.named_sets(team).await?.into_iter().map(|set| (set.owner, set.reach)).collect())
+    }
+
+    async fn set_id(&self, team: &TeamName, owner: &Owner) -> Result<SetId> {
+        Ok(match owner.clone() {
+            Owner::Set(name) => (team.clone(), OwnerKey::Set(name)),
+            Owner::Workspace(name) => {
+                own_set(&self.named(&WorkspaceRef { team: team.clone(), name }).await?.workspace)
+            }
+        })
+    }
+
+    pub(crate) async fn has_own_variables(&self, workspace: &Workspace) -> Result<bool> {
+        Ok(self.db.get::<VariableSet>(&own_set(workspace)).await?.is_some())
+    }
+
+    /// Adds to `tx` what lists the workspace's own set under the name that it has now.
+    pub(crate) async fn rename_variables(&self, workspace: &Workspace, tx: &mut Tx) -> Result<()> {
+        let id = own_set(workspace);
+        let Some(before) = self.db.get::<VariableSet>(&id).await? else { return Ok(()) };
+        let (owner, key) = (Owner::Workspace(workspace.name.clone()), Some(id.1));
+        tx.change(Some(&before), Some(&VariableSet { owner, key, ..before.record.clone() }))
+    }
+
+    /// Weakest first: the team's, then narrower ones, each by name, and last `own`.
     async fn sets_of(
         &self,
-        team: &TeamName,
-        workspace: &WorkspaceName,
+        own: &SetId,
+        selects: impl Fn(Selector<'_>) -> bool,
     ) -> Result<Vec<VariableSet>> {
-        let own = (team.clone(), Owner::Workspace(workspace.clone()));
-        let (mut sets, own) = futures_util::try_join!(self.named_sets(team), self.db.get(&own))?;
-        sets.retain(|set| set.reach.names(workspace));
+        let (mut sets, own) = futures_util::try_join!(self.named_sets(&own.0), self.db.get(own))?;
+        sets.retain(|set| selects(set.reach.selector()));
         sets.sort_by_key(|set| set.reach != Reach::default());
         sets.extend(own.map(|set| set.record));
         Ok(sets)
@@ -120,7 +168,13 @@ impl Control {
     ) -> Result<Page<SetView>> {
         self.check_admin_of(principal, team, "list the variables").await?;
         if let Some(workspace) = workspace {
-            let sets = self.sets_of(team, workspace).await?;
+            let own = self.set_id(team, &Owner::Workspace(workspace.clone())).await?;
+            // It may not be bound yet.
+            let target = Target::new(team, workspace.clone(), None);
+            let by_name = |it: Selector<'_>| {
+                Selector { workspaces: it.workspaces, ..Selector::default() }.selects(&target)
+            };
+            let sets = self.sets_of(&own, by_name).await?;
             return Ok(Page { items: sets.iter().map(VariableSet::view).collect(), next: None });
         }
         let query = page_query(partition(team), page)?;
@@ -147,12 +201,14 @@ impl Control {
         let owner = Owner::Set(name.clone());
         let others = self.named_sets(team).await?.into_iter().filter(|set| set.owner != owner);
         limits::check_count("variable sets", others.count() + 1, limits::VARIABLE_SETS)?;
+        let id = self.set_id(team, &owner).await?;
         let save = |set: &mut Option<VariableSet>| {
-            let set = set.get_or_insert_with(|| VariableSet::empty(team, &owner));
+            let set = set.get_or_insert_with(|| VariableSet::empty(&id, &owner));
             set.reach = reach.clone();
             set.checked()
         };
-        let view = self.db.edit(&(team.clone(), owner.clone()), save).await?;
+        let mut view = self.db.edit(&id, save).await?;
+        view.warnings = self.unmatched_in_reach(team, &owner.to_string(), reach).await?;
         self.audit(
             principal,
             Act::new(Deed::ChangedSettings, format!("changed the reach of {owner}")).in_team(team),
@@ -169,9 +225,9 @@ impl Control {
     ) -> Result<SetView> {
         self.check_admin_of(principal, team, "change the variables").await?;
         variable.check()?;
-        let mut variable = variable.clone();
+        let (id, mut variable) = (self.set_id(team, owner).await?, variable.clone());
         if variable.secret {
-            let (vault, place) = (self.vault().await?, place(team, owner, &variable.id)?);
+            let (vault, place) = (self.vault().await?, place(&id, &variable.id)?);
             variable.value = vault.seal(&variable.value, &place, &*self.ports.entropy)?.into();
         }
         let stored =
@@ -186,13 +242,13 @@ impl Control {
                     .hint(format!("see `tfleet varset list`; `tfleet varset save {name} --workspaces GLOB` makes it"))
                     .into());
             }
-            let set = set.get_or_insert_with(|| VariableSet::empty(team, owner));
+            let set = set.get_or_insert_with(|| VariableSet::empty(&id, owner));
             set.remove(&stored.variable.id);
             set.variables.push(stored.clone());
             set.variables.sort_by(|a, b| a.variable.id.cmp(&b.variable.id));
             set.checked()
         };
-        let view = self.db.edit(&(team.clone(), owner.clone()), put).await?;
+        let view = self.db.edit(&id, put).await?;
         let detail = format!("set {} in {owner}", stored.variable.id.name);
         self.audit(principal, Act::new(Deed::ChangedSettings, detail).in_team(team)).await?;
         Ok(view)
@@ -212,7 +268,7 @@ impl Control {
             set.take_if(|set| set.variables.is_empty() && matches!(owner, Owner::Workspace(_)));
             Ok(removed)
         };
-        let was_there = self.db.edit(&(team.clone(), owner.clone()), remove).await?;
+        let was_there = self.db.edit(&self.set_id(team, owner).await?, remove).await?;
         if was_there {
             let name = variable.as_ref().map_or("everything", |id| &id.name);
             self.audit(
@@ -236,23 +292,27 @@ impl Control {
         let fetches = job.source_plan().is_none();
         let needs =
             |id: &VariableId| id.is_for(job.spec.operation) && (fetches || !id.kind.is_for_git());
-        let (mut sets, mut chosen) =
-            (self.sets_of(&job.team, &job.name_in_rules()).await?, BTreeMap::new());
-        sets.retain(|set| set.reach.admits(job));
+        let own = match job.spec.template {
+            Some(_) => self.set_id(&job.team, &Owner::Workspace(job.name_in_rules())).await?,
+            None => (job.team.clone(), OwnerKey::Workspace(job.workspace_key().id)),
+        };
+        let target = Target::new(&job.team, job.name_in_rules(), job.spec.binding.as_ref());
+        let sets = self.sets_of(&own, |selector| selector.selects(&target)).await?;
+        let mut chosen = BTreeMap::new();
         for set in &sets {
             for variable in set.variables.iter().map(|it| &it.variable).filter(|it| needs(&it.id)) {
-                chosen.insert((variable.id.kind, &variable.id.name), (&set.owner, variable));
+                chosen.insert((variable.id.kind, &variable.id.name), (set, variable));
             }
         }
 
-        let gives = |owner: &&Owner| chosen.values().any(|(giver, _)| giver == owner);
+        let gives = |owner: &&Owner| chosen.values().any(|(giver, _)| giver.owner == **owner);
         let owners = sets.iter().map(|set| &set.owner).filter(gives).cloned().collect();
         let ids = sets.iter().flat_map(|set| &set.variables).map(|it| &it.variable.id);
         let withheld = ids.filter(|id| id.kind == VariableKind::Terraform && !needs(id));
         let withheld = withheld.map(|id| id.name.clone()).collect();
         let mut kept = Kept { owners, withheld, ..Kept::default() };
-        for (owner, variable) in chosen.into_values() {
-            kept.variables.push(self.unseal(&job.team, owner, variable.clone()).await?);
+        for (set, variable) in chosen.into_values() {
+            kept.variables.push(self.unseal(set, variable.clone()).await?);
         }
         limits::check_json(
             "what the job's variable sets hold",
@@ -262,13 +322,13 @@ impl Control {
         Ok(kept)
     }
 
-    async fn unseal(&self, team: &TeamName, owner: &Owner, variable: Variable) -> Result<Variable> {
+    async fn unseal(&self, set: &VariableSet, variable: Variable) -> Result<Variable> {
         if !variable.secret {
             return Ok(variable);
         }
-        let (place, name) = (place(team, owner, &variable.id)?, &variable.id.name);
+        let (place, name) = (place(&set.id(), &variable.id)?, &variable.id.name);
         let value = self.vault().await?.open(variable.value.expose(), &place).ok_or_else(|| {
-            Problem::failed(format!("secret `{name}` of {owner} cannot be decrypted"))
+            Problem::failed(format!("secret `{name}` of {} cannot be decrypted", set.owner))
                 .hint("put back the `variables-key` that it was stored with, or set it again")
         })?;
         Ok(Variable { value, ..variable })

@@ -2,10 +2,10 @@
 
 use tfleet_model::config::Pool;
 use tfleet_model::wire::{JobView, Page, PageQuery};
-use tfleet_model::{Job, Phase, PoolMode, PoolName, Problem, limits};
+use tfleet_model::{Job, Phase, PoolMode, PoolName, Problem, Workspace, limits};
 use tfleet_ports::{MAX_KEY_BYTES, Query};
 
-use crate::{Control, Result};
+use crate::{Control, Error, Result};
 
 const DEFAULT_PAGE_ITEMS: usize = 100;
 
@@ -66,14 +66,15 @@ impl Control {
     /// A job without the results that are kept in blobs.
     pub async fn summary(&self, job: Job) -> Result<JobView> {
         let plan = job.progress.plan.clone().or_else(|| job.reviewed.clone());
+        let workspace = self.workspace_by_key(&job.workspace_key()).await?.record;
         Ok(JobView {
             status: job.status(),
-            waiting_for: self.waiting_for(&job).await?,
-            awaiting_approval: self.awaits_approval(&job).await?,
+            waiting_for: self.waiting_for(&job, &workspace).await?,
+            awaiting_approval: self.awaits_approval(&job, &workspace).await?,
             finished_at: job.ending().map(|ending| ending.at),
             error: job.ending().and_then(|ending| ending.error.clone()),
             id: job.id,
-            workspace: job.workspace,
+            workspace: workspace.name,
             operation: job.spec.operation,
             edit: job.spec.edit,
             team: job.team,
@@ -108,11 +109,17 @@ impl Control {
         })
     }
 
-    pub async fn awaits_approval(&self, job: &Job) -> Result<bool> {
-        let applicable = job.holds_unspent_plan()
-            && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
-        Ok(applicable
-            && job.generation == Some(self.workspace(&job.workspace_ref()).await?.generation))
+    pub async fn awaits_approval(&self, job: &Job, workspace: &Workspace) -> Result<bool> {
+        let is_applicable = job.holds_unspent_plan()
+            && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes)
+            && job.generation == Some(workspace.generation);
+        if !is_applicable {
+            return Ok(false);
+        }
+        match self.check_reads_are_current(job).await {
+            Err(Error::Refused(_)) => Ok(false),
+            checked => checked.map(|()| true),
+        }
     }
 
     async fn wait_in(&self, pool: &PoolName) -> Result<String> {
@@ -128,13 +135,12 @@ impl Control {
         })
     }
 
-    async fn waiting_for(&self, job: &Job) -> Result<Option<String>> {
-        let name = &job.workspace;
+    async fn waiting_for(&self, job: &Job, workspace: &Workspace) -> Result<Option<String>> {
+        let name = &workspace.name;
         let reason = match (&job.phase, &job.runner) {
             (Phase::InLine | Phase::Parked, _) => {
-                let workspace = self.workspace(&job.workspace_ref()).await?.record;
-                match (workspace.holder, workspace.interrupted) {
-                    (Some(holder), Some(lost)) if holder.job == lost => {
+                match (&workspace.holder, &workspace.interrupted) {
+                    (Some(holder), Some(lost)) if holder.job == *lost => {
                         format!("`tfleet workspace recover {name}`, since {lost} was lost")
                     }
                     (Some(holder), _) => format!("{}, which holds workspace `{name}`", holder.job),

@@ -1,7 +1,7 @@
 use tfleet_model::wire::{Page, PageQuery, WorkspaceView};
-use tfleet_model::{Principal, Problem, TeamName, Workspace, WorkspaceName, WorkspaceRef};
+use tfleet_model::{Principal, TeamName, Workspace, WorkspaceName, WorkspaceRef};
+use tfleet_ports::Query;
 
-use crate::db::Stored;
 use crate::records::partition;
 use crate::views::{next_cursor, page_query};
 use crate::{Control, Result};
@@ -11,14 +11,6 @@ pub fn workspace_of(principal: &Principal, name: &WorkspaceName) -> WorkspaceRef
 }
 
 impl Control {
-    pub async fn workspace(&self, at: &WorkspaceRef) -> Result<Stored<Workspace>> {
-        let missing = || {
-            Problem::not_found(format!("there is no workspace `{}`", at.name))
-                .hint("see `tfleet workspace list`")
-        };
-        Ok(self.db.get(at).await?.ok_or_else(missing)?)
-    }
-
     pub async fn show_workspace(
         &self,
         principal: &Principal,
@@ -43,10 +35,17 @@ impl Control {
         let items = self.db.follow(entries).await?.into_iter().map(|stored| stored.record);
         Ok(Page { items: items.collect(), next })
     }
+
+    pub async fn all_workspaces(&self, team: &TeamName) -> Result<Vec<Workspace>> {
+        let entries = self.db.entries(&Query::new(partition::workspaces(team), usize::MAX)).await?;
+        Ok(self.db.follow(entries).await?.into_iter().map(|stored| stored.record).collect())
+    }
 }
 
-fn view(workspace: Workspace) -> WorkspaceView {
+pub(crate) fn view(workspace: Workspace) -> WorkspaceView {
     WorkspaceView {
+        id: workspace.id(),
+        root: workspace.root,
         state: workspace.state.filter(|_| workspace.backend.is_none()).map(|state| state.about),
         name: workspace.name,
         team: workspace.team,

@@ -15,6 +15,7 @@ use async_trait::async_trait;
 use tfleet_control::db::{Db, Tx};
 use tfleet_control::{Control, Feature, LeaveCheck, Result};
 use tfleet_model::decide::Situation;
+use tfleet_model::wire::Manager;
 use tfleet_model::{Origin, Problem, ProblemCode, Workspace};
 
 pub use retraction::retract_workspace;
@@ -54,7 +55,7 @@ impl LeaveCheck for Declarations {
         {
             return Ok(());
         }
-        let subject = Subject::Workspace(job.workspace_ref());
+        let subject = Subject::Workspace(situation.workspace.reference());
         let Some(declaration) = db.get::<Declaration>(&subject).await? else { return Ok(()) };
         let is_its_own =
             declaration.job.as_ref().is_some_and(|own| [&job.id, &planner.id].contains(&own));
@@ -64,14 +65,24 @@ impl LeaveCheck for Declarations {
                 ProblemCode::Stale,
                 format!("the declaration of {subject} has changed since"),
             ),
-            Some(manager) => {
-                Problem::conflict(format!("{subject} is declared by {manager}")).hint(format!(
-                    "change it there; `tfleet workspace release {}` takes it back",
-                    job.workspace
-                ))
-            }
+            Some(manager) => is_declared(&situation.workspace, manager),
             None => return Ok(()),
         };
         Err(problem.into())
     }
+
+    /// Its manager would declare the name again, with an empty state.
+    async fn check_changeable(&self, workspace: &Workspace, db: &Db) -> Result<()> {
+        let subject = Subject::Workspace(workspace.reference());
+        let declaration = db.get::<Declaration>(&subject).await?;
+        match declaration.and_then(|declaration| declaration.record.manager) {
+            Some(manager) => Err(is_declared(workspace, &manager).into()),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_declared(Workspace { name, .. }: &Workspace, manager: &Manager) -> Problem {
+    Problem::conflict(format!("workspace `{name}` is declared by {manager}"))
+        .hint(format!("change it there; `tfleet workspace release {name}` takes it back"))
 }

@@ -68,7 +68,7 @@ impl<'a> Reading<'a> {
             declaration.take_in(job);
             let is_stale = job.holds_unspent_plan()
                 && job.generation
-                    != Some(control.workspace(&job.workspace_ref()).await?.generation);
+                    != Some(control.workspace_by_key(&job.workspace_key()).await?.generation);
             open = open.filter(|_| !is_stale && declaration.open_job().is_some());
         }
         Ok(Self { control, stored, declaration, open })

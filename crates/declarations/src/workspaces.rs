@@ -6,8 +6,7 @@ use tfleet_model::wire::{
     LifecycleView, RootDefinition, TemplateDefinition, WorkspaceDeclaration,
 };
 use tfleet_model::{
-    Operation, Origin, PlanMode, Principal, Problem, ProblemCode, Role, Source, Workspace,
-    WorkspaceName,
+    Operation, Origin, PlanMode, Principal, Problem, ProblemCode, Role, Source, WorkspaceName,
 };
 
 use crate::declaration::Subject;
@@ -40,7 +39,7 @@ pub async fn declare_workspace(
         let mut changed =
             reading.declaration.changed_to(manager, fingerprint.clone(), *if_version)?;
         if let Some(first) = changed.as_mut().filter(|_| reading.declaration.manager.is_none()) {
-            let workspace = control.db().get::<Workspace>(&workspace_of(principal, name)).await?;
+            let workspace = control.named(&workspace_of(principal, name)).await?.stored;
             first.taken_at = workspace.map(|it| it.generation).filter(|&generation| generation > 0);
         }
         let Some(version) = reading.due(changed, principal, approval).await? else { return Ok(()) };

@@ -7,11 +7,11 @@ use tfleet_control::{Act, Control, Error, LastApply, Mandate, Result, workspace_
 use tfleet_model::wire::{DriftRequest, DriftView};
 use tfleet_model::{
     Deed, JobId, Operation, Origin, PrebuildStep, Principal, Priority, Problem, Role, Source,
-    TemplateRun, Workspace, WorkspaceName, WorkspaceRef,
+    TemplateRun, Workspace, WorkspaceKey, WorkspaceName,
 };
 
 use crate::settle::{in_words, settled_watch};
-use crate::status::{show_drift, workspace_or_blank};
+use crate::status::{show_drift, watched};
 use crate::watch::{Finding, Running, Watch};
 
 /// The end of a check is heard of at once. This is for when that word is lost.
@@ -26,8 +26,8 @@ pub async fn set_drift(
 ) -> Result<DriftView> {
     principal.require(Role::Applier, "change drift checks")?;
     settings.unwrap_or_default().check()?;
-    let at = workspace_of(principal, name);
-    let workspace = workspace_or_blank(control, &at).await?;
+    let workspace = control.named(&workspace_of(principal, name)).await?.workspace;
+    let at = workspace.key();
     let set = |watch: &mut Option<Watch>| {
         let watch = watch.get_or_insert_with(|| Watch::new(at.clone()));
         if watch.own != *settings {
@@ -51,15 +51,11 @@ pub async fn check_now(
     principal.require(Role::Planner, "check for drift")?;
     let at = workspace_of(principal, name);
     let once = || async {
-        let before = settled_watch(control, &at).await?;
-        let watch = before.as_deref().cloned().unwrap_or_else(|| Watch::new(at.clone()));
+        let (before, workspace) = watched(control, &at).await?;
+        let watch = before.as_deref().cloned().unwrap_or_else(|| Watch::new(workspace.key()));
         if watch.running.is_some() {
             return Ok(());
         }
-        let workspace = match before {
-            Some(_) => workspace_or_blank(control, &at).await?,
-            None => control.workspace(&at).await?.record,
-        };
         let last =
             control.last_apply(&workspace).await?.filter(is_worth_a_check).ok_or_else(|| {
                 Problem::conflict(format!(
@@ -73,13 +69,13 @@ pub async fn check_now(
 }
 
 /// The reporter's look at a watch that is due.
-pub(crate) async fn attend(control: &Control, at: &WorkspaceRef) -> Result<()> {
+pub(crate) async fn attend(control: &Control, at: &WorkspaceKey) -> Result<()> {
     let Some(before) = settled_watch(control, at).await? else { return Ok(()) };
     let (mut after, now) = (before.record.clone(), control.now());
     if let Some(running) = &mut after.running {
         running.look_at = now + UNHEARD;
     } else if after.next_check.is_some_and(|due| due <= now) {
-        let workspace = workspace_or_blank(control, at).await?;
+        let workspace = control.workspace_by_key(at).await?;
         after.schedule(control.config(), &workspace, now);
         if workspace.holder.is_some() {
             after.next_check = after.next_check.min(Some(now + UNHEARD));

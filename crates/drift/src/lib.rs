@@ -17,7 +17,7 @@ use tfleet_control::db::{Db, Tx};
 use tfleet_control::{Control, Feature, LeaveCheck, Result, Subscriber};
 use tfleet_model::config::Config;
 use tfleet_model::decide::Situation;
-use tfleet_model::{Event, Problem, ProblemCode, Scope, Workspace, WorkspaceRef};
+use tfleet_model::{Event, Problem, ProblemCode, Scope, Workspace};
 use tfleet_ports::{Ports, Unavailable};
 
 pub use checks::{check_now, set_drift};
@@ -45,7 +45,7 @@ impl Drift {
     }
 
     async fn note_end(&self, event: &Event) -> Result<()> {
-        let at = WorkspaceRef { team: event.job.team.clone(), name: event.workspace.clone() };
+        let at = event.workspace_key();
         if event.operation.applies_a_plan() {
             let is_moot =
                 self.config.drift.is_empty() && self.db.get::<Watch>(&at).await?.is_none();
@@ -98,7 +98,7 @@ impl Feature for Drift {
     }
 
     async fn repeats(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
-        let watch = control.db().get::<Watch>(&workspace.reference()).await?;
+        let watch = control.db().get::<Watch>(&workspace.key()).await?;
         // A command does not know the server's config, but the schedule shows that it has a rule.
         Ok(watch.is_some_and(|watch| watch.own.is_some() || watch.next_check.is_some())
             || control.config().drift_settings(workspace).every_ms.is_some())
@@ -114,7 +114,7 @@ impl LeaveCheck for Drift {
         if job.actor != ACTOR || job.spec.template.is_none() {
             return Ok(());
         }
-        let at = job.workspace_ref();
+        let at = job.workspace_key();
         let (watch, stored) = (db.get::<Watch>(&at).await?, db.get::<Workspace>(&at).await?);
         let finding = watch.and_then(|watch| watch.record.finding);
         let last_apply = stored.and_then(|workspace| workspace.record.applied);

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use tfleet_control::db::{Db, Record};
 use tfleet_control::{Control, Result};
 use tfleet_model::config::Config;
-use tfleet_model::wire::PageQuery;
 use tfleet_model::{Digest, Timestamp, Workspace};
 use tfleet_ports::Key;
 
@@ -30,7 +29,7 @@ pub(crate) async fn reschedule(
     workspace: &Workspace,
     now: Timestamp,
 ) -> Result<()> {
-    let at = workspace.reference();
+    let at = workspace.key();
     let schedule = |stored: &mut Option<Watch>| {
         let blank = Watch::new(at.clone());
         let mut watch = stored.take().unwrap_or_else(|| blank.clone());
@@ -50,16 +49,8 @@ pub(crate) async fn sweep(control: &Control) -> Result<()> {
         return Ok(());
     }
     for team in control.teams().await? {
-        let mut query = PageQuery::default();
-        loop {
-            let page = control.workspaces(&team, &query).await?;
-            for workspace in &page.items {
-                reschedule(db, config, workspace, control.now()).await?;
-            }
-            query.after = page.next;
-            if query.after.is_none() {
-                break;
-            }
+        for workspace in &control.all_workspaces(&team).await? {
+            reschedule(db, config, workspace, control.now()).await?;
         }
     }
     let note = |swept: &mut Option<Swept>| {

@@ -5,7 +5,7 @@ use tfleet_control::{Control, Error, Mandate, Result};
 use tfleet_model::wire::{Action, BuildRequest, JobRequest};
 use tfleet_model::{
     Applied, Digest, Job, JobId, JobRef, JobStatus, Operation, Origin, PlanSummary, Priority,
-    Problem, Source, Workspace, WorkspaceRef, limits, shorten,
+    Problem, Source, Workspace, WorkspaceKey, limits, shorten,
 };
 use tfleet_notices::{Message, post};
 
@@ -24,7 +24,7 @@ pub(crate) fn in_words(Problem { message, hint, .. }: &Problem) -> String {
 
 pub(crate) async fn job_of(
     control: &Control,
-    at: &WorkspaceRef,
+    at: &WorkspaceKey,
     id: &JobId,
 ) -> Result<Option<Job>> {
     let job = control.db().get::<Job>(&JobRef { team: at.team.clone(), id: id.clone() }).await?;
@@ -34,7 +34,7 @@ pub(crate) async fn job_of(
 /// The watch, with a check that has ended taken in.
 pub(crate) async fn settled_watch(
     control: &Control,
-    at: &WorkspaceRef,
+    at: &WorkspaceKey,
 ) -> Result<Option<Stored<Watch>>> {
     let once = || async {
         let Some(watch) = control.db().get::<Watch>(at).await? else { return Ok(None) };
@@ -59,7 +59,7 @@ async fn settle(
     running: &Running,
     check: &Job,
 ) -> Result<()> {
-    let workspace = control.workspace(&before.at).await?;
+    let workspace = control.workspace_by_key(&before.at).await?;
     // It may have planned an old root against a new state, and applying that would roll back.
     let applied = workspace.applied.as_ref().filter(|applied| applied.job == running.apply);
     let Some(applied) = applied.filter(|_| check.cancel.is_none()) else {
@@ -108,7 +108,7 @@ async fn objection(
     workspace: &Workspace,
     applied: &Applied,
 ) -> Result<Option<&'static str>> {
-    let last = job_of(control, &workspace.reference(), &applied.job).await?;
+    let last = job_of(control, &workspace.key(), &applied.job).await?;
     let is_sound = |job: Job| {
         job.status() == JobStatus::Succeeded
             || job.status() == JobStatus::Failed && job.actor == ACTOR
@@ -180,15 +180,15 @@ impl Settlement<'_> {
     }
 
     fn tell(&self, check: &Job, finding: &Finding, tx: &mut Tx) -> Result<()> {
-        let channels = &self.control.config().notifications;
+        let config = self.control.config();
         let sequel = match (&finding.correction, &finding.reason) {
             (Some(job), _) => format!("{job} is to correct it."),
             (None, Some(reason)) => format!("It was not corrected: {reason}."),
             (None, None) => "Correction is off.".to_owned(),
         };
-        post(channels, check, &Message::drift(check, finding.at, &finding.resources, &sequel), tx)?;
+        post(config, check, &Message::drift(check, finding.at, &finding.resources, &sequel), tx)?;
         if finding.reason.is_some() && check.holds_unspent_plan() {
-            post(channels, check, &Message::approval(check, finding.at), tx)?;
+            post(config, check, &Message::approval(check, finding.at), tx)?;
         }
         Ok(())
     }

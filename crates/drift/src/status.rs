@@ -1,5 +1,6 @@
 //! A workspace's drift as users see it.
 
+use tfleet_control::db::Stored;
 use tfleet_control::{Control, Result, workspace_of};
 use tfleet_model::wire::{DriftStatus, DriftView};
 use tfleet_model::{JobStatus, Principal, Workspace, WorkspaceName, WorkspaceRef};
@@ -7,9 +8,18 @@ use tfleet_model::{JobStatus, Principal, Workspace, WorkspaceName, WorkspaceRef}
 use crate::settle::{in_words, job_of, settled_watch};
 use crate::watch::{Finding, Watch};
 
-pub(crate) async fn workspace_or_blank(control: &Control, at: &WorkspaceRef) -> Result<Workspace> {
-    let stored = control.db().get::<Workspace>(at).await?;
-    Ok(stored.map_or_else(|| Workspace::new(at.clone(), control.now()), |it| it.record))
+/// A workspace's watch, and the workspace. That need not exist if it has a watch.
+pub(crate) async fn watched(
+    control: &Control,
+    at: &WorkspaceRef,
+) -> Result<(Option<Stored<Watch>>, Workspace)> {
+    let watch = settled_watch(control, &control.named(at).await?.workspace.key()).await?;
+    // Read again, since settling may have started a correction.
+    let workspace = match watch {
+        Some(_) => control.named(at).await?.workspace,
+        None => control.workspace(at).await?.record,
+    };
+    Ok((watch, workspace))
 }
 
 pub async fn show_drift(
@@ -17,11 +27,8 @@ pub async fn show_drift(
     principal: &Principal,
     name: &WorkspaceName,
 ) -> Result<DriftView> {
-    let at = workspace_of(principal, name);
-    let (watch, workspace) = match settled_watch(control, &at).await? {
-        Some(watch) => (watch.record, workspace_or_blank(control, &at).await?),
-        None => (Watch::new(at.clone()), control.workspace(&at).await?.record),
-    };
+    let (watch, workspace) = watched(control, &workspace_of(principal, name)).await?;
+    let watch = watch.map_or_else(|| Watch::new(workspace.key()), |watch| watch.record);
     let mut view = DriftView {
         settings: watch.settings(control.config(), &workspace),
         has_own_settings: watch.own.is_some(),
@@ -49,7 +56,7 @@ async fn add_finding(
     finding: Finding,
     view: &mut DriftView,
 ) -> Result<()> {
-    let (at, Some(applied)) = (workspace.reference(), &workspace.applied) else { return Ok(()) };
+    let (at, Some(applied)) = (workspace.key(), &workspace.applied) else { return Ok(()) };
     let was_approved = applied.plan.is_some() && applied.plan == finding.check;
     view.correction = match &finding.correction {
         _ if was_approved => Some(applied.job.clone()),
@@ -81,7 +88,7 @@ async fn add_finding(
         && let Some(id) = &view.check
         && let Some(check) = job_of(control, &at, id).await?
     {
-        view.awaiting_approval = control.awaits_approval(&check).await?;
+        view.awaiting_approval = control.awaits_approval(&check, workspace).await?;
     }
     Ok(())
 }

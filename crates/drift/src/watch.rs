@@ -8,7 +8,7 @@ use tfleet_control::timed;
 use tfleet_model::config::Config;
 use tfleet_model::wire::DriftSettings;
 use tfleet_model::{
-    Digest, JobId, PlannedChange, Principal, Role, Timestamp, Workspace, WorkspaceRef, millis,
+    Digest, JobId, PlannedChange, Principal, Role, Timestamp, Workspace, WorkspaceKey, millis,
 };
 use tfleet_ports::Key;
 
@@ -18,7 +18,7 @@ pub(crate) const ACTOR: &str = "drift";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Watch {
-    pub(crate) at: WorkspaceRef,
+    pub(crate) at: WorkspaceKey,
     /// In place of the config's.
     pub(crate) own: Option<DriftSettings>,
     pub(crate) next_check: Option<Timestamp>,
@@ -57,7 +57,7 @@ impl Finding {
 }
 
 impl Watch {
-    pub(crate) fn new(at: WorkspaceRef) -> Self {
+    pub(crate) fn new(at: WorkspaceKey) -> Self {
         Self { at, own: None, next_check: None, running: None, finding: None, told: None }
     }
 
@@ -78,31 +78,31 @@ impl Watch {
 
 /// Each workspace has its own moment in the interval, so that checks are spread over all of it.
 fn next_slot(
-    WorkspaceRef { team, name }: &WorkspaceRef,
+    WorkspaceKey { team, id }: &WorkspaceKey,
     every: Duration,
     now: Timestamp,
 ) -> Timestamp {
     let period = millis(every).max(1);
-    let hash = Digest::of(format!("{team}\0{name}"));
+    let hash = Digest::of(format!("{team}\0{id}"));
     let phase = u64::from_str_radix(&hash.as_str()[..15], 16).unwrap_or(0) % period;
     let since_the_last = (now.as_millis() + period - phase) % period;
     now + Duration::from_millis(period - since_the_last)
 }
 
 impl Record for Watch {
-    type Id = WorkspaceRef;
+    type Id = WorkspaceKey;
 
-    fn id(&self) -> WorkspaceRef {
+    fn id(&self) -> WorkspaceKey {
         self.at.clone()
     }
 
-    fn key(at: &WorkspaceRef) -> Key {
-        Key::new(format!("drift#{}#{}", at.team, at.name), "drift")
+    fn key(at: &WorkspaceKey) -> Key {
+        Key::new(format!("drift#{}#{}", at.team, at.id), "drift")
     }
 
     fn indexes(&self) -> Vec<Key> {
         let due = self.running.as_ref().map(|running| running.look_at).or(self.next_check);
-        due.map(|due| timed(DUE, due, &self.at.team, self.at.name.as_str())).into_iter().collect()
+        due.map(|due| timed(DUE, due, &self.at.team, self.at.id.as_str())).into_iter().collect()
     }
 }
 
@@ -115,8 +115,8 @@ mod tests {
         let (day, now) = (Duration::from_secs(24 * 3600), Timestamp::from_millis(1 << 40));
         let mut by_hour = [0; 24];
         for number in 0..2400 {
-            let name = format!("w{number}").parse().unwrap();
-            let at = WorkspaceRef { team: Default::default(), name };
+            let id = format!("w{number}").parse().unwrap();
+            let at = WorkspaceKey { team: Default::default(), id };
             let slot = next_slot(&at, day, now);
             assert!(now < slot && slot <= now + day);
             assert_eq!(next_slot(&at, day, slot), slot + day);

@@ -81,6 +81,13 @@ fn name(text: &str) -> Result<(), &'static str> {
 
 checked_text!(TeamName, "team name", name);
 checked_text!(WorkspaceName, "workspace name", name);
+checked_text!(
+    /// Stays the same when its workspace is renamed. It is the workspace's first name, or a
+    /// generated text if another workspace had that name first.
+    WorkspaceId,
+    "workspace id",
+    |text| name(text.strip_prefix('_').unwrap_or(text))
+);
 checked_text!(TemplateName, "template name", |text| require(
     is_a_name(text, 64),
     "use 1 to 64 letters, digits, `.`, `_` or `-`, starting with a letter or digit"
@@ -312,6 +319,19 @@ impl JobId {
     }
 }
 
+impl WorkspaceId {
+    /// No name starts as it does, so it can never be a workspace's first name.
+    pub fn generate(now: Timestamp, random: u64) -> Self {
+        Self(sortable("_", now, random))
+    }
+}
+
+impl From<&WorkspaceName> for WorkspaceId {
+    fn from(first_name: &WorkspaceName) -> Self {
+        Self(first_name.0.clone())
+    }
+}
+
 impl RunnerId {
     pub fn generate(now: Timestamp, random: u64) -> Self {
         Self(sortable("runner-", now, random))
@@ -365,10 +385,20 @@ pub struct JobRef {
     pub id: JobId,
 }
 
+/// A workspace as people name it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkspaceRef {
     pub team: TeamName,
     pub name: WorkspaceName,
+}
+
+/// A workspace as its records know it, whatever it is called now.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkspaceKey {
+    pub team: TeamName,
+    /// Records of format 1 hold the name, which was the id.
+    #[serde(alias = "name")]
+    pub id: WorkspaceId,
 }
 
 /// A runner and its place. Places are used again, so the id tells one tenant from the next.

@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 use crate::{
     Binding, CliWorkspace, Comparison, Digest, EngineVersion, JobId, JobRef, JobShape, Layout,
     Locker, Occasion, Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem,
-    RunnerRef, Source, Stage, StateEdit, Tags, TeamName, TemplateRun, Timestamp, WorkspaceName,
-    WorkspaceRef,
+    RootId, RunnerRef, Source, Stage, StateEdit, Tags, TeamName, TemplateRun, Timestamp,
+    WorkspaceId, WorkspaceKey, WorkspaceName,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -15,7 +15,11 @@ use crate::{
 pub struct Job {
     pub id: JobId,
     pub team: TeamName,
+    /// The workspace's name when the job was admitted.
     pub workspace: WorkspaceName,
+    /// Absent in format 1, where the name was the id.
+    #[serde(default)]
+    pub workspace_id: Option<WorkspaceId>,
     pub actor: String,
     pub origin: Origin,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -66,6 +70,12 @@ pub struct JobSpec {
     pub source: Source,
     /// The workspace's binding when the job was admitted. Only a job that has one gets a role.
     pub binding: Option<Binding>,
+    /// None for a template's job, and for an upload that did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RootId>,
+    /// The request named no workspace, so the job has the one that `root` had.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses_default_workspace: bool,
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
@@ -179,6 +189,15 @@ pub struct Progress {
     pub engine: Option<EngineVersion>,
     /// The user's own backend; none for managed state.
     pub backend: Option<String>,
+    /// The root's first few resources and module calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// The workspace had no state when the job began.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_no_state: bool,
+    /// The workspaces whose outputs the plan read, each with the version of its state.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reads: BTreeMap<WorkspaceId, u64>,
     pub plan: Option<PlanSummary>,
     /// Told before leave, so that what a lost apply meant to do is known.
     pub plan_json: Option<Digest>,
@@ -215,8 +234,9 @@ impl Job {
         JobRef { team: self.team.clone(), id: self.id.clone() }
     }
 
-    pub fn workspace_ref(&self) -> WorkspaceRef {
-        WorkspaceRef { team: self.team.clone(), name: self.workspace.clone() }
+    pub fn workspace_key(&self) -> WorkspaceKey {
+        let id = self.workspace_id.clone().unwrap_or_else(|| (&self.workspace).into());
+        WorkspaceKey { team: self.team.clone(), id }
     }
 
     /// The name by which variable sets, hooks and IAM policies know it. Whoever makes a workspace

@@ -16,7 +16,12 @@ pub const ANSWER_BYTES: u64 = 16 * MIB;
 pub const WEBHOOK_BYTES: u64 = MIB;
 /// What a job record holds of a request; the rest of its 64 KB is for results.
 pub const JOB_SPEC_BYTES: u64 = 24 * KIB;
-pub const PROGRESS_BYTES: u64 = 8 * KIB;
+pub const PROGRESS_BYTES: u64 = 14 * KIB;
+/// A root's repository, directory and backend files, as JSON.
+pub const ROOT_BYTES: u64 = 8 * KIB;
+pub const BACKEND_STATE_BYTES: u64 = 2 * KIB;
+/// How many other workspaces' outputs one plan may read.
+pub const OUTPUT_READS: usize = 50;
 pub const INPUTS_BYTES: u64 = 2 * MIB;
 /// Outputs, resources and edges travel inside one API answer.
 pub const RESULTS_BYTES: u64 = 3 * MIB;

@@ -254,6 +254,11 @@ impl AsRef<std::path::Path> for RelativePath {
 }
 
 impl RelativePath {
+    /// Empty for the directory that it starts from.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     #[must_use]
     pub fn join(&self, other: &Self) -> Self {
         Self(format!("{}/{}", self.0, other.0).trim_matches('/').to_owned())

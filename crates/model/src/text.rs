@@ -26,6 +26,14 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", shorten(text, 200))
 }
 
+/// `text` as one word that can be pasted into a shell.
+pub fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
 /// Splits between characters, with at most `max_bytes` in the first part.
 pub fn split_at_most(text: &str, max_bytes: usize) -> (&str, &str) {
     let mut ends = (0..=max_bytes.min(text.len())).rev();

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::config::{PathPattern, Selector};
 use crate::{
-    Job, Operation, Problem, RepositoryName, Secret, SetName, WorkspaceGlob, WorkspaceName, limits,
+    Operation, Problem, RepositoryName, Secret, SetName, WorkspaceGlob, WorkspaceName, limits,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -208,17 +209,15 @@ pub struct Reach {
     pub workspaces: Vec<WorkspaceGlob>,
     /// Only those that are bound to it. Whoever may plan can choose a name, but not a binding.
     pub repository: Option<RepositoryName>,
+    /// Only those that are bound to one of these directories, unless it is empty.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<PathPattern>,
 }
 
 impl Reach {
-    pub fn names(&self, workspace: &WorkspaceName) -> bool {
-        self.workspaces.is_empty() || self.workspaces.iter().any(|glob| glob.matches(workspace))
-    }
-
-    /// Whether `job`, of a workspace that this names, is of its repository too.
-    pub fn admits(&self, job: &Job) -> bool {
-        let bound = job.spec.binding.as_ref().map(|root| &root.repository);
-        self.repository.is_none() || self.repository.as_ref() == bound
+    pub fn selector(&self) -> Selector<'_> {
+        let Self { workspaces, repository, paths } = self;
+        Selector { teams: &[], workspaces, repositories: repository.as_slice(), paths }
     }
 }
 

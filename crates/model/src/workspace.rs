@@ -1,8 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CliWorkspace, DeadLocker, Digest, EngineKind, JobId, Layout, Problem, RelativePath,
-    RepositoryName, StateVersion, TeamName, TemplateName, Timestamp, WorkspaceName, WorkspaceRef,
+    BackendState, CliWorkspace, DeadLocker, Digest, EngineKind, JobId, Layout, Problem,
+    RelativePath, RepositoryName, RootId, StateVersion, TeamName, TemplateName, Timestamp,
+    WorkspaceId, WorkspaceKey, WorkspaceName, WorkspaceRef,
 };
 
 /// How many pushed states a workspace recognises when it finds one lying in a root.
@@ -13,10 +14,28 @@ const REMEMBERED_PUSHES: usize = 16;
 pub struct Workspace {
     pub team: TeamName,
     pub name: WorkspaceName,
+    /// Absent in format 1; see [`Workspace::id`].
+    #[serde(default)]
+    pub id: Option<WorkspaceId>,
     pub created_at: Timestamp,
     /// Fixed by the first job.
     pub cli_workspace: Option<CliWorkspace>,
     pub binding: Option<Binding>,
+    /// The root that it was last applied from or is bound to, or else that of its first job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RootId>,
+    /// Jobs on `root` that name no workspace run here, also after a rename or a move.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_default: bool,
+    /// `workspace bind` chose `root`, so no job changes that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bound_by_admin: bool,
+    /// The root's first few resources and module calls, by which it is recognised after a move.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// It only runs a repository's discover jobs, and is in no list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub internal: bool,
     /// It takes only this template's jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<TemplateName>,
@@ -29,6 +48,9 @@ pub struct Workspace {
     pub engine: Option<EngineKind>,
     /// The user's own backend, as of the last apply; none for managed state.
     pub backend: Option<String>,
+    /// What a job last found in the user's own backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend_state: Option<BackendState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<Applied>,
     /// Advances whenever the state may have changed. A plan from another generation is stale.
@@ -97,16 +119,23 @@ pub enum Turn {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StoredState {
-    pub workspace: WorkspaceRef,
+    pub workspace: WorkspaceKey,
     pub blob: String,
     pub about: StateVersion,
 }
 
 impl Workspace {
-    pub fn new(at: WorkspaceRef, now: Timestamp) -> Self {
+    pub fn new(key: WorkspaceKey, name: WorkspaceName, now: Timestamp) -> Self {
         Self {
-            team: at.team,
-            name: at.name,
+            team: key.team,
+            name,
+            id: Some(key.id),
+            root: None,
+            is_default: false,
+            bound_by_admin: false,
+            addresses: Vec::new(),
+            internal: false,
+            backend_state: None,
             created_at: now,
             cli_workspace: None,
             binding: None,
@@ -133,6 +162,50 @@ impl Workspace {
 
     pub fn reference(&self) -> WorkspaceRef {
         WorkspaceRef { team: self.team.clone(), name: self.name.clone() }
+    }
+
+    pub fn id(&self) -> WorkspaceId {
+        self.id.clone().unwrap_or_else(|| (&self.name).into())
+    }
+
+    pub fn key(&self) -> WorkspaceKey {
+        WorkspaceKey { team: self.team.clone(), id: self.id() }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.state.is_some() || self.backend.is_some()
+    }
+
+    pub fn may_hold_resources(&self) -> bool {
+        // A backend that has no state yet may have been given one by an apply that never reported.
+        let is_empty = |found: &BackendState| found.resources == 0 && found.lineage.is_some();
+        self.interrupted.is_some()
+            || match (&self.backend, &self.state) {
+                (Some(_), _) => !self.backend_state.as_ref().is_some_and(is_empty),
+                (None, state) => state.iter().any(|it| it.about.header.may_hold_resources()),
+            }
+    }
+
+    /// Whether it has the default name of `root`, or had that first.
+    pub fn is_named_after(&self, root: &RootId) -> bool {
+        let name = root.default_name();
+        self.name == name || self.id() == (&name).into()
+    }
+
+    /// The root that it has now, if that is another directory of the repository of `root`.
+    pub fn moved_from(&self, root: &RootId) -> Option<&RootId> {
+        let is_elsewhere = |now: &&RootId| now.repository == root.repository && now.dir != root.dir;
+        self.root.as_ref().filter(is_elsewhere).filter(|_| self.has_state() || self.bound_by_admin)
+    }
+
+    /// Records where its resources come from. A root's default workspace stays so when it moves.
+    pub fn set_root(&mut self, root: &RootId) {
+        let stays = self.is_default && self.has_state();
+        if self.bound_by_admin || stays && self.root.iter().any(|old| old.has_dir_of(root)) {
+            return;
+        }
+        self.is_default = stays || self.is_named_after(root);
+        self.root = Some(root.clone());
     }
 
     pub fn running_change(&self) -> Option<&JobId> {
@@ -182,7 +255,7 @@ impl Workspace {
     pub fn add_state(&mut self, blob: String, mut about: StateVersion) -> StoredState {
         self.state_versions += 1;
         about.version = self.state_versions;
-        let stored = StoredState { workspace: self.reference(), blob, about };
+        let stored = StoredState { workspace: self.key(), blob, about };
         if !stored.about.aside {
             self.state = Some(stored.clone());
             self.generation += 1;
@@ -203,12 +276,15 @@ impl Workspace {
         self.template.as_ref().map_or_else(|| self.name.clone(), TemplateName::workspace)
     }
 
+    pub fn check_not_held(&self) -> Result<(), Problem> {
+        let Some(Holder { job, .. }) = &self.holder else { return Ok(()) };
+        Err(Problem::conflict(format!("{job} holds workspace `{}`", self.name))
+            .hint(format!("see `tfleet job show {job}`")))
+    }
+
     /// Leaves whatever next takes its name a fresh start.
     pub fn delete(&mut self) -> Result<(), Problem> {
-        if let Some(Holder { job, .. }) = &self.holder {
-            return Err(Problem::conflict(format!("{job} holds workspace `{}`", self.name))
-                .hint(format!("see `tfleet job show {job}`")));
-        }
+        self.check_not_held()?;
         *self = Self {
             deleted: true,
             generation: self.generation + 1,
@@ -218,7 +294,7 @@ impl Workspace {
             parked_plans: self.parked_plans,
             unblocked: self.unblocked,
             state_versions: self.state_versions,
-            ..Self::new(self.reference(), self.created_at)
+            ..Self::new(self.key(), self.name.clone(), self.created_at)
         };
         Ok(())
     }

@@ -10,7 +10,7 @@ mod sender;
 use async_trait::async_trait;
 use tfleet_control::db::{Db, Tx};
 use tfleet_control::{Control, Error, Feature, Result, Subscriber};
-use tfleet_model::config::{Channel, Config};
+use tfleet_model::config::Config;
 use tfleet_model::{Event, Job, JobStatus, Origin};
 use tfleet_ports::{Ports, Unavailable};
 
@@ -21,14 +21,13 @@ use crate::sender::Sender;
 
 pub struct Notices {
     db: Db,
-    channels: Vec<Channel>,
+    config: Config,
     sender: Sender,
 }
 
 impl Notices {
     pub fn new(ports: &Ports, config: &Config) -> Self {
-        let (channels, sender) = (config.notifications.clone(), Sender::new(ports));
-        Self { db: Db::new(ports), channels, sender }
+        Self { db: Db::new(ports), config: config.clone(), sender: Sender::new(ports) }
     }
 
     async fn note_end(&self, event: &Event) -> Result<()> {
@@ -43,7 +42,7 @@ impl Notices {
             _ => return Ok(()),
         };
         let mut tx = Tx::default();
-        post(&self.channels, &job, &message, &mut tx)?;
+        post(&self.config, &job, &message, &mut tx)?;
         match self.db.commit(tx).await {
             // The event was heard before.
             Err(Error::Raced) if outbox::holds(&self.db, &message).await? => Ok(()),

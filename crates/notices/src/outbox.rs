@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tfleet_control::db::{Db, Record, Tx};
 use tfleet_control::{Control, Error, Result, timed};
-use tfleet_model::config::Channel;
+use tfleet_model::config::Config;
 use tfleet_model::{ChannelName, Job, TeamName, Timestamp};
 use tfleet_ports::{Function, Key};
 
@@ -47,9 +47,9 @@ impl Record for Notice {
     }
 }
 
-/// Adds to `tx` what makes those of `channels` that want it hear of `job`.
-pub fn post(channels: &[Channel], job: &Job, message: &Message, tx: &mut Tx) -> Result<()> {
-    let wanting = channels.iter().filter(|channel| channel.wants(message.kind, job));
+/// Adds to `tx` what makes the channels that want it hear of `job`.
+pub fn post(config: &Config, job: &Job, message: &Message, tx: &mut Tx) -> Result<()> {
+    let wanting = config.notifications.iter().filter(|it| it.wants(message.kind, job, config));
     let channels: Vec<_> = wanting.map(|channel| channel.name.clone()).collect();
     if channels.is_empty() {
         return Ok(());

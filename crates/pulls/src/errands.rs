@@ -69,7 +69,7 @@ impl Board<'_> {
                 let (round, found) = (self.review.round.as_ref()?, root.found.clone());
                 let source = self.source(round, round.base_commit.as_ref()?, found.dir);
                 let mut request = JobRequest::new(Operation::Plan, source);
-                request.workspace = Some(root.workspace.clone());
+                request.root_name = Some(found.name);
                 request.cli_workspace = Some(found.cli_workspace);
                 request.options.engine = found.engine;
                 request.options.var_files = found.var_files;
@@ -103,8 +103,8 @@ pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<End
                 0 => 0,
                 _ => control.results(job).await?.replacements.len() as u32,
             };
-            let (job, at) = (job.id.clone(), ending.at);
-            Ended::Planned(Plan { job, summary, replacements, fingerprint, at })
+            let (job, at, has_no_state) = (job.id.clone(), ending.at, progress.has_no_state);
+            Ended::Planned(Plan { job, summary, replacements, fingerprint, at, has_no_state })
         }
     }))
 }

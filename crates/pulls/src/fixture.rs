@@ -139,7 +139,14 @@ impl Board<'static> {
         let job = self.root(name).running_job().unwrap().clone();
         let summary = PlanSummary { has_changes: !effect.is_empty(), ..PlanSummary::default() };
         let (fingerprint, at) = (Digest::of(effect), self.now);
-        let plan = Plan { job: job.clone(), summary, replacements: 0, fingerprint, at };
+        let plan = Plan {
+            job: job.clone(),
+            summary,
+            replacements: 0,
+            fingerprint,
+            at,
+            has_no_state: false,
+        };
         self.end(name, Ended::Planned(plan));
         job
     }

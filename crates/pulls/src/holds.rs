@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_control::db::{Db, Tx};
 use tfleet_control::{LeaveCheck, Result};
 use tfleet_model::decide::Situation;
-use tfleet_model::{Problem, RepositoryName, Source, WorkspaceName};
+use tfleet_model::{Problem, RepositoryName, Source, Workspace, WorkspaceName};
 
 use crate::Pulls;
 use crate::limits::WAITERS;
@@ -21,6 +21,16 @@ pub(crate) struct Hold {
     pub(crate) pull: u64,
     /// They get a turn when it ends.
     pub(crate) waiters: BTreeSet<Topic>,
+}
+
+impl Hold {
+    fn refusal(&self) -> Problem {
+        let Self { repository, workspace, pull, .. } = self;
+        Problem::conflict(format!(
+            "workspace `{workspace}` is held by {repository}#{pull}, which is applied but not merged"
+        ))
+        .hint("merge or close that pull request, or comment `tfleet unlock` there")
+    }
 }
 
 /// Takes a hold in the commit that gives leave, and refuses leave where another has it.
@@ -39,17 +49,18 @@ impl LeaveCheck for Holds {
         let source = plan.as_ref().map(|plan| &plan.spec.source);
         let is_unmerged = matches!(source, Some(Source::Git(git)) if git.base.is_some());
         match (db.get::<Hold>(&(repository.clone(), workspace.clone())).await?, own) {
-            (Some(hold), own) if Some(hold.pull) != own => Err(Problem::conflict(format!(
-                "workspace `{workspace}` is held by {repository}#{}, which is applied but not merged",
-                hold.pull
-            ))
-            .hint("merge or close that pull request, or comment `tfleet unlock` there")
-            .into()),
+            (Some(hold), own) if Some(hold.pull) != own => Err(hold.refusal().into()),
             (None, Some(pull)) if is_unmerged => {
                 tx.create(&Hold { repository, workspace, pull, waiters: BTreeSet::new() })
             }
             _ => Ok(()),
         }
+    }
+
+    async fn check_changeable(&self, workspace: &Workspace, db: &Db) -> Result<()> {
+        let Some(binding) = &workspace.binding else { return Ok(()) };
+        let hold = db.get::<Hold>(&(binding.repository.clone(), workspace.name.clone())).await?;
+        hold.map_or(Ok(()), |hold| Err(hold.refusal().into()))
     }
 }
 

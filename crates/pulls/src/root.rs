@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tfleet_model::{
-    Digest, FoundRoot, GitUrl, JobId, PlanSummary, Timestamp, WorkspaceName, default_workspace_name,
+    Digest, FoundRoot, GitUrl, JobId, PlanSummary, RootId, Timestamp, WorkspaceName,
 };
 
 use crate::review::PostedStatuses;
@@ -12,6 +12,7 @@ use crate::topic::Topic;
 pub(crate) struct Root {
     pub(crate) topic: Topic,
     pub(crate) found: FoundRoot,
+    /// As of its latest job or survey.
     pub(crate) workspace: WorkspaceName,
     /// It comes after the roots that it follows.
     pub(crate) position: usize,
@@ -76,6 +77,9 @@ pub(crate) struct Plan {
     pub(crate) replacements: u32,
     pub(crate) fingerprint: Digest,
     pub(crate) at: Timestamp,
+    /// It was made from no state, so it makes everything.
+    #[serde(default)]
+    pub(crate) has_no_state: bool,
 }
 
 /// Leave to apply a root when its turn comes.
@@ -106,7 +110,7 @@ impl Root {
     pub(crate) fn new(topic: Topic, found: FoundRoot, repository: &GitUrl) -> Self {
         Self {
             topic,
-            workspace: workspace_of(&found, repository),
+            workspace: id_of(&found, repository).default_name(),
             found,
             position: 0,
             step: Step::Void,
@@ -172,10 +176,8 @@ impl Root {
     }
 }
 
-/// The server derives it, so a repository's own config cannot reach another workspace's state or
-/// secrets. Stored state is found by this name, so the recipe must never change.
-pub(crate) fn workspace_of(root: &FoundRoot, repository: &GitUrl) -> WorkspaceName {
-    // Other backend settings mean another state.
-    let place = root.backend_files.iter().fold(root.dir.clone(), |place, file| place.join(file));
-    default_workspace_name(&repository.identity(), &place, &root.cli_workspace)
+/// The server finds a root's workspace by this, so a repository's own config cannot reach another
+/// workspace's state or secrets.
+pub(crate) fn id_of(root: &FoundRoot, repository: &GitUrl) -> RootId {
+    RootId::in_git(repository, &root.dir, &root.cli_workspace, &root.backend_files)
 }

@@ -121,7 +121,7 @@ impl LeaveCheck for Budgets {
         if job.spec.template.is_none() || !job.spec.operation.applies_a_plan() {
             return Ok(());
         }
-        let before = db.get::<Lifecycle>(&job.workspace_ref()).await?;
+        let before = db.get::<Lifecycle>(&situation.workspace.reference()).await?;
         let build = before.iter().flat_map(|it| &it.pending).find(|it| it.job == job.id);
         let (Some(before), Some(build), Some(plan)) = (&before, build, &job.progress.plan) else {
             return Err(Problem::conflict(format!(

@@ -5,7 +5,7 @@ use tfleet_control::{Commission, Control, Result, Rider};
 use tfleet_model::wire::{Action, BuildView, JobRequest};
 use tfleet_model::{
     Blueprint, Job, JobStatus, Operation, PlanMode, PrebuildStep, Principal, Priority, TemplateRun,
-    Transition, Values, Workspace, WorkspaceName, limits,
+    Transition, Values, WorkspaceName, limits,
 };
 use tfleet_parameters::{add_tags, given_values, scope_of};
 
@@ -99,7 +99,7 @@ impl Draft<'_> {
             Action::Orphan => true,
             Action::Stop | Action::Delete if *standing == Standing::Empty && pending.is_empty() => {
                 // Someone may have pushed a state there.
-                control.db().get::<Workspace>(at).await?.is_none_or(|it| it.state.is_none())
+                control.named(at).await?.workspace.state.is_none()
             }
             _ => false,
         })

@@ -7,7 +7,7 @@ use tfleet_control::{Control, Error, Result};
 use tfleet_model::wire::{Action, Alarms, BuildRequest};
 use tfleet_model::{
     Digest, JobStatus, Operation, PrebuildStep, Principal, Replacement, Role, Schedule, Subject,
-    Timestamp, Values, Workspace, WorkspaceRef, shorten,
+    Timestamp, Values, WorkspaceRef, shorten,
 };
 use tfleet_parameters::Choices;
 use tfleet_ports::Query;
@@ -60,7 +60,7 @@ pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Resul
     ready.sort_by_key(|prebuilt| prebuilt.created_at);
     for prebuilt in ready {
         // Someone may be mending its state.
-        let workspace = control.db().get::<Workspace>(&prebuilt.at).await?;
+        let workspace = control.named(&prebuilt.at).await?.stored;
         if workspace.is_some_and(|it| it.holder.is_none() && it.interrupted.is_none())
             && fits_budget(control.db(), &prebuilt, &draft.lifecycle).await?
         {

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use tfleet_model::{CliWorkspace, EngineKind, TemplateName, WorkspaceName};
+use tfleet_model::{
+    CliWorkspace, EngineKind, RelativePath, RepositoryName, TemplateName, WorkspaceName,
+};
 
 use super::{
     BuildCommand, CountArgs, GitArgs, PlanningArgs, RunArgs, ScheduleArgs, VariableArg, tag,
@@ -131,6 +133,8 @@ pub(crate) enum WorkspaceCommand {
     Show { name: WorkspaceName },
     #[command(flatten)]
     Build(BuildCommand),
+    #[command(flatten)]
+    Manage(ManageCommand),
     /// List a workspace's builds, newest first
     Builds {
         name: WorkspaceName,
@@ -151,6 +155,33 @@ pub(crate) enum WorkspaceCommand {
     Release { name: WorkspaceName },
     /// Report on an apply that was cut off; with flags, mend what it left
     Recover(RecoverArgs),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ManageCommand {
+    /// Rename a workspace. Its state, jobs and own variables go with it; for admins
+    Rename { old: WorkspaceName, new: WorkspaceName },
+    /// Make it the workspace of a repository's root, and so of its pull requests; for admins
+    Bind(BindArgs),
+    /// End a workspace's binding; for admins
+    Unbind { name: WorkspaceName },
+}
+
+#[derive(Args)]
+pub(crate) struct BindArgs {
+    pub(crate) name: WorkspaceName,
+    /// Its name in the server's config
+    #[arg(long, value_name = "NAME")]
+    pub(crate) repository: RepositoryName,
+    /// The root's path in the repository
+    #[arg(long)]
+    pub(crate) dir: RelativePath,
+    /// The engine's own workspace [default: the one that it holds]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) cli_workspace: Option<CliWorkspace>,
+    /// One of the root's `backend_files`, from the top of the repository; give them in order
+    #[arg(long, value_name = "FILE")]
+    pub(crate) backend_file: Vec<RelativePath>,
 }
 
 #[derive(Args)]

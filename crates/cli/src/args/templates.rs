@@ -108,7 +108,7 @@ pub(crate) enum BuildCommand {
         #[command(flatten)]
         setup: SetupArgs,
     },
-    /// Destroy a workspace's resources, and free its name
+    /// Delete a workspace, and free its name. That of a template has its resources destroyed first
     Delete {
         #[command(flatten)]
         build: BuildArgs,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use tfleet_model::config::PathPattern;
 use tfleet_model::{
     Only, Owner, RepositoryName, SetName, VariableId, VariableKind, WorkspaceGlob, WorkspaceName,
 };
@@ -87,12 +88,15 @@ pub(crate) enum SetCommand {
     Save {
         name: SetName,
         /// Those whose names match, such as 'prod-*' or '*'
-        #[arg(long, value_name = "GLOB", required = true)]
+        #[arg(long, value_name = "GLOB", required_unless_present_any = ["repository", "paths"])]
         workspaces: Vec<WorkspaceGlob>,
+        /// Only those that are bound to a directory that matches, such as 'envs/prod/**'
+        #[arg(long, value_name = "GLOB")]
+        paths: Vec<PathPattern>,
         /// Only those that are bound to this repository [default: as it was]
         #[arg(long, value_name = "NAME")]
         repository: Option<RepositoryName>,
-        /// No longer only those of one repository
+        /// No longer only those of one repository, or of some directories
         #[arg(long, conflicts_with = "repository")]
         any_repository: bool,
     },

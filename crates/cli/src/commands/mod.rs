@@ -10,6 +10,7 @@ mod graph;
 mod inspect;
 mod job;
 mod login;
+mod manage;
 mod manual;
 mod recover;
 mod run;

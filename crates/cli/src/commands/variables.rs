@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use tfleet_client::Client;
 use tfleet_model::wire::{RemovalRequest, SetRequest, SetView, VariableRequest, VariableView};
-use tfleet_model::{Owner, Problem, Reach, TeamName, Variable, WorkspaceGlob, limits, shorten};
+use tfleet_model::{Owner, Problem, TeamName, Variable, WorkspaceGlob, limits, shorten};
 use tfleet_terraform::{read_text, text_from};
 
 use super::Outcome;
@@ -74,18 +74,25 @@ fn read_value(file: Option<&Path>) -> Result<String, Problem> {
 pub(super) async fn set(args: InTeam<SetCommand>, client: &Client, output: Output) -> Outcome {
     let (command, team) = args.resolve(client).await?;
     match command {
-        SetCommand::Save { name, mut workspaces, mut repository, any_repository } => {
-            if workspaces.contains(&WorkspaceGlob::default()) {
-                workspaces.clear();
-            }
+        SetCommand::Save { name, workspaces, paths, repository, any_repository } => {
+            let mut sets = client.variable_sets(&team, None).await?.into_iter();
+            let before = sets.find(|set| set.owner == Owner::Set(name.clone()));
             // A flag that was left out must not hand its secrets to more workspaces.
-            if repository.is_none() && !any_repository {
-                let mut sets = client.variable_sets(&team, None).await?.into_iter();
-                let before = sets.find(|set| set.owner == Owner::Set(name.clone()));
-                repository = before.and_then(|set| set.reach.repository);
+            let mut reach = before.map(|set| set.reach).unwrap_or_default();
+            if any_repository {
+                (reach.repository, reach.paths) = (None, Vec::new());
             }
-            let request = SetRequest { name, reach: Reach { workspaces, repository } };
-            let set = client.save_set(&team, &request).await?;
+            reach.repository = repository.or(reach.repository);
+            if !paths.is_empty() {
+                reach.paths = paths;
+            }
+            if workspaces.contains(&WorkspaceGlob::default()) {
+                reach.workspaces.clear();
+            } else if !workspaces.is_empty() {
+                reach.workspaces = workspaces;
+            }
+            let set = client.save_set(&team, &SetRequest { name, reach }).await?;
+            set.warnings.iter().for_each(|warning| ui::warn(warning));
             output.result(&set, |set| set_table(std::slice::from_ref(set)))?;
         }
         SetCommand::List => {
@@ -143,16 +150,22 @@ impl Call<'_> {
 }
 
 fn set_table(sets: &[SetView]) -> String {
-    let row = |SetView { owner, reach, variables }: &SetView| {
+    let row = |SetView { owner, reach, variables, .. }: &SetView| {
         let globs: Vec<_> = reach.workspaces.iter().map(ToString::to_string).collect();
+        let paths: Vec<_> = reach.paths.iter().map(ToString::to_string).collect();
         [
             owner.to_string(),
             if globs.is_empty() { "(all)".into() } else { globs.join(" ") },
             or_dash(reach.repository.as_ref()),
+            or_dash((!paths.is_empty()).then(|| paths.join(" "))),
             variables.len().to_string(),
         ]
     };
-    ui::table(["OWNER", "WORKSPACES", "REPOSITORY", "VARIABLES"], sets.iter().map(row), "No sets.")
+    ui::table(
+        ["OWNER", "WORKSPACES", "REPOSITORY", "PATHS", "VARIABLES"],
+        sets.iter().map(row),
+        "No sets.",
+    )
 }
 
 fn variable_table(sets: &[SetView]) -> String {

@@ -9,8 +9,8 @@ use tfleet_model::wire::{
 };
 use tfleet_model::{Problem, WorkspaceName};
 
-use super::{Outcome, build, drift, note_if_more, recover};
-use crate::args::WorkspaceCommand;
+use super::{Outcome, build, drift, manage, note_if_more, recover};
+use crate::args::{BuildCommand, WorkspaceCommand};
 use crate::ui::{self, Output, or_dash};
 
 #[derive(Serialize)]
@@ -34,6 +34,12 @@ pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Outp
             })?;
         }
         WorkspaceCommand::Show { name } => show(&name, client, output).await?,
+        WorkspaceCommand::Manage(command) => return manage::run(command, client, output).await,
+        WorkspaceCommand::Build(BuildCommand::Delete { build, orphan, .. })
+            if is_ordinary(&build.name, client).await? =>
+        {
+            return manage::delete(build, orphan, client, output).await;
+        }
         WorkspaceCommand::Build(command) => return build::run(command, client, output).await,
         WorkspaceCommand::Builds { name, count } => {
             let page = client.builds(&name, count.most()).await?;
@@ -64,6 +70,13 @@ pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Outp
         WorkspaceCommand::Recover(args) => return recover::run(args, client, output).await,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// False for a template's workspace, also one that is deleted, until its name is taken again.
+async fn is_ordinary(name: &WorkspaceName, client: &Client) -> Result<bool, Problem> {
+    let workspace = unless_missing(client.workspace(name).await)?;
+    Ok(workspace.is_some_and(|it| it.template.is_none() && !it.deleted)
+        || unless_missing(client.lifecycle(name).await)?.is_none())
 }
 
 async fn list(filter: &LifecycleFilter, client: &Client) -> Result<Vec<Whole>, Problem> {
@@ -185,9 +198,11 @@ fn describe(workspace: &WorkspaceView) -> String {
     let binding = workspace.binding.as_ref();
     ui::fields([
         ("Workspace", Some(workspace.name.to_string())),
+        ("Id", Some(workspace.id.to_string())),
         ("Team", Some(workspace.team.to_string())),
         ("Created", Some(workspace.created_at.to_string())),
         ("State", Some(describe_state(workspace))),
+        ("Root", workspace.root.as_ref().filter(|_| binding.is_none()).map(ToString::to_string)),
         ("CLI workspace", workspace.cli_workspace.as_ref().map(ToString::to_string)),
         ("Engine", workspace.engine.map(|engine| engine.to_string())),
         ("Bound to", binding.map(|to| format!("{} in repository {}", to.dir, to.repository))),

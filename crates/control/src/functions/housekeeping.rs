@@ -71,7 +71,7 @@ impl Control {
 
     async fn forget(&self, at: &JobRef) -> Result<()> {
         let Some(job) = self.db.get::<Job>(at).await? else { return Ok(()) };
-        let workspace = self.workspace(&job.workspace_ref()).await?;
+        let workspace = self.workspace_by_key(&job.workspace_key()).await?;
         // Its log is the only account of what an interrupted apply did.
         if awaits_recovery(&job, &workspace) || self.is_repeatable(&job, &workspace, false).await? {
             return self.keep_files(&job).await;
@@ -82,7 +82,7 @@ impl Control {
     }
 
     async fn needs_inputs(&self, job: &Job) -> Result<bool> {
-        let workspace = self.workspace(&job.workspace_ref()).await?;
+        let workspace = self.workspace_by_key(&job.workspace_key()).await?;
         Ok(!job.status().is_final()
             || awaits_recovery(job, &workspace)
             || self.is_repeatable(job, &workspace, true).await?)

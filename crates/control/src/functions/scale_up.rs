@@ -52,7 +52,7 @@ impl Control {
     }
 
     async fn unpark_in(&self, before: &Stored<Workspace>) -> Result<()> {
-        let parked = Query::new(partition::parked(&before.reference()), BATCH);
+        let parked = Query::new(partition::parked(&before.key()), BATCH);
         let mut workspace = Workspace { unblocked: false, ..before.record.clone() };
         'plans: loop {
             let plans = self.db.entries::<Job>(&parked).await?;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{is_web_url, reaches};
-use crate::{ChannelName, Job, SecretName, TeamName, WorkspaceGlob};
+use super::{Config, PathPattern, Selector, Target, is_web_url};
+use crate::{ChannelName, Job, RepositoryName, SecretName, TeamName, WorkspaceGlob};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,13 +29,17 @@ pub struct Channel {
     pub format: ChannelFormat,
     /// Of a webhook. Slack's is a secret.
     pub url: Option<String>,
-    /// Each of these three narrows what it is told, unless it is empty.
+    /// Each of these lists narrows what it is told, unless it is empty.
     #[serde(default)]
     pub on: Vec<NoticeKind>,
     #[serde(default)]
     pub teams: Vec<TeamName>,
     #[serde(default)]
     pub workspaces: Vec<WorkspaceGlob>,
+    #[serde(default)]
+    pub repositories: Vec<RepositoryName>,
+    #[serde(default)]
+    pub paths: Vec<PathPattern>,
 }
 
 impl Channel {
@@ -44,9 +48,14 @@ impl Channel {
         SecretName::notification(&self.name)
     }
 
-    pub fn wants(&self, kind: NoticeKind, job: &Job) -> bool {
+    pub(super) fn selector(&self) -> Selector<'_> {
+        let Self { teams, workspaces, repositories, paths, .. } = self;
+        Selector { teams, workspaces, repositories, paths }
+    }
+
+    pub fn wants(&self, kind: NoticeKind, job: &Job, config: &Config) -> bool {
         (self.on.is_empty() || self.on.contains(&kind))
-            && reaches((&self.teams, &self.workspaces), &job.team, &job.name_in_rules())
+            && self.selector().selects(&Target::of_job(job, config))
     }
 
     pub(super) fn validate(&self) -> Result<(), String> {

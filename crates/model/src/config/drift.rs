@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, duration, reaches};
+use super::{Config, PathPattern, Selector, Target, duration};
 use crate::wire::DriftSettings;
-use crate::{TeamName, Workspace, WorkspaceGlob, millis};
+use crate::{RepositoryName, TeamName, Workspace, WorkspaceGlob, millis};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,14 +17,23 @@ pub struct DriftRule {
     pub correct: bool,
     #[serde(default)]
     pub follow: bool,
-    /// Each of these two narrows the workspaces that it is for, unless it is empty.
+    /// Each of these lists narrows the workspaces that it is for, unless it is empty.
     #[serde(default)]
     pub teams: Vec<TeamName>,
     #[serde(default)]
     pub workspaces: Vec<WorkspaceGlob>,
+    #[serde(default)]
+    pub repositories: Vec<RepositoryName>,
+    #[serde(default)]
+    pub paths: Vec<PathPattern>,
 }
 
 impl DriftRule {
+    pub(super) fn selector(&self) -> Selector<'_> {
+        let Self { teams, workspaces, repositories, paths, .. } = self;
+        Selector { teams, workspaces, repositories, paths }
+    }
+
     pub(super) fn settings(&self) -> DriftSettings {
         let Self { every, correct, follow, .. } = *self;
         DriftSettings { every_ms: Some(millis(every)), correct, follow }
@@ -34,9 +43,8 @@ impl DriftRule {
 impl Config {
     /// Those of the first rule that covers it.
     pub fn drift_settings(&self, workspace: &Workspace) -> DriftSettings {
-        let name = workspace.name_in_rules();
-        let covers =
-            |rule: &&DriftRule| reaches((&rule.teams, &rule.workspaces), &workspace.team, &name);
+        let target = Target::of_workspace(workspace, self);
+        let covers = |rule: &&DriftRule| rule.selector().selects(&target);
         self.drift.iter().find(covers).map(DriftRule::settings).unwrap_or_default()
     }
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Config, duration, reaches};
-use crate::{HookName, Job, PoolName, TeamName, WorkspaceGlob, limits, millis};
+use super::{Config, PathPattern, Selector, Target, duration};
+use crate::{
+    HookName, Job, PoolName, RepositoryName, TeamName, Workspace, WorkspaceGlob, limits, millis,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -32,11 +34,15 @@ pub struct Hook {
     pub run: String,
     #[serde(default = "usual_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
-    /// Each of these three narrows the jobs that it is for, unless it is empty.
+    /// Each of these lists narrows the jobs that it is for, unless it is empty.
     #[serde(default)]
     pub teams: Vec<TeamName>,
     #[serde(default)]
     pub workspaces: Vec<WorkspaceGlob>,
+    #[serde(default)]
+    pub repositories: Vec<RepositoryName>,
+    #[serde(default)]
+    pub paths: Vec<PathPattern>,
     #[serde(default)]
     pub pools: Vec<PoolName>,
 }
@@ -55,8 +61,13 @@ pub struct HookCall {
 }
 
 impl Hook {
-    fn covers(&self, job: &Job) -> bool {
-        reaches((&self.teams, &self.workspaces), &job.team, &job.name_in_rules())
+    pub(super) fn selector(&self) -> Selector<'_> {
+        let Self { teams, workspaces, repositories, paths, .. } = self;
+        Selector { teams, workspaces, repositories, paths }
+    }
+
+    fn covers(&self, job: &Job, target: &Target<'_>) -> bool {
+        self.selector().selects(target)
             && (self.pools.is_empty()
                 || job.first_pool.iter().chain([&job.pool]).any(|pool| self.pools.contains(pool)))
     }
@@ -80,8 +91,16 @@ impl Hook {
 }
 
 impl Config {
+    /// Whether a hook singles `workspace` out.
+    pub fn has_hook_for(&self, workspace: &Workspace) -> bool {
+        let target = Target::of_workspace(workspace, self);
+        self.hooks.iter().map(Hook::selector).any(|it| it.is_narrow() && it.selects(&target))
+    }
+
     /// In the config's order.
-    pub fn hooks_of(&self, job: &Job) -> Vec<HookCall> {
+    pub fn hooks_of(&self, job: &Job, workspace: &Workspace) -> Vec<HookCall> {
+        // An upload says itself which root it is, and must not escape a hook that way.
+        let target = Target::of_job(job, self).with(workspace.root.as_ref(), self);
         let call = |Hook { name, when, run, timeout, .. }: &Hook| HookCall {
             name: name.clone(),
             when: *when,
@@ -89,6 +108,6 @@ impl Config {
             run: run.replace("\r\n", "\n"),
             timeout_ms: millis(*timeout),
         };
-        self.hooks.iter().filter(|hook| hook.covers(job)).map(call).collect()
+        self.hooks.iter().filter(|hook| hook.covers(job, &target)).map(call).collect()
     }
 }

@@ -10,6 +10,7 @@ mod pool;
 mod repository;
 mod role_binding;
 mod schedule;
+mod selector;
 mod shapes;
 
 use std::collections::BTreeSet;
@@ -29,9 +30,10 @@ pub use pool::*;
 pub use repository::*;
 pub use role_binding::*;
 pub use schedule::*;
+pub use selector::*;
 pub use shapes::*;
 
-use crate::{Binding, PoolName, RepositoryName, TeamName, WorkspaceGlob, WorkspaceName, limits};
+use crate::{Binding, PoolName, RepositoryName, RootId, TeamName, limits};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -112,6 +114,7 @@ impl Config {
         self.oidc.iter().try_for_each(Oidc::validate)?;
         unique("notification", self.notifications.iter().map(|channel| channel.name.as_str()))?;
         self.notifications.iter().try_for_each(Channel::validate)?;
+        self.validate_selectors()?;
         for repo in &self.repositories {
             crate::decide::route(&self.pools, &repo.team, &repo.tags)
                 .map_err(|problem| format!("repository `{}`: {problem}", repo.name))?;
@@ -149,6 +152,11 @@ impl Config {
         self.repositories.iter().find(|repository| repository.name == *name)
     }
 
+    /// The repository of `team` that `root` is in.
+    pub fn repository_of(&self, team: &TeamName, root: &RootId) -> Option<&Repository> {
+        self.repositories.iter().find(|it| it.team == *team && it.url.identity() == root.repository)
+    }
+
     pub fn role_binding(&self, root: &Binding) -> Option<&RoleBinding> {
         self.role_bindings.iter().find(|binding| binding.covers(root))
     }
@@ -156,16 +164,6 @@ impl Config {
     pub fn has_roles(&self) -> bool {
         self.role_bindings.iter().any(RoleBinding::has_roles)
     }
-}
-
-/// An empty list leaves nothing out.
-fn reaches(
-    (teams, workspaces): (&[TeamName], &[WorkspaceGlob]),
-    team: &TeamName,
-    workspace: &WorkspaceName,
-) -> bool {
-    (teams.is_empty() || teams.contains(team))
-        && (workspaces.is_empty() || workspaces.iter().any(|glob| glob.matches(workspace)))
 }
 
 fn unique<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {

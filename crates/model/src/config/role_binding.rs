@@ -1,9 +1,8 @@
 use std::collections::BTreeMap;
 
-use globset::{Glob, GlobBuilder};
 use serde::Deserialize;
 
-use super::Config;
+use super::{Config, PathPattern};
 use crate::decide::route_bound;
 use crate::ids::{checked_text, require};
 use crate::{
@@ -47,31 +46,9 @@ checked_text!(ExternalId, "external id", |text| require(
     "use 2 to 1224 letters, digits or any of `_+=,.@:/-`"
 ));
 
-/// A glob over a root's directory, where `*` stays within one name and `**` does not.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct PathPattern(Vec<Glob>);
-
-impl TryFrom<String> for PathPattern {
-    type Error = String;
-
-    fn try_from(pattern: String) -> Result<Self, String> {
-        // Written as a directory is, so that `./prod/` matches what `prod` does.
-        let path: crate::RelativePath = pattern.parse().map_err(|error| format!("{error}"))?;
-        let pattern = path.to_string();
-        // `prod/**` is meant to cover `prod` too.
-        let forms = [Some(pattern.as_str()), pattern.strip_suffix("/**")].into_iter().flatten();
-        let globs = forms.map(|form| GlobBuilder::new(form).literal_separator(true).build());
-        globs.collect::<Result<_, _>>().map(Self).map_err(|error| error.to_string())
-    }
-}
-
 impl RoleBinding {
     pub(super) fn covers(&self, root: &Binding) -> bool {
-        let dir = root.dir.to_string();
-        let mut globs = self.paths.iter().flat_map(|pattern| &pattern.0);
-        self.repository == root.repository
-            && globs.any(|glob| crate::matcher_of(glob).is_match(&dir))
+        self.repository == root.repository && self.paths.iter().any(|it| it.matches(&root.dir))
     }
 
     pub fn has_roles(&self) -> bool {

@@ -9,8 +9,8 @@ use crate::wire::JobRequest;
 use crate::{
     Artifacts, Comparison, Holder, Inputs, Job, JobId, JobShape, JobSpec, JobStatus, Layout,
     Occasion, Operation, Origin, Phase, PlanMode, PlanOptions, Principal, Problem, ProblemCode,
-    Progress, Role, Source, Stage, StageName, Tags, TemplateRun, Timestamp, Turn, Workspace,
-    limits, millis, repository_basename,
+    Progress, Role, RootId, Source, Stage, StageName, Tags, TemplateRun, Timestamp, Turn,
+    Workspace, limits, millis, repository_basename,
 };
 
 /// Each unfinished plan of a workspace puts its next job this much further back, so that a flood
@@ -62,17 +62,18 @@ pub fn admit(
         (_, None) => {}
     }
     ownership::take(application, workspace)?;
+    let root = request.root().filter(|_| workspace.template.is_none());
+    limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
     if let Source::Git(git) = &request.source
-        && request.operation != Operation::Discover
-        && workspace.template.is_none()
+        && let Some(root) = &root
         && let Some(repository) =
             application.repository.or_else(|| claimant(workspace, git, config))
     {
-        bind(workspace, repository, git, config)?;
+        bind(workspace, repository, root, config)?;
     }
     let (mut spec, pool) = match application.plan {
         Some(plan) => reviewed_spec(application, plan, workspace, config)?,
-        None => fresh_spec(application, workspace, config)?,
+        None => fresh_spec(application, root, workspace, config)?,
     };
     pool.check_shape(&spec.shape)?;
     spec.timeout_ms = timeout_ms(request, pool, config)?;
@@ -104,6 +105,7 @@ pub fn admit(
         id: application.id.clone(),
         team: workspace.team.clone(),
         workspace: workspace.name.clone(),
+        workspace_id: Some(workspace.id()),
         actor: principal.name.clone(),
         origin: if application.repository.is_some() { Origin::Webhook } else { Origin::Api },
         occasion: application.occasion.cloned(),
@@ -178,6 +180,7 @@ fn timeout_ms(request: &JobRequest, pool: &Pool, config: &Config) -> Result<u64,
 
 fn fresh_spec<'a>(
     application: &Application<'_>,
+    root: Option<RootId>,
     workspace: &mut Workspace,
     config: &'a Config,
 ) -> Result<(JobSpec, &'a Pool), Problem> {
@@ -221,11 +224,19 @@ fn fresh_spec<'a>(
         Source::Plan { .. } => Layout::default(),
     };
 
+    // Once it has a state and a root, only an apply can give it another.
+    if let Some(root) = root.as_ref().filter(|_| workspace.root.is_none() || !workspace.has_state())
+    {
+        workspace.set_root(root);
+    }
+
     let (pool, tags) = choose_pool(request, workspace, config)?;
     let spec = JobSpec {
         operation: request.operation,
         source,
         binding: workspace.binding.clone(),
+        root,
+        uses_default_workspace: request.workspace.is_none(),
         layout,
         cli_workspace,
         options,

@@ -2,7 +2,7 @@
 
 use super::route_bound;
 use crate::config::{Config, Pool, Repository};
-use crate::{Binding, GitSource, Job, Problem, ProblemCode, Source, Workspace};
+use crate::{Binding, GitSource, Job, Problem, ProblemCode, RootId, Source, Workspace};
 
 pub(super) fn is_a_server(config: &Config) -> bool {
     config.pools.iter().all(|pool| !pool.name.is_private())
@@ -49,22 +49,28 @@ pub(super) fn claimant<'a>(
 pub(super) fn bind(
     workspace: &mut Workspace,
     repository: &Repository,
-    git: &GitSource,
+    root: &RootId,
     config: &Config,
 ) -> Result<(), Problem> {
-    let wanted = Binding { repository: repository.name.clone(), dir: git.dir.clone() };
-    let own_name = || {
-        let cli_workspace = workspace.cli_workspace.clone().unwrap_or_default();
-        crate::default_workspace_name(&git.url.identity(), &git.dir, &cli_workspace)
+    let wanted = Binding { repository: repository.name.clone(), dir: root.dir.clone() };
+    let is_its_own = match workspace.root.as_ref().filter(|_| workspace.is_default) {
+        Some(own) if own.repository == root.repository => own.dir == root.dir,
+        _ => workspace.is_named_after(root),
     };
     let taken_by = match &workspace.binding {
         Some(binding) if *binding == wanted => return Ok(()),
         // A mistyped directory must not hold the name for good.
-        Some(binding) if binding.repository == wanted.repository && workspace.is_blank() => None,
+        Some(binding)
+            if binding.repository == wanted.repository
+                && workspace.is_blank()
+                && !workspace.bound_by_admin =>
+        {
+            None
+        }
         // The repository has a new name in the config.
-        Some(_) if bound(workspace, config).is_none() && workspace.name == own_name() => None,
+        Some(_) if bound(workspace, config).is_none() && is_its_own => None,
         Some(Binding { repository, dir }) => Some(format!("`{dir}` in repository `{repository}`")),
-        None if workspace.engine.is_none() || workspace.name == own_name() => None,
+        None if workspace.engine.is_none() || is_its_own => None,
         None => Some("a root that was applied from elsewhere".to_owned()),
     };
     if let Some(owner) = taken_by {
@@ -72,7 +78,10 @@ pub(super) fn bind(
             "workspace `{}` belongs to {owner}",
             workspace.name
         ))
-        .hint("name another workspace; `tfleet state pull` and `state push` move a state"));
+        .hint(format!(
+            "name another workspace, or have an admin run `{}`",
+            root.bind_command(&workspace.name, &repository.name)
+        )));
     }
     workspace.binding = Some(wanted);
     Ok(())

@@ -229,6 +229,10 @@ impl Situation<'_> {
         // An edit from the wrong directory must not change which state the workspace uses.
         if self.job.spec.operation.applies_a_plan() {
             self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
+            if let Some(root) = &self.job.spec.root {
+                self.workspace.set_root(root);
+            }
+            self.workspace.addresses.clone_from(&self.job.progress.addresses);
             self.workspace.backend.clone_from(&self.job.progress.backend);
         }
         self.note_apply();

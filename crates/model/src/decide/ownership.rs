@@ -15,6 +15,8 @@ pub(super) fn take(
     if std::mem::take(&mut workspace.deleted) {
         workspace.created_at = application.now;
     }
+    workspace.internal =
+        application.request.operation == Operation::Discover && !workspace.has_state();
     Ok(())
 }
 

@@ -25,6 +25,7 @@ pub fn push_state(
     workspace.remember_push(&about.digest);
     // A push is how a root moves from its own backend to managed state.
     let moved = workspace.backend.take().is_some();
+    workspace.backend_state = None;
     Ok((moved || !unchanged).then(|| workspace.add_state(blob, about)))
 }
 

@@ -8,8 +8,8 @@ use crate::config::{EngineMirrors, Environment, HookCall};
 use crate::{
     Access, Artifacts, CliWorkspace, Comparison, DeadLocker, Digest, EngineKind, GitLogin, Inputs,
     JobId, Layout, MachineId, Occasion, Operation, Owner, PlanOptions, Problem, ProfileName,
-    Progress, RunnerId, Secret, Source, Stage, StateEdit, StateVersion, TeamName, TemplateRun,
-    Variable, VariableInput, WorkspaceName, limits,
+    Progress, RootId, RunnerId, Secret, Source, Stage, StateEdit, StateVersion, TeamName,
+    TemplateRun, Variable, VariableInput, WorkspaceId, WorkspaceName, limits,
 };
 
 /// Where, in its own directory, an agent keeps the states that it has not yet delivered.
@@ -34,7 +34,7 @@ pub struct Register {
 
 /// Rises whenever an agent that ignored something new in an [`Assignment`] would do harm, as one
 /// that skipped a hook would.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 
 /// Which tfleet a runner has.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -89,6 +89,12 @@ pub struct Assignment {
     pub epoch: u32,
     pub team: TeamName,
     pub workspace: WorkspaceName,
+    pub workspace_id: WorkspaceId,
+    pub root: Option<RootId>,
+    /// Nobody named the workspace, so the job must make sure that its root has not just moved.
+    pub uses_default_workspace: bool,
+    /// It runs on the fleet of one command, and not on a server's.
+    pub is_one_shot: bool,
     pub operation: Operation,
     pub stages: Vec<Stage>,
     pub occasion: Option<Occasion>,

@@ -9,6 +9,7 @@ mod operations;
 mod templates;
 mod user;
 mod variables;
+mod workspaces;
 
 use std::collections::BTreeMap;
 
@@ -24,6 +25,7 @@ pub use operations::*;
 pub use templates::*;
 pub use user::*;
 pub use variables::*;
+pub use workspaces::*;
 
 use crate::{Digest, Problem};
 

@@ -10,9 +10,9 @@ use crate::{
     Binding, Changes, CliWorkspace, CommitHash, DeadLocker, Digest, Edge, EngineKind,
     EngineVersion, GitRef, Inputs, JobId, JobShape, JobStatus, MachineId, Occasion, Operation,
     Origin, Output, PlanOptions, PlanSummary, PlannedChange, PoolName, Priority, Problem,
-    ProviderName, RelativePath, Replacement, RepositoryName, Resource, RunnerId, RunnerName,
-    Source, Span, Stage, StateEdit, StateVersion, Tags, TeamName, TemplateName, TemplateRun,
-    Timestamp, Topology, WorkspaceName,
+    ProviderName, RelativePath, Replacement, RepositoryName, Resource, RootId, RunnerId,
+    RunnerName, Source, Span, Stage, StateEdit, StateVersion, Tags, TeamName, TemplateName,
+    TemplateRun, Timestamp, Topology, WorkspaceId, WorkspaceName,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -20,8 +20,15 @@ use crate::{
 pub struct JobRequest {
     pub operation: Operation,
     pub source: Source,
-    /// Made on first use. A git source or a saved plan implies one; an upload must name it.
+    /// Made on first use. When absent, it is that of the saved plan or of the root.
     pub workspace: Option<WorkspaceName>,
+    /// Which root an upload is. An upload without it must name its workspace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RootId>,
+    /// What the repository's config calls the root. It chooses no workspace, but the job does not
+    /// start from an empty state while a workspace of this name has resources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_name: Option<String>,
     pub cli_workspace: Option<CliWorkspace>,
     #[serde(default)]
     pub options: PlanOptions,
@@ -44,6 +51,8 @@ impl JobRequest {
             operation,
             source,
             workspace: None,
+            root: None,
+            root_name: None,
             cli_workspace: None,
             options: PlanOptions::default(),
             edit: None,
@@ -52,6 +61,21 @@ impl JobRequest {
             shape: JobShape::default(),
             priority: Priority::default(),
             timeout_ms: None,
+        }
+    }
+
+    /// The root that its source is, if that is known.
+    pub fn root(&self) -> Option<RootId> {
+        let cli_workspace = self.cli_workspace.clone().unwrap_or_default();
+        match &self.source {
+            Source::Git(git) if self.operation != Operation::Discover => Some(RootId::in_git(
+                &git.url,
+                &git.dir,
+                &cli_workspace,
+                &self.options.backend_files,
+            )),
+            Source::Upload { .. } => self.root.clone().map(|root| RootId { cli_workspace, ..root }),
+            _ => None,
         }
     }
 }
@@ -279,11 +303,15 @@ pub struct StateDownload {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct WorkspaceView {
+    /// It stays the same when the workspace is renamed.
+    pub id: WorkspaceId,
     pub name: WorkspaceName,
     pub team: TeamName,
     pub created_at: Timestamp,
     pub cli_workspace: Option<CliWorkspace>,
     pub binding: Option<Binding>,
+    /// The root that it was last applied from, or is bound to.
+    pub root: Option<RootId>,
     /// The template whose jobs it takes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<TemplateName>,

@@ -39,6 +39,9 @@ pub struct SetView {
     pub owner: Owner,
     pub reach: Reach,
     pub variables: Vec<VariableView>,
+    /// In the answer to saving it, the globs that select no workspace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

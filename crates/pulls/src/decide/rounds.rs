@@ -13,7 +13,7 @@ use crate::command::{Command, Verb};
 use crate::limits::{ERROR_BYTES, REMARKS, ROOT_BYTES};
 use crate::markdown::{code, printable};
 use crate::review::{Closure, Remarks, Request, Round, RoundKind, Survey, keep_latest};
-use crate::root::{Order, Root, Step, workspace_of};
+use crate::root::{Order, Root, Step, id_of};
 
 /// An older merge is history, whatever brings it to our notice.
 const RECENT_MERGE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -196,12 +196,11 @@ impl Board<'_> {
         round.warnings = remarks(warnings);
         let base_moved = format!("Planned again: {} has changed it.", code(round.base.short()));
 
-        let url = &self.repository.url;
+        let state_of = |found: &FoundRoot| id_of(found, &self.repository.url).default_name();
         let kept: BTreeSet<_> =
-            self.roots.iter().filter(|it| it.kept).map(|it| it.workspace.clone()).collect();
-        let is_in = |found: &&FoundRoot| {
-            !found.because.is_empty() || kept.contains(&workspace_of(found, url))
-        };
+            self.roots.iter().filter(|it| it.kept).map(|it| state_of(&it.found)).collect();
+        let is_in =
+            |found: &&FoundRoot| !found.because.is_empty() || kept.contains(&state_of(found));
         let found: Vec<_> = roots.iter().filter(is_in).collect();
         let is_small = found.len() <= self.repository.pulls.ask_above
             || self.review.may_be_large
@@ -233,19 +232,19 @@ impl Board<'_> {
 
     fn replace_roots(&mut self, found: Vec<&FoundRoot>) {
         let url = &self.repository.url;
-        let states: BTreeSet<_> =
-            found.iter().map(|it| (&it.name, workspace_of(it, url))).collect();
+        let state_of = |found: &FoundRoot| id_of(found, url).default_name();
+        let states: BTreeSet<_> = found.iter().map(|it| (&it.name, state_of(it))).collect();
         for index in 0..self.roots.len() {
             let root = &self.roots[index];
-            if !states.contains(&(&root.found.name, root.workspace.clone())) {
+            if !states.contains(&(&root.found.name, state_of(&root.found))) {
                 self.withdraw(index);
             }
         }
         let earlier = std::mem::take(&mut self.roots).into_iter();
-        let mut earlier: BTreeMap<_, _> = earlier.map(|it| (it.workspace.clone(), it)).collect();
+        let mut earlier: BTreeMap<_, _> = earlier.map(|it| (state_of(&it.found), it)).collect();
         for found in found {
             let mut root = self.new_root(found);
-            match earlier.remove(&root.workspace) {
+            match earlier.remove(&state_of(&root.found)) {
                 Some(same) if same.found.name == found.name || same.is_applying() => {
                     root = Root { found: root.found, position: root.position, ..same };
                 }

@@ -198,13 +198,13 @@ impl View<'_> {
             return String::new();
         }
         let mut text = String::from(
-            "| Root | Destroy | Replace | Change | Add | Status |\n\
-             | --- | ---: | ---: | ---: | ---: | --- |\n",
+            "| Root | Destroy | Replace | Change | Add | Status | Workspace |\n\
+             | --- | ---: | ---: | ---: | ---: | --- | --- |\n",
         );
         for (done, root) in roots.iter().enumerate() {
             let row = self.row(root);
             if text.len() + row.len() > max_bytes {
-                text += &format!("| and {} more | | | | | |\n", roots.len() - done);
+                text += &format!("| and {} more | | | | | | |\n", roots.len() - done);
                 break;
             }
             text += &row;
@@ -240,7 +240,12 @@ impl View<'_> {
             let sign = self.board.repository.forge().map_or('#', |forge| forge.kind.pull_sign());
             notes.push(format!("🔒 Held by {sign}{pull}, which is applied but not merged."));
         }
-        format!("| {} | {} | {} |\n", code(&root.found.name), counts.join(" | "), notes.join(" · "))
+        let mut workspace = code(root.workspace.as_str());
+        if root.unspent_plan().is_some_and(|plan| plan.has_no_state) {
+            workspace += " · **no state yet**";
+        }
+        let (name, counts, notes) = (code(&root.found.name), counts.join(" | "), notes.join(" · "));
+        format!("| {name} | {counts} | {notes} | {workspace} |\n")
     }
 
     fn linked(&self, words: &str, job: Option<&JobId>) -> String {

@@ -9,6 +9,7 @@ use super::{Turn, each};
 use crate::decide::{Ended, Undoing, error_text};
 use crate::errands::{discovery_of, ending_of};
 use crate::review::Survey;
+use crate::root::{Root, id_of};
 
 /// A job that was never made, or has expired, needs no stopping.
 fn unless_missing(result: Result<()>) -> Result<()> {
@@ -62,6 +63,24 @@ impl Turn<'_> {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Looks up the workspace of each root that is about to get a job, or with `all` of every root.
+    /// An admin may have renamed or bound it.
+    pub(super) async fn find_workspaces(
+        &mut self,
+        all: bool,
+        made: &BTreeSet<JobId>,
+    ) -> Result<()> {
+        let (control, repository) = (self.control, self.board.repository);
+        let is_due =
+            |root: &&mut Root| all || root.running_job().is_some_and(|it| !made.contains(it));
+        let finds = self.board.roots.iter_mut().filter(is_due).map(|root| async move {
+            let id = id_of(&root.found, &repository.url);
+            root.workspace = control.workspace_of_root(&repository.team, &id).await?;
+            Ok(())
+        });
+        each(finds).await.map(drop)
     }
 
     /// Plans are discarded before holds end, so that no apply can take a hold afterwards.

@@ -96,10 +96,13 @@ impl<'a> Turn<'a> {
     /// True if the pull request is closed, or the branch is gone.
     async fn decide(&mut self, agenda: &Agenda) -> Result<bool> {
         let seen = self.follow_forge(agenda).await?;
+        let survey = self.board.review.survey().cloned();
         let mut made = self.read_jobs().await?;
+        let mut is_surveyed = self.board.review.survey() != survey.as_ref();
         self.obey(&agenda.spoken, &seen).await?;
         loop {
             self.board.advance();
+            self.find_workspaces(std::mem::take(&mut is_surveyed), &made).await?;
             self.undo().await?;
             self.save().await?;
             if !self.submit(&mut made).await? {
