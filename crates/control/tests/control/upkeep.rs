@@ -95,7 +95,7 @@ async fn record_from_a_newer_format_is_refused_and_left_alone() {
     let world = World::new("").await;
     let job = world.plan("w").await;
     let item = world.store.items().into_iter().find(|item| item.key.sort == "job").unwrap();
-    let body = Some(item.body.replace(r#"{"format":1,"#, r#"{"format":2,"#));
+    let body = Some(item.body.replace(r#"{"format":2,"#, r#"{"format":3,"#));
     let writes = vec![Write { key: item.key, expect: Expect::Present, body }];
     world.store.commit(&Commit { id: Version(0), writes }).await.unwrap();
 
