@@ -337,13 +337,15 @@ variable "role_bindings" {
 variable "hooks" {
   description = "Commands that run before or after a stage, in this order. Not for secrets: they are in the Terraform state."
   type = list(object({
-    name       = string
-    when       = string
-    run        = string
-    timeout    = optional(string, "10m")
-    teams      = optional(list(string), [])
-    workspaces = optional(list(string), [])
-    pools      = optional(list(string), [])
+    name         = string
+    when         = string
+    run          = string
+    timeout      = optional(string, "10m")
+    teams        = optional(list(string), [])
+    workspaces   = optional(list(string), [])
+    repositories = optional(list(string), [])
+    paths        = optional(list(string), [])
+    pools        = optional(list(string), [])
   }))
   default  = []
   nullable = false
@@ -362,11 +364,13 @@ variable "hooks" {
 variable "drift" {
   description = "Scheduled checks for drift. The first rule that covers a workspace is its own."
   type = list(object({
-    every      = string
-    correct    = optional(bool, false)
-    follow     = optional(bool, false)
-    teams      = optional(list(string), [])
-    workspaces = optional(list(string), [])
+    every        = string
+    correct      = optional(bool, false)
+    follow       = optional(bool, false)
+    teams        = optional(list(string), [])
+    workspaces   = optional(list(string), [])
+    repositories = optional(list(string), [])
+    paths        = optional(list(string), [])
   }))
   default  = []
   nullable = false
@@ -380,11 +384,13 @@ variable "drift" {
 variable "notifications" {
   description = "Where to tell of drift, failures and plans that wait. The parameter `notify-NAME` holds a webhook's signing key, which is made for you, or Slack's URL, which you put there."
   type = map(object({
-    format     = optional(string, "webhook")
-    url        = optional(string)
-    on         = optional(list(string), [])
-    teams      = optional(list(string), [])
-    workspaces = optional(list(string), [])
+    format       = optional(string, "webhook")
+    url          = optional(string)
+    on           = optional(list(string), [])
+    teams        = optional(list(string), [])
+    workspaces   = optional(list(string), [])
+    repositories = optional(list(string), [])
+    paths        = optional(list(string), [])
   }))
   default  = {}
   nullable = false
