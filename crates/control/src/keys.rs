@@ -8,7 +8,7 @@ use tfleet_model::{
 use tfleet_ports::{Key, Query};
 
 use crate::db::{Record, Tx};
-use crate::tokens::idempotency::revoked_since;
+use crate::idempotency::revoked_since;
 use crate::tokens::record_id;
 use crate::{Act, Control, Result};
 

@@ -19,6 +19,7 @@ mod external;
 mod features;
 mod freezes;
 mod functions;
+mod idempotency;
 mod jobs;
 mod keys;
 mod last_apply;

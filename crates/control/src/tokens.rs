@@ -16,9 +16,7 @@ use tfleet_model::{
 use tfleet_ports::Entropy;
 
 use crate::db::{Stored, Tx};
-#[path = "idempotency.rs"]
-pub(crate) mod idempotency;
-use crate::tokens::idempotency::revoked_since;
+use crate::idempotency::revoked_since;
 use crate::{Act, Control, Result};
 
 pub(crate) const USER_TOKEN_PREFIX: &str = "tfleet.";

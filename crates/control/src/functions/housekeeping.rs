@@ -6,6 +6,7 @@ use tfleet_model::{Job, JobId, JobRef, Timestamp, Token, Workspace};
 use tfleet_ports::BlobKey;
 
 use crate::db::{Record, won};
+use crate::idempotency::{EXPIRING_KEYS, UsedKey};
 use crate::records::{Bundle, SeenRequest, partition};
 use crate::{Control, Result, blob_keys};
 
@@ -28,6 +29,9 @@ impl Control {
         let requests = partition::EXPIRING_REQUESTS;
         let requests = self.for_each_due::<SeenRequest, _>(requests, now, |id| async move {
             self.delete_if_expired(&id, |seen: &SeenRequest| Some(seen.expires_at)).await.map(drop)
+        });
+        let keys = self.for_each_due::<UsedKey, _>(EXPIRING_KEYS, now, |id| async move {
+            self.delete_if_expired(&id, |used: &UsedKey| Some(used.expires_at)).await.map(drop)
         });
         let bundles = partition::EXPIRING_BUNDLES;
         let bundles = self.for_each_due::<Bundle, _>(bundles, now, |id| async move {
@@ -52,6 +56,7 @@ impl Control {
         [tokens.await, requests.await, history.await, bundles.await, inputs.await, secrets.await]
             .into_iter()
             .chain([
+                keys.await,
                 self.remember_teams().await,
                 self.trim_caches().await,
                 self.trim_audit_logs().await,
