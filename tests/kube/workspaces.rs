@@ -124,3 +124,39 @@ fn git_root_takes_values_from_secrets_config_maps_and_outputs_and_follows_their_
     assert_eq!(column(&jobs, "workspace"), ["network", "service", "w"]);
     assert_eq!(column(&jobs, "operation"), ["destroy"; 3]);
 }
+
+#[test]
+fn value_from_a_secret_is_masked_although_the_root_does_not_call_it_sensitive() {
+    const PASSWORD: &str = "correct-horse-battery";
+    let site = Site::new();
+    let _controller = site.start_controller();
+    site.set_secret("db", "password", PASSWORD);
+    let root = provisioned("it", "echo said ${var.password}", "input = var.password")
+        + "variable password {}\noutput url { value = \"db://${var.password}\" }";
+    let from = json!({"secretKeyRef": {"name": "db", "key": "password"}});
+    let variables = json!([{"name": "password", "valueFrom": from}]);
+
+    // The apply of a saved plan is not given the plan's values again.
+    site.apply(&workspace("w", &root, json!({"variables": variables, "approval": "Manual"})));
+    let waiting = site.wait("workspace/w", |it| seen(it)["pendingPlan"]["job"].is_string());
+    let plan = &seen(&waiting)["pendingPlan"]["job"];
+    site.patch("workspace/w", json!({"spec": {"forProvider": {"approvePlan": plan}}}));
+    site.ready("workspace/w");
+    assert_eq!(site.secret("w", "url"), format!("db://{PASSWORD}"));
+
+    let template = json!({"source": {"inline": {"main.tf": root}}, "variables": variables});
+    site.apply(&resource("Template", "box", json!({"forProvider": template})));
+    site.ready("template/box");
+    // The next version inherits the value.
+    site.sandbox.write("box/main.tf", root);
+    site.sandbox.json("template push box box");
+    site.sandbox.json("workspace create mine --template box");
+
+    let mut shown = site.sandbox.json("template show box").to_string();
+    for job in column(&site.sandbox.json("job list"), "id") {
+        shown += &site.sandbox.json(&format!("job show {job}")).to_string();
+        shown += &site.sandbox.run(&format!("job logs {job}")).exits(0).all();
+    }
+    assert_eq!(shown.matches("(local-exec): said ").count(), 2, "{shown}");
+    assert!(!shown.contains(PASSWORD), "{shown}");
+}

@@ -32,6 +32,7 @@ pub fn status_of(code: ProblemCode) -> StatusCode {
         ProblemCode::Conflict
         | ProblemCode::Frozen
         | ProblemCode::OverBudget
+        | ProblemCode::NeedsApproval
         | ProblemCode::Stale
         | ProblemCode::Fenced
         | ProblemCode::Canceled

@@ -14,7 +14,7 @@ use tfleet_model::{Event, Problem, Scope};
 use tfleet_notices::Notices;
 use tfleet_ports::{Ports, Unavailable};
 use tfleet_pulls::{Holds, Pulls};
-use tfleet_templates::{Budgets, Templates};
+use tfleet_templates::{Approvals, Budgets, Templates};
 
 pub use tfleet_control::{Error, Result, Settings, Subscriber};
 
@@ -51,6 +51,7 @@ impl App {
                 Arc::new(Declarations),
                 drift.clone(),
                 Arc::new(Budgets),
+                Arc::new(Approvals),
             ],
             features: vec![templates, drift.clone(), Arc::new(Declarations)],
         };

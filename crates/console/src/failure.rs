@@ -51,6 +51,13 @@ impl IntoResponse for Failure {
     }
 }
 
+/// Refuses a form from a page that is out of date.
+pub(crate) fn changed(what: &str) -> Failure {
+    let problem =
+        Problem::new(ProblemCode::Stale, format!("{what} has changed since that page was shown"));
+    problem.hint("nothing was done; load the page again").into()
+}
+
 /// For a part of a page that is left out when it is not there, or not for this visitor.
 pub(crate) fn if_any<T>(result: tfleet_control::Result<T>) -> tfleet_control::Result<Option<T>> {
     match result {

@@ -61,6 +61,7 @@ pub fn routes(control: Arc<Control>) -> Router {
         .route("/ui/workspaces", get(workspaces::list))
         .route("/ui/workspaces/{name}", get(workspaces::page))
         .route("/ui/workspaces/{name}/build", post(workspaces::lifecycle::build))
+        .route("/ui/workspaces/{name}/approve", post(workspaces::lifecycle::approve))
         .route("/ui/workspaces/{name}/drift", post(workspaces::drift::check))
         .route("/ui/workspaces/{name}/states/{version}", get(workspaces::states::page))
         .route("/ui/templates", get(templates::list))

@@ -83,6 +83,7 @@ impl Offer {
         let name = form.required("name")?;
         let request = BuildRequest {
             template: Some(self.template.name.clone()),
+            version: self.template.active_version,
             preset: Some(form.text("preset").unwrap_or_default().to_owned()),
             parameters: self.given(form),
             ..BuildRequest::new(Action::Create)

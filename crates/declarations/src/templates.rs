@@ -23,7 +23,7 @@ pub async fn declare_template(
     control: &Control,
     principal: &Principal,
     name: &TemplateName,
-    TemplateDeclaration { manager, if_version, definition, revision }: &TemplateDeclaration,
+    TemplateDeclaration { manager, if_version, definition, sensitive, revision }: &TemplateDeclaration,
 ) -> Result<DeclarationView> {
     principal.require(Role::Admin, "declare a template")?;
     let subject = subject(principal, name);
@@ -34,8 +34,8 @@ pub async fn declare_template(
         let Some(version) = reading.due(changed, principal, &Approval::Automatic).await? else {
             return Ok(());
         };
-        tfleet_templates::push_with(control, principal, name, definition, &reading.rider(&version))
-            .await
+        let rider = &reading.rider(&version);
+        tfleet_templates::push_with(control, principal, name, definition, sensitive, rider).await
     };
     control.db().retrying(once).await?;
     show(control, &subject).await

@@ -6,7 +6,8 @@ use tfleet_model::wire::{
     LifecycleView, RootDefinition, TemplateDefinition, WorkspaceDeclaration,
 };
 use tfleet_model::{
-    Operation, Origin, PlanMode, Principal, Problem, ProblemCode, Role, Source, WorkspaceName,
+    ANY_RESOURCE, Operation, Origin, PlanMode, Principal, Problem, ProblemCode, Role, Source,
+    WorkspaceName,
 };
 
 use crate::declaration::Subject;
@@ -32,7 +33,7 @@ pub async fn declare_workspace(
     let WorkspaceDeclaration { manager, if_version, revision, approval, .. } = request;
     let subject = Subject::Workspace(workspace_of(principal, name));
     let definition = checked(control, principal, request).await?;
-    let fingerprint = fingerprint(control, &definition, revision).await?;
+    let fingerprint = fingerprint(control, &what_is_applied(&definition), revision).await?;
     let once = || async {
         let mut reading = Reading::of(control, &subject).await?;
         reading.declaration.is_manual = *approval != Approval::Automatic;
@@ -58,6 +59,15 @@ pub async fn declare_workspace(
     };
     control.db().retrying(once).await?;
     show(control, &subject).await
+}
+
+/// Which values are masked changes no resource, so it alone starts no job.
+fn what_is_applied(definition: &Definition) -> Definition {
+    let mut definition = definition.clone();
+    if let Definition::Root(root) = &mut definition {
+        root.inputs.sensitive.clear();
+    }
+    definition
 }
 
 /// With a template's version filled in, so that a promotion counts as a change.
@@ -132,7 +142,15 @@ async fn build(
                 .into());
         }
     };
-    let request =
-        BuildRequest { template, version, preset, parameters, ..BuildRequest::new(action) };
+    // Its approval is automatic, as `checked` has made sure.
+    let may_destroy = vec![ANY_RESOURCE.into()];
+    let request = BuildRequest {
+        template,
+        version,
+        preset,
+        parameters,
+        may_destroy,
+        ..BuildRequest::new(action)
+    };
     tfleet_templates::order_build_with(control, principal, name, &request, rider).await
 }

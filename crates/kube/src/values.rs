@@ -1,5 +1,7 @@
 //! Variables, from wherever a resource says.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
 use tfleet_model::{BackendInput, Problem, VariableInput, decode_text, limits};
@@ -35,6 +37,11 @@ impl Resolved {
     pub(crate) fn backend_setting(&self) -> BackendInput {
         BackendInput::Text { name: self.name.clone(), value: self.text.as_str().into() }
     }
+}
+
+/// The names of those that came from Secrets, for the server to mask.
+pub(crate) fn sensitive<'a>(values: impl IntoIterator<Item = &'a Resolved>) -> BTreeSet<String> {
+    values.into_iter().filter(|it| it.is_secret).map(|it| it.name.clone()).collect()
 }
 
 /// The values that came from Secrets. A root need not have marked their variables sensitive.

@@ -32,6 +32,8 @@ pub enum ProblemCode {
     Frozen,
     /// A workspace would cost more than a daily budget has left.
     OverBudget,
+    /// A build would destroy something persistent, which its request did not allow.
+    NeedsApproval,
     /// The plan's workspace has moved on, or the plan was already applied.
     Stale,
     /// The caller's lease or runner is no longer current.

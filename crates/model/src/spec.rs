@@ -1,6 +1,6 @@
 //! What a job is asked to do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -145,6 +145,9 @@ pub struct Inputs {
     pub backend_config: Vec<BackendInput>,
     /// The backend settings that an earlier `init` in the user's directory recorded.
     pub initialized_backend: Option<Secret>,
+    /// The variables and backend settings to mask, whether or not the root calls them sensitive.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -93,6 +93,28 @@ pub struct PlanSummary {
     pub ai_task_count: u32,
     /// Ephemeral variables that the plan was given, and that its apply needs again.
     pub ephemeral_variables: Vec<String>,
+    /// In a template's job, the addresses that it destroys or replaces. A list that is cut short
+    /// ends in `*`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub destroyed: Vec<String>,
+}
+
+/// Of a list of resources in a record.
+pub const ADDRESS_LIST_BYTES: u64 = 8 * 1024;
+/// In a list of addresses, it stands for all others.
+pub const ANY_RESOURCE: &str = "*";
+
+/// As many as fit in a record, and whether that is all of them.
+pub fn fit_addresses(addresses: impl Iterator<Item = String>) -> (Vec<String>, bool) {
+    let (mut kept, mut bytes) = (Vec::new(), 0);
+    for address in addresses {
+        bytes += address.len() as u64;
+        if bytes > ADDRESS_LIST_BYTES {
+            return (kept, false);
+        }
+        kept.push(address);
+    }
+    (kept, true)
 }
 
 /// What a job found. Nothing in it is secret.

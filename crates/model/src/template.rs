@@ -1,5 +1,7 @@
 //! What a job knows of its template, and what an import finds.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -52,6 +54,9 @@ pub struct TemplateRun {
     pub pins: Option<Digest>,
     /// In an import, the variables whose values come from the version before.
     pub inherited: Vec<String>,
+    /// The version's variables to mask, whether or not the root calls them sensitive.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
     /// The root that the version was pushed from, whose pool and roles its jobs get.
     pub binding: Option<Binding>,
 }

@@ -24,6 +24,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) blueprint: Blueprint,
     pub(crate) values: Values,
     pub(crate) previous: Values,
+    /// As in its [`Build`].
+    pub(crate) may_destroy: Option<Vec<String>>,
     /// The prebuilt workspace that it takes over.
     pub(crate) claimed: Option<Stored<Lifecycle>>,
     pub(crate) idempotency_key: Option<&'a str>,
@@ -67,6 +69,7 @@ impl Draft<'_> {
             values: given_values(&blueprint.parameters, &self.values, &self.previous),
             pins: blueprint.pins.clone(),
             inherited: Vec::new(),
+            sensitive: version.sensitive.clone(),
             binding: version.binding.clone(),
         };
         let (principal, idempotency_key) = (self.principal, self.idempotency_key);
@@ -173,7 +176,8 @@ impl Draft<'_> {
             tx.change(Some(prebuilt), Some(&gone))?;
         }
         tx.change(self.before, Some(&after))?;
-        tx.create(&Build { workspace: after.at, about: about.clone() })?;
+        let may_destroy = self.may_destroy.clone();
+        tx.create(&Build { workspace: after.at, about: about.clone(), may_destroy })?;
         rider(about.job.as_ref(), &mut tx)?;
         let job = match commission {
             Some(commission) => Some(control.commission(commission, tx).await?),

@@ -6,6 +6,7 @@
 //! [prebuilt workspaces](prebuilds).
 
 mod alarms;
+mod approval;
 mod budgets;
 mod catalog;
 mod draft;
@@ -27,6 +28,7 @@ use tfleet_control::{Control, Feature, Result, Subscriber};
 use tfleet_model::{Event, Job, Operation, Scope, VariableInput, WorkspaceRef};
 use tfleet_ports::{Ports, Unavailable};
 
+pub use approval::Approvals;
 pub use budgets::{Budgets, set_budget, show_budgets};
 pub use catalog::{archive, list_templates, list_versions, promote, show_template, show_version};
 pub use orders::{order_build, order_build_with};

@@ -71,6 +71,9 @@ pub(crate) struct Pending {
 pub(crate) struct Build {
     pub(crate) workspace: WorkspaceRef,
     pub(crate) about: BuildView,
+    /// If it needs [approval](crate::approval) for any other, the resources that it may destroy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) may_destroy: Option<Vec<String>>,
 }
 
 impl Lifecycle {
@@ -80,6 +83,23 @@ impl Lifecycle {
 
     pub(crate) fn subject(&self) -> Subject {
         Subject { id: self.id.clone(), name: self.at.name.to_string(), owner: self.owner.clone() }
+    }
+
+    fn etag(&self) -> String {
+        format!("{}.{}", self.id, self.builds)
+    }
+
+    /// Refuses a request that was made with another workspace, or an earlier build, in view.
+    pub(crate) fn check_matches(&self, etag: Option<&str>) -> Result<(), Problem> {
+        let Some(etag) = etag.filter(|&etag| etag != self.etag()) else { return Ok(()) };
+        let (name, owner) = (&self.at.name, &self.owner);
+        let message = match etag.starts_with(&self.id) {
+            true => format!("workspace `{name}` has had another build since you looked at it"),
+            false => format!(
+                "the workspace that you looked at is gone; `{name}` is now a new one, of {owner}"
+            ),
+        };
+        Err(Problem::new(ProblemCode::Stale, message).hint("nothing was changed; look at it again"))
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
@@ -159,9 +179,11 @@ impl Lifecycle {
         LifecycleView {
             name: self.at.name.clone(),
             id: self.id.clone(),
+            etag: self.etag(),
             owner: self.owner.clone(),
             template: self.template.clone(),
             version: self.version,
+            active_version: active,
             outdated: !self.is_deleted() && active.is_some_and(|active| active != self.version),
             status,
             preset: self.preset.clone(),

@@ -4,17 +4,18 @@ use tfleet_control::db::Stored;
 use tfleet_control::{Control, Result, Rider};
 use tfleet_model::wire::{Action, Alarms, BuildRequest, Ordered};
 use tfleet_model::{
-    Blueprint, Job, Preset, Principal, Problem, Role, Schedule, TemplateRun, Transition, Values,
-    WorkspaceName, WorkspaceRef, shorten, uuid_of,
+    ADDRESS_LIST_BYTES, Blueprint, Job, Preset, Principal, Problem, Role, Schedule, TemplateRun,
+    Transition, Values, WorkspaceName, WorkspaceRef, limits, shorten, uuid_of,
 };
 use tfleet_parameters::Choices;
 
+use crate::approval::gone_on_stop;
 use crate::catalog::{self, template_of};
 use crate::draft::{Draft, Placed};
 use crate::lifecycle::{Lifecycle, Standing};
 use crate::prebuilds;
 use crate::settle::{build_of, settled_lifecycle};
-use crate::template::{Template, Version};
+use crate::template::{Template, TemplateRef, Version};
 use crate::workspaces::no_such_lifecycle;
 
 /// Everything is checked before a job is recorded. Builds of one workspace run in their order.
@@ -29,6 +30,13 @@ pub async fn order_build(
     check_fields(request)?;
     let at = WorkspaceRef { team: principal.team.clone(), name: name.clone() };
     let order = Order { control, principal, request, idempotency_key };
+    // A build with nothing to run has no job that could remember its key.
+    let what = format!("{} {name}", request.action.as_str());
+    if let Some(key) = idempotency_key
+        && control.is_repeat(principal, &what, key).await?
+    {
+        return Ok(Ordered { build: None, job: None });
+    }
     let once = || async {
         // Read first: once it shows a repeated request's build, that request's key is stored too.
         let before = settled_lifecycle(control, &at).await?;
@@ -38,9 +46,12 @@ pub async fn order_build(
         }
     };
     let Placed { build, job } = control.db().retrying(once).await?;
-    let job = match job {
-        Some(job) => Some(control.summary(job).await?),
-        None => None,
+    let job = match (job, idempotency_key) {
+        (Some(job), _) => Some(control.summary(job).await?),
+        (None, Some(key)) => {
+            control.remember_request(principal, &what, key).await.map(|()| None)?
+        }
+        (None, None) => None,
     };
     Ok(Ordered { build, job })
 }
@@ -61,14 +72,17 @@ pub async fn order_build_with(
 }
 
 fn check_fields(request: &BuildRequest) -> Result<(), Problem> {
-    use Action::{Create, Delete, Start, Stop, Update};
-    let fields: [(&str, bool, &[Action]); 7] = [
+    use Action::{Create, Delete, Orphan, Start, Stop, Update};
+    // Twice, since JSON adds quotes and escapes to what a plan has listed.
+    limits::check_json("`may_destroy`", &request.may_destroy, 2 * ADDRESS_LIST_BYTES)?;
+    let fields: [(&str, bool, &[Action]); 8] = [
         ("template", request.template.is_some(), &[Create]),
         ("owner", request.owner.is_some(), &[Create]),
         ("schedule", request.schedule.is_some(), &[Create]),
         ("version", request.version.is_some(), &[Create, Update]),
         ("preset", request.preset.is_some(), &[Create, Update]),
         ("parameters", !request.parameters.is_empty(), &[Create, Start, Update]),
+        ("if_match", request.if_match.is_some(), &[Start, Stop, Update, Delete, Orphan]),
         ("dry_run", request.dry_run, &[Create, Start, Stop, Update, Delete]),
     ];
     match fields.iter().find(|(_, is_set, actions)| *is_set && !actions.contains(&request.action)) {
@@ -251,9 +265,26 @@ impl<'a> Order<'a> {
             blueprint,
             values,
             previous,
+            may_destroy: None,
             claimed: None,
             idempotency_key,
         })
+    }
+
+    /// What a change of version or values may destroy, given how the workspace stands before it.
+    async fn may_destroy(
+        &self,
+        at: &TemplateRef,
+        version: u32,
+        was: Transition,
+    ) -> Result<Vec<String>> {
+        let mut allowed = self.request.may_destroy.clone();
+        // All that a stopped workspace has is persistent.
+        if was == Transition::Start {
+            let version = catalog::version(self.control, at, version).await?;
+            allowed.extend(gone_on_stop(&catalog::blueprint(self.control, &version).await?));
+        }
+        Ok(allowed)
     }
 
     /// The version, the values and the transition that the workspace has once its builds are done.
@@ -281,6 +312,7 @@ impl<'a> Order<'a> {
     ) -> Result<Draft<'a>> {
         let Self { control, principal, request, idempotency_key } = *self;
         let (action, at) = (request.action, lifecycle.template_ref());
+        lifecycle.check_matches(request.if_match.as_deref())?;
         lifecycle.check_may_change(principal)?;
         match action {
             // It would free the budget of resources that go on costing.
@@ -295,7 +327,7 @@ impl<'a> Order<'a> {
             }
             _ => {}
         }
-        let (number, previous, transition) = self.outlook(&lifecycle).await?;
+        let (number, previous, was) = self.outlook(&lifecycle).await?;
         let version = match action {
             Action::Update => {
                 self.chosen_version(&*catalog::template(control, &at).await?, Some(number)).await?
@@ -312,15 +344,21 @@ impl<'a> Order<'a> {
             Choices { given: &request.parameters, preset, previous: &previous, were_applied };
         let (values, transition) = match action {
             Action::Create | Action::Start => (choices.resolve(&blueprint)?, Transition::Start),
-            Action::Update => (choices.resolve(&blueprint)?, transition),
+            Action::Update => (choices.resolve(&blueprint)?, was),
             Action::Stop => (choices.carry_over(&blueprint), Transition::Stop),
             Action::Delete | Action::Orphan => {
                 (choices.carry_over(&blueprint), Transition::Destroy)
             }
         };
+        let has_new_values = !request.parameters.is_empty() && values != previous;
+        let may_destroy = match action == Action::Update || has_new_values {
+            true => Some(self.may_destroy(&at, number, was).await?),
+            false => None,
+        };
         Ok(Draft {
             principal,
             action,
+            may_destroy,
             transition,
             before: Some(before),
             lifecycle,

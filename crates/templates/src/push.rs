@@ -1,5 +1,7 @@
 //! A new version of a template, and the values that it is pushed with.
 
+use std::collections::BTreeSet;
+
 use tfleet_control::db::Tx;
 use tfleet_control::{Commission, Control, Result, Rider};
 use tfleet_model::config::Config;
@@ -56,14 +58,15 @@ fn binding_of(source: &Source, team: &TeamName, config: &Config) -> Option<Bindi
     Some(Binding { repository: repository.name.clone(), dir: git.dir.clone() })
 }
 
-/// The active version's values that `request` leaves out, and that it had a use for.
+/// The active version's values that `request` leaves out, and that it had a use for; and the names
+/// of the sensitive ones among them.
 async fn inherited(
     control: &Control,
     template: &Template,
     request: &PushRequest,
-) -> Result<Vec<VariableInput>> {
+) -> Result<(Vec<VariableInput>, BTreeSet<String>)> {
     let Some(active) = template.active.filter(|_| !request.fresh_variables) else {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     };
     let active = catalog::version(control, &template.at, active).await?;
     let declared = catalog::blueprint(control, &active).await?.variables;
@@ -72,7 +75,9 @@ async fn inherited(
         declared.iter().any(|it| it.name == old.name())
             && !request.variables.iter().any(|new| new.name() == old.name())
     });
-    Ok(values)
+    let mut sensitive = active.record.sensitive;
+    sensitive.retain(|name| values.iter().any(|it| it.name() == name));
+    Ok((values, sensitive))
 }
 
 /// Records the version with its import job. It is promoted if that succeeds.
@@ -89,7 +94,18 @@ pub async fn push(
     let once = || async {
         match control.commissioned(&at.team, idempotency_key).await? {
             Some(job) => Ok(job),
-            None => record(control, principal, &at, request, idempotency_key, &|_, _| Ok(())).await,
+            None => {
+                record(
+                    control,
+                    principal,
+                    &at,
+                    request,
+                    &BTreeSet::new(),
+                    idempotency_key,
+                    &|_, _| Ok(()),
+                )
+                .await
+            }
         }
     };
     let job = control.db().retrying(once).await?;
@@ -106,17 +122,20 @@ pub async fn push(
     Ok(Pushed { version, job: control.summary(job).await? })
 }
 
-/// As [`push`], in one commit with what `rider` adds, and so it may lose the race.
+/// As [`push`], in one commit with what `rider` adds, and so it may lose the race. The
+/// variables in `sensitive` are masked whatever the root says of them.
 pub async fn push_with(
     control: &Control,
     principal: &Principal,
     name: &TemplateName,
     request: &PushRequest,
+    sensitive: &BTreeSet<String>,
     rider: Rider<'_>,
 ) -> Result<()> {
     principal.require(Role::Admin, "push a template")?;
     check(request)?;
-    record(control, principal, &template_of(principal, name), request, None, rider).await.map(drop)
+    let at = template_of(principal, name);
+    record(control, principal, &at, request, sensitive, None, rider).await.map(drop)
 }
 
 async fn record(
@@ -124,6 +143,7 @@ async fn record(
     principal: &Principal,
     at: &TemplateRef,
     request: &PushRequest,
+    marked: &BTreeSet<String>,
     idempotency_key: Option<&str>,
     rider: Rider<'_>,
 ) -> Result<Job> {
@@ -138,7 +158,9 @@ async fn record(
     template.importing.push(template.versions);
     template.look_by(now + UNHEARD);
 
-    let inherited = inherited(control, &template, request).await?;
+    let (inherited, mut sensitive) = inherited(control, &template, request).await?;
+    let names = request.variables.iter().map(|it| it.name().to_owned());
+    sensitive.extend(names.filter(|name| marked.contains(name)));
     let (values, mut variables) = ([&inherited[..], &request.variables].concat(), None);
     if !values.is_empty() {
         let json = serde_json::to_string(&values)?;
@@ -160,6 +182,7 @@ async fn record(
         binding: binding_of(&request.source, &at.team, control.config()),
         tags: request.tags.clone(),
         variables,
+        sensitive,
         job: control.new_job_id(),
         wants_promotion: !request.no_promote,
         import: Import::Running,
@@ -184,6 +207,7 @@ async fn record(
         values: Vec::new(),
         pins: None,
         inherited: inherited.iter().map(|input| input.name().to_owned()).collect(),
+        sensitive: version.sensitive,
         binding: version.binding,
     };
     let commission = Commission {

@@ -1,5 +1,7 @@
 //! A template and its versions, as they are stored.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use tfleet_model::wire::{TemplateView, VersionStatus, VersionView};
 use tfleet_model::{
@@ -109,6 +111,9 @@ pub(crate) struct Version {
     pub(crate) tags: Tags,
     /// Sealed, since any may be secret.
     pub(crate) variables: Option<String>,
+    /// Those of them that were pushed as sensitive.
+    #[serde(default)]
+    pub(crate) sensitive: BTreeSet<String>,
     pub(crate) job: JobId,
     pub(crate) wants_promotion: bool,
     pub(crate) import: Import,

@@ -1,6 +1,6 @@
 //! Where a root's state is: managed by the caller, or in the user's own backend.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -156,12 +156,16 @@ impl Backend {
         Ok(settings)
     }
 
-    /// The settings that look like credentials.
-    pub(crate) fn secrets(&self, module: &Module) -> Result<Vec<Value>> {
+    /// The settings that look like credentials, or are among those called `sensitive`.
+    pub(crate) fn secrets(
+        &self,
+        module: &Module,
+        sensitive: &BTreeSet<String>,
+    ) -> Result<Vec<Value>> {
         Ok(self
             .settings(module)?
             .into_iter()
-            .filter(|(name, _)| is_named_like_a_credential(name))
+            .filter(|(name, _)| is_named_like_a_credential(name) || sensitive.contains(name))
             .map(|s| s.1)
             .collect())
     }

@@ -17,6 +17,9 @@ use crate::{Context, Result};
 pub(crate) struct Variables {
     pub(crate) environment: BTreeMap<String, Secret>,
     files: Vec<VarFile>,
+    /// Those to mask although the root may not call them sensitive. A saved plan remembers them.
+    #[serde(default)]
+    pub(crate) sensitive: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -150,7 +153,7 @@ impl Variables {
         environment.retain(|name, _| module.variables.contains_key(name));
         let files =
             inputs.iter().map(|input| VarFile::new(input, module)).collect::<Result<_>>()?;
-        Ok(Self { environment, files })
+        Ok(Self { environment, files, sensitive: BTreeSet::new() })
     }
 
     /// Every value, weakest first. With a `root`, those of its own var files are among them.
@@ -200,14 +203,18 @@ impl Variables {
         let mut environment = self.environment.clone();
         environment.retain(|name, _| keep(name));
         let files = self.files.iter().filter_map(|file| file.only(keep).transpose());
-        Ok(Self { environment, files: files.collect::<Result<_>>()? })
+        Ok(Self {
+            environment,
+            files: files.collect::<Result<_>>()?,
+            sensitive: self.sensitive.clone(),
+        })
     }
 
     /// A saved plan's values with the ephemeral ones that its apply is `given`. Any other given
     /// value must be the plan's own.
     pub(crate) fn resupply(mut self, given: &Self, root: &Path, module: &Module) -> Result<Self> {
         let planned: BTreeMap<_, _> = self.assignments(Some(root), module)?.into_iter().collect();
-        let flags = Self { environment: BTreeMap::new(), files: given.files.clone() };
+        let flags = Self { files: given.files.clone(), ..Self::default() };
         let repeated: BTreeMap<_, _> = flags.assignments(None, module)?.into_iter().collect();
         for (name, value) in repeated {
             let Some(variable) = module.variables.get(&name).filter(|v| !v.ephemeral) else {
@@ -222,6 +229,7 @@ impl Variables {
         let ephemeral = given.where_ephemeral(true, module)?;
         self.environment.extend(ephemeral.environment);
         self.files.extend(ephemeral.files);
+        self.sensitive.extend(ephemeral.sensitive);
         Ok(self)
     }
 

@@ -31,8 +31,9 @@ fn another_port_gets_no_cookie_that_works_and_leads_nobody_into_its_own_session(
     for path in ["/", "/ui", "/ui/s/", "/ui/account"] {
         browser.open(&format!("{neighbour}{path}"));
     }
-    assert!(!received.lock().is_empty());
-    for cookies in received.lock().iter() {
+    let received = received.lock().clone();
+    assert!(!received.is_empty());
+    for cookies in received {
         let mut thief = Plain::new(&server);
         let pairs = cookies.split("; ").map(|cookie| cookie.split_once('=').unwrap());
         thief.cookies.extend(pairs.map(|(name, value)| (name.into(), value.into())));

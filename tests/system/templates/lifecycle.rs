@@ -119,6 +119,33 @@ fn at_a_terminal_each_value_is_asked_for_until_it_will_do() {
 }
 
 #[test]
+fn new_values_replace_a_persistent_resource_only_when_that_is_approved() {
+    let root = "variable tfleet_start_count { type = number }\n\
+        variable zone { default = \"a\" }\nvariable image { default = \"a\" }\n\
+        resource terraform_data disk { triggers_replace = var.zone }\n\
+        resource terraform_data machine {\n count = var.tfleet_start_count\n triggers_replace = var.image\n}";
+    let sandbox = Sandbox::with_root(TERRAFORM, root);
+    sandbox.json("template push box root");
+    sandbox.json("workspace create w --template box");
+    assert_eq!(changes(&sandbox.json("workspace update w --param image=b")), [1, 0, 1]);
+    let state = sandbox.json("state list --workspace w");
+    for verb in ["update", "start"] {
+        let ran = sandbox.run(&format!("workspace {verb} w --param zone=b"));
+        assert_has(&ran.fails("what a stop keeps: terraform_data.disk").stderr, "--auto-approve");
+    }
+    assert_eq!(sandbox.json("state list --workspace w"), state);
+
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut command = sandbox.command(&["workspace", "update", "w", "--param", "zone=b"]);
+    let (running, mut keyboard) =
+        (Running::start(command.stdin(terminal.slave)), File::from(terminal.master));
+    writeln!(keyboard, "yes").unwrap();
+    assert_has(&running.finish().exits(0).stderr, "destroys or replaces terraform_data.disk");
+    assert_eq!(sandbox.json("workspace show w")["lifecycle"]["parameters"]["zone"], "b");
+    assert_eq!(changes(&sandbox.json("workspace update w --param zone=c --yes")), [1, 0, 1]);
+}
+
+#[test]
 fn build_whose_agent_is_killed_is_recovered_and_then_deleted() {
     let mut sandbox = Sandbox::new(TERRAFORM);
     let slow = provisioned("slow", &sandbox.gate(), "depends_on = [terraform_data.first]");

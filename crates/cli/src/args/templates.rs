@@ -98,6 +98,9 @@ pub(crate) enum BuildCommand {
         build: BuildArgs,
         #[command(flatten)]
         values: ValueArgs,
+        /// Do not ask before new values destroy or replace something that a stop keeps
+        #[arg(long, visible_alias = "yes")]
+        auto_approve: bool,
     },
     /// Stop a workspace. What its template makes persistent stays
     Stop(BuildArgs),
@@ -107,6 +110,9 @@ pub(crate) enum BuildCommand {
         build: BuildArgs,
         #[command(flatten)]
         setup: SetupArgs,
+        /// Do not ask before it destroys or replaces something that a stop keeps
+        #[arg(long, visible_alias = "yes")]
+        auto_approve: bool,
     },
     /// Delete a workspace, and free its name. That of a template has its resources destroyed first
     Delete {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use tfleet_client::Client;
 use tfleet_model::wire::{Action, BuildRequest, BuildView, JobView, LifecycleView, Ordered};
-use tfleet_model::{Problem, Values, WorkspaceName, limits};
+use tfleet_model::{ANY_RESOURCE, Operation, Problem, ProblemCode, Values, WorkspaceName, limits};
 use tfleet_parameters::Choices;
 
 use super::Outcome;
@@ -35,20 +35,22 @@ pub(super) async fn run(command: BuildCommand, client: &Client, output: Output) 
                 Some(setup),
             )
         }
-        BuildCommand::Start { build, values } => (
-            BuildRequest::new(Action::Start),
+        BuildCommand::Start { build, values, auto_approve } => (
+            change(Action::Start, auto_approve),
             build,
             Some(SetupArgs { values, ..SetupArgs::default() }),
         ),
-        BuildCommand::Update { build, setup } => {
-            (BuildRequest::new(Action::Update), build, Some(setup))
+        BuildCommand::Update { build, setup, auto_approve } => {
+            (change(Action::Update, auto_approve), build, Some(setup))
         }
         BuildCommand::Stop(build) => (BuildRequest::new(Action::Stop), build, None),
         BuildCommand::Delete { build, orphan, auto_approve } => {
+            let mut request =
+                BuildRequest::new(if orphan { Action::Orphan } else { Action::Delete });
             if !auto_approve && !build.dry_run {
-                confirm_deletion(&build.name, orphan, client).await?;
+                request.if_match = Some(confirm_deletion(&build.name, orphan, client).await?);
             }
-            (BuildRequest::new(if orphan { Action::Orphan } else { Action::Delete }), build, None)
+            (request, build, None)
         }
     };
     let BuildArgs { name, dry_run, detach } = build;
@@ -56,16 +58,18 @@ pub(super) async fn run(command: BuildCommand, client: &Client, output: Output) 
     request.dry_run = dry_run;
     let title = format!("could not {} {name}", request.action.as_str());
     let titled = |problem| Failure::from(problem).titled(&title);
+    let may_ask =
+        std::io::stdin().is_terminal() && setup.as_ref().is_some_and(|it| !it.values.no_input);
     if let Some(SetupArgs { version, preset, values }) = setup {
         (request.version, request.preset) = (version, preset);
         request.parameters = values.param.into_iter().collect();
-        if !values.no_input && std::io::stdin().is_terminal() {
+        if may_ask {
             ask_for_values(&name, &mut request, client).await.map_err(titled)?;
         }
     }
 
     let mut session = Session::new(client, detach, output)?;
-    let Ordered { build, job } = client.order_build(&name, &request).await.map_err(titled)?;
+    let Ordered { mut build, job } = client.order_build(&name, &request).await.map_err(titled)?;
     let Some(job) = job else {
         let text = match request.action {
             Action::Orphan => format!(
@@ -83,8 +87,25 @@ pub(super) async fn run(command: BuildCommand, client: &Client, output: Output) 
     if let Some(prebuilt) = build.as_ref().and_then(|build| build.claimed.as_ref()) {
         ui::note(&format!("Claimed the prebuilt workspace {prebuilt}"));
     }
-    let job = session.follow(Ok(job)).await?;
+    let mut job = session.follow(Ok(job)).await?;
+    if may_ask
+        && let (Some(stopped), Some(plan)) = (build.clone(), job.plan.clone())
+        && job.error.as_ref().is_some_and(|error| error.code == ProblemCode::NeedsApproval)
+    {
+        let if_match = Some(client.lifecycle(&name).await?.etag);
+        ui::warn(&format!("this destroys or replaces {}", plan.destroyed.join(", ")));
+        if session.approves(&job, Operation::Apply).await {
+            let request = BuildRequest { if_match, ..BuildRequest::approving(stopped, plan) };
+            let again = client.order_build(&name, &request).await.map_err(titled)?;
+            (build, job) = (again.build, session.follow(Ok(again.job.unwrap_or(job))).await?);
+        }
+    }
     report(&name, &job, build, client, output).await
+}
+
+fn change(action: Action, auto_approve: bool) -> BuildRequest {
+    let may_destroy = auto_approve.then(|| ANY_RESOURCE.to_owned()).into_iter().collect();
+    BuildRequest { may_destroy, ..BuildRequest::new(action) }
 }
 
 async fn report(
@@ -115,12 +136,13 @@ pub(super) fn warn_if_unattended(lifecycle: &LifecycleView) {
     }
 }
 
+/// Returns the etag of the workspace that the question named.
 async fn confirm_deletion(
     name: &WorkspaceName,
     orphan: bool,
     client: &Client,
-) -> Result<(), Problem> {
-    let owner = client.lifecycle(name).await?.owner;
+) -> Result<String, Problem> {
+    let LifecycleView { owner, etag, .. } = client.lifecycle(name).await?;
     if !std::io::stdin().is_terminal() {
         return Err(Problem::invalid(
             "the deletion needs approval, and there is no terminal to ask at",
@@ -133,7 +155,7 @@ async fn confirm_deletion(
     ))
     .await?;
     if answer == "yes" {
-        Ok(())
+        Ok(etag)
     } else {
         Err(Problem::failed("not approved, so nothing was changed"))
     }

@@ -208,7 +208,7 @@ impl<'a> Session<'a> {
         Ok(self.client.job(&id).await?)
     }
 
-    async fn approves(&mut self, plan: &JobView, operation: Operation) -> bool {
+    pub(super) async fn approves(&mut self, plan: &JobView, operation: Operation) -> bool {
         let question = match operation {
             Operation::Destroy => "Destroy these resources",
             _ => "Apply this plan",

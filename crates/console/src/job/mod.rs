@@ -4,7 +4,7 @@ pub(crate) mod actions;
 mod graph;
 mod head;
 mod log;
-mod plan;
+pub(crate) mod plan;
 mod plan_text;
 mod timeline;
 

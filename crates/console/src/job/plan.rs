@@ -26,7 +26,7 @@ pub(super) async fn text_of(visitor: &Visitor, id: &JobId) -> Result<Option<Stri
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
 
-pub(super) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Failure> {
+pub(crate) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Failure> {
     let whole = format!("`tfleet job plan {}` prints it all.", job.id);
     let Some(text) = text_of(visitor, &job.id).await? else {
         return Ok(widgets::empty(&match (&job.plan, job.status.is_final()) {

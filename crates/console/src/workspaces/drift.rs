@@ -2,7 +2,7 @@ use maud::{Markup, html};
 use tfleet_model::wire::{DriftStatus, DriftView, WorkspaceView};
 use tfleet_model::{Role, WorkspaceName, friendly};
 
-use crate::failure::Answer;
+use crate::failure::{Answer, changed};
 use crate::visitor::{Path, Posted, Visitor, go_to};
 use crate::widgets::{self, Tone, badge, fact, job_link};
 
@@ -26,7 +26,10 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
         .title {
             h2 { "Drift" }
             .actions {
-                @if may_check { (visitor.form(&format!("/ui/workspaces/{}/drift", workspace.name), "", html! { button { "Check now" } })) }
+                @if may_check { (visitor.form(&format!("/ui/workspaces/{}/drift", workspace.name), "", html! {
+                    input type="hidden" name="applied" value=[&workspace.applied_by];
+                    button { "Check now" }
+                })) }
                 @if let (true, Some(id)) = (drift.awaiting_approval, &drift.check) { a.button.primary href={ "/ui/jobs/" (id) } { "Review the correction" } }
             }
         }
@@ -50,7 +53,15 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
     }
 }
 
-pub(crate) async fn check(Path(name): Path<WorkspaceName>, Posted(visitor, _): Posted) -> Answer {
-    tfleet_drift::check_now(&visitor.control, visitor.who(), &name).await?;
+pub(crate) async fn check(
+    Path(name): Path<WorkspaceName>,
+    Posted(visitor, form): Posted,
+) -> Answer {
+    let (control, who) = (&visitor.control, visitor.who());
+    // A check may lead to a correction, and the name may be another workspace's by now.
+    if control.show_workspace(who, &name).await?.applied_by != Some(form.required("applied")?) {
+        return Err(changed("the workspace"));
+    }
+    visitor.once(&form, tfleet_drift::check_now(control, who, &name)).await?;
     go_to(&format!("/ui/workspaces/{name}"))
 }

@@ -104,6 +104,10 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
         Some(id) => if_any(control.show_job(who, id).await)?.and_then(|job| job.outputs),
         None => None,
     };
+    let preview = match lifecycle {
+        Some(lifecycle) => lifecycle::preview(&visitor, lifecycle).await?,
+        None => html! {},
+    };
     let is_busy = jobs.items.iter().any(|job| !job.status.is_final())
         || lifecycle.as_ref().is_some_and(lifecycle::is_busy);
     let content = html! {
@@ -117,6 +121,7 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
                 p.notice.bad { (job_link(id)) " was cut off, and may have made things that the state lacks. " code { "tfleet workspace recover " (name) } " shows what to do." }
             }
             @if let Some(error) = lifecycle.as_ref().and_then(|it| it.error.as_ref()) { p.notice.bad { (widgets::prose(error)) } }
+            (preview)
             dl.facts.card {
                 (fact("Made from", standing.origin()))
                 @if let Some(lifecycle) = lifecycle { (lifecycle::facts(&visitor, lifecycle)) }

@@ -40,6 +40,7 @@ impl Managed for Template {
             manager: pass.manager.clone(),
             if_version: Some(current.version),
             revision: wanted.revision.clone().unwrap_or_default(),
+            sensitive: values::sensitive(&variables),
             definition: PushRequest {
                 source: source(&pass.fleet, git, inline).await?,
                 message: format!("Declared by {}", pass.manager),

@@ -187,6 +187,7 @@ impl Pass<'_, Workspace> {
             inputs: Inputs {
                 variables: variables.iter().map(Resolved::variable).collect(),
                 backend_config: backend.iter().map(Resolved::backend_setting).collect(),
+                sensitive: values::sensitive(variables.iter().chain(backend)),
                 ..Inputs::default()
             },
             tags: wanted.tags.clone(),

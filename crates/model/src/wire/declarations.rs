@@ -1,5 +1,7 @@
 //! Saying what a workspace or a template is to be, as often as the caller likes.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -105,6 +107,9 @@ pub struct TemplateDeclaration {
     /// Of the declaration, which counts apart from the template's own versions.
     pub if_version: Option<u64>,
     pub definition: PushRequest,
+    /// The variables to mask, whether or not the root calls them sensitive.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
     #[serde(default)]
     pub revision: String,
 }

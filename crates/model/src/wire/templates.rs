@@ -5,7 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::JobView;
 use crate::{
-    Binding, Blueprint, EngineKind, JobId, JobStatus, Problem, Schedule, Source, Tags,
+    Binding, Blueprint, EngineKind, JobId, JobStatus, PlanSummary, Problem, Schedule, Source, Tags,
     TemplateName, Timestamp, Transition, UserName, Values, VariableInput, WorkspaceName,
 };
 
@@ -166,6 +166,13 @@ pub struct BuildRequest {
     /// Only plan.
     #[serde(default)]
     pub dry_run: bool,
+    /// The `etag` of the workspace as the caller saw it. Any other refuses the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub if_match: Option<String>,
+    /// What an `update`, or a `start` with new values, may destroy or replace although a stop
+    /// would keep it: addresses as in a plan's `destroyed`, or `*` for anything.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub may_destroy: Vec<String>,
 }
 
 impl BuildRequest {
@@ -179,13 +186,25 @@ impl BuildRequest {
             preset: None,
             parameters: Values::new(),
             dry_run: false,
+            if_match: None,
+            may_destroy: Vec::new(),
+        }
+    }
+
+    /// Asks again for a build that stopped for approval, and allows what its `plan` destroys.
+    pub fn approving(build: BuildView, plan: PlanSummary) -> Self {
+        Self {
+            version: (build.action == Action::Update).then_some(build.version),
+            parameters: build.parameters,
+            may_destroy: plan.destroyed,
+            ..Self::new(build.action)
         }
     }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Ordered {
-    /// Null for a dry run.
+    /// Null for a dry run, and for the repeat of a request that needed no job.
     pub build: Option<BuildView>,
     /// Null when there is nothing to stop or destroy.
     pub job: Option<JobView>,
@@ -253,9 +272,14 @@ pub struct Alarms {
 pub struct LifecycleView {
     pub name: WorkspaceName,
     pub id: String,
+    /// Changes with each build, and when a new workspace takes the name.
+    #[serde(default)]
+    pub etag: String,
     pub owner: String,
     pub template: TemplateName,
     pub version: u32,
+    /// The template's.
+    pub active_version: Option<u32>,
     /// The template has another active version.
     pub outdated: bool,
     pub status: LifecycleStatus,

@@ -106,7 +106,8 @@ impl Parsed {
             }
         }
         environment.extend(inputs.environment_variables.clone());
-        let given = Variables::new(&inputs.variables, environment, &module)?;
+        let mut given = Variables::new(&inputs.variables, environment, &module)?;
+        given.sensitive.clone_from(&inputs.sensitive);
         let (requirement, backend, variables) = match review {
             Some(review) => {
                 log.mask(&review.secrets);
@@ -130,7 +131,11 @@ impl Parsed {
                 (requirement, backend, given)
             }
         };
-        log.mask(variables.secrets(&dir, &module)?.iter().chain(&backend.secrets(&module)?));
+        for (name, declared) in &mut module.variables {
+            declared.sensitive |= variables.sensitive.contains(name);
+        }
+        let settings = backend.secrets(&module, &variables.sensitive)?;
+        log.mask(variables.secrets(&dir, &module)?.iter().chain(&settings));
         log.exempt(variables.public_text(&dir, &module)?);
         let early = unit.as_ref().map_or(&[][..], |unit| &unit.init.variables);
         let early_variables = Variables::new(early, BTreeMap::new(), &module)?;

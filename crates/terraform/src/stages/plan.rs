@@ -6,7 +6,8 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use tfleet_model::{
-    LogKind, Output, PlanMode, PlanOptions, PlanSummary, PlannedChange, Replacement, Resource,
+    ANY_RESOURCE, LogKind, Output, PlanMode, PlanOptions, PlanSummary, PlannedChange, Replacement,
+    Resource, fit_addresses,
 };
 use tfleet_process::Lines;
 
@@ -81,6 +82,12 @@ impl Root {
         summary.daily_cost = summary.daily_cost.saturating_add(plan.declared_cost()?);
         summary.ephemeral_variables =
             self.variables.ephemeral_names(&self.module)?.into_iter().collect();
+        if self.is_template {
+            let (mut listed, is_all) =
+                fit_addresses(plan.destroyed().map(|address| self.log.clean_address(address)));
+            listed.extend((!is_all).then(|| ANY_RESOURCE.to_owned()));
+            summary.destroyed = listed;
+        }
         let values = match options.mode {
             PlanMode::RefreshOnly => &plan.prior_state.values,
             _ => &plan.planned_values,

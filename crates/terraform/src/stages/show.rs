@@ -223,6 +223,12 @@ impl Plan {
         self.replaced().filter(|it| !it.kind.starts_with("coder_")).map(describe).collect()
     }
 
+    /// What it destroys or replaces, less Coder's own resources.
+    pub(super) fn destroyed(&self) -> impl Iterator<Item = &str> {
+        let gone = self.managed().filter(|it| it.change.does("delete"));
+        gone.filter(|it| !it.kind.starts_with("coder_")).map(|it| it.address.as_str())
+    }
+
     pub(super) fn replacements(&self) -> Vec<Replacement> {
         let replacement = |resource: &ResourceChange| Replacement {
             address: resource.address.clone(),
