@@ -16,4 +16,5 @@ mod shapes;
 mod state;
 mod upkeep;
 mod variables;
+mod workspaces;
 mod world;
