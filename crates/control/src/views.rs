@@ -98,6 +98,7 @@ impl Control {
             daily_cost: plan.as_ref().map_or(0, |plan| plan.daily_cost),
             plan,
             applied_by: job.applied_by,
+            has_changed_files: job.artifacts.changed_files.is_some(),
             outputs: None,
             resources: None,
             edges: None,

@@ -227,6 +227,9 @@ pub struct Artifacts {
     /// An apply's outputs in clear, where some are sensitive and its state cannot be read here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Digest>,
+    /// An archive of the files that an apply wrote or removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_files: Option<Digest>,
 }
 
 impl Job {

@@ -29,6 +29,10 @@ pub const DISCOVERY_BYTES: u64 = 16 * MIB;
 pub const BUNDLE_BYTES: u64 = GIB;
 pub const BUNDLE_UNPACKED_BYTES: u64 = 4 * GIB;
 pub const BUNDLE_FILES: u64 = 250_000;
+/// What is kept of the files that one apply writes or removes.
+pub const CHANGED_FILES: usize = 50_000;
+pub const CHANGED_FILES_BYTES: u64 = GIB;
+pub const CHANGED_FILES_LIST_BYTES: u64 = 64 * MIB;
 pub const ARTIFACT_BYTES: u64 = 2 * GIB;
 pub const STATE_BYTES: u64 = 512 * MIB;
 pub const CONFIG_FILE_BYTES: u64 = 32 * MIB;

@@ -143,6 +143,9 @@ pub struct JobView {
     /// A finished plan with changes that is not spent, discarded or stale.
     pub awaiting_approval: bool,
     pub applied_by: Option<JobId>,
+    /// It wrote or removed files, which are kept with it for appliers.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_changed_files: bool,
     /// This and the other results are left out of lists and log pages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<BTreeMap<String, Output>>,
