@@ -11,7 +11,11 @@ use crate::config::{Body, Module, documents_in, local_source, text};
 
 /// The names and values in a root and its local modules, but for those that are sensitive.
 #[derive(Default)]
-pub(crate) struct PublicText(String);
+pub(crate) struct PublicText {
+    text: String,
+    /// The strings and numbers that are a resource's whole argument.
+    arguments: BTreeSet<String>,
+}
 
 impl PublicText {
     /// `values` are those of the variables that are not secret.
@@ -34,6 +38,9 @@ impl PublicText {
                     kind => kind != "terraform",
                 });
                 public.add_body(&file.body);
+                let arguments = file.body.blocks("resource").flat_map(|it| &it.body.attributes);
+                let arguments = arguments.filter(|(name, _)| !names_a_secret(name));
+                public.arguments.extend(arguments.filter_map(|(_, it)| text(&it.value)));
             }
         }
         public
@@ -63,19 +70,23 @@ impl PublicText {
     }
 
     fn push(&mut self, text: &str) {
-        self.0.extend([text, "\0"]);
+        self.text.extend([text, "\0"]);
+    }
+
+    pub(super) fn is_argument(&self, text: &str) -> bool {
+        self.arguments.contains(text)
     }
 
     pub(super) fn has(&self, text: &str) -> bool {
-        self.0.match_indices(text).any(|(at, _)| self.shows(at, text))
+        self.text.match_indices(text).any(|(at, _)| self.shows(at, text))
     }
 
     /// Those of `texts` that it has, found in one pass.
     pub(super) fn which_of<'a>(&self, texts: &'a BTreeSet<String>) -> BTreeSet<&'a String> {
-        let may_fit = |text: &&String| (SHORTEST..self.0.len()).contains(&text.len());
+        let may_fit = |text: &&String| (SHORTEST..self.text.len()).contains(&text.len());
         let texts: Vec<_> = texts.iter().filter(may_fit).collect();
         let Some(finder) = finder_of(texts.iter().copied()) else { return BTreeSet::new() };
-        let found = finder.find_overlapping_iter(&self.0);
+        let found = finder.find_overlapping_iter(&self.text);
         let found = found.map(|it| (it.start(), texts[it.pattern().as_usize()]));
         found.filter(|(at, text)| self.shows(*at, text)).map(|(_, text)| text).collect()
     }
@@ -83,8 +94,8 @@ impl PublicText {
     /// A PIN that happens to be within an account's number is not shown by it.
     fn shows(&self, at: usize, text: &str) -> bool {
         let is_digit = |c: char| c.is_ascii_digit();
-        let is_within =
-            self.0[..at].ends_with(is_digit) || self.0[at + text.len()..].starts_with(is_digit);
+        let is_within = self.text[..at].ends_with(is_digit)
+            || self.text[at + text.len()..].starts_with(is_digit);
         !(is_within && text.chars().all(is_digit))
     }
 }
@@ -110,6 +121,7 @@ mod tests {
           wrapped  = { a = sensitive("in-a-call"), port = 5432 }
           password = "in-a-password"
         }
+        resource "database" "d" { user = "an-argument" }
         output "o" {
           sensitive = true
           value     = "in-an-output"
@@ -145,6 +157,13 @@ mod tests {
         masks.add([&json!("postgres")], Source::Marked);
         assert_eq!(public.map(|text| masks.apply(text)), public);
         assert_eq!(secret.map(|text| masks.apply(text)), ["***"; 6]);
+    }
+
+    #[test]
+    fn member_that_the_engine_marks_is_public_only_as_a_resources_argument() {
+        let (mut masks, members) = (masks(), ["an-argument", "in-a-flag", "in-a-module"]);
+        masks.add([&json!(members)], Source::Marked);
+        assert_eq!(members.map(|text| masks.apply(text)), ["an-argument", "***", "***"]);
     }
 
     #[test]

@@ -28,38 +28,46 @@ pub(crate) enum Source {
 #[derive(Default)]
 pub(super) struct Secrets {
     always: BTreeSet<String>,
-    /// Of collections. One that is public is no secret.
-    members: BTreeSet<String>,
-    /// Each is a secret, unless it is a public member too.
-    marked: BTreeSet<String>,
+    given_members: BTreeSet<String>,
+    marked_members: BTreeSet<String>,
+    marked_whole: BTreeSet<String>,
     pub(super) public: PublicText,
 }
 
 impl Secrets {
     pub(super) fn count(&self) -> usize {
-        self.always.len() + self.members.len() + self.marked.len()
+        let all = [&self.always, &self.given_members, &self.marked_members, &self.marked_whole];
+        all.iter().map(|texts| texts.len()).sum()
     }
 
     pub(super) fn add(&mut self, value: &Value, source: Source) {
         match (text(value), source) {
             (Some(text), Source::Given) => drop(self.always.insert(text)),
-            (Some(text), Source::Marked) => drop(self.marked.insert(text)),
-            (None, _) => self.add_member("", value),
+            (Some(text), Source::Marked) => drop(self.marked_whole.insert(text)),
+            (None, _) => self.add_member("", value, source),
         }
     }
 
-    fn add_member(&mut self, name: &str, value: &Value) {
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| self.add_member(name, item)),
-            Value::Object(members) => members.iter().for_each(|(k, v)| self.add_member(k, v)),
+    fn add_member(&mut self, name: &str, value: &Value, source: Source) {
+        match (value, source) {
+            (Value::Array(items), _) => {
+                items.iter().for_each(|it| self.add_member(name, it, source))
+            }
+            (Value::Object(members), _) => {
+                members.iter().for_each(|(name, it)| self.add_member(name, it, source))
+            }
             _ if names_a_secret(name) => self.always.extend(text(value)),
-            _ => self.members.extend(text(value)),
+            (_, Source::Given) => self.given_members.extend(text(value)),
+            (_, Source::Marked) => self.marked_members.extend(text(value)),
         }
     }
 
     pub(super) fn to_mask(&self) -> impl Iterator<Item = &String> {
-        let public = self.public.which_of(&self.members);
-        let others = self.members.union(&self.marked).filter(move |it| !public.contains(it));
-        self.always.iter().chain(others)
+        let public = self.public.which_of(&self.given_members);
+        // A marked collection may have been made from that very text, as `sensitive(var.x)` is. So
+        // its member is public only where the root gives it to a resource in clear.
+        let marked = self.marked_members.iter().filter(|it| !self.public.is_argument(it));
+        let others = self.given_members.iter().chain(&self.marked_whole).chain(marked);
+        self.always.iter().chain(others.filter(move |it| !public.contains(it)))
     }
 }

@@ -110,7 +110,7 @@ impl Parsed {
         given.sensitive.clone_from(&inputs.sensitive);
         let (requirement, backend, variables) = match review {
             Some(review) => {
-                log.mask(&review.secrets);
+                log.mask_marked(&review.secrets);
                 review.check_ephemeral(&given, &module)?;
                 let variables = review.variables.resupply(&given, &dir, &module)?;
                 (Requirement::same_as(&review.engine), review.backend, variables)

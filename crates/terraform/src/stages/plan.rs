@@ -100,7 +100,7 @@ impl Root {
             outputs: without_secrets(plan.planned_values.outputs.clone()),
             resources: values.resources(),
             drops_addresses: plan.drops_addresses(),
-            secrets: plan.secrets().filter(|it| self.log.hides(it)).cloned().collect(),
+            secrets: plan.secrets().cloned().collect(),
             diff: self.publish_diff(&text?).await?,
             json,
         })
