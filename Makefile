@@ -19,7 +19,7 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser
+	kubernetes gitops aws-provider browser lfs
 AWS_TOOLS = engines aws-provider emulators localstack
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 # It alone has no timeouts to meet, so it takes the time in which other tests wait.

@@ -18,6 +18,7 @@ packages() {
     oldest-engines) echo terraform=1.5.7 opentofu=1.9.1 ;;
     backends) echo rclone=1.73.3 ;;
     gnupg) echo gnupg=2.5.18 ;;
+    lfs) echo git-lfs=3.7.1 ;;
     gitea) echo gitea=1.25.5 ;;
     kubernetes)
       echo kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 \
@@ -31,7 +32,7 @@ packages() {
     browser) echo apt: chromium chromium-driver fonts-dejavu-core fonts-inter ;;
     guest)
       echo apt: base-files bash busybox-static ca-certificates coreutils curl dash e2fsprogs \
-        findutils git grep gzip mawk netbase openssh-client sed tar unzip util-linux
+        findutils git git-lfs grep gzip mawk netbase openssh-client sed tar unzip util-linux
       ;;
     emulators) echo python=3.13 pip pip:ministack==1.5.33 cbor2==5.8.0 ;;
     localstack)

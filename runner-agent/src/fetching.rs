@@ -9,7 +9,7 @@ use tfleet_model::{
     Secret, Source, VariableInput, limits,
 };
 use tfleet_terraform::source::{self, Git, SpareTree};
-use tfleet_terraform::{Loan, read_text, remove_tree};
+use tfleet_terraform::{Loan, engine, read_text, remove_tree};
 
 use crate::Result;
 use crate::pipeline::{Pipeline, unless_stopped};
@@ -64,6 +64,18 @@ impl Pipeline<'_> {
             }
         }
         Ok(inputs)
+    }
+
+    /// Puts a syntax error of the parse stage in the engine's words.
+    pub(crate) async fn diagnosed<T>(&self, parsed: Result<T>) -> Result<T> {
+        let problem = match parsed {
+            Ok(parsed) => return Ok(parsed),
+            Err(problem) => problem,
+        };
+        let inputs = self.inputs().unwrap_or_default();
+        let kind = self.assignment.options.engine.or(self.assignment.last_engine);
+        let means = (&self.supply, &self.shell, &self.log);
+        Err(engine::diagnose(problem, (&self.work, &inputs), kind, means).await)
     }
 
     fn read_file(&self, path: &RelativePath) -> Result<Secret> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use tfleet_client::Payload;
 use tfleet_model::wire::JobUploadKind;
 use tfleet_model::{Blueprint, Digest, LogKind, Problem, StageName, limits};
-use tfleet_terraform::source::pack_directory;
+use tfleet_terraform::source::{is_real_git_dir, pack_directory};
 use tfleet_terraform::stages::Root;
 use tfleet_terraform::template::{Seen, Template, pack_pins};
 
@@ -16,7 +16,7 @@ impl Pipeline<'_> {
     /// Keeps the files of a git source as they were fetched, so that no build needs the repository.
     pub(crate) async fn keep_files(&self) -> Result<Digest> {
         let bundle = self.work.scratch().join("files.tar.zst");
-        pack_directory(&self.work.tree(), |path: &Path| !path.ends_with(".git"), &bundle)?;
+        pack_directory(&self.work.tree(), |path: &Path| !is_real_git_dir(path), &bundle)?;
         self.keep(Payload::File(bundle)).await
     }
 

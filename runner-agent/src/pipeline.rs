@@ -15,7 +15,7 @@ use tfleet_model::{
     StageName, StageStatus, StateEdit, StateHeader,
 };
 use tfleet_process::Shell;
-use tfleet_terraform::source::SpareTree;
+use tfleet_terraform::source::{SpareTree, move_stub_out_of_tree};
 use tfleet_terraform::stages::{
     Graph, Parsed, Planned, Request, Root, Site, WorkDir, hide_credentials,
 };
@@ -93,7 +93,8 @@ impl<'a> Pipeline<'a> {
             harvest.artifacts.discovery = Some(found);
             return Ok(());
         }
-        let (parsed, template) = self.stage(StageName::Parse, self.parse(harvest)).await?;
+        let parsing = async { self.diagnosed(self.parse(harvest).await).await };
+        let (parsed, template) = self.stage(StageName::Parse, parsing).await?;
         let mut root = self.stage(StageName::Init, self.init(parsed)).await?;
         if let Some(template) = &template {
             template.brief(&mut root);
@@ -208,6 +209,7 @@ impl<'a> Pipeline<'a> {
         if assignment.operation == Operation::Import && fetched.is_some() {
             harvest.files = Some(self.keep_files().await?);
         }
+        move_stub_out_of_tree(&self.work)?;
         if assignment.template.as_ref().is_some_and(|brief| brief.run.pins.is_some()) {
             place_pins(&self.download(JobDownload::Pins, "pins.tar.zst").await?, &self.work)?;
         }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-on_all_engines!(engines_errors_come_with_file_line_and_snippet);
+on_all_engines!(engines_errors_come_with_file_line_and_snippet, syntax_errors_are_the_engines_own);
 
 /// The exit status and standard error of each command, less ids, times and paths.
 fn transcript(sandbox: &Sandbox, lines: &[&str]) -> String {
@@ -76,6 +76,29 @@ fn engines_errors_come_with_file_line_and_snippet(engine: Engine) {
         assert_has(&ran.stderr, &format!("2 | {faulty}"));
         assert!(text(&ran.json()["error"]["message"]).starts_with("main.tf:2: "), "{}", ran.stdout);
     }
+}
+
+fn syntax_errors_are_the_engines_own(engine: Engine) {
+    let main = "terraform {\n  backend \"http\" {}\n}\nvariable \"value\" { sensitive = true }\n";
+    let sandbox = Sandbox::with_root(engine, main);
+    let blames = |line: &str, start: &str| {
+        let ran = sandbox.run(&format!("{line} --json")).exits(1);
+        assert!(text(&ran.json()["error"]["message"]).starts_with(start), "{}", ran.all());
+        assert!(!ran.all().contains("hunter2"), "{}", ran.all());
+    };
+    sandbox.write("open.hcl", "\nvalue = \"hunter2\n");
+    blames("plan root --backend-config open.hcl", "open.hcl:2: Invalid multi-line string");
+    blames("plan root --var-file open.hcl", "open.hcl:2: Invalid multi-line string");
+
+    let open =
+        "resource \"terraform_data\" \"a\" {\n  input = \"first\n}\nlocals { a = \"hunter2\" }\n";
+    sandbox.write("root/main.tf", format!("{open}{main}"));
+    blames("plan root", "main.tf:2: Invalid multi-line string");
+    sandbox.write("root/main.tf", "module \"m\" { source = \"./m\" }");
+    sandbox.write("root/m/main.tf.json", "{\n\"locals\": {},\n}");
+    sandbox.commit("root");
+    let from_git = format!("plan --git {}", sandbox.path("root").display());
+    blames(&from_git, "m/main.tf.json:2: Trailing comma in object");
 }
 
 #[test]

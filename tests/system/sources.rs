@@ -164,6 +164,83 @@ fn git_source_takes_a_ref_a_commit_a_directory_and_submodules() {
 }
 
 #[test]
+fn conditional_over_several_lines_of_a_for_runs_wherever_it_stands() {
+    let expression = "{ for k in [\"a\", \"b\"] : k =>\n  k == \"a\"\n  ? 1\n  : 2 }";
+    let main = format!(
+        "variable file {{}}\nvariable flag {{ type = map(number) }}\n\
+         module m {{ source = \"../m\" }}\n\
+         output all {{ value = [{expression}, var.file, var.flag, module.m.value] }}"
+    );
+    let sandbox = Sandbox::with_root(TERRAFORM, &main);
+    sandbox.write("m/main.tf", format!("output value {{\n value = {expression}\n}}"));
+    sandbox.write("root/terraform.tfvars", format!("file = {expression}"));
+    let flag = format!("flag={expression}");
+    let mut plan = sandbox.command(&["plan", "root", "--json", "--var", &flag]);
+    let job = Running::start(&mut plan).finish().exits(0).json();
+    assert_eq!(job["outputs"]["all"]["value"], json!(vec![json!({"a": 1, "b": 2}); 4]));
+}
+
+/// A repository `repo` with the submodule `lib`. Each has a file in Git LFS.
+fn repository_with_lfs(sandbox: &Sandbox, main: &str) -> [String; 2] {
+    sandbox.install("git-lfs", &tool("lfs/bin/git-lfs"));
+    sandbox.by_hand("git", "", &["lfs", "install", "--skip-repo"]);
+    for dir in ["lib", "repo"] {
+        sandbox.write(&format!("{dir}/.gitattributes"), "*.bin filter=lfs -text");
+        sandbox.write(&format!("{dir}/data.bin"), format!("large in {dir}"));
+    }
+    sandbox.write("repo/main.tf", main);
+    let lib = sandbox.commit("lib");
+    sandbox.commit("repo");
+    let add = ["-c", "protocol.file.allow=always", "submodule", "add", "../lib", "lib"];
+    sandbox.by_hand("git", "repo", &add);
+    let commits = [sandbox.commit("repo"), lib];
+    sandbox.by_hand("git", "", &["lfs", "uninstall", "--skip-repo"]);
+    commits
+}
+
+#[test]
+fn git_source_gives_what_is_in_lfs_or_says_that_it_cannot() {
+    let sandbox = Sandbox::new(TERRAFORM);
+    repository_with_lfs(
+        &sandbox,
+        r#"output all { value = [file("data.bin"), file("lib/data.bin")] }"#,
+    );
+    let plan = format!("plan --git {}", sandbox.path("repo").display());
+    assert_eq!(
+        sandbox.json(&plan)["outputs"]["all"]["value"],
+        json!(["large in repo", "large in lib"])
+    );
+
+    std::fs::remove_dir_all(sandbox.path("lib/.git/lfs")).unwrap();
+    sandbox.run(&plan).fails("keeps data.bin in Git LFS");
+    std::fs::remove_file(sandbox.path("../bin/git-lfs")).unwrap();
+    sandbox.run(&plan).fails("in Git LFS, and `git-lfs` is not on PATH");
+}
+
+#[test]
+fn provisioner_learns_the_planned_commit_and_nothing_else_of_the_repository() {
+    let sandbox = Sandbox::new(TERRAFORM);
+    let told = sandbox.path("told");
+    let script = format!(
+        "(git rev-parse HEAD && git -C lib rev-parse HEAD && git -C lib rev-parse \
+         --show-prefix && git rev-parse --show-cdup && git remote) >{told:?}"
+    );
+    let files = "output files { value = fileset(path.module, \".git/**\") }";
+    let [_, lib] = repository_with_lfs(&sandbox, &(provisioned("a", &script, "") + files));
+    sandbox.by_hand("git", "repo", &["remote", "add", "origin", "https://me:pw@a.test/x"]);
+    sandbox.by_hand("git", "", &["lfs", "install", "--skip-repo"]);
+
+    for source in ["repo".to_owned(), format!("--git {}", sandbox.path("repo").display())] {
+        let commit = sandbox.commit("repo");
+        let plan = sandbox.json(&format!("plan {source}"));
+        assert_eq!(plan["outputs"]["files"]["value"], json!([]));
+        sandbox.commit("repo");
+        sandbox.json(&format!("apply --plan {}", text(&plan["id"])));
+        assert_eq!(sandbox.read("told"), format!("{commit}\n{lib}\n\n\n"), "{source}");
+    }
+}
+
+#[test]
 fn committed_state_file_is_refused_by_the_runner() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.by_hand("terraform", "root", &["apply", "-auto-approve"]);

@@ -1,7 +1,11 @@
+use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
-use tfleet_model::Problem;
+use tfleet_model::{Inputs, Problem};
+use tfleet_terraform::config::{Unparsed, likely_engine};
+use tfleet_terraform::engine;
+use tokio::process::Command;
 
 use crate::ui::{self, Output};
 
@@ -37,6 +41,19 @@ impl Failure {
     #[must_use]
     pub(crate) fn titled(mut self, title: impl Into<String>) -> Self {
         self.title.get_or_insert(title.into());
+        self
+    }
+
+    /// Puts a syntax error in `root`, or in a file that a flag names, in the words of an engine on
+    /// `PATH`.
+    pub(crate) async fn diagnosed(mut self, root: &Path) -> Self {
+        let unparsed = |dir| Unparsed::behind(&self.problem, dir, &Inputs::default());
+        if let Some(file) = unparsed(root).or_else(|| unparsed(Path::new(".")))
+            && let Some(engine) = engine::installed(likely_engine(root))
+        {
+            let (engine, scratch) = (Command::new(engine), std::env::temp_dir());
+            self.problem = Box::new(file.diagnose(*self.problem, engine, &scratch).await);
+        }
         self
     }
 

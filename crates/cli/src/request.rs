@@ -124,7 +124,10 @@ impl RunArgs {
         client: &Client,
     ) -> Result<JobRequest, Failure> {
         let Some(source) = self.source.source(self.dir())? else {
-            return self.upload(operation, client).await;
+            return match self.upload(operation, client).await {
+                Err(failure) => Err(failure.diagnosed(self.dir()).await),
+                request => request,
+            };
         };
         let mut request = self.planning_request(operation, source)?;
         request.cli_workspace = Some(cli_workspace(self.planning.cli_workspace.clone(), None)?);

@@ -104,6 +104,43 @@ async fn terraformignore_narrows_and_the_nearest_one_decides() {
     assert_eq!(disk.shipped_files("prod").await, ["prod/keep.big", "prod/main.tf"]);
 }
 
+/// Each case has a `.terraformignore`, and the files that hashicorp/go-slug 1.0.0 left out for it.
+#[tokio::test]
+async fn terraformignore_keeps_the_files_that_terraforms_packer_keeps() {
+    #[derive(serde::Deserialize)]
+    struct Table {
+        files: Vec<String>,
+        cases: Vec<(String, Vec<String>)>,
+    }
+
+    let table: Table = serde_json::from_str(include_str!("data/terraformignore.json")).unwrap();
+    let disk = Disk::with(&table.files.iter().map(|name| (&**name, "")).collect::<Vec<_>>());
+    for is_a_repository in [false, true] {
+        for (rules, left_out) in &table.cases {
+            fs::write(disk.at(".terraformignore"), rules).unwrap();
+            let shipped = disk.shipped_files("").await;
+            let missing: Vec<_> = table.files.iter().filter(|it| !shipped.contains(it)).collect();
+            assert_eq!(missing, Vec::from_iter(left_out), "{rules:?}, {is_a_repository}");
+        }
+        disk.git(&["init"]);
+    }
+}
+
+#[tokio::test]
+async fn version_file_that_is_not_packed_still_gives_its_engines_and_nothing_else() {
+    let disk = Disk::with(&[
+        (".gitignore", "*.local.toml"),
+        ("mise.local.toml", "[env]\nTOKEN = 'hunter2'\n[tools]\nterraform = '1.9'\nnode = '22'"),
+        ("prod/main.tf", ""),
+    ]);
+    for _ in ["outside a repository", "ignored by git"] {
+        let (_tree, root) = disk.ship("prod", &Inputs::default()).await;
+        let shipped = fs::read_to_string(root.join("../mise.local.toml")).unwrap();
+        assert_eq!(shipped, "tools.terraform = \"1.9\"\n");
+        disk.git(&["init"]);
+    }
+}
+
 #[tokio::test]
 async fn without_a_repository_only_what_is_reached_is_packed() {
     let main = r#"

@@ -112,12 +112,46 @@ fn default_is_the_value_as_written() {
         (r#""$${a} %%{b} \u00e9\n""#, json!("${a} %{b} é\n")),
         ("<<-E\n    a\n      $${b}\n    E", json!("a\n  ${b}\n")),
         (r#"{ a = 1, "b c" : [true], 3 = {}, a = 2 }"#, json!({"a": 2, "b c": [true], "3": {}})),
+        ("{ for k in [\"a\", \"b\"] : k =>\n k == \"a\"\n ? 1\n : 2 }", json!({"a": 1, "b": 2})),
+        ("{ for i, k in [\"a\", \"a\"] : k => i... if 1 + 2 * 3 > 6 }", json!({"a": [0, 1]})),
+        (r#""%{ for n in [1, 2] ~} ${n}%{ if n < 2 },%{ endif }%{ endfor }""#, json!("1,2")),
+        ("<<é\n${\"}\" /* é\né\n */}\n  é ", json!("}\n")),
+        ("{ a = [1e2, 2] }\t.a.0 # }", json!(100)),
+        ("true ? 1 : \"a\"", json!("1")),
+        (&vec!["1"; 5000].join(" + "), json!(5000)),
+        ("[provider::a::b(\n[]...), var.x]", json!(["provider::a::b(\n[]...)", "var.x"])),
     ] {
         let module =
             inspect(&[("v.tf", &format!("variable \"v\" {{\n  default = {source}\n}}\n"))]);
         assert_eq!(module["variables"]["v"]["default"], expected, "{source}");
         assert_eq!(module["variables"]["v"]["required"], false);
     }
+}
+
+#[test]
+fn variable_is_sensitive_unless_it_is_sure_not_to_be() {
+    for (source, expected) in [
+        ("1 == 1", true),
+        ("\"1\"", true),
+        ("[true][*][0]", true),
+        ("!true", false),
+        ("\"0\"", false),
+    ] {
+        let module = inspect(&[("v.tf", &format!("variable v {{ sensitive = {source} }}"))]);
+        assert_eq!(module["variables"]["v"]["sensitive"], expected, "{source}");
+    }
+}
+
+#[test]
+fn deepest_nesting_and_endless_loops_are_read_in_bounds() {
+    let nested = format!("{}1{}", "{a = \"${".repeat(63), "}\"}".repeat(63));
+    let loops = format!("{}a{}", "[for a in [1, 2, 3, 4] : ".repeat(60), "]".repeat(60));
+    let main = format!("variable a {{ default = {nested} }}\nvariable b {{ default = {loops} }}");
+    let json = r#"{"locals": {"large": 1e999, "half": "\ud800"}, "variable": {"c": {}}}"#;
+    let variables = &inspect(&[("a.tf", &main), ("b.tf.json", json)])["variables"];
+    assert_eq!(variables["a"]["default"].pointer(&"/a".repeat(63)), Some(&json!(1)));
+    assert_eq!(variables["b"]["default"], loops);
+    assert_eq!(variables["c"]["required"], true);
 }
 
 #[test]
@@ -159,12 +193,13 @@ fn each_fault_is_named_with_its_file_and_line() {
     for (name, content, start) in [
         ("a.tf", "locals {\n  x = { a = 1, a = 2 }\n  y = = 1\n}", "a.tf:3: Invalid syntax"),
         ("a.tf", "variable \"a\" {\n", "a.tf:1: Invalid syntax"),
+        ("a.tf", "locals {\n  x = \"first\n}\n\noutput \"a\" {}", "a.tf:2: Invalid syntax"),
         ("a.tf", "variable a {}\n\nvariable a {}", "a.tf:3: Duplicate variable"),
         ("a.tf", "resource a {}", "a.tf:1: Wrong labels"),
-        ("a.tf", &deep, "a.tf:2: Invalid syntax: invalid nesting depth"),
-        ("a.tf.json", "{\n\"é\": 1,\n}", "a.tf.json:3: Invalid syntax: trailing comma"),
+        ("a.tf", &deep, "a.tf:2: Invalid syntax: the nesting is over the limit"),
+        ("a.tf.json", "{\n\"é\": 1,\n}", "a.tf.json:3: Invalid syntax"),
         ("a.tf.json", "{\n\"variable\": 1}", "a.tf.json:2: Invalid syntax: expected an object"),
-        ("a.tf.json", &"[".repeat(100_000), "a.tf.json:1: Invalid syntax: recursion limit"),
+        ("a.tf.json", &"[".repeat(100_000), "a.tf.json:1: Invalid syntax"),
         ("a.txt", "", "the directory holds no Terraform configuration files"),
     ] {
         let message = inspect_as(Terraform, &[(name, content)]).unwrap_err().message;

@@ -487,16 +487,18 @@ variable "jobs" {
 }
 
 variable "engines" {
-  description = "Where runners download Terraform and OpenTofu, in place of the makers' sites."
+  description = "Where runners download Terraform and OpenTofu, in place of the makers' sites, and the public keys that sign a mirror's own builds."
   type = object({
-    terraform_mirror = optional(string)
-    tofu_mirror      = optional(string)
+    terraform_mirror      = optional(string)
+    tofu_mirror           = optional(string)
+    terraform_signing_key = optional(string)
+    tofu_signing_key      = optional(string)
   })
   default  = {}
   nullable = false
 
   validation {
-    condition     = alltrue([for url in values(var.engines) : can(regex(local.formats.http_url, url)) if url != null])
+    condition     = alltrue([for url in [var.engines.terraform_mirror, var.engines.tofu_mirror] : can(regex(local.formats.http_url, url)) if url != null])
     error_message = "engines.terraform_mirror and engines.tofu_mirror must be HTTP(S) URLs, with no credential or query."
   }
 }

@@ -1,7 +1,7 @@
 //! What is planned, and when.
 
 use tfleet_test_forges::Kind;
-use tfleet_test_forges::User::{Author, Reviewer, Stranger};
+use tfleet_test_forges::User::{Admin, Author, Reviewer, Stranger};
 
 use super::on_forges;
 use super::project::{holding, row};
@@ -32,6 +32,29 @@ fn fork_runs_only_the_commit_that_a_maintainer_names(kind: Kind) {
         (text(&plan["source"]["commit"]), &plan["awaiting_approval"]),
         (&*first, &false.into())
     );
+}
+
+#[test]
+fn merge_gets_both_sides_files_from_lfs_with_the_forges_token() {
+    let main =
+        "resource \"terraform_data\" \"a\" { input = \"${file(\"a.bin\")}+${file(\"b.bin\")}\" }";
+    let world = World::start(Kind::Gitea, LAX, &[(".gitattributes", "*.bin filter=lfs -text")]);
+    let desk = Sandbox::without_engine();
+    for sandbox in [&desk, &world.sandbox] {
+        sandbox.install("git-lfs", &tool("lfs/bin/git-lfs"));
+    }
+    let git = |line: &str| desk.by_hand("git", "", &line.split(' ').collect::<Vec<_>>());
+    git(&format!("clone {} .", world.site.push_url(Admin)));
+    git("lfs install");
+    for (branch, file) in [("change", "app/a.bin"), ("main", "app/b.bin")] {
+        git(&format!("checkout -B {branch} origin/main"));
+        desk.write(file, format!("of-{branch}"));
+        desk.write("app/main.tf", main);
+        desk.commit("");
+        git(&format!("push origin {branch}"));
+    }
+    let pull = world.site.open(Author, "change", "main");
+    assert_has(&world.comment(pull, "1 to add"), "of-change+of-main");
 }
 
 #[test]

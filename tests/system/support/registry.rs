@@ -115,21 +115,31 @@ impl Registry {
 
     /// Publishes `sums` with a signature, and returns the public key.
     fn sign(&self, sandbox: &Sandbox, sums: &str) -> String {
-        sandbox.write("../keys/sums", sums);
+        let (signature, key) = sandbox.sign(sums);
+        self.put("/sums", sums);
+        self.put("/sums.sig", signature);
+        key
+    }
+}
+
+impl Sandbox {
+    /// A detached signature by this sandbox's own key, and the public key.
+    pub(crate) fn sign(&self, content: &str) -> (Vec<u8>, String) {
+        self.write("../keys/content", content);
         ["gpg", "gpgconf"]
             .iter()
-            .for_each(|it| sandbox.install(it, &tool(&format!("gnupg/bin/{it}"))));
+            .for_each(|it| self.install(it, &tool(&format!("gnupg/bin/{it}"))));
         let gpg = |line: &str| {
             let line = format!("--homedir . --batch --passphrase= --pinentry-mode=loopback {line}");
-            sandbox.by_hand("gpg", "../keys", &line.split(' ').collect::<Vec<_>>())
+            self.by_hand("gpg", "../keys", &line.split(' ').collect::<Vec<_>>())
         };
-        gpg("--quick-generate-key maker@example.test rsa2048 sign never");
-        gpg("--detach-sign sums");
+        if !self.path("../keys/content.sig").exists() {
+            gpg("--quick-generate-key maker@example.test rsa2048 sign never");
+        }
+        gpg("--yes --detach-sign content");
         let key = gpg("--armor --export");
-        sandbox.by_hand("gpgconf", "../keys", &["--homedir", ".", "--kill", "all"]);
-        self.put("/sums", sums);
-        self.put("/sums.sig", std::fs::read(sandbox.path("../keys/sums.sig")).unwrap());
-        key
+        self.by_hand("gpgconf", "../keys", &["--homedir", ".", "--kill", "all"]);
+        (std::fs::read(self.path("../keys/content.sig")).unwrap(), key)
     }
 }
 

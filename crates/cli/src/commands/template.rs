@@ -127,7 +127,10 @@ async fn request(args: &PushArgs, client: &Client) -> Result<PushRequest, Failur
     }
     let (source, import_tags) = match args.source.source(&args.dir)? {
         Some(git) => (git, Tags::new()),
-        None => upload(args, &variables, client).await?,
+        None => match upload(args, &variables, client).await {
+            Ok(uploaded) => uploaded,
+            Err(problem) => return Err(Failure::from(problem).diagnosed(&args.dir).await),
+        },
     };
     Ok(PushRequest {
         source,

@@ -245,6 +245,9 @@ impl Default for AuditSettings {
 pub struct EngineMirrors {
     pub terraform_mirror: Option<String>,
     pub tofu_mirror: Option<String>,
+    /// ASCII-armored RSA public keys that sign the releases, in place of the maker's key.
+    pub terraform_signing_key: Option<String>,
+    pub tofu_signing_key: Option<String>,
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {

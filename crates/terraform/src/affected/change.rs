@@ -4,12 +4,15 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
+use tfleet_model::EngineKind;
+
 use super::dir::{CACHES, is_automatic_var_file, is_config, is_var_file, values_in};
 use super::manifest::{self, Layout};
 use super::pattern::{Pattern, Texts};
 use super::snapshot::Snapshot;
 use super::survey::Survey;
 use super::tree::{Tree, name, parent, upwards};
+use crate::engine::version_files::{dirs_served_by, sole_engine_of, versions_in};
 
 /// Directories that are for other tools, whichever root they lie in.
 const TOOL_DIRS: [&str; 10] = [
@@ -41,6 +44,8 @@ pub(super) struct Change<'a> {
     pub(super) setting_any: Files<'a>,
     /// Changed `.hcl` files, by their directory.
     pub(super) includes: BTreeMap<&'a str, Files<'a>>,
+    /// Version files that changed for an engine, by the directory that they are for.
+    pub(super) pinning: BTreeMap<&'a str, Files<'a>>,
     /// Each with a slash before it.
     texts: Texts,
     by_outline: Memo<String, Files<'a>>,
@@ -73,6 +78,12 @@ fn is_stray(file: &str, survey: &Survey) -> bool {
     owner(file, survey).is_none_or(|dir| dir.is_empty() && !survey.roots.contains(dir))
 }
 
+/// A file may list many tools, and a new version of another one affects no root.
+fn pins_in(tree: &Tree, file: &str) -> [Option<Vec<String>>; 2] {
+    let text = tree.read(file).unwrap_or_default();
+    [EngineKind::Terraform, EngineKind::Tofu].map(|kind| versions_in(kind, file, &text).ok())
+}
+
 /// The files that `layouts` give to their roots, but for those that the engine reads unasked.
 pub(super) fn given_files<'a>(
     tree: &Tree,
@@ -100,6 +111,7 @@ impl<'a> Change<'a> {
             setting: BTreeMap::new(),
             setting_any: Vec::new(),
             includes: BTreeMap::new(),
+            pinning: BTreeMap::new(),
             texts: Texts::new(changed.iter().map(|file| format!("/{file}")).collect()),
             by_outline: RefCell::default(),
             by_pattern: RefCell::default(),
@@ -114,6 +126,13 @@ impl<'a> Change<'a> {
         for file in changed.iter().filter(|file| !given.contains(*file)) {
             if file.ends_with(".hcl") {
                 this.includes.entry(parent(file)).or_default().push(file);
+            }
+            for dir in dirs_served_by(file) {
+                if sole_engine_of(file).is_some()
+                    || pins_in(tree, file) != pins_in(&earlier.tree, file)
+                {
+                    this.pinning.entry(dir).or_default().push(file);
+                }
             }
             let holders = || [now, earlier].into_iter().filter(|it| it.tree.files.contains(file));
             if is_var_file(file) {

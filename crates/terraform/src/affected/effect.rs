@@ -11,6 +11,7 @@ use super::reach::reaching;
 use super::snapshot::Snapshot;
 use super::tree::{Tree, Versions, shown};
 use crate::Result;
+use crate::engine::version_files::dirs_served_by;
 use crate::wording::some_of;
 
 /// What git says of a [`Span`].
@@ -40,7 +41,11 @@ impl Diff {
         let changed = repository.changed(from, to).await?;
         let edited: BTreeSet<_> = manifest::sources(tree).intersection(&changed).cloned().collect();
         let tells = |file: &&String| {
-            is_config(file) || is_var_file(file) || file.ends_with(".hcl") || edited.contains(*file)
+            is_config(file)
+                || is_var_file(file)
+                || file.ends_with(".hcl")
+                || edited.contains(*file)
+                || !dirs_served_by(file).is_empty()
         };
         let telling: Vec<_> = changed.iter().filter(tells).collect();
         let before = repository.versions(from, &telling).await?;

@@ -8,8 +8,8 @@ use super::manifest::{Read, Root};
 use super::pattern::GLOB_MARKS;
 use super::tree::{join, name, parent, starting_with, upwards};
 use crate::config::{Anchor, Mention};
+use crate::engine::version_files;
 
-const VERSION_FILES: [&str; 2] = [".terraform-version", ".opentofu-version"];
 const TERRAGRUNT_VERSION_FILE: &str = ".terragrunt-version";
 
 /// The first `most` of the changed files that reach `root`.
@@ -100,11 +100,13 @@ impl<'a> Search<'a, '_> {
 
     /// What a root gets from outside without naming it.
     fn take_surroundings(&mut self) {
-        let Change { survey, setting, setting_any, includes, .. } = self.change;
+        let Change { tree, survey, setting, setting_any, includes, pinning, .. } = self.change;
         let Some(dir) = survey.dirs.get(self.root) else { return };
         let of_terragrunt = dir.is_terragrunt().then_some(TERRAGRUNT_VERSION_FILE);
         for above in upwards(self.root) {
-            for file in VERSION_FILES.into_iter().chain(of_terragrunt) {
+            self.note(pinning.get(above).into_iter().flatten().copied());
+            let is_link = |file: &&str| tree.links.contains(&join(above, file));
+            for file in version_files::NAMES.into_iter().filter(is_link).chain(of_terragrunt) {
                 self.follow(above, file);
             }
             // A stack's units are made below it, and find their includes from there.

@@ -4,10 +4,9 @@ use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::mentions;
+use super::mentions::{self, Mention};
 use super::syntax::{Attribute, Block, Body, Document, LineIndex, SyntaxError};
 
 const TOP_LEVEL: &str = "";
@@ -50,11 +49,14 @@ fn parse(text: &str, schema: &str) -> Result<Document, SyntaxError> {
             message: message.split(" at line ").next().unwrap_or_default().into(),
         }
     };
-    // Parsing it whole also bounds its depth, for the reader below.
-    let whole: Value = serde_json::from_str(text).map_err(syntax_error)?;
     let reader = Reader { text, lines: LineIndex::new(text) };
     let body = reader.body(serde_json::from_str(text).map_err(syntax_error)?, schema)?;
-    Ok(Document { body, mentions: mentions::in_json(&whole) })
+    Ok(Document { mentions: mentions_in(&body), body })
+}
+
+fn mentions_in(body: &Body) -> Vec<Mention> {
+    let own = body.attributes.values().flat_map(|attribute| mentions::in_json(&attribute.value));
+    own.chain(body.blocks.iter().flat_map(|block| mentions_in(&block.body))).collect()
 }
 
 /// An object's members in order. A name may repeat, and then each stands for its own blocks.
@@ -118,7 +120,8 @@ impl<'a> Reader<'a> {
             if let Some(labels) = label_count(schema, &name) {
                 self.blocks(&name, &[], labels, json, &mut body.blocks)?;
             } else {
-                let value = serde_json::from_str(json.get()).unwrap_or_default();
+                // The engines take larger numbers and deeper nesting than a `Value` does.
+                let value = serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into());
                 body.attributes.insert(name, Attribute { value, source: json.get().to_owned() });
             }
         }

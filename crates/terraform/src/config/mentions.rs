@@ -3,11 +3,10 @@
 //! Any string may end up in `file()` or in a shell, so all are looked at. A guess that names
 //! nothing on disk costs nothing.
 
-use hcl_edit::expr::{Expression, TraversalOperator};
-use hcl_edit::structure::Body;
-use hcl_edit::template::{Element, Template};
-use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
+
+use super::hcl::ast::{Body, Expression, Kind};
+use super::hcl::parse_template;
 
 // Stand-ins for what a template interpolates.
 const MODULE_DIR: char = '\u{1}';
@@ -87,95 +86,65 @@ impl Mention {
 }
 
 pub(super) fn in_body(body: &Body) -> Vec<Mention> {
-    let mut finder = Finder(Vec::new());
-    finder.visit_body(body);
-    finder.0
+    let own = body.attributes.iter().flat_map(|(_, value)| in_expression(value));
+    own.chain(body.blocks.iter().flat_map(|block| in_body(&block.body))).collect()
 }
 
 pub(super) fn in_json(value: &Value) -> Vec<Mention> {
     match value {
-        Value::String(text) => match text.parse::<Template>() {
-            Ok(template) => {
-                let mut finder = Finder(Mention::in_text(&render_elements(template.iter())));
-                finder.visit_template(&template);
-                finder.0
-            }
-            Err(_) => Mention::in_text(text),
-        },
+        Value::String(text) => {
+            parse_template(text).map_or_else(|| Mention::in_text(text), |it| in_expression(&it))
+        }
         Value::Array(items) => items.iter().flat_map(in_json).collect(),
         Value::Object(members) => members.values().flat_map(in_json).collect(),
         _ => Vec::new(),
     }
 }
 
-struct Finder(Vec<Mention>);
-
-impl Visit for Finder {
-    fn visit_expr(&mut self, expression: &Expression) {
-        if !matches!(expression, Expression::Traversal(_)) {
-            self.0.extend(Mention::in_text(&render(expression)));
-        }
-        match expression {
-            // The pieces of a joined path, such as "..", name nothing by themselves.
-            Expression::FuncCall(call) if call.name.name.as_str() == "join" => {
-                let pieces = call.args.get(1).and_then(Expression::as_array);
-                match pieces {
-                    Some(pieces) => pieces
-                        .iter()
-                        .filter(|p| p.as_str() != Some(".."))
-                        .for_each(|p| self.visit_expr(p)),
-                    None => visit::visit_expr(self, expression),
-                }
-            }
-            Expression::FuncCall(call) if reads_a_file(call.name.name.as_str()) => {
-                let is_set = call.name.name.as_str() == "fileset";
-                let path = if is_set { Some(expression) } else { call.args.get(0) };
-                self.0.extend(path.into_iter().flat_map(|path| Mention::of_a_read(&render(path))));
-                visit::visit_expr(self, expression);
-            }
-            _ => visit::visit_expr(self, expression),
-        }
+fn in_expression(expression: &Expression) -> Vec<Mention> {
+    let (mut mentions, mut within) = (Vec::new(), expression.children());
+    if !matches!(expression.kind, Kind::Traversal(..)) {
+        mentions = Mention::in_text(&render(expression));
     }
+    match expression.as_call() {
+        // The pieces of a joined path, such as "..", name nothing by themselves.
+        Some(("join", [_, Expression { kind: Kind::Tuple(pieces), .. }, ..])) => {
+            within = pieces.iter().filter(|piece| piece.as_str() != Some("..")).collect();
+        }
+        Some(("fileset", _)) => mentions.extend(Mention::of_a_read(&render(expression))),
+        Some((name, [path, ..])) if reads_a_file(name) => {
+            mentions.extend(Mention::of_a_read(&render(path)));
+        }
+        _ => {}
+    }
+    mentions.extend(within.into_iter().flat_map(in_expression));
+    mentions
 }
 
 /// The string that `expression` gives, with stand-ins for what is not written out.
 fn render(expression: &Expression) -> String {
-    let known = || match expression {
-        Expression::String(text) => Some(text.as_str().to_owned()),
-        Expression::StringTemplate(template) => Some(render_elements(template.iter())),
-        Expression::HeredocTemplate(heredoc) => Some(render_elements(heredoc.template.iter())),
-        Expression::Parenthesis(inner) => Some(render(inner.inner())),
-        Expression::Traversal(traversal) => {
-            let [operator] = traversal.operators.as_slice() else { return None };
-            let TraversalOperator::GetAttr(name) = operator.value() else { return None };
-            match (traversal.expr.as_variable()?.as_str(), name.as_str()) {
-                ("path", "module") => Some(MODULE_DIR.into()),
-                ("path", _) => Some(ROOT_DIR.into()),
+    let known = || match &expression.kind {
+        Kind::Literal(Value::String(text)) | Kind::Text(text) => Some(text.clone()),
+        Kind::Template(pieces) => Some(pieces.iter().map(render).collect()),
+        Kind::Traversal(..) => {
+            let (start, names) = expression.as_attributes()?;
+            match (start.as_variable()?, &names[..]) {
+                ("path", ["module"]) => Some(MODULE_DIR.into()),
+                ("path", [_]) => Some(ROOT_DIR.into()),
                 _ => None,
             }
         }
-        Expression::FuncCall(call) => match call.name.name.as_str() {
-            "abspath" => Some(render(call.args.get(0)?)),
-            "fileset" => {
-                Some(format!("{}/{}", render(call.args.get(0)?), render(call.args.get(1)?)))
-            }
-            "dirname" => Some(render(call.args.get(0)?) + "/.."),
-            "join" => {
-                let pieces: Vec<_> = call.args.get(1)?.as_array()?.iter().map(render).collect();
-                Some(pieces.join(call.args.get(0)?.as_str()?))
+        Kind::Call(name, arguments) => match (name.as_str(), &arguments[..]) {
+            ("abspath", [path]) => Some(render(path)),
+            ("fileset", [dir, pattern]) => Some(format!("{}/{}", render(dir), render(pattern))),
+            ("dirname", [path]) => Some(render(path) + "/.."),
+            ("join", [separator, pieces, ..]) => {
+                let pieces: Vec<_> = pieces.as_tuple()?.iter().map(render).collect();
+                Some(pieces.join(separator.as_str()?))
             }
             _ => None,
         },
         _ => None,
     };
     known().unwrap_or_else(|| ANYTHING.into())
-}
-
-fn render_elements<'a>(elements: impl Iterator<Item = &'a Element>) -> String {
-    let piece = |element: &Element| match element {
-        Element::Literal(text) => text.as_str().to_owned(),
-        Element::Interpolation(interpolation) => render(&interpolation.expr),
-        Element::Directive(_) => ANYTHING.into(),
-    };
-    elements.map(piece).collect()
 }

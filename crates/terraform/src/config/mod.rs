@@ -1,5 +1,6 @@
 //! Reading a module's source, with no engine.
 
+mod diagnosis;
 mod hcl;
 mod json;
 mod mentions;
@@ -14,7 +15,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tfleet_model::EngineKind;
 
-pub(crate) use hcl::is_expression;
+pub use diagnosis::Unparsed;
+pub(crate) use hcl::{ast, is_expression};
 pub(crate) use mentions::{Anchor, Mention, reads_a_file};
 pub use module::*;
 pub(crate) use syntax::{Block, Body, Document, text};

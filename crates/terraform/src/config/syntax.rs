@@ -10,6 +10,8 @@ use super::{Mention, file_name, hcl, json};
 use crate::files::read_lossy;
 use crate::{Result, read_text};
 
+const INVALID_SYNTAX: &str = "Invalid syntax";
+
 #[derive(Debug, Default)]
 pub(crate) struct Document {
     pub(crate) body: Body,
@@ -47,8 +49,9 @@ impl Body {
         text(self.value(name)?)
     }
 
+    /// One whose value we cannot tell counts as set, which is the safe side of `sensitive`.
     pub(crate) fn flag(&self, name: &str) -> bool {
-        self.text(name).is_some_and(|text| text == "true")
+        self.value(name).is_some_and(|it| !it.is_null() && hcl::as_flag(it) != Some(false))
     }
 
     pub(crate) fn blocks<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
@@ -69,6 +72,12 @@ pub(crate) fn text(value: &Value) -> Option<String> {
 pub(super) struct SyntaxError {
     pub(super) offset: usize,
     pub(super) message: String,
+}
+
+impl SyntaxError {
+    pub(super) fn new(offset: usize, message: impl Into<String>) -> Self {
+        Self { offset, message: message.into() }
+    }
 }
 
 impl Document {
@@ -132,9 +141,15 @@ impl LineIndex {
     }
 }
 
+/// The file, if `problem` is that one did not parse.
+pub(super) fn unparsed_file(problem: &Problem) -> Option<&str> {
+    let diagnostic = problem.diagnostics.first().filter(|it| it.summary == INVALID_SYNTAX)?;
+    diagnostic.place.as_ref().map(|place| place.file.as_str())
+}
+
 fn syntax_problem(file: &str, text: &str, error: SyntaxError, quote: bool) -> Problem {
     let place = Place::at(file, text, error.offset..error.offset + 1, quote);
     let diagnostic =
-        Diagnostic { summary: "Invalid syntax".into(), detail: error.message, place: Some(place) };
+        Diagnostic { summary: INVALID_SYNTAX.into(), detail: error.message, place: Some(place) };
     Problem::diagnosed(ProblemCode::Invalid, vec![diagnostic]).hint(format!("correct {file}"))
 }

@@ -5,12 +5,15 @@ use std::fmt;
 
 use regex_lite::Regex;
 use semver::Version;
-use tfleet_model::{EngineKind, EngineVersion, Problem};
+use tfleet_model::{EngineKind, EngineVersion, Problem, shorten};
 
+use super::version_files::Pin;
 use crate::Result;
 
 /// Older engines lack commands or events that the stages use.
 const OLDEST_SUPPORTED: &str = ">= 1.5.0";
+const PREFIX: &str = "prefix:";
+const MOST_FALLBACKS: usize = 8;
 
 /// All that an engine must be for one job.
 #[derive(Debug, Clone)]
@@ -21,8 +24,13 @@ pub struct Requirement {
     exactly: Option<Version>,
     /// From a version file that says `latest:REGEX`.
     pattern: Option<Regex>,
+    /// From one that says `sub-0.1:latest`: what to take from each number of the latest release.
+    behind_latest: Option<Vec<u64>>,
     prefer_oldest: bool,
+    takes_prereleases: bool,
     written: Vec<String>,
+    /// For the next version of a list in `.tool-versions`.
+    fallback: Option<Box<Self>>,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +40,25 @@ struct Clause {
     numbers: Vec<u64>,
 }
 
+/// Of `1`, `1.9` or `1.9.8`.
+fn numbers_in(text: &str) -> Option<Vec<u64>> {
+    let numbers: Vec<_> =
+        text.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    (numbers.len() <= 3).then_some(numbers)
+}
+
+fn subtract(numbers: &[u64], less: &[u64]) -> Vec<u64> {
+    numbers.iter().zip(less).map(|(number, less)| number.saturating_sub(*less)).collect()
+}
+
+/// tfenv gives its pattern to `grep`, where these marks need a backslash. No version holds one.
+fn pattern(text: &str) -> Option<Regex> {
+    let plain = "+?(){}|"
+        .chars()
+        .fold(text.to_owned(), |text, mark| text.replace(&format!("\\{mark}"), &mark.to_string()));
+    Regex::new(&plain).ok()
+}
+
 impl Clause {
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
@@ -39,9 +66,16 @@ impl Clause {
         let (operator, rest) =
             operators.into_iter().find_map(|op| Some((op, text.strip_prefix(op)?)))?;
         let core = rest.trim().trim_start_matches('v').split(['-', '+']).next()?;
-        let numbers: Vec<u64> =
-            core.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        (numbers.len() <= 3).then_some(Self { operator, numbers })
+        Some(Self { operator, numbers: numbers_in(core)? })
+    }
+
+    fn parse_all(text: &str) -> Option<Vec<Self>> {
+        text.split(',').map(Self::parse).collect()
+    }
+
+    /// For the versions that start with `numbers`.
+    fn prefix(numbers: Vec<u64>) -> Self {
+        Self { operator: PREFIX, numbers }
     }
 
     fn allows(&self, version: &Version) -> bool {
@@ -50,6 +84,7 @@ impl Clause {
         let (order, fixed) = (found.cmp(&wanted), self.numbers.len() - 1);
         match self.operator {
             "~>" => order.is_ge() && found[..fixed] == wanted[..fixed],
+            PREFIX => found.starts_with(&self.numbers),
             ">=" => order.is_ge(),
             "<=" => order.is_le(),
             ">" => order == Ordering::Greater,
@@ -61,58 +96,95 @@ impl Clause {
 }
 
 impl Requirement {
-    /// `pin` is the name of a version file and what it says.
-    pub fn new(
-        kind: EngineKind,
-        constraints: &[String],
-        pin: Option<(&str, String)>,
-    ) -> Result<Self> {
-        let mut written = constraints.to_vec();
-        written.sort();
-        written.dedup();
-        let mut clauses = Vec::new();
-        for constraint in written.iter().map(String::as_str).chain([OLDEST_SUPPORTED]) {
-            let parsed = constraint.split(',').map(Clause::parse).collect::<Option<Vec<_>>>();
-            clauses.extend(parsed.ok_or_else(|| {
+    pub fn new(kind: EngineKind, constraints: &[String], pin: Option<Pin>) -> Result<Self> {
+        let mut this = Self::any(kind);
+        this.written = constraints.to_vec();
+        this.written.sort();
+        this.written.dedup();
+        for constraint in this.written.iter().map(String::as_str).chain([OLDEST_SUPPORTED]) {
+            this.clauses.extend(Clause::parse_all(constraint).ok_or_else(|| {
                 Problem::invalid(format!(
                     "required_version {constraint:?} is not a version constraint"
                 ))
             })?);
         }
-        let mut requirement =
-            Self { kind, clauses, exactly: None, pattern: None, prefer_oldest: false, written };
-        match pin {
-            None => {}
-            Some((file, text)) if text.starts_with("latest:") => {
-                let unreadable =
-                    |_| Problem::invalid(format!("{file} says {text:?}, whose pattern is broken"));
-                let pattern = Regex::new(text.trim_start_matches("latest:"));
-                requirement.pattern = Some(pattern.map_err(unreadable)?);
-                requirement.written.push(format!("{text} by {file}"));
+        let Some(Pin { file, versions }) = pin else { return Ok(this) };
+        let narrowed = versions.iter().take(1 + MOST_FALLBACKS).filter_map(|text| {
+            let mut narrowed = this.clone();
+            narrowed.written.push(format!("{text} by {file}"));
+            narrowed.narrow(text).map(|()| narrowed)
+        });
+        let chained = narrowed.rev().reduce(|next, it| Self { fallback: Some(next.into()), ..it });
+        chained.ok_or_else(|| {
+            let text = shorten(&versions.join(" "), 100);
+            Problem::invalid(format!("{file} says {text:?}, which names no release of {kind}"))
+                .hint("write a version, such as 1.9.8")
+        })
+    }
+
+    fn any(kind: EngineKind) -> Self {
+        Self {
+            kind,
+            clauses: Vec::new(),
+            exactly: None,
+            pattern: None,
+            behind_latest: None,
+            prefer_oldest: false,
+            takes_prereleases: false,
+            written: Vec::new(),
+            fallback: None,
+        }
+    }
+
+    /// Adds what a version file says. None if that is no release, such as `ref:main` or a path.
+    fn narrow(&mut self, text: &str) -> Option<()> {
+        let prefix = |text: &str| numbers_in(text.trim_start_matches('v').trim_end_matches('.'));
+        match text.split_once(':').unwrap_or((text, "")) {
+            ("latest" | "latest-stable" | "latest-allowed" | "system", "") => {}
+            ("latest-pre", "") => self.takes_prereleases = true,
+            ("min-required", "") => self.prefer_oldest = true,
+            (end @ ("latest" | "min"), regex) => {
+                (self.pattern, self.prefer_oldest) = (Some(pattern(regex)?), end == "min");
+                self.takes_prereleases =
+                    ["alpha", "beta", "rc"].iter().any(|it| regex.contains(it));
             }
-            Some((_, word)) if word.starts_with("latest") => {}
-            Some((_, word)) if word == "min-required" => requirement.prefer_oldest = true,
-            Some((file, text)) => {
-                let unreadable =
-                    |_| Problem::invalid(format!("{file} says {text:?}, which is not a version"));
-                requirement.exactly =
-                    Some(text.trim_start_matches('v').parse().map_err(unreadable)?);
-                requirement.written.push(format!("{text} by {file}"));
+            ("prefix", start) => self.clauses.push(Clause::prefix(prefix(start)?)),
+            (version, "") => match (version.trim_start_matches('v').parse(), prefix(version)) {
+                (Ok(exactly), _) => self.exactly = Some(exactly),
+                (_, Some(start)) => self.clauses.push(Clause::prefix(start)),
+                _ => self.clauses.extend(Clause::parse_all(version)?),
+            },
+            (less, "latest") => self.behind_latest = Some(numbers_in(less.strip_prefix("sub-")?)?),
+            (less, from) => {
+                let less = numbers_in(less.strip_prefix("sub-")?)?;
+                self.clauses.push(Clause::prefix(subtract(&prefix(from)?, &less)));
             }
         }
-        Ok(requirement)
+        Some(())
     }
 
     /// A plan file fits only the engine that made it.
     pub fn same_as(engine: &EngineVersion) -> Self {
         Self {
-            kind: engine.kind,
-            clauses: Vec::new(),
             exactly: Some(engine.version.clone()),
-            pattern: None,
-            prefer_oldest: false,
             written: vec![format!("{}, which made the plan", engine.version)],
+            ..Self::any(engine.kind)
         }
+    }
+
+    pub(super) fn fallback(&self) -> Option<&Self> {
+        self.fallback.as_deref()
+    }
+
+    pub(super) fn counts_from_latest(&self) -> bool {
+        self.behind_latest.is_some()
+    }
+
+    pub(super) fn counted_from(&self, latest: &Version) -> Self {
+        let (mut this, latest) = (self.clone(), [latest.major, latest.minor, latest.patch]);
+        let start = this.behind_latest.take().map(|less| subtract(&latest, &less));
+        this.clauses.extend(start.map(Clause::prefix));
+        this
     }
 
     pub fn kind(&self) -> EngineKind {
@@ -129,10 +201,11 @@ impl Requirement {
             && self.clauses.iter().all(|clause| clause.allows(version))
     }
 
-    /// The best of `versions`. A pre-release is taken only by name.
+    /// The best of `versions`. A pre-release is taken only when it is asked for.
     pub(super) fn choose(&self, versions: impl IntoIterator<Item = Version>) -> Option<Version> {
         let fits = |version: &Version| {
-            self.allows(version) && (version.pre.is_empty() || self.exactly.is_some())
+            self.allows(version)
+                && (version.pre.is_empty() || self.exactly.is_some() || self.takes_prereleases)
         };
         let fitting = versions.into_iter().filter(fits);
         if self.prefer_oldest { fitting.min() } else { fitting.max() }
@@ -153,7 +226,7 @@ mod tests {
     use super::*;
 
     fn choice(constraint: &str, pin: Option<&str>) -> Option<String> {
-        let pin = pin.map(|pin| (".terraform-version", pin.to_owned()));
+        let pin = pin.map(|pin| Pin { file: ".tool-versions".into(), versions: vec![pin.into()] });
         let requirement =
             Requirement::new(EngineKind::Terraform, &[constraint.to_owned()], pin).unwrap();
         let releases = ["1.4.7", "1.5.0", "1.5.7", "1.9.8", "1.10.0", "1.11.0-rc1", "2.0.0"];
@@ -183,6 +256,37 @@ mod tests {
         assert_eq!(choice(">= 1.5", Some("latest:^1.5")).unwrap(), "1.5.7");
         assert_eq!(choice(">= 1.9", Some("latest:^1.5")), None);
         assert_eq!(choice(">= 1.9", Some("1.5.7")), None);
+    }
+
+    #[test]
+    fn each_form_of_the_version_managers_is_read() {
+        for (pin, expected) in [
+            ("1.5", "1.5.7"),
+            ("1", "1.10.0"),
+            ("prefix:1.9", "1.9.8"),
+            ("~> 1.5.0", "1.5.7"),
+            (">= 1.5, < 1.10", "1.9.8"),
+            ("latest-allowed", "1.10.0"),
+            ("latest-stable", "1.10.0"),
+            ("latest-pre", "1.11.0-rc1"),
+            ("system", "1.10.0"),
+            ("min:^1.5", "1.5.0"),
+            (r"latest:^1\.[0-9]\+\.8$", "1.9.8"),
+            ("latest:rc", "1.11.0-rc1"),
+            ("sub-0.1:1.10", "1.9.8"),
+        ] {
+            assert_eq!(choice("< 2", Some(pin)).as_deref(), Some(expected), "{pin}");
+        }
+    }
+
+    #[test]
+    fn version_file_that_names_no_release_is_refused() {
+        for text in ["ref:main", "path:/opt/terraform", "latest:(", "newest", "{{ env.V }}", "1.x"]
+        {
+            let pin = Pin { file: "mise.toml".into(), versions: vec![text.into()] };
+            let problem = Requirement::new(EngineKind::Tofu, &[], Some(pin)).unwrap_err();
+            assert!(problem.message.starts_with(&format!("mise.toml says {text:?}")), "{problem}");
+        }
     }
 
     #[test]

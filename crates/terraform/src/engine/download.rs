@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use tfleet_model::{Digest, EngineKind, EngineVersion, Hasher, Problem, limits};
 
-use super::{Engine, Requirement};
+use super::{Engine, Requirement, signature};
 use crate::files::lock;
 use crate::speed::{Held, Shelf};
 use crate::{Context, Log, Result, SharedCache, Supply};
@@ -20,12 +20,16 @@ use crate::{Context, Log, Result, SharedCache, Supply};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const INDEX_BYTES: u64 = 32 << 20;
+const SUMS_BYTES: u64 = 1 << 20;
+const SIGNATURE_BYTES: u64 = 16 << 10;
 
 /// Where one engine's releases are.
 struct Site {
     kind: EngineKind,
     index: String,
     releases: String,
+    /// What must have signed each release's checksums.
+    keys: String,
     http: reqwest::Client,
 }
 
@@ -61,6 +65,16 @@ pub(super) async fn obtain(
     site.install(&version, &staged.path().join(kind.binary()), supply.shared()).await?;
     let held = shelf.place(staged, &version.to_string()).doing("write in", dir)?;
     Ok(engine_in(held, kind, version))
+}
+
+/// `requirement` in plain numbers, if it counts back from the latest release.
+pub(super) async fn settle(requirement: &Requirement, supply: &Supply) -> Result<Requirement> {
+    if !requirement.counts_from_latest() {
+        return Ok(requirement.clone());
+    }
+    let releases = Site::new(requirement.kind(), supply)?.versions().await?;
+    let latest = releases.into_iter().filter(|version| version.pre.is_empty()).max();
+    Ok(requirement.counted_from(&latest.ok_or_else(|| Problem::failed("there is no release"))?))
 }
 
 fn engine_in(held: Held, kind: EngineKind, version: Version) -> Engine {
@@ -111,7 +125,12 @@ impl Site {
         let http =
             reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
         let http = http.build().map_err(|error| Problem::failed(error.to_string()))?;
-        Ok(Self { kind, index, releases, http })
+        let own_keys = match kind {
+            EngineKind::Terraform => &supply.mirrors.terraform_signing_key,
+            EngineKind::Tofu => &supply.mirrors.tofu_signing_key,
+        };
+        let keys = own_keys.as_deref().unwrap_or(signature::makers_key(kind)).to_owned();
+        Ok(Self { kind, index, releases, keys, http })
     }
 
     async fn versions(&self) -> Result<Vec<Version>> {
@@ -148,9 +167,7 @@ impl Site {
     ) -> Result<()> {
         let (name, folder) = (self.kind.binary(), format!("{}{version}", self.releases));
         let archive_name = format!("{name}_{version}_{}.zip", platform());
-        let mut sums = Vec::new();
-        self.get(&format!("{folder}/{name}_{version}_SHA256SUMS"), 1 << 20, &mut sums).await?;
-        let sums = String::from_utf8_lossy(&sums);
+        let sums = self.signed_sums(&folder, &format!("{name}_{version}_SHA256SUMS")).await?;
         let expected = sums.lines().find_map(|line| {
             let (sum, file) = line.split_once(' ')?;
             let is_ours = file.trim().trim_start_matches('*') == archive_name;
@@ -179,6 +196,22 @@ impl Site {
             }
         }
         extract(&archive, name, to).doing("unpack", Path::new(&archive_name))
+    }
+
+    /// A release's checksums. The archive must have one of them, whether the site or the team's
+    /// cache gives it, so neither needs to be trusted.
+    async fn signed_sums(&self, folder: &str, name: &str) -> Result<String> {
+        // OpenTofu's `.sig` is for cosign.
+        let suffix = if self.kind == EngineKind::Tofu { "gpgsig" } else { "sig" };
+        let (mut sums, mut signature) = (Vec::new(), Vec::new());
+        self.get(&format!("{folder}/{name}"), SUMS_BYTES, &mut sums).await?;
+        let fetched =
+            self.get(&format!("{folder}/{name}.{suffix}"), SIGNATURE_BYTES, &mut signature).await;
+        fetched
+            .map_err(|cause| Problem::failed(format!("the release has no signature: {cause}")))?;
+        signature::verify(&self.keys, &sums, &signature)
+            .map_err(|error| Problem::failed(format!("{name}.{suffix} {error}")))?;
+        Ok(String::from_utf8_lossy(&sums).into_owned())
     }
 
     async fn get(&self, url: &str, limit: u64, to: &mut impl Write) -> Result<Digest> {

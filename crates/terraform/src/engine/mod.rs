@@ -1,27 +1,33 @@
 //! Choosing the `terraform` or `tofu` binary that a job runs.
 
 mod constraint;
+mod diagnosis;
 mod download;
 mod needs;
+mod signature;
 mod version;
+pub(crate) mod version_files;
 
 use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tfleet_model::{EngineKind, EngineVersion, Problem};
+use tfleet_model::{EngineKind, EngineVersion, LogKind, Problem};
 use tfleet_process::Shell;
 
 pub use constraint::Requirement;
+pub use diagnosis::diagnose;
 pub(crate) use download::platform;
 pub use needs::{files_needed, shims_in};
+pub(crate) use version_files::pinned;
 
+use self::version_files::pinned_kind;
 use crate::config::{Document, TERRAFORM_SUFFIXES, files_in, likely_engine};
 use crate::lock_file::NAME as LOCK_FILE;
 use crate::paths::name;
 use crate::speed::Held;
-use crate::{Log, Result, Supply, read_text};
+use crate::{Log, Result, Supply};
 
 /// The engines are about twice as large, and the programs that stand in for them far smaller.
 const LEAST_ENGINE_BYTES: u64 = 40 << 20;
@@ -61,8 +67,30 @@ impl Engine {
         (version.major, version.minor) >= (1, since)
     }
 
-    /// The first engine on `PATH` that fits; else the best in the cache; else a download.
+    /// An engine for the requirement, or else for the first of its fallbacks that has one.
     pub async fn find(
+        mut requirement: &Requirement,
+        supply: &Supply,
+        shell: &Shell,
+        log: &Log,
+    ) -> Result<Self> {
+        loop {
+            let settled = download::settle(requirement, supply).await?;
+            match (Self::find_fitting(&settled, supply, shell, log).await, requirement.fallback()) {
+                (Err(problem), Some(fallback)) => {
+                    log.write(
+                        LogKind::Warning,
+                        &format!("Trying {fallback}, as there is {problem}"),
+                    );
+                    requirement = fallback;
+                }
+                (found, _) => return found,
+            }
+        }
+    }
+
+    /// The first engine on `PATH` that fits; else the best in the cache; else a download.
+    async fn find_fitting(
         requirement: &Requirement,
         supply: &Supply,
         shell: &Shell,
@@ -130,29 +158,11 @@ pub(crate) fn is_unwrapped(path: &Path, kind: EngineKind) -> bool {
     is_named && path.metadata().is_ok_and(|meta| meta.len() >= LEAST_ENGINE_BYTES)
 }
 
-fn version_file(kind: EngineKind) -> &'static str {
-    match kind {
-        EngineKind::Terraform => ".terraform-version",
-        EngineKind::Tofu => ".opentofu-version",
-    }
-}
-
-/// The nearest version file for `kind`, from `root` up to `top`.
-fn find_version_file(kind: EngineKind, root: &Path, top: &Path) -> Option<PathBuf> {
-    let dirs = root.ancestors().take_while(|dir| dir.starts_with(top));
-    dirs.map(|dir| dir.join(version_file(kind))).find(|file| file.is_file())
-}
-
-/// What the nearest version file says, as version managers read it.
-pub(crate) fn pinned(
-    kind: EngineKind,
-    root: &Path,
-    top: &Path,
-) -> Result<Option<(&'static str, String)>> {
-    let Some(file) = find_version_file(kind, root, top) else { return Ok(None) };
-    let text = read_text(&file, 4096)?;
-    let mut lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
-    Ok(lines.find(|line| !line.is_empty()).map(|line| (version_file(kind), line.to_owned())))
+/// An engine on this process's `PATH`: the `preferred` one, or else the other.
+pub fn installed(preferred: EngineKind) -> Option<PathBuf> {
+    let search_path = std::env::var_os("PATH")?;
+    let kinds = [preferred, EngineKind::Terraform, EngineKind::Tofu];
+    kinds.into_iter().flat_map(|kind| found_in(&search_path, kind.binary())).next()
 }
 
 /// The engine for a root when the user names none. `last` is that of the last apply, and is kept
@@ -166,7 +176,7 @@ pub(crate) fn default_kind(
     use EngineKind::{Terraform, Tofu};
     let by_files = likely_engine(root);
     let has_tf = files_in(root, &TERRAFORM_SUFFIXES).is_ok_and(|files| !files.is_empty());
-    match kind_by_version_file(root, top).or(last) {
+    match pinned_kind(root, top).or(last) {
         _ if !has_tf => by_files,
         Some(kind) => kind,
         _ if is_locked_by_tofu(root) => Tofu,
@@ -187,21 +197,11 @@ pub(crate) fn default_kind_of_unit(
     use EngineKind::{Terraform, Tofu};
     let is_named = |kind: &EngineKind| named.is_some_and(|it| name(it).contains(kind.binary()));
     let named = [Tofu, Terraform].into_iter().find(is_named);
-    match named.or_else(|| kind_by_version_file(unit, top)).or(last) {
+    match named.or_else(|| pinned_kind(unit, top)).or(last) {
         Some(kind) => kind,
         _ if is_locked_by_tofu(unit) || likely_engine(unit) == Tofu => Tofu,
         _ if unit.join(LOCK_FILE).exists() || on_path(Tofu, shell).is_empty() => Terraform,
         _ => Tofu,
-    }
-}
-
-/// The engine whose version file is the nearer.
-fn kind_by_version_file(root: &Path, top: &Path) -> Option<EngineKind> {
-    let nearness = |kind| find_version_file(kind, root, top).map(|file| file.components().count());
-    match nearness(EngineKind::Terraform).cmp(&nearness(EngineKind::Tofu)) {
-        std::cmp::Ordering::Greater => Some(EngineKind::Terraform),
-        std::cmp::Ordering::Less => Some(EngineKind::Tofu),
-        std::cmp::Ordering::Equal => None,
     }
 }
 

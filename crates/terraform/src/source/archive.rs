@@ -27,6 +27,9 @@ pub(super) enum Kind {
     Dir,
     File,
     Link(PathBuf),
+    /// These two are not read from the disk.
+    MadeDir,
+    MadeFile(String),
 }
 
 impl Kind {
@@ -118,6 +121,16 @@ fn append(
             Ok(()) => archive.append_data(&mut header, name, io::empty()),
             Err(_) => archive.append_link(&mut header, name, target),
         };
+    }
+    if let Kind::MadeFile(text) = kind {
+        header.set_mode(0o644);
+        header.set_size(text.len() as u64);
+        return archive.append_data(&mut header, name, text.as_bytes());
+    }
+    if *kind == Kind::MadeDir {
+        header.set_entry_type(EntryType::Directory);
+        header.set_mode(0o755);
+        return archive.append_data(&mut header, name, io::empty());
     }
     let file = match File::open(path) {
         // The engine could not read it either.

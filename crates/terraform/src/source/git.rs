@@ -1,7 +1,7 @@
 //! Checking out one commit of a repository.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
@@ -9,6 +9,7 @@ use tfleet_model::{CommitHash, GitLogin, GitSource, Problem, shorten};
 use tfleet_process::Shell;
 use walkdir::WalkDir;
 
+use super::repository::write_stub;
 use crate::{Context, Result, read_text, remove_tree};
 
 const GIT_TIMEOUT: Duration = Duration::from_secs(900);
@@ -28,8 +29,8 @@ pub struct Git<'a> {
     pub login: Option<&'a GitLogin>,
 }
 
-/// Checks out the files of the source, with its submodules and without git's own. Returns the
-/// commit.
+/// Checks out the files of the source, with its submodules and what is in Git LFS. Each `.git`
+/// becomes a stub. Returns the commit.
 pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
     git.init().await?;
     let commit = match &git.source.base {
@@ -45,26 +46,36 @@ pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
         let update = ["submodule", "update", "--quiet", "--init", "--recursive"];
         Git { login: None, ..git }.run(&update).await?;
     }
-    remove_private_files(git.dir)?;
+    git.fetch_lfs_files().await?;
+    let mut commits = vec![(git.dir.to_owned(), commit.clone())];
+    let (submodules, data_dirs) = find_submodules_and_data_dirs(git.dir)?;
+    for dir in submodules {
+        let submodule = Git { dir: &dir, login: None, ..git };
+        submodule.fetch_lfs_files().await?;
+        commits.push((dir.clone(), submodule.commit("HEAD").await?));
+    }
+    commits.iter().try_for_each(|(dir, commit)| write_stub(dir, Some(commit)))?;
+    // A bundle has none, and a job should not depend on how its files came.
+    data_dirs.iter().try_for_each(|dir| remove_tree(dir))?;
     Ok(commit)
 }
 
-fn remove_private_files(to: &Path) -> Result<()> {
-    // A bundle has neither, and a job should not depend on how its files came.
-    let is_private = |entry: &walkdir::DirEntry| {
-        entry.depth() > 0 && matches!(entry.file_name().to_str(), Some(".git" | ".terraform"))
-    };
-    let mut walk = WalkDir::new(to).into_iter();
+fn find_submodules_and_data_dirs(top: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let (mut submodules, mut data_dirs) = (Vec::new(), Vec::new());
+    let mut walk = WalkDir::new(top).min_depth(1).into_iter();
     while let Some(entry) = walk.next() {
-        let entry = entry.doing("read", to)?;
-        if is_private(&entry) {
-            if entry.file_type().is_dir() {
-                walk.skip_current_dir();
-            }
-            remove_tree(entry.path())?;
+        let entry = entry.doing("read", top)?;
+        match entry.file_name().to_str() {
+            Some(".terraform") => data_dirs.push(entry.path().to_owned()),
+            Some(".git") if entry.depth() == 1 => {}
+            Some(".git") => submodules.extend(entry.path().parent().map(Path::to_owned)),
+            _ => continue,
+        }
+        if entry.file_type().is_dir() {
+            walk.skip_current_dir();
         }
     }
-    Ok(())
+    Ok((submodules, data_dirs))
 }
 
 impl Git<'_> {
@@ -169,8 +180,12 @@ impl Git<'_> {
             for helper in ["", LOGIN_HELPER] {
                 command.args(["-c", &format!("credential.{url}.helper={helper}")]);
             }
+            // Otherwise git-lfs asks for the host alone, which the helper is not for.
+            command.args(["-c", &format!("credential.{url}.useHttpPath=true")]);
             command.env("TFLEET_GIT_USER", user).env("TFLEET_GIT_TOKEN", token.expose());
         }
+        // A runner's own LFS filter would download for commits that are only passed through.
+        command.env("GIT_LFS_SKIP_SMUDGE", "1");
         command.args(args).current_dir(self.dir);
 
         let scratch = &self.shell.scratch;

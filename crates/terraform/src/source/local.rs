@@ -91,6 +91,12 @@ impl LocalRoot {
             }
         }
         selection.add_root(&mentions(inputs))?;
+        selection.add_version_files()?;
+        for dir in selection.repositories() {
+            let head = git(&dir, &["rev-parse", "--verify", "--quiet", "HEAD"]).await;
+            let commit = head.and_then(|head| String::from_utf8_lossy(&head).trim().parse().ok());
+            selection.add_stub(&dir, commit.as_ref());
+        }
         let left_out = selection.left_out()?;
         let (top, entries) = selection.finish();
         pack(&top, &entries, to)?;

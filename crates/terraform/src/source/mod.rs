@@ -3,7 +3,10 @@
 mod archive;
 mod git;
 mod history;
+mod ignore;
+mod lfs;
 mod local;
+mod repository;
 mod select;
 mod spare;
 
@@ -12,4 +15,6 @@ pub use git::{Git, fetch};
 pub use history::discover;
 pub(crate) use local::ask_git;
 pub use local::{LocalRoot, Packed};
+pub use repository::{is_real_git_dir, move_stub_out_of_tree};
+pub(crate) use repository::{is_stub, write_stub};
 pub use spare::SpareTree;

@@ -6,18 +6,20 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
 use ignore::WalkBuilder;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use tfleet_model::limits;
+use tfleet_model::CommitHash;
 use walkdir::WalkDir;
 
 use super::archive::{Entries, Kind, check_file_count};
+use super::ignore::IgnoreRules;
+use super::repository::stub;
+use crate::Result;
 use crate::config::{
     Anchor, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files, file_name,
     files_in, local_source,
 };
-use crate::files::{read_lossy, relative};
+use crate::engine::version_files;
+use crate::files::relative;
 use crate::terragrunt::{CACHE_DIR, UNIT_FILES, disk, has_unit_file};
-use crate::{Context, Result};
 
 /// As many as the kernel follows.
 const MAX_LINKS: u32 = 40;
@@ -26,21 +28,19 @@ const MAX_LINKS: u32 = 40;
 #[derive(Clone)]
 struct Exclusions {
     paths: Vec<PathBuf>,
-    /// The `.terraformignore` files from the root upwards; the nearest decides.
-    rules: Vec<Gitignore>,
+    rules: IgnoreRules,
+    /// The outermost directory that the rules prune, of those that the root is in.
+    pruned: Option<PathBuf>,
 }
 
 impl Exclusions {
+    /// For a directory, whether all in it is left out. Ask for each directory on the way first.
     fn cover(&self, path: &Path, is_dir: bool) -> bool {
-        let ruling = |rules: &Gitignore| {
-            let below = path.strip_prefix(rules.path()).ok().filter(|_| path != rules.path())?;
-            let found = rules.matched_path_or_any_parents(below, is_dir);
-            (!found.is_none()).then(|| found.is_ignore())
-        };
         path.file_name()
             .is_some_and(|name| name == ".terraform" || name == ".git" || name == CACHE_DIR)
             || self.paths.iter().any(|excluded| path == excluded)
-            || self.rules.iter().find_map(ruling).unwrap_or(false)
+            || self.pruned.as_ref().is_some_and(|dir| path.starts_with(dir))
+            || if is_dir { self.rules.prune(path) } else { self.rules.exclude(path, false) }
     }
 }
 
@@ -63,13 +63,12 @@ impl<'a> Selection<'a> {
         excluded: Vec<PathBuf>,
     ) -> Result<Self> {
         let top = repository.unwrap_or(root);
-        let dirs = root.ancestors().take_while(|dir| dir.starts_with(top));
-        let files = dirs.map(|dir| dir.join(".terraformignore")).filter(|file| file.is_file());
-        let rules = files.map(|file| read_rules(&file)).collect::<Result<_>>()?;
+        let rules = IgnoreRules::read(root, top)?;
+        let pruned = root.ancestors().filter(|dir| rules.prune(dir)).last().map(Path::to_owned);
         Ok(Self {
             root,
             repository,
-            exclusions: Exclusions { paths: excluded, rules },
+            exclusions: Exclusions { paths: excluded, rules, pruned },
             entries: Entries::from([root, top].map(|dir| (dir.to_owned(), Kind::Dir))),
             expanded: BTreeSet::new(),
             bases: BTreeSet::new(),
@@ -111,7 +110,10 @@ impl<'a> Selection<'a> {
     }
 
     fn insert(&mut self, path: &Path, kind: Kind) -> Result<()> {
-        self.entries.insert(path.to_owned(), kind);
+        // Such a directory is still made for any file in it that is packed.
+        if kind != Kind::Dir || !self.exclusions.rules.exclude(path, true) {
+            self.entries.insert(path.to_owned(), kind);
+        }
         check_file_count(self.entries.len())
     }
 
@@ -183,14 +185,48 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
+    /// Adds what the version files say of the engine, where they are not packed themselves.
+    pub(super) fn add_version_files(&mut self) -> Result<()> {
+        let repository = self.repository;
+        let is_ours = |dir: &&Path| repository.map_or(!is_shared(dir), |top| dir.starts_with(top));
+        let dirs = self.root.ancestors().enumerate();
+        let dirs = dirs.take_while(|(level, dir)| *level == 0 || is_ours(dir));
+        for file in dirs.flat_map(|(_, dir)| version_files::files_of(dir)) {
+            let is_packed = self.entries.contains_key(&file)
+                && file.canonicalize().is_ok_and(|target| self.entries.contains_key(&target));
+            let is_behind_a_link = file.ancestors().skip(1).any(Path::is_symlink);
+            if !is_packed
+                && !is_behind_a_link
+                && let Some(excerpt) = version_files::excerpt(&file)?
+            {
+                self.insert(&file, Kind::MadeFile(excerpt))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The tops of the repository and of the submodules that have something packed.
+    pub(super) fn repositories(&self) -> Vec<PathBuf> {
+        let Some(top) = self.repository else { return Vec::new() };
+        let mut dirs = BTreeSet::from([top]);
+        for path in self.entries.keys().filter(|path| path.starts_with(top) && *path != top) {
+            let new = path.ancestors().skip(1).take_while(|dir| !dirs.contains(dir));
+            dirs.extend(new.collect::<Vec<_>>());
+        }
+        dirs.into_iter().filter(|dir| dir.join(".git").exists()).map(Path::to_owned).collect()
+    }
+
+    /// With no commit, only Terragrunt has a use for it: to find the repository's top.
+    pub(super) fn add_stub(&mut self, top: &Path, commit: Option<&CommitHash>) {
+        if commit.is_some() || has_unit_file(self.root) {
+            self.entries.extend(stub(top, commit));
+        }
+    }
+
     /// Adds what the root names as a Terragrunt unit, and the units whose outputs it may read.
     fn add_units(&mut self) -> Result<()> {
         let root = self.root;
         let repository = root.ancestors().find(|dir| dir.join(".git").exists());
-        if let Some(repository) = repository {
-            // A mark, by which the runner tells where `get_repo_root()` leads.
-            self.insert(&repository.join(".git"), Kind::Link(".".into()))?;
-        }
         let way_to = |path: &String| relative(root, &disk::absolute(path));
         let (mut pending, mut seen) = (vec![root.to_owned()], BTreeSet::new());
         while let Some(unit) = pending.pop() {
@@ -331,14 +367,6 @@ impl<'a> Selection<'a> {
         }
         links.iter().try_for_each(|(dir, target)| self.add_path(dir, target))
     }
-}
-
-fn read_rules(file: &Path) -> Result<Gitignore> {
-    let mut rules = GitignoreBuilder::new(file.parent().unwrap_or(file));
-    for line in read_lossy(file, limits::CONFIG_FILE_BYTES)?.lines() {
-        rules.add_line(None, line).doing("read", file)?;
-    }
-    rules.build().doing("read", file)
 }
 
 fn kind_of(path: &Path) -> Option<Kind> {

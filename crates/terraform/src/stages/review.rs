@@ -12,7 +12,7 @@ use super::{Planned, Root, WorkDir};
 use crate::backend::Backend;
 use crate::config::Module;
 use crate::files::read_json;
-use crate::source::pack_directory;
+use crate::source::{is_real_git_dir, pack_directory};
 use crate::variables::Variables;
 use crate::{Context, Result};
 
@@ -86,7 +86,7 @@ impl Root {
             !(path == scratch
                 || Some(path) == state.as_deref()
                 || is_engines_own
-                || path.ends_with(".git"))
+                || is_real_git_dir(path))
         };
         pack_directory(self.work.base(), keep, to)
     }

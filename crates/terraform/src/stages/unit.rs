@@ -18,7 +18,7 @@ use super::parse::{Request, VARIABLE_PREFIX};
 use super::review::Review;
 use super::{hide_credentials, plugin_cache};
 use crate::backend::Initialized;
-use crate::config::Module;
+use crate::config::{Module, Unparsed};
 use crate::engine::{self, Engine, Requirement};
 use crate::terragrunt::arguments::{Arguments, check_flag};
 use crate::terragrunt::cache::Snapshot;
@@ -116,8 +116,7 @@ impl Unit {
         let mut call = session.until("init").await?;
         if saved.is_none() {
             // Only now can the module say which versions it takes.
-            let constraints =
-                Module::load_root(&call.dir, wish.kind)?.constraints(&call.dir, wish.kind)?;
+            let constraints = constraints_of(&call.dir, &engine, shell).await?;
             let fitting = find(constraints).await?;
             if fitting.path != engine.path {
                 launcher.engine.clone_from(&fitting.path);
@@ -152,6 +151,19 @@ impl Unit {
         let backend_config = [&*unit.init.backend_config, &inputs.backend_config].concat();
         Cow::Owned(Inputs { backend_config, ..inputs.clone() })
     }
+}
+
+/// Those of the module in `dir`. A syntax error is put in the words of `engine`.
+async fn constraints_of(dir: &Path, engine: &Engine, shell: &Shell) -> Result<Vec<String>> {
+    let kind = engine.version.kind;
+    let problem = match Module::load_root(dir, kind).and_then(|it| it.constraints(dir, kind)) {
+        Ok(constraints) => return Ok(constraints),
+        Err(problem) => problem,
+    };
+    Err(match Unparsed::behind(&problem, dir, &Inputs::default()) {
+        Some(file) => file.diagnose(problem, shell.command(&engine.path), &shell.scratch).await,
+        None => problem,
+    })
 }
 
 /// What is asked of the engine before there is a module to read.

@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
-use hcl_edit::expr::{Expression, FuncCall, Traversal, TraversalOperator};
-use hcl_edit::structure::{Block, Body};
-use hcl_edit::template::Element;
-use hcl_edit::visit::{self, Visit};
+use serde_json::Value;
 
 use super::{STACK_FILE, UNIT_FILES};
+use crate::config::ast::{Block, Body, Expression, Kind};
 use crate::config::{parse_unit, reads_a_file};
 use crate::paths::{join, name, parent, upwards};
 
@@ -93,10 +91,6 @@ struct Reader<'a, F> {
     found: References,
 }
 
-fn attribute<'a>(body: &'a Body, name: &str) -> Option<&'a Expression> {
-    body.get_attribute(name).map(|attribute| &attribute.value)
-}
-
 fn way_between(from: &str, to: &str) -> String {
     crate::relative(Path::new(from), Path::new(to)).to_string_lossy().into_owned()
 }
@@ -140,49 +134,33 @@ impl<F: Files> Reader<'_, F> {
         look: impl FnOnce(&mut Self, &Expression) -> Option<T>,
     ) -> Option<T> {
         self.within(place, |this, body| {
-            look(this, body.get_blocks("locals").find_map(|it| attribute(&it.body, name))?)
+            look(this, body.blocks("locals").find_map(|it| it.body.attribute(name))?)
         })
     }
 
     /// The string that `expression` gives, with stand-ins for what cannot be told.
     fn render(&mut self, expression: &Expression) -> String {
-        let text = match expression {
-            Expression::String(text) => Some(text.as_str().to_owned()),
-            Expression::Parenthesis(inner) => Some(self.render(inner.inner())),
-            Expression::StringTemplate(template) => Some(self.render_all(template.iter())),
-            Expression::HeredocTemplate(heredoc) => Some(self.render_all(heredoc.template.iter())),
-            Expression::Traversal(traversal) => self.traverse(traversal),
-            Expression::FuncCall(call) => self.call(call),
+        let text = match &expression.kind {
+            Kind::Literal(Value::String(text)) | Kind::Text(text) => Some(text.clone()),
+            Kind::Template(pieces) => Some(pieces.iter().map(|it| self.render(it)).collect()),
+            Kind::Traversal(..) => self.traverse(expression),
+            Kind::Call(function, arguments) => self.call(function, arguments),
             _ => None,
         };
         text.unwrap_or_else(|| ANYTHING.into())
     }
 
-    fn render_all<'e>(&mut self, elements: impl Iterator<Item = &'e Element>) -> String {
-        let piece = |element: &Element| match element {
-            Element::Literal(text) => text.as_str().to_owned(),
-            Element::Interpolation(inner) => self.render(&inner.expr),
-            Element::Directive(_) => ANYTHING.into(),
-        };
-        elements.map(piece).collect()
-    }
-
     /// A local of this file, of one that it includes, or of one that it reads.
-    fn traverse(&mut self, traversal: &Traversal) -> Option<String> {
-        let names = traversal.operators.iter().map(|operator| match operator.value() {
-            TraversalOperator::GetAttr(name) => Some(name.as_str()),
-            _ => None,
-        });
-        let names: Vec<_> = names.collect::<Option<_>>()?;
-        let start = traversal.expr.as_variable().map(|it| it.as_str());
-        let (place, name) = match (start, names.as_slice()) {
+    fn traverse(&mut self, traversal: &Expression) -> Option<String> {
+        let (start, names) = traversal.as_attributes()?;
+        let (place, name) = match (start.as_variable(), names.as_slice()) {
             (Some("local"), [name]) => (self.at.clone(), name),
             (Some("local"), [config, "locals", name]) => {
                 (self.with_local(self.at.clone(), config, Self::config_read_by)?, name)
             }
             (Some("include"), [label, "locals", name]) => (self.included(Some(label))?, name),
             (Some("include"), ["locals", name]) => (self.included(None)?, name),
-            (None, ["locals", name]) => (self.config_read_by(&traversal.expr)?, name),
+            (None, ["locals", name]) => (self.config_read_by(start)?, name),
             _ => return None,
         };
         self.with_local(place, name, |this, value| Some(this.render(value)))
@@ -193,8 +171,8 @@ impl<F: Files> Reader<'_, F> {
     }
 
     fn config_read_by(&mut self, expression: &Expression) -> Option<Place> {
-        let call = expression.as_func_call().filter(|it| it.name.name.as_str() == READ_CONFIG)?;
-        let path = self.locate(call.args.get(0)?)?;
+        let (READ_CONFIG, [path, ..]) = expression.as_call()? else { return None };
+        let path = self.locate(path)?;
         let file = self.unit_file(&path).unwrap_or(path);
         Some(Place { from: parent(&file).to_owned(), file })
     }
@@ -207,27 +185,29 @@ impl<F: Files> Reader<'_, F> {
         }
         let own = Place { file: self.unit_file(&from)?, from: from.clone() };
         self.within(own, |this, body| {
-            let is_meant = |block: &&Block| label.is_none_or(|label| block.has_labels(&[label]));
-            let path = attribute(&body.get_blocks("include").find(is_meant)?.body, "path")?;
+            let is_meant = |block: &&Block| label.is_none_or(|label| block.labels == [label]);
+            let path = body.blocks("include").find(is_meant)?.body.attribute("path")?;
             Some(Place { file: this.locate(path)?, from })
         })
     }
 
-    fn call(&mut self, call: &FuncCall) -> Option<String> {
+    fn call(&mut self, function: &str, arguments: &[Expression]) -> Option<String> {
         let (from, repository) = (self.at.from.clone(), self.files.repository());
-        let mut argument = |index| call.args.get(index).map(|it| self.render(it));
-        let from_top = match call.name.name.as_str() {
+        let mut argument = |index: usize| arguments.get(index).map(|it| self.render(it));
+        let from_top = match function {
             "dirname" => return argument(0).map(|path| path + "/.."),
             "abspath" | "mark_as_read" => return argument(0),
             "fileset" => return Some(format!("{}/{}", argument(0)?, argument(1)?)),
             "basename" => {
-                let path = self.locate(call.args.get(0)?)?;
+                let path = self.locate(arguments.first()?)?;
                 return Some(name(&path).to_owned()).filter(|name| !name.is_empty());
             }
             "get_path_from_repo_root" => return Some(way_between(repository, &from)),
-            "path_relative_to_include" => return Some(way_between(&self.parent_dir(call), &from)),
+            "path_relative_to_include" => {
+                return Some(way_between(&self.parent_dir(arguments), &from));
+            }
             "path_relative_from_include" => {
-                return Some(way_between(&from, &self.parent_dir(call)));
+                return Some(way_between(&from, &self.parent_dir(arguments)));
             }
             "find_in_parent_folders" => {
                 let name = argument(0).unwrap_or_else(|| UNIT_FILES[0].into());
@@ -237,16 +217,16 @@ impl<F: Files> Reader<'_, F> {
             }
             "get_terragrunt_dir" => from,
             "get_original_terragrunt_dir" => self.unit.to_owned(),
-            "get_parent_terragrunt_dir" => self.parent_dir(call),
+            "get_parent_terragrunt_dir" => self.parent_dir(arguments),
             "get_repo_root" | "get_path_to_repo_root" => repository.to_owned(),
             _ => return None,
         };
         Some(format!("{TOP}/{from_top}"))
     }
 
-    /// The directory of the include that `call` is about.
-    fn parent_dir(&mut self, call: &FuncCall) -> String {
-        let included = self.included(call.args.get(0).and_then(Expression::as_str));
+    /// The directory of the include that a call with these `arguments` is about.
+    fn parent_dir(&mut self, arguments: &[Expression]) -> String {
+        let included = self.included(arguments.first().and_then(Expression::as_str));
         included.map_or_else(|| self.at.from.clone(), |place| parent(&place.file).to_owned())
     }
 
@@ -284,9 +264,8 @@ impl<F: Files> Reader<'_, F> {
     fn read_file(&mut self) {
         let body = self.body();
         if self.at.from == self.unit {
-            let mut setting = |name| {
-                Some(self.render(attribute(&body, name)?)).filter(|it| !it.contains(ANYTHING))
-            };
+            let mut setting =
+                |name| Some(self.render(body.attribute(name)?)).filter(|it| !it.contains(ANYTHING));
             let binary = setting("terraform_binary");
             let constraint = setting("terraform_version_constraint");
             // The unit's own file comes first, and overrules those that it includes.
@@ -351,26 +330,32 @@ impl<F: Files> Reader<'_, F> {
     }
 }
 
-impl<F: Files> Visit for Reader<'_, F> {
+/// Walking a file.
+impl<F: Files> Reader<'_, F> {
+    fn visit_body(&mut self, body: &Body) {
+        body.attributes.iter().for_each(|(_, value)| self.visit_expr(value));
+        body.blocks.iter().for_each(|block| self.visit_block(block));
+    }
+
     fn visit_block(&mut self, block: &Block) {
-        let value = |name| attribute(&block.body, name);
-        match block.ident.as_str() {
+        let value = |name| block.body.attribute(name);
+        match block.kind.as_str() {
             // These order units, and a change there reaches this one only once it is applied.
             "dependency" => {
                 value("config_path").into_iter().for_each(|it| self.depend_on(it));
-                let others = block.body.attributes().filter(|it| !it.has_key("config_path"));
-                others.for_each(|it| self.visit_expr(&it.value));
+                let others = block.body.attributes.iter().filter(|(name, _)| name != "config_path");
+                others.for_each(|(_, value)| self.visit_expr(value));
             }
             "dependencies" => {
-                let paths = value("paths").and_then(Expression::as_array);
+                let paths = value("paths").and_then(Expression::as_tuple);
                 paths.into_iter().flatten().for_each(|path| self.depend_on(path));
             }
             "include" => value("path").into_iter().for_each(|path| self.include(path)),
             "terraform" => {
                 value("source").into_iter().for_each(|source| self.note_source(source));
-                visit::visit_block(self, block);
+                self.visit_body(&block.body);
             }
-            _ => visit::visit_block(self, block),
+            _ => self.visit_body(&block.body),
         }
     }
 
@@ -381,7 +366,7 @@ impl<F: Files> Visit for Reader<'_, F> {
                 || name.ends_with("_as_read")
                 || name == "sops_decrypt_file"
         };
-        match expression.as_func_call().map(|call| (call.name.name.as_str(), &call.args)) {
+        match expression.as_call() {
             Some((READ_CONFIG, args)) => {
                 self.config_read_by(expression).into_iter().for_each(|it| self.read_later(it));
                 args.iter().skip(1).for_each(|other| self.visit_expr(other));
@@ -394,7 +379,7 @@ impl<F: Files> Visit for Reader<'_, F> {
             Some(("dirname", _)) => self.note(expression, false),
             _ => {
                 self.note(expression, false);
-                visit::visit_expr(self, expression);
+                expression.children().into_iter().for_each(|child| self.visit_expr(child));
             }
         }
     }

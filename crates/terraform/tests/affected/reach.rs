@@ -39,6 +39,22 @@ async fn change_reaches_roots_through_modules_at_any_depth_and_no_module_is_a_ro
 }
 
 #[tokio::test]
+async fn list_of_tools_reaches_the_roots_below_it_only_when_an_engines_version_changes() {
+    let repository = Repository::new(&[
+        (".tool-versions", "terraform 1.9.8\nnodejs 20"),
+        ("envs/.config/mise.toml", "[tools]\nopentofu = '1.9'"),
+        ("envs/a/main.tf", ""),
+        ("other/main.tf", ""),
+    ]);
+    repository.write(".tool-versions", "terraform 1.9.8\nnodejs 22");
+    assert_eq!(repository.roots().await, "");
+    repository.write("envs/.config/mise.lock", "[[tools.opentofu]]\nversion = '1.9.1'");
+    assert_eq!(repository.roots().await, "envs/a");
+    repository.write(".tool-versions", "nodejs 22");
+    assert_eq!(repository.roots().await, "envs/a other");
+}
+
+#[tokio::test]
 async fn change_reaches_the_roots_that_read_it_by_a_literal_or_computed_path() {
     let repository = Repository::new(&[
         ("literal/main.tf", &local(r#"[file("../data/a.json"), file("NOTES.md")]"#)),

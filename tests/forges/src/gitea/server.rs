@@ -84,6 +84,7 @@ HTTP_ADDR = {ip}
 HTTP_PORT = {port}
 ROOT_URL = http://{address}/
 DISABLE_SSH = true
+LFS_START_SERVER = true
 OFFLINE_MODE = true
 [database]
 DB_TYPE = sqlite3

@@ -1,0 +1,55 @@
+//! Files in Git LFS, of which a checkout at first holds only pointers.
+
+use std::path::Path;
+
+use tfleet_model::{Problem, shorten};
+
+use super::git::Git;
+use crate::engine::program_on_path;
+use crate::files::read_bytes;
+use crate::{Result, remove_tree};
+
+const POINTER_START: &[u8] = b"version https://git-lfs.github.com/spec/";
+const POINTER_BYTES: u64 = 1024;
+/// These overrule the runner's git config and the commit's `.lfsconfig`.
+const SETTINGS: [&str; 5] = [
+    "filter.lfs.process=GIT_LFS_SKIP_SMUDGE=0 git-lfs filter-process",
+    "filter.lfs.required=true",
+    "lfs.fetchinclude=",
+    "lfs.fetchexclude=",
+    "lfs.skipdownloaderrors=false",
+];
+
+fn is_pointer(path: &Path) -> bool {
+    !path.is_symlink()
+        && read_bytes(path, POINTER_BYTES).is_ok_and(|bytes| bytes.starts_with(POINTER_START))
+}
+
+impl Git<'_> {
+    /// Replaces each pointer in this checkout, but not in its submodules, with its content.
+    pub(super) async fn fetch_lfs_files(&self) -> Result<()> {
+        let listed = self.run(&["ls-files", "-z", "--", ":(attr:filter=lfs)"]).await?;
+        let names = listed.split_terminator('\0');
+        let pointers: Vec<_> = names.filter(|name| is_pointer(&self.dir.join(name))).collect();
+        if pointers.is_empty() {
+            return Ok(());
+        }
+        let kept = format!("the source keeps {} in Git LFS", shorten(&pointers.join(", "), 200));
+        if program_on_path("git-lfs", self.shell).is_none() {
+            return Err(Problem::failed(format!("{kept}, and `git-lfs` is not on PATH"))
+                .hint("install git-lfs on the runner"));
+        }
+        // Git writes them again from its index, which holds a pull request's merge too.
+        pointers.iter().try_for_each(|name| remove_tree(&self.dir.join(name)))?;
+        let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
+        let args: Vec<_> = settings.chain(["checkout", "--quiet", "--", "."]).collect();
+        self.run(&args).await.map_err(|failure| Problem {
+            message: format!("{kept}, and git {}", failure.message),
+            ..failure
+        })?;
+        match pointers.iter().find(|name| is_pointer(&self.dir.join(name))) {
+            Some(name) => Err(Problem::failed(format!("Git LFS gave no content for {name}"))),
+            None => Ok(()),
+        }
+    }
+}
