@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tfleet_control::db::Record;
-use tfleet_model::wire::{Approval, DeclarationStatus, DeclarationView, Manager, check_version};
+use tfleet_model::wire::{
+    Approval, DeclarationStatus, DeclarationView, LifecycleView, Manager, check_version,
+};
 use tfleet_model::{
     Digest, Job, JobId, JobStatus, Operation, Problem, TeamName, TemplateName, Timestamp,
     WorkspaceRef,
@@ -54,6 +56,10 @@ pub(crate) struct Declaration {
     /// Whether its manager last asked that a person approve each plan.
     #[serde(default)]
     pub(crate) is_manual: bool,
+    /// The id of the template's workspace that it has built. Its owner can delete that one, and
+    /// anyone can then make another under the name.
+    #[serde(default)]
+    built: Option<String>,
     /// How its job ended, which outlasts its record.
     ended: Option<JobStatus>,
     template_version: Option<u32>,
@@ -103,6 +109,7 @@ impl Declaration {
             job,
             taken_at: None,
             is_manual: false,
+            built: None,
             ended,
             template_version,
             failure,
@@ -117,8 +124,9 @@ impl Declaration {
         let (manager, version) = (manager.cloned(), self.version + 1);
         let taken_at = self.taken_at.filter(|_| manager.is_some() && !self.has_succeeded());
         let is_manual = self.is_manual && manager.is_some();
+        let built = self.built.clone().filter(|_| manager.is_some());
         let blank = Self::none(self.subject.clone());
-        Self { manager, version, fingerprint, taken_at, is_manual, ..blank }
+        Self { manager, version, fingerprint, taken_at, is_manual, built, ..blank }
     }
 
     /// The version that declares `fingerprint`, if that is not this one.
@@ -151,6 +159,11 @@ impl Declaration {
         self.ended == Some(JobStatus::Succeeded)
     }
 
+    /// Whether `workspace` has taken the name of the one that it built.
+    pub(crate) fn was_displaced_by(&self, workspace: &LifecycleView) -> bool {
+        self.built.as_ref().is_some_and(|id| *id != workspace.id)
+    }
+
     pub(crate) fn is_destroying(&self) -> bool {
         self.manager.is_some() && self.fingerprint.is_none()
     }
@@ -159,6 +172,8 @@ impl Declaration {
     pub(crate) fn take_in(&mut self, job: &Job) {
         self.job = Some(job.id.clone());
         self.template_version = job.spec.template.as_ref().map(|run| run.version);
+        let subject = job.spec.template.as_ref().and_then(|run| run.subject.as_ref());
+        self.built = subject.map(|it| it.id.clone());
         let Some(ending) = job.ending().filter(|_| !job.holds_unspent_plan()) else { return };
         self.ended = Some(match ending.status {
             JobStatus::Succeeded if job.spec.operation == Operation::Plan => JobStatus::Canceled,

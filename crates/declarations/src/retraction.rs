@@ -72,11 +72,16 @@ impl Retracting<'_> {
         if version.taken_at == Some(workspace.generation) {
             return self.finish(false).await;
         }
-        if lifecycle(control, principal, &at.name).await?.is_some() {
+        if let Some(made) = lifecycle(control, principal, &at.name).await? {
+            if version.was_displaced_by(&made) {
+                return self.finish(false).await;
+            }
             if request.approval != Approval::Automatic {
                 return Err(Problem::invalid(NO_PLAN_TO_APPROVE).into());
             }
-            let (delete, rider) = (BuildRequest::new(Action::Delete), reading.rider(version));
+            let delete =
+                BuildRequest { if_match: Some(made.etag), ..BuildRequest::new(Action::Delete) };
+            let rider = reading.rider(version);
             return tfleet_templates::order_build_with(
                 control, principal, &at.name, &delete, &rider,
             )

@@ -10,7 +10,7 @@ use tfleet_model::{
     WorkspaceName,
 };
 
-use crate::declaration::Subject;
+use crate::declaration::{Declaration, Subject};
 use crate::reading::{Reading, fingerprint, show};
 
 pub(crate) const NO_PLAN_TO_APPROVE: &str = "a template's workspace has no saved plan to approve";
@@ -53,7 +53,7 @@ pub async fn declare_workspace(
                 reading.withdraw(principal).await
             }
             Definition::Template(template) => {
-                build(control, principal, name, template, &reading.rider(&version)).await
+                build(control, principal, name, template, &version, &reading.rider(&version)).await
             }
         }
     };
@@ -129,12 +129,20 @@ async fn build(
     principal: &Principal,
     name: &WorkspaceName,
     definition: &TemplateDefinition,
+    declaration: &Declaration,
     rider: Rider<'_>,
 ) -> Result<()> {
     let TemplateDefinition { name: template, version, preset, parameters } = definition.clone();
-    let (action, template) = match lifecycle(control, principal, name).await? {
-        None => (Action::Create, Some(template)),
-        Some(made) if made.template == template => (Action::Update, None),
+    let (action, template, if_match) = match lifecycle(control, principal, name).await? {
+        None => (Action::Create, Some(template), None),
+        Some(made) if declaration.was_displaced_by(&made) => {
+            let message =
+                format!("workspace `{name}` was deleted, and is now a new one, of {}", made.owner);
+            return Err(Problem::conflict(message)
+                .hint("choose another name, or take that one over after `tfleet workspace release`")
+                .into());
+        }
+        Some(made) if made.template == template => (Action::Update, None, Some(made.etag)),
         Some(made) => {
             let message = format!("workspace `{name}` was made from template `{}`", made.template);
             return Err(Problem::conflict(message)
@@ -149,6 +157,7 @@ async fn build(
         version,
         preset,
         parameters,
+        if_match,
         may_destroy,
         ..BuildRequest::new(action)
     };

@@ -99,7 +99,7 @@ fn update_shows_its_plan_before_it_replaces_a_persistent_resource() {
     let server = sandbox.serve_plainly();
     push_box(&sandbox, 1, 1);
     sandbox.json("workspace create w --template box");
-    let disk = || sandbox.json("output --workspace w")["disk"]["value"].clone();
+    let disk = || server.get("workspaces/w/outputs")["disk"]["value"].clone();
     let (first_disk, mut admin) = (disk(), Plain::signed_in(&server, &server.token));
     assert!(first_disk.is_string());
     push_box(&sandbox, 1, 2);
