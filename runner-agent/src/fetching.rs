@@ -52,6 +52,9 @@ impl Pipeline<'_> {
     /// The job's inputs, after those in the files that its options name.
     pub(crate) fn inputs(&self) -> Result<Inputs> {
         let (options, mut inputs) = (&self.assignment.options, self.assignment.inputs.clone());
+        if let Some(template) = &self.assignment.template {
+            inputs.sensitive.extend(template.run.sensitive.iter().cloned());
+        }
         for path in options.var_files.iter().rev() {
             let (name, content) = (path.to_string(), self.read_file(path)?);
             inputs.variables.insert(0, VariableInput::File { name, content });
