@@ -103,8 +103,9 @@ impl StateGuard {
                 continue;
             };
             let upload = async {
-                let digest =
-                    client.job_upload(JobUploadKind::State, &Payload::Bytes(state.clone())).await?;
+                let digest = client
+                    .job_upload(JobUploadKind::Checkpoint, &Payload::Bytes(state.clone()))
+                    .await?;
                 client.checkpoint(&Checkpoint { digest, backup: false }).await
             };
             // A failure is made good by the next checkpoint or by the final report.

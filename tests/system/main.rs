@@ -35,6 +35,7 @@ mod sources;
 mod speed_ups;
 mod state;
 mod stopping;
+mod storage;
 mod stored_data;
 mod templates;
 mod terragrunt;

@@ -116,7 +116,9 @@ fn ephemeral_variable_is_needed_again_and_never_stored(engine: Engine) {
     );
     for entry in walkdir::WalkDir::new(sandbox.path("../home")).into_iter().flatten() {
         let stored = fs::read(entry.path()).unwrap_or_default();
-        let stored = zstd::decode_all(&stored[..]).unwrap_or(stored);
+        // Blobs are compressed, and a saved plan is in zstd itself.
+        let unpack = |stored: Vec<u8>| zstd::decode_all(&stored[..]).unwrap_or(stored);
+        let stored = unpack(unpack(stored));
         assert!(!String::from_utf8_lossy(&stored).contains("-time-token"), "{entry:?}");
     }
 }

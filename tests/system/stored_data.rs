@@ -162,7 +162,7 @@ fn data_of_a_newer_format_is_refused_untouched() {
     let sandbox = Sandbox::without_engine();
     sandbox.json("job list");
     let path = sandbox.path("../home/tfleet.db");
-    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
     let database = fs::read(&path).unwrap();
     for command in ["job list", "serve --listen 127.0.0.1:0"] {
         sandbox.run(command).fails("a newer tfleet made it");

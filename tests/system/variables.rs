@@ -78,6 +78,8 @@ fn secret_whose_key_is_lost_fails_the_job_by_name_until_it_is_set_again() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.keep_secret("value", "first-secret");
     std::fs::remove_file(sandbox.path("../home/secrets/variables-key")).unwrap();
+    sandbox.run("plan root").fails("`variables-key` is missing");
+    sandbox.json("reset-key variables-key");
     sandbox.run("plan root").fails("secret `value` of set default cannot be decrypted");
     sandbox.keep_secret("value", "second-secret");
     assert_has(&sandbox.run("plan root").exits(0).all(), "input  = \"***\"");

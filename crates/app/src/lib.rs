@@ -16,7 +16,10 @@ use tfleet_ports::{Ports, Unavailable};
 use tfleet_pulls::{Holds, Pulls};
 use tfleet_templates::{Approvals, Budgets, Templates};
 
-pub use tfleet_control::{Error, Result, Settings, Subscriber};
+pub use tfleet_control::{
+    Error, Inventory, RecoveredWorkspace, Result, STATE_RECORDS, Settings, Subscriber,
+    cost_of_losing,
+};
 
 #[derive(Clone)]
 pub struct App {

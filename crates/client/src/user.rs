@@ -12,7 +12,7 @@ use tfleet_model::wire::{
     UploadRequest, WorkspaceView,
 };
 use tfleet_model::{
-    Digest, JobId, LogLine, Output, StateEdit, StateVersion, WorkspaceName, limits,
+    Digest, JobId, LogLine, Output, ProblemCode, StateEdit, StateVersion, WorkspaceName, limits,
 };
 
 use crate::{Client, Payload, Result};
@@ -52,9 +52,15 @@ impl Client {
         self.get(&format!("jobs/{id}/logs"), query).await
     }
 
-    /// The lines of one chunk, less any that this version cannot read.
+    /// The lines of one chunk, less any that this version cannot read. In place of a chunk that is
+    /// damaged or missing comes a line that says so.
     pub async fn log_chunk(&self, chunk: &BlobUrl) -> Result<Vec<LogLine>> {
-        let bytes = self.fetch(chunk).await?;
+        let bytes = match self.fetch(chunk).await {
+            Err(problem) if problem.code == ProblemCode::Failed => {
+                return Ok(vec![LogLine::gap(problem)]);
+            }
+            bytes => bytes?,
+        };
         let lines = bytes.split(|&byte| byte == b'\n');
         Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
     }
@@ -114,11 +120,17 @@ impl Client {
         to: &Path,
     ) -> Result<()> {
         let path = format!("workspaces/{name}/state");
-        self.retry(|| async {
+        let pull = || async {
             let ask = self.request(Method::GET, &path).query(&StateQuery { version });
             self.download_once(&self.call_once::<StateDownload>(ask).await?.download, to).await
-        })
-        .await
+        };
+        match self.retry(pull).await {
+            // During an apply, a newer checkpoint may have replaced the one that we were offered.
+            Err(problem) if problem.code == ProblemCode::Failed && version.is_none() => {
+                self.retry(pull).await
+            }
+            pulled => pulled,
+        }
     }
 
     pub async fn push_state(

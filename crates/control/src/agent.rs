@@ -136,7 +136,7 @@ impl Control {
     pub(crate) async fn stored_inputs(&self, job: &Job) -> Result<Option<Inputs>> {
         let Some(id) = job.inputs_holder().cloned() else { return Ok(None) };
         let key = blob_keys::inputs(&JobRef { team: job.team.clone(), id })?;
-        let Some(json) = self.ports.blobs.get(&key).await? else { return Ok(None) };
+        let Some(json) = self.read_blob(&key).await? else { return Ok(None) };
         let mut inputs: Inputs = serde_json::from_slice(&json)?;
         if job.source_plan().is_some() {
             // A saved plan brings its own.
@@ -213,10 +213,13 @@ impl Control {
         let job = self.job(at).await?;
         let key = match kind {
             // No lease is needed: a late state is still wanted, to be kept aside.
-            JobUploadKind::State => {
+            JobUploadKind::State | JobUploadKind::Checkpoint => {
                 job.check_may_save_state(*epoch)?;
                 limits::check("the state", content.size, limits::STATE_BYTES)?;
-                blob_keys::job_state(at, *epoch, &content.digest)?
+                match kind {
+                    JobUploadKind::State => blob_keys::job_state(at, *epoch, &content.digest)?,
+                    _ => blob_keys::checkpoint(at, *epoch, &content.digest)?,
+                }
             }
             JobUploadKind::Artifact => {
                 job.check_lease(*epoch)?;
@@ -276,7 +279,9 @@ impl Control {
         self.step(&access.job, About::OwnRunner, |situation| {
             situation.save_state(access.epoch, state.clone())
         })
-        .await
+        .await?;
+        self.prune_checkpoints(&job).await;
+        Ok(())
     }
 
     /// Ends the job: its final state and the workspace's release share one commit.
@@ -304,6 +309,10 @@ impl Control {
             // A fenced runner is told so only after its states are committed.
             Ok(situation.finish(access.epoch, report))
         });
-        Ok(finished.await??)
+        let finished = finished.await?;
+        if !job.saved_states.is_empty() {
+            self.prune_checkpoints(&job).await;
+        }
+        Ok(finished?)
     }
 }

@@ -1,6 +1,6 @@
 //! Where each blob lives. The kind comes first, so that a bucket can treat each kind apart.
 
-use tfleet_model::{Digest, JobRef, TeamName};
+use tfleet_model::{Digest, JobId, JobRef, TeamName};
 use tfleet_ports::BlobKey;
 
 use crate::Result;
@@ -32,6 +32,30 @@ pub(crate) fn pushed_state(team: &TeamName, digest: &Digest) -> Result<BlobKey> 
 
 pub(crate) fn job_state(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
     key(format!("states/{}/{}/{epoch}/{digest}", job.team, job.id))
+}
+
+/// Apart from the other states, since only these are ever deleted.
+pub(crate) fn checkpoint(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
+    key(format!("checkpoints/{}/{}/{epoch}/{digest}", job.team, job.id))
+}
+
+pub(crate) fn is_checkpoint(key: &str) -> bool {
+    key.starts_with("checkpoints/")
+}
+
+pub(crate) fn all_states() -> Result<[BlobKey; 2]> {
+    Ok([key("states".into())?, key("checkpoints".into())?])
+}
+
+/// The team that a state belongs to, and the job and epoch that saved it, if one did.
+pub(crate) fn origin_of_state(key: &BlobKey) -> Option<(TeamName, Option<(JobId, u32)>)> {
+    match key.as_str().split('/').collect::<Vec<_>>()[1..] {
+        [team, "pushed", _] => Some((team.parse().ok()?, None)),
+        [team, job, epoch, _] => {
+            Some((team.parse().ok()?, Some((job.parse().ok()?, epoch.parse().ok()?))))
+        }
+        _ => None,
+    }
 }
 
 pub(crate) fn all_inputs() -> Result<BlobKey> {

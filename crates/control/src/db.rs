@@ -81,6 +81,12 @@ fn decode<T: DeserializeOwned>(item: &Item) -> Result<T> {
     Ok(serde_json::from_str(value.get())?)
 }
 
+/// The records among `items` whose partitions start with `prefix`, less any that cannot be read.
+pub(crate) fn records_in<R: Record>(items: &[Item], prefix: &str) -> impl Iterator<Item = R> {
+    let wanted = items.iter().filter(move |item| item.key.partition.starts_with(prefix));
+    wanted.filter_map(|item| decode(item).ok())
+}
+
 /// Writes that are made together or not at all.
 #[derive(Default)]
 pub struct Tx {

@@ -24,6 +24,7 @@ impl From<StoreError> for Error {
             StoreError::Conflict => Self::Raced,
             StoreError::Unavailable(cause) => cause.into(),
             StoreError::Invalid(_) => Self::Internal(error.to_string()),
+            StoreError::Damaged(_) => Self::Internal(format!("{error}; run `tfleet doctor`")),
         }
     }
 }
@@ -32,6 +33,7 @@ impl From<BlobError> for Error {
     fn from(error: BlobError) -> Self {
         match error {
             BlobError::Unavailable(cause) => cause.into(),
+            BlobError::Damaged(key) => key.damaged().into(),
             _ => Self::Internal(error.to_string()),
         }
     }

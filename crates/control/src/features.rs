@@ -136,7 +136,7 @@ impl Control {
         let key = blob_keys::artifact(&job.reference(), job.epoch, digest)?;
         let Some(size) = self.ports.blobs.size(&key).await? else { return Ok(None) };
         limits::check("the job's result", size, limit)?;
-        Ok(self.ports.blobs.get(&key).await?.map(Vec::from))
+        Ok(self.read_blob(&key).await?)
     }
 
     /// The text of as many of the log's last chunks as fit in `limit`.
@@ -145,8 +145,7 @@ impl Control {
         let (mut pieces, mut room) = (Vec::new(), limit);
         let chunks: Vec<_> = job.log_from(0).collect();
         for &(epoch, chunk) in chunks.iter().rev().take(MOST_CHUNKS) {
-            let key = blob_keys::log_chunk(&job.reference(), epoch, chunk)?;
-            let json = self.ports.blobs.get(&key).await?.unwrap_or_default();
+            let json = self.read_log_chunk(&job.reference(), epoch, chunk).await?;
             let Some(left) = room.checked_sub(json.len() as u64) else { break };
             room = left;
             let lines = serde_json::Deserializer::from_slice(&json).into_iter::<LogLine>();

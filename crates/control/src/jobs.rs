@@ -65,7 +65,7 @@ impl Control {
     pub async fn results(&self, job: &Job) -> Result<Results> {
         let Some(digest) = &job.artifacts.results else { return Ok(Results::default()) };
         let key = blob_keys::artifact(&job.reference(), job.epoch, digest)?;
-        match self.ports.blobs.get(&key).await? {
+        match self.read_blob(&key).await? {
             Some(json) => Ok(serde_json::from_slice(&json)?),
             // Housekeeping deletes a job's blobs just before its record.
             None => Ok(Results { truncated: true, ..Results::default() }),
@@ -134,8 +134,7 @@ impl Control {
         chunks.truncate(MOST_CHUNKS);
         let at = &at;
         let read = |(number, (epoch, chunk))| async move {
-            let json = self.ports.blobs.get(&blob_keys::log_chunk(at, epoch, chunk)?).await?;
-            Ok::<_, crate::Error>((number, json.unwrap_or_default()))
+            Ok::<_, crate::Error>((number, self.read_log_chunk(at, epoch, chunk).await?))
         };
         let (mut reads, mut taken) = (stream::iter(chunks).map(read).buffered(4), BTreeMap::new());
         while let Some((number, json)) = reads.try_next().await? {

@@ -67,7 +67,7 @@ impl Control {
             return Ok(Some(last));
         }
         if let Some(holder) = &last.applied.inputs_of
-            && self.ports.blobs.size(&blob_keys::inputs(&at(holder))?).await?.is_none()
+            && !self.has_blob(&blob_keys::inputs(&at(holder))?).await?
         {
             return Err(not_kept("the variables", &last.job.id).into());
         }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use tfleet_model::{Problem, Workspace, WorkspaceId, WorkspaceKey, WorkspaceRef};
-use tfleet_ports::Key;
+use tfleet_ports::{Item, Key};
 
-use crate::db::{Record, Stored, Tx};
+use crate::db::{Record, Stored, Tx, records_in};
 use crate::{Control, Result};
 
 /// A name that a rename has given or freed. Any other name is its workspace's id.
@@ -95,6 +95,14 @@ impl Control {
         };
         tx.change(to.name.as_ref(), Some(&given))?;
         tx.change(from.name.as_ref(), Some(&freed))
+    }
+
+    /// Takes the names among `copies`, which are of a store that was lost.
+    pub(crate) async fn restore_names(&self, copies: &[Item]) -> Result<()> {
+        for name in records_in::<Name>(copies, "name#") {
+            self.overwrite(&name).await?;
+        }
+        Ok(())
     }
 
     /// Lets a freed name start afresh. False if it was not one.

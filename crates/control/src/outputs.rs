@@ -8,7 +8,6 @@ use tfleet_model::{
     Deed, Job, JobRef, JobStatus, Output, Principal, Problem, Role, Workspace, WorkspaceName,
     limits,
 };
-use tfleet_ports::BlobKey;
 
 use crate::{Act, Control, Error, Result, workspace_of};
 
@@ -77,9 +76,8 @@ impl Control {
     ) -> Result<Option<BTreeMap<String, Written>>> {
         let managed = workspace.state.as_ref().filter(|_| workspace.backend.is_none());
         if let Some(state) = managed.filter(|state| state.about.header.resources.is_some()) {
-            let json = self.ports.blobs.get(&BlobKey::new(state.blob.clone())?).await?;
-            let state: State =
-                serde_json::from_slice(&json.unwrap_or_default()).map_err(unreadable)?;
+            let json = self.read_stored_state(state).await?;
+            let state: State = serde_json::from_slice(&json).map_err(unreadable)?;
             return Ok(Some(state.outputs.unwrap_or_default()));
         }
         let Some((job, digest)) =

@@ -6,7 +6,7 @@ use tfleet_model::{
     Deed, Digest, Job, JobId, JobRef, JobStatus, Operation, Principal, Problem, Role, StateEdit,
     StateHeader, StateKind, Step, WorkspaceKey, WorkspaceName,
 };
-use tfleet_ports::BlobKey;
+use tfleet_ports::{BlobError, BlobKey};
 
 use crate::step::About;
 use crate::workspaces::workspace_of;
@@ -104,7 +104,15 @@ impl Control {
     pub(crate) async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Salvage> {
         let (at, mut salvage) = (job.reference(), Salvage::default());
         for key in found {
-            let Some(file) = self.ports.blobs.get(key).await? else { continue };
+            let file = match self.ports.blobs.get(key).await {
+                // The runner's place must be freed all the same.
+                Err(error @ BlobError::Damaged(_)) => {
+                    tracing::warn!(job = %job.id, %error, "could not salvage a file");
+                    None
+                }
+                file => file?,
+            };
+            let Some(file) = file else { continue };
             if StateHeader::parse(&file).is_ok() {
                 let digest = Digest::of(&file);
                 self.ports.blobs.put(&blob_keys::job_state(&at, job.epoch, &digest)?, file).await?;

@@ -1,4 +1,4 @@
-//! The secrets that the control plane makes for itself.
+//! The secrets that the control plane makes for webhooks.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -8,33 +8,9 @@ use tfleet_ports::Query;
 
 use crate::db::won;
 use crate::records::{MadeSecret, partition};
-use crate::tokens::{Signer, random_text};
-use crate::vault::Vault;
 use crate::{Control, Result};
 
 impl Control {
-    /// Read on first use, so that a function which signs nothing needs no right to the key.
-    pub(crate) async fn signer(&self) -> Result<&Signer> {
-        let read = async || Ok(Signer::new(&self.own_key(SecretName::server_key()).await?));
-        self.signer.get_or_try_init(read).await
-    }
-
-    pub(crate) async fn vault(&self) -> Result<&Vault> {
-        let read = async || Ok(Vault::new(&self.own_key(SecretName::variables_key()).await?));
-        self.vault.get_or_try_init(read).await
-    }
-
-    async fn own_key(&self, name: SecretName) -> Result<Secret> {
-        let fresh = random_text(&*self.ports.entropy).into();
-        Ok(self.ports.secrets.get_or_create(&name, fresh).await?)
-    }
-
-    /// Makes the keys that sign the fleet's own tokens and encrypt secrets, if there are none.
-    pub async fn ensure_server_keys(&self) -> Result<()> {
-        self.signer().await?;
-        self.vault().await.map(drop)
-    }
-
     pub async fn webhook_secret(&self, repository: &Repository) -> Result<Option<Secret>> {
         Ok(self.ports.secrets.get(&repository.webhook_secret()).await?)
     }
@@ -51,10 +27,12 @@ impl Control {
         let secret = self.ports.secrets.get_or_create(&name, fresh.clone()).await?;
         if secret == fresh {
             let note = |made: &mut Option<MadeSecret>| {
-                *made = Some(MadeSecret { name: name.clone(), unused_since: None });
-                Ok(())
+                Ok(made.replace(MadeSecret { name: name.clone(), unused_since: None }))
             };
-            self.db.edit(&name, note).await?;
+            // Deleting one is how it is replaced, but it may have gone by accident.
+            if self.db.edit(&name, note).await?.is_some() {
+                tracing::warn!("secret `{name}` was missing; give the new one to its other side");
+            }
         }
         Ok(secret)
     }

@@ -44,26 +44,14 @@ impl Control {
         self.offer_upload(&key, content).await
     }
 
-    pub(crate) async fn offer_upload(
-        &self,
-        key: &BlobKey,
-        content: &Content,
-    ) -> Result<UploadAnswer> {
-        let upload = match self.ports.blobs.size(key).await? {
-            Some(_) => None,
-            None => Some(self.ports.blobs.upload_url(key, content).await?),
-        };
-        Ok(UploadAnswer { upload })
-    }
-
     /// Reads an uploaded state whole: nobody's word is taken for its lineage and serial.
-    async fn read_candidate(
+    pub(crate) async fn read_candidate(
         &self,
         key: &BlobKey,
         kind: StateKind,
         actor: &str,
     ) -> Result<Candidate> {
-        let state = self.ports.blobs.get(key).await?;
+        let state = self.read_blob(key).await?;
         let state = state.ok_or_else(|| Problem::invalid("the state was not uploaded"))?;
         let header = StateHeader::parse(&state)
             .map_err(|error| Problem::invalid(format!("the state was not taken: {error}")))?;
@@ -88,13 +76,17 @@ impl Control {
         digest: &Digest,
         kind: StateKind,
     ) -> Result<Candidate> {
-        let key = blob_keys::job_state(&job.reference(), job.epoch, digest)?;
+        let key = match kind {
+            StateKind::Checkpoint => blob_keys::checkpoint(&job.reference(), job.epoch, digest)?,
+            _ => blob_keys::job_state(&job.reference(), job.epoch, digest)?,
+        };
         let mut candidate = self.read_candidate(&key, kind, &job.actor).await?;
         candidate.about.job = Some(job.id.clone());
         Ok(candidate)
     }
 
-    /// Makes an uploaded state current, and the workspace too if it is new.
+    /// Makes an uploaded state current, and the workspace too if it is new. It also mends each
+    /// version that it is a good copy of, even if it is too old to become current.
     pub async fn push_state(
         &self,
         principal: &Principal,
@@ -105,7 +97,17 @@ impl Control {
         let key = blob_keys::pushed_state(&principal.team, &push.digest)?;
         let candidate = self.read_candidate(&key, StateKind::Push, &principal.name).await?;
         let push = |workspace: &mut Workspace| push_state(workspace, candidate.clone(), push.force);
-        self.replace_state(principal, workspace_of(principal, name), "pushed", push).await
+        let at = workspace_of(principal, name);
+        let workspace = self.db.retrying(|| self.named(&at)).await?.workspace;
+        let mended = self.mend_states(&workspace, &key).await?;
+        match (self.replace_state(principal, at, "pushed", push).await, mended.last()) {
+            (Err(Error::Refused(problem)), Some(version)) => {
+                let message =
+                    format!("{problem}; it did mend version {version}, which was damaged");
+                Err(Problem { message, ..problem }.into())
+            }
+            (pushed, _) => pushed,
+        }
     }
 
     /// Makes an earlier version, or one that was kept aside, current.
@@ -118,8 +120,8 @@ impl Control {
         principal.require(Role::Applier, "roll a state back")?;
         let before = self.workspace(&workspace_of(principal, name)).await?.record;
         let mut to = self.stored_state(&before, version).await?;
-        if let Some(current) = before.state.as_ref().filter(|_| before.backend.is_none()) {
-            self.renumber_past(&current.about, &mut to).await?;
+        if before.backend.is_none() {
+            self.prepare_rollback(before.state.as_ref().map(|it| &it.about), &mut to).await?;
         }
         let decide = |workspace: &mut Workspace| {
             if workspace.state.as_ref().is_some_and(|now| {
@@ -138,23 +140,32 @@ impl Control {
         .await
     }
 
-    /// Gives `state` a serial above the current one, so that a copy of that cannot be pushed back
-    /// by mistake. An encrypted state holds its serial within, too, and must stay as it is.
-    async fn renumber_past(&self, current: &StateVersion, state: &mut StoredState) -> Result<()> {
-        let (about, serial) = (&mut state.about, current.header.serial.saturating_add(1));
-        if about.digest == current.digest
-            || about.header.serial >= serial
-            || about.header.resources.is_none()
-        {
+    /// Readies a stored version to be the current one again, after `current`.
+    async fn prepare_rollback(
+        &self,
+        current: Option<&StateVersion>,
+        state: &mut StoredState,
+    ) -> Result<()> {
+        let mut json = self.read_stored_state(state).await?;
+        let about = &mut state.about;
+        // A serial above the current one keeps a copy of that from being pushed back by mistake. An
+        // encrypted state holds its serial within, too, and must stay as it is.
+        let serial = current
+            .filter(|current| current.digest != about.digest && about.header.resources.is_some())
+            .map(|current| current.header.serial.saturating_add(1))
+            .filter(|serial| *serial > about.header.serial);
+        if let Some(serial) = serial {
+            let unreadable =
+                || Error::Internal(format!("version {} cannot be read", about.version));
+            json = with_serial(&json, serial).ok_or_else(unreadable)?;
+            about.header.serial = serial;
+        } else if !blob_keys::is_checkpoint(&state.blob) {
+            // Only a checkpoint needs a copy, since its job may yet delete it.
             return Ok(());
         }
-        let old = self.ports.blobs.get(&BlobKey::new(&state.blob)?).await?;
-        let unreadable = || Error::Internal(format!("version {} cannot be read", about.version));
-        let new = old.and_then(|old| with_serial(&old, serial)).ok_or_else(unreadable)?;
-        let Content { digest, size } = Content::of(&new);
-        let key = blob_keys::pushed_state(&state.workspace.team, &digest)?;
-        self.ports.blobs.put(&key, new.into()).await?;
-        (about.header.serial, about.digest, about.size) = (serial, digest, size);
+        Content { digest: about.digest, size: about.size } = Content::of(&json);
+        let key = blob_keys::pushed_state(&state.workspace.team, &about.digest)?;
+        self.ports.blobs.put(&key, json.into()).await?;
         state.blob = key.to_string();
         Ok(())
     }
@@ -194,9 +205,9 @@ impl Control {
     ) -> Result<StateDownload> {
         principal.require(Role::Applier, "read state, which holds secrets")?;
         let workspace = self.workspace(&workspace_of(principal, name)).await?;
-        let version = match (version, &workspace.backend, &workspace.state) {
-            (Some(version), ..) => version,
-            (None, None, Some(state)) => state.about.version,
+        let state = match (version, &workspace.backend, &workspace.state) {
+            (Some(version), ..) => self.stored_state(&workspace, version).await?,
+            (None, None, Some(state)) => state.clone(),
             (None, Some(backend), _) => {
                 let message =
                     format!("workspace `{name}` keeps its state in its {backend} backend");
@@ -216,10 +227,10 @@ impl Control {
                 );
             }
         };
-        let download = self.download_state(&workspace, version).await?;
-        let act = Act::new(Deed::ReadState, format!("version {version}"));
+        self.check_stored_state(&state).await?;
+        let act = Act::new(Deed::ReadState, format!("version {}", state.about.version));
         self.audit(principal, act.in_workspace(name)).await?;
-        Ok(download)
+        self.offer_state(state).await
     }
 
     /// A version and the last current one before it, if there is one. Each is at most `limit`.
@@ -248,8 +259,12 @@ impl Control {
 
     pub(crate) async fn read_state(&self, state: StoredState, limit: u64) -> Result<StateFile> {
         limits::check("the state", state.about.size, limit)?;
-        let json = self.ports.blobs.get(&BlobKey::new(state.blob)?).await?;
-        Ok(StateFile { about: state.about, json: json.unwrap_or_default().into() })
+        Ok(StateFile { json: self.read_stored_state(&state).await?, about: state.about })
+    }
+
+    pub(crate) async fn versions_of(&self, workspace: &Workspace) -> Result<Vec<StoredState>> {
+        let all = Query::new(partition::states(&workspace.key()), usize::MAX);
+        Ok(self.db.list(&all).await?.into_iter().map(|state| state.record).collect())
     }
 
     async fn stored_state(&self, workspace: &Workspace, version: u64) -> Result<StoredState> {
@@ -264,7 +279,9 @@ impl Control {
         workspace: &Workspace,
         version: u64,
     ) -> Result<StateDownload> {
-        self.offer_state(self.stored_state(workspace, version).await?).await
+        let state = self.stored_state(workspace, version).await?;
+        self.check_stored_state(&state).await?;
+        self.offer_state(state).await
     }
 
     async fn offer_state(&self, state: StoredState) -> Result<StateDownload> {

@@ -70,7 +70,7 @@ impl Control {
     }
 
     pub async fn has_bundle(&self, team: &TeamName, digest: &Digest) -> Result<bool> {
-        Ok(self.ports.blobs.size(&blob_keys::bundle(team, digest)?).await?.is_some())
+        self.has_blob(&blob_keys::bundle(team, digest)?).await
     }
 
     /// None if it is gone, and a refusal if it is over `limit`.
@@ -83,7 +83,7 @@ impl Control {
         let key = blob_keys::bundle(team, digest)?;
         let Some(size) = self.ports.blobs.size(&key).await? else { return Ok(None) };
         limits::check("what the import found", size, limit)?;
-        Ok(self.ports.blobs.get(&key).await?.map(Vec::from))
+        Ok(self.read_blob(&key).await?)
     }
 
     /// Encrypts as for a variable set. The result opens only with the same `place`.

@@ -1,22 +1,24 @@
 //! All that a home has stored, as one tar archive in zstd.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
-use rusqlite::{Connection, OpenFlags};
 use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
 use crate::Home;
-use crate::durable::{create_private_dir, if_found};
+use crate::blobs::{is_whole, pause_deletes};
+use crate::durable::{create_private_dir, if_found, replace};
+use crate::sqlite::{Database, FORMAT};
 
-const FORMAT: u32 = 1;
 /// The archive's first file, which holds its format.
 const MARK: &str = "tfleet-backup";
 const DATABASE: &str = "tfleet.db";
 /// The names of unfinished commands go along, so that the next command settles their jobs.
 const COMMANDS: &str = "commands";
+const CHECKPOINTS: &str = "blobs/checkpoints";
 const FILES: [&str; 4] = ["secrets", "admin.token", "tfleet.toml", "blobs"];
 
 fn refuse(why: &str) -> io::Error {
@@ -37,20 +39,17 @@ fn append(
 
 impl Home {
     /// Writes a new file, whole or not at all. Jobs may be running: the records are one moment's,
-    /// and every state that they name was on disk before it.
+    /// and the file has every state that they name.
     pub fn back_up(&self, to: &Path) -> io::Result<()> {
         let dir = to.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let (file, snapshot) = (NamedTempFile::new_in(dir)?, NamedTempFile::new_in(dir)?);
-        Connection::open_with_flags(self.database(), OpenFlags::SQLITE_OPEN_READ_WRITE)
-            .and_then(|database| {
-                database.busy_timeout(std::time::Duration::from_secs(30))?;
-                database.execute("VACUUM INTO ?", [snapshot.path().to_string_lossy()])
-            })
-            .map_err(io::Error::other)?;
+        // A running apply deletes each checkpoint once it has a newer one.
+        let paused = if_found(pause_deletes(&self.blobs()))?;
+        let format = self.snapshot_database(snapshot.path())?.min(FORMAT).to_string();
 
         let mut packer = zstd::Encoder::new(&file, 0)?;
         packer.include_checksum(true)?;
-        let (mut archive, format) = (tar::Builder::new(packer), FORMAT.to_string());
+        let mut archive = tar::Builder::new(packer);
         append(&mut archive, MARK.as_ref(), format.len() as u64, format.as_bytes())?;
         append(
             &mut archive,
@@ -58,29 +57,10 @@ impl Home {
             fs::metadata(&snapshot)?.len(),
             File::open(&snapshot)?,
         )?;
-        let cache = self.blobs().join("cache");
+        self.append_files(&mut archive, CHECKPOINTS)?;
+        drop(paused);
         for top in FILES.into_iter().chain([COMMANDS]) {
-            let is_passing = |entry: &walkdir::DirEntry| {
-                entry.file_name().as_encoded_bytes().starts_with(b".") || entry.path() == cache
-            };
-            let walk = WalkDir::new(self.path().join(top)).follow_links(true).sort_by_file_name();
-            for entry in walk.into_iter().filter_entry(|entry| !is_passing(entry)) {
-                // Housekeeping may delete what has expired meanwhile.
-                let Some(entry) = if_found(entry.map_err(io::Error::from))? else { continue };
-                let Some(content) = if_found(File::open(entry.path()))? else { continue };
-                let (name, about) = (
-                    entry.path().strip_prefix(self.path()).map_err(io::Error::other)?,
-                    content.metadata()?,
-                );
-                if about.is_file() {
-                    append(
-                        &mut archive,
-                        name,
-                        if top == COMMANDS { 0 } else { about.len() },
-                        content,
-                    )?;
-                }
-            }
+            self.append_files(&mut archive, top)?;
         }
         archive.into_inner()?.finish()?;
         file.as_file().sync_all()?;
@@ -88,15 +68,54 @@ impl Home {
         File::open(dir)?.sync_all()
     }
 
-    /// Unpacks a backup beside this home's own files, of which none may be a database.
-    pub fn unpack(&self, backup: &Path) -> io::Result<Unpacked> {
-        if self.database().exists() {
-            let why = format!(
-                "{} holds data already; set TFLEET_HOME to a new directory",
-                self.path().display()
-            );
-            return Err(io::Error::new(ErrorKind::AlreadyExists, why));
+    /// Returns its format.
+    fn snapshot_database(&self, to: &Path) -> io::Result<u32> {
+        let database = Database::open(&self.database()).map_err(io::Error::other)?;
+        let database = database.ok_or_else(|| refuse("there is no database"))?;
+        database.snapshot(to).map_err(io::Error::other)?;
+        Ok(database.format)
+    }
+
+    fn append_files(
+        &self,
+        archive: &mut tar::Builder<impl io::Write>,
+        top: &str,
+    ) -> io::Result<()> {
+        let apart = ["blobs/cache", CHECKPOINTS].map(|dir| self.path().join(dir));
+        let is_left_out = |entry: &walkdir::DirEntry| {
+            entry.file_name().as_encoded_bytes().starts_with(b".")
+                || entry.depth() > 0 && apart.iter().any(|dir| dir == entry.path())
+        };
+        let walk = WalkDir::new(self.path().join(top)).follow_links(true).sort_by_file_name();
+        for entry in walk.into_iter().filter_entry(|entry| !is_left_out(entry)) {
+            // Housekeeping may delete what has expired meanwhile.
+            let Some(entry) = if_found(entry.map_err(io::Error::from))? else { continue };
+            let name = entry.path().strip_prefix(self.path()).map_err(io::Error::other)?;
+            let mut add = || {
+                let Some(content) = if_found(File::open(entry.path()))? else { return Ok(()) };
+                let size = if top == COMMANDS { 0 } else { content.metadata()?.len() };
+                append(archive, name, size, content)
+            };
+            if entry.file_type().is_file() {
+                add().map_err(|error| io::Error::other(format!("{}: {error}", name.display())))?;
+            }
         }
+        Ok(())
+    }
+
+    /// What stands in for a backup where there is none: nothing, or a copy of the home's database.
+    pub fn unpack_nothing(&self, copy_database: bool) -> io::Result<Unpacked> {
+        let dir = TempDir::with_prefix_in(".restoring", self.path())?;
+        if copy_database {
+            let snapshot = NamedTempFile::new_in(&dir)?;
+            self.snapshot_database(snapshot.path())?;
+            replace(snapshot, &dir.path().join(DATABASE))?;
+        }
+        Ok(Unpacked { dir, home: self.clone() })
+    }
+
+    /// Unpacks a backup beside this home's own files.
+    pub fn unpack(&self, backup: &Path) -> io::Result<Unpacked> {
         let dir = TempDir::with_prefix_in(".restoring", self.path())?;
         let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(backup)?)?);
         let mut entries = archive.entries()?;
@@ -133,30 +152,72 @@ impl Home {
     }
 }
 
-/// A backup that is a home of its own, until it is installed or dropped.
+/// A backup that lies apart, until it is installed or dropped.
 pub struct Unpacked {
     dir: TempDir,
     home: Home,
 }
 
 impl Unpacked {
-    pub fn path(&self) -> &Path {
-        self.dir.path()
+    pub fn database(&self) -> PathBuf {
+        self.dir.path().join(DATABASE)
     }
 
     pub fn would_drop_its_config(&self) -> bool {
-        self.home.config().exists() && self.path().join("tfleet.toml").exists()
+        self.home.config().exists() && self.dir.path().join("tfleet.toml").exists()
     }
 
     /// Nothing may have its database open. That moves last, so a home that has it has the rest.
-    pub fn install(self) -> io::Result<()> {
-        for name in FILES.into_iter().chain([COMMANDS, DATABASE]) {
-            let (from, to) = (self.dir.path().join(name), self.home.path().join(name));
-            let is_new_config = to == self.home.config() && to.exists();
-            if from.exists() && !is_new_config {
-                fs::rename(from, to)?;
+    ///
+    /// The home's own config and whole blobs stay. Any other file that is in the way is moved into
+    /// a new directory, which is returned.
+    pub fn install(self) -> io::Result<Option<PathBuf>> {
+        let (new, home) = (self.dir.path(), self.home.path());
+        let aside = TempDir::with_prefix_in("replaced-", home)?.keep();
+        let mut changed = BTreeSet::new();
+        for entry in FILES.iter().chain(&[COMMANDS]).flat_map(|top| WalkDir::new(new.join(top))) {
+            let Some(entry) = if_found(entry.map_err(io::Error::from))? else { continue };
+            let name = entry.path().strip_prefix(new).map_err(io::Error::other)?;
+            let to = home.join(name);
+            if entry.file_type().is_dir() {
+                changed.insert(to);
+                continue;
             }
+            if to.exists() {
+                let stays = match name.starts_with("blobs") {
+                    true => is_whole(&to),
+                    false => to == self.home.config() || fs::read(&to)? == fs::read(entry.path())?,
+                };
+                if stays {
+                    continue;
+                }
+                move_file(&to, &aside.join(name))?;
+            }
+            move_file(entry.path(), &to)?;
         }
-        File::open(self.home.path())?.sync_all()
+        changed.iter().try_for_each(|dir| File::open(dir)?.sync_all())?;
+        for name in ["", "-wal", "-shm"].map(|end| format!("{DATABASE}{end}")) {
+            if_found(fs::rename(home.join(&name), aside.join(&name)))?;
+        }
+        fs::rename(self.database(), self.home.database())?;
+        File::open(home)?.sync_all()?;
+        // The next command makes them anew, of this database.
+        let copies = self.home.record_copies_dir();
+        if_found(fs::remove_dir_all(copies))?;
+        Ok(fs::remove_dir(&aside).is_err().then_some(aside))
+    }
+}
+
+/// The blobs may have a disk of their own.
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    let dir = to.parent().unwrap_or(to);
+    create_private_dir(dir)?;
+    match fs::rename(from, to) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+            let mut copy = NamedTempFile::new_in(dir)?;
+            io::copy(&mut File::open(from)?, &mut copy)?;
+            replace(copy, to)
+        }
+        moved => moved,
     }
 }

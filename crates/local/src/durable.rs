@@ -41,6 +41,13 @@ pub(crate) fn publish(mut file: NamedTempFile, root: &Path, to: &Path) -> io::Re
     Ok(true)
 }
 
+/// Puts `file` in the place of the one at `to`.
+pub(crate) fn replace(file: NamedTempFile, to: &Path) -> io::Result<()> {
+    file.as_file().sync_all()?;
+    file.persist(to)?;
+    to.parent().map_or(Ok(()), |dir| File::open(dir)?.sync_all())
+}
+
 pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),

@@ -39,7 +39,8 @@ impl Home {
 
     /// Whether `path` is a home that has been used. It makes nothing there.
     pub fn holds_data(path: &Path) -> bool {
-        Self(path.to_owned()).database().exists()
+        let home = Self(path.to_owned());
+        home.database().exists() || home.holds_states()
     }
 
     pub fn path(&self) -> &Path {
@@ -140,6 +141,14 @@ impl Home {
     /// Whether a server has ever run here.
     pub fn has_served(&self) -> bool {
         self.0.join("server.lock").exists()
+    }
+
+    /// Whether a server or a command is running here.
+    pub fn is_in_use(&self) -> bool {
+        let pools = names_in::<PoolName>(&self.0.join("commands"), ".lock").unwrap_or_default();
+        let commands = pools.iter().map(|pool| self.command_lock(pool));
+        let mut locks = commands.chain([self.0.join("server.lock")]);
+        locks.any(|lock| matches!(File::open(lock).and_then(try_lock), Ok(None)))
     }
 
     fn command_lock(&self, pool: &PoolName) -> PathBuf {

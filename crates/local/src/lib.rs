@@ -2,6 +2,7 @@
 
 mod backup;
 mod blobs;
+mod checkup;
 mod compute;
 mod durable;
 mod home;
@@ -18,7 +19,7 @@ pub use compute::{
 pub use home::{Home, Lock};
 pub use queue::ChannelQueue;
 pub use secrets::FileSecrets;
-pub use sqlite::SqliteStore;
+pub use sqlite::{DatabaseLoss, RecordCopies, SqliteStore};
 
 use tfleet_ports::Unavailable;
 

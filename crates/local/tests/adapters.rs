@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use tempfile::tempdir;
 use tfleet_local::*;
 use tfleet_model::wire::BlobUrl;
-use tfleet_model::{PoolName, Timestamp};
+use tfleet_model::{Digest, PoolName, Timestamp};
 use tfleet_ports::contract::{self, Transfer};
 use tfleet_ports::memory::ManualClock;
 use tfleet_ports::*;
@@ -38,10 +38,60 @@ async fn sqlite_keeps_the_contract_in_a_private_wal_database() {
 fn database_from_a_newer_version_is_refused_untouched() {
     let dir = tempdir().unwrap();
     let path = dir.path().join("db");
-    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 2").unwrap();
+    rusqlite::Connection::open(&path).unwrap().execute_batch("PRAGMA user_version = 3").unwrap();
     let before = fs::read(&path).unwrap();
     assert!(SqliteStore::open(&path).err().unwrap().0.contains("newer tfleet"));
     assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[tokio::test]
+async fn database_of_format_1_is_migrated_and_then_notices_a_changed_record() {
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("db");
+    let by_hand = rusqlite::Connection::open(&path).unwrap();
+    let format_1 = "
+        CREATE TABLE items (part, sort, version, body, PRIMARY KEY (part, sort)) WITHOUT ROWID;
+        CREATE TABLE recent_commits (id PRIMARY KEY, at) WITHOUT ROWID;
+        INSERT INTO items VALUES ('a', '1', zeroblob(16), 'one'), ('a', '2', zeroblob(16), 'two');
+        PRAGMA user_version = 1";
+    by_hand.execute_batch(format_1).unwrap();
+    let store = SqliteStore::open(&path).unwrap();
+    assert_eq!(by_hand.query_row("PRAGMA user_version", [], |row| row.get(0)), Ok(2));
+    assert_eq!(store.list(&Query::new("a", 9)).await.unwrap().len(), 2);
+
+    by_hand.execute_batch("UPDATE items SET body = 'twp' WHERE sort = '2'").unwrap();
+    assert_eq!(store.get(&Key::new("a", "1")).await.unwrap().unwrap().body, "one");
+    assert!(matches!(store.get(&Key::new("a", "2")).await, Err(StoreError::Damaged(_))));
+}
+
+#[tokio::test]
+async fn blob_with_any_byte_changed_or_cut_off_is_never_misread_and_can_be_written_again() {
+    let dir = tempdir().unwrap();
+    let clock = Arc::new(ManualClock::default());
+    let blobs = FileBlobs::open(dir.path().to_owned(), "key".into(), clock).unwrap();
+    let content = Bytes::from("{\"text\":\"a line of a log\"}\n");
+    for name in ["0".into(), Digest::of(&content).to_string()] {
+        let (key, path) = (BlobKey::new(&name).unwrap(), dir.path().join(name));
+        blobs.put(&key, content.clone()).await.unwrap();
+        let whole = fs::read(&path).unwrap();
+        assert_eq!(zstd::decode_all(&whole[..]).unwrap(), content);
+        for at in 0..whole.len() {
+            let mut changed = whole.clone();
+            changed[at] ^= 1;
+            for damaged in [&changed, &whole[..at]] {
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(blobs.get(&key).await, Err(BlobError::Damaged(key.clone())), "{at}");
+            }
+        }
+        blobs.put(&key, content.clone()).await.unwrap();
+        assert_eq!(fs::read(&path).unwrap(), whole);
+
+        // As format 1 stored it.
+        fs::write(&path, &content).unwrap();
+        assert_eq!(blobs.get(&key).await, Ok(Some(content.clone())));
+        fs::write(&path, &content[..20]).unwrap();
+        assert_eq!(blobs.size(&key).await, Err(BlobError::Damaged(key)));
+    }
 }
 
 #[tokio::test]

@@ -254,3 +254,11 @@ pub struct LogLine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<crate::Step>,
 }
+
+impl LogLine {
+    /// Stands in for a chunk that cannot be read.
+    pub fn gap(cause: impl std::fmt::Display) -> Self {
+        let text = format!("Warning: part of this log is left out: {cause}");
+        Self { stage: StageName::Parse, kind: LogKind::Warning, text, step: None }
+    }
+}

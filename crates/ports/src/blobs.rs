@@ -3,14 +3,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tfleet_model::MachineId;
 use tfleet_model::wire::{BlobUrl, Content};
+use tfleet_model::{Digest, MachineId, Problem};
 
 use crate::Unavailable;
 
 pub const URL_LIFETIME: Duration = Duration::from_secs(900);
 
-/// Large values, each written once.
+/// Large values, each written once. An adapter that finds one damaged says so when it is read or
+/// measured, and lets it be written again.
 #[async_trait]
 pub trait Blobs: Send + Sync {
     /// Writing the same bytes again succeeds.
@@ -37,6 +38,8 @@ pub trait Blobs: Send + Sync {
 pub enum BlobError {
     #[error("blob {0} already holds something else")]
     Taken(BlobKey),
+    #[error("the stored file {0} is damaged")]
+    Damaged(BlobKey),
     #[error("{0:?} is not a blob key")]
     InvalidKey(String),
     #[error(transparent)]
@@ -70,6 +73,17 @@ impl BlobKey {
 
     pub fn join(&self, name: impl fmt::Display) -> Result<Self, BlobError> {
         Self::new(format!("{}/{name}", self.0))
+    }
+
+    /// The hash of the blob, if its key ends with that.
+    pub fn digest(&self) -> Option<Digest> {
+        self.0.rsplit('/').next()?.parse().ok()
+    }
+
+    /// What to tell a user who reads this blob when it is damaged.
+    pub fn damaged(&self) -> Problem {
+        Problem::failed(BlobError::Damaged(self.clone()).to_string())
+            .hint("`tfleet doctor`, run where the data is kept, says how to mend it")
     }
 
     pub fn as_str(&self) -> &str {

@@ -31,6 +31,8 @@ pub enum StoreError {
     Conflict,
     #[error("the store refuses {0}")]
     Invalid(String),
+    #[error("the database is damaged: {0}")]
+    Damaged(String),
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
 }

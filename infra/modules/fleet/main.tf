@@ -37,9 +37,9 @@ module "api" {
 
     # Users and agents reach blobs by URLs that this role signs.
     blobs = {
-      get    = ["bundles", "states", "inputs", "artifacts", "logs", "cache", "agents"]
-      put    = ["bundles", "states", "inputs", "artifacts", "logs", "cache"]
-      delete = ["inputs"]
+      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "agents"]
+      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache"]
+      delete = ["inputs", "checkpoints"]
       list   = ["*"] # Or S3 answers 403 for a missing key.
     }
   }

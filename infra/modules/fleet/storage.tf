@@ -9,7 +9,7 @@ locals {
 
   # How long a blob that the fleet has deleted can be brought back. Inputs hold secret variables.
   # States and configs are not listed, so all their versions are kept.
-  days_to_undelete = { inputs = 1, cache = 1, bundles = 7, artifacts = 7, logs = 7 }
+  days_to_undelete = { inputs = 1, cache = 1, checkpoints = 1, bundles = 7, artifacts = 7, logs = 7 }
 }
 
 resource "aws_dynamodb_table" "this" {

@@ -7,10 +7,14 @@ use backon::{ConstantBuilder, Retryable};
 use serde_json::Value;
 use tfleet_app::App;
 use tfleet_lambdas::{Deployment, Error, Result, handlers, providers};
+use tfleet_model::SecretName;
 use tfleet_ports::{Function, Unavailable};
 
 fn main() -> std::process::ExitCode {
     tfleet_lambdas::main(handlers::events(async |event: Value, _| {
+        if let Some(name) = event["reset_key"].as_str().map(str::to_owned) {
+            return reset_key(name).await;
+        }
         if event["prepare"] != true {
             return sweep().await;
         }
@@ -31,6 +35,13 @@ async fn prepare(app: &App) -> Result<()> {
     app.control().ensure_server_keys().await?;
     app.control().ensure_admin_token().await?;
     Ok(app.prepare_webhooks().await?)
+}
+
+/// As `tfleet reset-key`, for whoever may invoke this function.
+async fn reset_key(name: String) -> Result<()> {
+    let name: SecretName = name.parse()?;
+    app().await?.control().reset_key(&name).await?;
+    Ok(())
 }
 
 async fn sweep() -> Result<()> {

@@ -214,10 +214,9 @@ impl Work {
         Some(outcome)
     }
 
-    async fn upload(&self, state: String) -> Option<Digest> {
+    async fn upload(&self, kind: JobUploadKind, state: String) -> Option<Digest> {
         let token = &self.job.job_token;
-        let upload =
-            JobUpload { kind: JobUploadKind::State, content: Content::of(state.as_bytes()) };
+        let upload = JobUpload { kind, content: Content::of(state.as_bytes()) };
         let offer = call!(
             [token, upload]
                 | api
@@ -232,8 +231,13 @@ impl Work {
     }
 
     async fn checkpoint(&self, state: String) -> Option<()> {
-        let (token, checkpoint) =
-            (&self.job.job_token, Checkpoint { digest: self.upload(state).await?, backup: false });
+        let (token, checkpoint) = (
+            &self.job.job_token,
+            Checkpoint {
+                digest: self.upload(JobUploadKind::Checkpoint, state).await?,
+                backup: false,
+            },
+        );
         let save = call!(
             [token, checkpoint]
                 | api
@@ -252,7 +256,7 @@ impl Work {
             log_chunks: 0,
             artifacts: Artifacts::default(),
             state: match state {
-                Some(state) => Some(self.upload(state).await?),
+                Some(state) => Some(self.upload(JobUploadKind::State, state).await?),
                 None => None,
             },
             errored_state: None,

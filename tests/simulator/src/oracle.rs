@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tfleet_control::db::Record;
 use tfleet_model::wire::{Assignment, JobView};
 use tfleet_model::*;
 use tfleet_ports::{Commit, Key, Version};
@@ -63,6 +64,7 @@ impl Oracle {
                 ("workspace", Some(body)) => self.observe_workspace(decode(body)),
                 ("states", Some(body)) => self.states.push(decode(body)),
                 ("job", None) => self.fail(1, format!("{} was deleted", write.key.partition)),
+                ("states", None) if self.is_superseded(&write.key) => {}
                 ("workspace" | "states", None) => {
                     self.fail(6, format!("{:?} was deleted", write.key))
                 }
@@ -88,6 +90,21 @@ impl Oracle {
             }
         }
         news
+    }
+
+    /// Whether the state is a checkpoint, is not current, and its job has stored a later one.
+    fn is_superseded(&self, key: &Key) -> bool {
+        let old = self.states.iter().find(|it| <StoredState as Record>::key(&it.id()) == *key);
+        old.is_some_and(|old| {
+            let is_later = |new: &StoredState| {
+                new.about.job == old.about.job
+                    && new.about.version > old.about.version
+                    && new.about.header.serial >= old.about.header.serial
+            };
+            old.about.kind == StateKind::Checkpoint
+                && self.workspaces.values().all(|it| it.state.as_ref() != Some(old))
+                && self.states.iter().any(is_later)
+        })
     }
 
     fn observe_job(&mut self, job: Job) -> Option<String> {

@@ -68,7 +68,7 @@ pub(crate) enum Command {
     },
     /// Show what the fleet is doing, and what each queued job waits for
     Status,
-    /// Check the engines, the sandbox, the config, the server and its pools, and say what to fix
+    /// Check the engines, the stored data, the sandbox, the config, the server and its pools, and say what to fix
     Doctor(ConfigArgs),
     /// Remember a server and a token for later commands. The token is asked for, or piped in
     Login { url: String },
@@ -113,8 +113,19 @@ pub(crate) enum Command {
     Export { dir: PathBuf },
     /// Write all that TFLEET_HOME has stored to a new file
     Backup { file: PathBuf },
-    /// Fill a new TFLEET_HOME from a backup
-    Restore { file: PathBuf },
+    /// Fill a new TFLEET_HOME from a backup, or mend one whose database is lost or damaged
+    Restore {
+        #[arg(required_unless_present = "without_backup")]
+        file: Option<PathBuf>,
+        /// Rebuild the workspaces from the states that are in TFLEET_HOME
+        #[arg(long, conflicts_with = "file")]
+        without_backup: bool,
+    },
+    /// Go on without a key of TFLEET_HOME that is lost for good
+    ResetKey {
+        /// variables-key, server-key or blob-url-key
+        name: tfleet_model::SecretName,
+    },
     /// List, pause and drain a server's pools
     #[command(subcommand)]
     Pool(PoolCommand),

@@ -1,28 +1,32 @@
-//! `backup`, `restore` and `export`.
+//! `backup`, `restore`, `reset-key` and `export`.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 use tempfile::NamedTempFile;
+use tfleet_app::{Error, cost_of_losing};
 use tfleet_client::Client;
-use tfleet_local::Home;
+use tfleet_local::{DatabaseLoss, Home};
 use tfleet_model::wire::{Exported, FreezeRequest, FreezeScope, PageQuery};
-use tfleet_model::{Principal, Problem, Scope, TeamName, WorkspaceName};
+use tfleet_model::{Principal, Problem, ProblemCode, SecretName, TeamName, WorkspaceName};
+use tfleet_ports::StoreError;
 use tfleet_terraform::Context;
 
 use super::Outcome;
 use crate::connection::{home_path, server_url};
-use crate::embedded::Adapters;
+use crate::embedded::checkup::{Fault, check_data};
+use crate::embedded::{Adapters, storage};
 use crate::ui::{self, Output};
 
 /// A page's URLs must not expire while its states are being fetched.
 const STATES_PER_PAGE: usize = 10;
 
-pub(super) fn backup(file: &Path, output: Output) -> Outcome {
+pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
     let path = home_path()?;
     if !Home::holds_data(&path) {
         return Err(Problem::not_found(format!("there is no data in {}", path.display()))
@@ -35,7 +39,19 @@ pub(super) fn backup(file: &Path, output: Output) -> Outcome {
     if server_url().is_some() {
         ui::warn("a backup is of TFLEET_HOME, whatever server TFLEET_URL names");
     }
-    Home::open(&path).and_then(|home| home.back_up(file)).doing("back up to", file)?;
+    let home = storage::open_home()?;
+    storage::check_database_is_not_lost(&home).await?;
+    let faults = check_data(&home).await;
+    for Fault { problem, .. } in &faults {
+        ui::warn(&problem.message);
+    }
+    home.back_up(file).doing("back up to", file)?;
+    if let Some(Fault { problem, .. }) = faults.into_iter().find(|fault| fault.is_serious) {
+        let message = format!("{} was written, but is not whole: {problem}", file.display());
+        return Err(Problem::failed(message)
+            .hint("keep your earlier backups; `tfleet doctor` says how to mend each fault")
+            .into());
+    }
     output.result(&json!({"home": path, "file": file}), |_| {
         format!(
             "Backed up {} to {}. It holds your states and keys in clear.\n",
@@ -46,34 +62,82 @@ pub(super) fn backup(file: &Path, output: Output) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) async fn restore(file: &Path, output: Output) -> Outcome {
-    let path = home_path()?;
-    let unpacked = Home::open(&path).and_then(|home| home.unpack(file)).doing("restore", file)?;
-    {
+/// Refuses a home whose database is sound, and says whether that is merely out of date.
+fn check_needs_restoring(home: &Home) -> Result<bool, Problem> {
+    let is_damaged = matches!(home.check_database(&[]), Err(StoreError::Damaged(_)));
+    let loss = if is_damaged { None } else { home.database_loss().map_err(Error::from)? };
+    if !is_damaged && loss.is_none() {
+        return Err(Problem::conflict(format!("{} holds data already", home.path().display()))
+            .hint("set TFLEET_HOME to a new directory"));
+    }
+    check_not_in_use(home)?;
+    Ok(loss == Some(DatabaseLoss::Outdated))
+}
+
+fn check_not_in_use(home: &Home) -> Result<(), Problem> {
+    if home.is_in_use() {
+        let message = format!("a server or a command is running in {}", home.path().display());
+        return Err(Problem::conflict(message).hint("stop it first"));
+    }
+    Ok(())
+}
+
+/// Takes the records from the backup, if there is one, and then the states that the home has.
+pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
+    let home = storage::open_home()?;
+    let (path, is_outdated) = (home.path(), check_needs_restoring(&home)?);
+    let unpacked = match file {
+        Some(file) => home.unpack(file).doing("restore", file)?,
+        None if home.holds_states() => home.unpack_nothing(is_outdated).doing("write in", path)?,
+        None => {
+            return Err(Problem::not_found(format!("{} holds no states", path.display())).into());
+        }
+    };
+    let recovered = {
+        let store = Arc::new(storage::open_database(&unpacked.database())?);
+        let adapters = Adapters::with_store(&home, store)?;
         // Its queued applies and unspent plans may have run since it was made.
-        let app = Adapters::open_at(unpacked.path()).await?.app(
-            Default::default(),
-            Scope::Server,
-            String::new(),
-        );
-        let reason = "restored from a backup; check the states and cancel old jobs first".into();
+        let source = if file.is_some() { "a backup" } else { "the states on disk" };
+        let reason = format!("restored from {source}; check the states and cancel old jobs first");
         let request =
             FreezeRequest { scope: FreezeScope { all_teams: true, ..Default::default() }, reason };
-        app.control().freeze(&Principal::admin(), &request).await?;
-    }
+        let recovered = adapters.recover_workspaces().await?;
+        adapters.idle_app().control().freeze(&Principal::admin(), &request).await?;
+        recovered
+    };
     if unpacked.would_drop_its_config() {
         ui::warn("the tfleet.toml that is there stays, in place of the backup's");
     }
-    unpacked.install().doing("restore", file)?;
-    output.result(&json!({"home": path, "file": file, "frozen": true}), |_| {
-        format!(
-            "Restored into {}.\n\
-             Applies are frozen, since some may have run after the backup. To go on:\n  \
-             1. If a server made it, start `tfleet serve`, which settles the jobs that were running.\n  \
-             2. Check each state with a plan, and cancel old jobs.\n  \
-             3. Run `tfleet unfreeze --all-teams`.\n",
-            path.display()
-        )
+    let replaced = unpacked.install().doing("restore into", path)?;
+    let result = json!({
+        "home": path, "file": file, "frozen": true, "recovered": recovered, "replaced": replaced,
+    });
+    output.result(&result, |_| {
+        let mut text = format!("Restored into {}.\n", path.display());
+        if !recovered.is_empty() {
+            text += "These states were taken from the files that were there:\n";
+            text.extend(recovered.iter().map(|workspace| format!("  {workspace}\n")));
+        }
+        if file.is_none() && !is_outdated {
+            text += "Jobs, tokens, members, variables, secrets and templates are not restored.\n";
+        }
+        text.extend(replaced.iter().map(|dir| format!("What was replaced is in {}.\n", dir.display())));
+        text + "Applies are frozen, since the world may have moved on. To go on:\n  \
+                1. If this is a server's home, start `tfleet serve`, which settles the jobs that were running.\n  \
+                2. Check each state with a plan, and cancel old jobs.\n  \
+                3. Run `tfleet unfreeze --all-teams`.\n"
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn reset_key(name: &SecretName, output: Output) -> Outcome {
+    let adapters = Adapters::open_without_keys().await?;
+    // It would go on with the old key.
+    check_not_in_use(&adapters.home)?;
+    let was_lost = adapters.idle_app().control().reset_key(name).await?;
+    output.result(&json!({"key": name, "reset": was_lost}), |_| match was_lost {
+        true => format!("Gave up the old {name}, so {}.\n", cost_of_losing(name)),
+        false => format!("{name} is not lost, and stays as it is.\n"),
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -92,19 +156,31 @@ pub(super) async fn export(dir: &Path, client: &Client, output: Output) -> Outco
         let problem = Problem::conflict(format!("{} is not empty", dir.display()));
         return Err(problem.hint("name a new directory, so that no state is overwritten").into());
     }
-    let mut written = Vec::new();
+    let (mut written, mut failed) = (Vec::new(), Vec::new());
     for team in client.teams().await? {
         let mut query = PageQuery { after: None, limit: Some(STATES_PER_PAGE) };
         loop {
             let page = client.exported(&team.name, &query).await?;
             for exported in page.items {
-                written.push(write_state(dir, team.name.clone(), exported, client).await?);
+                let name = format!("{}/{}", team.name, exported.workspace);
+                match write_state(dir, team.name.clone(), exported, client).await {
+                    Ok(state) => written.push(state),
+                    // One damaged state must not keep the others back.
+                    Err(problem) if problem.code == ProblemCode::Failed => {
+                        failed.push(format!("\n  {name}: {problem}"));
+                    }
+                    Err(problem) => return Err(problem.into()),
+                }
             }
             query.after = page.next;
             if query.after.is_none() {
                 break;
             }
         }
+    }
+    if !failed.is_empty() {
+        let message = format!("every state was exported but these:{}", failed.concat());
+        return Err(Problem::failed(message).into());
     }
     output.result(&written, |all| {
         let row = |Written { team, workspace, file, backend }: &Written| {

@@ -4,6 +4,7 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use serde::Serialize;
+use tfleet_local::Home;
 use tfleet_model::config::Config;
 use tfleet_model::wire::{PoolView, StatusView};
 use tfleet_model::{EngineKind, PoolMode, Problem, ProblemCode, ProviderName, friendly};
@@ -13,7 +14,8 @@ use tokio::process::Command;
 use super::Outcome;
 use crate::args::ConfigArgs;
 use crate::connection::server;
-use crate::embedded::{Adapters, ConfigFile};
+use crate::embedded::checkup::{Fault, check_data, check_disks};
+use crate::embedded::{Adapters, ConfigFile, storage};
 use crate::ui::{self, Output, Verdict};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
@@ -56,11 +58,17 @@ impl Finding {
 
 pub(super) async fn run(args: ConfigArgs, output: Output) -> Outcome {
     let mut findings = tools().await;
-    match Adapters::open().await {
-        Ok(adapters) => findings.extend(this_machine(&adapters, args).await),
-        Err(failure) => {
+    match storage::open_home() {
+        Ok(home) => {
+            let adapters = Adapters::open().await;
+            findings.extend(data(&home, adapters.as_ref().err()).await);
+            if let Ok(adapters) = adapters {
+                findings.extend(this_machine(&adapters, args).await);
+            }
+        }
+        Err(problem) => {
             let fix = "make it writable, or set TFLEET_HOME to a directory on a local disk";
-            findings.push(Finding::problem("data", failure.into_problem().hint(fix)));
+            findings.push(Finding::problem("data", problem.hint(fix)));
         }
     }
     findings.extend(the_server().await);
@@ -119,18 +127,30 @@ async fn tools() -> Vec<Finding> {
     findings
 }
 
+/// `refusal` is why the home cannot be opened, if it cannot.
+async fn data(home: &Home, refusal: Option<&Problem>) -> Vec<Finding> {
+    let finding = |check, Fault { problem, is_serious }| Finding {
+        verdict: if is_serious { Verdict::Problem } else { Verdict::Warning },
+        ..Finding::problem(check, problem)
+    };
+    let mut faults = check_data(home).await;
+    if let Some(refusal) = refusal.filter(|it| faults.iter().all(|fault| fault.problem != **it)) {
+        faults.insert(0, Fault { problem: refusal.clone(), is_serious: true });
+    }
+    let sound = faults.is_empty().then(|| Finding::ok("data", home.path().display().to_string()));
+    let disks = check_disks(home).into_iter().map(|fault| finding("disk", fault));
+    faults.into_iter().map(|fault| finding("data", fault)).chain(sound).chain(disks).collect()
+}
+
 async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
-    let mut findings = vec![
-        Finding::ok("data", adapters.home.path().display().to_string()),
-        match adapters.probe_sandbox().await {
-            Ok(()) => Finding::ok("sandbox", "bubblewrap works"),
-            Err(cause) => Finding::warning(
-                "sandbox",
-                "a server here needs `--provider process`, which isolates nothing",
-                cause,
-            ),
-        },
-    ];
+    let mut findings = vec![match adapters.probe_sandbox().await {
+        Ok(()) => Finding::ok("sandbox", "bubblewrap works"),
+        Err(cause) => Finding::warning(
+            "sandbox",
+            "a server here needs `--provider process`, which isolates nothing",
+            cause,
+        ),
+    }];
     let file = ConfigFile::for_a_server(args.config, &adapters.home);
     let checked = async {
         let (mut config, text) = file.read()?;

@@ -98,8 +98,9 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Export { dir } => {
             with_client(async |client| data::export(&dir, client, output).await).await
         }
-        Command::Backup { file } => data::backup(&file, output),
-        Command::Restore { file } => data::restore(&file, output).await,
+        Command::Backup { file } => data::backup(&file, output).await,
+        Command::Restore { file, .. } => data::restore(file.as_deref(), output).await,
+        Command::ResetKey { name } => data::reset_key(&name, output).await,
         Command::Ui { no_browser } => login::open_console(no_browser, output).await,
         Command::Login { url } => login::log_in(&url, output).await,
         Command::Logout => login::log_out(output),

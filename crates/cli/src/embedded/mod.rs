@@ -1,22 +1,24 @@
 //! The control plane in this process, for `serve` and for one-shot commands.
 
+pub(crate) mod checkup;
 mod config;
 mod listener;
 mod one_shot;
 pub(crate) mod providers;
+pub(crate) mod storage;
 
 use std::panic::AssertUnwindSafe;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use tfleet_app::{App, Settings, Subscriber};
-use tfleet_local::{ChannelQueue, FileBlobs, FileSecrets, Home, SqliteStore};
+use tfleet_local::{ChannelQueue, FileBlobs, FileSecrets, Home};
 use tfleet_metrics::{JobCounter, Prometheus, Sink};
 use tfleet_model::config::{ChannelFormat, Config, Pool};
-use tfleet_model::{Principal, Problem, Scope, Secret, SecretName, TokenId};
-use tfleet_ports::{Function, Ports, Secrets, SystemClock, SystemEntropy};
+use tfleet_model::{Principal, Problem, Scope, Secret, TokenId};
+use tfleet_ports::{Function, Ports, Store, SystemClock, SystemEntropy};
 use tfleet_terraform::Context;
 use tokio::task::JoinSet;
 
@@ -26,7 +28,6 @@ pub(crate) use one_shot::OneShot;
 
 use self::listener::Api;
 use self::providers::Providers;
-use crate::connection::home_path;
 use crate::failure::Failure;
 
 const HOLD: Duration = Duration::from_secs(20);
@@ -37,7 +38,7 @@ const CLEAN_UP_ROUND: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub(crate) struct Adapters {
     pub(crate) home: Home,
-    store: Arc<SqliteStore>,
+    store: Arc<dyn Store>,
     blobs: FileBlobs,
     secrets: Arc<FileSecrets>,
     queue: Arc<ChannelQueue>,
@@ -45,28 +46,6 @@ pub(crate) struct Adapters {
 }
 
 impl Adapters {
-    pub(crate) async fn open() -> Result<Self, Failure> {
-        Self::open_at(&home_path()?).await
-    }
-
-    pub(crate) async fn open_at(path: &Path) -> Result<Self, Failure> {
-        let home = Home::open(path).doing("open", path)?;
-        let store = SqliteStore::open(&home.database()).map_err(tfleet_app::Error::from)?;
-        let secrets = FileSecrets::new(home.secrets());
-        let url_key =
-            secrets.get_or_create(&SecretName::blob_url_key(), tfleet_client::nonce()).await;
-        let url_key = url_key.map_err(tfleet_app::Error::from)?;
-        let blobs = FileBlobs::open(home.blobs(), url_key, Arc::new(SystemClock));
-        Ok(Self {
-            home,
-            store: Arc::new(store),
-            blobs: blobs.map_err(tfleet_app::Error::from)?,
-            secrets: Arc::new(secrets),
-            queue: Arc::default(),
-            program: std::env::current_exe().doing("find", "tfleet".as_ref())?,
-        })
-    }
-
     /// One that starts no sandbox or microVM.
     pub(crate) fn app(&self, config: Config, scope: Scope, api_url: String) -> App {
         self.app_with(Providers::default(), config, (scope, api_url), None)

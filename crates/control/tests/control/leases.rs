@@ -226,10 +226,9 @@ async fn runner_that_is_marked_for_termination_gets_no_leave() {
 #[tokio::test]
 async fn salvage_does_not_undo_a_rollback_made_after_the_loss() {
     let world = World::new("[jobs]\ntimeout = \"1m\"").await;
+    world.push("w", &state("a", 1), false).await.unwrap();
     let (_, agent) = world.applying("w").await;
-    for serial in [1, 2] {
-        world.checkpoint(&agent, &state("a", serial)).await.unwrap();
-    }
+    world.checkpoint(&agent, &state("a", 2)).await.unwrap();
     world.compute.ignore_terminate(true);
     world.after(600).await;
     world.control.roll_back(&admin(), &"w".parse().unwrap(), 1).await.unwrap();

@@ -1,6 +1,8 @@
 use tfleet_model::StateKind::{Checkpoint, Final, Push};
 use tfleet_model::wire::Outcome;
 use tfleet_model::*;
+use tfleet_ports::Blobs;
+use tfleet_ports::contract::Transfer;
 
 use crate::world::*;
 
@@ -19,6 +21,53 @@ async fn checkpoint_counts_only_if_it_parses_and_follows() {
         [(5, Checkpoint, false), (4, Checkpoint, true), (9, Checkpoint, true)]
     );
     assert_eq!(world.workspace("w").await.state.unwrap().version, 1);
+}
+
+#[tokio::test]
+async fn apply_of_any_length_keeps_one_checkpoint_and_then_only_its_final_state() {
+    let world = World::new("").await;
+    world.push("w", &state("a", 1), false).await.unwrap();
+    let (_, agent) = world.applying("w").await;
+    for serial in 2..=30 {
+        world.checkpoint(&agent, &state("a", serial)).await.unwrap();
+        assert_eq!(world.states("w").await, [(1, Push, false), (serial, Checkpoint, false)]);
+        assert_eq!(world.blobs.keys().len(), 2);
+    }
+    world.finish(&agent, Outcome::Succeeded, Some(&state("a", 30))).await.unwrap();
+    assert_eq!(world.states("w").await, [(1, Push, false), (30, Final, false)]);
+    let keys = world.blobs.keys();
+    assert!(keys.len() == 2 && keys.iter().all(|key| key.as_str().starts_with("states/")));
+}
+
+#[tokio::test]
+async fn late_checkpoints_replace_neither_the_current_state_nor_one_that_was_taken() {
+    let world = World::new("").await;
+    let (job, agent) = world.applying("w").await;
+    world.checkpoint(&agent, &state("a", 1)).await.unwrap();
+    world.compute.stop(&agent.machine);
+    world.after(0).await;
+    assert_eq!(world.status(&job).await, JobStatus::Lost);
+    for serial in 2..=3 {
+        world.checkpoint(&agent, &state("a", serial)).await.unwrap();
+    }
+    assert_eq!(world.states("w").await, [(1, Checkpoint, false), (3, Checkpoint, true)]);
+
+    let name = "w".parse().unwrap();
+    world.control.roll_back(&admin(), &name, 3).await.unwrap();
+    world.checkpoint(&agent, &state("a", 4)).await.unwrap();
+    let pulled = world.control.pull_state(&admin(), &name, None).await.unwrap();
+    assert_eq!(world.blobs.download(&pulled.download.from).await.unwrap(), state("a", 3));
+}
+
+#[tokio::test]
+async fn state_that_was_overwritten_in_the_bucket_is_named_when_it_is_read() {
+    let world = World::new("").await;
+    world.push("w", &state("a", 1), false).await.unwrap();
+    let key = &world.blobs.keys()[0];
+    world.blobs.delete(key).await.unwrap();
+    world.blobs.put(key, state("a", 2).into()).await.unwrap();
+    let refused = refusal(world.control.show_outputs(&admin(), &"w".parse().unwrap()).await);
+    assert!(refused.message.starts_with("version 1 of the state of workspace `w` is damaged"));
 }
 
 #[tokio::test]

@@ -267,7 +267,7 @@ impl World {
     }
 
     pub(crate) async fn checkpoint(&self, agent: &Agent, state: &str) -> Result<()> {
-        let digest = self.upload(agent, JobUploadKind::State, state).await?;
+        let digest = self.upload(agent, JobUploadKind::Checkpoint, state).await?;
         self.control.checkpoint(&agent.lease, &Checkpoint { digest, backup: false }).await
     }
 

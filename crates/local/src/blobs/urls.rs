@@ -1,28 +1,30 @@
 //! Short-lived URLs for blobs, and the routes that honour them.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Router, routing};
-use futures_util::StreamExt;
+use axum::{Json, Router, routing};
+use futures_util::{Stream, StreamExt, stream};
 use hmac::{Hmac, KeyInit, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
 use tempfile::NamedTempFile;
-use tfleet_model::wire::{BlobUrl, Content};
+use tfleet_model::wire::{BlobUrl, Content, ErrorBody};
 use tfleet_model::{Digest, Hasher};
 use tfleet_ports::{BlobError, BlobKey, URL_LIFETIME};
 use tokio::io::AsyncWriteExt;
-use tokio_util::io::ReaderStream;
 
+use super::file::{self, BlobFile};
 use super::{FileBlobs, STAGING};
 use crate::durable::if_found;
 
 const STALLED_AFTER: Duration = Duration::from_secs(60);
+const PIECE_BYTES: u64 = 256 * 1024;
 
 /// What a URL allows: with a hash and a size, an upload; without, a download.
 #[derive(Deserialize)]
@@ -89,15 +91,31 @@ async fn download(
     let (key, None) = blobs.verify(key, grant)? else {
         return Err(refuse(StatusCode::FORBIDDEN, "the URL is for an upload"));
     };
-    let file = if_found(tokio::fs::File::open(blobs.root.join(key.as_str())).await);
-    let file =
-        file.map_err(broken)?.ok_or_else(|| refuse(StatusCode::NOT_FOUND, "no such blob"))?;
-    let size = file.metadata().await.map_err(broken)?.len();
+    let file = match blobs.at(&key, |_, path| if_found(BlobFile::open(path))).await {
+        Ok(Some(file)) => file,
+        Ok(None) => return Err(refuse(StatusCode::NOT_FOUND, format!("{key} is missing"))),
+        Err(BlobError::Damaged(key)) => {
+            let body = Json(ErrorBody { error: key.damaged() });
+            return Ok((StatusCode::INTERNAL_SERVER_ERROR, body).into_response());
+        }
+        Err(error) => return Err(broken(error)),
+    };
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
-        (header::CONTENT_LENGTH, size.to_string()),
+        (header::CONTENT_LENGTH, file.content.size.to_string()),
     ];
-    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 128 * 1024))).into_response())
+    Ok((headers, Body::from_stream(pieces(file.into_reader().map_err(broken)?))).into_response())
+}
+
+fn pieces(reader: Box<dyn Read + Send>) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    stream::try_unfold(reader, async |mut reader| {
+        tokio::task::spawn_blocking(move || {
+            let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
+            let size = reader.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)?;
+            Ok((size > 0).then_some((piece, reader)))
+        })
+        .await?
+    })
 }
 
 async fn upload(
@@ -113,6 +131,7 @@ async fn upload(
     let staged = NamedTempFile::new_in(blobs.root.join(STAGING)).map_err(broken)?;
     let mut file = tokio::fs::File::from_std(staged.reopen().map_err(broken)?);
     let (mut pieces, mut hasher, mut size) = (body.into_data_stream(), Hasher::default(), 0);
+    let mut encoder = file::encoder(Vec::new(), &content).map_err(broken)?;
     let stalled = |_| refuse(StatusCode::REQUEST_TIMEOUT, "the upload stalled");
     while let Some(piece) =
         tokio::time::timeout(STALLED_AFTER, pieces.next()).await.map_err(stalled)?
@@ -123,12 +142,14 @@ async fn upload(
             return Err(mismatch());
         }
         hasher.update(&piece);
-        file.write_all(&piece).await.map_err(broken)?;
+        encoder.write_all(&piece).map_err(broken)?;
+        file.write_all(&std::mem::take(encoder.get_mut())).await.map_err(broken)?;
     }
-    file.flush().await.map_err(broken)?;
     if (Content { digest: hasher.finish(), size }) != content {
         return Err(mismatch());
     }
+    file.write_all(&encoder.finish().map_err(broken)?).await.map_err(broken)?;
+    file.flush().await.map_err(broken)?;
     match blobs.keep(&key, staged, content.digest).await {
         Ok(()) => Ok(StatusCode::OK),
         Err(taken @ BlobError::Taken(_)) => Err(refuse(StatusCode::PRECONDITION_FAILED, taken)),

@@ -259,9 +259,17 @@ impl Situation<'_> {
         self.job.check_may_save_state(epoch)?;
         let Candidate { blob, mut about } = candidate;
         let current = self.workspace.state.as_ref().map(|state| &state.about);
-        if self.job.saved_states.contains(&about.digest)
-            || current.is_some_and(|current| current.digest == about.digest)
-        {
+        let is_known = self.job.saved_states.contains(&about.digest)
+            || current.is_some_and(|current| current.digest == about.digest);
+        // The final state takes the last checkpoint's place even if they are the same, because it
+        // is stored where nothing is deleted.
+        let replaces_checkpoint = about.kind == StateKind::Final
+            && self.job.check_lease(epoch).is_ok()
+            && current.is_some_and(|current| {
+                (current.kind, &current.job, &current.digest)
+                    == (StateKind::Checkpoint, &about.job, &about.digest)
+            });
+        if is_known && !replaces_checkpoint {
             return Ok(());
         }
         let is_a_persons_since = |current: &StateVersion| {

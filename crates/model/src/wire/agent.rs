@@ -208,6 +208,8 @@ pub enum JobUploadKind {
     /// What an import leaves for its version.
     Bundle,
     State,
+    /// A state from the middle of an apply, which a later one replaces.
+    Checkpoint,
     Log {
         chunk: u32,
     },

@@ -29,7 +29,7 @@ run "defaults_protect_the_states" {
     condition = {
       for rule in aws_s3_bucket_lifecycle_configuration.this.rule :
       rule.filter[0].prefix => rule.noncurrent_version_expiration[0].noncurrent_days if length(rule.noncurrent_version_expiration) > 0
-    } == { "inputs/" = 1, "cache/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7 }
+    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7 }
     error_message = "Old inputs must expire in a day, and old states and configs never."
   }
 
@@ -71,7 +71,7 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      one(module.api.effective.access.DeleteBlobs.resources) == "arn:aws-us-gov:s3:::bucket/inputs/*" &&
+      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints"])) &&
       !contains(module.api.effective.access.PutBlobs.resources, "arn:aws-us-gov:s3:::bucket/agents/*") &&
       toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key", "variables-key"]) &&
       one(module.webhook.effective.access.GetBlobs.resources) == "arn:aws-us-gov:s3:::bucket/inputs/*" &&

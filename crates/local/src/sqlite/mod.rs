@@ -1,3 +1,7 @@
+mod copies;
+mod inspect;
+mod schema;
+
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -6,24 +10,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
-use tfleet_ports::{
-    Commit, Item, Key, Query, REPEAT_WINDOW, Store, StoreError, Unavailable, Version,
-};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
+use tfleet_ports::{Commit, Item, Key, Query, REPEAT_WINDOW, Store, StoreError, Unavailable};
 
+pub use self::copies::RecordCopies;
+pub(crate) use self::inspect::Database;
+pub use self::inspect::DatabaseLoss;
+pub(crate) use self::schema::FORMAT;
+use self::schema::{checked_item, checksum, format_of, migrate, version};
 use crate::blocking;
 
-const SCHEMA_VERSION: u32 = 1;
-const SCHEMA: &str = "
-    BEGIN;
-    CREATE TABLE items (
-        part TEXT NOT NULL, sort TEXT NOT NULL, version BLOB NOT NULL, body TEXT NOT NULL,
-        PRIMARY KEY (part, sort)
-    ) WITHOUT ROWID;
-    CREATE TABLE recent_commits (id BLOB PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
-    CREATE INDEX recent_commits_by_age ON recent_commits (at);
-    PRAGMA user_version = 1;
-    COMMIT;";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A [`Store`] that several processes may share. A commit is on disk before it returns.
@@ -31,6 +27,7 @@ pub struct SqliteStore {
     writer: Arc<Mutex<Connection>>,
     /// Apart, so that reads do not wait for a commit's flush.
     reader: Arc<Mutex<Connection>>,
+    copies: Option<RecordCopies>,
 }
 
 impl SqliteStore {
@@ -44,21 +41,43 @@ impl SqliteStore {
             if !path.exists() {
                 File::options().write(true).create_new(true).mode(0o600).open(path)?;
             }
-            let writer = connect(path)?;
-            let found: u32 = writer.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-            if found > SCHEMA_VERSION {
+            let mut writer = connect(path)?;
+            let found = format_of(&writer)?;
+            if found > FORMAT {
                 return Err("a newer tfleet made it; upgrade".into());
             }
             writer.execute_batch(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;",
             )?;
-            if found == 0 {
-                writer.execute_batch(SCHEMA)?;
+            if found < FORMAT {
+                migrate(&mut writer, found)?;
             }
             let reader = connect(path)?;
-            Ok(Self { writer: Arc::new(writer.into()), reader: Arc::new(reader.into()) })
+            Ok(Self {
+                writer: Arc::new(writer.into()),
+                reader: Arc::new(reader.into()),
+                copies: None,
+            })
         };
         open().map_err(|error| Unavailable::because(format!("open {}", path.display()), error))
+    }
+
+    /// From now on, each commit keeps `copies` up to date.
+    #[must_use]
+    pub fn keeping(self, copies: RecordCopies) -> Self {
+        if let Err(error) = copies.renew(&mut self.writer.lock()) {
+            tracing::warn!(%error, "could not write in {}", copies.dir.display());
+        }
+        Self { copies: Some(copies), ..self }
+    }
+}
+
+fn failed(error: rusqlite::Error) -> StoreError {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+            StoreError::Damaged(error.to_string())
+        }
+        _ => Unavailable::because("use the database", error).into(),
     }
 }
 
@@ -73,20 +92,10 @@ async fn using<T: Send + 'static>(
     work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
 ) -> Result<T, StoreError> {
     let connection = Arc::clone(connection);
-    let failed = |error| Unavailable::because("use the database", error).into();
     blocking(move || work(&mut connection.lock()).map_err(failed)).await
 }
 
-fn version(row: &Row<'_>) -> rusqlite::Result<Version> {
-    Ok(Version(u128::from_be_bytes(row.get("version")?)))
-}
-
-fn item(row: &Row<'_>) -> rusqlite::Result<Item> {
-    let key = Key { partition: row.get("part")?, sort: row.get("sort")? };
-    Ok(Item { key, version: version(row)?, body: row.get("body")? })
-}
-
-fn list(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Item>> {
+fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<Item>, String>> {
     // One pair of bounds, so that SQLite seeks to the first item instead of filtering.
     let (mut from, mut below) = (query.prefix.clone(), format!("{}{}", query.prefix, char::MAX));
     match query.after {
@@ -100,11 +109,16 @@ fn list(connection: &Connection, query: Query) -> rusqlite::Result<Vec<Item>> {
     );
     let limit = i64::try_from(query.limit).unwrap_or(i64::MAX);
     let mut statement = connection.prepare_cached(&sql)?;
-    statement.query_map(params![query.partition, from, below, limit], item)?.collect()
+    let bounds = params![query.partition, from, below, limit];
+    statement.query_map(bounds, |row| Ok(checked_item(row)))?.collect()
 }
 
 /// False when a condition fails.
-fn commit(connection: &mut Connection, commit: &Commit) -> rusqlite::Result<bool> {
+fn commit(
+    connection: &mut Connection,
+    commit: &Commit,
+    copies: Option<&RecordCopies>,
+) -> rusqlite::Result<bool> {
     let id = commit.id.0.to_be_bytes();
     let tx = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let remember = "INSERT OR IGNORE INTO recent_commits VALUES (?, unixepoch())";
@@ -122,8 +136,8 @@ fn commit(connection: &mut Connection, commit: &Commit) -> rusqlite::Result<bool
         }
         match &write.body {
             Some(body) => tx
-                .prepare_cached("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)")?
-                .execute(params![partition, sort, id, body])?,
+                .prepare_cached("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?)")?
+                .execute(params![partition, sort, id, body, checksum(&write.key, body)])?,
             None => tx
                 .prepare_cached("DELETE FROM items WHERE part = ? AND sort = ?")?
                 .execute([partition, sort])?,
@@ -131,7 +145,10 @@ fn commit(connection: &mut Connection, commit: &Commit) -> rusqlite::Result<bool
     }
     tx.prepare_cached("DELETE FROM recent_commits WHERE at < unixepoch() - ?")?
         .execute([REPEAT_WINDOW.as_secs().cast_signed()])?;
-    tx.commit()?;
+    match copies {
+        Some(copies) => copies.commit(tx, &commit.writes)?,
+        None => tx.commit()?,
+    }
     Ok(true)
 }
 
@@ -139,22 +156,28 @@ fn commit(connection: &mut Connection, commit: &Commit) -> rusqlite::Result<bool
 impl Store for SqliteStore {
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         let Key { partition, sort } = key.clone();
-        using(&self.reader, move |connection| {
+        let found = using(&self.reader, move |connection| {
             let sql = "SELECT * FROM items WHERE part = ? AND sort = ?";
-            connection.prepare_cached(sql)?.query_row([partition, sort], item).optional()
-        })
-        .await
+            connection
+                .prepare_cached(sql)?
+                .query_row([partition, sort], |row| Ok(checked_item(row)))
+                .optional()
+        });
+        found.await?.transpose().map_err(StoreError::Damaged)
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError> {
         let query = query.clone();
-        using(&self.reader, move |connection| list(connection, query)).await
+        using(&self.reader, move |connection| list(connection, query))
+            .await?
+            .map_err(StoreError::Damaged)
     }
 
     async fn commit(&self, writes: &Commit) -> Result<(), StoreError> {
         writes.validate()?;
-        let writes = writes.clone();
-        let made = using(&self.writer, move |connection| commit(connection, &writes)).await?;
+        let (writes, copies) = (writes.clone(), self.copies.clone());
+        let made = move |connection: &mut Connection| commit(connection, &writes, copies.as_ref());
+        let made = using(&self.writer, made).await?;
         if made { Ok(()) } else { Err(StoreError::Conflict) }
     }
 }
