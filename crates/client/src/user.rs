@@ -70,8 +70,17 @@ impl Client {
             PlanFormat::Diff => format!("jobs/{id}/plan/diff"),
             PlanFormat::Json => format!("jobs/{id}/plan/json"),
         };
+        self.download_from(&path, to).await
+    }
+
+    pub async fn download_changed_files(&self, id: &JobId, to: &Path) -> Result<()> {
+        self.download_from(&format!("jobs/{id}/files"), to).await
+    }
+
+    /// `path` is a route that answers with a [`Download`].
+    async fn download_from(&self, path: &str, to: &Path) -> Result<()> {
         self.retry(|| async {
-            self.download_once(&self.call_once(self.request(Method::GET, &path)).await?, to).await
+            self.download_once(&self.call_once(self.request(Method::GET, path)).await?, to).await
         })
         .await
     }

@@ -12,6 +12,7 @@ mod backend_states;
 mod blob_keys;
 mod boot;
 mod cache;
+mod changed_files;
 mod changes;
 mod checkpoints;
 mod credentials;
