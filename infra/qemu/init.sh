@@ -2,7 +2,7 @@
 # shellcheck shell=dash
 # The first process of a QEMU runner. crates/local/src/compute/qemu.rs gives it three disks: the
 # image, an empty one, and the launch data. The kernel sets the variables from its command line.
-: "${machine:=}" "${accelerator:=}"
+: "${machine:=}" "${accelerator:=}" "${resolver:=}"
 /bin/busybox --install -s /bin
 # However this script ends, so does the machine.
 trap 'poweroff -f' EXIT
@@ -33,6 +33,11 @@ ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
 
+if [ -n "$resolver" ]; then
+  echo "nameserver $resolver" >/resolv.conf
+  mount -o bind /resolv.conf /image/etc/resolv.conf
+fi
+
 home=/var/lib/tfleet
 chroot /image /sbin/mke2fs -q -t ext4 -m 0 -O ^has_journal \
   -E nodiscard,lazy_itable_init,root_owner=1000:1000 /dev/vdb
@@ -45,7 +50,7 @@ env -i HOME=$home/user USER=tfleet PATH=/usr/local/bin:/usr/bin:/bin \
   /bin/busybox chroot /image \
   /usr/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs \
   /usr/local/bin/tfleet-agent run --shield --machine "$machine" --last-chance 10s \
-  --about "a QEMU microVM, $accelerator" \
+  --about "a QEMU microVM, $accelerator" --own-dir $home \
   --dir $home/agent --work-dir $home/work --engine-dir $home/engines </dev/vdc &
 agent=$!
 

@@ -68,6 +68,9 @@ pub struct Options {
     /// Keep the last large trees for later jobs, where the bundles lie on this disk anyway
     #[arg(long)]
     pub spare_trees: bool,
+    /// Another directory that only this runner's jobs write to, and that counts towards their limit
+    #[arg(long)]
+    pub own_dir: Vec<PathBuf>,
     /// What kind of runner this is, for each job's log
     #[arg(long)]
     pub about: Option<String>,

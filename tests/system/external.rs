@@ -47,9 +47,14 @@ fn runner_in_sandboxes_behind_a_proxy_and_a_private_ca_takes_jobs_until_its_key_
     machine.set("TFLEET_PROVIDER", "");
     let url = "https://fleet.example.test";
     start(&machine, "http://fleet.example.test", &key, "").finish().fails("must be https");
-    start(&machine, url, &key, "").wait_to_see("UnknownIssuer");
-    let runner =
-        start(&machine, url, &key, &format!("--jobs 2 --ca-file {}", front.ca_file.display()));
+    start(&machine, url, &key, "").finish().fails("a proxy on loopback");
+    start(&machine, url, &key, "--host-network").wait_to_see("UnknownIssuer");
+    let runner = start(
+        &machine,
+        url,
+        &key,
+        &format!("--host-network --jobs 2 --ca-file {}", front.ca_file.display()),
+    );
 
     user.json(&format!("job wait {plan}"));
     assert_has(&user.log(&plan), "Runner: a sandbox");

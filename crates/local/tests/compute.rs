@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tempfile::{TempDir, tempdir};
 use tfleet_local::*;
+use tfleet_model::config::Network;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{MachineId, PoolName, RunnerId, Timestamp};
 use tfleet_ports::memory::MemoryBlobs;
@@ -54,7 +55,8 @@ impl Host {
     }
 
     fn sandboxes(&self, script: &str) -> HostCompute {
-        let pools = BTreeMap::from([(PoolName::default(), Default::default())]);
+        let settings = SandboxSettings { network: Network::Off, ..Default::default() };
+        let pools = BTreeMap::from([(PoolName::default(), (settings, Default::default()))]);
         self.provider(Sandboxes {
             agent: agent(script),
             home: self.home.clone(),
@@ -121,7 +123,7 @@ async fn microvms_keep_the_contract() {
     let image = std::env::var_os("TFLEET_TEST_IMAGE").expect("`make test` builds the image");
     let settings = QemuSettings {
         image: Some(image.into()),
-        network: false,
+        network: Network::Off,
         accelerator: Accelerator::Tcg,
         ..Default::default()
     };

@@ -21,6 +21,7 @@ impl Sandbox {
                 "provider = 'sandbox'".to_owned()
             }
             Isolation::MicroVm => {
+                self.install_sandbox_tools();
                 self.install("qemu-system-x86_64", &tool("qemu/path/qemu-system-x86_64"));
                 let image =
                     std::env::var("TFLEET_TEST_IMAGE").expect("`make test` builds the image");
@@ -36,6 +37,7 @@ impl Sandbox {
 
     pub(crate) fn install_sandbox_tools(&self) {
         self.install("bwrap", &tool("runners/bin/bwrap"));
+        self.install("slirp4netns", &tool("slirp/path/slirp4netns"));
     }
 
     /// Queues a job on the server, and returns its id.

@@ -59,6 +59,9 @@ pub(crate) struct StartArgs {
     /// Let sandboxes read this file or directory too
     #[arg(long, value_name = "PATH")]
     pub(crate) read_only: Vec<PathBuf>,
+    /// Let sandboxes reach this machine's loopback and link-local addresses too
+    #[arg(long)]
+    pub(crate) host_network: bool,
 }
 
 pub(super) fn provider() -> impl TypedValueParser<Value = ProviderName> {

@@ -7,16 +7,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::Uri;
 use tfleet_local::{
     Accelerator, AgentProgram, Home, HostCompute, HostSettings, Processes, Qemu, QemuSettings,
     SandboxSettings, Sandboxes,
 };
-use tfleet_model::config::{Config, Environment, Pool};
-use tfleet_model::{PoolName, Problem, ProviderName, Scope, ShapeKey};
+use tfleet_model::config::{Config, Environment, Network, Pool};
+use tfleet_model::{PoolName, Problem, ProviderName, Scope, ShapeKey, is_loopback};
 use tfleet_ports::Compute;
 use tfleet_terraform::engine::{files_needed, shims_in};
 
 use super::Adapters;
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
+const HOST_NETWORK: &str = "give jobs this machine's whole network: `compute.network = \"host\"` \
+    in the pool, or `runner start --host-network`";
 
 /// The settings of a config's pools, once they are known to work here.
 #[derive(Default)]
@@ -27,6 +32,10 @@ pub(crate) struct Providers {
 
 fn refuse(pool: &Pool, cause: impl std::fmt::Display) -> Problem {
     Problem::invalid(format!("pool `{}`: {cause}", pool.name))
+}
+
+fn in_pool(pool: &Pool, problem: Problem) -> Problem {
+    Problem { hint: problem.hint, ..refuse(pool, problem.message) }
 }
 
 /// Completes what sandboxes like `pool`'s may read, and refuses if they do not work here.
@@ -41,8 +50,40 @@ pub(crate) async fn require_sandboxes(
              `provider = \"process\"`",
         )
     })?;
+    require_network(pool.0.network, &sandboxes.home).await?;
+    refuse_loopback_proxy(pool.0.network, |name| variable(&pool.1, name))?;
     warn_of_limits(&sandboxes.home);
     Ok(())
+}
+
+async fn require_network(network: Network, home: &Home) -> Result<(), Problem> {
+    let probed = HostCompute::probe_network(network, &home.work()).await;
+    probed
+        .map_err(|cause| Problem::invalid(cause).hint(format!("install those, or {HOST_NETWORK}")))
+}
+
+/// Every download of every job would fail, with an error that does not say why.
+fn refuse_loopback_proxy(
+    network: Network,
+    variable: impl Fn(&str) -> Option<OsString>,
+) -> Result<(), Problem> {
+    let is_on_loopback = |name: &&str| {
+        let proxy = variable(name).and_then(|it| it.to_str()?.parse::<Uri>().ok());
+        proxy.is_some_and(|proxy| proxy.host().is_some_and(is_loopback))
+    };
+    match PROXY_VARIABLES.into_iter().find(is_on_loopback) {
+        Some(name) if network == Network::Outbound => Err(Problem::invalid(format!(
+            "{name} names a proxy on loopback, which jobs cannot reach"
+        ))
+        .hint(format!("give the proxy another address, or {HOST_NETWORK}"))),
+        _ => Ok(()),
+    }
+}
+
+/// One of the variables that a sandbox's jobs get.
+fn variable(environment: &Environment, name: &str) -> Option<OsString> {
+    let ours = || std::env::var_os(name).filter(|_| environment.passes(name));
+    environment.set.get(name).map(OsString::from).or_else(ours)
 }
 
 /// Gives `provider` to each pool that names none. A pool with `compute` settings is left alone:
@@ -73,10 +114,7 @@ fn complete_view(settings: &mut SandboxSettings, environment: &Environment) -> R
     if let Some(path) = settings.read_only.iter().find(is_unusable) {
         return Err(format!("{} must exist, and be an absolute path", path.display()));
     }
-    settings.read_only.extend(files_needed(|name| {
-        let ours = || std::env::var_os(name).filter(|_| environment.passes(name));
-        environment.set.get(name).map(OsString::from).or_else(ours)
-    }));
+    settings.read_only.extend(files_needed(|name| variable(environment, name)));
     Ok(())
 }
 
@@ -100,7 +138,8 @@ impl Adapters {
 
     pub(crate) async fn probe_sandbox(&self) -> Result<(), String> {
         let pool = (SandboxSettings::default(), Environment::default());
-        self.sandboxes(BTreeMap::new()).probe(&pool).await
+        self.sandboxes(BTreeMap::new()).probe(&pool).await?;
+        HostCompute::probe_network(pool.0.network, &self.home.work()).await
     }
 
     /// Settles each pool's provider, and refuses a pool that could start no runner.
@@ -149,7 +188,7 @@ impl Adapters {
         pool.provider = ProviderName::sandbox();
         let mut view = (pool.compute_settings().map_err(Problem::invalid)?, pool.environment());
         let checked = require_sandboxes(&self.sandboxes(BTreeMap::new()), &mut view).await;
-        checked.map_err(|it| Problem { hint: it.hint, ..refuse(pool, it.message) })?;
+        checked.map_err(|problem| in_pool(pool, problem))?;
         Ok(Some(view.0))
     }
 
@@ -182,6 +221,9 @@ impl Adapters {
         }
         let image = image.clone();
         Qemu::check(&settings).await.map_err(|cause| refuse(pool, cause))?;
+        require_network(settings.network, &self.home).await.map_err(|it| in_pool(pool, it))?;
+        refuse_loopback_proxy(settings.network, |name| pool.env.get(name).map(OsString::from))
+            .map_err(|it| in_pool(pool, it))?;
         if settings.accelerator == Accelerator::Tcg {
             return Ok(settings);
         }

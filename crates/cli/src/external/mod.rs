@@ -3,6 +3,7 @@
 //! For each job it enrols a runner and starts a new agent, which never sees the key. When that
 //! agent is dead with all its processes, it says so and hands over what the agent left.
 
+mod relay;
 mod setup;
 
 use std::fs;

@@ -5,18 +5,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::Uri;
 use tfleet_client::{Client, Route, nonce};
 use tfleet_local::{
     ChannelQueue, FileBlobs, Home, HostCompute, HostSettings, Lock, Processes, SandboxSettings,
     Sandboxes,
 };
-use tfleet_model::config::{Environment, JobSettings};
-use tfleet_model::{PoolName, Problem, ProviderName, RunnerName, Secret};
+use tfleet_model::config::{Environment, JobSettings, Network};
+use tfleet_model::{PoolName, Problem, ProviderName, RunnerName, Secret, is_loopback};
 use tfleet_ports::SystemClock;
 use tfleet_terraform::{Context, read_text};
 use tokio::sync::watch;
 
-use super::{Host, Mood, failed};
+use super::{Host, Mood, failed, relay};
 use crate::args::StartArgs;
 use crate::connection::{home_path, server_url, setting};
 use crate::embedded::providers::{agent_program, require_sandboxes};
@@ -77,7 +78,7 @@ impl Host {
             blobs: Arc::new(salvage.clone()),
             queue: Arc::new(ChannelQueue::default()),
         };
-        let compute = compute(args, &route, home, settings).await?;
+        let compute = compute(args, (&url, &route), home, settings).await?;
         let mood = watch::Sender::new(Mood::Working);
         Ok((Self { client, url, name: name(args)?, compute, salvage, unreported, mood }, lock))
     }
@@ -85,7 +86,7 @@ impl Host {
 
 async fn compute(
     args: &StartArgs,
-    route: &Route,
+    (url, route): (&str, &Route),
     home: Home,
     settings: HostSettings,
 ) -> Result<HostCompute, Problem> {
@@ -96,9 +97,19 @@ async fn compute(
 
     let mut sandboxes = Sandboxes { agent, home, socket: None, pools: BTreeMap::new() };
     let read_only = args.read_only.iter().chain(&route.ca_file).cloned().collect();
-    let mut view = (SandboxSettings { network: true, read_only }, environment.clone());
+    let network = if args.host_network { Network::Host } else { Network::Outbound };
+    let mut view = (SandboxSettings { network, read_only }, environment.clone());
     if args.provider != ProviderName::process() {
         require_sandboxes(&sandboxes, &mut view).await?;
+        let server = url.parse::<Uri>().map_err(failed)?;
+        if network == Network::Outbound
+            && let Some(host) = server.host().filter(|it| is_loopback(it))
+        {
+            let socket = sandboxes.socket.insert(settings.dir.with_file_name("run/api.sock"));
+            let usual_port = if server.scheme_str() == Some("https") { 443 } else { 80 };
+            let address = format!("{host}:{}", server.port_u16().unwrap_or(usual_port));
+            relay::start(socket, address).doing("listen on", socket)?;
+        }
         tracing::info!("jobs run in sandboxes");
         sandboxes.pools.insert(PoolName::default(), view);
         return Ok(HostCompute::new(sandboxes, settings));

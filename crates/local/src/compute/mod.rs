@@ -2,6 +2,7 @@
 //! that descend from one command, so a server that restarts finds it again.
 
 mod mounts;
+mod network;
 mod process;
 mod qemu;
 mod salvage;
@@ -13,6 +14,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +38,7 @@ use self::salvage::Remains;
 use crate::durable::{create_private_dir, last_line, names_in};
 use crate::{Home, blocking};
 
+const START_TIMEOUT: Duration = Duration::from_secs(20);
 const PID_FILE: &str = "pid";
 const LOG_FILE: &str = "agent.log";
 /// Its age is the time since the machine was first asked to stop.
@@ -94,6 +97,14 @@ pub trait Launcher: Send + Sync {
 /// What of our own variables `environment` lets an agent have.
 fn passed(environment: &Environment) -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(|n| environment.passes(n)))
+}
+
+/// Runs `command` to see whether it works. If not, the error is what it said.
+async fn probe(mut command: Command) -> io::Result<()> {
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(START_TIMEOUT, output).await??;
+    let said = String::from_utf8_lossy(&output.stderr).trim().replace('\n', "; ");
+    if output.status.success() { Ok(()) } else { Err(io::Error::other(said)) }
 }
 
 pub struct HostSettings {

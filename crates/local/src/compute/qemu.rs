@@ -14,11 +14,13 @@ use std::time::Duration;
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use serde::Deserialize;
+use tfleet_model::config::Network;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{PoolName, ShapeName};
-use tfleet_process::Family;
+use tfleet_process::{Family, free_disk, room_for_a_job};
 use tokio::process::Command;
 
+use super::network::{self, RESOLVER};
 use super::{Launcher, Order, passed};
 
 const PROGRAM: &str = "qemu-system-x86_64";
@@ -60,7 +62,7 @@ pub struct QemuSettings {
     pub cpu: NonZeroU32,
     pub memory_mib: NonZeroU32,
     pub disk_gib: NonZeroU32,
-    pub network: bool,
+    pub network: Network,
     pub accelerator: Accelerator,
 }
 
@@ -72,7 +74,7 @@ impl Default for QemuSettings {
             cpu: const { NonZeroU32::new(2).unwrap() },
             memory_mib: const { NonZeroU32::new(2048).unwrap() },
             disk_gib: const { NonZeroU32::new(20).unwrap() },
-            network: true,
+            network: Network::Outbound,
             accelerator: Accelerator::Kvm,
         }
     }
@@ -108,14 +110,14 @@ fn clock_arguments() -> String {
     format!("{rate} tsc=reliable no_timer_check")
 }
 
-/// A machine with no device but its console. `variables` are for its first process.
-fn boot(image: &Path, accelerator: Accelerator, variables: &str) -> Command {
+/// Has `command`, which runs QEMU, boot a machine with no device but its console. `variables` are
+/// for its first process.
+fn boot(mut command: Command, image: &Path, accelerator: Accelerator, variables: &str) -> Command {
     let (accel, cpu, clock) = match accelerator {
         Accelerator::Kvm => ("kvm", "host", String::new()),
         // Only this model seeds the kernel's random numbers at once.
         Accelerator::Tcg => ("tcg", "max", clock_arguments()),
     };
-    let mut command = Command::new(PROGRAM);
     command.env_clear().envs(passed(&Default::default())).process_group(0);
     // Without ACPI the kernel finds no disk, and cannot power off.
     command.args(["-M", "microvm,acpi=on,rtc=on", "-accel", accel, "-cpu", cpu]);
@@ -158,7 +160,7 @@ impl Qemu {
 
     /// Whether `image` boots under KVM in time.
     pub async fn kvm_works(image: &Path) -> bool {
-        let mut command = boot(image, Accelerator::Kvm, "");
+        let mut command = boot(Command::new(PROGRAM), image, Accelerator::Kvm, "");
         command.args(["-m", &LEAST_MEMORY_MIB.to_string()]).stdin(Stdio::null()).kill_on_drop(true);
         let booted = tokio::time::timeout(KVM_DEADLINE, command.output()).await;
         matches!(booted, Ok(Ok(it)) if String::from_utf8_lossy(&it.stdout).contains("tfleet: booted"))
@@ -175,7 +177,7 @@ impl Qemu {
     fn network(&self, settings: &QemuSettings) -> io::Result<String> {
         let relay = shlex::try_join(self.relay.iter().map(String::as_str));
         let relay = escaped(&relay.map_err(io::Error::other)?);
-        let restrict = if settings.network { "off" } else { "on" };
+        let restrict = if settings.network == Network::Off { "on" } else { "off" };
         Ok(format!(
             "user,id=net,ipv6=off,restrict={restrict},guestfwd=tcp:{API_ADDRESS}-cmd:{relay}"
         ))
@@ -197,14 +199,22 @@ impl Launcher for Qemu {
 
         Self::write_launch_data(order)?;
         let disk_bytes = u64::from(asked.disk_gib.unwrap_or(pool.disk_gib).get()) << 30;
-        File::create(dir.join("disk"))?.set_len(disk_bytes)?;
+        // The guest cannot see the host's disk fill, so it is promised no more than is there.
+        let room = room_for_a_job(free_disk(dir)?);
+        File::create(dir.join("disk"))?
+            .set_len(disk_bytes.min(room - room % SECTOR_BYTES as u64))?;
         nix::unistd::mkfifo(&dir.join(CONSOLE), Mode::S_IRUSR | Mode::S_IWUSR)?;
         // Open for writing too, so that it never reads as ended.
         let console = File::options().read(true).write(true).open(dir.join(CONSOLE))?;
 
         let accelerator = pool.accelerator;
-        let variables = format!("machine={machine} accelerator={}", accelerator.describe());
-        let mut command = boot(image, accelerator, &variables);
+        let mut variables = format!("machine={machine} accelerator={}", accelerator.describe());
+        if pool.network == Network::Outbound {
+            // QEMU's own would ask the host's from within the namespace, and may not reach it.
+            variables += &format!(" resolver={RESOLVER}");
+        }
+        let mut command =
+            boot(network::command(pool.network, dir, PROGRAM), image, accelerator, &variables);
         command.args(["-name", machine.as_str(), "-m", &memory.to_string()]);
         command.args(["-smp", &asked.cpu.unwrap_or(pool.cpu).to_string()]);
         command.args(disk("image", &image.join("root.img").to_string_lossy(), "readonly=on"));

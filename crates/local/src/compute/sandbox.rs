@@ -9,23 +9,23 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use tfleet_model::PoolName;
-use tfleet_model::config::Environment;
-use tokio::io::AsyncReadExt;
+use tfleet_model::config::{Environment, Network};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::mounts::{Mount, Mounts};
-use super::{AgentProgram, Launcher, Order, passed};
+use super::network::{self, resolv_conf};
+use super::{AgentProgram, Launcher, Order, START_TIMEOUT, passed, probe};
 use crate::Home;
 
-const START_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) const SYSTEM_PATH: &str = "/usr/bin:/bin";
 const SOCKET_DIR: &str = "/run/tfleet";
+const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub(super) const DISK: &str = "disk";
 pub(super) const AGENT_DIR: &str = "agent";
 
@@ -48,7 +48,7 @@ const SYSTEM: &[&str] = &[
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
     "/etc/protocols",
-    "/etc/resolv.conf",
+    RESOLV_CONF,
     "/etc/services",
     "/etc/ssh/ssh_known_hosts",
     "/etc/ssl/cert.pem",
@@ -57,18 +57,12 @@ const SYSTEM: &[&str] = &[
 ];
 
 /// A pool's `compute` table.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    pub network: bool,
+    pub network: Network,
     /// More of the host's files and directories, for jobs to read.
     pub read_only: Vec<PathBuf>,
-}
-
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        Self { network: true, read_only: Vec::new() }
-    }
 }
 
 pub struct Sandboxes {
@@ -85,23 +79,19 @@ impl Sandboxes {
         if !cfg!(target_os = "linux") {
             return Err("bubblewrap needs Linux".into());
         }
-        let run = async {
-            let dir = tempfile::tempdir_in(self.home.work())?;
-            let mut command = self.bubblewrap(dir.path(), pool)?;
-            command.arg(&self.agent.path).arg("--version").stdin(Stdio::null());
-            timeout(START_TIMEOUT, command.kill_on_drop(true).output()).await?
-        };
-        match run.await {
-            Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => Err(format!(
-                "{}; on Ubuntu 24.04 and later, an AppArmor profile must grant `userns` to bwrap",
-                String::from_utf8_lossy(&output.stderr).trim()
-            )),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                Err("`bwrap` is not on PATH; install the package bubblewrap".into())
+        // The network has causes of its own, and a probe to tell them.
+        let pool = (SandboxSettings { network: Network::Off, ..pool.0.clone() }, pool.1.clone());
+        let dir = tempfile::tempdir_in(self.home.work()).map_err(|error| error.to_string())?;
+        let mut command = self.bubblewrap(dir.path(), &pool).map_err(|error| error.to_string())?;
+        command.arg(&self.agent.path).arg("--version");
+        probe(command).await.map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                "`bwrap` is not on PATH; install the packages bubblewrap and slirp4netns".into()
             }
-            Err(error) => Err(format!("bwrap: {error}")),
-        }
+            _ => format!(
+                "{error}; on Ubuntu 24.04 and later, an AppArmor profile must grant `userns` to bwrap"
+            ),
+        })
     }
 
     /// Lays out `dir`, and gives the command up to the program that it is to run.
@@ -113,6 +103,7 @@ impl Sandboxes {
         let user_dir = self.home.path().join("user");
         fs::create_dir_all(dir.join(DISK).join("user"))?;
         fs::create_dir(dir.join("tmp"))?;
+        fs::create_dir(dir.join("shm"))?;
         // Git and ssh refuse a user who has no name.
         fs::write(
             dir.join("passwd"),
@@ -127,7 +118,14 @@ impl Sandboxes {
             ("/etc/group".into(), Mount::ReadOnly(dir.join("group"))),
             ("/proc".into(), Mount::Proc),
             ("/dev".into(), Mount::Devices),
+            // On the disk, where it counts towards the job's limit.
+            ("/dev/shm".into(), Mount::Private(dir.join("shm"))),
         ];
+        if settings.network == Network::Outbound {
+            let of_host = fs::read_to_string(RESOLV_CONF).unwrap_or_default();
+            fs::write(dir.join("resolv.conf"), resolv_conf(&of_host))?;
+            own.push((RESOLV_CONF.into(), Mount::ReadOnly(dir.join("resolv.conf"))));
+        }
         // The directory, since a server that restarts makes a new socket. It is read-only, or a job
         // could put its own there and hear the agent's tokens.
         let socket_dir = self.socket.as_deref().and_then(Path::parent);
@@ -137,12 +135,13 @@ impl Sandboxes {
 
         let mut path = std::env::var_os("PATH").unwrap_or_default();
         path.extend([":", SYSTEM_PATH].map(std::ffi::OsStr::new));
-        let mut command = Command::new("bwrap");
+        let mut command = network::command(settings.network, dir, "bwrap");
         command.env_clear().envs(passed(environment)).process_group(0);
         command.args(["--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"]);
-        command.args(settings.network.then_some("--share-net"));
+        command.args((settings.network != Network::Off).then_some("--share-net"));
         command.args(["--as-pid-1", "--new-session", "--cap-drop", "ALL", "--chdir", "/"]);
-        command.args(mounts.into_args()).args(["--setenv", "HOME"]).arg(user_dir);
+        command.args(mounts.into_args()).args(["--remount-ro", "/dev"]);
+        command.args(["--setenv", "HOME"]).arg(user_dir);
         command.args(["--setenv", "PATH"]).arg(path);
         for (name, value) in [("USER", "tfleet"), ("LOGNAME", "tfleet"), ("TMPDIR", "/tmp")] {
             command.args(["--setenv", name, value]);
@@ -162,8 +161,14 @@ impl Launcher for Sandboxes {
 
         let dir = self.home.path().join(AGENT_DIR);
         command.arg(&self.agent.path).args(self.agent.args_for(order.machine, &dir, &self.home));
-        let about = if pool.0.network { "a sandbox" } else { "a sandbox without network" };
+        let about = match pool.0.network {
+            Network::Off => "a sandbox without network",
+            Network::Outbound => "a sandbox",
+            Network::Host => "a sandbox on the host's network",
+        };
         command.args(["--shield", "--about", about]);
+        command.args(["--own-dir", "/tmp", "--own-dir", "/dev/shm", "--own-dir"]);
+        command.arg(self.home.path());
         if let Some(name) = self.socket.as_deref().and_then(Path::file_name) {
             command.arg("--socket").arg(Path::new(SOCKET_DIR).join(name));
         }
@@ -178,8 +183,9 @@ impl Launcher for Sandboxes {
             pid: u32,
         }
 
-        let (mut stdout, mut info) = (bubblewrap.stdout.take()?, Vec::new());
-        timeout(START_TIMEOUT, stdout.read_to_end(&mut info)).await.ok()?.ok()?;
+        // Not to its end, since the network's own processes keep the pipe open.
+        let (mut stdout, mut info) = (BufReader::new(bubblewrap.stdout.take()?), Vec::new());
+        timeout(START_TIMEOUT, stdout.read_until(b'}', &mut info)).await.ok()?.ok()?;
         serde_json::from_slice::<Info>(&info).ok().map(|info| info.pid)
     }
 }

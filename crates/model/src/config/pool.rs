@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{Config, JobSettings, ShapePolicy, WarmPeriod, duration, optional_duration};
@@ -16,7 +17,7 @@ pub struct Pool {
     pub name: PoolName,
     pub provider: ProviderName,
     /// The provider's own settings, which only it can read.
-    pub compute: serde_json::Map<String, serde_json::Value>,
+    pub compute: serde_json::Map<String, Value>,
     pub tags: Tags,
     /// Takes untagged jobs although it has tags.
     pub default: bool,
@@ -212,6 +213,30 @@ impl Pool {
             return Ok(());
         };
         Err(format!("pool `{}`: {fault}", self.name))
+    }
+}
+
+/// What the jobs in a sandbox or a microVM can connect to.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Network {
+    Off,
+    /// What the host can reach, except its loopback, link-local addresses and metadata services.
+    #[default]
+    Outbound,
+    Host,
+}
+
+impl TryFrom<Value> for Network {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Bool(true) => Ok(Self::Outbound),
+            Value::Bool(false) => Ok(Self::Off),
+            word if word == "host" => Ok(Self::Host),
+            other => Err(format!("`network` must be true, false or \"host\", not {other}")),
+        }
     }
 }
 

@@ -1,12 +1,14 @@
 //! Sandboxes and microVMs: what a hostile root gets, and how their machines end.
 
+mod network;
+
 use std::collections::BTreeSet;
 
 use nix::sys::signal::Signal;
 
 use crate::support::*;
 
-const SNOOP: &str = include_str!("../fixtures/snoop.sh");
+const SNOOP: &str = include_str!("../../fixtures/snoop.sh");
 const NULL_PROVIDER: &str = "registry.terraform.io/hashicorp/null";
 
 /// A resource that is made at once, and then one that says `holding` and never is.
@@ -84,12 +86,15 @@ fn hostile_root_gets_what_it_tries_for_from_a_plain_process() {
 
 #[test]
 fn hostile_root_gets_nothing_from_a_sandbox() {
-    assert_eq!(loot(Isolation::Sandbox, "network = false"), BTreeSet::new());
+    assert_eq!(loot(Isolation::Sandbox, ""), BTreeSet::new());
 }
 
 #[test]
-fn hostile_root_gets_only_the_network_from_a_sandbox_that_has_one() {
-    assert_eq!(loot(Isolation::Sandbox, ""), BTreeSet::from(["network".to_owned()]));
+fn hostile_root_gets_only_the_network_from_a_sandbox_that_has_the_hosts() {
+    assert_eq!(
+        loot(Isolation::Sandbox, "network = 'host'"),
+        BTreeSet::from(["network".to_owned()])
+    );
 }
 
 #[test]
@@ -100,7 +105,7 @@ fn hostile_root_gets_nothing_from_a_microvm() {
 #[test]
 fn microvm_has_the_shape_that_its_job_asks_for_and_saves_its_state_when_it_is_ended() {
     let mut sandbox = Sandbox::new(TERRAFORM);
-    let pool = sandbox.pool(Isolation::MicroVm, "");
+    let pool = sandbox.pool(Isolation::MicroVm, "network = 'host'");
     let server = sandbox.serve(&format!("{pool}shapes.cpu.max = 3"));
     let sizes = "echo cpus $(nproc), $(($(stat -fc %b*%S .) / 1000000000)) GB, $(uname -r)";
     let reaches =
