@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,6 +27,7 @@ use crate::journal::Journal;
 use crate::pipeline::{Harvest, Pipeline, unless_stopped};
 use crate::results::{self, within_limit};
 use crate::turn::Turn;
+use crate::watchdog::Watchdog;
 use crate::{Agent, Result};
 
 /// How long one call waits for the control plane before its caller looks up again.
@@ -42,7 +44,11 @@ struct Job<'a> {
 }
 
 /// An error means that the control plane never heard how the job ended.
-pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) -> Result<()> {
+pub(crate) async fn run(
+    agent: &Agent,
+    client: &Client,
+    assignment: Assignment,
+) -> Result<ControlFlow<()>> {
     let salvage = agent.options.directories.dir.join(SALVAGE_DIR);
     fs::create_dir_all(&salvage).doing("make", &salvage)?;
     let label = serde_json::to_vec(&SalvageLabel { job: assignment.job.clone() });
@@ -73,7 +79,12 @@ pub(crate) async fn run(agent: &Agent, client: &Client, assignment: Assignment) 
         results::note_state(&mut harvest.results, state, &job.log);
     }
     job.deliver(job.outcome(result), harvest).await?;
-    remove_tree(&salvage)
+    remove_tree(&salvage)?;
+    // A job that passed a limit may have left files that would count against the next.
+    Ok(match job.brake.outcome() {
+        Some(Outcome::Failed { .. }) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    })
 }
 
 impl Job<'_> {
@@ -145,6 +156,8 @@ impl Job<'_> {
         engine_shell.env.extend(self.kept_environment());
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
+        let to_stop = (Arc::clone(&self.brake), self.log.clone());
+        let watchdog = Watchdog::start(&self.assignment, &work, options, to_stop)?;
         let mut roles = None;
         if let Some(access) = &self.assignment.access {
             let server = roles.insert(RoleServer::start(access, &self.client, &self.log).await?);
@@ -176,6 +189,7 @@ impl Job<'_> {
             timings: Default::default(),
         };
         let result = pipeline.run(harvest).await;
+        watchdog.finish(result.is_err());
         harvest.results.timings = pipeline.timings.into_inner();
 
         if !Family::of(options.machine.as_str(), self.agent.session).kill() {

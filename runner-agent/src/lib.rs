@@ -16,6 +16,7 @@ mod relay;
 mod results;
 mod shutdown;
 mod turn;
+mod watchdog;
 
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -200,8 +201,11 @@ impl Agent {
                     let (job, workspace) = (assignment.job.clone(), &assignment.workspace);
                     // Whoever read our log may be gone, and the job goes on.
                     let _ = writeln!(std::io::stderr(), "{job} has begun in workspace {workspace}");
-                    job::run(self, &client, *assignment).await?;
+                    let next = job::run(self, &client, *assignment).await?;
                     let _ = writeln!(std::io::stderr(), "{job} has ended");
+                    if next.is_break() {
+                        break;
+                    }
                 }
                 Claim::Wait { retry_after } => {
                     self.unless_shut_down(tokio::time::sleep(pause(retry_after))).await;

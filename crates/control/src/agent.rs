@@ -84,6 +84,10 @@ impl Control {
         Ok(Assignment {
             job_token: self.signer().await?.sign(&JobAccess { job: at, epoch: job.epoch })?,
             environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
+            limits: config
+                .pool(&job.pool)
+                .map(|it| it.job_limits(&config.jobs))
+                .unwrap_or_default(),
             hooks: config.hooks_of(&job, &workspace),
             kept,
             access: self.access_of(&job),

@@ -1,6 +1,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use tfleet_model::{PoolName, ProviderName, Scope, Secret};
@@ -26,6 +27,18 @@ fn try_lock(file: File) -> io::Result<Option<Lock>> {
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
+}
+
+/// Listens at `socket` in place of an earlier process, so call it with a lock. It works on Linux.
+pub fn listen_at(socket: &Path) -> io::Result<tokio::net::UnixListener> {
+    let (dir, name) = socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    create_private_dir(dir)?;
+    if_found(fs::remove_file(socket))?;
+    // A socket's path may have 107 bytes, and a home may lie deeper.
+    let dir = File::open(dir)?;
+    tokio::net::UnixListener::bind(
+        Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name),
+    )
 }
 
 impl Home {
@@ -90,18 +103,6 @@ impl Home {
     /// Where sandboxes and microVMs reach the server. Its directory holds nothing else.
     pub fn socket(&self) -> PathBuf {
         self.0.join("run/api.sock")
-    }
-
-    /// Takes the place of an earlier server's socket, so call it with the server's lock.
-    #[cfg(target_os = "linux")]
-    pub fn listen(&self) -> io::Result<tokio::net::UnixListener> {
-        use std::os::fd::AsRawFd;
-        let dir = self.0.join("run");
-        create_private_dir(&dir)?;
-        if_found(fs::remove_file(self.socket()))?;
-        // A socket's path may have 107 bytes, and a home may lie deeper.
-        let dir = File::open(dir)?;
-        tokio::net::UnixListener::bind(format!("/proc/self/fd/{}/api.sock", dir.as_raw_fd()))
     }
 
     /// The directory of `runner start`, and its lock. None when another uses it.

@@ -16,7 +16,7 @@ pub use compute::{
     Accelerator, AgentProgram, HostCompute, HostSettings, Launcher, Processes, Qemu, QemuSettings,
     SandboxSettings, Sandboxes,
 };
-pub use home::{Home, Lock};
+pub use home::{Home, Lock, listen_at};
 pub use queue::ChannelQueue;
 pub use secrets::FileSecrets;
 pub use sqlite::{DatabaseLoss, RecordCopies, SqliteStore};

@@ -27,6 +27,9 @@ variable "pools" {
       warm      = number
     })), [])
 
+    # In place of those in jobs.limits.
+    limits = optional(object({ disk_mib = optional(number), memory_mib = optional(number), processes = optional(number) }), {})
+
     # Which other machines a job may ask for; none without it. For EC2 pools.
     shapes = optional(object({
       blocked       = optional(list(string), [])
@@ -130,6 +133,13 @@ variable "pools" {
       ]
     ]))
     error_message = "pools.*.shapes.cpu, memory_mib and disk_gib must hold whole numbers from 1."
+  }
+
+  validation {
+    condition = alltrue([
+      for limit in flatten([for pool in var.pools : values(pool.limits)]) : can(regex("^[1-9][0-9]{0,8}$", limit)) if limit != null
+    ])
+    error_message = "pools.*.limits must hold whole numbers from 1 to 999999999."
   }
 
   validation {
@@ -471,13 +481,21 @@ variable "jobs" {
     retention     = optional(string, "30d")
     queue_depth   = optional(number, 5000) # Unfinished jobs in one workspace.
     speed_ups     = optional(bool, true)   # Off, the engine runs as it would by hand.
+
+    # What one job may use; docs/runners.md has the defaults.
+    limits = optional(object({ disk_mib = optional(number), memory_mib = optional(number), processes = optional(number) }), {})
   })
   default  = {}
   nullable = false
 
   validation {
-    condition     = alltrue([for name, text in var.jobs : can(regex(local.formats.duration, text)) if !contains(["queue_depth", "speed_ups"], name)])
-    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if !contains(["queue_depth", "speed_ups"], name) && !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+    condition     = alltrue([for name, text in var.jobs : can(regex(local.formats.duration, text)) if !contains(["limits", "queue_depth", "speed_ups"], name)])
+    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if !contains(["limits", "queue_depth", "speed_ups"], name) && !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+  }
+
+  validation {
+    condition     = alltrue([for limit in values(var.jobs.limits) : can(regex("^[1-9][0-9]{0,8}$", limit)) if limit != null])
+    error_message = "jobs.limits must hold whole numbers from 1 to 999999999."
   }
 
   validation {

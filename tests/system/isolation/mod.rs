@@ -1,5 +1,7 @@
 //! Sandboxes and microVMs: what a hostile root gets, and how their machines end.
 
+mod force_cancel;
+mod limits;
 mod network;
 
 use std::collections::BTreeSet;

@@ -40,7 +40,7 @@ impl Listener {
         #[cfg_attr(not(target_os = "linux"), expect(unused))] home: &Home,
     ) -> io::Result<()> {
         #[cfg(target_os = "linux")]
-        self.for_sandboxes.replace(home.listen()?.into_std()?);
+        self.for_sandboxes.replace(tfleet_local::listen_at(&home.socket())?.into_std()?);
         Ok(())
     }
 

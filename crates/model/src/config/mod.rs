@@ -5,6 +5,7 @@ mod drift;
 mod faults;
 mod forge;
 mod hook;
+mod job_limits;
 mod oidc;
 mod pool;
 mod repository;
@@ -25,6 +26,7 @@ pub use drift::*;
 pub use faults::*;
 pub use forge::*;
 pub use hook::*;
+pub use job_limits::*;
 pub use oidc::*;
 pub use pool::*;
 pub use repository::*;
@@ -196,6 +198,7 @@ pub struct JobSettings {
     pub retention: Duration,
     /// Off, the engine runs as it would by hand.
     pub speed_ups: bool,
+    pub limits: JobLimits,
 }
 
 impl Default for JobSettings {
@@ -209,6 +212,7 @@ impl Default for JobSettings {
             lease: Duration::from_secs(30),
             retention: Duration::from_secs(30 * 24 * HOUR),
             speed_ups: true,
+            limits: JobLimits::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Config, JobSettings, ShapePolicy, WarmPeriod, duration, optional_duration};
+use super::{Config, JobLimits, JobSettings, ShapePolicy, WarmPeriod, duration, optional_duration};
 use crate::{Digest, PoolName, ProviderName, Runner, Tags, TeamName, Timestamp, friendly};
 
 /// A pass reads all of a pool's runners at once.
@@ -50,6 +50,8 @@ pub struct Pool {
     /// In place of `jobs.timeout`.
     #[serde(deserialize_with = "optional_duration")]
     pub job_timeout: Option<Duration>,
+    /// In place of those in `jobs.limits`.
+    pub limits: JobLimits,
     /// When a machine ends itself, even if the control plane is gone.
     #[serde(deserialize_with = "optional_duration")]
     pub max_life: Option<Duration>,
@@ -80,6 +82,7 @@ impl Default for Pool {
             boot_timeout: Duration::from_secs(300),
             failure_timeout: Duration::from_secs(1800),
             job_timeout: None,
+            limits: JobLimits::default(),
             max_life: None,
             pass_env: Vec::new(),
             env: BTreeMap::new(),

@@ -14,6 +14,8 @@ use crate::{
 
 /// Enough to cover every state that one report or one salvage can repeat.
 const REMEMBERED_STATES: usize = 8;
+/// How late a heartbeat may be after a cancel by force, before the runner is killed.
+const HEARTBEAT_SLACK: Duration = Duration::from_secs(3);
 
 /// A job and the records that one of its steps may change.
 #[derive(Debug, Clone)]
@@ -57,8 +59,12 @@ impl Job {
     }
 
     pub fn renew(&mut self, epoch: u32, now: Timestamp, config: &Config) -> Result<(), Problem> {
-        let lease = self.check_lease(epoch)?;
-        self.phase = Phase::Leased(Lease { expires_at: now + config.jobs.lease, ..lease });
+        let mut lease = Lease { expires_at: now + config.jobs.lease, ..self.check_lease(epoch)? };
+        if self.is_canceled_by_force() {
+            // An agent that answers is killing its engine, and needs time to deliver the state.
+            lease.give_up_at = lease.expires_at.min(lease.stop_at + config.jobs.patience());
+        }
+        self.phase = Phase::Leased(lease);
         Ok(())
     }
 
@@ -352,8 +358,14 @@ impl Situation<'_> {
         if self.job.status().is_final() && !self.job.holds_unspent_plan() {
             return;
         }
+        let is_newly_forced = force && !self.job.is_canceled_by_force();
         self.job.cancel.get_or_insert(Cancel { by: by.to_owned(), force }).force |= force;
         match &mut self.job.phase {
+            Phase::Leased(lease) if is_newly_forced => {
+                let answer_by = self.now + self.config.jobs.heartbeat() + HEARTBEAT_SLACK;
+                lease.stop_at = lease.stop_at.min(self.now);
+                lease.give_up_at = lease.give_up_at.min(answer_by);
+            }
             Phase::Leased(lease) => {
                 lease.give_up_at = lease.give_up_at.min(self.now + self.config.jobs.patience());
             }

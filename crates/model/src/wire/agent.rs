@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Content, Download};
-use crate::config::{EngineMirrors, Environment, HookCall};
+use crate::config::{EngineMirrors, Environment, HookCall, JobLimits};
 use crate::{
     Access, Artifacts, CliWorkspace, Comparison, DeadLocker, Digest, EngineKind, GitLogin, Inputs,
     JobId, Layout, MachineId, Occasion, Operation, Owner, PlanOptions, Problem, ProfileName,
@@ -121,6 +121,8 @@ pub struct Assignment {
     pub access: Option<Access>,
     #[serde(default)]
     pub speed_ups: bool,
+    #[serde(default)]
+    pub limits: JobLimits,
     pub timeout_ms: u64,
     pub cancel_grace_ms: u64,
     pub lease_ms: u64,

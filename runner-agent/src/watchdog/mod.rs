@@ -1,0 +1,286 @@
+//! Holds a job to its limits on disk, memory and processes.
+//!
+//! An ordinary user has neither cgroups nor quotas. So a thread measures the job, and the kernel's
+//! own limits cover what would be over between two looks: one huge file, or a fork bomb.
+
+mod files;
+mod reserve;
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tfleet_model::Problem;
+use tfleet_model::wire::{Assignment, Outcome};
+use tfleet_process::{
+    LOW_DISK_BYTES, Stop, descendants, free_disk, kill_descendants_except, room_for_a_job,
+    total_memory,
+};
+use tfleet_terraform::stages::WorkDir;
+use tfleet_terraform::{Context, Log};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::files::JobFiles;
+use self::reserve::Reserve;
+use crate::control::Brake;
+use crate::{Options, Result, failed};
+
+const MIB: u64 = 1 << 20;
+/// Only the disk's free space is read this often.
+const TICK: Duration = Duration::from_millis(20);
+const PROCESSES_EVERY: Duration = Duration::from_millis(250);
+const FILES_EVERY: Duration = Duration::from_secs(1);
+/// These have a state to save, so they are interrupted where other processes are killed.
+const SPARED: [&str; 4] = ["terraform", "tofu", "terragrunt", "tfleet"];
+/// A job that passes a limit this often has not heeded the interrupt, and its engine is killed.
+const STRIKES: u32 = 3;
+const DISK_IS_LOW: &str = "make room on the runner's disk, or on QEMU raise `compute.disk_gib`";
+const MEMORY_IS_LOW: &str = "give the runner more memory; on QEMU that is `compute.memory_mib`";
+
+/// It watches until it is dropped.
+pub(crate) struct Watchdog {
+    last_look: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Watchdog {
+    pub(crate) fn start(
+        job: &Assignment,
+        work: &WorkDir,
+        options: &Options,
+        (brake, log): (Arc<Brake>, Log),
+    ) -> Result<Self> {
+        let dir = work.scratch();
+        let look = || free_disk(&dir).doing("measure", &dir);
+        let state_bytes = job.state.managed.as_ref().map_or(0, |state| state.size);
+        let reserve = match job.operation.is_change() {
+            true => Reserve::take(&dir, state_bytes, look()?)?,
+            false => Reserve::default(),
+        };
+        let (free, limits) = (look()?, job.limits);
+        let disk = Limit::setting("disk_mib", limits.disk_mib, MIB)
+            .within(room_for_a_job(free).max(MIB), DISK_IS_LOW);
+        let memory = Limit::setting("memory_mib", limits.memory_mib, MIB)
+            .within(total_memory() / 10 * 9, MEMORY_IS_LOW);
+        let processes = Limit::setting("processes", limits.processes, 1);
+        tell_the_kernel(&disk, &processes)?;
+
+        let other_dirs = options.own_dir.iter().chain([&options.directories.dir]).cloned();
+        let watch = Watch {
+            who: format!("{} in workspace `{}`", job.job, job.workspace),
+            files: JobFiles::new(work.base(), other_dirs),
+            last: Look { used: 0, free },
+            used_before_low: None,
+            most_used: 0,
+            strikes: 0,
+            dir,
+            disk,
+            memory,
+            processes,
+            reserve,
+            brake,
+            log,
+        };
+        let (last_look, asked) = mpsc::channel();
+        let thread = std::thread::Builder::new().spawn(move || watch.run(&asked));
+        Ok(Self { last_look, thread: thread.map_err(failed)? })
+    }
+
+    /// A job that has failed is measured once more, since the kernel's limit may be the cause.
+    pub(crate) fn finish(self, has_failed: bool) {
+        if has_failed {
+            let _ = self.last_look.send(());
+        }
+        drop(self.last_look);
+        let _ = self.thread.join();
+    }
+}
+
+/// The job's commands inherit these limits from the agent.
+fn tell_the_kernel(disk: &Limit, processes: &Limit) -> Result<()> {
+    // With a handler, the agent's own write past the limit fails and does not kill it.
+    drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ)).map_err(failed)?);
+    let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE).map_err(failed)?;
+    let file_bytes = disk.most.saturating_add(1).min(hard);
+    setrlimit(Resource::RLIMIT_FSIZE, file_bytes, hard).map_err(failed)?;
+    // Only in a sandbox, where the agent is the first process, does the kernel count one job
+    // alone. It counts threads too, of which an engine and its providers have hundreds.
+    if std::process::id() == 1 {
+        let threads = processes.most.saturating_mul(4).saturating_add(1024);
+        // It fails where the limit is lower already.
+        let _ = setrlimit(Resource::RLIMIT_NPROC, threads, threads);
+    }
+    Ok(())
+}
+
+struct Limit {
+    most: u64,
+    /// How to raise it.
+    hint: String,
+}
+
+impl Limit {
+    fn setting(key: &str, value: Option<NonZeroU32>, unit: u64) -> Self {
+        Self {
+            most: value.map_or(u64::MAX, |value| u64::from(value.get()) * unit),
+            hint: format!("raise `jobs.limits.{key}` in tfleet.toml, or its pool's `limits.{key}`"),
+        }
+    }
+
+    /// Lowers it to what the machine has to give.
+    fn within(self, most: u64, hint: &str) -> Self {
+        if most < self.most { Self { most, hint: hint.into() } } else { self }
+    }
+
+    /// The limit, if `used` is over it. It then moves up, to leave the job room to stop in.
+    fn passed_by(&mut self, used: u64) -> Option<u64> {
+        (used > self.most).then(|| std::mem::replace(&mut self.most, used + used / 4))
+    }
+}
+
+/// A sum, and the file or process that has the largest part of it.
+#[derive(Default)]
+struct Usage {
+    total: u64,
+    largest: (u64, String),
+}
+
+impl Usage {
+    fn add(&mut self, amount: u64, name: impl FnOnce() -> String) {
+        self.total = self.total.saturating_add(amount);
+        if amount > self.largest.0 {
+            self.largest = (amount, name());
+        }
+    }
+
+    fn name_largest(&self) -> String {
+        format!("`{}` took {}", self.largest.1, mib(self.largest.0))
+    }
+}
+
+fn mib(bytes: u64) -> String {
+    format!("{} MiB", bytes / MIB)
+}
+
+/// The disk when the job's files were measured.
+#[derive(Clone, Copy)]
+struct Look {
+    used: u64,
+    free: u64,
+}
+
+struct Watch {
+    /// The job, as its error names it.
+    who: String,
+    /// A directory on its disk.
+    dir: PathBuf,
+    disk: Limit,
+    memory: Limit,
+    processes: Limit,
+    files: JobFiles,
+    last: Look,
+    /// What its files took when the disk ran low.
+    used_before_low: Option<u64>,
+    most_used: u64,
+    reserve: Reserve,
+    strikes: u32,
+    brake: Arc<Brake>,
+    log: Log,
+}
+
+impl Watch {
+    fn run(mut self, last_look: &mpsc::Receiver<()>) {
+        // Measuring gets a twentieth of a core at most.
+        let next = |began: Instant, every: Duration| began + every.max(began.elapsed() * 20);
+        let start = Instant::now();
+        let (mut processes_due, mut files_due) = (start + PROCESSES_EVERY, start + FILES_EVERY);
+        loop {
+            match last_look.recv_timeout(TICK) {
+                Ok(()) => return self.check_files(),
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let (now, free) = (Instant::now(), self.free());
+            if now >= files_due || self.could_be_near_a_limit(free) {
+                self.check_files();
+                files_due = next(now, FILES_EVERY);
+            }
+            if self.reserve.draw_on(self.free()) {
+                self.stop(Stop::Interrupt, "the runner's disk is full", DISK_IS_LOW);
+            }
+            if now >= processes_due {
+                let began = Instant::now();
+                self.check_processes();
+                // The more processes there are the longer it takes, and the less it can wait.
+                processes_due = next(began, PROCESSES_EVERY).min(began + FILES_EVERY);
+            }
+        }
+    }
+
+    fn free(&self) -> u64 {
+        free_disk(&self.dir).unwrap_or(self.last.free)
+    }
+
+    /// Whether enough was written since the last look, by this job or any other.
+    fn could_be_near_a_limit(&self, free: u64) -> bool {
+        let headroom = self.disk.most.saturating_sub(self.last.used).min(self.last.free);
+        self.last.free.saturating_sub(free) > MIB.max(headroom / 4)
+    }
+
+    fn check_files(&mut self) {
+        let usage = self.files.measure(&descendants());
+        let (used, free) = (usage.total, self.free());
+        let before = std::mem::replace(&mut self.last, Look { used, free }).used;
+        self.used_before_low =
+            (free < LOW_DISK_BYTES).then(|| self.used_before_low.unwrap_or(before));
+        // Several jobs may fill a disk together, each within its limit. One that has stopped
+        // growing is not to blame for what the others take.
+        let is_growing = used >= self.most_used + MIB;
+        if is_growing {
+            self.most_used = used;
+        }
+        let takes_the_rest = is_growing && self.used_before_low.is_some_and(|it| used > it + free);
+
+        let passed = self.disk.passed_by(used);
+        let largest = usage.name_largest();
+        if let Some(most) = passed.filter(|_| self.disk.hint != DISK_IS_LOW) {
+            let cause = format!("it used more than {} of disk ({largest})", mib(most));
+            self.strike(&cause, &self.disk.hint.clone());
+        } else if passed.is_some() || takes_the_rest {
+            self.used_before_low = Some(used);
+            let cause = format!("the runner's disk is full, but for a reserve ({largest})");
+            self.strike(&cause, DISK_IS_LOW);
+        }
+    }
+
+    fn check_processes(&mut self) {
+        let (processes, mut memory) = (descendants(), Usage::default());
+        processes.iter().for_each(|process| memory.add(process.memory, || process.name.clone()));
+        if let Some(most) = self.processes.passed_by(processes.len() as u64) {
+            self.strike(
+                &format!("it ran more than {most} processes"),
+                &self.processes.hint.clone(),
+            );
+        } else if let Some(most) = self.memory.passed_by(memory.total) {
+            let cause =
+                format!("it used more than {} of memory ({})", mib(most), memory.name_largest());
+            self.strike(&cause, &self.memory.hint.clone());
+        }
+    }
+
+    fn strike(&mut self, cause: &str, hint: &str) {
+        self.strikes += 1;
+        self.stop(if self.strikes < STRIKES { Stop::Interrupt } else { Stop::Kill }, cause, hint);
+        // An interrupted engine waits for its scripts, or leaves them running.
+        kill_descendants_except(|name| SPARED.iter().any(|start| name.starts_with(start)));
+    }
+
+    fn stop(&self, stop: Stop, cause: &str, hint: &str) {
+        let problem = Problem::failed(format!("{} was stopped: {cause}", self.who)).hint(hint);
+        self.brake.pull(stop, Outcome::Failed { error: self.log.redact(problem).bounded() });
+    }
+}

@@ -1,0 +1,49 @@
+//! Disk that a change holds back, so that its state can be saved whoever fills the rest.
+
+use std::fs::File;
+use std::path::Path;
+
+use tfleet_model::Problem;
+use tfleet_terraform::Context;
+
+use super::{MIB, mib};
+use crate::Result;
+
+/// The engine's, the agent's two and the server's.
+const COPIES_OF_A_STATE: u64 = 4;
+/// For what the apply adds to its state, and its log.
+const GROWTH_BYTES: u64 = 16 * MIB;
+
+/// It comes in two halves: one to go on with, and one to stop with.
+#[derive(Default)]
+pub(super) struct Reserve {
+    /// They have no names, so they are freed however the agent ends.
+    halves: Vec<File>,
+    /// With less free than this, the engine's next write could fail.
+    needed: u64,
+}
+
+impl Reserve {
+    /// Refuses a change whose state might not fit.
+    pub(super) fn take(dir: &Path, state_bytes: u64, free: u64) -> Result<Self> {
+        let copies = state_bytes * COPIES_OF_A_STATE;
+        if free < copies + MIB {
+            let message = format!("the runner's disk is full: {} is free", mib(free));
+            return Err(Problem::failed(message).hint("nothing was changed; make room there"));
+        }
+        let half = (copies + GROWTH_BYTES).min(free / 8);
+        let halves = [(); 2].map(|()| tempfile::tempfile_in(dir).doing("write in", dir));
+        let halves = halves.into_iter().collect::<Result<Vec<_>>>()?;
+        #[cfg(target_os = "linux")]
+        for file in &halves {
+            // Some file systems cannot set space aside.
+            let _ = nix::fcntl::posix_fallocate(file, 0, half.cast_signed());
+        }
+        Ok(Self { halves, needed: (state_bytes + MIB).min(half / 2) })
+    }
+
+    /// Frees a half if the disk is all but full. True if that was the last.
+    pub(super) fn draw_on(&mut self, free: u64) -> bool {
+        free < self.needed && self.halves.pop().is_some() && self.halves.is_empty()
+    }
+}
