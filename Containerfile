@@ -6,7 +6,8 @@ RUN cargo build --locked --release --package tfleet
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git openssh-client tini \
+    && apt-get install --yes --no-install-recommends bubblewrap ca-certificates git iproute2 \
+       openssh-client slirp4netns tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home tfleet \
     && install -d -m 700 -o tfleet -g tfleet /data
