@@ -296,6 +296,12 @@ impl Control {
             let key = blob_keys::artifact(&access.job, access.epoch, digest)?;
             let size = self.ports.blobs.size(&key).await?.unwrap_or(0);
             limits::check("the job's results", size, limits::RESULTS_BYTES)?;
+            // Without them the console hides every value, which must not keep a state waiting.
+            if job.leave.is_some()
+                && let Err(error) = self.keep_masked_values(&access.job, &key).await
+            {
+                tracing::warn!("the masked values of {} were not kept: {error}", job.id);
+            }
         }
         let mut states = Vec::new();
         let reported =

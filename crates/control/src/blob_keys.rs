@@ -34,6 +34,11 @@ pub(crate) fn job_state(job: &JobRef, epoch: u32, digest: &Digest) -> Result<Blo
     key(format!("states/{}/{}/{epoch}/{digest}", job.team, job.id))
 }
 
+/// Beside the states that it describes, so that it stays as they do.
+pub(crate) fn masked_values(job: &JobRef) -> Result<BlobKey> {
+    key(format!("states/{}/{}/masked-values", job.team, job.id))
+}
+
 /// Apart from the other states, since only these are ever deleted.
 pub(crate) fn checkpoint(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
     key(format!("checkpoints/{}/{}/{epoch}/{digest}", job.team, job.id))

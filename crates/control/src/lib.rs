@@ -29,6 +29,7 @@ mod last_apply;
 mod lost_records;
 mod management;
 mod mandates;
+mod masked_values;
 mod members;
 mod names;
 mod outputs;

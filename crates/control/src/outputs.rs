@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tfleet_model::{
-    Deed, Job, JobRef, JobStatus, Output, Principal, Problem, Role, Workspace, WorkspaceName,
-    limits,
+    Deed, Job, JobRef, JobStatus, MaskedValues, Output, Principal, Problem, Role, Workspace,
+    WorkspaceName, json_texts, limits,
 };
 
 use crate::{Act, Control, Error, Result, workspace_of};
@@ -59,9 +59,16 @@ impl Control {
                 .hint("an apply that succeeds keeps them")
                 .into());
         };
-        // The agent also marks an output that holds one of the team's secrets.
+        // The agent also marks an output that holds what its log masks. A job that failed or has
+        // expired has no outputs, but has told which values of its state those are.
+        let masked = match workspace.state.as_ref().and_then(|state| state.about.job.as_ref()) {
+            Some(job) => self.masked_values(principal, job).await?.unwrap_or_default(),
+            None => MaskedValues::default(),
+        };
         let output = |(name, Written { value, sensitive })| {
-            let sensitive = sensitive || reported.get(&name).is_some_and(|it| it.sensitive);
+            let sensitive = sensitive
+                || reported.get(&name).is_some_and(|it| it.sensitive)
+                || json_texts(value.get()).any(|text| masked.contains(&text));
             (name, Output { value: Some(value), sensitive })
         };
         let outputs: BTreeMap<String, _> = written.into_iter().map(output).collect();

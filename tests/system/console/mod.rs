@@ -7,6 +7,7 @@ mod journeys;
 mod other_ports;
 mod plain;
 mod single_sign_on;
+mod what_changed;
 
 use std::path::Path;
 

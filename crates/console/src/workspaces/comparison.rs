@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tfleet_model::{Problem, limits};
+use tfleet_model::{MaskedValues, Problem, json_texts, limits};
 
 const MASK: &str = "(sensitive)";
 const DEPTH: usize = 16;
@@ -17,6 +18,17 @@ pub(super) struct Difference {
     pub(super) is: bool,
     /// Each path, with its values before and after.
     pub(super) attributes: Vec<(String, Option<String>, Option<String>)>,
+}
+
+/// What is to be masked in two states, beyond what they mark.
+#[derive(Default)]
+pub(super) struct Masking {
+    /// What the jobs that saved them have reported.
+    pub(super) values: MaskedValues,
+    /// One was saved by no job, so the copies of its marked values are to be found here.
+    pub(super) finds_copies: bool,
+    /// For before and after, that its job reported nothing, so any value may hold a secret.
+    pub(super) hides_all: [bool; 2],
 }
 
 #[derive(Default, Deserialize)]
@@ -178,15 +190,38 @@ fn read(json: &[u8]) -> Result<State<'_>, Problem> {
 }
 
 /// Those that are gone come first, and those that are new last.
-pub(super) fn compare(before: Option<&[u8]>, after: &[u8]) -> Result<Vec<Difference>, Problem> {
+pub(super) fn compare(
+    before: Option<&[u8]>,
+    after: &[u8],
+    masking: &Masking,
+) -> Result<Vec<Difference>, Problem> {
+    let mut secrets = BTreeSet::new();
+    for state in before.into_iter().chain([after]) {
+        let state = String::from_utf8_lossy(state);
+        secrets.extend(json_texts(&state).filter(|text| masking.values.contains(text)));
+    }
     let before = contents(&before.map(read).transpose()?.unwrap_or_default());
     let after = contents(&read(after)?);
-    // A provider may copy a secret to an attribute that has no mark.
     let leaves = before.values().chain(after.values()).flat_map(Leaves::values);
-    let secrets: BTreeSet<_> = leaves
-        .filter(|it| it.is_sensitive && it.json.len() >= limits::MASKED_BYTES + 2)
-        .map(|it| it.json)
-        .collect();
+    let marked = leaves.filter(|it| it.is_sensitive && masking.finds_copies);
+    secrets.extend(marked.flat_map(|it| json_texts(it.json)));
+    secrets.retain(|secret| secret.len() >= limits::MASKED_BYTES);
+    let mut finder = AhoCorasick::builder();
+    // The quicker kind takes a kilobyte for each byte of secret.
+    finder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
+    let finder = finder.build(&secrets).map_err(|error| Problem::failed(error.to_string()))?;
+    let is_secret = |leaf: &&Leaf<'_>| {
+        leaf.is_sensitive || json_texts(leaf.json).any(|text| finder.is_match(&text))
+    };
+    // A map's key, in a path or an address, may be a secret too.
+    let masked = |name: &str| {
+        let mut masked = String::new();
+        finder.replace_all_with(name, &mut masked, |_, _, masked| {
+            masked.push_str(MASK);
+            true
+        });
+        masked
+    };
 
     let (none, mut differences) = (Leaves::new(), Vec::new());
     for address in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
@@ -194,17 +229,22 @@ pub(super) fn compare(before: Option<&[u8]>, after: &[u8]) -> Result<Vec<Differe
         let (old, new) = (was.unwrap_or(&none), is.unwrap_or(&none));
         let attribute = |path: &String| {
             let both = [old.get(path), new.get(path)];
-            let is_secret =
-                both.iter().flatten().any(|it| it.is_sensitive || secrets.contains(it.json));
-            let [old, new] = both.map(|leaf| leaf.map(|it| it.json));
-            let shown = |json: &str| if is_secret { MASK } else { json }.to_owned();
-            (old != new).then(|| (path.clone(), old.map(shown), new.map(shown)))
+            if both[0].map(|it| it.json) == both[1].map(|it| it.json) {
+                return None;
+            }
+            // Were only one side masked, the other could give it away.
+            let is_secret = both.iter().flatten().any(is_secret);
+            let [old, new] = [0, 1].map(|side| {
+                let is_hidden = is_secret || masking.hides_all[side];
+                both[side].map(|it| if is_hidden { MASK } else { it.json }.to_owned())
+            });
+            Some((masked(path), old, new))
         };
         let paths: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         let attributes: Vec<_> = paths.into_iter().filter_map(attribute).collect();
         if !attributes.is_empty() || was.is_some() != is.is_some() {
             differences.push(Difference {
-                address: address.clone(),
+                address: if address.contains('[') { masked(address) } else { address.clone() },
                 was: was.is_some(),
                 is: is.is_some(),
                 attributes,
@@ -226,7 +266,7 @@ mod tests {
         let key = json!({"type": "index", "value": {"value": "pin", "type": "string"}});
         let attributes = json!({
             "tags": {"pin": secret, "size": "SIZE"},
-            "copy": secret,
+            "copy": format!("https://{secret}@host"),
             "set": [{"word": format!("{secret}!")}],
         });
         let instance = json!({
@@ -241,7 +281,8 @@ mod tests {
     #[test]
     fn secrets_and_their_copies_are_masked_and_wide_numbers_are_told_apart() {
         let (old, new) = ("123456789012345678901234567890", "123456789012345678901234567891");
-        let found = compare(Some(&state("first", old)), &state("second", new)).unwrap();
+        let masking = Masking { finds_copies: true, ..Masking::default() };
+        let found = compare(Some(&state("first", old)), &state("second", new), &masking).unwrap();
         let row =
             |path: &str, old: &str, new: &str| (path.into(), Some(old.into()), Some(new.into()));
         let attributes = vec![

@@ -1,9 +1,13 @@
 //! A workspace's state versions, and what each changed.
 
-use maud::{Markup, PreEscaped, Render, html};
-use tfleet_model::{Role, StateVersion, WorkspaceName, shorten};
+use std::collections::BTreeSet;
 
-use super::comparison::{Difference, compare};
+use maud::{Markup, PreEscaped, Render, html};
+use tfleet_control::StateFile;
+use tfleet_model::wire::PageQuery;
+use tfleet_model::{JobId, Role, StateVersion, WorkspaceName, shorten};
+
+use super::comparison::{Difference, Masking, compare};
 use crate::failure::Answer;
 use crate::frame::{self, Area};
 use crate::visitor::{Path, Visitor};
@@ -39,7 +43,8 @@ pub(crate) async fn page(
 ) -> Answer {
     let (before, after) =
         visitor.control.read_state_pair(visitor.who(), &name, version, STATE_BYTES).await?;
-    let differences = compare(before.as_ref().map(|it| &*it.json), &after.json)?;
+    let masking = masking(&visitor, &name, [before.as_ref(), Some(&after)]).await?;
+    let differences = compare(before.as_ref().map(|it| &*it.json), &after.json, &masking)?;
     let (mut list, mut listed) = (String::new(), 0);
     for difference in &differences {
         if list.len() < PAGE_BYTES {
@@ -62,10 +67,42 @@ pub(crate) async fn page(
         }
         h2 { "What changed" }
         @if differences.is_empty() { (widgets::empty("No resource and no output differs.")) }
+        @if masking.hides_all.contains(&true) {
+            p.notice.wary {
+                "Some values are hidden, because the job that saved them has not reported which hold secrets. "
+                code { "tfleet state pull" } " gives the state in clear."
+            }
+        }
         @if listed < differences.len() { p.notice.wary { "This page lacks " (count(differences.len() - listed, "change")) "." } }
         #changes { (PreEscaped(list)) }
     };
     frame::page(&visitor, Area::Workspaces, &format!("State {version} of {name}"), &content)
+}
+
+async fn masking(
+    visitor: &Visitor,
+    name: &WorkspaceName,
+    pair: [Option<&StateFile>; 2],
+) -> tfleet_control::Result<Masking> {
+    let (control, who, mut masking) = (&visitor.control, visitor.who(), Masking::default());
+    for (side, state) in pair.into_iter().enumerate() {
+        match state.map(|it| &it.about.job) {
+            Some(Some(job)) => match control.masked_values(who, job).await? {
+                Some(values) => masking.values.merge(values),
+                None => masking.hides_all[side] = true,
+            },
+            Some(None) => masking.finds_copies = true,
+            None => {}
+        }
+    }
+    // A state that was rolled back or pushed is mostly one that an earlier job saved.
+    if masking.finds_copies {
+        let recent = control.list_states(who, name, &PageQuery::default()).await?.items;
+        for job in recent.into_iter().filter_map(|it| it.job).collect::<BTreeSet<JobId>>() {
+            masking.values.merge(control.masked_values(who, &job).await?.unwrap_or_default());
+        }
+    }
+    Ok(masking)
 }
 
 fn fold(difference: &Difference, unfolded: bool) -> Markup {
