@@ -13,6 +13,7 @@ use tfleet_model::{
 use tokio::process::Command;
 
 use super::archive::pack;
+use super::changed::{Delivered, Destination};
 use super::select::Selection;
 use crate::config::{Document, Mention};
 use crate::{Context, Result};
@@ -23,6 +24,7 @@ pub struct LocalRoot {
     /// Absolute and free of links.
     path: PathBuf,
     repository: Option<Repository>,
+    delivered: Delivered,
 }
 
 pub struct Packed {
@@ -30,6 +32,8 @@ pub struct Packed {
     pub layout: Layout,
     /// Files that the engine would have read, and that `.terraformignore` kept out.
     pub left_out: Vec<PathBuf>,
+    /// Where the files that an apply changes belong.
+    pub destination: Destination,
 }
 
 struct Repository {
@@ -53,7 +57,13 @@ impl LocalRoot {
             };
             repository = Some(Repository { top: top.to_owned(), identity });
         }
-        Ok(Self { path, repository })
+        Ok(Self { path, repository, delivered: Delivered::default() })
+    }
+
+    /// Packs what earlier applies have written too.
+    #[must_use]
+    pub fn with_delivered(self, delivered: Delivered) -> Self {
+        Self { delivered, ..self }
     }
 
     pub fn path(&self) -> &Path {
@@ -78,7 +88,7 @@ impl LocalRoot {
     /// Packs all that the engine could read from here, less `excluded`.
     pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Packed> {
         let top = self.repository.as_ref().map(|repository| repository.top.as_path());
-        let mut selection = Selection::new(&self.path, top, excluded)?;
+        let mut selection = Selection::new(&self.path, top, excluded.clone())?;
         if let Some(top) = top {
             match git(top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).await
             {
@@ -98,7 +108,9 @@ impl LocalRoot {
             selection.add_stub(&dir, commit.as_ref());
         }
         let left_out = selection.left_out()?;
-        let (top, entries) = selection.finish();
+        let writable = vec![top.unwrap_or(&self.path).to_owned()];
+        let (top, mut entries) = selection.finish();
+        self.delivered.add_to(&mut entries, &top);
         pack(&top, &entries, to)?;
 
         let location = match &self.repository {
@@ -108,7 +120,8 @@ impl LocalRoot {
             _ => top.to_string_lossy().trim_start_matches('/').to_owned(),
         };
         let layout = Layout { tree: location.parse().unwrap_or_default(), dir: self.below(&top)? };
-        Ok(Packed { layout, left_out })
+        let destination = Destination { top, root: self.path.clone(), writable, excluded };
+        Ok(Packed { layout, left_out, destination })
     }
 }
 

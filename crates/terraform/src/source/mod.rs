@@ -1,6 +1,7 @@
 //! Getting a root's files from the user's disk or a repository to a runner.
 
 mod archive;
+mod changed;
 mod git;
 mod history;
 mod ignore;
@@ -11,6 +12,10 @@ mod select;
 mod spare;
 
 pub use archive::{pack_directory, unpack};
+pub(crate) use changed::Tracker;
+pub use changed::{
+    Change, ChangedFiles, Delivered, Delivery, Destination, Entry, Skipped, pack_changes,
+};
 pub use git::{Git, fetch};
 pub use history::discover;
 pub(crate) use local::ask_git;

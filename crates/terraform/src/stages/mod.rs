@@ -28,7 +28,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tfleet_model::{Layout, Problem, ProblemCode, VariableInput};
+use tfleet_model::{Layout, Problem, ProblemCode, RelativePath, VariableInput};
 use tfleet_process::{Exit, Shell};
 use tokio::process::Command;
 
@@ -67,7 +67,26 @@ impl WorkDir {
 
     /// Where the bundle or the checkout goes.
     pub fn tree(&self) -> PathBuf {
-        self.base.join("tree").join(&self.layout.tree).components().collect()
+        self.above_tree().join(&self.layout.tree).components().collect()
+    }
+
+    /// It holds the tree, under the names of the directories that were above that.
+    pub(crate) fn above_tree(&self) -> PathBuf {
+        self.base.join("tree")
+    }
+
+    pub(crate) fn root_in_tree(&self) -> &RelativePath {
+        &self.layout.dir
+    }
+
+    /// The bundle or the saved plan. It stays, to tell what a changed file was before.
+    pub fn source_archive(&self) -> PathBuf {
+        self.scratch().join("source.tar.zst")
+    }
+
+    /// Where that was unpacked. Only a saved plan brings a review.
+    pub(crate) fn top_of_archive(&self) -> PathBuf {
+        if self.review_file().exists() { self.base.clone() } else { self.tree() }
     }
 
     /// What a job writes for itself, apart from the user's files and never saved.

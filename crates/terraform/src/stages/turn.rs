@@ -6,6 +6,7 @@ use tokio::process::Command;
 use super::Root;
 use super::parse::VARIABLE_PREFIX;
 use super::unit::{Environment, Unit, checked_additions};
+use crate::source::Tracker;
 use crate::terragrunt::arguments::Arguments;
 use crate::terragrunt::cache::Snapshot;
 use crate::terragrunt::session::Session;
@@ -16,6 +17,7 @@ use crate::{Result, remove_tree};
 #[derive(Default)]
 pub(super) struct Turn {
     session: Option<Session>,
+    tracker: Option<Tracker>,
     flags: Vec<String>,
     env: Environment,
     /// From `extra_arguments`. The job's own overrule them.
@@ -31,15 +33,33 @@ impl Turn {
     }
 
     /// Lets Terragrunt run its last hooks. Nothing that it says makes a failure a success.
-    pub(super) async fn end<T>(self, result: Result<T>) -> Result<T> {
+    pub(super) async fn end<T>(mut self, result: Result<T>) -> Result<T> {
+        self.tracker.iter_mut().for_each(Tracker::note_engine);
         let Some(session) = self.session else { return result };
         let ended = session.finish(result.as_ref().err()).await;
+        self.tracker.iter_mut().for_each(Tracker::note_terragrunt);
         result.and_then(|value| ended.map(|()| value))
     }
 }
 
 impl Root {
     pub(super) async fn turn_to_plan(&self) -> Result<Turn> {
+        self.tracking_files(self.wait_to_plan()).await
+    }
+
+    pub(super) async fn turn_to_apply(&self) -> Result<Turn> {
+        self.tracking_files(self.wait_to_apply()).await
+    }
+
+    async fn tracking_files(&self, turn: impl Future<Output = Result<Turn>>) -> Result<Turn> {
+        let unit = self.unit.as_ref().map(|unit| unit.launcher.unit.as_path());
+        let mut tracker = Tracker::start(&self.work, &self.dir, unit, &self.log);
+        let turn = turn.await;
+        tracker.note_terragrunt();
+        Ok(Turn { tracker: Some(tracker), ..turn? })
+    }
+
+    async fn wait_to_plan(&self) -> Result<Turn> {
         let Some(unit) = &self.unit else { return Ok(Turn::default()) };
         let session = unit.session.lock().take();
         let session = session.ok_or_else(|| Problem::failed("a unit is planned once in a job"))?;
@@ -49,7 +69,7 @@ impl Root {
         Ok(turn)
     }
 
-    pub(super) async fn turn_to_apply(&self) -> Result<Turn> {
+    async fn wait_to_apply(&self) -> Result<Turn> {
         let Some(unit) = &self.unit else { return Ok(Turn::default()) };
         let (record, session) = (unit.record.lock().clone(), unit.session.lock().take());
         self.log.mask(&record.variables.secrets(&self.dir, &self.module)?);
@@ -103,6 +123,6 @@ impl Root {
         let mut variables = Variables::new(&arguments.variables, values.collect(), &self.module)?;
         self.log.mask(&variables.secrets(&self.dir, &self.module)?);
         variables.environment.clear();
-        Ok(Turn { session: Some(session), flags: arguments.flags, env, variables })
+        Ok(Turn { session: Some(session), tracker: None, flags: arguments.flags, env, variables })
     }
 }
