@@ -119,9 +119,9 @@ fn version_files_choose_the_engine_and_its_version() {
 #[test]
 fn files_of_asdf_and_mise_choose_the_version_also_outside_a_repository() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
-    mirror(&sandbox, None);
     sandbox.write(".tool-versions", "terraform 1.9.8\n");
     sandbox.run("plan root").fails("no usable engine for Terraform 1.9.8 by .tool-versions");
+    mirror(&sandbox, None);
     sandbox.write(".tool-versions", "nodejs 22\nterraform 1.9.8 1.5.7 system\n");
     let ran = sandbox.run("plan root --json").exits(0);
     assert_eq!(engine_of(&ran.json()), "terraform 1.5.7");

@@ -7,13 +7,15 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use tfleet_model::Digest;
 
 use crate::support::*;
 
 const GIT_TOKEN: &str = "read-only-t0ken$;";
 const REGISTRY_TOKEN: &str = "registry-t0ken";
+const IN_LFS: &str = "large";
 
-/// A forge, by git's plain HTTP protocol, and a registry with one module.
+/// A forge, by git's plain HTTP protocol and with one file in LFS, and a registry with one module.
 async fn forge(State(dir): State<PathBuf>, uri: Uri, headers: HeaderMap) -> Response {
     let is = |wanted: String| headers.get("authorization").is_some_and(|given| *given == wanted);
     match uri.path() {
@@ -30,9 +32,15 @@ async fn forge(State(dir): State<PathBuf>, uri: Uri, headers: HeaderMap) -> Resp
             let source = "git::https://web.example.test/acme/listed.git";
             (StatusCode::NO_CONTENT, [("x-terraform-get", source)]).into_response()
         }
+        "/large" => IN_LFS.into_response(),
         _ if !is(format!("Basic {}", STANDARD.encode(format!("x-access-token:{GIT_TOKEN}")))) => {
             (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic")]).into_response()
         }
+        "/acme/root.git/info/lfs/objects/batch" => axum::Json(serde_json::json!({"objects": [{
+            "oid": Digest::of(IN_LFS), "size": IN_LFS.len(),
+            "actions": {"download": {"href": "https://web.example.test/large"}},
+        }]}))
+        .into_response(),
         path => {
             std::fs::read(dir.join(&path[1..])).map_err(|_| StatusCode::NOT_FOUND).into_response()
         }
@@ -97,7 +105,14 @@ fn init_fetches_nested_private_modules_and_leaves_no_credential_behind(engine: E
         "git::ssh://git@web.example.test/acme/by-token.git",
         "registry.example.test/acme/listed/null",
     ];
-    publish(&sandbox, "root", &modules, &provisioned("snoop", snoop, ""));
+    sandbox.install("git-lfs", &tool("lfs/bin/git-lfs"));
+    sandbox.write("root/.gitattributes", "*.bin filter=lfs");
+    let (oid, size) = (Digest::of(IN_LFS), IN_LFS.len());
+    let pointer =
+        format!("version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {size}\n");
+    sandbox.write("root/a.bin", pointer);
+    let large = "output \"large\" { value = file(\"a.bin\") }\n";
+    publish(&sandbox, "root", &modules, &(provisioned("snoop", snoop, "") + large));
     publish(&sandbox, "net", &["git::https://ssh.example.test/acme/net-2.git"], "");
     ["net-2", "by-token", "listed"].iter().for_each(|name| publish(&sandbox, name, &[], ""));
     serve_ssh(&sandbox, &["net", "net-2"]);
@@ -123,6 +138,7 @@ fn init_fetches_nested_private_modules_and_leaves_no_credential_behind(engine: E
     let seen = "root net net-2 by-token listed";
     let plan = sandbox.json(&format!("plan {from_git}"));
     assert_eq!(plan["outputs"]["seen"]["value"], seen);
+    assert_eq!(plan["outputs"]["large"]["value"], IN_LFS);
     assert_eq!(
         sandbox.json(&format!("apply --plan {}", text(&plan["id"])))["outputs"]["seen"]["value"],
         seen

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 use tfleet_model::{Diagnostic, EngineKind, Place, Problem, ProblemCode};
 
+use super::hcl::parenthesize_loops;
 use super::syntax::{Block, Body, Document, text};
 use super::{config_files, file_name, likely_engine};
 use crate::files::relative;
@@ -212,7 +213,7 @@ impl Module {
                     body.attributes.get("default"),
                 ) {
                     ("coder_workspace_tags", Some(tags), _) => {
-                        self.tag_sources.push(tags.source.clone())
+                        self.tag_sources.push(parenthesize_loops(&tags.source))
                     }
                     ("coder_parameter", _, Some(default)) if default.value != default.source => {
                         self.parameter_defaults

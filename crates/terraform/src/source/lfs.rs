@@ -42,8 +42,14 @@ impl Git<'_> {
         // Git writes them again from its index, which holds a pull request's merge too.
         pointers.iter().try_for_each(|name| remove_tree(&self.dir.join(name)))?;
         let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
-        let args: Vec<_> = settings.chain(["checkout", "--quiet", "--", "."]).collect();
-        self.run(&args).await.map_err(|failure| Problem {
+        // git-lfs asks for the remote's credential, and a team's token is for a rewritten URL.
+        let (url, mut shell) =
+            (self.run(&["remote", "get-url", "origin"]).await?, self.shell.clone());
+        shell.env.insert("TFLEET_GIT_URL".into(), url.trim_end().into());
+        let checkout =
+            ["--config-env=remote.origin.url=TFLEET_GIT_URL", "checkout", "--quiet", "--", "."];
+        let args: Vec<_> = settings.chain(checkout).collect();
+        Git { shell: &shell, ..*self }.run(&args).await.map_err(|failure| Problem {
             message: format!("{kept}, and git {}", failure.message),
             ..failure
         })?;

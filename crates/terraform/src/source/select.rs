@@ -12,7 +12,6 @@ use walkdir::WalkDir;
 use super::archive::{Entries, Kind, check_file_count};
 use super::ignore::IgnoreRules;
 use super::repository::stub;
-use crate::Result;
 use crate::config::{
     Anchor, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files, file_name,
     files_in, local_source,
@@ -20,6 +19,7 @@ use crate::config::{
 use crate::engine::version_files;
 use crate::files::relative;
 use crate::terragrunt::{CACHE_DIR, UNIT_FILES, disk, has_unit_file};
+use crate::{Result, lock_file};
 
 /// As many as the kernel follows.
 const MAX_LINKS: u32 = 40;
@@ -80,6 +80,7 @@ impl<'a> Selection<'a> {
     pub(super) fn left_out(&self) -> Result<Vec<PathBuf>> {
         let mut files = files_in(self.root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())?;
         files.extend(automatic_var_files(self.root)?);
+        files.extend(Some(self.root.join(lock_file::NAME)).filter(|file| file.is_file()));
         files.retain(|file| self.exclusions.cover(file, false));
         Ok(files)
     }

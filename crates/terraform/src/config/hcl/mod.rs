@@ -41,6 +41,28 @@ pub(crate) fn is_expression(text: &str) -> bool {
     parser.expression().is_ok() && parser.peek().is_empty()
 }
 
+/// `source` with parentheses around each part of a `for`. A template's tags are worked out by a
+/// library that takes a new line there for the end of the expression.
+pub(super) fn parenthesize_loops(source: &str) -> String {
+    let Ok(whole) = Parser::new(source).expression() else { return source.to_owned() };
+    let (mut pending, mut marks) = (vec![&whole], Vec::new());
+    while let Some(expression) = pending.pop() {
+        let children = expression.children();
+        if matches!(expression.kind, Kind::For(..)) {
+            let spans = children.iter().map(|child| &child.span).filter(|span| !span.is_empty());
+            marks.extend(spans.flat_map(|span| [(span.start, "("), (span.end, "\n)")]));
+        }
+        pending.extend(children);
+    }
+    marks.sort_unstable();
+    let (mut text, mut copied) = (String::new(), 0);
+    for (offset, mark) in marks {
+        text.extend([&source[copied..offset], mark]);
+        copied = offset;
+    }
+    text + &source[copied..]
+}
+
 struct Reader<'a> {
     source: &'a str,
     lines: LineIndex,
@@ -80,5 +102,19 @@ impl<'a> Reader<'a> {
 
     fn written(&self, expression: &Expression) -> String {
         self.source[expression.span.clone()].replace("\r\n", "\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loop_over_several_lines_is_put_so_that_the_library_reads_the_same() {
+        let source = "{ for k in [for j in [\"a\", \"b\"] : j] : k =>\n k == \"a\"\n ? 1\n : 2 }";
+        let rewritten = parenthesize_loops(source);
+        hcl_edit::parser::parse_expr(&rewritten).unwrap();
+        let body = parse(&format!("x = {rewritten}")).ok().unwrap().body;
+        assert_eq!(body.value("x"), Some(&serde_json::json!({"a": 1, "b": 2})));
     }
 }
