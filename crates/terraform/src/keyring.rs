@@ -11,6 +11,7 @@ use std::io::Write as _;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tempfile::TempDir;
 use tfleet_model::{Address, Problem, Variable, VariableKind};
 use tfleet_process::Shell;
@@ -163,6 +164,9 @@ impl Settings {
         for helper in [String::new(), helper] {
             self.git.push((format!("credential.https://{alias}@{host}.helper"), helper));
         }
+        // git-lfs offers a token that worked to the helpers of its real user, not of the alias.
+        let encoded = utf8_percent_encode(user, NON_ALPHANUMERIC);
+        self.git.push((format!("credential.https://{encoded}@{host}.helper"), String::new()));
         self.redirect(format!("https://{host}/{}", at.path), token.url());
         // The engine fetches archives itself, and knows only whole hosts.
         if at.path.is_empty() {

@@ -53,8 +53,10 @@ fn merge_gets_both_sides_files_from_lfs_with_the_forges_token() {
         desk.commit("");
         git(&format!("push origin {branch}"));
     }
+    world.sandbox.by_hand("git", "", &["config", "--global", "credential.helper", "store"]);
     let pull = world.site.open(Author, "change", "main");
     assert_has(&world.comment(pull, "1 to add"), "of-change+of-main");
+    assert_eq!(world.sandbox.read("../user/.git-credentials"), "");
 }
 
 #[test]
