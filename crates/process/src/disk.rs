@@ -9,6 +9,10 @@ pub const LOW_DISK_BYTES: u64 = 1 << 30;
 #[allow(clippy::useless_conversion, reason = "the types differ between systems")]
 pub fn free_disk(path: &Path) -> io::Result<u64> {
     let stats = nix::sys::statvfs::statvfs(path)?;
+    // A file system without a size, such as ramfs, reports zero for everything.
+    if stats.blocks() == 0 {
+        return Ok(u64::MAX);
+    }
     Ok(u64::from(stats.blocks_available()).saturating_mul(u64::from(stats.fragment_size())))
 }
 

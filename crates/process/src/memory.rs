@@ -9,9 +9,13 @@ pub fn available_memory() -> u64 {
     system.available_memory().min(in_group.unwrap_or(u64::MAX))
 }
 
-/// The bytes of memory that this machine has, or this container if there is one.
+/// The bytes of memory that this machine has, or this container if there is one. No limit if
+/// that is hidden from this process.
 pub fn total_memory() -> u64 {
     let mut system = System::new();
     system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |group| group.total_memory)
+    match system.total_memory() {
+        0 => u64::MAX,
+        total => system.cgroup_limits().map_or(total, |group| group.total_memory),
+    }
 }
