@@ -320,7 +320,7 @@ impl Control {
             Ok(situation.finish(access.epoch, report))
         });
         let finished = finished.await?;
-        if !job.saved_states.is_empty() {
+        if report.state.is_some() {
             self.prune_checkpoints(&job).await;
         }
         Ok(finished?)

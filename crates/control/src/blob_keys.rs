@@ -40,8 +40,12 @@ pub(crate) fn masked_values(job: &JobRef) -> Result<BlobKey> {
 }
 
 /// Apart from the other states, since only these are ever deleted.
+pub(crate) fn checkpoints(job: &JobRef) -> Result<BlobKey> {
+    key(format!("checkpoints/{}/{}", job.team, job.id))
+}
+
 pub(crate) fn checkpoint(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
-    key(format!("checkpoints/{}/{}/{epoch}/{digest}", job.team, job.id))
+    key(format!("{}/{epoch}/{digest}", checkpoints(job)?))
 }
 
 pub(crate) fn is_checkpoint(key: &str) -> bool {

@@ -244,7 +244,11 @@ impl Work {
                 | api.checkpoint(&api.authenticate_job(&token).await?, &checkpoint).await
         );
         let answer = self.agent.ask(save).await?;
-        self.agent.world.oracle.lock().delivered(&checkpoint.digest, answer.err());
+        self.agent.world.oracle.lock().delivered_checkpoint(
+            &self.job.job,
+            &checkpoint.digest,
+            answer.err(),
+        );
         Some(())
     }
 

@@ -98,7 +98,7 @@ impl Oracle {
         old.is_some_and(|old| {
             let is_later = |new: &StoredState| {
                 new.about.job == old.about.job
-                    && new.about.version > old.about.version
+                    && (new.about.version > old.about.version || new.about.kind == StateKind::Final)
                     && new.about.header.serial >= old.about.header.serial
             };
             old.about.kind == StateKind::Checkpoint
@@ -220,6 +220,21 @@ impl Oracle {
     pub(crate) fn delivered(&mut self, digest: &Digest, refusal: Option<Problem>) {
         let is_stored = self.states.iter().any(|state| state.about.digest == *digest);
         self.check(6, is_stored, || format!("state {digest} was dropped ({refusal:?})"));
+    }
+
+    /// A checkpoint may also have been deleted on its way, once the job's final state is current.
+    pub(crate) fn delivered_checkpoint(
+        &mut self,
+        job: &JobId,
+        digest: &Digest,
+        refusal: Option<Problem>,
+    ) {
+        let is_outcome = |StoredState { about, .. }: &StoredState| {
+            about.job.as_ref() == Some(job) && about.kind == StateKind::Final && !about.aside
+        };
+        if refusal.is_none() || !self.states.iter().any(is_outcome) {
+            self.delivered(digest, refusal);
+        }
     }
 
     /// Something that should have ended, with the invariant that says so.

@@ -1,5 +1,5 @@
 use tfleet_model::StateKind::{Checkpoint, Final, Push};
-use tfleet_model::wire::Outcome;
+use tfleet_model::wire::{JobUploadKind, Outcome};
 use tfleet_model::*;
 use tfleet_ports::Blobs;
 use tfleet_ports::contract::Transfer;
@@ -33,7 +33,11 @@ async fn apply_of_any_length_keeps_one_checkpoint_and_then_only_its_final_state(
         assert_eq!(world.states("w").await, [(1, Push, false), (serial, Checkpoint, false)]);
         assert_eq!(world.blobs.keys().len(), 2);
     }
+    // One that the end of the apply cuts off, and one that comes after it.
+    world.upload(&agent, JobUploadKind::Checkpoint, &state("a", 3)).await.unwrap();
     world.finish(&agent, Outcome::Succeeded, Some(&state("a", 30))).await.unwrap();
+    assert_eq!(world.blobs.keys().len(), 2);
+    world.checkpoint(&agent, &state("a", 4)).await.unwrap();
     assert_eq!(world.states("w").await, [(1, Push, false), (30, Final, false)]);
     let keys = world.blobs.keys();
     assert!(keys.len() == 2 && keys.iter().all(|key| key.as_str().starts_with("states/")));
