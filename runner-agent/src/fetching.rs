@@ -9,7 +9,7 @@ use tfleet_model::{
     Secret, Source, VariableInput, limits,
 };
 use tfleet_terraform::source::{self, Git, SpareTree};
-use tfleet_terraform::{Loan, engine, read_text, remove_tree};
+use tfleet_terraform::{Loan, engine, read_text};
 
 use crate::Result;
 use crate::pipeline::{Pipeline, unless_stopped};
@@ -37,7 +37,8 @@ impl Pipeline<'_> {
     }
 
     async fn unpack(&self, to: &Path) -> Result<()> {
-        let bundle = self.download(JobDownload::Source, "source.tar.zst").await?;
+        let bundle = self.work.source_archive();
+        unless_stopped(&self.shell, self.client.job_download(JobDownload::Source, &bundle)).await?;
         let Assignment { team, layout, source, .. } = self.assignment;
         match self.spare_trees.as_ref().filter(|_| matches!(source, Source::Upload { .. })) {
             Some(store) => {
@@ -46,7 +47,7 @@ impl Pipeline<'_> {
             }
             None => source::unpack(&bundle, to)?,
         }
-        remove_tree(&bundle)
+        Ok(())
     }
 
     /// The job's inputs, after those in the files that its options name.

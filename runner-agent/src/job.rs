@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use tempfile::TempPath;
 use tfleet_client::{Client, Payload};
 use tfleet_model::wire::{
     Assignment, Claim, JobUploadKind, Outcome, Report, SALVAGE_DIR, SalvageLabel,
@@ -28,7 +29,7 @@ use crate::pipeline::{Harvest, Pipeline, unless_stopped};
 use crate::results::{self, within_limit};
 use crate::turn::Turn;
 use crate::watchdog::Watchdog;
-use crate::{Agent, Result};
+use crate::{Agent, Result, changed_files};
 
 /// How long one call waits for the control plane before its caller looks up again.
 const CALL_PATIENCE: Duration = Duration::from_secs(1);
@@ -41,6 +42,8 @@ struct Job<'a> {
     brake: Arc<Brake>,
     log: Log,
     started: Instant,
+    /// An archive of what its apply wrote or removed, which outlives its directory.
+    changed_files: OnceLock<TempPath>,
 }
 
 /// An error means that the control plane never heard how the job ended.
@@ -64,6 +67,7 @@ pub(crate) async fn run(
         brake: Arc::default(),
         log: Log::new(move |kind, text, step| sink.write(kind, text, step)),
         started: Instant::now(),
+        changed_files: OnceLock::new(),
     };
     let _background = job.start_background();
     let mut harvest = Harvest::default();
@@ -192,7 +196,14 @@ impl Job<'_> {
         watchdog.finish(result.is_err());
         harvest.results.timings = pipeline.timings.into_inner();
 
-        if !Family::of(options.machine.as_str(), self.agent.session).kill() {
+        let have_ended = Family::of(options.machine.as_str(), self.agent.session).kill();
+        if self.brake.is_applying() && self.assignment.edit.is_none() {
+            let (job, dir) = (&self.assignment.job, &options.directories.dir);
+            if let Some(archive) = changed_files::keep(job, &work, dir, &self.log) {
+                self.changed_files.get_or_init(|| archive);
+            }
+        }
+        if !have_ended {
             self.log.info("Some of the job's processes could not be ended");
         } else if let Some(tree) = pipeline.spare_tree.into_inner() {
             // What stays is removed next.
@@ -288,15 +299,21 @@ impl Job<'_> {
             Some(state) => self.client.job_upload(JobUploadKind::State, &state).await.map(Some),
             None => Ok(None),
         };
-        let (state, errored_state, results, log) = tokio::join!(
+        // In this order, so that the log can say why the files were refused.
+        let files_and_log = async {
+            let files = changed_files::upload(self.changed_files.get(), &self.client, &self.log);
+            (files.await, self.journal.flush(&self.client).await)
+        };
+        let (state, errored_state, results, (changed_files, log)) = tokio::join!(
             upload_state(&harvest.state),
             upload_state(&harvest.errored_state),
             self.client.job_upload(JobUploadKind::Artifact, results),
-            self.journal.flush(&self.client),
+            files_and_log,
         );
         // Nothing but the control plane's absence keeps the state waiting for the rest.
         let mut artifacts = harvest.artifacts.clone();
         artifacts.results = unless_refused(results)?;
+        artifacts.changed_files = changed_files?;
         let update = match unless_refused(log)? {
             Some(update) => update,
             None => self.journal.uploaded().await,

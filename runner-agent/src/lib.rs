@@ -3,6 +3,7 @@
 //! Nothing calls it from outside its machine, and it holds its tokens in memory alone.
 
 mod cache;
+mod changed_files;
 mod checkpoint;
 mod control;
 mod credentials;

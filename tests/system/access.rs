@@ -95,6 +95,7 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         (
             "get",
             "/jobs/{id}/plan/{format}"
+            | "/jobs/{id}/files"
             | "/workspaces/{name}/state"
             | "/workspaces/{name}/outputs"
             | "/workspaces/{name}/recovery/steps",
@@ -143,6 +144,7 @@ fn every_route_holds_to_roles_and_teams() {
     let job = sandbox.json("workspace create private --template private");
     assert_eq!((text(&job["actor"]), text(&job["team"])), ("ours-user", "ours"));
     // An owner may cancel their own build, so the job of the other routes is a plain one.
+    sandbox.write("root/file.tf", provisioned("file", "touch written", ""));
     let job = sandbox.json("apply root --workspace private-too --auto-approve");
     sandbox.json("freeze private --reason ours-user");
     let digest = sandbox.json("state list --workspace private")[0]["digest"].clone();

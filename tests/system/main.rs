@@ -10,6 +10,7 @@ mod api;
 mod backends;
 mod bad_day;
 mod cache;
+mod changed_files;
 mod console;
 mod crashes;
 mod declarations;

@@ -22,6 +22,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(show_job))
         .routes(routes!(read_log))
         .routes(routes!(download_plan))
+        .routes(routes!(download_changed_files))
         .routes(routes!(cancel_job))
 }
 
@@ -100,6 +101,17 @@ async fn download_plan(
     Path((id, format)): Path<(JobId, PlanFormat)>,
 ) -> Answer<Download> {
     Ok(Json(control.download_plan(&user, &id, format).await?))
+}
+
+/// Get a URL for the archive of the files that an apply wrote or removed.
+#[utoipa::path(get, path = "/jobs/{id}/files", params(("id" = JobId, Path)),
+    responses((status = 200, description = "Where to download", body = Download)))]
+async fn download_changed_files(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(id): Path<JobId>,
+) -> Answer<Download> {
+    Ok(Json(control.download_changed_files(&user, &id).await?))
 }
 
 /// Cancel a job.

@@ -1,6 +1,7 @@
 //! The `tfleet` command.
 
 mod args;
+mod changed_files;
 mod commands;
 mod connection;
 mod embedded;

@@ -14,13 +14,20 @@ use tfleet_model::{
 };
 use tfleet_terraform::backend::{Backend, Initialized};
 use tfleet_terraform::config::{Module, likely_engine, read_values_file};
-use tfleet_terraform::source::{LocalRoot, Packed};
+use tfleet_terraform::source::{Destination, LocalRoot, Packed};
 use tfleet_terraform::{Context, terragrunt};
 
 use crate::args::{GitArgs, RunArgs, VariableArg};
+use crate::changed_files::memory;
 use crate::connection::{home_path, server_url, setting};
 use crate::failure::Failure;
 use crate::ui;
+
+pub(crate) struct Prepared {
+    pub(crate) request: JobRequest,
+    /// For a local root, where the files that its apply changes belong.
+    pub(crate) destination: Option<Destination>,
+}
 
 fn invalid(error: InvalidText) -> Problem {
     Problem::invalid(error.to_string())
@@ -122,7 +129,7 @@ impl RunArgs {
         &self,
         operation: Operation,
         client: &Client,
-    ) -> Result<JobRequest, Failure> {
+    ) -> Result<Prepared, Failure> {
         let Some(source) = self.source.source(self.dir())? else {
             return match self.upload(operation, client).await {
                 Err(failure) => Err(failure.diagnosed(self.dir()).await),
@@ -133,10 +140,10 @@ impl RunArgs {
         request.cli_workspace = Some(cli_workspace(self.planning.cli_workspace.clone(), None)?);
         // Only the runner will know which of them the root declares.
         request.inputs.environment_variables = environment_variables(|_| true);
-        Ok(request)
+        Ok(Prepared { request, destination: None })
     }
 
-    async fn upload(&self, operation: Operation, client: &Client) -> Result<JobRequest, Failure> {
+    async fn upload(&self, operation: Operation, client: &Client) -> Result<Prepared, Failure> {
         let dir = self.dir();
         let module = load_unless_unit(dir, self.planning.engine)?;
         let root = LocalRoot::open(dir).await?;
@@ -183,9 +190,12 @@ impl RunArgs {
             terragrunt::check_no_stray_state(place, &workspace, &known)?;
         }
 
-        request.source = upload_root(&root, &request.inputs, excluded, client).await?;
+        let delivered = memory::delivered(root.path());
+        let root = root.with_delivered(delivered);
+        let (source, destination) = upload_root(&root, &request.inputs, excluded, client).await?;
+        request.source = source;
         (request.workspace, request.cli_workspace) = (Some(workspace), Some(cli_workspace));
-        Ok(request)
+        Ok(Prepared { request, destination: Some(destination) })
     }
 }
 
@@ -194,17 +204,18 @@ pub(crate) async fn upload_root(
     inputs: &Inputs,
     mut excluded: Vec<PathBuf>,
     client: &Client,
-) -> Result<Source, Problem> {
+) -> Result<(Source, Destination), Problem> {
     let bundle = NamedTempFile::new().doing("write in", &std::env::temp_dir())?;
     let ours = [Ok(data_dir(root)), home_path(), Ok(bundle.path().to_owned())];
     excluded.extend(ours.into_iter().flatten().filter_map(|path| path.canonicalize().ok()));
-    let Packed { layout, left_out } = root.pack(inputs, excluded, bundle.path()).await?;
+    let Packed { layout, left_out, destination } =
+        root.pack(inputs, excluded, bundle.path()).await?;
     for file in left_out {
         let file = file.display();
         ui::warn(&format!(".terraformignore leaves out {file}, which the engine would read"));
     }
     let bundle = client.put(UploadKind::Bundle, &Payload::File(bundle.path().to_owned())).await?;
-    Ok(Source::Upload { bundle, dir: layout.dir, location: layout.tree })
+    Ok((Source::Upload { bundle, dir: layout.dir, location: layout.tree }, destination))
 }
 
 /// The `TF_VAR_` values of the variables that `wanted` accepts.

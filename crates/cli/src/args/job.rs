@@ -1,4 +1,6 @@
-use clap::{Subcommand, ValueEnum};
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
 use tfleet_model::{JobId, JobStatus, WorkspaceName};
 
 use super::{CountArgs, one_of};
@@ -30,6 +32,8 @@ pub(crate) enum JobCommand {
     },
     /// Print a job's diff; with --json, the engine's plan JSON, secrets and all
     Plan { job: JobId },
+    /// List, print or fetch the files that an apply wrote or removed
+    Files(FilesArgs),
     /// Draw a job's resources, with their dependencies, agents and apps
     Graph {
         job: JobId,
@@ -47,6 +51,16 @@ pub(crate) enum JobCommand {
     },
     /// Wait until a job ends, and fail unless it succeeded
     Wait { job: JobId },
+}
+
+#[derive(Args)]
+pub(crate) struct FilesArgs {
+    pub(crate) job: JobId,
+    /// Print this file, named as the list names it
+    pub(crate) path: Option<String>,
+    /// Write and remove them in this directory, which stands for the top of the job's source
+    #[arg(long, value_name = "DIR", conflicts_with = "path")]
+    pub(crate) into: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

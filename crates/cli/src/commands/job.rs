@@ -32,6 +32,7 @@ pub(super) async fn run(command: JobCommand, client: &Client, output: Output) ->
             let format = if output.json { PlanFormat::Json } else { PlanFormat::Diff };
             print_download(async |to| client.download_plan(&job, format, to).await).await?;
         }
+        JobCommand::Files(args) => return super::files::run(args, client, output).await,
         JobCommand::Graph { job, format } => {
             let job = finished(client, &job).await?;
             if !job
@@ -72,7 +73,7 @@ pub(super) async fn run(command: JobCommand, client: &Client, output: Output) ->
 }
 
 /// A job's results come with its end.
-async fn finished(client: &Client, id: &JobId) -> Result<JobView, Problem> {
+pub(super) async fn finished(client: &Client, id: &JobId) -> Result<JobView, Problem> {
     let job = client.job(id).await?;
     if !job.status.is_final() {
         return Err(Problem::conflict(format!("{id} is {}", job.status.as_str()))

@@ -5,6 +5,7 @@ mod build;
 mod data;
 mod doctor;
 mod drift;
+mod files;
 mod fleet;
 mod graph;
 mod inspect;

@@ -7,13 +7,15 @@ use serde::Serialize;
 use tfleet_client::Client;
 use tfleet_model::wire::{JobRequest, JobView};
 use tfleet_model::{JobId, JobStatus, Operation, Problem, Source, StateEdit};
+use tfleet_terraform::source::Destination;
 
 use super::Outcome;
 use crate::args::{ApplyArgs, PlanArgs, RootArgs, RunArgs};
+use crate::changed_files::{bring_back, memory, say_how_to_fetch};
 use crate::connection::{server_url, with_client};
 use crate::failure::{CHANGES, FAILURE, Failure};
 use crate::follow::{Interrupts, follow};
-use crate::request::environment_variables;
+use crate::request::{Prepared, environment_variables};
 use crate::ui::{self, LiveView, Output};
 
 pub(super) async fn plan(
@@ -26,8 +28,8 @@ pub(super) async fn plan(
     }
     check_detach(args.detach)?;
     let job = with_client(async |client| {
-        let request = prepare(&args, Operation::Plan, client).await?;
-        Session::new(client, args.detach, output)?.run(&request).await
+        let Prepared { request, destination } = prepare(&args, Operation::Plan, client).await?;
+        Session::new(client, args.detach, output)?.run(&request, destination.as_ref()).await
     })
     .await?;
     let status = conclude(&job, output)?;
@@ -44,7 +46,8 @@ pub(super) async fn apply(ApplyArgs { run: args, plan }: ApplyArgs, output: Outp
     check_detach(args.detach)?;
     let job = with_client(async |client| {
         let request = request_to_apply(&client.job(&plan).await?, &args)?;
-        Session::new(client, args.detach, output)?.run(&request).await
+        let destination = memory::destination_of_plan(&plan);
+        Session::new(client, args.detach, output)?.run(&request, destination.as_ref()).await
     });
     conclude(
         &job.await.map_err(|failure| failure.titled(format!("could not apply {plan}")))?,
@@ -83,9 +86,9 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
     }
     let job = with_client(async |client| {
         let first = if args.auto_approve { operation } else { Operation::Plan };
-        let request = prepare(args, first, client).await?;
+        let Prepared { request, destination } = prepare(args, first, client).await?;
         let mut session = Session::new(client, args.detach, output)?;
-        let job = session.run(&request).await?;
+        let job = session.run(&request, destination.as_ref()).await?;
         if args.auto_approve || job.status != JobStatus::Succeeded || !has_changes(&job) {
             return Ok(job);
         }
@@ -98,7 +101,7 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
         apply.timeout_ms = request.timeout_ms;
         apply.inputs.variables = request.inputs.variables;
         apply.inputs.environment_variables = request.inputs.environment_variables;
-        session.run(&apply).await
+        session.run(&apply, destination.as_ref()).await
     });
     conclude(&job.await?, output)
 }
@@ -109,10 +112,10 @@ pub(super) async fn edit(
     client: &Client,
     output: Output,
 ) -> Outcome {
-    let request = RunArgs::from(root).request(Operation::EditState, client).await;
-    let request = request.map_err(|failure| failure.titled(format!("could not {edit}")))?;
-    let request = JobRequest { edit: Some(edit), ..request };
-    conclude(&Session::new(client, false, output)?.run(&request).await?, output)
+    let prepared = RunArgs::from(root).request(Operation::EditState, client).await;
+    let prepared = prepared.map_err(|failure| failure.titled(format!("could not {edit}")))?;
+    let request = JobRequest { edit: Some(edit), ..prepared.request };
+    conclude(&Session::new(client, false, output)?.run(&request, None).await?, output)
 }
 
 pub(super) fn check_detach(detach: bool) -> Result<(), Failure> {
@@ -127,7 +130,7 @@ async fn prepare(
     args: &RunArgs,
     operation: Operation,
     client: &Client,
-) -> Result<JobRequest, Failure> {
+) -> Result<Prepared, Failure> {
     let dir = args
         .dir
         .as_ref()
@@ -183,8 +186,28 @@ impl<'a> Session<'a> {
         Ok(Self { client, output, detach, interrupts: Interrupts::listen()? })
     }
 
-    async fn run(&mut self, request: &JobRequest) -> Result<JobView, Failure> {
-        self.follow(self.client.submit(request).await).await
+    /// However an apply ends, the files that it changed go to `destination`.
+    async fn run(
+        &mut self,
+        request: &JobRequest,
+        destination: Option<&Destination>,
+    ) -> Result<JobView, Failure> {
+        let submitted = self.client.submit(request).await;
+        if let (Ok(job), Some(destination)) = (&submitted, destination)
+            && job.operation == Operation::Plan
+        {
+            memory::remember_plan(&job.id, destination);
+        }
+        let job = self.follow(submitted).await?;
+        match destination {
+            _ if !job.has_changed_files => {}
+            Some(destination) => tokio::select! {
+                () = bring_back(self.client, &job.id, destination) => {}
+                () = self.interrupts.next() => say_how_to_fetch(&job.id),
+            },
+            None => say_how_to_fetch(&job.id),
+        }
+        Ok(job)
     }
 
     pub(super) async fn follow(

@@ -158,7 +158,7 @@ async fn upload(
     let states = ["terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d"];
     let root = LocalRoot::open(dir).await?;
     let excluded = states.map(|name| root.path().join(name)).into();
-    Ok((upload_root(&root, &inputs, excluded, client).await?, tags))
+    Ok((upload_root(&root, &inputs, excluded, client).await?.0, tags))
 }
 
 /// The template's own tags by its defaults, as far as they can be told from its source.

@@ -118,6 +118,7 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Shape", (!job.shape.is_usual()).then(|| job.shape.to_string())),
         ("Engine", job.engine.as_ref().map(ToString::to_string)),
         ("Changes", job.plan.as_ref().map(|plan| plan.changes.to_string())),
+        ("Files", job.has_changed_files.then(|| format!("see `tfleet job files {}`", job.id))),
         ("Daily cost", (job.daily_cost > 0).then(|| job.daily_cost.to_string())),
         ("Applied by", job.applied_by.as_ref().map(ToString::to_string)),
         ("Error", job.error.as_ref().map(|error| error.message.clone())),

@@ -1,0 +1,47 @@
+//! Keeping the files that an apply changed, before its directory is removed.
+
+use std::path::Path;
+
+use tempfile::{NamedTempFile, TempPath};
+use tfleet_client::{Client, Payload};
+use tfleet_model::wire::JobUploadKind;
+use tfleet_model::{Digest, JobId, LogKind, Problem, ProblemCode};
+use tfleet_terraform::source::pack_changes;
+use tfleet_terraform::stages::WorkDir;
+use tfleet_terraform::{Context, Log};
+
+use crate::Result;
+
+/// An archive of them in `dir`, if there are any. A failure does not fail the job, whose state
+/// must be reported all the same.
+pub(crate) fn keep(job: &JobId, work: &WorkDir, dir: &Path, log: &Log) -> Option<TempPath> {
+    let packed = NamedTempFile::new_in(dir).doing("write in", dir).and_then(|archive| {
+        Ok(pack_changes(work, log, archive.path())?.then(|| archive.into_temp_path()))
+    });
+    match &packed {
+        Ok(Some(_)) => log.info(&format!("The apply changed files; see `tfleet job files {job}`")),
+        Ok(None) => {}
+        Err(problem) => warn(problem, log),
+    }
+    packed.ok().flatten()
+}
+
+/// Fails only while the control plane is away.
+pub(crate) async fn upload(
+    archive: Option<&TempPath>,
+    client: &Client,
+    log: &Log,
+) -> Result<Option<Digest>> {
+    let Some(archive) = archive else { return Ok(None) };
+    match client.job_upload(JobUploadKind::Artifact, &Payload::File(archive.to_path_buf())).await {
+        Err(problem) if problem.code != ProblemCode::Unavailable => {
+            warn(&problem, log);
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+fn warn(problem: &Problem, log: &Log) {
+    log.write(LogKind::Warning, &format!("Changed files were not kept: {problem}"));
+}
