@@ -134,9 +134,9 @@ impl Job<'_> {
     }
 
     async fn take_turn(&mut self, runner: &Client) -> Result<Turn> {
-        let Assignment { team, workspace, .. } = &self.assignment;
+        let Assignment { team, workspace_id, .. } = &self.assignment;
         let options = &self.agent.options;
-        let home = options.directories.work_dir.join(team.as_str()).join(workspace.as_str());
+        let home = options.directories.work_dir.join(team.as_str()).join(workspace_id.as_str());
         let shell = self.shell(options.directories.dir.clone());
         let turn = unless_stopped(&shell, Turn::take(&home, &options.machine, &self.log)).await?;
         // The job before may have been an apply. Claiming again gives the state as it now is.

@@ -1,5 +1,7 @@
 //! One job's stages, in order.
 
+mod states;
+
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -103,6 +105,10 @@ impl<'a> Pipeline<'a> {
             }
         }
         let result = self.use_root(&root, harvest).await;
+        if self.brake.is_applying() && self.brake.outcome().is_none() {
+            // If this fails, the workspace's next job tells the server.
+            let _ = self.report_backend(&root).await;
+        }
         if !root.was_cut_off() {
             self.journal.note(|progress| progress.locker = None);
         }
@@ -233,6 +239,7 @@ impl<'a> Pipeline<'a> {
             supply: &self.supply,
         };
         let parsed = Parsed::new(request, self.engine_shell.clone(), self.log.clone()).await?;
+        self.check_root(&parsed).await?;
         // After parse, since a job first says which state it uses.
         let owners: Vec<_> = assignment.kept.owners.iter().map(ToString::to_string).collect();
         let variables = (!owners.is_empty()).then(|| format!("Variables: {}", owners.join(", ")));
@@ -265,6 +272,9 @@ impl<'a> Pipeline<'a> {
         let root =
             parsed.init(&self.supply, state.as_deref(), &self.assignment.kept.variables).await?;
         self.journal.note(|progress| progress.engine = Some(root.engine().version.clone()));
+        if let Some(resources) = self.report_backend(&root).await? {
+            self.journal.note(|progress| progress.has_no_state = resources == 0);
+        }
         self.hooks(Moment::AfterInit, Some(&root)).await?;
         let unlocks = matches!(self.assignment.edit, Some(StateEdit::Unlock { .. }));
         if root.has_own_backend() && self.assignment.operation.is_change() && !unlocks {
@@ -329,8 +339,11 @@ impl<'a> Pipeline<'a> {
 
     pub(crate) async fn plan(&self, root: &Root, harvest: &mut Harvest) -> Result<Planned> {
         let will_apply = self.assignment.operation.is_change();
+        let outputs = self.place_outputs(root).await?;
         self.hooks(Moment::BeforePlan, Some(root)).await?;
         let planned = root.plan(&self.assignment.options, will_apply).await?;
+        let reads = outputs.read_by(root, &planned)?;
+        self.journal.note(|progress| progress.reads = reads);
         let may_be_compared = self.assignment.occasion.is_some();
         let fingerprint = may_be_compared.then(|| fingerprint(&planned.json)).transpose()?;
         self.journal.note(|progress| {

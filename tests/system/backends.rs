@@ -193,3 +193,54 @@ fn state_that_the_backend_refuses_after_the_agent_died_is_salvaged() {
         [&json!("salvaged"), &json!(true), &json!(1)]
     );
 }
+
+#[test]
+fn typo_in_the_backends_settings_never_starts_from_nothing() {
+    let [(url, store), (typo, _), (others, other_store), (moved, moved_store)] =
+        [(); 4].map(|()| http_store());
+    let mut sandbox = Sandbox::with_root(TERRAFORM, &format!("{HTTP_BACKEND}{ECHO}"));
+    let plan = |url: &str| format!("plan root --workspace w --backend-config address={url}");
+    sandbox.apply(&format!("--backend-config address={url}"));
+    let state = store.lock().unwrap().state.clone();
+    let lineage = text(&state.parse::<serde_json::Value>().unwrap()["lineage"]).to_owned();
+
+    assert_has(&sandbox.run(&plan(&typo)).fails("the root's backend is empty").stderr, &url);
+    other_store.lock().unwrap().state = state.replace(&lineage, "other").replace("echo", "theirs");
+    sandbox.run(&plan(&others)).fails("the root's backend holds another state");
+    // An engine may give a state a new lineage when it migrates it.
+    moved_store.lock().unwrap().state = state.replace(&lineage, "migrated");
+    assert_eq!(changes(&sandbox.json(&plan(&moved))), [0; 3]);
+
+    sandbox.set("TF_HTTP_ADDRESS", &typo);
+    sandbox.run("plan root --workspace w").fails("tfleet workspace delete w --orphan");
+    sandbox.json("workspace delete w --orphan");
+    assert_eq!(changes(&sandbox.json("plan root --workspace w")), [1, 0, 0]);
+}
+
+#[test]
+fn second_name_does_not_get_round_the_workspace_that_has_the_state() {
+    let [(url, store), (copy, copy_store)] = [(); 2].map(|()| http_store());
+    let sandbox = Sandbox::with_root(TERRAFORM, &format!("{HTTP_BACKEND}{ECHO}"));
+    let on = |line: &str, url: &str| format!("{line} root --backend-config address={url}");
+    sandbox.by_hand("terraform", "root", &["init", &format!("-backend-config=address={url}")]);
+    sandbox.by_hand("terraform", "root", &["apply", "-auto-approve"]);
+    let (destroy, owned) =
+        ("destroy --workspace scratch --auto-approve", "belongs to workspace `prod`");
+
+    // A plan alone claims nothing, until its workspace has a rule.
+    sandbox.json(&on("plan --workspace scratch", &url));
+    sandbox.json(&on("plan --workspace prod", &url));
+    sandbox.json("freeze prod --reason failover");
+    sandbox.run(&on(destroy, &url)).fails(owned);
+    sandbox.json("unfreeze prod");
+    sandbox.json(&on("apply --workspace prod --auto-approve --var value=2", &url));
+    for address in [url.clone(), format!("{url}/spelt-otherwise")] {
+        sandbox.run(&on(destroy, &address)).fails(owned);
+    }
+    sandbox.run("state rm terraform_data.echo --dir root --workspace scratch").fails(owned);
+    assert_has(&store.lock().unwrap().state, "echo");
+
+    // A root that was split off keeps the lineage, and is a state of its own.
+    copy_store.lock().unwrap().state = store.lock().unwrap().state.replace("echo", "split");
+    sandbox.json(&on("plan --workspace split", &copy));
+}

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use tfleet_client::Client;
 use tfleet_model::{ADMIN_TOKEN_HINT, Problem, Secret};
+use tfleet_terraform::RepositoryConfig;
 
 use crate::embedded::OneShot;
 use crate::failure::Failure;
@@ -51,6 +52,10 @@ pub(crate) async fn with_client<T>(
 ) -> Result<T, Failure> {
     if let Some(client) = server()? {
         return work(&client).await;
+    }
+    if let Ok(here) = std::env::current_dir() {
+        let top = here.ancestors().find(|dir| dir.join(".git").exists());
+        RepositoryConfig::around(&here, top.unwrap_or(&here))?.check_no_server()?;
     }
     let fleet = OneShot::start().await?;
     let result = work(fleet.client()).await;

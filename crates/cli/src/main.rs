@@ -2,6 +2,7 @@
 
 mod args;
 mod changed_files;
+mod choice;
 mod commands;
 mod connection;
 mod embedded;

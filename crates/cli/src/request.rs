@@ -1,8 +1,6 @@
 //! From flags and a directory to a job request.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -15,10 +13,11 @@ use tfleet_model::{
 use tfleet_terraform::backend::{Backend, Initialized};
 use tfleet_terraform::config::{Module, likely_engine, read_values_file};
 use tfleet_terraform::source::{Destination, LocalRoot, Packed};
-use tfleet_terraform::{Context, terragrunt};
+use tfleet_terraform::{Context, RepositoryConfig, terragrunt};
 
 use crate::args::{GitArgs, RunArgs, VariableArg};
 use crate::changed_files::memory;
+use crate::choice::{Choice, choose_workspace};
 use crate::connection::{home_path, server_url, setting};
 use crate::failure::Failure;
 use crate::ui;
@@ -150,8 +149,13 @@ impl RunArgs {
         let initialized = initialized(&root, module.as_ref())?;
         let cli_workspace =
             cli_workspace(self.planning.cli_workspace.clone(), initialized.cli_workspace)?;
-        let workspace =
-            workspace_name(self.workspace.clone(), &root, &cli_workspace, client).await?;
+        let config = RepositoryConfig::around(root.path(), root.top())?;
+        if server_url().is_none() {
+            config.check_no_server()?;
+        }
+        let id = root.id(&cli_workspace)?;
+        let Choice { name: workspace, is_default } =
+            choose_workspace(self.workspace.clone(), (&root, &id, module.as_ref()), client).await?;
 
         // The inputs decide what is packed, so the real source comes last.
         let (dir, location) = Default::default();
@@ -194,7 +198,10 @@ impl RunArgs {
         let root = root.with_delivered(delivered);
         let (source, destination) = upload_root(&root, &request.inputs, excluded, client).await?;
         request.source = source;
-        (request.workspace, request.cli_workspace) = (Some(workspace), Some(cli_workspace));
+        request.workspace = (!is_default).then_some(workspace);
+        request.cli_workspace = Some(cli_workspace);
+        request.root_name = config.name_of(&id.dir);
+        request.root = Some(id);
         Ok(Prepared { request, destination: Some(destination) })
     }
 }
@@ -263,40 +270,6 @@ pub(crate) async fn current_workspace(client: &Client) -> Result<WorkspaceName, 
         load_unless_unit(here, None).map_err(|problem| problem.hint("name the --workspace"))?;
     let root = LocalRoot::open(here).await?;
     let cli_workspace = cli_workspace(None, initialized(&root, module.as_ref())?.cli_workspace)?;
-    workspace_name(None, &root, &cli_workspace, client).await
-}
-
-/// The default name changes with `git init` or a new origin. That must not quietly start the root
-/// from an empty state, so each directory's last default is remembered.
-async fn workspace_name(
-    named: Option<WorkspaceName>,
-    root: &LocalRoot,
-    cli_workspace: &CliWorkspace,
-    client: &Client,
-) -> Result<WorkspaceName, Problem> {
-    let default = root.default_workspace(cli_workspace)?;
-    if let Some(named) = named.clone().filter(|named| *named != default) {
-        return Ok(named);
-    }
-    let key = Digest::of(format!("{:?} {:?} {cli_workspace}", server_url(), root.path()));
-    let Ok(memory) = home_path().map(|home| home.join("directories")) else { return Ok(default) };
-    let file = memory.join(key.as_str());
-    let last = fs::read_to_string(&file).ok().and_then(|name| name.parse::<WorkspaceName>().ok());
-    if let Some(last) = last.filter(|last| named.is_none() && *last != default)
-        && let Some(state) =
-            unless_missing(client.workspace(&last).await)?.and_then(|found| found.state)
-        && state.header.may_hold_resources()
-    {
-        return Err(Problem::conflict(format!(
-            "this directory's resources are in workspace `{last}`, but its repository has changed, \
-             and its default workspace is now `{default}`"
-        ))
-        .hint(format!(
-            "go on with --workspace {last}, or start afresh with --workspace {default}"
-        )));
-    }
-    // With a server there may be no home to write in, and then no memory.
-    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&memory);
-    let _ = made.and_then(|()| fs::write(file, default.as_str()));
-    Ok(default)
+    let id = root.id(&cli_workspace)?;
+    Ok(choose_workspace(None, (&root, &id, module.as_ref()), client).await?.name)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tfleet_model::{
     BackendInput, CliWorkspace, Digest, Inputs, Problem, Secret, StateHeader, WorkspaceName,
-    decode_text, limits,
+    decode_text, limits, shell_word,
 };
 
 use crate::config::{Document, Module, is_expression, text};
@@ -17,7 +17,7 @@ use crate::{Context, Result, read_text};
 
 pub(crate) const STATE_FILE: &str = "terraform.tfstate";
 pub(crate) const ERRORED_STATE_FILE: &str = "errored.tfstate";
-const WORKSPACE_DIR: &str = "terraform.tfstate.d";
+pub(crate) const WORKSPACE_DIR: &str = "terraform.tfstate.d";
 const LOCAL_BACKEND_FILE: &str = "tfleet_override.tf";
 const LOCAL_BACKEND: &str = "terraform {\n  backend \"local\" {}\n}\n";
 const CREDENTIAL_WORDS: [&str; 6] =
@@ -137,7 +137,7 @@ impl Backend {
         &self.cli_workspace
     }
 
-    fn settings(&self, module: &Module) -> Result<BTreeMap<String, Value>> {
+    pub(crate) fn settings(&self, module: &Module) -> Result<BTreeMap<String, Value>> {
         let mut settings = module.backend_settings.clone();
         if let Some(was) = self.initialized.as_ref().and_then(recorded) {
             settings.extend(was.config.into_iter().filter(|(_, value)| !value.is_null()));
@@ -200,7 +200,7 @@ impl Backend {
     }
 
     /// Where the engine, run by hand, would look for a local state.
-    fn local_state_file(&self, root: &Path, module: &Module) -> Result<PathBuf> {
+    pub(crate) fn local_state_file(&self, root: &Path, module: &Module) -> Result<PathBuf> {
         let settings = if self.kind.as_deref() == Some("local") {
             self.settings(module)?
         } else {
@@ -324,11 +324,7 @@ fn is_collection(name: &str, value: &str) -> bool {
 
 /// A path as it can be pasted into a shell.
 pub(crate) fn for_pasting(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    match path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        true => path.into_owned(),
-        false => format!("'{}'", path.replace('\'', r"'\''")),
-    }
+    shell_word(&path.to_string_lossy())
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ pub mod affected;
 pub mod backend;
 pub mod config;
 pub mod engine;
+pub mod moves;
 #[cfg(any(test, feature = "properties"))]
 pub mod properties;
 pub mod recovery;
@@ -25,6 +26,7 @@ mod log;
 mod mask;
 mod module_list;
 mod paths;
+mod repository_config;
 mod speed;
 mod supply;
 mod variables;
@@ -37,6 +39,7 @@ pub use files::{Context, lock, read_text, relative, remove_tree, text_from};
 pub use fingerprint::fingerprint;
 pub use keyring::Loan;
 pub use log::Log;
+pub use repository_config::RepositoryConfig;
 pub use supply::{SharedCache, Supply};
 
 pub type Result<T> = std::result::Result<T, Problem>;

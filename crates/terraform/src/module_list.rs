@@ -20,8 +20,8 @@ pub(crate) struct InstalledModule {
     pub(crate) dir: String,
 }
 
-/// Those that it had to fetch.
-pub(crate) fn remote(root: &Path) -> Result<Vec<InstalledModule>> {
+/// Local ones too, and the root itself.
+pub(crate) fn all(root: &Path) -> Result<Vec<InstalledModule>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
     struct Manifest {
@@ -32,7 +32,12 @@ pub(crate) fn remote(root: &Path) -> Result<Vec<InstalledModule>> {
     if !path.exists() {
         return Ok(Vec::new());
     }
-    let mut installed = read_json::<Manifest>(&path)?.modules;
+    Ok(read_json::<Manifest>(&path)?.modules)
+}
+
+/// Those that it had to fetch.
+pub(crate) fn remote(root: &Path) -> Result<Vec<InstalledModule>> {
+    let mut installed = all(root)?;
     installed.retain(|module| module.dir.starts_with(DIR) && !module.source.starts_with('.'));
     installed.sort_by(|a, b| a.key.cmp(&b.key));
     Ok(installed)

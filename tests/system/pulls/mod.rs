@@ -6,6 +6,7 @@ mod plans;
 mod project;
 mod scenario;
 mod stored;
+mod workspaces;
 mod world;
 
 use tfleet_test_forges::Kind;

@@ -7,13 +7,15 @@ use serde::Serialize;
 use tfleet_local::Home;
 use tfleet_model::config::Config;
 use tfleet_model::wire::{PoolView, StatusView};
-use tfleet_model::{EngineKind, PoolMode, Problem, ProblemCode, ProviderName, friendly};
+use tfleet_model::{
+    EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Scope, friendly,
+};
 use tfleet_ports::{Clock, SystemClock};
 use tokio::process::Command;
 
 use super::Outcome;
 use crate::args::ConfigArgs;
-use crate::connection::server;
+use crate::connection::{server, server_url};
 use crate::embedded::checkup::{Fault, check_data, check_disks};
 use crate::embedded::{Adapters, ConfigFile, storage};
 use crate::ui::{self, Output, Verdict};
@@ -161,6 +163,11 @@ async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
         Ok(config) => {
             findings.push(Finding::ok("config", file.to_string()));
             findings.extend(missing_secrets(adapters, &config));
+            if server_url().is_none() {
+                let app = adapters.app(config, Scope::Server, String::new());
+                let unmatched = app.control().unmatched_globs(&Principal::admin()).await;
+                findings.extend(rules(unmatched.map_err(Problem::from)));
+            }
         }
         Err(problem) => findings.push(Finding::problem("config", problem)),
     }
@@ -221,7 +228,17 @@ async fn the_server() -> Vec<Finding> {
         warn("no pool is open to your team".into(), "add it to a pool's `teams`");
     }
     findings.extend(status.pools.iter().map(pool));
+    findings.extend(rules(client.unmatched_globs().await));
     findings
+}
+
+/// The globs in hooks, variable sets, drift rules and notifications that select no workspace.
+fn rules(unmatched: Result<Vec<String>, Problem>) -> Vec<Finding> {
+    let fix = "compare it with `tfleet workspace list`, or select by repository and path";
+    match unmatched {
+        Ok(globs) => globs.into_iter().map(|it| Finding::warning("rules", it, fix)).collect(),
+        Err(problem) => vec![Finding::problem("rules", problem)],
+    }
 }
 
 fn pool(PoolView { name, provider, mode, max, runners, launch_error, .. }: &PoolView) -> Finding {

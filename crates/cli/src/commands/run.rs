@@ -12,6 +12,7 @@ use tfleet_terraform::source::Destination;
 use super::Outcome;
 use crate::args::{ApplyArgs, PlanArgs, RootArgs, RunArgs};
 use crate::changed_files::{bring_back, memory, say_how_to_fetch};
+use crate::choice::{check_fleet, remember_server};
 use crate::connection::{server_url, with_client};
 use crate::failure::{CHANGES, FAILURE, Failure};
 use crate::follow::{Interrupts, follow};
@@ -192,7 +193,11 @@ impl<'a> Session<'a> {
         request: &JobRequest,
         destination: Option<&Destination>,
     ) -> Result<JobView, Failure> {
+        check_fleet(request, self.client).await?;
         let submitted = self.client.submit(request).await;
+        if let Ok(job) = &submitted {
+            remember_server(request, job, self.client).await;
+        }
         if let (Ok(job), Some(destination)) = (&submitted, destination)
             && job.operation == Operation::Plan
         {

@@ -95,6 +95,9 @@ impl Server {
         for (what, file) in adapters.missing_secrets(&config) {
             tracing::warn!("put {what} in {}", file.display());
         }
+        for unmatched in fleet.app.control().unmatched_in_config().await.unwrap_or_default() {
+            tracing::warn!("{unmatched}");
+        }
         Ok(fleet)
     }
 }

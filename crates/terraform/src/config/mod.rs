@@ -50,7 +50,7 @@ pub(crate) const TERRAFORM_SUFFIXES: [&str; 2] = [".tf", ".tf.json"];
 pub(crate) const TOFU_SUFFIXES: [&str; 2] = [".tofu", ".tofu.json"];
 
 /// The files that `engine` reads. For OpenTofu, `x.tofu` takes the place of `x.tf`.
-fn config_files(dir: &Path, engine: EngineKind) -> Result<Vec<PathBuf>> {
+pub(crate) fn config_files(dir: &Path, engine: EngineKind) -> Result<Vec<PathBuf>> {
     let mut files = files_in(dir, &TERRAFORM_SUFFIXES)?;
     if engine == EngineKind::Tofu {
         let tofu = files_in(dir, &TOFU_SUFFIXES)?;

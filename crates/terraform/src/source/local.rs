@@ -7,8 +7,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tfleet_model::{
-    CliWorkspace, Inputs, Layout, Problem, RelativePath, VariableInput, WorkspaceName,
-    default_workspace_name, friendly, repository_basename, repository_identity, shorten,
+    CliWorkspace, Inputs, Layout, Problem, RelativePath, RootId, VariableInput, friendly,
+    repository_basename, repository_identity, shorten,
 };
 use tokio::process::Command;
 
@@ -70,13 +70,38 @@ impl LocalRoot {
         &self.path
     }
 
+    /// The top of its repository, or `/` outside one.
+    pub fn top(&self) -> &Path {
+        self.repository.as_ref().map_or(Path::new("/"), |repository| &repository.top)
+    }
+
     /// The same in every clone of a repository, and for its webhooks.
-    pub fn default_workspace(&self, cli_workspace: &CliWorkspace) -> Result<WorkspaceName> {
-        let (identity, dir) = match &self.repository {
-            Some(Repository { top, identity }) => (identity.clone(), self.below(top)?),
-            None => (path_identity(&self.path), RelativePath::default()),
-        };
-        Ok(default_workspace_name(&identity, &dir, cli_workspace))
+    pub fn id(&self, cli_workspace: &CliWorkspace) -> Result<RootId> {
+        Ok(RootId {
+            repository: self.repository.as_ref().map(|it| it.identity.clone()).unwrap_or_default(),
+            dir: self.below(self.top())?,
+            cli_workspace: cli_workspace.clone(),
+            backend_files: Vec::new(),
+        })
+    }
+
+    /// Whether git shows that each file of `from` went to `to`, with its name and its content.
+    pub async fn was_moved_unchanged(&self, from: &RelativePath, to: &RelativePath) -> bool {
+        let Some(Repository { top, .. }) = &self.repository else { return false };
+        let from_dir = format!(":(literal){from}");
+        let last_change = git(top, &["log", "-1", "--format=%H", "--", &from_dir]).await;
+        let commit = String::from_utf8_lossy(&last_change.unwrap_or_default()).trim().to_owned();
+        let to_dir = format!(":(literal){to}");
+        let diff = ["diff", "--name-status", "-z", "--find-renames=100%"];
+        // The move is either staged, or is the last commit that touched the old directory.
+        for range in [["--cached", "HEAD"], [&format!("{commit}^"), &commit]] {
+            let args = [&diff[..], &range, &["--", &from_dir, &to_dir]].concat();
+            let listed = git(top, &args).await.unwrap_or_default();
+            if is_plain_move(&String::from_utf8_lossy(&listed), from.as_ref(), to.as_ref()) {
+                return true;
+            }
+        }
+        false
     }
 
     fn below(&self, top: &Path) -> Result<RelativePath> {
@@ -123,6 +148,18 @@ impl LocalRoot {
         let destination = Destination { top, root: self.path.clone(), writable, excluded };
         Ok(Packed { layout, left_out, destination })
     }
+}
+
+/// `changes` is the output of `git diff --name-status -z`.
+fn is_plain_move(changes: &str, from: &Path, to: &Path) -> bool {
+    let fields: Vec<_> = changes.split_terminator('\0').collect();
+    let is_moved = |change: &[&str]| match change {
+        ["R100", old, new] => {
+            Path::new(old).strip_prefix(from).is_ok_and(|it| to.join(it) == Path::new(new))
+        }
+        _ => false,
+    };
+    !fields.is_empty() && fields.chunks(3).all(is_moved)
 }
 
 /// For a submodule this is its superproject, where the same repository may stand twice.

@@ -1,10 +1,12 @@
 //! The init stage: an engine, providers, modules, the backend and the state.
 
+mod backend_state;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::Path;
 
-use tfleet_model::{StateHeader, Variable};
+use tfleet_model::Variable;
 use tfleet_process::Shell;
 use tokio::process::Command;
 
@@ -76,11 +78,6 @@ impl Parsed {
         if let Some(file) = root.state_file() {
             root.place_state(state, &file)?;
         }
-        if let Some(refusal) = self.if_empty
-            && !root.backend_has_resources().await?
-        {
-            return Err(refusal);
-        }
         Ok(root)
     }
 }
@@ -127,10 +124,5 @@ impl Root {
             fs::rename(state, file).doing("write", file)?;
         }
         Ok(())
-    }
-
-    async fn backend_has_resources(&self) -> Result<bool> {
-        let state = self.pull_state().await?;
-        Ok(StateHeader::parse(&state).is_ok_and(|state| state.may_hold_resources()))
     }
 }

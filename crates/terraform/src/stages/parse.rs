@@ -60,8 +60,6 @@ pub struct Parsed {
     pub(super) variables: Variables,
     pub(super) unit: Option<Unit>,
     pub(super) early_variables: Variables,
-    /// Set when the root's backend is new to the workspace, and must already hold its resources.
-    pub(super) if_empty: Option<Problem>,
     pub(super) shell: Shell,
     pub(super) log: Log,
 }
@@ -144,7 +142,6 @@ impl Parsed {
         }
         log.info(&describe_state(&backend, workspace, state)?);
 
-        let if_empty = refusal_of_empty_backend(&backend, workspace, state);
         Ok(Self {
             dir,
             work,
@@ -155,10 +152,13 @@ impl Parsed {
             variables,
             unit,
             early_variables,
-            if_empty,
             shell,
             log,
         })
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
     }
 
     /// The type of the user's own backend; none for managed state.
@@ -213,32 +213,4 @@ fn describe_state(
         text += &format!(" (CLI workspace {})", backend.cli_workspace());
     }
     Ok(text)
-}
-
-fn refusal_of_empty_backend(
-    backend: &Backend,
-    workspace: &WorkspaceName,
-    state: &StateContext,
-) -> Option<Problem> {
-    let kind = backend.remote()?;
-    let (earlier, hint) = match (&state.backend, &state.managed) {
-        (Some(was), _) if was != kind => (
-            format!("was last applied with the {was} backend"),
-            "move its state with `terraform init -migrate-state`, or name another --workspace"
-                .to_owned(),
-        ),
-        (None, Some(managed)) if managed.header.may_hold_resources() => (
-            "has resources in its managed state".to_owned(),
-            format!(
-                "move them: `tfleet state pull --workspace {workspace} | terraform state push -`"
-            ),
-        ),
-        _ => return None,
-    };
-    Some(
-        Problem::conflict(format!(
-            "the root's backend is empty, and workspace `{workspace}` {earlier}"
-        ))
-        .hint(hint),
-    )
 }

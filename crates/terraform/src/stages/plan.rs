@@ -1,5 +1,7 @@
 //! The plan stage.
 
+mod remote_state;
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};

@@ -22,6 +22,9 @@ type Text = Spanned<String>;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(in crate::affected) struct File {
+    /// Only commands read it; see [`crate::RepositoryConfig`].
+    #[serde(rename = "server")]
+    _server: Option<String>,
     ignore: Option<Ignore>,
     roots: List<Spanned<Entry>>,
 }
