@@ -341,8 +341,8 @@ impl<'a> Pipeline<'a> {
         let will_apply = self.assignment.operation.is_change();
         let outputs = self.place_outputs(root).await?;
         self.hooks(Moment::BeforePlan, Some(root)).await?;
-        let planned = root.plan(&self.assignment.options, will_apply).await?;
-        let reads = outputs.read_by(root, &planned)?;
+        let mut planned = root.plan(&self.assignment.options, will_apply).await?;
+        let reads = outputs.read_by(root, &mut planned)?;
         self.journal.note(|progress| progress.reads = reads);
         let may_be_compared = self.assignment.occasion.is_some();
         let fingerprint = may_be_compared.then(|| fingerprint(&planned.json)).transpose()?;

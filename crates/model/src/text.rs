@@ -28,7 +28,7 @@ pub fn quoted(text: &str) -> String {
 
 /// `text` as one word that can be pasted into a shell.
 pub fn shell_word(text: &str) -> String {
-    match text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-:@".contains(c)) {
         true => text.to_owned(),
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }

@@ -21,9 +21,10 @@ impl PlacedOutputs {
     pub(super) fn read_by(
         self,
         root: &Root,
-        planned: &Planned,
+        planned: &mut Planned,
     ) -> Result<BTreeMap<WorkspaceId, u64>> {
         let Self(mut files) = self;
+        files.keys().try_for_each(|file| planned.mask_outputs_in(file))?;
         if !files.is_empty()
             && let Some(read) = root.local_states_read_by(planned)?
         {

@@ -133,7 +133,7 @@ impl LocalRoot {
             selection.add_stub(&dir, commit.as_ref());
         }
         let left_out = selection.left_out()?;
-        let writable = vec![top.unwrap_or(&self.path).to_owned()];
+        let writable = selection.writable();
         let (top, mut entries) = selection.finish();
         self.delivered.add_to(&mut entries, &top);
         pack(&top, &entries, to)?;

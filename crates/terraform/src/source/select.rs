@@ -51,6 +51,8 @@ pub(super) struct Selection<'a> {
     entries: Entries,
     /// Directories that were taken whole, and links that were followed.
     expanded: BTreeSet<PathBuf>,
+    /// The directories of local modules.
+    modules: BTreeSet<PathBuf>,
     /// Directories that are named but too wide to take whole, and the paths that may lie in one.
     bases: BTreeSet<PathBuf>,
     unanchored: Vec<Mention>,
@@ -71,6 +73,7 @@ impl<'a> Selection<'a> {
             exclusions: Exclusions { paths: excluded, rules, pruned },
             entries: Entries::from([root, top].map(|dir| (dir.to_owned(), Kind::Dir))),
             expanded: BTreeSet::new(),
+            modules: BTreeSet::new(),
             bases: BTreeSet::new(),
             unanchored: Vec::new(),
         })
@@ -83,6 +86,13 @@ impl<'a> Selection<'a> {
         files.extend(Some(self.root.join(lock_file::NAME)).filter(|file| file.is_file()));
         files.retain(|file| self.exclusions.cover(file, false));
         Ok(files)
+    }
+
+    /// Where a job's files may be written: the repository, the root, and its local modules. A
+    /// module above the root is left out, since it may be a whole home directory.
+    pub(super) fn writable(&self) -> Vec<PathBuf> {
+        let modules = self.modules.iter().filter(|dir| !self.root.starts_with(dir));
+        modules.cloned().chain([self.repository.unwrap_or(self.root).to_owned()]).collect()
     }
 
     /// The deepest directory that holds all entries, and the entries.
@@ -260,6 +270,7 @@ impl<'a> Selection<'a> {
                 continue;
             }
             self.add_whole(&dir)?;
+            self.modules.insert(dir.clone());
             for file in files_in(&dir, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())? {
                 // A module may lie above the root, where only its own files are taken.
                 self.add_path(&dir, Path::new(file.file_name().unwrap_or_default()))?;

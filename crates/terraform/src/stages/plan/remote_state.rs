@@ -12,6 +12,7 @@ use tfleet_model::{Inputs, Problem, RootId};
 use crate::backend::{Backend, STATE_FILE, WORKSPACE_DIR};
 use crate::config::{Document, Module, config_files, file_name, text};
 use crate::files::read_json;
+use crate::mask::sensitive_in_state;
 use crate::stages::{Planned, Root};
 use crate::{Context, Result, module_list, relative, remove_tree};
 
@@ -203,6 +204,15 @@ impl LocalReads<'_> {
         );
         fs::create_dir_all(dir).and_then(|()| fs::write(file, state)).doing("write", file)?;
         self.root.log.mask_state(File::open(file).doing("read", file)?);
+        Ok(())
+    }
+}
+
+impl Planned {
+    /// Has the apply of the saved plan mask the sensitive outputs in a placed `file` too. The plan
+    /// does not mark them.
+    pub fn mask_outputs_in(&mut self, file: &Path) -> Result<()> {
+        self.secrets.extend(sensitive_in_state(File::open(file).doing("read", file)?));
         Ok(())
     }
 }
