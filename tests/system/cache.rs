@@ -40,8 +40,8 @@ fn provider_is_downloaded_once_for_a_lock_file_from_a_mac(engine: Engine) {
     assert_eq!(sandbox.json("plan root --workspace off")["outputs"], first["outputs"]);
     assert_eq!(registry.downloads(), 1);
 
-    // A sandbox begins with an empty disk.
-    let real = format!("read_only = [{:?}]", tool("engines/plugins"));
+    // A sandbox begins with an empty disk. The registry is on the host's loopback.
+    let real = format!("network = 'host'\nread_only = [{:?}]", tool("engines/plugins"));
     let _server = sandbox.serve(&sandbox.pool(Isolation::Sandbox, &real));
     assert_eq!(sandbox.json("plan root --workspace new")["outputs"], first["outputs"]);
     assert_eq!(registry.downloads(), 0);

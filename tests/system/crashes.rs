@@ -170,7 +170,7 @@ fn runners_disk_fills_mid_apply(engine: Engine) {
     let once = sandbox.path("../filled").display().to_string();
     sandbox.write(
         "root/main.tf",
-        chain(&sandbox, &format!("[ -e {once} ] || {{ touch {once}; cat /dev/zero >filler; }}")),
+        chain(&sandbox, &format!("[ -e {once} ] || {{ touch {once}; cat /dev/zero >filler; exit 1; }}")),
     );
     sandbox.commit("root");
     let server = serve_with_small_disk(&mut sandbox, "work");

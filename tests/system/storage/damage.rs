@@ -18,7 +18,7 @@ fn assert_reported(sandbox: &Sandbox, file: &Path, what: &str) {
 fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.apply("");
-    let file = sandbox.stored("blobs/states").pop().unwrap();
+    let file = sandbox.stored_states().pop().unwrap();
     sandbox.write("good.tfstate", sandbox.run("state pull --workspace w").stdout);
     sandbox.push("zone", 1);
     let what = "version 1 of the state of workspace `w`";
@@ -34,7 +34,7 @@ fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
     sandbox.run("doctor").exits(0);
 
     // Now the pushed copy is there too, and is not taken on trust.
-    sandbox.stored("blobs/states").iter().for_each(flip_a_bit);
+    sandbox.stored_states().iter().for_each(flip_a_bit);
     sandbox.json("state push state.json --workspace zone");
     fs::remove_file(&file).unwrap();
     assert_reported(&sandbox, &file, "is missing");
@@ -47,7 +47,7 @@ fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
 fn earlier_version_is_mended_without_becoming_current_or_is_given_up() {
     let sandbox = Sandbox::without_engine();
     sandbox.push("w", 1);
-    let (file, first) = (sandbox.stored("blobs/states").remove(0), sandbox.read("state.json"));
+    let (file, first) = (sandbox.stored_states().remove(0), sandbox.read("state.json"));
     sandbox.push("w", 2);
     flip_a_bit(&file);
     assert_reported(&sandbox, &file, "version 1");

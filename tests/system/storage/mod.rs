@@ -20,6 +20,10 @@ impl Sandbox {
         all.into_iter().flatten().map(|it| it.into_path()).filter(|it| it.is_file()).collect()
     }
 
+    fn stored_states(&self) -> Vec<PathBuf> {
+        self.stored("blobs/states").into_iter().filter(|it| !it.ends_with("masked-values")).collect()
+    }
+
     /// Pushes an empty state, which it leaves in `state.json`.
     fn push(&self, workspace: &str, serial: u64) -> Value {
         let state = json!({"version": 4, "lineage": workspace, "serial": serial, "resources": []});

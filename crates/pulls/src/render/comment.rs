@@ -67,13 +67,14 @@ impl View<'_> {
             || review.live_round().is_some_and(of_round)
     }
 
-    /// What destroys comes first, then what failed, then what changes.
+    /// What destroys comes first, then what failed, then what changes, then what nobody asked to plan.
     fn by_urgency(&self) -> Vec<&Root> {
         let mut roots: Vec<_> = self.board.shown().collect();
         roots.sort_by_key(|root| {
             let Counts { destroy, replace, .. } = Counts::of(root.plan());
             let changes = root.plan().is_none_or(|plan| plan.summary.has_changes);
-            Reverse((destroy.saturating_add(replace), error_of(root).is_some(), changes))
+            let is_asked = changes && root.step != Step::Unasked;
+            Reverse((destroy.saturating_add(replace), error_of(root).is_some(), is_asked, changes))
         });
         roots
     }
