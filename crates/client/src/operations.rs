@@ -1,6 +1,6 @@
 //! The calls of whoever is on call.
 
-use tfleet_model::wire::{AuditFilter, Page, SignInTicket, StatusView};
+use tfleet_model::wire::{AuditFilter, ForgeCheck, Page, SignInTicket, StatusView};
 use tfleet_model::{AuditEntry, TeamName};
 
 use crate::{Client, Result};
@@ -8,6 +8,10 @@ use crate::{Client, Result};
 impl Client {
     pub async fn status(&self) -> Result<StatusView> {
         self.get("status", &()).await
+    }
+
+    pub async fn check_forges(&self) -> Result<Vec<ForgeCheck>> {
+        self.get("forges", &()).await
     }
 
     /// Newest first.

@@ -1,5 +1,6 @@
 //! GitHub, GitLab and Gitea behind the `Forge` port.
 
+mod access;
 mod api;
 mod gitlab;
 mod hub;
@@ -14,17 +15,20 @@ use tfleet_model::{GitRef, Secret};
 use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
 
 use api::Api;
+pub use api::WritePace;
 use gitlab::GitLab;
 use hub::{Dialect, Hub};
 
 /// Does no I/O: the credential is read, and the HTTP client built, when a call needs them.
+/// All repositories share one `pace`.
 pub fn connect(
     address: ForgeAddress,
     secrets: Arc<dyn Secrets>,
     clock: Arc<dyn Clock>,
+    pace: WritePace,
 ) -> Arc<dyn Forge> {
     let kind = address.kind;
-    let api = Api::new(address, secrets, clock);
+    let api = Api::new(address, secrets, clock, pace);
     match kind {
         ForgeKind::GitHub => Arc::new(Hub { api, dialect: Dialect::GitHub }),
         ForgeKind::Gitea => Arc::new(Hub { api, dialect: Dialect::Gitea }),

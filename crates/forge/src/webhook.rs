@@ -29,9 +29,9 @@ pub(crate) fn ignored(what: &str, name: &str) -> News {
 #[derive(serde::Deserialize)]
 pub(crate) struct Push {
     #[serde(rename = "ref")]
-    reference: String,
-    before: CommitHash,
-    after: CommitHash,
+    pub(crate) reference: String,
+    pub(crate) before: CommitHash,
+    pub(crate) after: CommitHash,
 }
 
 impl From<Push> for News {

@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tfleet_model::config::Permission;
+use tfleet_model::wire::ForgeGap;
 use tfleet_model::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
 
 /// How the name of each status that tfleet sets begins.
@@ -18,9 +20,11 @@ pub trait Forge: Send + Sync {
 
     fn is_signed(&self, delivery: &Delivery<'_>, secret: &Secret) -> bool;
 
-    /// Asks for the deliveries that failed after `since` to be sent again, where the forge can.
-    /// Returns how many.
-    async fn redeliver(&self, since: Timestamp) -> ForgeResult<usize>;
+    /// Makes up for the deliveries that may have been missed after `since`.
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed>;
+
+    /// Tries the credential, and names what it or the webhook lacks. It changes nothing.
+    async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>>;
 
     async fn pull(&self, number: u64) -> ForgeResult<Pull>;
 
@@ -49,7 +53,17 @@ pub trait Forge: Send + Sync {
     async fn edit_comment(&self, number: u64, comment: u64, body: &str) -> ForgeResult<()>;
 
     /// Setting the same again succeeds. Text that is too long is cut, and long names stay distinct.
-    async fn set_status(&self, commit: &CommitHash, status: &Status) -> ForgeResult<()>;
+    async fn set_status(&self, target: &StatusTarget, status: &Status) -> ForgeResult<()>;
+
+    /// Cancels our pending statuses on `commit`, where they would keep a pipeline running.
+    /// Those in the pipeline `except` stay.
+    async fn cancel_statuses(&self, commit: &CommitHash, except: Option<u64>) -> ForgeResult<()>;
+
+    /// How long a write that is not urgent should wait, to leave room under the forge's rate limit.
+    fn write_delay(&self) -> Option<Duration>;
+
+    /// The commit that a merge queue is testing for the pull request, if it is in one.
+    async fn merge_queue_commit(&self, number: u64) -> ForgeResult<Option<CommitHash>>;
 
     /// For a job that starts now. It can do as little as the forge allows besides fetching.
     async fn git_login(&self) -> ForgeResult<GitLogin>;
@@ -91,8 +105,20 @@ pub enum News {
     Comment { number: u64, comment: Comment },
     /// `branch` is a full ref, and `before` is none for a new one.
     Push { branch: GitRef, before: Option<CommitHash> },
+    /// A pipeline of a branch may have begun, and so have replaced the one that has our statuses.
+    Pipeline { commit: CommitHash },
+    /// A pull request may have entered a merge queue.
+    Queued { number: u64 },
     /// Why it is nothing to us.
     Ignored(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Missed {
+    /// How many deliveries the forge was asked to send again.
+    pub redelivered: usize,
+    /// What the forge's API shows to have happened, oldest first. Most of it was delivered too.
+    pub news: Vec<News>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -124,6 +150,22 @@ pub struct Pull {
     pub is_draft: bool,
     /// Also when the repository that it came from is gone.
     pub is_fork: bool,
+    /// Where a status must be set to count for the merge.
+    pub status_target: StatusTarget,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StatusTarget {
+    /// The head, or the merge commit that a GitLab pipeline tests.
+    pub commit: CommitHash,
+    /// On GitLab a status belongs to a pipeline. Without one, it goes to the commit's newest.
+    pub pipeline: Option<u64>,
+}
+
+impl From<CommitHash> for StatusTarget {
+    fn from(commit: CommitHash) -> Self {
+        Self { commit, pipeline: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -34,6 +34,9 @@ pub(crate) struct Agenda {
     pub(crate) spoken: Vec<Spoken>,
     /// Where the first push that we heard of began.
     pub(crate) before: Option<CommitHash>,
+    /// We have heard of a merge queue's commit for it, so each turn looks for the current one.
+    #[serde(default)]
+    pub(crate) was_queued: bool,
     failures: u32,
     failing_since: Option<Timestamp>,
 }
@@ -47,6 +50,7 @@ impl Agenda {
             stirred: false,
             spoken: Vec::new(),
             before: None,
+            was_queued: false,
             failures: 0,
             failing_since: None,
         }

@@ -51,6 +51,7 @@ pub(crate) fn pull(head: char) -> Pull {
         base: "refs/heads/main".parse().unwrap(),
         is_draft: false,
         is_fork: false,
+        status_target: commit(head).into(),
     }
 }
 

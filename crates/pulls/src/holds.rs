@@ -1,8 +1,6 @@
 //! A pull request that is applied but not merged holds its workspaces: an apply of any other commit
 //! would undo it.
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tfleet_control::db::{Db, Tx};
@@ -10,22 +8,20 @@ use tfleet_control::{LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::{Problem, RepositoryName, Source, Workspace, WorkspaceName};
 
-use crate::Pulls;
-use crate::limits::WAITERS;
+use crate::root::Root;
 use crate::topic::Topic;
+use crate::{Pulls, records};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Hold {
     pub(crate) repository: RepositoryName,
     pub(crate) workspace: WorkspaceName,
     pub(crate) pull: u64,
-    /// They get a turn when it ends.
-    pub(crate) waiters: BTreeSet<Topic>,
 }
 
 impl Hold {
     fn refusal(&self) -> Problem {
-        let Self { repository, workspace, pull, .. } = self;
+        let Self { repository, workspace, pull } = self;
         Problem::conflict(format!(
             "workspace `{workspace}` is held by {repository}#{pull}, which is applied but not merged"
         ))
@@ -50,9 +46,7 @@ impl LeaveCheck for Holds {
         let is_unmerged = matches!(source, Some(Source::Git(git)) if git.base.is_some());
         match (db.get::<Hold>(&(repository.clone(), workspace.clone())).await?, own) {
             (Some(hold), own) if Some(hold.pull) != own => Err(hold.refusal().into()),
-            (None, Some(pull)) if is_unmerged => {
-                tx.create(&Hold { repository, workspace, pull, waiters: BTreeSet::new() })
-            }
+            (None, Some(pull)) if is_unmerged => tx.create(&Hold { repository, workspace, pull }),
             _ => Ok(()),
         }
     }
@@ -69,19 +63,20 @@ impl Pulls {
     pub(crate) async fn release(&self, topic: &Topic, workspace: &WorkspaceName) -> Result<()> {
         let remove = |hold: &mut Option<Hold>| Ok(hold.take_if(|it| Some(it.pull) == topic.pull()));
         let ended = self.db.edit(&(topic.repository.clone(), workspace.clone()), remove).await?;
-        for waiter in ended.iter().flat_map(|hold| &hold.waiters) {
-            self.stir(waiter, |_| Ok(())).await?;
+        match ended {
+            Some(_) => self.tell_watchers(topic, workspace).await,
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    pub(crate) async fn wait_for(&self, topic: &Topic, workspace: &WorkspaceName) -> Result<()> {
-        let join = |hold: &mut Option<Hold>| {
-            if let Some(hold) = hold.as_mut().filter(|hold| hold.waiters.len() < WAITERS) {
-                hold.waiters.insert(topic.clone());
+    /// Gives a turn to the other topics with a root in `workspace`, since its hold has changed.
+    pub(crate) async fn tell_watchers(&self, by: &Topic, workspace: &WorkspaceName) -> Result<()> {
+        let watchers = records::watchers_of(&by.repository, workspace);
+        for (topic, _) in self.db.entries::<Root>(&watchers).await?.iter().map(|it| &it.id) {
+            if topic != by {
+                self.stir(topic, |_| Ok(())).await?;
             }
-            Ok(())
-        };
-        self.db.edit(&(topic.repository.clone(), workspace.clone()), join).await
+        }
+        Ok(())
     }
 }

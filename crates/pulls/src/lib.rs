@@ -6,6 +6,7 @@
 //! forge fails to take is sent at the next turn.
 
 mod agenda;
+mod catch_up;
 mod command;
 mod decide;
 mod errands;
@@ -14,9 +15,9 @@ mod fixture;
 mod holds;
 mod limits;
 mod markdown;
+mod news;
 mod publish;
 mod records;
-mod redelivery;
 mod render;
 mod review;
 mod root;
@@ -34,7 +35,7 @@ use tfleet_model::{Event, GitLogin, Job, Problem, RepositoryName, Source};
 use tfleet_ports::{Forge, ForgeError, Ports, Unavailable};
 
 pub use holds::Holds;
-pub use routes::{links, openapi, webhooks};
+pub use routes::{api, links, openapi, webhooks};
 
 use crate::topic::Topic;
 
@@ -68,8 +69,8 @@ impl Subscriber for Pulls {
 #[async_trait]
 impl Feature for Pulls {
     async fn work(&self, control: &Control) -> Result<()> {
-        let (turns, redeliveries) = tokio::join!(self.give_turns(control), self.redeliver(control));
-        turns.and(redeliveries)
+        let (turns, caught_up) = tokio::join!(self.give_turns(control), self.catch_up(control));
+        turns.and(caught_up)
     }
 
     /// Only for the repository's own address: any other may be planned in its workspaces too.

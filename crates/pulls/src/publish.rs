@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use tfleet_control::Error;
-use tfleet_model::{CommitHash, Digest, JobId, Timestamp};
-use tfleet_ports::{Forge, ForgeError, ForgeResult, Status};
+use tfleet_model::{Digest, JobId, Timestamp};
+use tfleet_ports::{Forge, ForgeError, ForgeResult, Status, StatusState, StatusTarget};
 
 use crate::limits::COMMENT_BYTES;
 use crate::render::{Excerpts, View, excerpt, marker};
 use crate::review::{PostedComment, PostedStatuses};
-use crate::turn::{Result, Turn, each};
+use crate::turn::{Result, Seen, Turn, each};
 
 /// While more roots than this are being planned, the comment is edited only so often.
 const MANY_ROOTS: usize = 10;
@@ -19,21 +19,42 @@ const STATUS_TIME: Duration = Duration::from_secs(15);
 /// A longer diff is only linked.
 const DIFF_BYTES: u64 = 8 * 1024 * 1024;
 
-async fn set_status(
-    forge: &dyn Forge,
-    commit: &CommitHash,
-    status: &Status,
-    posted: &mut PostedStatuses,
-) -> ForgeResult<()> {
-    let Status { name, state, description, url } = status;
-    let content = Digest::of(format!("{commit} {state:?} {url:?} {description}"));
-    if posted.get(name) != Some(&content) {
-        // If the answer is lost, the forge may have either.
-        posted.insert(name.clone(), Digest::of(""));
-        forge.set_status(commit, status).await?;
-        posted.insert(name.clone(), content);
+/// Sets statuses in one place.
+struct Poster<'a> {
+    forge: &'a dyn Forge,
+    target: &'a StatusTarget,
+    /// Pending statuses are about to be canceled, so they must be set again if the topic revives.
+    is_last: bool,
+}
+
+impl Poster<'_> {
+    fn digest(&self, Status { state, description, url, .. }: &Status) -> Digest {
+        let StatusTarget { commit, pipeline } = self.target;
+        let is_canceled = self.is_last && *state == StatusState::Pending;
+        Digest::of(format!("{commit} {pipeline:?} {state:?} {is_canceled} {url:?} {description}"))
     }
-    Ok(())
+
+    fn is_posted(&self, status: &Status, posted: &PostedStatuses) -> bool {
+        posted.get(&status.name) == Some(&self.digest(status))
+    }
+
+    async fn post(&self, status: &Status, posted: &mut PostedStatuses) -> ForgeResult<()> {
+        if !self.is_posted(status, posted) {
+            // If the answer is lost, the forge may have either.
+            posted.insert(status.name.clone(), Digest::of(""));
+            self.forge.set_status(self.target, status).await?;
+            posted.insert(status.name.clone(), self.digest(status));
+        }
+        Ok(())
+    }
+
+    /// A refusal is passed over: it must not keep the current statuses from being set.
+    async fn cancel_pending(&self, old: &StatusTarget, except: Option<u64>) -> ForgeResult<()> {
+        match self.forge.cancel_statuses(&old.commit, except).await {
+            Err(error @ ForgeError::Unavailable { .. }) => Err(error),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Turn<'_> {
@@ -43,33 +64,72 @@ impl Turn<'_> {
 
     /// Returns when to go on, if some is left. The overall statuses follow the comment, since they
     /// are what people wait for before they read it.
-    pub(crate) async fn publish(&mut self) -> Result<Option<Timestamp>> {
+    pub(crate) async fn publish(
+        &mut self,
+        seen: &Seen,
+        was_queued: bool,
+    ) -> Result<Option<Timestamp>> {
         let comment = match self.publish_comment().await {
             Err(fault) if fault.may_pass() => return Err(fault),
             comment => comment,
         };
-        let statuses = self.publish_statuses().await?;
+        let statuses = self.publish_statuses(seen).await?;
+        if was_queued && !seen.is_over() {
+            self.publish_to_merge_queue().await?;
+        }
         Ok(comment?.into_iter().chain(statuses).min())
     }
 
-    async fn publish_statuses(&mut self) -> Result<Option<Timestamp>> {
-        let Some(commit) = self.board.review.round.as_ref().map(|round| round.head.clone()) else {
-            return Ok(None);
+    async fn publish_statuses(&mut self, seen: &Seen) -> Result<Option<Timestamp>> {
+        let Some(round) = &self.board.review.round else { return Ok(None) };
+        let target = match seen {
+            Seen::Pull(pull) if pull.head == round.head => pull.status_target.clone(),
+            _ => round.head.clone().into(),
         };
+        let poster = Poster { forge: self.forge, target: &target, is_last: self.board.has_ended() };
         let view = self.view();
         let (overall, of_roots): (_, Vec<_>) =
             (view.overall_statuses(), view.root_statuses().collect());
+        let review = &mut self.board.review;
         for status in overall {
-            set_status(self.forge, &commit, &status, &mut self.board.review.statuses).await?;
+            poster.post(&status, &mut review.statuses).await?;
         }
+        if let Some(old) = &review.posted_to
+            && (old.commit != target.commit || target.pipeline.is_some() && *old != target)
+        {
+            poster.cancel_pending(old, target.pipeline).await?;
+        }
+        review.posted_to = Some(target.clone());
+
         let until = self.control.now() + STATUS_TIME;
         for (index, status) in of_roots {
-            if self.control.now() > until {
-                return Ok(Some(until));
+            let posted = &mut self.board.roots[index].statuses;
+            if poster.is_posted(&status, posted) {
+                continue;
             }
-            set_status(self.forge, &commit, &status, &mut self.board.roots[index].statuses).await?;
+            let (now, delay) = (self.control.now(), self.forge.write_delay());
+            if now > until || delay.is_some() {
+                return Ok(Some(now + delay.unwrap_or_default()));
+            }
+            poster.post(&status, posted).await?;
+        }
+        if poster.is_last {
+            poster.cancel_pending(&target, None).await?;
+            self.board.review.posted_to = None;
         }
         Ok(None)
+    }
+
+    /// A merge queue asks for the required statuses again, on a commit of its own. That commit
+    /// holds nothing of this pull request's but its head, so the head's verdicts stand.
+    async fn publish_to_merge_queue(&mut self) -> Result<()> {
+        let Some(number) = self.board.review.topic.pull() else { return Ok(()) };
+        let Some(commit) = self.forge.merge_queue_commit(number).await? else { return Ok(()) };
+        let poster = Poster { forge: self.forge, target: &commit.into(), is_last: false };
+        for status in self.view().overall_statuses() {
+            poster.post(&status, &mut self.board.review.queue_statuses).await?;
+        }
+        Ok(())
     }
 
     async fn publish_comment(&mut self) -> Result<Option<Timestamp>> {

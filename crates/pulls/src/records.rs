@@ -1,19 +1,20 @@
 //! The keys of this feature's records.
 
 use tfleet_control::db::Record;
-use tfleet_model::{Digest, RepositoryName, WorkspaceName};
+use tfleet_model::{CommitHash, Digest, RepositoryName, WorkspaceName};
 use tfleet_ports::{Key, Query};
 
 use crate::agenda::Agenda;
+use crate::catch_up::CatchUp;
 use crate::holds::Hold;
-use crate::redelivery::Redelivery;
+use crate::limits::WATCHERS;
 use crate::review::Review;
 use crate::root::Root;
 use crate::topic::Topic;
 
 /// Every topic, by when it is next to have a turn.
 pub(crate) const AGENDA: &str = "agenda";
-pub(crate) const REDELIVERIES: &str = "redeliveries";
+pub(crate) const CATCH_UPS: &str = "redeliveries";
 
 fn partition(topic: &Topic) -> String {
     format!("topic#{}", topic.key())
@@ -25,6 +26,16 @@ pub(crate) fn roots_of(topic: &Topic) -> Query {
 
 pub(crate) fn holds_in(repository: &RepositoryName) -> Query {
     Query::new(format!("held#{repository}"), usize::MAX)
+}
+
+/// The open pull requests whose statuses are on `commit`.
+pub(crate) fn pulls_at(repository: &RepositoryName, commit: &CommitHash) -> Query {
+    Query::new(format!("heads#{repository}#{commit}"), WATCHERS)
+}
+
+/// The roots that would show a hold on `workspace`.
+pub(crate) fn watchers_of(repository: &RepositoryName, workspace: &WorkspaceName) -> Query {
+    Query::new(format!("watchers#{repository}#{workspace}"), WATCHERS)
 }
 
 impl Record for Agenda {
@@ -53,6 +64,14 @@ impl Record for Review {
     fn key(topic: &Topic) -> Key {
         Key::new(partition(topic), "review")
     }
+
+    fn indexes(&self) -> Vec<Key> {
+        let Self { topic, posted_to, .. } = self;
+        let targets = posted_to.iter().filter(|_| topic.pull().is_some());
+        targets
+            .map(|it| Key::new(pulls_at(&topic.repository, &it.commit).partition, topic.key()))
+            .collect()
+    }
 }
 
 impl Record for Root {
@@ -64,6 +83,13 @@ impl Record for Root {
 
     fn key((topic, name): &Self::Id) -> Key {
         Key::new(partition(topic), format!("root#{}", Digest::of(name)))
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        let Self { topic, workspace, found, .. } = self;
+        let sort = format!("{}#{}", topic.key(), Digest::of(&found.name));
+        let key = Key::new(watchers_of(&topic.repository, workspace).partition, sort);
+        self.watches_holds.then_some(key).into_iter().collect()
     }
 }
 
@@ -79,7 +105,7 @@ impl Record for Hold {
     }
 }
 
-impl Record for Redelivery {
+impl Record for CatchUp {
     type Id = RepositoryName;
 
     fn id(&self) -> RepositoryName {
@@ -87,6 +113,6 @@ impl Record for Redelivery {
     }
 
     fn key(repository: &RepositoryName) -> Key {
-        Key::new(REDELIVERIES, repository.as_str())
+        Key::new(CATCH_UPS, repository.as_str())
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tfleet_model::{CommitHash, Digest, GitRef, JobId, Secret, Timestamp};
+use tfleet_ports::StatusTarget;
 
 use crate::command::Command;
 use crate::limits::{ANSWERS, REMEMBERED_COMMENTS};
@@ -34,6 +35,12 @@ pub(crate) struct Review {
     pub(crate) overrides: Vec<Override>,
     pub(crate) comment: Option<PostedComment>,
     pub(crate) statuses: PostedStatuses,
+    /// Where some of its statuses may still be pending.
+    #[serde(default)]
+    pub(crate) posted_to: Option<StatusTarget>,
+    /// Those on a merge queue's commit.
+    #[serde(default)]
+    pub(crate) queue_statuses: PostedStatuses,
     /// When it last had a turn in which something had changed.
     pub(crate) active_at: Timestamp,
 }
@@ -150,6 +157,8 @@ impl Review {
             overrides: Vec::new(),
             comment: None,
             statuses: PostedStatuses::new(),
+            posted_to: None,
+            queue_statuses: PostedStatuses::new(),
             active_at: now,
         }
     }

@@ -25,6 +25,9 @@ pub(crate) struct Root {
     pub(crate) touched: bool,
     /// Another pull request held its workspace when the base was last read.
     pub(crate) was_held: bool,
+    /// Its topic gets a turn when its workspace is held or freed.
+    #[serde(default)]
+    pub(crate) watches_holds: bool,
     /// The fingerprint of the plan that was on show when the pull request was merged.
     pub(crate) reviewed: Option<Digest>,
     pub(crate) order: Option<Order>,
@@ -118,6 +121,7 @@ impl Root {
             kept: false,
             touched: false,
             was_held: false,
+            watches_holds: false,
             reviewed: None,
             order: None,
             note: None,

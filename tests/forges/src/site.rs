@@ -52,6 +52,10 @@ pub(crate) trait Host: Send + Sync {
         panic!("only Gitea can do this")
     }
 
+    fn token_with(&self, _scopes: &[&str]) -> String {
+        panic!("only Gitea can do this")
+    }
+
     fn as_fake(&self) -> &Fake {
         panic!("only a fake forge can do this")
     }
@@ -96,6 +100,11 @@ impl Site {
     /// The bot's token, or the App's private key.
     pub fn credential(&self) -> String {
         self.host.credential()
+    }
+
+    /// Gitea only: a token of the bot's with just these scopes.
+    pub fn token_with(&self, scopes: &[&str]) -> String {
+        self.host.token_with(scopes)
     }
 
     /// Posts to `{base_url}/webhooks/{github|gitlab|gitea}`.
@@ -195,6 +204,38 @@ impl Site {
     /// The last of each name.
     pub fn statuses(&self, commit: &str) -> BTreeMap<String, SeenStatus> {
         self.host.statuses(commit)
+    }
+}
+
+/// What only the fakes have.
+impl Site {
+    /// On GitLab: runs a pipeline whose own job succeeds, for the branch or for the merged result.
+    pub fn run_pipeline(&self, number: u64, tests_the_merge: bool) {
+        self.host.as_fake().world.lock().run_pipeline(number, tests_the_merge);
+    }
+
+    /// On GitLab: the jobs that decide whether the merge request can be merged.
+    pub fn head_pipeline(&self, number: u64) -> BTreeMap<String, SeenStatus> {
+        self.host.as_fake().world.lock().head_pipeline_jobs(number)
+    }
+
+    pub fn running_pipelines(&self) -> usize {
+        self.host.as_fake().world.lock().running_pipelines()
+    }
+
+    /// On GitHub: puts it into a merge queue, and returns the commit that needs the statuses.
+    pub fn enqueue(&self, number: u64) -> String {
+        self.host.as_fake().world.lock().enqueue(number)
+    }
+
+    /// Takes away a permission, a scope or a webhook's trigger, by the API's name for it.
+    pub fn withhold(&self, name: &str) {
+        self.host.as_fake().world.lock().withheld.insert(name.into());
+    }
+
+    /// How many deliveries tfleet has answered with an error.
+    pub fn refused_deliveries(&self) -> usize {
+        self.host.as_fake().world.lock().hooks.refused()
     }
 }
 

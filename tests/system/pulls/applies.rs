@@ -172,3 +172,14 @@ fn push_applies_what_it_reaches_and_what_the_last_left_undone() {
         "Applied 2 of 2 roots"
     );
 }
+
+#[test]
+fn hold_shows_at_once_in_other_pull_requests_and_only_the_latest_answer_stays() {
+    let world = World::start(Kind::Gitea, LAX, &[]);
+    let (first, _) = world.planned("first", &[("a/main.tf", &holding("1"))]);
+    let (second, _) = world.planned("second", &[("a/main.tf", &holding("2"))]);
+    world.say(Author, first, "tfleet apply", "Applied 1 of 1");
+    world.comment(second, &format!("Held by #{first}"));
+    world.say(Author, second, "tfleet apply", "No apply was started");
+    assert!(!world.say(Author, second, "tfleet plan", "Planning 1 root.").contains("No apply"));
+}

@@ -2,9 +2,10 @@
 
 use nix::sys::signal::Signal;
 use reqwest::Method;
-use tfleet_test_forges::Kind;
-use tfleet_test_forges::User::Author;
+use tfleet_test_forges::User::{Author, Stranger};
+use tfleet_test_forges::{Kind, Site};
 
+use super::on_forges;
 use super::project::{Project, holding};
 use super::scenario::Fleet;
 use super::world::{LAX, World};
@@ -34,21 +35,54 @@ fn forge_that_is_down_or_limits_us_and_repeated_deliveries_lose_nothing() {
     assert_eq!(counts, [2, 2, 1]);
 }
 
-#[test]
-fn delivery_that_came_while_the_server_was_down_is_fetched_again() {
-    let project = Project::start(Kind::GitHubApp, &[]);
+on_forges!(what_came_while_the_server_was_down_is_caught_up: github = GitHubApp, gitlab = GitLab, gitea = Gitea);
+
+fn what_came_while_the_server_was_down_is_caught_up(kind: Kind) {
+    let project = Project::start(kind, &[]);
+    // A real Gitea finds by itself that nobody listens.
+    let set_failing = |site: &Site, are_failing| {
+        (kind != Kind::Gitea).then(|| site.set_webhooks_failing(are_failing))
+    };
     let with_forge = project.config(LAX);
     let World { server, mut sandbox, project } =
         World::serve(project, "[[repositories]]\nname = 'infra'\nurl = '/infra'");
-    project.site.set_webhooks_failing(true);
+    set_failing(&project.site, true);
     let address = server.address();
     server.end(Signal::SIGKILL);
     let (pull, _) = project.propose("change", &[("a/main.tf", &holding("1"))]);
-    project.site.set_webhooks_failing(false);
+    project.site.comment(Author, pull, "tfleet help");
+    set_failing(&project.site, false);
 
     sandbox.write("../server.toml", with_forge);
     let _server = sandbox.serve_on(&address);
-    project.comment(pull, "1 root: 1 to add");
+    assert_has(&project.comment(pull, "1 root: 1 to add"), "`tfleet unlock`");
+}
+
+#[test]
+fn flood_of_commands_gets_no_answer_that_would_disable_the_hook() {
+    let world = World::start(Kind::GitLab, LAX, &[]);
+    let (pull, _) = world.planned("change", &[("a/main.tf", &holding("1"))]);
+    world.site.set_api_down(true);
+    (0..30).for_each(|_| world.site.comment(Stranger, pull, "tfleet help"));
+    world.site.comment(Author, pull, "tfleet apply");
+    world.site.replay_deliveries();
+    world.site.set_api_down(false);
+    world.comment(pull, "Applied 1 of 1");
+    assert_eq!(world.site.refused_deliveries(), 0);
+}
+
+#[test]
+fn doctor_names_what_the_credential_lacks() {
+    let world = World::start(Kind::GitHubApp, LAX, &[]);
+    assert_has(
+        &world.sandbox.run("doctor").exits(0).stdout,
+        "`infra` has the access that it needs",
+    );
+    world.site.withhold("issues");
+    assert_has(
+        &world.sandbox.run("doctor").exits(1).stdout,
+        "lacks Issues: read, to hear commands",
+    );
 }
 
 #[test]
@@ -67,7 +101,10 @@ fn delivery_without_the_secret_is_refused_before_it_is_believed() {
     assert_eq!(send("/webhooks/gitlab", "guess", push("acme/infra")).0, 401);
     assert_eq!(send("/webhooks/gitlab", "guess", "{".into()).0, 401);
     assert_eq!(send("/webhooks/github", &secret, push("acme/infra")).0, 401);
-    assert_eq!(send("/webhooks/gitlab", &secret, "{".into()).0, 400);
+    let (status, receipt) = send("/webhooks/gitlab", &secret, "{".into());
+    assert!(status == 200 && text(&receipt["ignored"]).contains("makes no sense"), "{receipt}");
+    let largest = push("acme/infra") + &" ".repeat(25_000_000);
+    assert_eq!(send("/webhooks/gitlab", &secret, largest).0, 200);
     let (status, receipt) = send("/webhooks/gitlab", &secret, push("acme/other"));
     assert_eq!((status, text(&receipt["ignored"])), (200, "the config lacks its repository"));
 }

@@ -2,6 +2,7 @@
 
 mod applies;
 mod faults;
+mod gates;
 mod plans;
 mod project;
 mod scenario;

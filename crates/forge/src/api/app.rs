@@ -5,6 +5,7 @@ use std::time::Duration;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use reqwest::Method;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tfleet_model::{Secret, Timestamp};
 use tfleet_ports::{ForgeError, ForgeResult};
@@ -49,18 +50,23 @@ impl Api {
         Ok(self.mint(json!({ "permissions": { "contents": "read" } })).await?.token)
     }
 
-    async fn mint(&self, mut request: Value) -> ForgeResult<InstallationToken> {
-        let (jwt, project) = (self.app_jwt().await?, &self.address.project);
+    /// The App's installation on the repository.
+    pub(crate) async fn app_installation<T: DeserializeOwned>(&self) -> ForgeResult<T> {
         let url = self.in_repository("/installation");
-        let found = self.http.send(Method::GET, &url, jwt.clone(), None).await?.json();
-        let Identified { id } = found.map_err(|error| match error {
+        let found = self.http.send(Method::GET, &url, self.app_jwt().await?, None).await?.json();
+        found.map_err(|error| match error {
             ForgeError::Gone(cause) => {
+                let project = &self.address.project;
                 ForgeError::Refused(format!("the App is not installed on {project}: {cause}"))
             }
             other => other,
-        })?;
-        request["repositories"] = json!([project.rsplit('/').next()]);
+        })
+    }
+
+    async fn mint(&self, mut request: Value) -> ForgeResult<InstallationToken> {
+        let Identified { id } = self.app_installation().await?;
+        request["repositories"] = json!([self.address.project.rsplit('/').next()]);
         let url = self.at_root(&format!("/app/installations/{id}/access_tokens"));
-        self.http.send(Method::POST, &url, jwt, Some(&request)).await?.json()
+        self.http.send(Method::POST, &url, self.app_jwt().await?, Some(&request)).await?.json()
     }
 }

@@ -2,6 +2,7 @@
 
 mod app;
 mod http;
+mod pace;
 mod pages;
 
 use std::sync::Arc;
@@ -20,6 +21,8 @@ use tfleet_ports::{Clock, ForgeError, ForgeResult, Secrets};
 use app::InstallationToken;
 pub(crate) use http::Answer;
 use http::Http;
+pub use pace::WritePace;
+use pace::{MOST_SPARE_WRITES, MOST_WRITES};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -48,6 +51,7 @@ pub(crate) struct Api {
     pub(crate) clock: Arc<dyn Clock>,
     secrets: Arc<dyn Secrets>,
     http: Http,
+    pace: WritePace,
     installation: Mutex<Option<InstallationToken>>,
 }
 
@@ -56,9 +60,10 @@ impl Api {
         address: ForgeAddress,
         secrets: Arc<dyn Secrets>,
         clock: Arc<dyn Clock>,
+        pace: WritePace,
     ) -> Self {
         let http = Http::new(clock.clone());
-        Self { address, clock, secrets, http, installation: Mutex::default() }
+        Self { address, clock, secrets, http, pace, installation: Mutex::default() }
     }
 
     pub(crate) fn is_app(&self) -> bool {
@@ -83,6 +88,13 @@ impl Api {
         url: &str,
         body: Option<&Value>,
     ) -> ForgeResult<Answer> {
+        let is_write = method != Method::GET && !url.ends_with("/graphql");
+        if is_write && self.address.kind == ForgeKind::GitHub {
+            self.pace.admit(&self.address.api_url, self.clock.now()).map_err(|wait| {
+                let cause = format!("GitHub takes only {MOST_WRITES} writes a minute");
+                ForgeError::Unavailable { cause, retry_after: Some(wait) }
+            })?;
+        }
         if !self.is_app() {
             return self.http.send(method, url, self.stored_token().await?, body).await;
         }
@@ -99,6 +111,10 @@ impl Api {
             return Err(not_yet("GitHub no longer takes the App's token; a new one will be made"));
         }
         Ok(answer)
+    }
+
+    pub(crate) fn write_delay(&self) -> Option<Duration> {
+        self.pace.delay(&self.address.api_url, MOST_SPARE_WRITES, self.clock.now())
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, url: &str) -> ForgeResult<T> {

@@ -2,16 +2,32 @@
 
 use reqwest::Method;
 use serde::de::DeserializeOwned;
+use tfleet_model::Timestamp;
 use tfleet_model::config::ForgeKind;
 use tfleet_ports::{ForgeError, ForgeResult};
 
 use super::{Answer, Api};
 
 const MOST_PAGES: usize = 100;
+const MOST_RECENT: usize = 2000;
 
 impl Api {
     pub(crate) async fn list<T: DeserializeOwned>(&self, url: &str) -> ForgeResult<Vec<T>> {
         self.list_until(url, |page: Vec<T>| page, |_| false).await
+    }
+
+    /// The start of a list that is sorted newest first, back to `since`. It is returned oldest first.
+    pub(crate) async fn list_since<T: DeserializeOwned>(
+        &self,
+        url: &str,
+        since: Timestamp,
+        time_of: fn(&T) -> Timestamp,
+    ) -> ForgeResult<Vec<T>> {
+        let is_enough = |all: &[T]| {
+            all.len() >= MOST_RECENT || all.last().is_some_and(|oldest| time_of(oldest) < since)
+        };
+        let all = self.list_until(url, |page| page, is_enough).await?;
+        Ok(all.into_iter().rev().filter(|item| time_of(item) >= since).collect())
     }
 
     /// A list with no end is an error, since a part of it could hide a veto.

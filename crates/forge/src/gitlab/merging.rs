@@ -1,22 +1,12 @@
 //! Whether a merge request can be merged.
 
 use serde::Deserialize;
-use tfleet_model::CommitHash;
 use tfleet_model::config::Permission;
 use tfleet_ports::{Account, Forge, ForgeResult, Pull};
 
-use super::{GitLab, MergeRequest, User};
+use super::{GitLab, MergeRequest, Pipeline, User};
 use crate::api::not_yet;
 use crate::obstacle::{Check, Obstacle, Outcome, is_ours};
-
-#[derive(Deserialize)]
-pub(super) struct Pipeline {
-    id: u64,
-    project_id: u64,
-    sha: CommitHash,
-    #[serde(rename = "ref")]
-    reference: String,
-}
 
 #[derive(Deserialize)]
 struct Job {
@@ -69,10 +59,7 @@ impl GitLab {
         pull: &Pull,
         pipeline: Option<Pipeline>,
     ) -> ForgeResult<Option<Obstacle>> {
-        // One that tests the result of the merge has a commit of its own.
-        let pipeline = pipeline.filter(|pipeline| {
-            pipeline.sha == pull.head || pipeline.reference.starts_with("refs/merge-requests/")
-        });
+        let pipeline = pipeline.filter(|pipeline| pipeline.tests(&pull.head));
         let url = match &pipeline {
             Some(Pipeline { id, project_id, sha, .. }) => self.api.at_root(&format!(
                 "/projects/{project_id}/repository/commits/{sha}/statuses?pipeline_id={id}"

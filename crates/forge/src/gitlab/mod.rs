@@ -1,17 +1,23 @@
 //! GitLab, where a pull request is a merge request and a comment is a note.
 
+mod access;
 mod approvals;
 mod merging;
+mod polling;
+mod statuses;
 mod webhook;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 use tfleet_model::config::Permission;
+use tfleet_model::wire::ForgeGap;
 use tfleet_model::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
 use tfleet_ports::{
-    Account, Delivery, Forge, ForgeResult, Notice, Pull, PullState, Status, StatusState,
+    Account, Delivery, Forge, ForgeResult, Missed, Notice, Pull, PullState, Status, StatusTarget,
 };
 
 use crate::api::{Api, Identified, escape, not_yet};
@@ -49,8 +55,34 @@ struct MergeRequest {
     updated_at: Timestamp,
     diff_refs: Option<DiffRefs>,
     detailed_merge_status: String,
-    head_pipeline: Option<merging::Pipeline>,
+    head_pipeline: Option<Pipeline>,
 }
+
+#[derive(Deserialize)]
+struct Pipeline {
+    id: u64,
+    project_id: u64,
+    sha: CommitHash,
+    #[serde(rename = "ref")]
+    reference: String,
+    #[serde(default)]
+    source: String,
+}
+
+impl Pipeline {
+    /// The merge request that it runs for, as opposed to a branch.
+    fn merge_request(&self) -> Option<u64> {
+        self.reference.strip_prefix("refs/merge-requests/")?.split('/').next()?.parse().ok()
+    }
+
+    /// One that tests the result of the merge has a commit of its own.
+    fn tests(&self, head: &CommitHash) -> bool {
+        self.sha == *head || self.merge_request().is_some()
+    }
+}
+
+/// The source of a pipeline that GitLab made only to hold statuses such as ours.
+const EXTERNAL: &str = "external";
 
 #[derive(Deserialize)]
 struct DiffRefs {
@@ -65,6 +97,7 @@ struct Note {
     body: String,
     system: bool,
     created_at: Timestamp,
+    updated_at: Option<Timestamp>,
 }
 
 impl GitLab {
@@ -74,27 +107,6 @@ impl GitLab {
 
     fn notes_url(&self, number: u64) -> String {
         self.in_request(number, "/notes?order_by=created_at&sort=asc")
-    }
-
-    /// False if the status is already that far along.
-    async fn move_status(
-        &self,
-        commit: &CommitHash,
-        status: &Status,
-        state: &str,
-    ) -> ForgeResult<bool> {
-        let url = self.api.in_repository(&format!("/statuses/{commit}"));
-        let mut request = crate::status::request(status, state);
-        let mut answer = self.api.post(&url, &request).await?;
-        // A commit on none of our branches, such as a fork's, needs some ref to be filed under.
-        if answer.status == StatusCode::NOT_FOUND && answer.says("references for commit") {
-            request["ref"] = commit.as_str().into();
-            answer = self.api.post(&url, &request).await?;
-        }
-        if answer.status == StatusCode::BAD_REQUEST && answer.says("cannot transition status") {
-            return Ok(false);
-        }
-        answer.check().map(|()| true)
     }
 }
 
@@ -108,8 +120,12 @@ impl Forge for GitLab {
         webhook::is_signed(delivery, secret)
     }
 
-    async fn redeliver(&self, _since: Timestamp) -> ForgeResult<usize> {
-        Ok(0)
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed> {
+        Ok(Missed { redelivered: 0, news: self.news_since(since).await? })
+    }
+
+    async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>> {
+        self.access_gaps().await
     }
 
     async fn pull(&self, number: u64) -> ForgeResult<Pull> {
@@ -124,11 +140,20 @@ impl Forge for GitLab {
             },
             _ => PullState::Closed,
         };
+        let head = found.sha.ok_or_else(unready)?;
+        // A fork's pipeline is out of our reach.
+        let pipeline = found.head_pipeline.filter(|it| {
+            it.tests(&head) && it.project_id == found.target_project_id && it.source != EXTERNAL
+        });
         Ok(Pull {
+            status_target: match pipeline {
+                Some(Pipeline { id, sha, .. }) => StatusTarget { commit: sha, pipeline: Some(id) },
+                None => head.clone().into(),
+            },
             number,
             state,
             author: found.author.into(),
-            head: found.sha.ok_or_else(unready)?,
+            head,
             head_ref: git_ref(format!("refs/merge-requests/{number}/head"))?,
             base: git_ref(format!("refs/heads/{}", found.target_branch))?,
             is_draft: found.draft,
@@ -196,20 +221,21 @@ impl Forge for GitLab {
         self.api.send(Method::PUT, &url, Some(&json!({ "body": body }))).await?.check()
     }
 
-    async fn set_status(&self, commit: &CommitHash, status: &Status) -> ForgeResult<()> {
-        // GitLab takes a new description only with a new state, so an unfinished status can
-        // change its words once.
-        let states: &[&str] = match status.state {
-            StatusState::Pending => &["pending", "running"],
-            StatusState::Success => &["success"],
-            StatusState::Failure => &["failed"],
-        };
-        for state in states {
-            if self.move_status(commit, status, state).await? {
-                break;
-            }
-        }
-        Ok(())
+    async fn set_status(&self, target: &StatusTarget, status: &Status) -> ForgeResult<()> {
+        self.post_status(target, status).await
+    }
+
+    async fn cancel_statuses(&self, commit: &CommitHash, except: Option<u64>) -> ForgeResult<()> {
+        self.cancel_unfinished(commit, except).await
+    }
+
+    fn write_delay(&self) -> Option<Duration> {
+        None
+    }
+
+    /// A merge train runs the merge request's own pipelines.
+    async fn merge_queue_commit(&self, _number: u64) -> ForgeResult<Option<CommitHash>> {
+        Ok(None)
     }
 
     async fn git_login(&self) -> ForgeResult<GitLogin> {

@@ -6,9 +6,10 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tfleet_model::{Problem, Secret, Timestamp};
+use tfleet_model::{CommitHash, Problem, Secret, Timestamp};
 use tfleet_ports::{Account, Comment, Delivery, News, Notice};
 
+use super::EXTERNAL;
 use crate::webhook::{Push, ignored, is_hmac, malformed, parse};
 
 /// Older versions show a change of draft only in the title.
@@ -41,6 +42,20 @@ struct MergeRequest {
 }
 
 #[derive(Deserialize)]
+struct PipelineEvent {
+    object_attributes: Pipeline,
+    /// None for a branch's pipeline, even if a merge request is open from that branch.
+    merge_request: Option<MergeRequest>,
+}
+
+#[derive(Deserialize)]
+struct Pipeline {
+    sha: CommitHash,
+    #[serde(default)]
+    source: String,
+}
+
+#[derive(Deserialize)]
 struct NoteEvent {
     user: Sender,
     object_attributes: Note,
@@ -70,6 +85,7 @@ pub(super) fn read(delivery: &Delivery<'_>) -> Result<Notice, Problem> {
     let news = match event.as_str() {
         "push" => parse::<Push>(delivery.body)?.into(),
         "merge_request" => merge_request_news(parse(delivery.body)?),
+        "pipeline" => pipeline_news(parse(delivery.body)?),
         "note" => note_news(parse(delivery.body)?)?,
         other => ignored("the event", other),
     };
@@ -84,6 +100,15 @@ fn merge_request_news(event: MergeRequestEvent) -> News {
         None | Some("open" | "reopen" | "close" | "merge") => News::Pull { number: iid },
         Some("update") if moved => News::Pull { number: iid },
         Some(other) => ignored("the merge request action", other),
+    }
+}
+
+fn pipeline_news(event: PipelineEvent) -> News {
+    let Pipeline { sha, source } = event.object_attributes;
+    match event.merge_request {
+        _ if source == EXTERNAL => News::Ignored("a pipeline that only holds statuses".into()),
+        Some(MergeRequest { iid, .. }) => News::Pull { number: iid },
+        None => News::Pipeline { commit: sha },
     }
 }
 

@@ -3,12 +3,18 @@
 //! Gitea renews a pull request's `merge_base` in the background, and never after the merge. If that
 //! follows a push at once, the old value stays, and the base's newer commits would pass as its own.
 
+use std::time::Duration;
+
 use serde::Deserialize;
-use tfleet_model::CommitHash;
+use tfleet_model::{CommitHash, Timestamp};
 use tfleet_ports::ForgeResult;
 
 use super::Hub;
-use super::pull::Object;
+use super::pull::{Object, PullRequest};
+use crate::api::not_yet;
+
+/// How far apart a merge and the listing of its push may be.
+const FEED_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
 struct Commit {
@@ -29,8 +35,30 @@ struct Signature {
 }
 
 impl Hub {
+    pub(super) async fn gitea_base_before(
+        &self,
+        merged: &PullRequest,
+        head: &CommitHash,
+        at: Timestamp,
+    ) -> ForgeResult<Option<CommitHash>> {
+        if let Some(Ok(merge)) = merged.merge_commit_sha.as_deref().map(str::parse) {
+            if let Some(base) = self.base_under(&merge, head).await? {
+                return Ok(Some(base));
+            }
+            let branch = format!("refs/heads/{}", merged.base.branch);
+            let mut pushes = self.pushes_since(at - FEED_LAG).await?.into_iter();
+            if let Some(push) = pushes.find(|it| it.reference == branch && it.after == merge) {
+                return Ok(Some(push.before));
+            }
+            if self.api.clock.now() < at + FEED_LAG {
+                return Err(not_yet("Gitea has not yet listed the merge's push"));
+            }
+        }
+        Ok(merged.merge_base.parse().ok())
+    }
+
     /// None after a rebase or a fast-forward, whose parent may be a commit of the pull request.
-    pub(super) async fn base_under(
+    async fn base_under(
         &self,
         merge: &CommitHash,
         head: &CommitHash,

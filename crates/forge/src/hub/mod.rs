@@ -1,23 +1,33 @@
 //! GitHub, and Gitea, whose API is modelled on it.
 
+mod access;
 mod gitea_base;
+mod gitea_polling;
 mod gitea_rules;
+mod github_checks;
+mod github_reviews;
 mod github_rules;
+mod graphql;
 mod merging;
 mod pull;
 mod redelivery;
 mod reviews;
 mod webhook;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 use tfleet_model::config::Permission;
+use tfleet_model::wire::ForgeGap;
 use tfleet_model::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
-use tfleet_ports::{Account, Delivery, Forge, ForgeResult, Notice, Pull, Status, StatusState};
+use tfleet_ports::{
+    Account, Delivery, Forge, ForgeResult, Missed, Notice, Pull, Status, StatusState, StatusTarget,
+};
 
-use crate::api::{Api, Identified, escape};
+use crate::api::{Api, Identified, escape, not_yet};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
@@ -80,10 +90,18 @@ impl Forge for Hub {
         self.dialect.is_signed(delivery, secret)
     }
 
-    async fn redeliver(&self, since: Timestamp) -> ForgeResult<usize> {
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed> {
         match self.dialect {
             Dialect::GitHub => redelivery::redeliver(&self.api, since).await,
-            Dialect::Gitea => Ok(0),
+            Dialect::Gitea => Ok(Missed { redelivered: 0, news: self.news_since(since).await? }),
+        }
+    }
+
+    async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>> {
+        match self.dialect {
+            Dialect::GitHub if self.api.is_app() => access::of_github_app(&self.api).await,
+            Dialect::GitHub => access::of_github_token(&self.api).await,
+            Dialect::Gitea => access::of_gitea_token(&self.api).await,
         }
     }
 
@@ -150,14 +168,35 @@ impl Forge for Hub {
         self.api.send(Method::PATCH, &url, Some(&json!({ "body": body }))).await?.check()
     }
 
-    async fn set_status(&self, commit: &CommitHash, status: &Status) -> ForgeResult<()> {
+    async fn set_status(&self, target: &StatusTarget, status: &Status) -> ForgeResult<()> {
         let state = match status.state {
             StatusState::Pending => "pending",
             StatusState::Success => "success",
             StatusState::Failure => "failure",
         };
-        let url = self.api.in_repository(&format!("/statuses/{commit}"));
+        let url = self.api.in_repository(&format!("/statuses/{}", target.commit));
         self.api.post(&url, &crate::status::request(status, state)).await?.check()
+    }
+
+    /// A pending status holds up nothing here but the merge of its own commit.
+    async fn cancel_statuses(&self, _commit: &CommitHash, _except: Option<u64>) -> ForgeResult<()> {
+        Ok(())
+    }
+
+    fn write_delay(&self) -> Option<Duration> {
+        self.api.write_delay()
+    }
+
+    async fn merge_queue_commit(&self, number: u64) -> ForgeResult<Option<CommitHash>> {
+        if self.dialect == Dialect::Gitea {
+            return Ok(None);
+        }
+        let found = self.query_pull(number, "mergeQueueEntry { headCommit { oid } }").await?;
+        let Some(entry) = found.get("mergeQueueEntry").filter(|it| !it.is_null()) else {
+            return Ok(None);
+        };
+        let commit = entry["headCommit"]["oid"].as_str().and_then(|oid| oid.parse().ok());
+        commit.map(Some).ok_or_else(|| not_yet("the merge queue has no commit for it yet"))
     }
 
     async fn git_login(&self) -> ForgeResult<GitLogin> {

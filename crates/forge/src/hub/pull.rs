@@ -17,11 +17,13 @@ pub(super) struct PullRequest {
     #[serde(default)]
     pub(super) draft: bool,
     merged_at: Option<Timestamp>,
-    merge_commit_sha: Option<String>,
+    pub(super) merge_commit_sha: Option<String>,
     pub(super) mergeable: Option<bool>,
     /// GitHub only.
     #[serde(default)]
     pub(super) mergeable_state: String,
+    /// GitHub only.
+    pub(super) requested_teams: Option<Vec<Identified>>,
     /// Gitea only.
     #[serde(default)]
     pub(super) merge_base: String,
@@ -72,8 +74,11 @@ impl Hub {
         let head = head.ok_or_else(unready)?;
         let state = match found.merged_at {
             Some(at) => {
-                let base_before = self.base_before(&found, &head).await?.ok_or_else(unready)?;
-                PullState::Merged { at, base_before }
+                let base_before = match self.dialect {
+                    Dialect::GitHub => found.base.sha.parse().ok(),
+                    Dialect::Gitea => self.gitea_base_before(&found, &head, at).await?,
+                };
+                PullState::Merged { at, base_before: base_before.ok_or_else(unready)? }
             }
             None if found.state == "open" => PullState::Open,
             None => PullState::Closed,
@@ -83,27 +88,13 @@ impl Hub {
             number,
             state,
             author: found.user.map_or_else(|| Account { id: 0, login: "ghost".into() }, Into::into),
+            status_target: head.clone().into(),
             head,
             head_ref,
             base: git_ref(format!("refs/heads/{}", found.base.branch))?,
             is_draft: found.draft,
             is_fork: repositories.is_none_or(|(head, base)| head.id != base.id),
         })
-    }
-
-    async fn base_before(
-        &self,
-        merged: &PullRequest,
-        head: &CommitHash,
-    ) -> ForgeResult<Option<CommitHash>> {
-        if self.dialect == Dialect::GitHub {
-            return Ok(merged.base.sha.parse().ok());
-        }
-        let exact = match merged.merge_commit_sha.as_deref().map(str::parse) {
-            Some(Ok(merge)) => self.base_under(&merge, head).await?,
-            _ => None,
-        };
-        Ok(exact.or_else(|| merged.merge_base.parse().ok()))
     }
 
     pub(super) async fn resolve(&self, full: &GitRef) -> ForgeResult<Option<CommitHash>> {

@@ -4,15 +4,18 @@ use std::collections::BTreeMap;
 
 use reqwest::Method;
 use serde::Deserialize;
+use serde_json::Value;
 use tfleet_model::Timestamp;
-use tfleet_ports::ForgeResult;
+use tfleet_ports::{ForgeResult, Missed, News};
 
+use super::Dialect;
 use crate::api::Api;
 
 /// The first delivery is one of them.
 const MOST_TRIES: usize = 3;
 /// An App's log is that of all its repositories, and may be very long.
 const MOST_READ: usize = 2000;
+const TOO_LARGE: u16 = 413;
 
 #[derive(Deserialize)]
 struct Hook {
@@ -45,9 +48,9 @@ impl Attempt {
     }
 }
 
-pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<usize> {
+pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<Missed> {
     let repository = api.repository_id().await?;
-    let mut count = 0;
+    let mut missed = Missed::default();
     for url in logs(api).await? {
         // Tries from before `since` count too, so we read back to the first of each.
         let is_enough = |log: &[Attempt]| {
@@ -60,10 +63,24 @@ pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<usize>
         for tries in owed(&log, repository, since) {
             let url = format!("{url}/{}/attempts", tries[0].id);
             api.send(Method::POST, &url, None).await?.check()?;
-            count += 1;
+            missed.redelivered += 1;
+        }
+        let recent = log.iter().rev().filter(|it| it.delivered_at >= since);
+        for attempt in recent.filter(|it| it.repository_id == Some(repository)) {
+            if attempt.status_code == TOO_LARGE {
+                missed.news.extend(fetch(api, &format!("{url}/{}", attempt.id)).await?);
+            }
         }
     }
-    Ok(count)
+    Ok(missed)
+}
+
+/// Reads a delivery from the log. GitHub sends up to 25 MB, and a Lambda or a proxy takes less.
+async fn fetch(api: &Api, url: &str) -> ForgeResult<Option<News>> {
+    let delivery: Value = api.get(url).await?;
+    let payload = delivery["request"]["payload"].to_string();
+    let event = delivery["event"].as_str().unwrap_or_default();
+    Ok(Dialect::GitHub.news(event, payload.as_bytes()).ok())
 }
 
 async fn logs(api: &Api) -> ForgeResult<Vec<String>> {

@@ -29,6 +29,16 @@ struct PullEvent {
 }
 
 #[derive(Deserialize)]
+struct MergeGroupEvent {
+    merge_group: MergeGroup,
+}
+
+#[derive(Deserialize)]
+struct MergeGroup {
+    head_ref: String,
+}
+
+#[derive(Deserialize)]
 struct CommentEvent {
     action: String,
     issue: Issue,
@@ -50,13 +60,25 @@ impl Dialect {
         let event = header(delivery, names).ok_or_else(|| malformed("it names no event"))?;
         let payload = payload(delivery);
         let Envelope { repository } = parse(&payload)?;
-        let news = match event {
-            "push" => parse::<Push>(&payload)?.into(),
-            "pull_request" => self.pull_news(&parse(&payload)?),
-            "issue_comment" => comment_news(parse(&payload)?),
-            other => ignored("the event", other),
-        };
+        let news = self.news(event, &payload)?;
         Ok(Notice { project: repository.map(|repository| repository.full_name), news })
+    }
+
+    pub(super) fn news(self, event: &str, payload: &[u8]) -> Result<News, Problem> {
+        Ok(match event {
+            // Only an App gets `merge_group`, but every hook hears of the queue's branch.
+            "push" => {
+                let push: Push = parse(payload)?;
+                queue_news(&push.reference).unwrap_or_else(|| push.into())
+            }
+            "merge_group" => {
+                let MergeGroupEvent { merge_group: MergeGroup { head_ref } } = parse(payload)?;
+                queue_news(&head_ref).unwrap_or_else(|| ignored("the merge group", &head_ref))
+            }
+            "pull_request" => self.pull_news(&parse(payload)?),
+            "issue_comment" => comment_news(parse(payload)?),
+            other => ignored("the event", other),
+        })
     }
 
     pub(super) fn is_signed(self, delivery: &Delivery<'_>, secret: &Secret) -> bool {
@@ -90,6 +112,12 @@ impl Dialect {
             ignored("the pull request action", &event.action)
         }
     }
+}
+
+/// A merge queue tests a pull request on the branch `gh-readonly-queue/BASE/pr-NUMBER-COMMIT`.
+fn queue_news(branch: &str) -> Option<News> {
+    let (_, rest) = branch.strip_prefix("refs/heads/gh-readonly-queue/")?.rsplit_once("/pr-")?;
+    Some(News::Queued { number: rest.split_once('-')?.0.parse().ok()? })
 }
 
 fn comment_news(CommentEvent { action, issue, comment }: CommentEvent) -> News {

@@ -1,12 +1,13 @@
 //! Answers that no healthy forge gives.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use tfleet_model::Timestamp;
 use tfleet_model::config::ForgeKind::{GitHub, GitLab, Gitea};
 use tfleet_ports::memory::ManualClock;
-use tfleet_ports::{Account, Clock, ForgeError, SystemClock};
+use tfleet_ports::{Account, Clock, ForgeError, Missed, News, SystemClock};
 
 use crate::support::{Stub, address, connect, pause, refusal, reply, wait};
 
@@ -104,6 +105,7 @@ fn only_our_own_deliveries_that_may_yet_succeed_are_asked_for() {
         ("slow", 408, 42),
         ("limited", 429, 42),
         ("broken", 503, 42),
+        ("too large to send again", 413, 42),
     ];
     let log = log.iter().enumerate().map(|(id, (guid, status, repository))| {
         json!({
@@ -113,13 +115,31 @@ fn only_our_own_deliveries_that_may_yet_succeed_are_asked_for() {
     });
     let hook = |id, url| json!({ "id": id, "active": true, "config": { "url": url } });
     let hooks = [hook(1, "http://ci.test/hook"), hook(2, "http://tfleet.test/webhooks/github")];
+    let opened = json!({ "action": "opened", "number": 8 });
     let stub = Stub::with_routes(vec![
         ("/infra", json!({ "id": 42 })),
         ("/hooks", json!(hooks)),
         ("/hooks/2/deliveries", log.collect()),
         ("/attempts", json!({})),
+        ("/deliveries/7", json!({ "event": "pull_request", "request": { "payload": opened } })),
     ]);
-    assert_eq!(wait(stub.forge(GitHub).redeliver(at)), Ok(3));
+    let missed = Missed { redelivered: 3, news: vec![News::Pull { number: 8 }] };
+    assert_eq!(wait(stub.forge(GitHub).catch_up(at)), Ok(missed));
     let asked = [4, 5, 6].map(|id| format!("/repos/acme/infra/hooks/2/deliveries/{id}/attempts"));
-    assert_eq!(stub.paths()[3..], asked);
+    assert_eq!(stub.paths()[3..6], asked);
+}
+
+#[test]
+fn writes_to_github_keep_under_80_a_minute_and_those_that_can_wait_yield_earlier() {
+    let (stub, clock) = (Stub::start(|_| reply(200, &[], "{}")), Arc::new(ManualClock::default()));
+    let forge = connect(address(GitHub, &stub.url), Stub::TOKEN, clock.clone());
+    let write = || wait(forge.edit_comment(1, 1, "text"));
+    for done in 0..80 {
+        assert_eq!(forge.write_delay().is_some(), done >= 60);
+        write().unwrap();
+        clock.advance(Duration::from_millis(500));
+    }
+    assert_eq!((pause(write()), stub.paths().len()), (Some(20), 80));
+    clock.advance(Duration::from_secs(20));
+    write().unwrap();
 }

@@ -9,7 +9,7 @@ use tfleet_model::Timestamp;
 use tfleet_model::config::{ForgeAddress, ForgeKind};
 use tfleet_ports::memory::ManualClock;
 use tfleet_ports::{Clock, News, SystemClock};
-use tfleet_test_forges::{Kind, Site, User};
+use tfleet_test_forges::{Kind, Site, User, eventually};
 
 use crate::support::{Scene, Stub, address, connect, pause, refusal, reply, wait};
 
@@ -33,7 +33,7 @@ fn failed_deliveries_come_again_but_are_given_up_after_three_tries() {
     for kind in [Kind::GitHub, Kind::GitHubApp] {
         let scene = Scene::with_main(kind);
         let (site, number) = (&scene.site, scene.propose("lost").number);
-        let redeliver = |since| wait(scene.forge.redeliver(since)).unwrap();
+        let redeliver = |since| wait(scene.forge.catch_up(since)).unwrap().redelivered;
         let start = Timestamp::from_millis(0);
         scene.expect(&News::Pull { number });
         site.set_webhooks_failing(true);
@@ -47,6 +47,39 @@ fn failed_deliveries_come_again_but_are_given_up_after_three_tries() {
         assert_eq!(redeliver(start), 4);
         assert_eq!(texts.map(|_| scene.hear_comment(number).body), texts);
     }
+}
+
+#[test]
+fn gitlab_and_gitea_tell_by_their_api_what_a_hook_would_have() {
+    for kind in [Kind::GitLab, Kind::Gitea] {
+        let scene = Scene::with_main(kind);
+        let (before, number) = (scene.go_to("main"), scene.propose("unheard").number);
+        scene.site.comment(User::Author, number, "tfleet plan");
+        scene.go_to("main");
+        scene.commit("README", "second");
+        scene.push("main");
+        let news = |since| wait(scene.forge.catch_up(since)).unwrap().news;
+        let expected = [
+            News::Pull { number },
+            News::Comment { number, comment: scene.hear_comment(number) },
+            News::Push { branch: Scene::full_ref("main"), before: Some(before) },
+        ];
+        eventually("all of the news", || {
+            let found = news(SystemClock.now() - Duration::from_secs(600));
+            if expected.iter().all(|it| found.contains(it)) { Ok(()) } else { Err(found) }
+        });
+        assert_eq!(news(SystemClock.now() + Duration::from_secs(5)), []);
+    }
+}
+
+#[test]
+fn edited_note_is_not_taken_for_its_authors_command() {
+    let scene = Scene::with_main(Kind::GitLab);
+    let number = scene.propose("edited").number;
+    let id = wait(scene.forge.add_comment(number, "harmless")).unwrap();
+    wait(scene.forge.edit_comment(number, id, "tfleet apply")).unwrap();
+    let news = wait(scene.forge.catch_up(Timestamp::from_millis(0))).unwrap().news;
+    assert_eq!(news, [News::Pull { number }]);
 }
 
 #[test]

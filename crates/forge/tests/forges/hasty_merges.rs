@@ -2,13 +2,12 @@
 
 use tfleet_model::CommitHash;
 use tfleet_ports::PullState;
+use tfleet_test_forges::MergeStyle::{Commit, FastForward, Rebase, RebaseAndCommit, Squash};
 use tfleet_test_forges::{Kind, MergeStyle};
 
 use crate::support::Scene;
 
 struct Merge {
-    /// Where the branch left `main` when Gitea last looked.
-    old_fork: CommitHash,
     new_fork: CommitHash,
     base_before: CommitHash,
 }
@@ -25,7 +24,7 @@ fn merge_hastily(scene: &Scene, style: MergeStyle) -> Merge {
     let branch = format!("{style:?}");
     let pull = scene.propose(&branch);
     assert_eq!(scene.obstacle(&pull), None);
-    let old_fork = scene.go_to("main");
+    scene.go_to("main");
     let new_fork = scene.commit("meanwhile", &branch);
     push_unnoticed(scene, "refs/heads/main");
     scene.commit(&branch, "first");
@@ -37,22 +36,18 @@ fn merge_hastily(scene: &Scene, style: MergeStyle) -> Merge {
 
     let pull = scene.pull(pull.number);
     let PullState::Merged { base_before, .. } = pull.state else { panic!("{pull:?}") };
-    Merge { old_fork, new_fork, base_before }
+    Merge { new_fork, base_before }
 }
 
 #[test]
-fn hasty_merge_on_gitea_loses_none_of_its_commits_and_gains_none_where_that_can_be_told() {
+fn hasty_merge_on_gitea_loses_none_of_its_commits_and_gains_none() {
     let scene = Scene::start(Kind::Gitea);
     // With this, a rebase rewrites the last commit and keeps those before it.
     scene.commit(".gitea/default_merge_message/REBASE_TEMPLATE.md", "Rebased: ${CommitTitle}");
     scene.push("main");
 
-    for style in [MergeStyle::Commit, MergeStyle::Squash, MergeStyle::RebaseAndCommit] {
+    for style in [Commit, Squash, RebaseAndCommit, Rebase, FastForward] {
         let merge = merge_hastily(&scene, style);
         assert_eq!(merge.base_before, merge.new_fork, "{style:?}");
-    }
-    for style in [MergeStyle::Rebase, MergeStyle::FastForward] {
-        let merge = merge_hastily(&scene, style);
-        assert!([merge.old_fork, merge.new_fork].contains(&merge.base_before), "{style:?}");
     }
 }

@@ -32,6 +32,8 @@ fn recorded_payloads_are_read_as_their_names_say() {
                 News::Push { .. } => "push",
                 News::Pull { .. } => "pull",
                 News::Comment { .. } => "comment",
+                News::Pipeline { .. } => "pipeline",
+                News::Queued { .. } => "queued",
                 News::Ignored(_) => "ignored",
             };
             assert_eq!(found, expected(name));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tfleet_model::config::ForgeKind;
 
-use crate::support::{Stub, wait};
+use crate::support::{Stub, reply, wait};
 
 const HEAD: &str = "1111111111111111111111111111111111111111";
 const BASE: &str = "2222222222222222222222222222222222222222";
@@ -62,7 +62,8 @@ fn github_that_waits_for_us_still_shows_what_else_it_waits_for() {
     for (changes, words) in [
         (vec![check_runs(&[None])], "`build` is pending"),
         (vec![check_runs(&[Some("success"), Some("timed_out")])], "`build` has failed"),
-        (vec![ruleset(json!({ "type": "workflows" }))], "`scan` has failed"),
+        (workflow(&json!([])), "`.github/workflows/scan.yml` has not started"),
+        (workflow(&scan_run("failure")), "scan.yml` has failed"),
         (vec![reviews(&json!("REVIEW_REQUIRED"), true)], "lacks approvals"),
         (vec![asks(json!({ "required_approving_review_count": 1 }))], "lacks approvals"),
         (vec![resolution, reviews(&Value::Null, false)], "unresolved"),
@@ -78,6 +79,95 @@ fn github_that_waits_only_for_us_has_no_obstacle() {
     assert_eq!(on_github(vec![]), "");
     assert_eq!(on_github(vec![check_runs(&[Some("cancelled"), Some("skipped")])]), "");
     assert_eq!(on_github(vec![reviews(&json!("APPROVED"), false)]), "");
+    assert_eq!(on_github(workflow(&scan_run("success"))), "", "the optional check is no obstacle");
+}
+
+fn workflow(runs: &Value) -> Routes {
+    let parameters = json!({ "workflows": [{ "path": ".github/workflows/scan.yml" }] });
+    let rule = ruleset(json!({ "type": "workflows", "parameters": parameters }));
+    vec![rule, ("/actions/runs", json!({ "workflow_runs": runs }))]
+}
+
+fn scan_run(conclusion: &str) -> Value {
+    json!([{ "id": 1, "path": "acme/ci/.github/workflows/scan.yml@main", "conclusion": conclusion }])
+}
+
+#[test]
+fn github_that_lets_only_some_push_has_no_obstacle() {
+    let ours = ("/statuses", json!([{ "id": 1, "context": "tfleet/apply", "state": "success" }]));
+    let pull = json!({ "baseRef": { "refUpdateRule": { "viewerCanPush": false } } });
+    let restricted = ("/graphql", json!({ "data": { "repository": { "pullRequest": pull } } }));
+    assert_eq!(on_github(vec![ours.clone(), restricted]), "");
+    assert_eq!(on_github(vec![ours, ruleset(json!({ "type": "update" }))]), "");
+}
+
+#[test]
+fn github_without_a_review_decision_still_keeps_to_the_ruleset() {
+    let (ann, at) = (json!({ "id": 5, "login": "ann" }), "2026-01-01T00:00:00Z");
+    let approval = |commit| {
+        let review = json!({ "id": 1, "user": ann, "state": "APPROVED", "commit_id": commit, "submitted_at": at });
+        ("/reviews", json!([review]))
+    };
+    let may = |permission| ("/permission", json!({ "permission": permission, "user": ann }));
+    let pushed_by =
+        |id| ("/activity", json!([{ "after": HEAD, "actor": { "id": id, "login": "x" } }]));
+    let owner_asked = {
+        let pull = json!({ "reviewRequests": { "nodes": [{ "asCodeOwner": true }] } });
+        ("/graphql", json!({ "data": { "repository": { "pullRequest": pull } } }))
+    };
+    let team = |pattern, least| {
+        let team = json!({ "file_patterns": [pattern], "minimum_approvals": least, "reviewer": { "id": 3 } });
+        json!({ "required_reviewers": [team] })
+    };
+    let (count, owners, last_push) = (
+        json!({ "required_approving_review_count": 1 }),
+        json!({ "require_code_owner_review": true }),
+        json!({ "require_last_push_approval": true }),
+    );
+    for (asked, change, words) in [
+        (&count, may("write"), ""),
+        (&count, may("read"), "it lacks approvals that its base branch requires"),
+        (&owners, may("write"), ""),
+        (&owners, owner_asked, "it lacks the approval of a code owner"),
+        (&last_push, pushed_by(6), ""),
+        (&last_push, pushed_by(5), "it lacks the approval of someone other than its last pusher"),
+        (&last_push, approval(BASE), "it lacks the approval of someone other than its last pusher"),
+        (&team("docs/**", 2), may("write"), ""),
+        (&team("prod/", 1), may("write"), ""),
+        (
+            &team("prod/", 2),
+            may("write"),
+            "it lacks the approval of a team that must review its files",
+        ),
+    ] {
+        let rule = ruleset(json!({ "type": "pull_request", "parameters": asked }));
+        let files = ("/files", json!([{ "filename": "prod/main.tf" }]));
+        let usual =
+            [rule, approval(HEAD), may("write"), pushed_by(6), files, ("/events", json!([]))];
+        assert_eq!(on_github(usual.into_iter().chain([change]).collect()), words, "{asked}");
+    }
+}
+
+#[test]
+fn token_that_may_not_read_checks_reads_the_jobs_of_actions() {
+    let mut routes = hub_routes();
+    routes.extend([("/infra/branches/main", json!({})), ruleset(json!({ "type": "deletion" }))]);
+    routes.push(("/actions/runs", json!({ "workflow_runs": [{ "id": 4 }] })));
+    routes.push((
+        "/4/jobs",
+        json!({ "jobs": [{ "id": 1, "name": "build", "conclusion": "failure" }] }),
+    ));
+    let stub = Stub::start(move |call| match routes.iter().rfind(|it| call.path.ends_with(it.0)) {
+        Some((_, body)) => reply(200, &[], body),
+        None => reply(
+            403,
+            &[],
+            json!({ "message": "Resource not accessible by personal access token" }),
+        ),
+    });
+    let forge = stub.forge(ForgeKind::GitHub);
+    let found = wait(forge.merge_obstacle(&wait(forge.pull(1)).unwrap())).unwrap();
+    assert_eq!(found.unwrap(), "the required check `build` has failed");
 }
 
 #[test]

@@ -117,7 +117,9 @@ impl Default for PullRules {
 fn usual_api_url(kind: ForgeKind, url: &GitUrl) -> String {
     let site = url.web_origin();
     match kind {
-        ForgeKind::GitHub if site == "https://github.com" => "https://api.github.com".into(),
+        ForgeKind::GitHub if site == "https://github.com" || site.ends_with(".ghe.com") => {
+            site.replacen("://", "://api.", 1)
+        }
         ForgeKind::GitHub => site + "/api/v3",
         ForgeKind::GitLab => site + "/api/v4",
         ForgeKind::Gitea => site + "/api/v1",
@@ -197,6 +199,7 @@ mod tests {
     fn api_and_project_follow_from_the_url() {
         for (kind, url, api, project) in [
             ("github", "git@GitHub.com:a/b.git", "https://api.github.com", "a/b"),
+            ("github", "acme@acme.ghe.com:a/b.git", "https://api.acme.ghe.com", "a/b"),
             ("github", "https://git.test/a/b/", "https://git.test/api/v3", "a/b"),
             ("gitlab", "ssh://git@git.test:2222/a/b/c", "https://git.test/api/v4", "a/b/c"),
             ("gitea", "http://git.test:3000/a/b.git", "http://git.test:3000/api/v1", "a/b"),

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{JobView, PoolView, RunnerView};
-use crate::{AuditEntry, Deed, Freeze, Principal, Secret, Timestamp, WorkspaceName};
+use crate::{
+    AuditEntry, Deed, Freeze, Principal, RepositoryName, Secret, Timestamp, WorkspaceName,
+};
 
 /// The fleet, as the caller's team sees it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -45,4 +47,24 @@ pub struct SignInTicket {
     /// `/ui/sign-in?ticket=` takes it once, and starts a session as the caller.
     pub ticket: Secret,
     pub expires_at: Timestamp,
+}
+
+/// What came of trying a repository's forge credential.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ForgeCheck {
+    pub repository: RepositoryName,
+    /// Why the credential could not be tried, or was refused outright.
+    pub error: Option<String>,
+    pub gaps: Vec<ForgeGap>,
+}
+
+/// A permission or an event that a forge's credential or webhook lacks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ForgeGap {
+    /// In the forge's own words.
+    pub lacks: String,
+    /// What tfleet cannot do without it.
+    pub needed_to: String,
+    /// False if pull requests can be planned and applied all the same.
+    pub is_required: bool,
 }

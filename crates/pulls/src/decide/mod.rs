@@ -64,6 +64,12 @@ impl Board<'_> {
             || self.roots.iter().any(|root| root.running_job().is_some())
     }
 
+    /// Whether it is a branch or a closed pull request, with nothing running or waiting to.
+    pub(crate) fn has_ended(&self) -> bool {
+        let is_open_pull = self.review.topic.pull().is_some() && self.review.closure.is_none();
+        !is_open_pull && !self.is_busy() && self.roots.iter().all(|root| root.order.is_none())
+    }
+
     fn start_plan(&mut self, index: usize) {
         let root = &mut self.roots[index];
         root.outdated = root.is_applying();

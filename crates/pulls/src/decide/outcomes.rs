@@ -1,6 +1,6 @@
 //! Taking in how a root's job ended.
 
-use tfleet_model::{JobId, Problem, ProblemCode};
+use tfleet_model::{FoundRoot, JobId, Problem, ProblemCode};
 
 use super::Board;
 use crate::limits::ERROR_BYTES;
@@ -65,9 +65,10 @@ impl Board<'_> {
 
     /// Their plans were made from outputs that may have changed.
     fn outdate_followers(&mut self, index: usize) {
-        let name = self.roots[index].found.name.clone();
+        let FoundRoot { name, group, .. } = self.roots[index].found.clone();
+        let follows = |it: &FoundRoot| it.after.contains(&name) || it.group > group;
         let is_live = self.review.live_round().is_some();
-        for root in self.roots.iter_mut().filter(|it| is_live && it.found.after.contains(&name)) {
+        for root in self.roots.iter_mut().filter(|it| is_live && follows(&it.found)) {
             root.outdated |= !matches!(root.step, Step::Void | Step::Unasked | Step::Canceled);
         }
     }

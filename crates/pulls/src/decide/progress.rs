@@ -33,6 +33,8 @@ fn standing(root: &Root, ahead: Standing) -> Standing {
 impl Board<'_> {
     /// Starts each plan and apply whose turn has come.
     pub(crate) fn advance(&mut self) {
+        let is_live = self.review.live_round().is_some();
+        self.roots.iter_mut().for_each(|root| root.watches_holds = is_live);
         if !matches!(self.review.survey(), Some(Survey::Done { .. })) {
             return;
         }

@@ -12,7 +12,7 @@ use crate::command::{Command, Selection, Verb};
 use crate::limits::{OVERRIDES, WAITING_COMMANDS};
 use crate::markdown::{code, codes, counted};
 use crate::review::{Closure, Override, Request, Survey, keep_latest};
-use crate::root::{Consent, Order, Step};
+use crate::root::{Consent, Order, Root, Step};
 
 /// Forges tell the time in whole seconds, by a clock of their own.
 pub(super) const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
@@ -237,7 +237,7 @@ impl Board<'_> {
 
     fn order(&mut self, request: &Request, selected: Vec<usize>) -> String {
         let (by, override_reason) = (&request.by, &request.command.override_reason);
-        let (mut ordered, mut unseen) = (0, Vec::new());
+        let (mut ordered, mut unseen) = (Vec::new(), Vec::new());
         for index in selected {
             let root = &mut self.roots[index];
             // A comment that was slow to come must not approve a plan that its writer never saw.
@@ -247,7 +247,7 @@ impl Board<'_> {
                 None => root.reviewed.take().map(Consent::Same),
                 Some(_) => seen.filter(|_| !root.outdated).cloned().map(Consent::Plan),
             };
-            ordered += usize::from(consent.is_some() && !root.is_settled());
+            ordered.extend((consent.is_some() && !root.is_settled()).then_some(index));
             let Some(consent) = consent else {
                 unseen.extend((!root.is_settled()).then(|| root.found.name.clone()));
                 continue;
@@ -259,16 +259,28 @@ impl Board<'_> {
                 Some(Order { consent, by: by.clone(), override_reason: override_reason.clone() });
         }
 
+        // A hold, or a root that was left out, ends an order at once. The answer must know that.
+        self.advance();
+        let count =
+            |is: fn(&Root) -> bool| ordered.iter().filter(|&&it| is(&self.roots[it])).count();
+        let (started, accepted) = (count(Root::is_applying), count(|it| it.order.is_some()));
         if let (Some(by), Some(reason), Some(round), 1..) =
-            (by.clone(), override_reason.clone(), &self.review.round, ordered)
+            (by.clone(), override_reason.clone(), &self.review.round, accepted)
         {
             let record = Override { by, reason, commit: round.head.clone() };
             keep_latest(&mut self.review.overrides, record, OVERRIDES);
         }
-        let applying = match (ordered, by) {
-            (0, _) => "There is nothing to apply.".to_owned(),
-            (_, Some(_)) => format!("Applying {}.", counted(ordered, "root")),
-            (_, None) => "The merge applies each plan that comes out as reviewed.".to_owned(),
+        let applying = match (started, accepted - started) {
+            _ if ordered.is_empty() => "There is nothing to apply.".to_owned(),
+            _ if by.is_none() => {
+                "The merge applies each plan that comes out as reviewed.".to_owned()
+            }
+            (0, 0) => "No apply was started; the table says why.".to_owned(),
+            (_, 0) => format!("Started applying {}.", counted(started, "root")),
+            (0, waiting) => format!("Queued {} to be applied in order.", counted(waiting, "root")),
+            (_, waiting) => {
+                format!("Started applying {}, and queued {waiting} more.", counted(started, "root"))
+            }
         };
         let cause = if by.is_some() { "current plan when you asked" } else { "reviewed plan" };
         match unseen.is_empty() {

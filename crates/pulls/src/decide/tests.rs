@@ -72,10 +72,25 @@ fn group_waits_for_all_of_the_lower_ones_and_a_failure_stops_it() {
     board.end("a", Ended::Applied);
     assert_eq!(board.applying(), ["b"]);
     board.end("b", Ended::Applied);
+    assert_eq!(board.applying(), [""; 0], "it is planned again first");
+    board.end_plan("mid", "changes");
     assert_eq!(board.applying(), ["mid"]);
     board.fail("mid", Problem::failed("no"), true);
     assert_eq!(board.root("late").note.as_deref(), Some("Not applied: it follows `mid`."));
+    board.end_plan("late", "changes");
     assert!(!board.is_busy() && board.root("late").order.is_none());
+}
+
+#[test]
+fn answer_to_an_apply_counts_only_what_is_started_or_queued() {
+    let roots = [found("a", &[]), found("b", &["a"]), found("c", &["b"])];
+    let mut board = Board::planned("before#1", &roots);
+    board.holds.insert(board.root("a").workspace.clone(), 7);
+    board.say("tfleet apply");
+    assert_eq!(board.review.answers, ["To `admin`: No apply was started; the table says why."]);
+    board.holds.clear();
+    board.say("tfleet apply");
+    assert_eq!(board.review.answers[1], "To `admin`: Started applying 1 root, and queued 2 more.");
 }
 
 #[test]

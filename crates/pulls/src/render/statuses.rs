@@ -61,6 +61,10 @@ impl View<'_> {
         };
         let apply = match round.survey {
             Survey::Done { .. } => self.applies_verdict(plan.0),
+            // Nobody can ask again on a branch.
+            Survey::Failed { .. } if review.topic.pull().is_none() => {
+                (Failure, "Not applied".into())
+            }
             _ => (Pending, "Not applied".into()),
         };
         let apply = self.status("apply", apply, None);
@@ -110,6 +114,9 @@ impl View<'_> {
             (0, 0) => (Success, format!("Applied {applied} of {all}")),
             _ if roots.clone().any(Root::is_applying) => (Pending, "Applying".into()),
             (0, _) if is_branch && plans == Failure => (Failure, "A plan failed".into()),
+            (0, left) if is_branch && self.board.has_ended() => {
+                (Success, format!("{left} of {all} applied only by hand"))
+            }
             (0, _) => (Pending, "Not applied".into()),
             (failed, _) => (Failure, format!("{failed} of {all} failed to apply")),
         }

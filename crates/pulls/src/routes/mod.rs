@@ -1,3 +1,4 @@
+mod checks;
 mod links;
 mod webhooks;
 
@@ -25,6 +26,11 @@ pub fn webhooks(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
 /// What comments and statuses link to, for the `api` function.
 pub fn links(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
     Router::from(links::routes()).with_state(Parts { control, pulls })
+}
+
+/// To be served under `/api/v1`, with an `Extension` that holds the [`Pulls`].
+pub fn api() -> tfleet_api::Routes {
+    checks::routes()
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {

@@ -6,34 +6,19 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use serde::Serialize;
 use tfleet_api::{Refusal, read_body};
 use tfleet_control::Result;
-use tfleet_model::config::{ForgeKind, OnPush, Repository};
-use tfleet_model::{Problem, ProblemCode, limits, shorten};
-use tfleet_ports::{Comment, Delivery, Forge, News, Notice};
-use utoipa::ToSchema;
+use tfleet_model::config::{ForgeKind, Repository};
+use tfleet_model::{Problem, ProblemCode, shorten};
+use tfleet_ports::{Delivery, Forge, News, Notice};
 use utoipa_axum::routes;
 
 use super::{Parts, Routes};
-use crate::agenda::Agenda;
-use crate::command::addressed_line;
-use crate::decide::Spoken;
-use crate::limits::{UNREAD_COMMANDS, WAITING_COMMANDS};
-use crate::topic::{About, Topic};
+use crate::limits::DELIVERY_BYTES;
+use crate::news::Receipt;
 
 pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(forge_webhook))
-}
-
-/// What became of a delivery. A forge shows it in the hook's history.
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Receipt {
-    /// The pull request or branch that will be looked at.
-    Accepted(String),
-    /// Why nothing comes of it.
-    Ignored(String),
 }
 
 fn unproven(message: impl Into<String>) -> Problem {
@@ -61,7 +46,7 @@ async fn forge_webhook(
         return Err(unproven(message).hint("the forges are github, gitlab and gitea").into());
     };
 
-    let body = read_body(body, limits::REQUEST_BYTES).await?;
+    let body = read_body(body, DELIVERY_BYTES).await?;
     let headers = headers.iter().filter_map(|(name, it)| Some((name.as_str(), it.to_str().ok()?)));
     let delivery = Delivery { headers: headers.collect(), body: &body };
     let receipt = parts.receive(&**forge, &on_forge, &delivery).await?;
@@ -92,10 +77,12 @@ impl Parts {
             let hint = "give the hook the repository's webhook secret, whole";
             return Err(unproven("the webhook's signature does not match").hint(hint).into());
         };
-        match notice? {
-            Notice { news: News::Ignored(why), .. } => Ok(Receipt::Ignored(why)),
+        match notice {
+            // GitLab disables a hook that is answered with errors.
+            Err(problem) => Ok(Receipt::Ignored(problem.message)),
+            Ok(Notice { news: News::Ignored(why), .. }) => Ok(Receipt::Ignored(why)),
             _ if meant.is_empty() => Ok(Receipt::Ignored("the config lacks its repository".into())),
-            Notice { news, .. } => self.record(repository, news).await,
+            Ok(Notice { news, .. }) => self.pulls.record(repository, news).await,
         }
     }
 
@@ -115,49 +102,5 @@ impl Parts {
             }
         }
         Ok(None)
-    }
-
-    async fn record(&self, repository: &Repository, news: News) -> Result<Receipt> {
-        let ignored = |why: &str| Ok(Receipt::Ignored(why.into()));
-        let (about, spoken, before) = match news {
-            News::Ignored(why) => return ignored(&why),
-            News::Pull { number } => (About::Pull(number), None, None),
-            News::Comment { number, comment: Comment { id, author, body, written_at } } => {
-                let Some(line) = addressed_line(&body, &repository.pulls) else {
-                    return ignored("the comment is no command");
-                };
-                let (account, login) = (author.id, shorten(&author.login, 255));
-                let spoken = Spoken { comment: id, account, login, line, at: written_at };
-                (About::Pull(number), Some(spoken), None)
-            }
-            News::Push { .. } if repository.pulls.on_push == OnPush::Ignore => {
-                return ignored("`pulls.on_push` is \"ignore\"");
-            }
-            News::Push { branch, .. } if !repository.may_apply(&branch) => {
-                return ignored("the branch is not in `apply_refs`");
-            }
-            News::Push { branch, before } => (About::Branch(branch), None, before),
-        };
-        let add = |agenda: &mut Agenda| {
-            agenda.before = agenda.before.take().or_else(|| before.clone());
-            agenda.spoken.extend(spoken.clone().filter(|spoken| !agenda.spoken.contains(spoken)));
-            // So that one stranger cannot keep a maintainer from being heard.
-            let theirs = agenda
-                .spoken
-                .iter()
-                .filter(|it| spoken.as_ref().is_some_and(|new| new.account == it.account));
-            if agenda.spoken.len() <= UNREAD_COMMANDS && theirs.count() <= WAITING_COMMANDS {
-                return Ok(());
-            }
-            let message = format!(
-                "the pull request is at its limit of {UNREAD_COMMANDS} unread commands, or {WAITING_COMMANDS} of one account"
-            );
-            Err(Problem::new(ProblemCode::RateLimited, message).into())
-        };
-        let topic = Topic { repository: repository.name.clone(), about };
-        if self.pulls.stir(&topic, add).await? {
-            self.pulls.wake().await;
-        }
-        Ok(Receipt::Accepted(topic.to_string()))
     }
 }

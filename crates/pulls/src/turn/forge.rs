@@ -15,13 +15,14 @@ use crate::review::{Closure, Request, Survey};
 use crate::topic::About;
 
 /// The topic, as the forge had it when the turn began.
-pub(super) enum Seen {
+pub(crate) enum Seen {
     Pull(Box<Pull>),
     Branch(Option<CommitHash>),
 }
 
 impl Seen {
-    pub(super) fn is_over(&self) -> bool {
+    /// Whether the pull request is closed, or the branch is gone.
+    pub(crate) fn is_over(&self) -> bool {
         match self {
             Self::Pull(pull) => pull.state != PullState::Open,
             Self::Branch(head) => head.is_none(),
@@ -83,13 +84,15 @@ impl Turn<'_> {
         };
         let mut comments: Vec<_> = comments.iter().collect();
         comments.sort_by_key(|spoken| spoken.comment);
+        comments.retain(|spoken| !self.board.review.has_heard(spoken.comment));
+        if !comments.is_empty() {
+            self.board.review.answers.clear();
+        }
         for spoken in comments {
-            if !self.board.review.has_heard(spoken.comment) {
-                let account = Account { id: spoken.account, login: spoken.login.clone() };
-                let permission = or_excuse(self.forge.permission(&account).await)?
-                    .map_err(|cause| format!("Your permission could not be read: {cause}"));
-                self.board.hear(spoken, permission, pull);
-            }
+            let account = Account { id: spoken.account, login: spoken.login.clone() };
+            let permission = or_excuse(self.forge.permission(&account).await)?
+                .map_err(|cause| format!("Your permission could not be read: {cause}"));
+            self.board.hear(spoken, permission, pull);
         }
         loop {
             if let Some(request) = self.board.next_request() {

@@ -40,7 +40,12 @@ impl Turn<'_> {
         let mut made = BTreeSet::new();
         for (index, ended, id) in each(running.map(read)).await?.into_iter().flatten() {
             made.insert(id);
-            ended.into_iter().for_each(|ended| self.board.root_ended(index, ended));
+            let Some(ended) = ended else { continue };
+            let root = &self.board.roots[index];
+            if root.is_applying() && root.topic.pull().is_some() {
+                self.pulls.tell_watchers(&root.topic, &root.workspace).await?;
+            }
+            self.board.root_ended(index, ended);
         }
 
         if let Some(Survey::Running { job, .. }) = self.board.review.survey()

@@ -11,6 +11,7 @@ use tfleet_control::{Control, Error};
 use tfleet_model::{JobId, Timestamp};
 use tfleet_ports::{Forge, ForgeError};
 
+pub(crate) use self::forge::Seen;
 use self::storage::Saved;
 use crate::Pulls;
 use crate::agenda::Agenda;
@@ -61,11 +62,11 @@ impl<'a> Turn<'a> {
         let new_job = || control.new_job_id();
         let decided = async {
             let mut turn = Turn::begin(pulls, control, agenda, &new_job).await?;
-            let is_over = turn.decide(agenda).await?;
-            Ok((turn, is_over))
+            let seen = turn.decide(agenda).await?;
+            Ok((turn, seen))
         };
         match decided.await {
-            Ok((mut turn, is_over)) => (true, turn.finish(is_over).await),
+            Ok((mut turn, seen)) => (true, turn.finish(&seen, agenda.was_queued).await),
             Err(fault) => (false, Err(fault)),
         }
     }
@@ -93,8 +94,7 @@ impl<'a> Turn<'a> {
         Ok(Self { pulls, control, forge: &**forge, board, saved })
     }
 
-    /// True if the pull request is closed, or the branch is gone.
-    async fn decide(&mut self, agenda: &Agenda) -> Result<bool> {
+    async fn decide(&mut self, agenda: &Agenda) -> Result<Seen> {
         let seen = self.follow_forge(agenda).await?;
         let survey = self.board.review.survey().cloned();
         let mut made = self.read_jobs().await?;
@@ -106,19 +106,15 @@ impl<'a> Turn<'a> {
             self.undo().await?;
             self.save().await?;
             if !self.submit(&mut made).await? {
-                return Ok(seen.is_over());
+                return Ok(seen);
             }
         }
     }
 
-    async fn finish(&mut self, is_over: bool) -> Result<Next> {
-        let Self { pulls, board, .. } = &*self;
-        let held: Vec<_> = board.shown().filter(|root| board.holder_of(root).is_some()).collect();
-        let waits = !held.is_empty() && !is_over;
-        each(held.iter().filter(|_| waits).map(|it| pulls.wait_for(&it.topic, &it.workspace)))
-            .await?;
-
-        let published = self.publish().await;
+    async fn finish(&mut self, seen: &Seen, was_queued: bool) -> Result<Next> {
+        let (board, is_over) = (&self.board, seen.is_over());
+        let waits = !is_over && board.shown().any(|root| board.holder_of(root).is_some());
+        let published = self.publish(seen, was_queued).await;
         self.save().await?;
         let (board, now) = (&self.board, self.control.now());
         let expiry = board.review.active_at + self.control.config().jobs.retention;

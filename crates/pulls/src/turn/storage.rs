@@ -13,6 +13,9 @@ use crate::root::Root;
 use crate::topic::Topic;
 use crate::{Pulls, records};
 
+/// The record, and the old and the new entry of its index.
+const WRITES_PER_RECORD: usize = 3;
+
 /// A topic's records as the store has them.
 pub(super) struct Saved {
     review: Option<Stored<Review>>,
@@ -78,7 +81,7 @@ impl Turn<'_> {
         let mut tx = Tx::default();
         for (name, root) in roots {
             tx.change(saved.roots.get(name), root)?;
-            if !tx.has_room() {
+            if !tx.has_room_for(WRITES_PER_RECORD) {
                 db.commit(std::mem::take(&mut tx)).await?;
             }
         }

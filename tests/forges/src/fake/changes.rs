@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::world::{Actor, Comment, Pull, Review, Version, World};
+use super::world::{Actor, Comment, Pull, Push, Review, Version, World};
 use super::{github, gitlab};
 use crate::site::{Edit, MergeStyle, Verdict};
 use crate::{Kind, PROJECT, User};
@@ -14,6 +14,8 @@ pub(super) enum Event<'a> {
     Pull(u64, Change),
     Comment { comment: &'a Comment, is_edit: bool },
     Review(u64, Verdict),
+    Pipeline(usize),
+    MergeGroup { name: &'a str, commit: &'a str },
 }
 
 pub(super) enum Change {
@@ -27,7 +29,18 @@ pub(super) enum Change {
 }
 
 impl World {
-    fn announce(&mut self, event: &Event<'_>) {
+    pub(super) fn announce(&mut self, event: &Event<'_>) {
+        let at = self.now();
+        match *event {
+            Event::Push { name, before, after } => {
+                let [name, before, after] = [name, before, after].map(Into::into);
+                self.pushes.push(Push { name, before, after, at });
+            }
+            Event::Pull(number, _) | Event::Comment { comment: &Comment { number, .. }, .. } => {
+                self.pull_mut(number).updated_at = at;
+            }
+            _ => {}
+        }
         match self.kind {
             Kind::GitLab => gitlab::announce(self, event),
             _ => github::announce(self, event),
@@ -92,6 +105,8 @@ impl World {
             versions: Vec::new(),
             reviews: Vec::new(),
             tested: None,
+            queued: None,
+            updated_at: self.now(),
         };
         self.pulls.insert(number, pull);
         self.follow_branch(number);
@@ -133,15 +148,17 @@ impl World {
 
     fn write(&mut self, author: Actor, number: u64, body: &str, is_system: bool) -> Comment {
         let (id, at) = (self.next_id(), self.now());
-        let comment = Comment { id, number, author, body: body.into(), is_system, at };
+        let comment =
+            Comment { id, number, author, body: body.into(), is_system, at, edited_at: at };
         self.comments.push(comment.clone());
         comment
     }
 
     /// `id` is as in a URL.
     pub(super) fn edit_comment(&mut self, id: &str, body: &str) -> Option<Comment> {
+        let now = self.now();
         let comment = self.comments.iter_mut().find(|comment| comment.id.to_string() == id)?;
-        comment.body = body.into();
+        (comment.body, comment.edited_at) = (body.into(), now);
         let comment = comment.clone();
         self.announce(&Event::Comment { comment: &comment, is_edit: true });
         Some(comment)
@@ -158,6 +175,30 @@ impl World {
             self.write(Actor::Person(user), number, words, true);
         }
         self.announce(&Event::Review(number, verdict));
+    }
+
+    /// A commit that merges the pull request into its base, on the ref `name`.
+    pub(super) fn trial_merge(&mut self, number: u64, name: &str) -> String {
+        let (repositories, pull) = (&self.repositories, &self.pulls[&number]);
+        let (head, tip) = (&pull.latest().head, repositories.tip(&pull.base).unwrap());
+        let tree = repositories.merged_tree(&pull.base, head).unwrap();
+        let commit = repositories.git(&["commit-tree", &tree, "-m", name, "-p", &tip, "-p", head]);
+        let commit = commit.unwrap();
+        repositories.git(&["update-ref", name, &commit]).unwrap();
+        commit
+    }
+
+    pub(crate) fn enqueue(&mut self, number: u64) -> String {
+        let base = &self.pulls[&number].base;
+        let tip = self.repositories.tip(base).unwrap();
+        let name = format!("refs/heads/gh-readonly-queue/{base}/pr-{number}-{tip}");
+        let commit = self.trial_merge(number, &name);
+        self.pull_mut(number).queued = Some(commit.clone());
+        self.announce(&match self.kind {
+            Kind::GitHubApp => Event::MergeGroup { name: &name, commit: &commit },
+            _ => Event::Push { name: &name, before: NO_COMMIT, after: &commit },
+        });
+        commit
     }
 
     pub(super) fn merge(&mut self, number: u64, style: MergeStyle) -> Result<(), String> {

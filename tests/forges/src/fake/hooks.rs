@@ -59,6 +59,11 @@ impl Hooks {
         Self { are_failing: false, all: Vec::new(), messages: Vec::new(), log, queue }
     }
 
+    /// The deliveries that were answered with an error.
+    pub(crate) fn refused(&self) -> usize {
+        self.log.lock().iter().filter(|attempt| attempt.status >= 400).count()
+    }
+
     /// `sign` makes the headers of a delivery from its hook's secret and its guid.
     pub(super) fn announce(
         &mut self,

@@ -103,7 +103,9 @@ impl Host for Fake {
 
     fn set_status(&self, commit: &str, name: &str, state: &str) {
         let seen = SeenStatus { state: state.into(), description: String::new(), url: None };
-        self.world.lock().statuses.push(Status { commit: commit.into(), name: name.into(), seen });
+        let mut world = self.world.lock();
+        let pipeline = (world.kind == Kind::GitLab).then(|| world.pipeline_for(commit));
+        world.statuses.push(Status { commit: commit.into(), name: name.into(), seen, pipeline });
     }
 
     fn bot_comments(&self, number: u64) -> Vec<String> {

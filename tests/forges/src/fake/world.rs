@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::git::Repositories;
 use super::github::App;
+use super::gitlab::Pipeline;
 use super::hooks::Hooks;
 use super::server::{Faults, Reply};
 use crate::site::Verdict;
@@ -57,6 +58,9 @@ pub(super) struct Pull {
     pub(super) reviews: Vec<Review>,
     /// The head and the base's tip that it was last asked about with.
     pub(super) tested: Option<(String, Option<String>)>,
+    /// The commit that a merge queue tests.
+    pub(super) queued: Option<String>,
+    pub(super) updated_at: Timestamp,
 }
 
 pub(super) struct Version {
@@ -99,13 +103,23 @@ pub(super) struct Comment {
     pub(super) body: String,
     pub(super) is_system: bool,
     pub(super) at: Timestamp,
+    pub(super) edited_at: Timestamp,
 }
 
 pub(super) struct Status {
     pub(super) commit: String,
     pub(super) name: String,
-    /// With GitLab's `running` among its states.
+    /// With GitLab's `running` and `canceled` among its states.
     pub(super) seen: SeenStatus,
+    /// On GitLab, the index of the pipeline that it belongs to.
+    pub(super) pipeline: Option<usize>,
+}
+
+pub(super) struct Push {
+    pub(super) name: String,
+    pub(super) before: String,
+    pub(super) after: String,
+    pub(super) at: Timestamp,
 }
 
 pub(super) enum Mergeability {
@@ -126,6 +140,12 @@ pub(crate) struct World {
     pub(super) comments: Vec<Comment>,
     /// Oldest first.
     pub(super) statuses: Vec<Status>,
+    pub(super) pipelines: Vec<Pipeline>,
+    pub(super) pushes: Vec<Push>,
+    /// The permissions, scopes and events that tfleet was not given, by the forge's names.
+    pub(crate) withheld: BTreeSet<String>,
+    /// When each write came, for GitHub's limit.
+    pub(super) writes: Vec<Timestamp>,
     /// Some once `main` is protected.
     pub(super) required: Option<Vec<String>>,
     last_id: u64,
@@ -144,6 +164,10 @@ impl World {
             pulls: BTreeMap::new(),
             comments: Vec::new(),
             statuses: Vec::new(),
+            pipelines: Vec::new(),
+            pushes: Vec::new(),
+            withheld: BTreeSet::new(),
+            writes: Vec::new(),
             required: None,
             // GitHub's ids have outgrown 32 bits.
             last_id: 5_000_000_000,
@@ -195,9 +219,12 @@ impl World {
 
     pub(super) fn has_required_statuses(&self, pull: &Pull) -> bool {
         let Some(required) = self.required_on(&pull.base) else { return true };
-        let seen = self.latest_statuses(&pull.latest().head);
-        let passed = |name: &String| seen.get(name).is_some_and(|one| one.state == "success");
-        required.iter().all(passed) && (self.kind != Kind::GitLab || seen.keys().all(passed))
+        if self.kind == Kind::GitLab {
+            let jobs = self.head_pipeline(pull).map(|pipeline| self.jobs_of(pipeline));
+            return jobs.is_some_and(|jobs| jobs.values().all(|job| job.state == "success"));
+        }
+        let seen = self.latest_statuses(pull.queued.as_ref().unwrap_or(&pull.latest().head));
+        required.iter().all(|name| seen.get(name).is_some_and(|one| one.state == "success"))
     }
 
     pub(super) fn test_merge(&mut self, number: u64) -> Mergeability {

@@ -55,10 +55,7 @@ impl Gitea {
             let grant = json!({ "permission": permission });
             gitea.act(User::Admin, "PUT", &format!("/collaborators/{login}"), &grant);
         }
-        let scopes = ["write:repository", "write:issue", "read:user"];
-        let request = json!({ "name": "tfleet", "scopes": scopes });
-        let token = gitea.call(BOT, "POST", &format!("/users/{BOT}/tokens"), &request).unwrap();
-        gitea.bot_token = text(&token["sha1"]);
+        gitea.bot_token = gitea.token_with(&["write:repository", "write:issue", "read:user"]);
         gitea
     }
 
@@ -111,6 +108,11 @@ impl Host for Gitea {
 
     fn credential(&self) -> String {
         self.bot_token.clone()
+    }
+
+    fn token_with(&self, scopes: &[&str]) -> String {
+        let request = json!({ "name": scopes.join(" "), "scopes": scopes });
+        text(&self.call(BOT, "POST", &format!("/users/{BOT}/tokens"), &request).unwrap()["sha1"])
     }
 
     fn token(&self, _user: User) -> String {

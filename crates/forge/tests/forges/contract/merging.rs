@@ -86,7 +86,7 @@ pub(super) fn only_the_required_statuses_of_others_are_obstacles(scene: &Scene) 
     let set_ours = |state| {
         let (name, description) = ("tfleet/apply".into(), "Ours".into());
         let status = Status { name, state, description, url: None };
-        wait(scene.forge.set_status(&pull.head, &status)).unwrap();
+        wait(scene.forge.set_status(&pull.status_target, &status)).unwrap();
     };
     site.require_statuses(&["tfleet/apply"]);
     assert_eq!(scene.obstacle(&pull), None);

@@ -16,7 +16,7 @@ pub(super) fn first_push_gives_an_empty_repository_its_branch(scene: &Scene) {
     scene.push("main");
     scene.expect(&News::Push { branch: Scene::full_ref("main"), before: Some(first) });
     assert_eq!(scene.head_of("main"), Some(second));
-    assert_eq!(wait(scene.forge.redeliver(Timestamp::from_millis(0))), Ok(0));
+    assert_eq!(wait(scene.forge.catch_up(Timestamp::from_millis(0))).unwrap().redelivered, 0);
 }
 
 pub(super) fn each_change_to_a_pull_request_is_announced_and_readable(scene: &Scene) {
@@ -102,7 +102,7 @@ pub(super) fn fork_is_told_apart_and_fetched_with_our_login(scene: &Scene) {
 
     let (name, description) = ("tfleet/plan".into(), "Waiting".into());
     let status = Status { name, state: StatusState::Pending, description, url: None };
-    wait(scene.forge.set_status(&head, &status)).unwrap();
+    wait(scene.forge.set_status(&pull.status_target, &status)).unwrap();
     assert_eq!(site.statuses(head.as_str())["tfleet/plan"].state, "pending");
 }
 

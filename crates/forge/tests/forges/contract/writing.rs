@@ -65,7 +65,7 @@ pub(super) fn status_can_repeat_and_go_back(scene: &Scene) {
     ] {
         let (name, description) = ("tfleet/plan".into(), description.to_owned());
         let status = Status { name, state, description: description.clone(), url: url.clone() };
-        wait(scene.forge.set_status(&commit, &status)).unwrap();
+        wait(scene.forge.set_status(&commit.clone().into(), &status)).unwrap();
         let seen = SeenStatus { state: word.into(), description, url: url.clone() };
         assert_eq!(scene.site.statuses(commit.as_str())["tfleet/plan"], seen);
     }
@@ -80,7 +80,7 @@ pub(super) fn long_statuses_are_cut_and_stay_distinct(scene: &Scene) {
             description: format!("🌍\n{long}"),
             url: Some(format!("http://tfleet.test/{}", "x".repeat(300))),
         };
-        wait(scene.forge.set_status(&commit, &status)).unwrap();
+        wait(scene.forge.set_status(&commit.clone().into(), &status)).unwrap();
     }
     let all = scene.site.statuses(commit.as_str());
     assert_eq!(all.len(), 4);

@@ -34,7 +34,7 @@ pub(crate) fn connect(
     if !credential.is_empty() {
         wait(secrets.get_or_create(&address.secret, credential.into())).unwrap();
     }
-    tfleet_forge::connect(address, secrets, clock)
+    tfleet_forge::connect(address, secrets, clock, tfleet_forge::WritePace::default())
 }
 
 #[track_caller]

@@ -97,7 +97,7 @@ impl Scene {
     }
 
     pub(crate) fn pull(&self, number: u64) -> Pull {
-        wait(self.forge.pull(number)).unwrap()
+        eventually("the pull request", || wait(self.forge.pull(number)))
     }
 
     pub(crate) fn pull_at(&self, number: u64, head: &CommitHash) -> Pull {

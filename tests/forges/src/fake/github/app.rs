@@ -12,9 +12,12 @@ use crate::run;
 
 pub(crate) const APP_ID: u64 = 1;
 
-const PERMISSIONS: [(&str, &str); 5] = [
+pub(super) const PERMISSIONS: [(&str, &str); 8] = [
+    ("actions", "read"),
     ("checks", "read"),
     ("contents", "read"),
+    ("issues", "read"),
+    ("merge_queues", "read"),
     ("metadata", "read"),
     ("pull_requests", "write"),
     ("statuses", "write"),

@@ -3,6 +3,7 @@
 mod app;
 mod shapes;
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::server::{Call, Handled, Reply, require};
@@ -30,9 +31,17 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
     }
     let is_allowed = match &world.app {
         Some(app) => app.allows(token, permission_for(path)),
-        None => (token == Actor::Bot.token()).then_some(true),
+        // It is a fine-grained token, which cannot be given the Checks API.
+        None => (token == Actor::Bot.token()).then(|| permission_for(path) != "checks"),
     };
-    require(is_allowed.ok_or_else(|| Reply::error(401, "Bad credentials"))?, 403, NOT_ACCESSIBLE)?;
+    let is_allowed = is_allowed.ok_or_else(|| Reply::error(401, "Bad credentials"))?;
+    require(is_allowed && !world.withheld.contains(permission_for(path)), 403, NOT_ACCESSIBLE)?;
+    if call.method != "GET" && path != ["graphql"] {
+        let now = world.now();
+        world.writes.retain(|at| *at > now - SignedDuration::from_mins(1));
+        world.writes.push(now);
+        require(world.writes.len() <= 80, 403, "You have exceeded a secondary rate limit")?;
+    }
     match (call.method.as_str(), path) {
         ("GET", ["user"]) => Ok(Reply::ok(&shapes::user(world, Actor::Bot))),
         ("POST", ["graphql"]) => review_state(world, &call.json()["variables"]),
@@ -45,7 +54,8 @@ fn permission_for(path: &[&str]) -> &'static str {
     match path {
         ["user"] => "a person",
         ["graphql"] | [_, _, _, "pulls" | "issues", ..] => "pull_requests",
-        [_, _, _, "git" | "branches", ..] => "contents",
+        [_, _, _, "git" | "branches", ..] | [_, _, _, "commits"] => "contents",
+        [_, _, _, "actions", ..] => "actions",
         [_, _, _, "statuses", _] | [.., "statuses"] => "statuses",
         [.., "check-runs"] => "checks",
         [_, _, _, "hooks", ..] => "repository_hooks",
@@ -58,7 +68,11 @@ fn as_app(world: &mut World, call: &Call, jwt: &str, path: &[&str]) -> Handled {
     app.verify(jwt)?;
     match (call.method.as_str(), path) {
         ("GET", ["app"]) => Ok(Reply::ok(&json!({ "id": APP_ID, "slug": BOT }))),
-        ("GET", ["repos", "acme", "infra", _]) => Ok(Reply::ok(&json!({ "id": 77 }))),
+        ("GET", ["repos", "acme", "infra", _]) => {
+            let granted = app::PERMISSIONS.into_iter().filter(|it| !world.withheld.contains(it.0));
+            let (granted, events) = (Value::from_iter(granted), shapes::events(world));
+            Ok(Reply::ok(&json!({ "id": 77, "permissions": granted, "events": events })))
+        }
         ("POST", ["app", "installations", "77", "access_tokens"]) => app.mint(&call.json()),
         (_, ["app", "hook", "deliveries", rest @ ..]) => deliveries(world, call, None, rest),
         _ => Err(Reply::not_found()),
@@ -121,6 +135,11 @@ fn in_repository(world: &mut World, call: &Call, path: &[&str]) -> Handled {
         ("GET", ["commits", _, "check-runs"]) => {
             Reply::ok(&json!({ "total_count": 0, "check_runs": [] }))
         }
+        ("GET", ["actions", "runs"]) => {
+            Reply::ok(&json!({ "total_count": 0, "workflow_runs": [] }))
+        }
+        ("GET", ["commits"]) => Reply::ok(&json!([])),
+        ("POST", ["pulls"]) => Reply::error(422, "Invalid request"),
         ("GET", ["hooks"]) => {
             let urls = world.hooks.all.iter().map(|hook| &hook.url).enumerate();
             let shape = |(id, url)| json!({ "id": id, "active": true, "config": { "url": url } });
@@ -165,8 +184,9 @@ fn reviews(world: &World, call: &Call, number: &str) -> Handled {
 /// No rule here asks for reviews, so there is no decision.
 fn review_state(world: &World, variables: &Value) -> Handled {
     require(variables["owner"] == "acme" && variables["name"] == "infra", 404, "Not Found")?;
-    world.pull(&variables["number"].to_string())?;
+    let queued = world.pull(&variables["number"].to_string())?.queued.as_ref();
     let pull = json!({
+        "mergeQueueEntry": queued.map(|commit| json!({ "headCommit": { "oid": commit } })),
         "reviewDecision": null,
         "baseRef": { "refUpdateRule": { "requiresConversationResolution": false } },
         "reviewThreads": { "nodes": [] },
@@ -194,7 +214,7 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Handled {
     let earlier = world.statuses.iter().filter(|one| one.commit == commit && one.name == name);
     require(earlier.count() < 1000, 422, "This SHA and context has reached the maximum")?;
     let seen = SeenStatus { state, description, url: call.field("target_url") };
-    world.statuses.push(Status { commit: commit.into(), name, seen });
+    world.statuses.push(Status { commit: commit.into(), name, seen, pipeline: None });
     Ok(Reply::json(201, &json!({ "id": world.statuses.len() - 1 })))
 }
 

@@ -41,6 +41,18 @@ pub(super) fn pull(world: &World, pull: &Pull) -> Value {
     })
 }
 
+/// An App gets an event only with the permission to read what it is about.
+pub(super) fn events(world: &World) -> Vec<&'static str> {
+    let all = [
+        ("push", "contents"),
+        ("pull_request", "pull_requests"),
+        ("pull_request_review", "pull_requests"),
+        ("issue_comment", "issues"),
+        ("merge_group", "merge_queues"),
+    ];
+    all.into_iter().filter(|(_, needs)| !world.withheld.contains(*needs)).map(|it| it.0).collect()
+}
+
 pub(in crate::fake) fn announce(world: &mut World, event: &Event<'_>) {
     let (name, mut body) = match event {
         &Event::Push { name, before, after } => {
@@ -65,11 +77,19 @@ pub(in crate::fake) fn announce(world: &mut World, event: &Event<'_>) {
             });
             ("issue_comment", body)
         }
+        &Event::MergeGroup { name, commit } => {
+            let group = json!({ "head_ref": name, "head_sha": commit });
+            ("merge_group", json!({ "action": "checks_requested", "merge_group": group }))
+        }
+        Event::Pipeline(_) => panic!("only GitLab has pipelines"),
         Event::Review(number, _) => {
             let reviewed = pull(world, &world.pulls[number]);
             ("pull_request_review", json!({ "action": "submitted", "pull_request": reviewed }))
         }
     };
+    if world.app.is_some() && !events(world).contains(&name) {
+        return;
+    }
     body["repository"] = repository();
     let body = body.to_string();
     world.hooks.announce(&body, |secret, guid| {

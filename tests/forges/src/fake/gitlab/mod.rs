@@ -1,13 +1,17 @@
 //! The part of GitLab's API that tfleet uses, as the free tier has it.
 
+mod pipelines;
 mod webhooks;
 
 use serde_json::{Value, json};
 
+use super::changes::NO_COMMIT;
 use super::server::{Call, Handled, Reply, require};
-use super::world::{Actor, Comment, Mergeability, Pull, REPOSITORY_ID, Status, World};
+use super::world::{Actor, Comment, Mergeability, Pull, REPOSITORY_ID, World};
 use crate::site::Verdict;
-use crate::{PROJECT, SeenStatus, User};
+use crate::{PROJECT, User};
+pub(super) use pipelines::Pipeline;
+use pipelines::{is_unfinished, list_statuses, set_status};
 pub(super) use webhooks::announce;
 
 pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
@@ -17,6 +21,10 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
     let (parts, id) = (call.parts(), REPOSITORY_ID.to_string());
     match parts.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         ["api", "v4", "user"] => Ok(Reply::ok(&user(Actor::Bot))),
+        ["api", "v4", "personal_access_tokens", "self"] => {
+            let scope = if world.withheld.contains("api") { "read_api" } else { "api" };
+            Ok(Reply::ok(&json!({ "scopes": [scope], "active": true })))
+        }
         ["api", "v4", "projects", project, path @ ..] if [PROJECT, &id].contains(project) => {
             in_project(world, call, path)
         }
@@ -45,9 +53,39 @@ fn in_project(world: &mut World, call: &Call, path: &[&str]) -> Handled {
         }
         ("POST", ["statuses", commit]) => set_status(world, call, commit)?,
         ("GET", ["repository", "commits", commit, "statuses"]) => {
-            let all = world.latest_statuses(commit).into_iter().map(|(name, seen)| {
-                let status = seen.state.replace("failure", "failed");
-                json!({ "name": name, "status": status, "allow_failure": false })
+            list_statuses(world, call, commit)
+        }
+        ("GET", ["merge_requests"]) => {
+            let mut all: Vec<_> = world.pulls.values().collect();
+            all.sort_by_key(|pull| pull.updated_at);
+            let shape = |pull: &Pull| json!({ "iid": pull.number, "updated_at": pull.updated_at });
+            call.page("page", all.into_iter().rev().map(shape))
+        }
+        ("GET", ["events"]) => {
+            let real = |commit: &str| (commit != NO_COMMIT).then(|| json!(commit));
+            let all = world.pushes.iter().rev().filter_map(|push| {
+                let data = json!({
+                    "ref_type": "branch", "ref": push.name.strip_prefix("refs/heads/")?,
+                    "commit_from": real(&push.before), "commit_to": real(&push.after),
+                });
+                Some(json!({ "created_at": push.at, "push_data": data }))
+            });
+            call.page("page", all)
+        }
+        ("GET", ["pipelines"]) => {
+            let after = call.parameters()["updated_after"].parse().unwrap();
+            let all = world.pipelines.iter().enumerate().rev().filter(|(_, it)| it.at >= after);
+            call.page("page", all.map(|(id, pipeline)| pipeline.json(id)))
+        }
+        ("GET", ["hooks"]) => {
+            let all = world.hooks.all.iter().map(|hook| {
+                let mut shape = json!({ "url": hook.url, "alert_status": "executable" });
+                for name in
+                    ["push_events", "merge_requests_events", "note_events", "pipeline_events"]
+                {
+                    shape[name] = (!world.withheld.contains(name)).into();
+                }
+                shape
             });
             call.page("page", all)
         }
@@ -109,6 +147,7 @@ fn note(comment: &Comment) -> Value {
     json!({
         "id": comment.id, "author": user(comment.author), "body": comment.body,
         "system": comment.is_system, "created_at": format!("{:.3}", comment.at),
+        "updated_at": format!("{:.3}", comment.edited_at),
     })
 }
 
@@ -117,7 +156,7 @@ fn merge_request(world: &World, pull: &Pull, tested: &Mergeability) -> Value {
         Some(_) => (pull.latest(), "merged"),
         None => (pull.latest(), if pull.is_open { "opened" } else { "closed" }),
     };
-    let jobs = world.latest_statuses(&version.head);
+    let jobs = world.head_pipeline_jobs(pull.number);
     let status = match tested {
         _ if !pull.is_open => "not_open",
         Mergeability::Unknown => "checking",
@@ -127,22 +166,17 @@ fn merge_request(world: &World, pull: &Pull, tested: &Mergeability) -> Value {
         _ if jobs.values().any(is_unfinished) => "ci_still_running",
         Mergeability::Clean => "ci_must_pass",
     };
-    let pipeline =
-        json!({ "id": 1, "project_id": REPOSITORY_ID, "sha": version.head, "ref": pull.branch });
+    let pipeline = world.head_pipeline(pull).map(|id| world.pipelines[id].json(id));
     json!({
         "iid": pull.number, "state": state, "draft": pull.is_draft,
         "author": user(Actor::Person(pull.author)), "sha": version.head,
         "source_branch": pull.branch, "source_project_id": pull.source_id(),
         "target_branch": pull.base, "target_project_id": REPOSITORY_ID,
-        "merged_at": pull.merged_at, "updated_at": version.at,
+        "merged_at": pull.merged_at, "updated_at": pull.updated_at,
         "diff_refs": { "head_sha": version.head, "start_sha": version.base_tip },
         "detailed_merge_status": status,
-        "head_pipeline": (!jobs.is_empty() && !pull.is_fork).then_some(pipeline),
+        "head_pipeline": pipeline,
     })
-}
-
-fn is_unfinished(seen: &SeenStatus) -> bool {
-    matches!(seen.state.as_str(), "pending" | "running")
 }
 
 fn body(call: &Call) -> Result<String, Reply> {
@@ -150,30 +184,4 @@ fn body(call: &Call) -> Result<String, Reply> {
     require(!body.trim().is_empty(), 400, "400 Bad request - Note can't be blank")?;
     require(body.chars().count() <= 1_000_000, 400, "400 Bad request - Note is too long")?;
     Ok(body)
-}
-
-fn set_status(world: &mut World, call: &Call, commit: &str) -> Handled {
-    require(world.repositories.has_commit(commit), 404, "404 Commit Not Found")?;
-    let jobs = world.latest_statuses(commit);
-    let is_on_branch =
-        || !world.repositories.git(&["branch", "--contains", commit]).unwrap().is_empty();
-    let has_ref = call.field("ref").is_some() || !jobs.is_empty() || is_on_branch();
-    require(has_ref, 404, "404 References for commit Not Found")?;
-    let name = call.field("name").or_else(|| call.field("context")).unwrap_or("default".into());
-    let (description, url) = (call.field("description"), call.field("target_url"));
-    let fits = [Some(&name), description.as_ref(), url.as_ref()].into_iter().flatten();
-    require(fits.map(|text| text.chars().count()).all(|n| n <= 255), 400, "is too long")?;
-    // One that has ended is not changed, but followed by a new one.
-    let from = jobs.get(&name).map(|seen| seen.state.as_str());
-    let state = match (from, call.field("state").unwrap_or_default().as_str()) {
-        (Some(from @ ("pending" | "running")), "pending") | (Some(from @ "running"), "running") => {
-            return Err(Reply::error(400, &format!("Cannot transition status from :{from}")));
-        }
-        (_, "failed") => "failure".into(),
-        (_, to @ ("pending" | "running" | "success")) => to.into(),
-        _ => return Err(Reply::error(400, "state does not have a valid value")),
-    };
-    let seen = SeenStatus { state, description: description.unwrap_or_default(), url };
-    world.statuses.push(Status { commit: commit.into(), name, seen });
-    Ok(Reply::json(201, &json!({ "id": world.statuses.len() })))
 }

@@ -27,6 +27,13 @@ pub(in crate::fake) fn announce(world: &mut World, event: &Event<'_>) {
             ("merge_request", "Merge Request", json!({ "object_attributes": attributes }))
         }
         &Event::Comment { comment, is_edit } => ("note", "Note", noted(comment, is_edit)),
+        &Event::Pipeline(id) => {
+            let pipeline = &world.pipelines[id];
+            let request = pipeline.merge_request.map(|iid| json!({ "iid": iid }));
+            let body = json!({ "object_attributes": pipeline.json(id), "merge_request": request });
+            ("pipeline", "Pipeline", body)
+        }
+        Event::MergeGroup { .. } => panic!("only GitHub has a merge queue"),
     };
     body["object_kind"] = kind.into();
     body["project"] = json!({ "id": REPOSITORY_ID, "path_with_namespace": PROJECT });
