@@ -7,7 +7,7 @@ use axum::extract::State;
 use tfleet_control::Control;
 use tfleet_model::wire::{
     Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
-    PageQuery, Revoked, TeamView, TokenRequest, TokenView,
+    PageQuery, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
 };
 use tfleet_model::{Freeze, Principal, TeamName, TokenId};
 use utoipa_axum::routes;
@@ -20,6 +20,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(show_caller))
         .routes(routes!(list_teams, create_team))
         .routes(routes!(show_members, set_members))
+        .routes(routes!(unlink_user))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
         .routes(routes!(export_states))
@@ -75,6 +76,18 @@ async fn set_members(
     Body(request): Body<MembersRequest>,
 ) -> Answer<MembersView> {
     Ok(Json(control.set_members(&user, &team, &request).await?))
+}
+
+/// Free a user's name for the next single sign-on account that signs in with it.
+#[utoipa::path(post, path = "/sign-on/unlink", request_body = UnlinkRequest,
+    responses((status = 200, description = "The name is free", body = UnlinkRequest)))]
+async fn unlink_user(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(request): Body<UnlinkRequest>,
+) -> Answer<UnlinkRequest> {
+    control.unlink_user(&user, &request.user).await?;
+    Ok(Json(request))
 }
 
 /// List a team's tokens.

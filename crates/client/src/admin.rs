@@ -6,8 +6,9 @@ use reqwest::Method;
 use tfleet_model::wire::{
     Download, Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
     PageQuery, PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView,
+    UnlinkRequest,
 };
-use tfleet_model::{Freeze, PoolMode, PoolName, Principal, TeamName, TokenId};
+use tfleet_model::{Freeze, PoolMode, PoolName, Principal, TeamName, TokenId, UserName};
 
 use crate::{Client, Result};
 
@@ -34,6 +35,10 @@ impl Client {
         request: &MembersRequest,
     ) -> Result<MembersView> {
         self.replace(&format!("teams/{team}/members"), request).await
+    }
+
+    pub async fn unlink_user(&self, user: UserName) -> Result<UnlinkRequest> {
+        self.post("sign-on/unlink", &UnlinkRequest { user }).await
     }
 
     pub async fn tokens(&self, team: &TeamName) -> Result<Vec<TokenView>> {

@@ -89,9 +89,20 @@ impl Control {
     }
 
     /// For a user whom the identity provider has vouched for, in the teams of their `groups`.
-    pub async fn sign_in_as(&self, user: &UserName, groups: Grants) -> Result<Secret> {
-        let mut refusal = forbidden(format!("{user} is in no group that has a team here"))
+    /// They keep the name that they first signed in with, which is returned beside the cookie.
+    pub async fn sign_in_as(
+        &self,
+        subject: &str,
+        claimed: &UserName,
+        groups: Grants,
+    ) -> Result<(UserName, Secret)> {
+        let mut refusal = forbidden(format!("{claimed} is in no group that has a team here"))
             .hint("an admin maps groups to teams in `oidc.groups`");
+        // Before the name is linked, so that a stranger cannot take one.
+        if groups.is_empty() {
+            return Err(refusal.into());
+        }
+        let user = self.linked_name(subject, claimed).await?;
         let mut teams = Grants::new();
         for (team, role) in groups {
             match self.role_by_sign_on(&team, user.as_str(), role).await? {
@@ -100,7 +111,8 @@ impl Control {
             }
         }
         let first = teams.keys().next().cloned().ok_or(refusal)?;
-        self.enter(user.as_str(), teams, &first, None).await
+        let cookie = self.enter(user.as_str(), teams, &first, None).await?;
+        Ok((user, cookie))
     }
 
     /// The new session ends when the old would have.

@@ -68,6 +68,9 @@ pub struct Subject {
     pub id: String,
     pub name: String,
     pub owner: String,
+    /// The owner's name by Coder's rules. Without it, the template is told `owner` as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -20,6 +20,7 @@ mod settle;
 mod stock;
 mod template;
 mod timers;
+mod username;
 mod workspaces;
 
 use async_trait::async_trait;

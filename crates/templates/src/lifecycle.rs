@@ -19,6 +19,10 @@ pub(crate) struct Lifecycle {
     pub(crate) at: WorkspaceRef,
     pub(crate) id: String,
     pub(crate) owner: String,
+    /// What its template was told of `owner`, unless that was `owner` itself. It never changes,
+    /// since disks are named after it.
+    #[serde(default)]
+    pub(crate) username: Option<String>,
     pub(crate) template: TemplateName,
     pub(crate) preset: Option<String>,
     pub(crate) prebuilt: bool,
@@ -82,7 +86,8 @@ impl Lifecycle {
     }
 
     pub(crate) fn subject(&self) -> Subject {
-        Subject { id: self.id.clone(), name: self.at.name.to_string(), owner: self.owner.clone() }
+        let Self { id, at, owner, username, .. } = self.clone();
+        Subject { id, name: at.name.to_string(), owner, username }
     }
 
     fn etag(&self) -> String {

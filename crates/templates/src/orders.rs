@@ -16,6 +16,7 @@ use crate::lifecycle::{Lifecycle, Standing};
 use crate::prebuilds;
 use crate::settle::{build_of, settled_lifecycle};
 use crate::template::{Template, TemplateRef, Version};
+use crate::username::username_of;
 use crate::workspaces::no_such_lifecycle;
 
 /// Everything is checked before a job is recorded. Builds of one workspace run in their order.
@@ -231,10 +232,12 @@ impl<'a> Order<'a> {
             were_applied: false,
         };
         let (values, now) = (choices.resolve(&blueprint)?, control.now());
+        let owner = self.owner()?;
         let mut lifecycle = Lifecycle {
             at: at.clone(),
             id: uuid_of(control.new_job_id().as_str()),
-            owner: self.owner()?,
+            username: Some(username_of(&owner)),
+            owner,
             template: name.clone(),
             preset: preset.map(|preset| preset.name.clone()),
             prebuilt: false,

@@ -230,6 +230,7 @@ impl Keeper<'_> {
             id: prebuilt.id.clone(),
             name: "claimed".into(),
             owner: "claimant".into(),
+            username: None,
         });
         // A plan must not bring back a workspace that was claimed meanwhile.
         let mut tx = Tx::default();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use fantoccini::key::Key;
@@ -73,29 +73,44 @@ fn properly_signed(claims: &Value) -> String {
 struct Pliant {
     url: String,
     id_token: Arc<Mutex<String>>,
+    user_info: Arc<Mutex<Value>>,
+    /// Whether its client is registered with `client_secret_post`, and not `client_secret_basic`.
+    wants_post: Arc<Mutex<bool>>,
 }
 
 impl Pliant {
     fn start() -> Self {
         let id_token = Arc::<Mutex<String>>::default();
-        let given = Arc::clone(&id_token);
+        let user_info = Arc::new(Mutex::new(json!({"sub": "1", "groups": "ops"})));
+        let wants_post = Arc::<Mutex<bool>>::default();
+        let (given, info, by_post) = (id_token.clone(), user_info.clone(), wants_post.clone());
+        // As Hydra does, it takes only the client's own method; as Okta does, only one credential.
+        let token = async move |headers: HeaderMap, body: String| {
+            let is_basic = headers.contains_key("authorization");
+            let refuse = |status, error| Err((status, Json(json!({"error": error}))));
+            if is_basic && body.contains("client_id") {
+                return refuse(StatusCode::BAD_REQUEST, "invalid_request");
+            }
+            if *by_post.lock() != body.contains("client_secret=") {
+                return refuse(StatusCode::UNAUTHORIZED, "invalid_client");
+            }
+            Ok(Json(json!({"id_token": *given.lock(), "access_token": "a"})))
+        };
         let settings = async |headers: HeaderMap| {
             let url = format!("http://{}", headers["host"].to_str().unwrap());
             Json(json!({
                 "issuer": url, "authorization_endpoint": format!("{url}/ask"), "token_endpoint": format!("{url}/token"),
                 "jwks_uri": format!("{url}/keys"), "userinfo_endpoint": format!("{url}/user"),
+                "token_endpoint_auth_methods_supported": ["client_secret_post", "client_secret_basic"],
             }))
         };
         let keys = json!({"keys": [{"kty": "new"}, {"kty": "oct", "k": "c2VjcmV0"}, {"kty": "OKP", "crv": "Ed25519", "x": PUBLIC_KEY}]});
         let routes = axum::Router::new()
             .route("/.well-known/openid-configuration", get(settings))
             .route("/keys", get(async move || Json(keys)))
-            .route("/user", get(async || Json(json!({"sub": "1", "groups": "ops"}))))
-            .route(
-                "/token",
-                post(async move || Json(json!({"id_token": *given.lock(), "access_token": "a"}))),
-            );
-        Self { url: serve_locally(routes), id_token }
+            .route("/user", get(async move || Json(info.lock().clone())))
+            .route("/token", post(token));
+        Self { url: serve_locally(routes), id_token, user_info, wants_post }
     }
 
     fn sign_in(&self, server: &Server, changes: &Value, sign: impl Fn(&Value) -> String) -> Reply {
@@ -206,4 +221,51 @@ fn removed_user_loses_their_sessions_and_tokens_and_stays_out_until_added_again(
     sign_in(&mut ann).is(303, "/ui/jobs");
     sandbox.json("member remove ann@example.test --team web");
     ann.post("/ui/account/team", "team=web").is(403, "was removed from team");
+}
+
+fn serve_with(sandbox: &mut Sandbox, provider: &Pliant) -> Server {
+    let groups = "groups = [{ group = 'ops', role = 'viewer' }]";
+    sandbox.serve(&format!("[oidc]\nissuer = '{}'\nclient_id = 'tfleet'\n{groups}", provider.url))
+}
+
+#[test]
+fn name_stays_with_its_account_when_the_address_changes_hands() {
+    let (mut sandbox, provider) = (Sandbox::without_engine(), Pliant::start());
+    let server = serve_with(&mut sandbox, &provider);
+    let sign_in = |visitor: &mut Plain, subject: &str, email: &str, group: &str| {
+        let claims =
+            json!({"sub": subject, "email": email, "email_verified": true, "groups": group});
+        provider.sign_in_with(visitor, &server, &claims, properly_signed)
+    };
+    let (mut ann, mut successor) = (Plain::new(&server), Plain::new(&server));
+    sign_in(&mut ann, "stranger", "ann@example.test", "guests").is(403, "in no group");
+    sign_in(&mut ann, "first", "ann@example.test", "ops").is(303, "/ui/jobs");
+    sign_in(&mut successor, "second", "ANN@example.test", "ops").is(403, "another account");
+
+    sign_in(&mut ann, "first", "married@example.test", "ops").is(303, "/ui/jobs");
+    ann.get("/ui/account").is(200, "ann@example.test");
+    sandbox.json("member remove ann@example.test");
+    sign_in(&mut ann, "first", "fresh@example.test", "ops").is(403, "was removed");
+
+    sandbox.json("member set ann@example.test --role viewer");
+    sandbox.json("member unlink ann@example.test");
+    sign_in(&mut successor, "second", "ann@example.test", "ops").is(303, "/ui/jobs");
+    sandbox.run("member unlink typo@example.test").fails("nobody has signed in as");
+}
+
+#[test]
+fn habits_of_okta_entra_and_hydra_are_met() {
+    let (mut sandbox, provider) = (Sandbox::without_engine(), Pliant::start());
+    let server = serve_with(&mut sandbox, &provider);
+    let sign_in = |claims: Value| provider.sign_in(&server, &claims, properly_signed);
+    sandbox.write("../home/secrets/oidc-client-secret", "a~secret");
+    for wants_post in [false, true] {
+        *provider.wants_post.lock() = wants_post;
+        sign_in(json!({})).is(303, "/ui/jobs");
+    }
+
+    *provider.user_info.lock() = json!({"sub": "1", "email_verified": false});
+    sign_in(json!({})).is(401, "has not verified");
+    *provider.user_info.lock() = json!({"sub": "1"});
+    sign_in(json!({"groups": null, "_claim_names": {"groups": "src1"}})).is(401, "too many groups");
 }

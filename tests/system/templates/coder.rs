@@ -129,7 +129,7 @@ fn provider_gets_its_environment_and_only_the_plan_gets_parameters() {
         json!([
             "start",
             "w",
-            "ann@example.com",
+            "ann-example-com-71d4f55f72fa",
             "ann@example.com",
             r#"["default"]"#,
             "box",

@@ -52,6 +52,8 @@ pub(crate) enum MemberCommand {
     },
     /// Remove a user: revoke their tokens and sessions, and refuse their single sign-on
     Remove { user: UserName },
+    /// Let another single sign-on account take a user's name, with its roles and workspaces
+    Unlink { user: UserName },
     /// Take the list of members back from whatever declares it, such as a cluster
     Release,
 }

@@ -52,6 +52,12 @@ pub(super) async fn member(
         MemberCommand::List => {}
         MemberCommand::Set { user, role } => drop(request.members.insert(user.clone(), *role)),
         MemberCommand::Remove { user } => request.remove = Some(user.clone()),
+        MemberCommand::Unlink { user } => {
+            let said =
+                |_: &_| format!("The next account that signs in as {user} gets that name.\n");
+            output.result(&client.unlink_user(user.clone()).await?, said)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         MemberCommand::Release => (request.manager, request.release) = (view.manager.clone(), true),
     }
     if !matches!(command, MemberCommand::List) {

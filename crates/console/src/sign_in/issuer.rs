@@ -5,7 +5,7 @@ use std::time::Duration;
 use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,8 +15,8 @@ use url::{Url, form_urlencoded};
 
 use super::oidc::refused;
 
-/// Four calls must fit in the 30 s that API Gateway waits.
-const TIMEOUT: Duration = Duration::from_secs(6);
+/// Five calls must fit in the 30 s that API Gateway waits.
+const TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_BYTES: usize = 1024 * 1024;
 
 pub(super) type Claims = serde_json::Map<String, Value>;
@@ -85,7 +85,7 @@ impl<'a> Issuer<'a> {
     }
 
     pub(super) async fn redeem(&self, redemption: Redemption<'_>) -> Result<Claims, Problem> {
-        let tokens: Tokens = fetch("a token", self.token_request(&redemption)).await?;
+        let tokens = self.tokens(&redemption).await?;
         let mut claims = self.verify(&tokens.id_token).await?;
         if claims.get("nonce").is_none_or(|nonce| nonce != redemption.nonce) {
             return Err(refused("the identity provider's token is for another sign-in"));
@@ -93,7 +93,8 @@ impl<'a> Issuer<'a> {
         // Okta and GitLab keep some claims out of the token.
         let is_thin = [&self.oidc.user_claim, &self.oidc.groups_claim]
             .iter()
-            .any(|&it| !claims.contains_key(it));
+            .any(|&it| !claims.contains_key(it))
+            || self.oidc.user_claim == "email" && !claims.contains_key("email_verified");
         if is_thin
             && let (Some(url), Some(token)) =
                 (&self.metadata.userinfo_endpoint, &tokens.access_token)
@@ -109,27 +110,44 @@ impl<'a> Issuer<'a> {
         Ok(claims)
     }
 
-    fn token_request(&self, redemption: &Redemption<'_>) -> RequestBuilder {
-        let mut request = self.http.post(&self.metadata.token_endpoint);
+    /// A provider lists the methods that it knows, not the one that this client is registered
+    /// with. So the standard's default goes first, and a refusal leaves the code unspent.
+    async fn tokens(&self, redemption: &Redemption<'_>) -> Result<Tokens, Problem> {
+        const WHAT: &str = "a token";
+        let id = ("client_id", self.oidc.client_id.as_str());
+        let Some(secret) = redemption.client_secret.as_ref().map(|it| it.expose().trim()) else {
+            return fetch(WHAT, self.token_request(redemption, &[id])).await;
+        };
+        let methods = self.metadata.token_endpoint_auth_methods_supported.as_deref();
+        let offers = |method: &str| methods.into_iter().flatten().any(|it| it == method);
+        let offers_post = offers("client_secret_post");
+        if offers("client_secret_basic") || !offers_post {
+            let encoded =
+                |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+            // Okta refuses a `client_id` in the body beside this.
+            let basic = self.token_request(redemption, &[]);
+            let answer = send(WHAT, basic.basic_auth(encoded(id.1), Some(encoded(secret)))).await?;
+            let error = answer.body["error"].as_str().unwrap_or_default();
+            if !(offers_post && matches!(error, "invalid_client" | "unauthorized_client")) {
+                return answer.read(WHAT);
+            }
+        }
+        fetch(WHAT, self.token_request(redemption, &[id, ("client_secret", secret)])).await
+    }
+
+    fn token_request(
+        &self,
+        redemption: &Redemption<'_>,
+        client: &[(&str, &str)],
+    ) -> RequestBuilder {
         let mut form = form_urlencoded::Serializer::new(String::new());
-        form.extend_pairs([
+        form.extend_pairs(client).extend_pairs([
             ("grant_type", "authorization_code"),
             ("code", redemption.code),
             ("redirect_uri", redemption.redirect_uri),
             ("code_verifier", redemption.verifier),
-            ("client_id", &self.oidc.client_id),
         ]);
-        if let Some(secret) = redemption.client_secret.as_ref().map(|it| it.expose().trim()) {
-            let mut methods = self.metadata.token_endpoint_auth_methods_supported.iter().flatten();
-            if methods.any(|method| method == "client_secret_post") {
-                form.append_pair("client_secret", secret);
-            } else {
-                let encoded = |text: &str| {
-                    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
-                };
-                request = request.basic_auth(encoded(&self.oidc.client_id), Some(encoded(secret)));
-            }
-        }
+        let request = self.http.post(&self.metadata.token_endpoint);
         request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form.finish())
     }
 
@@ -172,6 +190,16 @@ fn client_for(issuer: &str) -> reqwest::Result<Client> {
 }
 
 async fn fetch<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Result<T, Problem> {
+    send(what, request).await?.read(what)
+}
+
+struct Answer {
+    status: StatusCode,
+    /// Null unless it is JSON.
+    body: Value,
+}
+
+async fn send(what: &str, request: RequestBuilder) -> Result<Answer, Problem> {
     let failed = |error: reqwest::Error| unusable(what, root_cause(&error));
     let mut response = request.header(ACCEPT, "application/json").send().await.map_err(failed)?;
     let mut body = Vec::new();
@@ -181,13 +209,24 @@ async fn fetch<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Resu
             return Err(unusable(what, "the answer is over 1 MiB"));
         }
     }
-    if !response.status().is_success() {
-        let said: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let said =
-            said["error_description"].as_str().or(said["error"].as_str()).unwrap_or_default();
-        return Err(unusable(what, format!("{} {said}", response.status()).trim_end()));
+    Ok(Answer {
+        status: response.status(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    })
+}
+
+impl Answer {
+    fn read<T: DeserializeOwned>(self, what: &str) -> Result<T, Problem> {
+        let Self { status, body } = self;
+        if !status.is_success() {
+            let said = body["error_description"].as_str().or(body["error"].as_str());
+            return Err(unusable(
+                what,
+                format!("{status} {}", said.unwrap_or_default()).trim_end(),
+            ));
+        }
+        // Serde's own message might quote a token.
+        serde_json::from_value(body)
+            .map_err(|_| unusable(what, "the answer is not what OpenID Connect lays down"))
     }
-    // Serde's own message might quote a token.
-    serde_json::from_slice(&body)
-        .map_err(|_| unusable(what, "the answer is not what OpenID Connect lays down"))
 }

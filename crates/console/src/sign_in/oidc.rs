@@ -111,8 +111,10 @@ pub(crate) async fn callback(
         client_secret: control.oidc_client_secret().await?,
     };
     let claims = Issuer::discover(oidc).await?.redeem(redemption).await?;
-    let user = user_of(oidc, &claims)?;
-    let session = control.sign_in_as(&user, oidc.grants(&groups_of(oidc, &claims))).await?;
+    let (claimed, grants) = (user_of(oidc, &claims)?, oidc.grants(&groups_of(oidc, &claims)?));
+    let subject = claims.get("sub").and_then(Value::as_str).filter(|it| !it.is_empty());
+    let subject = subject.ok_or_else(|| refused("the identity provider gave no `sub`"))?;
+    let (user, session) = control.sign_in_as(subject, &claimed, grants).await?;
     let next = URL_SAFE_NO_PAD.decode(next).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let (cookies, page) = landing(&jar, &session, next.as_deref());
     // A session's path takes no visitor straight from another site, and the provider is one.
@@ -142,9 +144,19 @@ fn user_of(oidc: &Oidc, claims: &Claims) -> Result<UserName, Problem> {
     name.parse().map_err(|error| refused(format!("{error}")).hint("see `oidc.user_claim`"))
 }
 
-fn groups_of<'a>(oidc: &Oidc, claims: &'a Claims) -> Vec<&'a str> {
+fn groups_of<'a>(oidc: &Oidc, claims: &'a Claims) -> Result<Vec<&'a str>, Problem> {
+    // Entra ID's ways to say that a user has over 200 groups, which it then leaves out.
+    let is_left_out =
+        claims.get("_claim_names").is_some_and(|it| it[&oidc.groups_claim].is_string())
+            || oidc.groups_claim == "groups" && claims.contains_key("hasgroups");
     match claims.get(&oidc.groups_claim) {
-        Some(Value::Array(groups)) => groups.iter().filter_map(Value::as_str).collect(),
-        one => one.and_then(Value::as_str).into_iter().collect(),
+        Some(Value::Array(groups)) => Ok(groups.iter().filter_map(Value::as_str).collect()),
+        None if is_left_out => Err(refused(
+            "you are in too many groups for the identity provider to list",
+        )
+        .hint(
+            "an admin can send app roles instead, or only the groups assigned to the application",
+        )),
+        one => Ok(one.and_then(Value::as_str).into_iter().collect()),
     }
 }

@@ -103,6 +103,7 @@ impl World {
             queue: queue.clone(),
             blobs: blobs.clone(),
             secrets: Arc::new(MemorySecrets::default()),
+            attestors: Default::default(),
             roles: Some(Arc::new(MemoryRoles::new(clock.clone()))),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
             clock: clock.clone(),

@@ -80,8 +80,13 @@ pub(super) struct Facts<'a> {
 impl Facts<'_> {
     pub(super) fn variables(&self, transition: Transition) -> Vec<VariableInput> {
         let run = &self.brief.run;
-        let nobody = || Subject { id: uuid_of(NOBODY), name: NOBODY.into(), owner: NOBODY.into() };
-        let Subject { id, name, owner } = run.subject.clone().unwrap_or_else(nobody);
+        let nobody = || Subject {
+            id: uuid_of(NOBODY),
+            name: NOBODY.into(),
+            owner: NOBODY.into(),
+            username: None,
+        };
+        let Subject { id, name, owner, .. } = run.subject.clone().unwrap_or_else(nobody);
         let values: [Value; VARIABLES.len()] = [
             json!(u8::from(transition == Transition::Start)),
             json!(transition),
@@ -114,10 +119,10 @@ impl Facts<'_> {
             ("TEMPLATE_NAME", Some(run.template.to_string())),
             ("TEMPLATE_VERSION", Some(run.version.to_string())),
             ("OWNER_ID", owner.as_ref().map(|owner| uuid_of(&format!("owner\0{team}\0{owner}")))),
-            ("OWNER_EMAIL", owner.clone().filter(|owner| owner.contains('@'))),
+            ("OWNER_EMAIL", owner.filter(|owner| owner.contains('@'))),
             ("OWNER_GROUPS", Some(json!([team]).to_string())),
             ("OWNER_RBAC_ROLES", Some("[]".into())),
-            ("OWNER", owner),
+            ("OWNER", known(|subject| subject.username.as_ref().unwrap_or(&subject.owner))),
         ];
         facts.extend(run.prebuild.map(|step| match step {
             PrebuildStep::Spare => ("IS_PREBUILD", Some("true".into())),
