@@ -147,3 +147,34 @@ fn completions_and_man_pages_know_the_commands() {
     sandbox.run("man pages").exits(0);
     assert_has(&sandbox.read("pages/tfleet-apply.1"), "auto\\-approve");
 }
+
+#[test]
+fn end_to_end_check_tries_each_pool_names_a_broken_one_and_leaves_nothing() {
+    let mut sandbox = Sandbox::new(TERRAFORM);
+    let pools = "[[pools]]\nname = 'first'\nprovider = 'process'\n\
+                 [[pools]]\nname = 'shadowed'\nprovider = 'process'\n\
+                 [[pools]]\nname = 'off'\nprovider = 'process'\n";
+    let server = sandbox.serve(pools);
+    sandbox.json("pool pause off");
+    let report = sandbox.run("doctor --end-to-end").exits(0).stdout;
+    for part in
+        ["pool shadowed (process, ", "cancel  ok", "destroy ok", "skipped: it is paused", "Passed."]
+    {
+        assert_has(&report, part);
+    }
+    assert!(!report.contains(&server.address()), "{report}");
+    let jobs = sandbox.json("job list");
+    let mut ran: Vec<_> = column(&jobs, "pool").into_iter().zip(column(&jobs, "status")).collect();
+    ran.sort_unstable();
+    let of = |pool| ["canceled", "succeeded", "succeeded"].map(|status| (pool, status));
+    assert_eq!(ran, [of("first"), of("shadowed")].concat());
+    assert_eq!(sandbox.json("workspace list"), json!([]));
+
+    sandbox.intercept("terraform", "init", "echo 'no way out' >&2; exit 1");
+    let report: Value = sandbox.run("doctor --end-to-end --json").exits(1).stdout.parse().unwrap();
+    assert_has(text(&report["pools"][0]["steps"][0]["error"]), "no way out");
+
+    let token = sandbox.json("token create ann --role applier");
+    sandbox.set("TFLEET_TOKEN", text(&token["token"]));
+    sandbox.run("doctor --end-to-end").fails("applier role may not");
+}

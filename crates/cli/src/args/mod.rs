@@ -68,8 +68,14 @@ pub(crate) enum Command {
     },
     /// Show what the fleet is doing, and what each queued job waits for
     Status,
-    /// Check the engines, the stored data, the sandbox, the config, the server and its pools, and say what to fix
-    Doctor(ConfigArgs),
+    /// Check the engines, the stored data, the sandbox, the config, the server, its pools and its forges, and say what to fix
+    Doctor {
+        #[command(flatten)]
+        config: ConfigArgs,
+        /// Instead, send a small job through each pool, and print a report for a bug report. It makes no cloud resources but the runners
+        #[arg(long)]
+        end_to_end: bool,
+    },
     /// Remember a server and a token for later commands. The token is asked for, or piped in
     Login { url: String },
     /// Forget that server. The token stays valid

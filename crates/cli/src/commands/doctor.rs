@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 use tfleet_local::Home;
 use tfleet_model::config::Config;
-use tfleet_model::wire::{PoolView, StatusView};
+use tfleet_model::wire::{ForgeCheck, ForgeGap, PoolView, StatusView};
 use tfleet_model::{
-    EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Scope, friendly,
+    EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Role, Scope, friendly,
 };
 use tfleet_ports::{Clock, SystemClock};
 use tokio::process::Command;
@@ -167,6 +167,8 @@ async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
                 let app = adapters.app(config, Scope::Server, String::new());
                 let unmatched = app.control().unmatched_globs(&Principal::admin()).await;
                 findings.extend(rules(unmatched.map_err(Problem::from)));
+                let checks = app.pulls().check_forges(app.control(), &Principal::admin()).await;
+                findings.extend(forges(checks.map_err(Problem::from)));
             }
         }
         Err(problem) => findings.push(Finding::problem("config", problem)),
@@ -228,7 +230,10 @@ async fn the_server() -> Vec<Finding> {
         warn("no pool is open to your team".into(), "add it to a pool's `teams`");
     }
     findings.extend(status.pools.iter().map(pool));
-    findings.extend(rules(client.unmatched_globs().await));
+    if caller.role == Role::Admin {
+        findings.extend(rules(client.unmatched_globs().await));
+        findings.extend(forges(client.check_forges().await));
+    }
     findings
 }
 
@@ -241,10 +246,44 @@ fn rules(unmatched: Result<Vec<String>, Problem>) -> Vec<Finding> {
     }
 }
 
-fn pool(PoolView { name, provider, mode, max, runners, launch_error, .. }: &PoolView) -> Finding {
+fn forges(checks: Result<Vec<ForgeCheck>, Problem>) -> Vec<Finding> {
+    let fix = "see what the credential and the webhook need in docs/forges.md";
+    let of_one = |ForgeCheck { repository, error, gaps }| {
+        let lacking = gaps.into_iter().map(|ForgeGap { lacks, needed_to, is_required }| Finding {
+            verdict: if is_required { Verdict::Problem } else { Verdict::Warning },
+            ..Finding::warning(
+                "forge",
+                format!("`{repository}` lacks {lacks}, to {needed_to}"),
+                fix,
+            )
+        });
+        let failed =
+            error.map(|cause| Problem::failed(format!("`{repository}`: {cause}")).hint(fix));
+        let mut findings: Vec<_> =
+            lacking.chain(failed.map(|it| Finding::problem("forge", it))).collect();
+        if findings.is_empty() {
+            findings
+                .push(Finding::ok("forge", format!("`{repository}` has the access that it needs")));
+        }
+        findings
+    };
+    match checks {
+        Ok(checks) => checks.into_iter().flat_map(of_one).collect(),
+        Err(problem) => vec![Finding::problem("forge", problem)],
+    }
+}
+
+fn pool(view: &PoolView) -> Finding {
+    let PoolView { name, provider, mode, max, runners, launch_error, warning, .. } = view;
     if let Some(cause) = launch_error {
         let problem = Problem::failed(format!("`{name}` cannot start runners: {cause}"));
         Finding::problem("pool", problem.hint("mend that cause; the pool keeps trying by itself"))
+    } else if let Some(warning) = warning {
+        Finding::warning(
+            "pool",
+            format!("`{name}`: {warning}"),
+            "see MicroVM images in docs/aws.md",
+        )
     } else if *mode != PoolMode::Open {
         Finding::warning(
             "pool",

@@ -5,6 +5,7 @@ mod build;
 mod data;
 mod doctor;
 mod drift;
+mod end_to_end;
 mod files;
 mod fleet;
 mod graph;
@@ -109,7 +110,10 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Audit(args) => {
             with_client(async |client| status::audit(args, client, output).await).await
         }
-        Command::Doctor(args) => doctor::run(args, output).await,
+        Command::Doctor { end_to_end: true, .. } => {
+            with_client(async |client| end_to_end::run(client, output).await).await
+        }
+        Command::Doctor { config, .. } => doctor::run(config, output).await,
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { dir } => manual::man_pages(&dir),
         Command::Serve(args) => serve::run(args).await,

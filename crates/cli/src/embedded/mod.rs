@@ -64,6 +64,7 @@ impl Adapters {
             blobs: Arc::new(self.blobs.clone()),
             secrets: self.secrets.clone(),
             compute: self.compute(&config, &scope, providers),
+            attestors: Default::default(),
             roles: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
