@@ -10,7 +10,7 @@ mock_provider "aws" {
   }
 
   mock_data "aws_caller_identity" {
-    defaults = { account_id = "111111111111" }
+    defaults = { account_id = "111111111111", arn = "arn:aws-us-gov:sts::111111111111:assumed-role/deployer/ann" }
   }
 
   mock_data "aws_default_tags" {
@@ -37,6 +37,10 @@ mock_provider "aws" {
 
   mock_resource "aws_lambda_function" {
     defaults = { arn = "arn:aws-us-gov:lambda:us-gov-west-1:111111111111:function:mock" }
+  }
+
+  mock_resource "aws_lambda_invocation" {
+    defaults = { result = "{\"version\":\"7\"}" }
   }
 
   mock_resource "aws_lambda_function_url" {

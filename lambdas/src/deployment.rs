@@ -10,7 +10,7 @@ use aws_config::environment::{
 };
 use serde::de::DeserializeOwned;
 use tfleet_app::{App, Settings, Subscriber};
-use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, SsmSecrets};
+use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, S3Secrets};
 use tfleet_model::Scope;
 use tfleet_model::config::Config;
 use tfleet_ports::{Function, Ports, SystemClock, SystemEntropy};
@@ -45,19 +45,20 @@ impl Deployment {
             .region(EnvironmentVariableRegionProvider::new())
             .load()
             .await;
-        let blobs = S3Blobs::new(&sdk, variable("TFLEET_BUCKET")?);
+        let bucket = variable("TFLEET_BUCKET")?;
+        let blobs = S3Blobs::new(&sdk, &bucket);
         // By version, so that a function's code and its config change together.
         let (key, version) = (variable("TFLEET_CONFIG_KEY")?, variable("TFLEET_CONFIG_VERSION")?);
         let config = Config::parse_json(&blobs.get_version(&key, &version).await?);
         let config = config.map_err(|error| format!("the fleet's config is not valid: {error}"))?;
 
-        let (path, kms_key) = (variable("TFLEET_SSM_PATH")?, variable("TFLEET_SSM_KMS_KEY").ok());
         let ports = Ports {
             store: Arc::new(DynamoStore::new(&sdk, variable("TFLEET_TABLE")?)),
             queue: Arc::new(AwsQueue::new(&sdk, variable("TFLEET_QUEUE_URL")?, lambdas()?)),
             blobs: Arc::new(blobs),
-            secrets: Arc::new(SsmSecrets::new(&sdk, &path, kms_key, Arc::new(SystemClock))),
+            secrets: Arc::new(S3Secrets::new(&sdk, &bucket, Arc::new(SystemClock))),
             compute: BTreeMap::new(),
+            attestors: Default::default(),
             roles: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),

@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent, SqsMessage};
+use serde_json::Value;
 use tfleet_app::App;
 use tfleet_aws::{DeadLetters, woken_by};
 use tfleet_ports::{Function, Unavailable};
@@ -21,9 +22,14 @@ pub async fn consume() -> Result<()> {
         Ok((deployment.app(), dead_letters))
     })
     .await;
-    handlers::events(async |batch: SqsEvent, context| {
+    handlers::events(async |event: Value, context| {
         let (app, dead_letters) = prepared.get().await?;
         let pass = scale_up(app, context.deadline());
+        // Anything else is the timer, which makes up for a queue that delivers nothing.
+        if event.get("Records").is_none() {
+            return pass.await.map(|()| SqsBatchResponse::default());
+        }
+        let batch: SqsEvent = serde_json::from_value(event)?;
         Ok(settle(&batch.records, pass, async |body| dead_letters.send(body).await).await)
     })
     .await

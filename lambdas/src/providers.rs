@@ -5,14 +5,14 @@ use std::sync::Arc;
 use tfleet_aws::MicroVmCompute;
 use tfleet_aws_ec2::Ec2Compute;
 use tfleet_model::ProviderName;
-use tfleet_model::config::{Config, Pool};
+use tfleet_model::config::Config;
 
 use crate::deployment::json_variable;
 use crate::metrics::Metrics;
 use crate::{Deployment, Result, variable};
 
 impl Deployment {
-    /// For a function that ends machines.
+    /// For a function that ends machines, or keeps up their images.
     pub fn with_providers(mut self) -> Result<Self> {
         let (sdk, config, clock) = (&self.sdk, &self.settings.config, &self.ports.clock);
         if let Some(settings) = json_variable("TFLEET_PROVIDER_EC2")? {
@@ -46,11 +46,6 @@ pub fn check(config: &Config) -> Result<()> {
             pool.name, pool.provider
         )
         .into());
-    }
-    let is_microvm = |pool: &&Pool| pool.provider == ProviderName::microvm();
-    if let Some(pool) = config.pools.iter().filter(is_microvm).find(|pool| pool.shapes.is_some()) {
-        let fault = "a MicroVM's size is its image's, so it takes no `shapes`";
-        return Err(format!("pool `{}`: {fault}", pool.name).into());
     }
     Ok(Ec2Compute::check(config).and(MicroVmCompute::check(config))?)
 }

@@ -19,9 +19,8 @@ MICROVMS = "/2025-09-09/microvms"
 class Emulator:
     port: int
 
-    def parameter(self, name: str) -> str:
-        fields = {"Name": name, "WithDecryption": True}
-        return str(self._json("ssm", "AmazonSSM.GetParameter", fields)["Parameter"]["Value"])
+    def read_object(self, uri: str) -> str:
+        return _call(self.port, "s3", web.Request("GET", uri.removeprefix("s3:/"))).text
 
     def function_url_host(self, function: str) -> str:
         request = web.Request("GET", f"/2021-10-31/functions/{function}/url")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness import identity
 from harness.failure import HarnessError
 from harness.layout import (
     API_PORT,
@@ -61,6 +62,7 @@ class Deployment:
             "api_url": url(API_PORT),
             "repository": str(self.layout.repository),
             "endpoints": endpoints(self.emulator),
+            "identity_key": identity.make_key(self.layout),
         }
         (root / "terraform.tfvars.json").write_text(json.dumps({"harness": harness}, indent=2))
         if var_file:

@@ -52,8 +52,8 @@ def _deploy(options: Options, emulator: Emulator, layout: Layout) -> dict[str, s
     with _step("Checking that a second plan is empty"):
         deployment.check_settled()
         outputs = deployment.save_outputs()
-    token = emulator.parameter(outputs["admin_token_parameter"])
-    secret = emulator.parameter(outputs["webhook_secret_parameter"])
+    token = emulator.read_object(f"{outputs['secrets']}/admin-token")
+    secret = emulator.read_object(f"{outputs['secrets']}/webhook-infra")
     return guest.environment(options.emulator, layout, token, secret)
 
 

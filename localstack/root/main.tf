@@ -25,12 +25,11 @@ module "fleet" {
   api       = { public_url = var.harness.api_url }
   jobs      = var.jobs
 
+  compute_provider = { ec2 = { identity_key = var.harness.identity_key } }
+
   observability = {
     logs    = { level = var.log_level }
     metrics = { enabled = true }
-
-    # Neither emulator can describe an alarm to this version of the AWS provider.
-    alarms = { enabled = false }
   }
 
   pools = {

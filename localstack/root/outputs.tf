@@ -59,12 +59,7 @@ output "bucket" {
   value       = module.fleet.storage.bucket.name
 }
 
-output "admin_token_parameter" {
-  description = "The SSM parameter that holds the admin token."
-  value       = module.fleet.ssm.admin_token
-}
-
-output "webhook_secret_parameter" {
-  description = "The SSM parameter that holds the webhook secret of the repository `infra`."
-  value       = module.fleet.ssm.webhook_secrets["infra"]
+output "secrets" {
+  description = "The S3 URI below which the fleet's secrets are."
+  value       = module.fleet.secrets.uri
 }

@@ -15,11 +15,10 @@ data "aws_iam_policy_document" "read_parameters" {
     resources = ["*"]
   }
 
-  # The fleet's secrets are parameters of this account too.
+  # As ReadOnlyAccess has it. The bucket's policy must keep this from the fleet's data.
   statement {
-    effect    = "Deny"
-    actions   = ["ssm:*"]
-    resources = ["arn:aws:ssm:*:${local.account}:parameter/tfleet/*"]
+    actions   = ["s3:Get*", "s3:List*"]
+    resources = ["*"]
   }
 }
 

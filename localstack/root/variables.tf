@@ -6,6 +6,8 @@ variable "harness" {
     api_url    = string      # The shim's front door for the API.
     repository = string      # The git repository's path or URL.
     endpoints  = map(string) # The variables that aim an engine at the emulators.
+
+    identity_key = string # What the shim signs its instances' documents with.
   })
   nullable = false
 }

@@ -61,7 +61,10 @@ pub(crate) async fn run(
     let sink = Arc::clone(&journal);
     let mut job = Job {
         agent,
-        client: client.with_token(assignment.job_token.clone()).with_patience(CALL_PATIENCE),
+        client: client
+            .with_token(assignment.job_token.clone())
+            .with_patience(CALL_PATIENCE)
+            .trusting_its_token(),
         assignment,
         journal,
         brake: Arc::default(),

@@ -52,7 +52,7 @@ struct Hooks {
     agent: Mutex<Option<watch::Sender<bool>>>,
 }
 
-/// Answers hooks for ever: only the control plane ends a MicroVM.
+/// Answers hooks until the control plane ends the MicroVM, or the agent dies.
 pub(crate) async fn serve(options: HookOptions, program: Vec<String>) -> Result<()> {
     let HookOptions { listen, directories } = options;
     // Failing here fails the image's build, and not each job.
@@ -128,6 +128,8 @@ impl Hooks {
             .arg(work_dir)
             .arg("--engine-dir")
             .arg(engine_dir);
+        // Or a job with no role would act as the MicroVM's own, if that has one.
+        command.env("AWS_EC2_METADATA_DISABLED", "true");
         let mut agent = command.stdin(Stdio::piped()).spawn()?;
 
         let (stop, mut order) = watch::channel(false);
@@ -143,9 +145,14 @@ impl Hooks {
             if let Some(id) = agent.id().filter(|_| told_to_stop) {
                 let _ = kill(Pid::from_raw(id.cast_signed()), Signal::SIGTERM);
             }
-            match agent.wait().await {
+            let ended = agent.wait().await;
+            match &ended {
                 Ok(status) => eprintln!("the agent has ended ({status})"),
                 Err(error) => eprintln!("the agent is lost: {error}"),
+            }
+            // A MicroVM ends with its first process, and only that tells the control plane.
+            if !told_to_stop && !ended.is_ok_and(|status| status.success()) {
+                std::process::exit(1);
             }
         });
         Ok(stop)

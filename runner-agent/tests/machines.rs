@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tfleet_ports::SystemClock;
 use tfleet_ports::contract::eventually;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, Command};
 
 async fn serve(routes: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -45,18 +45,35 @@ fn agent(home: &TempDir, arguments: &[&str]) -> Child {
     command.stdin(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap()
 }
 
+async fn hook_server(home: &TempDir) -> (Child, Lines<BufReader<ChildStderr>>, String) {
+    let mut hooks = agent(home, &["microvm", "--listen", "127.0.0.1:0"]);
+    let mut output = BufReader::new(hooks.stderr.take().unwrap()).lines();
+    let address = output.next_line().await.unwrap().unwrap().replace("listening on ", "");
+    (hooks, output, address)
+}
+
+async fn call_hook(address: &str, hook: &str, body: Value) -> u16 {
+    let url = format!("http://{address}/aws/lambda-microvms/runtime/v1/{hook}");
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    http.post(url).body(body.to_string()).send().await.unwrap().status().as_u16()
+}
+
+#[tokio::test]
+async fn microvm_ends_when_its_agent_dies() {
+    let home = tempfile::tempdir().unwrap();
+    let (mut hooks, _output, address) = hook_server(&home).await;
+    let data = json!({"api_url": "not a URL", "runner": "r", "launch_token": "launch"});
+    let run = json!({"microvmId": "mvm-1", "runHookPayload": data.to_string()});
+    assert_eq!(call_hook(&address, "run", run).await, 200);
+    assert_eq!(hooks.wait().await.unwrap().code(), Some(1));
+}
+
 #[tokio::test]
 async fn microvm_starts_one_agent_on_its_first_good_run_hook_and_stops_it_on_terminate() {
     let (home, (launch_data, machines)) =
         (tempfile::tempdir().unwrap(), idle_control_plane().await);
-    let mut hooks = agent(&home, &["microvm", "--listen", "127.0.0.1:0"]);
-    let mut output = BufReader::new(hooks.stderr.take().unwrap()).lines();
-    let address = output.next_line().await.unwrap().unwrap().replace("listening on ", "");
-    let http = reqwest::Client::builder().no_proxy().build().unwrap();
-    let call = async |hook: &str, body: Value| {
-        let url = format!("http://{address}/aws/lambda-microvms/runtime/v1/{hook}");
-        http.post(url).body(body.to_string()).send().await.unwrap().status().as_u16()
-    };
+    let (_hooks, mut output, address) = hook_server(&home).await;
+    let call = async |hook, body| call_hook(&address, hook, body).await;
     let run = |id: &str, payload: &str| json!({"microvmId": id, "runHookPayload": payload});
 
     let tls_hello = b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03";

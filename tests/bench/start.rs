@@ -83,7 +83,6 @@ fn start(dir: &Path, url: &str, readiness: &Receiver<Instant>) -> Duration {
         ("TFLEET_CONFIG_KEY", "config"),
         ("TFLEET_CONFIG_VERSION", "1"),
         ("TFLEET_TABLE", "table"),
-        ("TFLEET_SSM_PATH", "/fleet"),
         ("TFLEET_QUEUE_URL", url),
         ("TFLEET_DEAD_LETTER_URL", url),
         ("TFLEET_API_URL", url),

@@ -7,18 +7,40 @@ use crate::support::*;
 fn terraform_state_holds_no_secret() {
     let fleet = Fleet::shared();
     let state = fleet.terraform("state pull").stdout;
-    let admin_token = text(&fleet.outputs()["admin_token_parameter"]["value"]).to_owned();
-    let server_key =
-        json!({"Name": admin_token.replace("admin-token", "server-key"), "WithDecryption": true});
-    let server_key = fleet.aws("ssm", "AmazonSSM.GetParameter", &server_key);
-    assert_has(&state, &admin_token);
-    for secret in [
-        &setting("TFLEET_TOKEN"),
-        &setting("TFLEET_WEBHOOK_SECRET"),
-        text(&server_key["Parameter"]["Value"]),
-    ] {
-        assert!(!state.contains(secret));
+    assert_has(&state, "secrets/");
+    let server_key = fleet.secret("GET", "server-key", "");
+    for secret in [setting("TFLEET_TOKEN"), setting("TFLEET_WEBHOOK_SECRET"), server_key] {
+        assert!(!state.contains(&secret));
     }
+}
+
+#[test]
+fn role_that_may_read_every_bucket_cannot_read_the_admin_token() {
+    let fleet = Fleet::shared();
+    let bucket = fleet.outputs()["bucket"]["value"].take();
+    let reading = |key: &str| {
+        format!(
+            "provider aws {{ s3_use_path_style = true }}\ndata aws_s3_object it {{\nbucket = {bucket}\nkey = \"{key}\"\n}}"
+        )
+    };
+    fleet.commit("accounts/prod/config", &reading("config/tfleet.json"));
+    fleet.commit("accounts/prod/token", &reading("secrets/admin-token"));
+    let [config, token] =
+        ["config", "token"].map(|it| fleet.webhook("plan", &format!("accounts/prod/{it}")));
+    fleet.succeeded(&config);
+    assert_eq!(fleet.ended(&token)["status"], "failed");
+    assert_has(&fleet.job_log(&token), "403");
+}
+
+#[test]
+fn deployment_refuses_a_key_that_is_not_the_datas_own() {
+    let fleet = Fleet::alone();
+    let housekeeping = fleet.outputs()["functions"]["value"]["housekeeping"].take();
+    let key = fleet.secret("GET", "variables-key", "");
+    fleet.secret("PUT", "variables-key", "another");
+    let answer = fleet.invoke(text(&housekeeping));
+    fleet.secret("PUT", "variables-key", &key);
+    assert_has(&answer.to_string(), "`variables-key` is not the key");
 }
 
 #[test]
@@ -40,16 +62,24 @@ fn unreadable_message_alone_goes_to_the_dead_letter_queue() {
 }
 
 #[test]
-fn config_changes_under_a_running_apply_and_every_function_has_the_grants_it_needs() {
+fn config_changes_under_a_running_apply_a_destroy_does_not_and_every_function_has_the_grants_it_needs()
+ {
     let fleet = Fleet::alone();
     fleet.write("main.tf", gate(&fleet, ""));
     let running = fleet.json("apply --workspace during --auto-approve --detach");
     poll("the apply is under way", || fleet.path("started").exists().then_some(()));
     fleet.terraform("apply -auto-approve -input=false -var warm=true");
+    let api = "module.fleet.module.api.aws_lambda_function.this";
+    let destroy = fleet.try_terraform(&format!(
+        "destroy -auto-approve -no-color -refresh=false -var warm=true -target {api}"
+    ));
+    assert_has(&destroy.exits(1).stderr, text(&running["id"]));
     fleet.write("go", "");
     fleet.succeeded(&running);
 
     let outputs = fleet.outputs();
+    let scale_up = fleet.invoke(text(&outputs["functions"]["value"]["scale-up"]));
+    assert_eq!(scale_up, json!({"batchItemFailures": []}));
     for timed in ["pool", "scale-down", "job-retry", "reporter", "housekeeping"] {
         assert_eq!(
             fleet.invoke(text(&outputs["functions"]["value"][timed])),

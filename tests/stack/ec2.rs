@@ -117,3 +117,34 @@ fn second_instance_takes_a_pinned_module_from_the_bucket() {
     });
     assert_eq!(downloads, [true, false]);
 }
+
+#[test]
+fn launch_token_from_the_user_data_is_refused_without_the_instances_document() {
+    let fleet = Fleet::shared();
+    fleet.write("main.tf", gate(&fleet, ""));
+    let job = fleet.json("apply --workspace stolen --auto-approve --detach");
+    poll("the apply is under way", || fleet.path("started").exists().then_some(()));
+    let machine = fleet.machine(&fleet.json(&format!("job show {}", text(&job["id"]))));
+    let header = &machine["request"]["header"];
+    let mut curl = std::process::Command::new("curl");
+    curl.args(["--silent", "--oauth2-bearer", text(&header["launch_token"])]);
+    curl.arg(format!(
+        "{}/api/v1/agent/program/{}",
+        setting("TFLEET_URL"),
+        text(&header["agent_sha256"])
+    ));
+    let answer = Running::start(&mut curl).finish().stdout;
+    fleet.write("go", "");
+    assert_has(&answer, "identity document is missing");
+}
+
+#[test]
+fn end_to_end_check_passes_on_every_pool_that_is_not_reserved() {
+    let report = Fleet::alone().json("doctor --end-to-end");
+    let tried: Vec<_> =
+        items(&report["pools"]).iter().filter(|it| it["skipped"].is_null()).collect();
+    assert!(!tried.is_empty(), "{report}");
+    for pool in tried {
+        assert_eq!(column(&pool["steps"], "step"), ["apply", "cancel", "destroy"]);
+    }
+}

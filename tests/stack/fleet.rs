@@ -162,9 +162,13 @@ impl Fleet {
 
     /// Runs the engine in the root that deployed the fleet.
     pub(crate) fn terraform(&self, line: &str) -> Ran {
-        run(Command::new("terraform")
-            .args(line.split(' '))
-            .current_dir(setting("TFLEET_DEPLOYMENT")))
+        self.try_terraform(line).exits(0)
+    }
+
+    pub(crate) fn try_terraform(&self, line: &str) -> Ran {
+        let mut command = Command::new("terraform");
+        Running::start(command.args(line.split(' ')).current_dir(setting("TFLEET_DEPLOYMENT")))
+            .finish()
     }
 
     pub(crate) fn outputs(&self) -> Value {
@@ -176,6 +180,17 @@ impl Fleet {
         let kind = format!("content-type: application/x-amz-json-1.{}", u8::from(service != "sqs"));
         let headers = [&*as_the_operator(service), &format!("x-amz-target: {target}"), &kind];
         http("POST", &setting("AWS_ENDPOINT_URL"), &headers, body)
+    }
+
+    /// Gets, puts or deletes one of the fleet's secrets, as an admin would.
+    pub(crate) fn secret(&self, method: &str, name: &str, value: &str) -> String {
+        let uri = self.outputs()["secrets"]["value"].take();
+        let url = format!("{}{}/{name}", setting("AWS_ENDPOINT_URL"), &text(&uri)["s3:/".len()..]);
+        let mut curl = Command::new("curl");
+        curl.args(["--silent", "--show-error", "--fail-with-body", "-X", method, &url]);
+        curl.args(["--header", &as_the_operator("s3"), "--header", "content-type: text/plain"]);
+        run(curl.args((method == "PUT").then_some(["--data-raw", value]).into_iter().flatten()))
+            .stdout
     }
 
     /// Runs a function as its timer would, and returns its answer.

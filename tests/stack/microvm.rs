@@ -27,3 +27,19 @@ fn job_says_which_quota_it_waits_for_and_runs_once_there_is_room() {
     fleet.shim("DELETE", "faults", &Value::Null);
     assert_eq!(fleet.succeeded(&job)["attempts"], 1);
 }
+
+#[test]
+fn microvm_whose_agent_dies_ends_itself() {
+    let fleet = Fleet::shared();
+    let find_agent = "a=$$; until grep -qa -e --shield /proc/$a/cmdline; do a=$(cut -d' ' -f4 /proc/$a/stat); done";
+    fleet.write("main.tf", provisioned("fatal", &format!("{find_agent}; kill -9 $a"), ""));
+    let job = fleet.json("apply --workspace dead --tag provider=microvm --auto-approve --detach");
+    let shown = poll("the job has a runner", || {
+        Some(fleet.json(&format!("job show {}", text(&job["id"]))))
+            .filter(|it| it["runner"].is_string())
+    });
+    let ended_by = poll("the machine has ended", || {
+        fleet.machine(&shown)["terminated_by"].as_str().map(str::to_owned)
+    });
+    assert_eq!(ended_by, "itself");
+}

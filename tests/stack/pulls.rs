@@ -1,6 +1,5 @@
 use std::process::Command;
 
-use serde_json::json;
 use tfleet_test_forges::Kind;
 
 use crate::fleet::*;
@@ -27,14 +26,9 @@ fn pull_request_on_gitea_goes_from_opening_to_merge() {
     let url = project.site.clone_url();
     fleet.terraform(&format!("apply -auto-approve -input=false -var gitea_repository={url}"));
 
-    let admin_token = text(&fleet.outputs()["admin_token_parameter"]["value"]).to_owned();
-    let name = |secret| admin_token.replace("admin-token", secret);
-    let token = project.site.credential();
-    let token = json!({"Name": name("forge-pulls"), "Type": "SecureString", "Value": token});
-    fleet.aws("ssm", "AmazonSSM.PutParameter", &token);
-    let secret = json!({"Name": name("webhook-pulls"), "WithDecryption": true});
-    let secret = fleet.aws("ssm", "AmazonSSM.GetParameter", &secret);
-    project.site.add_webhook(&setting("TFLEET_WEBHOOK_URL"), text(&secret["Parameter"]["Value"]));
+    fleet.secret("PUT", "forge-pulls", &format!("{}\n", project.site.credential()));
+    let secret = fleet.secret("GET", "webhook-pulls", "");
+    project.site.add_webhook(&setting("TFLEET_WEBHOOK_URL"), &secret);
 
     scenario::from_opening_to_merge(&project, &fleet);
 }

@@ -23,6 +23,7 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             return (Least::NoUser, Value::Null);
         }
         ("post", "/pools/{pool}/mode") => return (Least::FleetAdmin, json!({"mode": "open"})),
+        ("post", "/sign-on/unlink") => return (Least::FleetAdmin, json!({"user": "nobody"})),
         ("post", "/teams") => return (Least::FleetAdmin, json!({"name": "new"})),
         (
             "get",
@@ -62,7 +63,9 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         ("post", "/workspaces/{name}/rename") => (Admin, json!({"name": "template.taken"})),
         ("post", "/workspaces/{name}/delete") => (Admin, json!({})),
         ("post", "/workspaces/{name}/bind") => (Admin, json!({"repository": "none"})),
-        ("post", "/workspaces/{name}/unbind") | ("get", "/rules/unmatched") => (Admin, Value::Null),
+        ("post", "/workspaces/{name}/unbind") | ("get", "/rules/unmatched" | "/forges") => {
+            (Admin, Value::Null)
+        }
         ("post", "/workspaces/{name}/drift/checks") => (Planner, Value::Null),
         // These may name a workspace that is yet to be made, so each is one that is then refused.
         ("put", "/workspaces/{name}/drift") => (Applier, json!({"settings": {"every_ms": 0}})),

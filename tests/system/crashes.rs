@@ -154,6 +154,29 @@ fn apply_outlasts_a_server_that_is_away_for_longer_than_its_lease(engine: Engine
     sandbox.assert_converges(&server, 3);
 }
 
+#[test]
+fn apply_outlasts_a_server_that_has_other_keys() {
+    let mut sandbox = gated_in("apply", TERRAFORM);
+    let server = sandbox.serve(CONFIG);
+    let (job, address) = (sandbox.queue_apply(), server.address());
+    sandbox.wait_at_gate();
+    server.end(Signal::SIGKILL);
+
+    let mut other = Sandbox::without_engine();
+    other.write("../server.toml", sandbox.read("../server.toml"));
+    let stranger = other.serve_on(&address);
+    let began = Instant::now();
+    sandbox.open_gate();
+    wait_until("its token has been refused for longer than its lease", || {
+        sandbox.made().len() == 3 && began.elapsed() > LEASE * 2
+    });
+    stranger.end(Signal::SIGKILL);
+
+    let server = sandbox.serve_on(&address);
+    assert_eq!(sandbox.ended(&job)["status"], "succeeded");
+    sandbox.assert_converges(&server, 3);
+}
+
 /// Starts a server in a mount namespace where `dir` of its home is a small disk.
 fn serve_with_small_disk(sandbox: &mut Sandbox, dir: &str) -> Server {
     let disk = sandbox.path(&format!("../home/{dir}"));
@@ -170,7 +193,10 @@ fn runners_disk_fills_mid_apply(engine: Engine) {
     let once = sandbox.path("../filled").display().to_string();
     sandbox.write(
         "root/main.tf",
-        chain(&sandbox, &format!("[ -e {once} ] || {{ touch {once}; cat /dev/zero >filler; exit 1; }}")),
+        chain(
+            &sandbox,
+            &format!("[ -e {once} ] || {{ touch {once}; cat /dev/zero >filler; exit 1; }}"),
+        ),
     );
     sandbox.commit("root");
     let server = serve_with_small_disk(&mut sandbox, "work");

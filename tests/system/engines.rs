@@ -16,6 +16,8 @@ enum Fault {
     NoSignature,
     /// The config does not name the mirror's key, so the makers' keys are trusted.
     UnknownKey,
+    /// The first request for each file gets a 503.
+    Busy,
 }
 
 /// A mirror with one release of each engine, and the paths it has been asked for. Each binary is a
@@ -60,7 +62,12 @@ fn mirror(sandbox: &Sandbox, fault: Option<Fault>) -> Arc<Mutex<Vec<String>>> {
     let asked = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&asked);
     let url = serve_locally(axum::Router::new().fallback(async move |uri: Uri| {
-        log.lock().unwrap().push(uri.path().to_owned());
+        let mut log = log.lock().unwrap();
+        let is_first = !log.iter().any(|path| path == uri.path());
+        log.push(uri.path().to_owned());
+        if is_first && fault == Some(Fault::Busy) {
+            return Err(StatusCode::SERVICE_UNAVAILABLE);
+        }
         files.get(uri.path()).cloned().ok_or(StatusCode::NOT_FOUND)
     }));
     let config =
@@ -141,6 +148,15 @@ fn saved_plan_and_workspace_keep_their_engine_whatever_path_offers_later() {
     mirror(&sandbox, None);
     assert_eq!(engine_of(&sandbox.json(&format!("apply --plan {plan}"))), "tofu 1.9.1");
     assert_eq!(engine_of(&sandbox.apply("")), "tofu 1.11.5");
+}
+
+#[test]
+fn download_is_tried_again_when_the_mirror_is_busy() {
+    let sandbox = Sandbox::without_engine();
+    sandbox.write("root/main.tf", ECHO);
+    let asked = mirror(&sandbox, Some(Fault::Busy));
+    assert_eq!(changes(&sandbox.json("plan root --engine terraform")), [1, 0, 0]);
+    assert_eq!(asked.lock().unwrap().len(), 2 * ["index", "sums", "signature", "archive"].len());
 }
 
 #[test]

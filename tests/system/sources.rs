@@ -265,7 +265,10 @@ fn jobs_read_the_users_plugin_cache_but_never_write_it() {
 
     sandbox.set("TF_PLUGIN_CACHE_DIR", sandbox.path("cache"));
     sandbox.by_hand("terraform", "root", &["init"]);
-    assert_has(&sandbox.run("plan root --workspace w0").exits(0).stdout, "from the shared cache directory");
+    assert_has(
+        &sandbox.run("plan root --workspace w0").exits(0).stdout,
+        "from the shared cache directory",
+    );
 }
 
 #[test]

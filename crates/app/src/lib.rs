@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use axum::Router;
+use axum::{Extension, Router};
 use tfleet_api::FeatureRoutes;
 use tfleet_api::signature::SigningKey;
 use tfleet_control::{Control, Extensions};
@@ -35,11 +35,12 @@ impl App {
         mut subscribers: Vec<Arc<dyn Subscriber>>,
     ) -> Self {
         subscribers.push(Arc::new(StatusLog));
+        let pace = tfleet_forge::WritePace::default();
         let connect = |repository: &Repository| {
             let (secrets, clock) = (ports.secrets.clone(), ports.clock.clone());
             Some((
                 repository.name.clone(),
-                tfleet_forge::connect(repository.forge()?, secrets, clock),
+                tfleet_forge::connect(repository.forge()?, secrets, clock, pace.clone()),
             ))
         };
         let forges = settings.config.repositories.iter().filter_map(connect).collect();
@@ -76,15 +77,21 @@ impl App {
         &self.control
     }
 
+    pub fn pulls(&self) -> &Pulls {
+        &self.pulls
+    }
+
     /// The `api` function.
     pub fn api(&self) -> Router {
         let v1 = || {
             tfleet_templates::routes()
                 .merge(tfleet_drift::routes())
                 .merge(tfleet_declarations::routes())
+                .merge(tfleet_pulls::api())
         };
         let features = FeatureRoutes { v1, others: tfleet_pulls::openapi };
         tfleet_api::api(Arc::clone(&self.control), features)
+            .layer(Extension(Arc::clone(&self.pulls)))
             .merge(tfleet_pulls::links(Arc::clone(&self.control), Arc::clone(&self.pulls)))
             .merge(tfleet_console::routes(Arc::clone(&self.control)))
     }

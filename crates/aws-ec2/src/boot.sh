@@ -5,7 +5,7 @@ umask 022
 
 # The token goes by standard input, since any user can read a command line.
 call_api() {
-  curl --fail --silent --show-error --location --retry 5 --retry-connrefused --max-time 120 \
+  curl --fail --silent --show-error --location --retry 7 --retry-connrefused --max-time 120 \
     --header @- "${@:2}" "$api_url/api/v1/agent/$1" <<<"Authorization: Bearer $launch_token"
 }
 
@@ -33,6 +33,22 @@ ExecStart=systemctl poweroff
 WantedBy=multi-user.target
 UNIT
 systemctl enable --quiet --no-reload "$home/tfleet-rebooted.service"
+
+# Others can read this script, so the launch token counts only beside the instance's signed identity.
+step='prove which instance this is'
+{
+  metadata=(curl --fail --silent --show-error --noproxy '*' --retry 5 --max-time 10)
+  session=$("${metadata[@]}" --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60' \
+    "$metadata_url/latest/api/token")
+  metadata+=(--header "X-aws-ec2-metadata-token: $session")
+  machine=$("${metadata[@]}" "$metadata_url/latest/meta-data/instance-id")
+  identity=$metadata_url/latest/dynamic/instance-identity
+  document=$("${metadata[@]}" "$identity/document" | base64 --wrap 0)
+  signature=$("${metadata[@]}" "$identity/signature")
+  proven="$launch_token~$document~${signature//[[:space:]]/}"
+  launch_data=${launch_data/"$launch_token"/"$proven"}
+  launch_token=$proven
+} &>"$log"
 
 step='fetch the agent'
 {
@@ -64,11 +80,6 @@ fi
 
 step='start the agent'
 {
-  metadata=(curl --fail --silent --show-error --noproxy '*' --retry 5 --max-time 10)
-  session=$("${metadata[@]}" --request PUT --header 'X-aws-ec2-metadata-token-ttl-seconds: 60' \
-    "$metadata_url/latest/api/token")
-  machine=$("${metadata[@]}" --header "X-aws-ec2-metadata-token: $session" \
-    "$metadata_url/latest/meta-data/instance-id")
   (umask 077 && printf %s "$launch_data" >"$home/launch.json")
 
   # KillMode: a signal to the engine as well as the agent would be its second, and lose its state.

@@ -39,7 +39,9 @@ pub(crate) fn script(variables: &[(&str, String)]) -> Result<String, LaunchError
     for (name, value) in variables {
         let _ = writeln!(script, "{name}='{}'", value.replace('\'', r"'\''"));
     }
-    script = format!("{script}\n{SCRIPT}");
+    script.push('\n');
+    // Comments would take room from the set-up script.
+    script.extend(SCRIPT.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')));
     match script.len() {
         ..=USER_DATA_BYTES => Ok(script),
         size => Err(LaunchError::Invalid(format!(

@@ -4,6 +4,7 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::error::SdkError;
 use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder;
 use aws_sdk_s3::presigning::{PresignedRequest, PresigningConfig};
+use aws_sdk_s3::types::{Delete, ObjectIdentifier};
 use backon::Retryable;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,12 +13,13 @@ use tfleet_model::wire::{BlobUrl, Content};
 use tfleet_ports::{BlobError, BlobKey, Blobs, URL_LIFETIME, Unavailable};
 
 use crate::contention_pauses;
-use crate::errors::unavailable;
+use crate::errors::{in_words, unavailable};
 
 const NOT_FOUND: u16 = 404;
 /// Another conditional write to the key is under way.
 const RACING: u16 = 409;
 const ALREADY_THERE: u16 = 412;
+const DELETES_PER_CALL: usize = 1000;
 
 /// A bucket. Its user needs `s3:ListBucket`, or a missing key reads as a refusal.
 pub struct S3Blobs {
@@ -44,11 +46,14 @@ impl S3Blobs {
         Self { client: Client::new(sdk), bucket: bucket.into() }
     }
 
-    /// One version of an object that something else writes.
+    /// One version of an object that something else writes. S3 may not find it at once.
     pub async fn get_version(&self, key: &str, version: &str) -> Result<Bytes, Unavailable> {
         let doing = format!("read {key}");
         let request = self.client.get_object().bucket(&self.bucket).key(key).version_id(version);
-        let object = request.send().await.map_err(|error| unavailable(&doing, &error))?;
+        let read = || request.clone().send();
+        let object =
+            read.retry(contention_pauses()).when(|error| has_status(error, NOT_FOUND)).await;
+        let object = object.map_err(|error| unavailable(&doing, &error))?;
         let body = object.body.collect().await;
         Ok(body.map_err(|error| Unavailable::because(doing, error))?.into_bytes())
     }
@@ -121,6 +126,26 @@ impl Blobs for S3Blobs {
         let deleted =
             self.client.delete_object().bucket(&self.bucket).key(key.as_str()).send().await;
         Ok(deleted.map(drop).map_err(|error| unavailable(&format!("delete {key}"), &error))?)
+    }
+
+    async fn delete_all(&self, keys: &[BlobKey]) -> Result<(), BlobError> {
+        const DOING: &str = "delete blobs";
+        for batch in keys.chunks(DELETES_PER_CALL) {
+            let objects =
+                batch.iter().map(|key| ObjectIdentifier::builder().key(key.as_str()).build());
+            let delete = objects.collect::<Result<_, _>>().and_then(|objects| {
+                Delete::builder().set_objects(Some(objects)).quiet(true).build()
+            });
+            let delete = delete.map_err(|error| Unavailable::because(DOING, error))?;
+            let answer =
+                self.client.delete_objects().bucket(&self.bucket).delete(delete).send().await;
+            // A call that succeeds may still have failed for some keys.
+            if let [first, ..] = answer.map_err(|error| unavailable(DOING, &error))?.errors() {
+                let cause = in_words(first.code().unwrap_or_default(), first.message());
+                return Err(Unavailable::because(DOING, cause).into());
+            }
+        }
+        Ok(())
     }
 
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {

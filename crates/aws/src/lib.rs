@@ -4,8 +4,10 @@
 pub mod errors;
 
 mod blobs;
+mod identity;
 mod microvm;
 mod pace;
+mod parameters;
 mod queue;
 mod roles;
 mod secrets;
@@ -24,11 +26,13 @@ use tfleet_model::config::{Config, Pool};
 use tfleet_model::{PoolName, ProviderName, Timestamp};
 
 pub use blobs::S3Blobs;
-pub use microvm::{MicroVmCompute, MicroVmLogs, MicroVmSettings};
+pub use identity::InstanceIdentity;
+pub use microvm::{MicroVmCompute, MicroVmImages, MicroVmLogs, MicroVmSettings};
 pub use pace::Pace;
+pub use parameters::move_parameters;
 pub use queue::{AwsQueue, DeadLetters, woken_by};
 pub use roles::StsRoles;
-pub use secrets::SsmSecrets;
+pub use secrets::S3Secrets;
 pub use store::DynamoStore;
 
 /// The SDK's settings for every adapter. A call gives up in time for its function to act on that.

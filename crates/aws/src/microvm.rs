@@ -1,5 +1,7 @@
 //! The provider of Lambda MicroVMs. They have no tags, so a fleet knows its own by their image.
 
+mod images;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +16,10 @@ use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use tfleet_model::config::Config;
 use tfleet_model::wire::LaunchData;
-use tfleet_model::{LaunchError, Machine, MachineId, PoolName, ProviderName, friendly};
+use tfleet_model::{JobShape, LaunchError, Machine, MachineId, PoolName, ProviderName, friendly};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
+
+pub use images::MicroVmImages;
 
 use crate::errors::{Fault, cause, unavailable};
 use crate::{Pace, pool_settings, timestamp};
@@ -39,6 +43,12 @@ pub struct MicroVmSettings {
     /// The connector that lets nothing in. With none, a MicroVM would take HTTP from outside.
     pub ingress_connector: String,
     pub logs: Option<MicroVmLogs>,
+    /// The images that the deployment has built. Their old versions are deleted.
+    #[serde(default)]
+    pub built_images: BTreeSet<String>,
+    /// Whether those are built again on each new version of their base image.
+    #[serde(default)]
+    pub follows_base_image: bool,
 }
 
 /// Any process in the MicroVM can use the role, so it must allow no more than writing these.
@@ -55,11 +65,31 @@ pub struct MicroVmLogs {
 struct PoolSettings {
     image_arn: String,
     image_version: Option<String>,
+    /// The images for the jobs that ask for another size, by its MiB.
+    #[serde(default)]
+    sizes: BTreeMap<String, String>,
     egress_connector: Option<String>,
+}
+
+impl PoolSettings {
+    /// Each with the version that it is pinned to.
+    fn images(&self) -> impl Iterator<Item = (&String, Option<&String>)> {
+        let others = self.sizes.values().map(|image| (image, None));
+        [(&self.image_arn, self.image_version.as_ref())].into_iter().chain(others)
+    }
+
+    fn image_for(&self, asked: &JobShape) -> Result<(&String, Option<&String>), LaunchError> {
+        let Some(memory) = asked.memory_mib else {
+            return Ok((&self.image_arn, self.image_version.as_ref()));
+        };
+        let missing = || LaunchError::Invalid(format!("it has no image with {memory} MiB"));
+        Ok((self.sizes.get(&memory.to_string()).ok_or_else(missing)?, None))
+    }
 }
 
 pub struct MicroVmCompute {
     client: Client,
+    images: MicroVmImages,
     settings: MicroVmSettings,
     pools: BTreeMap<PoolName, PoolSettings>,
     pace: Pace,
@@ -82,6 +112,7 @@ impl MicroVmCompute {
     ) -> Result<Self, String> {
         Ok(Self {
             client: Client::new(sdk),
+            images: MicroVmImages::new(sdk, Arc::clone(&clock)),
             settings,
             pools: Self::pools(config)?,
             pace: Pace::new(LAUNCH_INTERVAL, 2, Arc::clone(&clock)),
@@ -181,6 +212,7 @@ impl Compute for MicroVmCompute {
     ) -> Result<MachineId, LaunchError> {
         let gone = || LaunchError::Invalid("the pool no longer runs on MicroVMs".into());
         let pool = self.pools.get(&shape.pool).ok_or_else(gone)?;
+        let (image, version) = pool.image_for(&shape.asked)?;
         let payload = serde_json::to_string(data).ok().filter(|json| json.len() <= PAYLOAD_BYTES);
         let too_long =
             || LaunchError::Invalid(format!("the launch data is over {PAYLOAD_BYTES} bytes"));
@@ -199,8 +231,8 @@ impl Compute for MicroVmCompute {
             .client
             .run_microvm()
             .client_token(key.to_string())
-            .image_identifier(&pool.image_arn)
-            .set_image_version(pool.image_version.clone())
+            .image_identifier(image)
+            .set_image_version(version.cloned())
             .run_hook_payload(payload)
             .maximum_duration_in_seconds(life.as_secs() as i32)
             .ingress_network_connectors(&self.settings.ingress_connector)
@@ -208,12 +240,26 @@ impl Compute for MicroVmCompute {
             .set_execution_role_arn(logs.map(|logs| logs.role_arn.clone()))
             .logging(logging);
         self.pace.take_turn().await?;
-        let started = request.send().await.map_err(|error| launch_error(&error))?;
+        let started = match request.send().await {
+            Ok(started) => started,
+            Err(error) => {
+                // AWS does not say which of these it answers while an image is being built.
+                let may_be_the_image = matches!(
+                    error.code(),
+                    Some(NOT_FOUND | "ConflictException" | "ValidationException")
+                );
+                return Err(match may_be_the_image && self.images.is_being_built(image).await {
+                    true => LaunchError::NoCapacity(format!("the image {image} is being built")),
+                    false => launch_error(&error),
+                });
+            }
+        };
         started.microvm_id.parse().map_err(|error| LaunchError::Unconfirmed(format!("{error}")))
     }
 
     async fn list(&self) -> Result<Vec<Machine>, Unavailable> {
-        let images: BTreeSet<_> = self.pools.values().map(|pool| &pool.image_arn).collect();
+        let images: BTreeSet<_> =
+            self.pools.values().flat_map(PoolSettings::images).map(|(image, _)| image).collect();
         let mut found = BTreeMap::new();
         for image in images {
             self.list_image(image, &mut found).await?;
@@ -234,5 +280,22 @@ impl Compute for MicroVmCompute {
             }
         }
         Ok(terminated)
+    }
+
+    async fn maintain(&self) -> Vec<(PoolName, Option<String>)> {
+        let (MicroVmSettings { built_images, follows_base_image, .. }, mut warnings) =
+            (&self.settings, BTreeMap::new());
+        for (image, version) in
+            self.pools.values().flat_map(PoolSettings::images).collect::<BTreeSet<_>>()
+        {
+            let warning = match built_images.contains(image) {
+                true => self.images.keep_up(image, *follows_base_image).await,
+                false => self.images.check(image, version).await,
+            };
+            warnings
+                .insert((image, version), warning.unwrap_or_else(|error| Some(error.to_string())));
+        }
+        let of_pool = |pool: &PoolSettings| pool.images().find_map(|it| warnings.get(&it)?.clone());
+        self.pools.iter().map(|(name, pool)| (name.clone(), of_pool(pool))).collect()
     }
 }

@@ -4,89 +4,63 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
-use aws_sdk_ssm::Client;
-use aws_sdk_ssm::error::ProvideErrorMetadata;
-use aws_sdk_ssm::types::ParameterType;
-use backon::Retryable;
 use parking_lot::Mutex;
-use tfleet_model::{Secret, SecretName, Timestamp};
-use tfleet_ports::{Clock, SecretError, Secrets, Unavailable, check_secret_size};
+use tfleet_model::{Secret, SecretName, Timestamp, decode_text};
+use tfleet_ports::{
+    BlobError, BlobKey, Blobs, Clock, SecretError, Secrets, Unavailable, check_secret_size,
+};
 
-use crate::contention_pauses;
-use crate::errors::unavailable;
+use crate::S3Blobs;
 
-/// A whole account gets 40 reads a second, so a changed secret takes this long to count.
+/// A changed secret takes this long to count.
 const CACHE_TIME: Duration = Duration::from_secs(300);
+/// For 15 minutes after a bucket gets versions, S3 may miss an object now and then.
+const LOOKS: usize = 3;
 
-/// `SecureString` parameters below one path.
-pub struct SsmSecrets {
-    client: Client,
-    path: String,
-    /// None for the account's default key.
-    kms_key: Option<String>,
+/// The objects below `secrets/`. The bucket's policy keeps them from the rest of the account, which
+/// for SSM's parameters only a paid key could do.
+pub struct S3Secrets {
+    bucket: S3Blobs,
     clock: Arc<dyn Clock>,
     cache: Mutex<BTreeMap<SecretName, (Secret, Timestamp)>>,
 }
 
-impl SsmSecrets {
-    pub fn new(
-        sdk: &SdkConfig,
-        path: &str,
-        kms_key: Option<String>,
-        clock: Arc<dyn Clock>,
-    ) -> Self {
-        let path = path.trim_matches('/').to_owned();
-        Self { client: Client::new(sdk), path, kms_key, clock, cache: Mutex::default() }
+fn key(name: &SecretName) -> Result<BlobKey, SecretError> {
+    BlobKey::new(format!("secrets/{name}")).map_err(failed)
+}
+
+fn failed(error: BlobError) -> SecretError {
+    Unavailable(error.to_string()).into()
+}
+
+impl S3Secrets {
+    pub fn new(sdk: &SdkConfig, bucket: &str, clock: Arc<dyn Clock>) -> Self {
+        Self { bucket: S3Blobs::new(sdk, bucket), clock, cache: Mutex::default() }
     }
 
-    fn parameter(&self, name: &SecretName) -> String {
-        format!("/{}/{name}", self.path)
-    }
-
-    fn remember(&self, name: &SecretName, value: Secret) -> Secret {
+    fn remember(&self, name: &SecretName, value: Secret) -> Result<Secret, SecretError> {
+        check_secret_size(name, &value)?;
         self.cache.lock().insert(name.clone(), (value.clone(), self.clock.now() + CACHE_TIME));
-        value
-    }
-
-    /// False if the name is taken.
-    async fn create(&self, name: &SecretName, value: &Secret) -> Result<bool, SecretError> {
-        let request = self.client.put_parameter().name(self.parameter(name)).value(value.expose());
-        let request = request.r#type(ParameterType::SecureString).set_key_id(self.kms_key.clone());
-        let write = || request.clone().overwrite(false).send();
-        match write
-            .retry(contention_pauses())
-            .when(|error| error.code() == Some("TooManyUpdates"))
-            .await
-        {
-            Ok(_) => Ok(true),
-            Err(error) if error.code() == Some("ParameterAlreadyExists") => Ok(false),
-            Err(error) => Err(unavailable(&format!("create secret `{name}`"), &error).into()),
-        }
+        Ok(value)
     }
 }
 
 #[async_trait]
-impl Secrets for SsmSecrets {
+impl Secrets for S3Secrets {
     async fn get(&self, name: &SecretName) -> Result<Option<Secret>, SecretError> {
         let cached = self.cache.lock().get(name).cloned();
         if let Some((value, _)) = cached.filter(|(_, until)| self.clock.now() < *until) {
             return Ok(Some(value));
         }
-        match self
-            .client
-            .get_parameter()
-            .name(self.parameter(name))
-            .with_decryption(true)
-            .send()
-            .await
-        {
-            Ok(answer) => {
-                let value = answer.parameter.and_then(|parameter| parameter.value);
-                Ok(value.map(|value| self.remember(name, value.into())))
+        for _ in 0..LOOKS {
+            if let Some(bytes) = self.bucket.get(&key(name)?).await.map_err(failed)? {
+                let not_text =
+                    || Unavailable::because(format!("read secret `{name}`"), "it is not text");
+                let text = decode_text(bytes.into()).ok_or_else(not_text)?;
+                return self.remember(name, text.trim_end_matches(['\r', '\n']).into()).map(Some);
             }
-            Err(error) if error.code() == Some("ParameterNotFound") => Ok(None),
-            Err(error) => Err(unavailable(&format!("read secret `{name}`"), &error).into()),
         }
+        Ok(None)
     }
 
     async fn get_or_create(&self, name: &SecretName, value: Secret) -> Result<Secret, SecretError> {
@@ -95,22 +69,16 @@ impl Secrets for SsmSecrets {
         if let Some(found) = self.get(name).await? {
             return Ok(found);
         }
-        if self.create(name, &value).await? {
-            return Ok(self.remember(name, value));
+        match self.bucket.put(&key(name)?, value.expose().to_owned().into()).await {
+            Ok(()) => self.remember(name, value),
+            Err(taken @ BlobError::Taken(_)) => self.get(name).await?.ok_or_else(|| failed(taken)),
+            Err(error) => Err(failed(error)),
         }
-        let lagging =
-            || Unavailable::because(format!("read secret `{name}`"), "it was only just made");
-        Ok(self.get(name).await?.ok_or_else(lagging)?)
     }
 
     async fn delete(&self, name: &SecretName) -> Result<(), SecretError> {
-        let deleted = self.client.delete_parameter().name(self.parameter(name)).send().await;
+        let deleted = self.bucket.delete(&key(name)?).await;
         self.cache.lock().remove(name);
-        match deleted {
-            Err(error) if error.code() != Some("ParameterNotFound") => {
-                Err(unavailable(&format!("delete secret `{name}`"), &error).into())
-            }
-            _ => Ok(()),
-        }
+        deleted.map_err(failed)
     }
 }

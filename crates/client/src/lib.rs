@@ -44,6 +44,7 @@ pub struct Client {
     base: Url,
     token: Secret,
     patience: Duration,
+    trusts_its_token: bool,
 }
 
 impl Client {
@@ -62,7 +63,7 @@ impl Client {
             return Err(Problem::invalid("the token holds characters that no token has"));
         }
         let connections = Arc::new(Connections::new(route, &base)?);
-        Ok(Self { connections, base, token, patience: DEFAULT_PATIENCE })
+        Ok(Self { connections, base, token, patience: DEFAULT_PATIENCE, trusts_its_token: false })
     }
 
     pub fn url(&self) -> &str {
@@ -83,6 +84,13 @@ impl Client {
     #[must_use]
     pub fn with_patience(&self, patience: Duration) -> Self {
         Self { patience, ..self.clone() }
+    }
+
+    /// For a token that the server itself has signed. If that is refused, the server has the wrong
+    /// key or something else is answering in its place, so it counts as unavailable.
+    #[must_use]
+    pub fn trusting_its_token(self) -> Self {
+        Self { trusts_its_token: true, ..self }
     }
 
     async fn retry<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
@@ -112,7 +120,12 @@ impl Client {
     async fn call_once<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
         if !response.status().is_success() {
-            return Err(refusal(response).await);
+            let problem = refusal(response).await;
+            let may_pass = self.trusts_its_token
+                && (problem.code == ProblemCode::Unauthenticated
+                    || problem.message.contains(FOREIGN_ANSWER));
+            let code = if may_pass { ProblemCode::Unavailable } else { problem.code };
+            return Err(Problem { code, ..problem });
         }
         let body = start_of(response).await.map_err(|error| self.unreachable(error))?;
         limits::check("the server's answer", body.len() as u64, limits::ANSWER_BYTES)?;

@@ -128,7 +128,7 @@ impl Control {
                 for entry in oldest.iter().filter(|entry| entry.at <= cutoff) {
                     tx.change(Some(entry), None)?;
                 }
-                let is_full = !tx.has_room();
+                let is_full = !tx.has_room_for(1);
                 is_more = won(self.db.commit(tx).await)? && is_full;
             }
         }

@@ -2,11 +2,32 @@
 
 use tfleet_model::wire::{BlobUrl, Register, Registered};
 use tfleet_model::{Digest, Problem, ProblemCode, Runner};
+use tfleet_ports::Unavailable;
 
 use crate::tokens::{LaunchAccess, RunnerAccess};
 use crate::{Control, Result, blob_keys};
 
 impl Control {
+    /// Refuses a launch token that comes from any machine but the one that was launched with it.
+    pub(crate) async fn check_machine(&self, access: &LaunchAccess, proof: &str) -> Result<()> {
+        if self.ports.attestors.is_empty() {
+            return Ok(());
+        }
+        let runner = self.runner(&access.runner).await?.ok_or_else(spent)?;
+        let Some(attestor) = self.ports.attestors.get(&runner.provider) else { return Ok(()) };
+        let refusal = match (attestor.machine(proof), &runner.machine) {
+            (Some(caller), Some(launched)) if caller == *launched => return Ok(()),
+            // The machine asks again, and a replay of the launch will tell its id.
+            (Some(_), None) => {
+                return Err(Unavailable("the launch is not confirmed yet".into()).into());
+            }
+            (Some(caller), Some(_)) => format!("the launch token is not for {caller}"),
+            (None, _) => "the machine's identity document is missing, or wrongly signed".into(),
+        };
+        tracing::warn!(runner = %runner.at.id, refusal, "a launch token was refused");
+        Err(Problem::new(ProblemCode::Unauthenticated, refusal).into())
+    }
+
     /// Where to download the agent whose hash the machine was launched with.
     pub async fn agent_program(&self, _: &LaunchAccess, digest: &Digest) -> Result<BlobUrl> {
         let key = blob_keys::agent_program(digest)?;

@@ -95,9 +95,9 @@ pub struct Tx {
 }
 
 impl Tx {
-    /// Whether one more record without indexes fits.
-    pub fn has_room(&self) -> bool {
-        self.writes.len() < MAX_WRITES
+    /// A record takes one write, and one more for each index entry that comes or goes.
+    pub fn has_room_for(&self, writes: usize) -> bool {
+        self.writes.len() + writes <= MAX_WRITES
     }
 
     pub fn create<R: Record>(&mut self, record: &R) -> Result<()> {

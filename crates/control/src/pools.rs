@@ -2,14 +2,46 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use tfleet_model::config::Pool;
 use tfleet_model::wire::PoolView;
 use tfleet_model::{Deed, PoolMode, PoolName, Principal, Problem, Runner};
+use tfleet_ports::Key;
 
+use crate::db::Record;
 use crate::records::PoolHold;
 use crate::{Act, Control, Result};
 
+/// What a pool's provider last had to say of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct PoolWarning {
+    pool: PoolName,
+    text: String,
+}
+
+impl Record for PoolWarning {
+    type Id = PoolName;
+
+    fn id(&self) -> PoolName {
+        self.pool.clone()
+    }
+
+    fn key(pool: &PoolName) -> Key {
+        Key::new("warnings", pool.as_str())
+    }
+}
+
 impl Control {
+    pub(crate) async fn maintain_pools(&self) -> Result<()> {
+        for compute in self.ports.compute.values() {
+            for (pool, text) in compute.maintain().await {
+                let warning = text.map(|text| PoolWarning { pool: pool.clone(), text });
+                self.db.change(self.db.get(&pool).await?.as_ref(), warning.as_ref()).await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) async fn mode_of(&self, pool: &PoolName) -> Result<PoolMode> {
         Ok(self.db.get::<PoolHold>(pool).await?.map_or(PoolMode::Open, |hold| hold.mode))
     }
@@ -36,10 +68,12 @@ impl Control {
             provider: pool.provider.clone(),
             tags: pool.tags.clone(),
             mode: self.mode_of(&pool.name).await?,
+            reserved: pool.reserved,
             max: pool.max,
             warm: pool.warm_at(self.now()),
             runners: runners.iter().filter(|runner| runner.at.pool == pool.name).count(),
             launch_error: self.trouble(&pool.name).await?.map(|trouble| trouble.cause),
+            warning: self.db.get::<PoolWarning>(&pool.name).await?.map(|it| it.record.text),
         })
     }
 
@@ -70,7 +104,11 @@ impl Control {
                 .hint("see `tfleet pool list`; only a server has pools")
         })?;
         let set = |hold: &mut Option<PoolHold>| {
-            *hold = (mode != PoolMode::Open).then(|| PoolHold { pool: name.clone(), mode });
+            *hold = (mode != PoolMode::Open).then(|| PoolHold {
+                pool: name.clone(),
+                mode,
+                before_destroy: None,
+            });
             Ok(())
         };
         self.db.edit(name, set).await?;

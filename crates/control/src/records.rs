@@ -286,6 +286,9 @@ impl Record for Freeze {
 pub(crate) struct PoolHold {
     pub(crate) pool: PoolName,
     pub(crate) mode: PoolMode,
+    /// The mode that it had before a destroy of the fleet drained it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) before_destroy: Option<PoolMode>,
 }
 
 impl Record for PoolHold {

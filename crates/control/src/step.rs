@@ -71,7 +71,7 @@ impl Control {
         };
         // The line is read after the workspace, whose version covers anyone who joins it later.
         let next = match workspace.is_held_by(&job.id) {
-            true => self.first_in_line(&workspace).await?,
+            true => self.first_in_line(&workspace, &job).await?,
             false => None,
         };
         let plan = match job.reviewed_plan() {
@@ -91,9 +91,18 @@ impl Control {
         Ok((Before { job, workspace, runner, next, plan }, situation))
     }
 
-    async fn first_in_line(&self, workspace: &Workspace) -> Result<Option<Stored<Job>>> {
+    async fn first_in_line(
+        &self,
+        workspace: &Workspace,
+        holder: &Job,
+    ) -> Result<Option<Stored<Job>>> {
         let line = Query::new(partition::line(&workspace.key()), 1);
-        let Some(first) = self.db.entries::<Job>(&line).await?.pop() else { return Ok(None) };
+        let Some(first) = self.db.entries::<Job>(&line).await?.pop() else {
+            // A list may not show yet what the workspace has already counted.
+            let open_changes = workspace.open_jobs.saturating_sub(workspace.open_plans);
+            let is_someone_waiting = open_changes > u32::from(!holder.status().is_final());
+            return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
+        };
         match self.db.get::<Job>(&first.id).await? {
             Some(job) if job.phase == Phase::InLine => Ok(Some(job)),
             _ => Err(Error::Raced),

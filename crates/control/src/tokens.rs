@@ -220,8 +220,12 @@ impl Control {
         Ok(stored.filter(is_live).ok_or_else(unauthenticated)?)
     }
 
+    /// Where the provider has an attestor, the token must be followed by `~` and the machine's proof.
     pub async fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
-        self.signer().await?.verify(token)
+        let (token, proof) = token.expose().split_once('~').unwrap_or((token.expose(), ""));
+        let access = self.signer().await?.verify(&token.into())?;
+        self.check_machine(&access, proof).await?;
+        Ok(access)
     }
 
     pub async fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {

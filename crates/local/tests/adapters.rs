@@ -148,8 +148,9 @@ async fn blob_files_keep_the_contract_and_their_urls_cannot_be_stretched() {
     let http = Http::serve(&blobs).await;
     contract::blobs(&blobs, &http).await;
 
-    let url = blobs.download_url(&BlobKey::new("list/job/2").unwrap()).await.unwrap();
-    for (part, forged) in [("job/2", "job2/other"), ("expires=", "expires=9")] {
+    blobs.put(&BlobKey::new("list/job2/another").unwrap(), "private".into()).await.unwrap();
+    let url = blobs.download_url(&BlobKey::new("list/job2/other").unwrap()).await.unwrap();
+    for (part, forged) in [("job2/other", "job2/another"), ("expires=", "expires=9")] {
         assert_eq!(
             http.download(&BlobUrl { url: url.url.replace(part, forged), ..url.clone() }).await,
             None

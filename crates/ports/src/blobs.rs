@@ -27,6 +27,14 @@ pub trait Blobs: Send + Sync {
     /// Deleting what is not there succeeds.
     async fn delete(&self, key: &BlobKey) -> Result<(), BlobError>;
 
+    /// As [`Blobs::delete`] for each, in as few calls as the adapter can.
+    async fn delete_all(&self, keys: &[BlobKey]) -> Result<(), BlobError> {
+        for key in keys {
+            self.delete(key).await?;
+        }
+        Ok(())
+    }
+
     /// Takes a PUT of exactly `content`, for [`URL_LIFETIME`].
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError>;
 

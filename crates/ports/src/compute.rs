@@ -27,6 +27,18 @@ pub trait Compute: Send + Sync {
     async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.terminate(machines).await
     }
+
+    /// Keeps up what the provider launches from, such as images. Housekeeping calls it. For each pool
+    /// that it looked at, the answer has what an operator should know, if anything.
+    async fn maintain(&self) -> Vec<(PoolName, Option<String>)> {
+        Vec::new()
+    }
+}
+
+/// Checks a provider's signed word of which machine is calling.
+pub trait Attestor: Send + Sync {
+    /// None unless `proof` is genuine.
+    fn machine(&self, proof: &str) -> Option<MachineId>;
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -17,7 +17,10 @@ mod secrets;
 mod store;
 mod system;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use tfleet_model::ProviderName;
 
 pub use blobs::*;
 pub use clock::*;
@@ -36,7 +39,9 @@ pub struct Ports {
     pub queue: Arc<dyn Queue>,
     pub blobs: Arc<dyn Blobs>,
     pub secrets: Arc<dyn Secrets>,
-    pub compute: std::collections::BTreeMap<tfleet_model::ProviderName, Arc<dyn Compute>>,
+    pub compute: BTreeMap<ProviderName, Arc<dyn Compute>>,
+    /// For the providers whose launch data can be read from outside the machine.
+    pub attestors: BTreeMap<ProviderName, Arc<dyn Attestor>>,
     /// None where there is no cloud to ask.
     pub roles: Option<Arc<dyn Roles>>,
     pub clock: Arc<dyn Clock>,

@@ -17,7 +17,8 @@ pub trait Store: Send + Sync {
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError>;
 
     /// Items of one partition in byte order of their sort keys. Fewer than the limit means that
-    /// there are no more.
+    /// there are no more. A commit that has not returned yet may show in part, even after `get` has
+    /// shown it.
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError>;
 
     /// Makes all of the writes or none. Repeating a commit that was made, within
@@ -90,6 +91,13 @@ impl Query {
     #[must_use]
     pub fn descending(self) -> Self {
         Self { descending: true, ..self }
+    }
+
+    pub fn matches(&self, Key { partition, sort }: &Key) -> bool {
+        let is_past = |after: &String| if self.descending { sort < after } else { sort > after };
+        *partition == self.partition
+            && sort.starts_with(&self.prefix)
+            && self.after.as_ref().is_none_or(is_past)
     }
 }
 

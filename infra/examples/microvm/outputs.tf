@@ -5,5 +5,5 @@ output "url" {
 
 output "admin_token_command" {
   description = "Prints the first TFLEET_TOKEN."
-  value       = "aws ssm get-parameter --name ${module.fleet.ssm.admin_token} --with-decryption --query Parameter.Value --output text"
+  value       = "aws s3 cp ${module.fleet.secrets.admin_token} -"
 }

@@ -5,14 +5,14 @@ output "url" {
 
 output "admin_token_command" {
   description = "Prints the first TFLEET_TOKEN."
-  value       = "aws ssm get-parameter --name ${module.fleet.ssm.admin_token} --with-decryption --query Parameter.Value --output text"
+  value       = "aws s3 cp ${module.fleet.secrets.admin_token} -"
 }
 
 output "webhook" {
-  description = "Where the repository's deliveries go, and the parameter that holds their secret."
+  description = "Where the repository's deliveries go, and the object that holds their secret."
   value = {
-    url              = "${module.fleet.webhook.url}/webhooks/generic"
-    secret_parameter = module.fleet.ssm.webhook_secrets["infra"]
+    url        = "${module.fleet.webhook.url}/webhooks/generic"
+    secret_uri = module.fleet.secrets.webhook_secrets["infra"]
   }
 }
 

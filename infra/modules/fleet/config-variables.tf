@@ -30,7 +30,7 @@ variable "pools" {
     # In place of those in jobs.limits.
     limits = optional(object({ disk_mib = optional(number), memory_mib = optional(number), processes = optional(number) }), {})
 
-    # Which other machines a job may ask for; none without it. For EC2 pools.
+    # Which other machines a job may ask for; none without it. On MicroVMs, only `memory_mib.allowed`.
     shapes = optional(object({
       blocked       = optional(list(string), [])
       instance_type = optional(object({ allowed = optional(list(string)), denied = optional(list(string), []) }), {})
@@ -101,8 +101,8 @@ variable "pools" {
   }
 
   validation {
-    condition     = alltrue([for pool in var.pools : pool.compute_provider.ec2 != null if pool.shapes != null])
-    error_message = "pools.*.shapes is for EC2 pools only."
+    condition     = alltrue([for pool in var.pools : pool.compute_provider.ec2 != null || (pool.compute_provider.microvm != null && can(length(pool.shapes.memory_mib.allowed))) if pool.shapes != null])
+    error_message = "pools.*.shapes is for EC2 pools, and for MicroVM pools that list memory_mib.allowed."
   }
 
   validation {
@@ -433,7 +433,7 @@ variable "public_url" {
 }
 
 variable "oidc" {
-  description = "Single sign-on for the console. Put the client's secret, if it has one, in the parameter `oidc-client-secret`."
+  description = "Single sign-on for the console. Put the client's secret, if it has one, in the object `secrets/oidc-client-secret`."
   type = object({
     issuer       = string
     client_id    = string

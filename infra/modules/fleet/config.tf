@@ -3,7 +3,14 @@
 
 locals {
   config_key = "config/tfleet.json"
-  compute    = merge(concat(module.ec2[*].compute, module.microvm[*].compute)...)
+
+  # S3 may give no version in the first minutes of versioning. `null` is its name for that one.
+  config_version = coalesce(aws_s3_object.config.version_id, "null")
+
+  compute = merge(concat(
+    [for _ in range(local.ec2_count) : module.ec2[0].compute],
+    [for _ in range(local.microvm_count) : module.microvm[0].compute],
+  )...)
 
   config = {
     hooks   = var.hooks
@@ -26,6 +33,8 @@ locals {
           max_life = pool.compute_provider.external == null ? "${local.max_life[name]}s" : null
           compute  = merge([for owner, settings in local.compute : settings if owner == name]...)
         },
+        # Of a MicroVM, a job can choose only the memory.
+        { for shapes in pool.shapes[*] : "shapes" => merge(shapes, { blocked = concat(shapes.blocked, ["instance_type", "cpu", "disk_gib", "image", "spot"]) }) if pool.compute_provider.microvm != null },
       )
     ]
 
@@ -60,8 +69,8 @@ resource "aws_s3_object" "config" {
     }
   }
 
-  # A new binding's grant comes before the binding.
-  depends_on = [aws_iam_role_policy_attachment.assume_roles]
+  # A new binding's grant comes before the binding, and the bucket's policy before any secret.
+  depends_on = [aws_iam_role_policy_attachment.assume_roles, aws_s3_bucket_policy.this]
 
   lifecycle {
     precondition {

@@ -1,3 +1,4 @@
+data "aws_partition" "current" {}
 data "aws_region" "current" {}
 data "aws_caller_identity" "current" {}
 
@@ -6,11 +7,26 @@ locals {
   ssm_path = coalesce(var.ssm.path, "/tfleet/${var.prefix}")
   api_url  = var.api.public_url == null ? module.api.url : trimsuffix(var.api.public_url, "/")
 
-  ec2_pools     = { for name, pool in var.pools : name => pool.compute_provider.ec2 if pool.compute_provider.ec2 != null }
-  microvm_pools = { for name, pool in var.pools : name => pool.compute_provider.microvm if pool.compute_provider.microvm != null }
+  ec2_pools = { for name, pool in var.pools : name => pool.compute_provider.ec2 if pool.compute_provider.ec2 != null }
+
+  microvm_pools = {
+    for name, pool in var.pools :
+    name => merge(pool.compute_provider.microvm, { other_sizes = try(distinct(pool.shapes.memory_mib.allowed), []) })
+    if pool.compute_provider.microvm != null
+  }
+
+  # A provider's outputs are read by index: `module.ec2[*]` would wait for the whole module, which in
+  # turn waits for the runner role or for housekeeping.
+  ec2_count     = length(local.ec2_pools) > 0 ? 1 : 0
+  microvm_count = length(local.microvm_pools) > 0 ? 1 : 0
+
+  # An alarm costs money, and without an action it tells nobody.
+  has_alarms    = coalesce(var.observability.alarms.enabled, length(var.observability.alarms.actions) > 0)
+  observability = merge(var.observability, { alarms = merge(var.observability.alarms, { enabled = local.has_alarms }) })
 
   keeps_warm_runners = anytrue([for pool in var.pools : pool.warm > 0 || length(pool.warm_schedule) > 0])
 
+  secrets_uri     = "s3://${local.bucket.name}/secrets"
   webhook_secrets = { for name, repository in var.repositories : name => coalesce(repository.webhook_secret, "webhook-${name}") }
   forge_secrets   = { for name, repository in var.repositories : name => coalesce(repository.forge.secret, "forge-${name}") if repository.forge != null }
 
@@ -27,7 +43,7 @@ module "api" {
   memory      = 1024 # It reads states whole.
   public      = true
   fleet       = module.runner_stack.function_context
-  environment = module.runner_stack.function_environment
+  environment = merge(module.runner_stack.function_environment, { for _ in range(local.ec2_count) : "TFLEET_EC2_IDENTITY_KEY" => module.ec2[0].identity_key })
 
   access = {
     tokens  = true
@@ -75,10 +91,10 @@ module "runner_stack" {
   artifacts     = var.artifacts
   iam           = var.iam
   lambda        = var.lambda
-  observability = var.observability
+  observability = local.observability
 
   api     = { url = local.api_url }
-  config  = { version = aws_s3_object.config.version_id }
+  config  = { version = local.config_version }
   forges  = { secrets = local.forge_secret_patterns }
   pool    = { enabled = local.keeps_warm_runners }
   ssm     = { path = local.ssm_path, kms_key = var.ssm.kms_key }
@@ -86,23 +102,22 @@ module "runner_stack" {
 
   notifications = { enabled = length(var.notifications) > 0 }
 
-  # By index: `module.ec2[*]` would wait for the whole module, which waits for the runner role.
   runner = merge(var.runner, {
     needs = concat(
-      length(local.ec2_pools) > 0 ? [module.ec2[0].runner_needs] : [],
-      length(local.microvm_pools) > 0 ? [module.microvm[0].runner_needs] : [],
+      [for _ in range(local.ec2_count) : module.ec2[0].runner_needs],
+      [for _ in range(local.microvm_count) : module.microvm[0].runner_needs],
     )
   })
 
   compute_providers = merge(
-    { for fragments in module.ec2[*].fragments : "ec2" => fragments },
-    { for fragments in module.microvm[*].fragments : "microvm" => fragments },
+    { for _ in range(local.ec2_count) : "ec2" => module.ec2[0].fragments },
+    { for _ in range(local.microvm_count) : "microvm" => module.microvm[0].fragments },
   )
 }
 
 module "ec2" {
   source = "../compute-providers/ec2"
-  count  = length(local.ec2_pools) > 0 ? 1 : 0
+  count  = local.ec2_count
 
   prefix    = var.prefix
   tags      = merge(var.tags, var.runner.tags)
@@ -116,7 +131,7 @@ module "ec2" {
 
 module "microvm" {
   source = "../compute-providers/microvm"
-  count  = length(local.microvm_pools) > 0 ? 1 : 0
+  count  = local.microvm_count
 
   prefix        = var.prefix
   tags          = merge(var.tags, var.runner.tags)
@@ -125,6 +140,25 @@ module "microvm" {
   iam           = var.iam
   observability = var.observability
   runner        = module.runner_stack.runner
+  housekeeping  = { name = module.runner_stack.housekeeping.lambda.name }
   settings      = var.compute_provider.microvm
   pools         = local.microvm_pools
+}
+
+# It depends on all that a running job needs, so a destroy or a new prefix removes it first. On that
+# call housekeeping drains the pools, and refuses if an apply is running. On the next, it opens them.
+resource "aws_lambda_invocation" "drain_before_destroy" {
+  function_name   = module.runner_stack.housekeeping.lambda.name
+  input           = "{}"
+  lifecycle_scope = "CRUD"
+
+  depends_on = [
+    aws_iam_role_policy_attachment.assume_roles,
+    aws_s3_bucket_lifecycle_configuration.this,
+    module.api,
+    module.ec2,
+    module.microvm,
+    module.runner_stack,
+    module.webhook,
+  ]
 }

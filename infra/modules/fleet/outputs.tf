@@ -73,12 +73,12 @@ output "storage" {
   value       = { table = local.table, bucket = local.bucket }
 }
 
-output "ssm" {
-  description = "The names, not the values, of the parameters that hold the admin token and each repository's webhook secret, and of those that you fill with a forge's token or key."
+output "secrets" {
+  description = "The S3 URIs, not the values, of the admin token and each repository's webhook secret, and of the objects that you fill with a forge's token or key. Other secrets go below `uri`."
   value = {
-    path            = local.ssm_path
-    admin_token     = "${local.ssm_path}/admin-token"
-    webhook_secrets = { for name, secret in local.webhook_secrets : name => "${local.ssm_path}/${secret}" }
-    forge_secrets   = { for name, secret in local.forge_secrets : name => "${local.ssm_path}/${secret}" }
+    uri             = local.secrets_uri
+    admin_token     = "${local.secrets_uri}/admin-token"
+    webhook_secrets = { for name, secret in local.webhook_secrets : name => "${local.secrets_uri}/${secret}" }
+    forge_secrets   = { for name, secret in local.forge_secrets : name => "${local.secrets_uri}/${secret}" }
   }
 }

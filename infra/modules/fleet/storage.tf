@@ -9,7 +9,27 @@ locals {
 
   # How long a blob that the fleet has deleted can be brought back. Inputs hold secret variables.
   # States and configs are not listed, so all their versions are kept.
-  days_to_undelete = { inputs = 1, cache = 1, checkpoints = 1, bundles = 7, artifacts = 7, logs = 7 }
+  days_to_undelete = { inputs = 1, cache = 1, checkpoints = 1, bundles = 7, artifacts = 7, logs = 7, secrets = 30 }
+
+  # All that the fleet writes. The rest is Terraform's, which whoever plans must be able to read.
+  private_prefixes = ["secrets", "states", "checkpoints", "inputs", "artifacts", "bundles", "logs", "cache"]
+
+  iam_arn     = "arn:${data.aws_partition.current.partition}:iam::${data.aws_caller_identity.current.account_id}"
+  fleet_roles = [for name in local.functions : "${local.iam_arn}:role${var.iam.path}${var.prefix}-${name}"]
+
+  # A session's ARN has its role's name, but not the role's path.
+  caller       = data.aws_caller_identity.current.arn
+  caller_roles = flatten(regexall(":assumed-role/([^/]+)/", local.caller))
+  deployer     = coalescelist(flatten([for name in local.caller_roles : formatlist("${local.iam_arn}:role/%s${name}", ["", "*/"])]), [local.caller])
+}
+
+# Remembered, so that access does not pass to whoever plans or applies next.
+resource "terraform_data" "first_deployer" {
+  input = local.deployer
+
+  lifecycle {
+    ignore_changes = [input]
+  }
 }
 
 resource "aws_dynamodb_table" "this" {
@@ -100,6 +120,25 @@ data "aws_iam_policy_document" "bucket" {
       test     = "Bool"
       variable = "aws:SecureTransport"
       values   = ["false"]
+    }
+  }
+
+  # A deny, since managed policies such as ReadOnlyAccess allow reading every bucket.
+  statement {
+    sid       = "FleetAndAdminsOnly"
+    effect    = "Deny"
+    actions   = ["s3:GetObject*", "s3:PutObject*"]
+    resources = formatlist("${aws_s3_bucket.this.arn}/%s/*", local.private_prefixes)
+
+    principals {
+      type        = "*"
+      identifiers = ["*"]
+    }
+
+    condition {
+      test     = "ArnNotLike"
+      variable = "aws:PrincipalArn"
+      values   = concat(local.fleet_roles, ["${local.iam_arn}:root"], var.admins != null ? var.admins : terraform_data.first_deployer.output)
     }
   }
 

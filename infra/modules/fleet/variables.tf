@@ -140,10 +140,21 @@ variable "storage" {
   }
 }
 
+variable "admins" {
+  description = "The IAM roles and users that may read and write the fleet's secrets, states and logs in the bucket; `*` matches any text. By default, whoever first applied this module."
+  type        = list(string)
+  default     = null
+
+  validation {
+    condition     = alltrue([for arn in coalesce(var.admins, []) : can(regex("^arn:[a-z-]+:iam::\\d{12}:(role|user)/.+$", arn))])
+    error_message = "admins must be the ARNs of IAM roles or users, with their paths, and not of sessions."
+  }
+}
+
 variable "ssm" {
-  description = "Where the fleet keeps the secrets that it makes. Terraform never reads them."
+  description = "Only for upgrading a fleet that kept its secrets in SSM: where they are. They are moved to the bucket."
   type = object({
-    path    = optional(string) # /tfleet/PREFIX by default. The fleet deletes unused parameters below it.
+    path    = optional(string) # /tfleet/PREFIX by default.
     kms_key = optional(object({ arn = string }))
   })
   default  = {}
@@ -182,19 +193,20 @@ variable "compute_provider" {
       attach_runner_role = optional(bool, false)              # Instances have no role without it.
       kms_key            = optional(object({ arn = string })) # For their volumes.
       tags               = optional(map(string), {})
+      identity_key       = optional(string) # For a region whose key the module lacks; the plan says so.
 
       # Lets the first spot launch create the account's service-linked role, if it is missing.
       create_spot_service_linked_role = optional(bool, true)
     }), {})
 
     microvm = optional(object({
-      logs = optional(bool, true) # Gives MicroVMs the runner role, to write the agent's own log.
+      logs = optional(bool, false) # Keeps the agent's own log. That needs the runner role, which any job can then take.
       tags = optional(map(string), {})
 
-      # `aws lambda-microvms list-managed-microvm-image-versions` shows the versions.
+      # Without a version, the images follow the newest. AWS expires one 90 days after the next.
       base_image = optional(object({
         name    = optional(string, "al2023-1")
-        version = optional(string, "1")
+        version = optional(string)
       }), {})
     }), {})
   })
@@ -220,7 +232,7 @@ variable "observability" {
     }), {})
 
     alarms = optional(object({
-      enabled           = optional(bool, true)
+      enabled           = optional(bool)             # By default, if there are actions.
       actions           = optional(list(string), []) # ARNs to notify, such as an SNS topic's.
       queue_age_seconds = optional(number, 900)
     }), {})

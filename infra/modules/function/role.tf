@@ -3,9 +3,8 @@ locals {
   region    = data.aws_region.current.region
   account   = data.aws_caller_identity.current.account_id
 
-  bucket     = var.fleet.storage.bucket.arn
-  functions  = "arn:${local.partition}:lambda:${local.region}:${local.account}:function:${var.fleet.prefix}"
-  parameters = "arn:${local.partition}:ssm:${local.region}:${local.account}:parameter${var.fleet.ssm.path}"
+  bucket    = var.fleet.storage.bucket.arn
+  functions = "arn:${local.partition}:lambda:${local.region}:${local.account}:function:${var.fleet.prefix}"
 
   blobs   = var.access.blobs
   secrets = var.access.secrets
@@ -25,12 +24,12 @@ locals {
       resources = [for prefix in local.blobs.delete : "${local.bucket}/${prefix}/*"]
     }
     ReadSecrets = {
-      actions   = ["ssm:GetParameter"]
-      resources = [for name in local.secrets.read : "${local.parameters}/${name}"]
+      actions   = ["s3:GetObject"]
+      resources = [for name in local.secrets.read : "${local.bucket}/secrets/${name}"]
     }
     WriteSecrets = {
-      actions   = ["ssm:PutParameter", "ssm:DeleteParameter"]
-      resources = [for name in local.secrets.write : "${local.parameters}/${name}"]
+      actions   = ["s3:PutObject", "s3:DeleteObject"]
+      resources = [for name in local.secrets.write : "${local.bucket}/secrets/${name}"]
     }
     SendToQueue = {
       actions   = ["sqs:SendMessage"]
@@ -136,35 +135,13 @@ data "aws_iam_policy_document" "access" {
 
     content {
       sid       = "UseStorageKey"
-      actions   = concat(["kms:Decrypt"], var.access.queue || length(local.blobs.put) > 0 ? ["kms:GenerateDataKey"] : [])
+      actions   = concat(["kms:Decrypt"], var.access.queue || length(concat(local.blobs.put, local.secrets.write)) > 0 ? ["kms:GenerateDataKey"] : [])
       resources = [statement.value.arn]
 
       condition {
         test     = "StringEquals"
         variable = "kms:ViaService"
         values   = [for service in ["dynamodb", "s3", "sqs"] : "${service}.${local.region}.amazonaws.com"]
-      }
-    }
-  }
-
-  dynamic "statement" {
-    for_each = length(local.secrets.read) > 0 ? var.fleet.ssm.kms_key[*] : []
-
-    content {
-      sid       = "UseSecretsKey"
-      actions   = concat(["kms:Decrypt"], length(local.secrets.write) > 0 ? ["kms:Encrypt"] : [])
-      resources = [statement.value.arn]
-
-      condition {
-        test     = "StringEquals"
-        variable = "kms:ViaService"
-        values   = ["ssm.${local.region}.amazonaws.com"]
-      }
-
-      condition {
-        test     = "StringLike"
-        variable = "kms:EncryptionContext:PARAMETER_ARN"
-        values   = ["${local.parameters}/*"]
       }
     }
   }

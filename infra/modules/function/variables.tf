@@ -39,7 +39,7 @@ variable "access" {
       list   = optional(list(string), []) # Or "*", for the whole bucket.
     }), {})
 
-    # By name below the SSM path; a name may end in `*`.
+    # By name below `secrets/` in the bucket; a name may end in `*`.
     secrets = optional(object({
       read  = optional(list(string), [])
       write = optional(list(string), [])
@@ -74,7 +74,6 @@ variable "fleet" {
     artifacts = object({ dir = string })
     iam       = object({ path = string, permissions_boundary = optional(object({ arn = string })) })
     queue     = object({ arn = string })
-    ssm       = object({ path = string, kms_key = optional(object({ arn = string })) })
 
     storage = object({
       table      = object({ arn = string })

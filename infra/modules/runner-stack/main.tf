@@ -1,3 +1,6 @@
+data "aws_partition" "current" {}
+data "aws_caller_identity" "current" {}
+
 locals {
   own_tags = { "tfleet:fleet" = var.prefix }
   tags     = merge(var.tags, local.own_tags)
@@ -14,7 +17,6 @@ locals {
     iam       = var.iam
     lambda    = var.lambda
     logs      = var.observability.logs
-    ssm       = var.ssm
     storage   = var.storage
     queue     = { arn = aws_sqs_queue.jobs.arn }
   }
@@ -27,11 +29,9 @@ locals {
       TFLEET_CONFIG_KEY     = var.storage.config_key
       TFLEET_CONFIG_VERSION = var.config.version
       TFLEET_QUEUE_URL      = aws_sqs_queue.jobs.url
-      TFLEET_SSM_PATH       = var.ssm.path
       TFLEET_FUNCTIONS      = jsonencode({ for name in local.wakeable : name => "${var.prefix}-${name}" })
       TFLEET_LOG            = var.observability.logs.level
     },
-    { for key in var.ssm.kms_key[*] : "TFLEET_SSM_KMS_KEY" => key.arn },
     var.observability.metrics.enabled ? { TFLEET_METRICS_NAMESPACE = var.observability.metrics.namespace } : {},
   )
 
@@ -55,6 +55,7 @@ module "scale_up" {
   fleet       = local.function_context
   environment = merge(local.launch_environment, { TFLEET_DEAD_LETTER_URL = aws_sqs_queue.dead_letters.url })
   policies    = merge(local.launch_policies, { consume-queue = data.aws_iam_policy_document.consume_queue.json })
+  events      = { timer = { schedule = "rate(15 minutes)" } } # For a queue that delivers nothing.
 
   access = {
     queue   = true
@@ -74,8 +75,9 @@ module "scale_down" {
   environment = merge(local.environment, local.provider_environment)
   policies    = { for name, provider in var.compute_providers : "reap-${name}" => provider.reap_policy }
 
+  # While there are runners, job-retry wakes it each minute. The timer is for unknown machines.
   events = merge(
-    { timer = { schedule = "rate(1 minute)" } },
+    { timer = { schedule = "rate(15 minutes)" } },
     { for name, provider in var.compute_providers : name => { pattern = provider.event_pattern } if provider.event_pattern != null },
   )
 
@@ -149,13 +151,37 @@ module "housekeeping" {
   description = "Makes the fleet's secrets, and deletes what has expired"
   timeout     = 300
   fleet       = local.function_context
-  environment = local.unchecked_environment
+  environment = merge(local.unchecked_environment, local.provider_environment, { TFLEET_SSM_PATH = var.ssm.path })
   events      = { timer = { schedule = "rate(1 hour)" } }
+
+  policies = merge(
+    { move-parameters = data.aws_iam_policy_document.move_parameters.json },
+    { for name, provider in var.compute_providers : "maintain-${name}" => provider.maintain_policy if provider.maintains },
+  )
 
   access = {
     tokens  = true
+    queue   = true
+    wake    = local.wakeable
     blobs   = { delete = ["bundles", "inputs", "artifacts", "logs", "cache"], list = ["*"] }
     secrets = { read = ["*"], write = ["*"] }
+  }
+}
+
+# A fleet of format 1 has its secrets in SSM, from where housekeeping moves them to the bucket.
+data "aws_iam_policy_document" "move_parameters" {
+  statement {
+    actions   = ["ssm:GetParameter", "ssm:DeleteParameter"]
+    resources = ["arn:${data.aws_partition.current.partition}:ssm:${data.aws_region.current.region}:${data.aws_caller_identity.current.account_id}:parameter${var.ssm.path}/*"]
+  }
+
+  dynamic "statement" {
+    for_each = var.ssm.kms_key[*]
+
+    content {
+      actions   = ["kms:Decrypt"]
+      resources = [statement.value.arn]
+    }
   }
 }
 

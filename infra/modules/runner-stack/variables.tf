@@ -45,10 +45,14 @@ variable "pool" {
 variable "compute_providers" {
   description = "Each compute provider's `fragments` output, by the provider's name."
   type = map(object({
-    environment   = map(string)      # For scale-up, pool and scale-down.
+    environment   = map(string)      # For scale-up, pool, scale-down and housekeeping.
     launch_policy = string           # JSON, for scale-up and pool.
     reap_policy   = string           # JSON, for scale-down.
     event_pattern = optional(string) # Events that wake scale-down.
+
+    # JSON, for housekeeping. A plan must know whether there is one before it knows its text.
+    maintains       = optional(bool, false)
+    maintain_policy = optional(string)
   }))
 }
 
@@ -74,7 +78,7 @@ variable "storage" {
 }
 
 variable "ssm" {
-  description = "Where the fleet keeps its secrets."
+  description = "Where a fleet of format 1 kept its secrets."
   type        = object({ path = string, kms_key = optional(object({ arn = string })) })
 }
 

@@ -1,33 +1,78 @@
-//! Makes the fleet's secrets, which keeps them out of Terraform's state, and deletes what has
-//! expired. Terraform calls it once at each apply, so a config that it refuses fails the apply.
+//! Deletes what has expired, and does for Terraform what Terraform cannot: it checks the config, makes
+//! the fleet's secrets outside Terraform's state, and empties the fleet before a destroy.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tfleet_app::App;
-use tfleet_lambdas::{Deployment, Error, Result, handlers, providers};
+use tfleet_aws::{MicroVmImages, move_parameters};
+use tfleet_lambdas::{Deployment, Error, Result, handlers, providers, variable};
 use tfleet_model::SecretName;
-use tfleet_ports::{Function, Unavailable};
+use tfleet_ports::{Function, SecretError, Unavailable};
+
+/// Within the function's five minutes.
+const PATIENCE: Duration = Duration::from_secs(200);
+const PAUSE: Duration = Duration::from_secs(3);
+
+/// The timer's event has none of these.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Request {
+    prepare: bool,
+    /// As `tfleet reset-key`, for whoever may invoke this function.
+    reset_key: Option<SecretName>,
+    newest_version_of_base: Option<String>,
+    /// Terraform adds this to the calls of a resource whose whole life it reports.
+    tf: Option<Lifecycle>,
+}
+
+#[derive(Deserialize)]
+struct Lifecycle {
+    action: String,
+}
 
 fn main() -> std::process::ExitCode {
-    tfleet_lambdas::main(handlers::events(async |event: Value, _| {
-        if let Some(name) = event["reset_key"].as_str().map(str::to_owned) {
-            return reset_key(name).await;
-        }
-        if event["prepare"] != true {
-            return sweep().await;
-        }
-        // A role's grants take a while to spread after Terraform has made them.
-        let pauses = ConstantBuilder::new().with_delay(Duration::from_secs(3)).with_max_times(15);
-        (async || prepare(&app().await?).await).retry(pauses).when(may_pass).await
+    tfleet_lambdas::main(handlers::events(async |request: Request, _| {
+        let is_terraforms = request.prepare || request.newest_version_of_base.is_some();
+        // New grants take a while to spread, and a new bucket may miss what was just written.
+        let pauses = ConstantBuilder::new().with_delay(PAUSE).without_max_times();
+        let started = Instant::now();
+        let may_pass =
+            |error: &Error| is_terraforms && is_unavailable(error) && started.elapsed() < PATIENCE;
+        // Boxed, or the SDK's futures nest deeper than the compiler allows.
+        (|| Box::pin(answer(&request))).retry(pauses).when(may_pass).await
     }))
 }
 
-/// Made afresh each time, so that no cache hides a secret that was just deleted.
-async fn app() -> Result<App> {
-    // Boxed, or the SDK's futures nest deeper than the compiler allows.
-    Ok(Box::pin(Deployment::load()).await?.app())
+async fn answer(request: &Request) -> Result<Value> {
+    // Loaded afresh each time, so that no cache hides a secret that was just deleted.
+    let deployment = Box::pin(Deployment::load()).await?.with_providers()?;
+    let Deployment { sdk, ports, settings, .. } = &deployment;
+    if let Some(base) = &request.newest_version_of_base {
+        let images = MicroVmImages::new(sdk, ports.clock.clone());
+        return Ok(json!({"version": images.newest_version_of_base(base).await?}));
+    }
+    if request.prepare {
+        move_parameters(sdk, &variable("TFLEET_SSM_PATH")?, &settings.config, &*ports.secrets)
+            .await?;
+    }
+    let app = deployment.app();
+    match request {
+        Request { prepare: true, .. } => prepare(&app).await?,
+        Request { reset_key: Some(name), .. } => drop(app.control().reset_key(name).await?),
+        Request { tf: Some(it), .. } if it.action == "delete" => {
+            app.control().drain_for_destroy(PATIENCE).await?
+        }
+        Request { tf: Some(_), .. } => app.control().undo_drain().await?,
+        _ => {
+            let prepared = prepare(&app).await;
+            app.control().run(Function::Housekeeping).await?;
+            prepared?;
+        }
+    }
+    Ok(Value::Null)
 }
 
 async fn prepare(app: &App) -> Result<()> {
@@ -37,21 +82,8 @@ async fn prepare(app: &App) -> Result<()> {
     Ok(app.prepare_webhooks().await?)
 }
 
-/// As `tfleet reset-key`, for whoever may invoke this function.
-async fn reset_key(name: String) -> Result<()> {
-    let name: SecretName = name.parse()?;
-    app().await?.control().reset_key(&name).await?;
-    Ok(())
-}
-
-async fn sweep() -> Result<()> {
-    let app = app().await?;
-    let prepared = prepare(&app).await;
-    app.control().run(Function::Housekeeping).await?;
-    prepared
-}
-
-fn may_pass(error: &Error) -> bool {
+fn is_unavailable(error: &Error) -> bool {
     error.is::<Unavailable>()
+        || matches!(error.downcast_ref(), Some(SecretError::Unavailable(_)))
         || matches!(error.downcast_ref(), Some(tfleet_app::Error::Unavailable(_)))
 }

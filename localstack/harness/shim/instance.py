@@ -10,7 +10,7 @@ import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness import web
+from harness import identity, web
 from harness.aws import Emulator
 from harness.layout import ACCOUNT, REGION, Layout
 from harness.shim.machines import BootError, Launch, Machine
@@ -47,8 +47,11 @@ class Instance(Machine):
         for name in ("api_url", "launch_token", "launch_data", "agent_sha256", "max_life"):
             if not self._header.get(name):
                 raise BootError(f"its user data does not set {name}")
-        program = self._install(self._download_agent())
-        self._start_agent([str(program), "run", "--machine", self.id], self.launch.launch_data)
+        token = self._header["launch_token"]
+        proven = token + identity.proof(self._layout, self.id)
+        program = self._install(self._download_agent(proven))
+        launch_data = self.launch.launch_data.replace(token, proven)
+        self._start_agent([str(program), "run", "--machine", self.id], launch_data)
 
     def _is_over(self) -> bool:
         return self._first_process() is None
@@ -74,9 +77,9 @@ class Instance(Machine):
             }
         )
 
-    def _download_agent(self) -> bytes:
+    def _download_agent(self, launch_token: str) -> bytes:
         api, wanted = self._header["api_url"].rstrip("/"), self._header["agent_sha256"]
-        token = [("Authorization", f"Bearer {self._header['launch_token']}")]
+        token = [("Authorization", f"Bearer {launch_token}")]
         for _ in range(DOWNLOAD_ATTEMPTS):
             answer = _get(f"{api}/api/v1/agent/program/{wanted}", token)
             if answer.status == 307:

@@ -34,8 +34,7 @@ class Microvm(Machine):
             raise BootError(f"its run hook answered {answer.status}: {answer.text[:500]}")
 
     def _is_over(self) -> bool:
-        # The exit of its processes does not end a MicroVM.
-        return self._boot_error is not None
+        return self._first_process() is None
 
     def _shut_down(self, process: subprocess.Popen[bytes]) -> None:
         with contextlib.suppress(*web.UNREACHABLE):

@@ -40,6 +40,7 @@ impl Plane {
             blobs: Arc::new(FileBlobs::open(home.blobs(), nonce(), clock.clone()).unwrap()),
             secrets: Arc::new(FileSecrets::new(home.secrets())),
             compute: [(ProviderName::auto(), agents.clone() as _)].into(),
+            attestors: Default::default(),
             roles: None,
             clock,
             entropy: Arc::new(SystemEntropy),

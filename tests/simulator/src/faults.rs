@@ -11,6 +11,8 @@ pub(crate) enum Fault {
     Throttle,
     /// A commit, a write or a launch is made, and its caller hears that it failed.
     LostAnswer,
+    /// Until a commit returns, lists show only a part of it. DynamoDB's queries are read-committed.
+    PartialCommit,
     LostMessage,
     RepeatedMessage,
     LateMessage,
@@ -29,11 +31,12 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 17] = [
         Self::Crash,
         Self::Stall,
         Self::Throttle,
         Self::LostAnswer,
+        Self::PartialCommit,
         Self::LostMessage,
         Self::RepeatedMessage,
         Self::LateMessage,
@@ -53,7 +56,7 @@ impl Fault {
         match self {
             Self::Crash | Self::Stall => 0.02,
             Self::Throttle => 0.05,
-            Self::LostAnswer | Self::RepeatedCall | Self::NeverBoots => 0.3,
+            Self::LostAnswer | Self::PartialCommit | Self::RepeatedCall | Self::NeverBoots => 0.3,
             Self::NoCapacity | Self::LateLaunch | Self::Vanishes | Self::Partition => 0.5,
             _ => 1.0,
         }
@@ -76,12 +79,10 @@ impl Weather {
         )
     }
 
-    /// The queue's faults never stop, since they must cost time alone. But some messages get
-    /// through after the storm: scale-up has no timer.
+    /// The queue's faults never stop, since they must cost time alone.
     pub(crate) fn chance(&self, fault: Fault, is_storm: bool) -> f64 {
         match self.0[fault as usize] {
-            chance if is_storm => chance,
-            chance if fault.is_of_the_queue() => chance / 3.0,
+            chance if is_storm || fault.is_of_the_queue() => chance,
             _ => 0.0,
         }
     }

@@ -64,6 +64,7 @@ impl World {
                     ProviderName::auto(),
                     faulty.clone() as Arc<dyn Compute>,
                 )]),
+                attestors: Default::default(),
                 roles: None,
                 clock: Arc::new(SkewedClock(Arc::clone(&self.time), Duration::from_millis(skew))),
                 entropy: self.entropy.clone(),
@@ -85,10 +86,15 @@ impl World {
     }
 
     pub(crate) fn start_timers(self: &Arc<Self>) {
-        use Function::{Housekeeping, JobRetry, Pool, Reporter, ScaleDown};
-        for (function, seconds) in
-            [(ScaleDown, 30), (JobRetry, 30), (Pool, 60), (Reporter, 300), (Housekeeping, 300)]
-        {
+        use Function::{Housekeeping, JobRetry, Pool, Reporter, ScaleDown, ScaleUp};
+        for (function, seconds) in [
+            (ScaleUp, 60),
+            (ScaleDown, 30),
+            (JobRetry, 30),
+            (Pool, 60),
+            (Reporter, 300),
+            (Housekeeping, 300),
+        ] {
             self.spawn(async move |world| {
                 loop {
                     world.pause(seconds * 900..=seconds * 1100).await;

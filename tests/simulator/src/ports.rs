@@ -81,14 +81,43 @@ impl Store for Faulty {
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError> {
-        self.read(self.0.store.list(query)).await
+        self.read(async {
+            let (world, now) = (&self.0, self.0.time.now());
+            world.unlisted.lock().retain(|_, (_, until)| now < *until);
+            let unlisted = world.unlisted.lock().clone();
+            let wider =
+                Query { limit: query.limit.saturating_add(unlisted.len()), ..query.clone() };
+            let mut items = world.store.list(&wider).await?;
+            items.retain(|item| !unlisted.contains_key(&item.key));
+            let older = unlisted.into_values().filter_map(|(before, _)| before);
+            items.extend(older.filter(|item| query.matches(&item.key)));
+            items.sort_by(
+                |a, b| if query.descending { b.key.cmp(&a.key) } else { a.key.cmp(&b.key) },
+            );
+            items.truncate(query.limit);
+            Ok(items)
+        })
+        .await
     }
 
     async fn commit(&self, commit: &Commit) -> Result<(), StoreError> {
         self.write(async {
-            self.0.store.commit(commit).await?;
+            let world = &self.0;
+            let is_partial = world.strikes(Fault::PartialCommit);
+            let delay = Duration::from_millis(if is_partial { world.pick(100..=3000) } else { 0 });
+            let mut unlisted = Vec::new();
+            for write in commit.writes.iter().filter(|_| is_partial && world.pick(0..=1) == 0) {
+                let before = world.store.get(&write.key).await?;
+                unlisted.push((write.key.clone(), (before, world.time.now() + delay)));
+            }
+            world.store.commit(commit).await?;
+            world.unlisted.lock().retain(|key, _| commit.writes.iter().all(|it| it.key != *key));
+            world.unlisted.lock().extend(unlisted);
             let news = self.0.oracle.lock().observe(commit);
             news.into_iter().for_each(|line| self.0.trace(|| line));
+            if is_partial {
+                world.time.sleep(delay).await;
+            }
             Ok(())
         })
         .await

@@ -1,5 +1,6 @@
 //! One run: a storm of requests and faults, and then a calm in which the fleet must drain.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +9,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tfleet_control::Control;
+use tfleet_model::Timestamp;
 use tfleet_ports::memory::{MemoryBlobs, MemorySecrets, MemoryStore, SeededEntropy};
+use tfleet_ports::{Item, Key};
 
 use crate::Tally;
 use crate::cloud::Cloud;
@@ -35,6 +38,8 @@ pub(crate) struct World {
     pub(crate) time: Arc<Executor>,
     pub(crate) layout: Layout,
     pub(crate) store: MemoryStore,
+    /// The items that lists still show as they were before a commit, and until when.
+    pub(crate) unlisted: Mutex<BTreeMap<Key, (Option<Item>, Timestamp)>>,
     pub(crate) blobs: MemoryBlobs,
     pub(crate) secrets: Arc<MemorySecrets>,
     pub(crate) entropy: Arc<SeededEntropy>,
@@ -64,6 +69,7 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         time,
         layout,
         store: MemoryStore::default(),
+        unlisted: Mutex::default(),
         blobs: MemoryBlobs::default(),
         secrets: Arc::default(),
         entropy: Arc::new(SeededEntropy::new(seed)),

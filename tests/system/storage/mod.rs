@@ -21,7 +21,10 @@ impl Sandbox {
     }
 
     fn stored_states(&self) -> Vec<PathBuf> {
-        self.stored("blobs/states").into_iter().filter(|it| !it.ends_with("masked-values")).collect()
+        self.stored("blobs/states")
+            .into_iter()
+            .filter(|it| !it.ends_with("masked-values"))
+            .collect()
     }
 
     /// Pushes an empty state, which it leaves in `state.json`.

@@ -23,6 +23,11 @@ fn token() -> String {
     format!("it's $(false) {}", "x".repeat(400))
 }
 
+/// With the document `{ }` and its signature.
+fn proven_token() -> String {
+    format!("{}~eyB9~sign/ature=", token())
+}
+
 struct Boot {
     dir: TempDir,
     /// What the script told the control plane.
@@ -47,7 +52,8 @@ fn launch_data(api_url: &str) -> LaunchData {
 
 /// The control plane, the bucket and the metadata service.
 async fn services(failure: Arc<Mutex<Option<String>>>) -> String {
-    let has_token = |headers: &HeaderMap| headers["authorization"] == format!("Bearer {}", token());
+    let has_token =
+        |headers: &HeaderMap| headers["authorization"] == format!("Bearer {}", proven_token());
     let program = async move |headers: HeaderMap| {
         has_token(&headers).then(|| Redirect::temporary("/bucket")).ok_or(StatusCode::UNAUTHORIZED)
     };
@@ -64,6 +70,11 @@ async fn services(failure: Arc<Mutex<Option<String>>>) -> String {
         .route("/api/v1/agent/boot-failure", routing::post(report))
         .route("/bucket", routing::get(async || AGENT))
         .route("/latest/api/token", routing::put(async || "session"))
+        .route("/latest/dynamic/instance-identity/document", routing::get(async || "{ }"))
+        .route(
+            "/latest/dynamic/instance-identity/signature",
+            routing::get(async || "sign/\nature="),
+        )
         .route("/latest/meta-data/instance-id", routing::get(instance_id));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -144,7 +155,7 @@ async fn stock_machine_gets_a_deadline_tools_its_set_up_and_an_unprivileged_agen
 
     assert_eq!(boot.read("home/tfleet-agent"), AGENT);
     let handed: LaunchData = serde_json::from_str(&boot.read("home/launch.json")).unwrap();
-    assert_eq!(handed.launch_token.expose(), token());
+    assert_eq!(handed.launch_token.expose(), proven_token());
     let mode = fs::metadata(boot.dir.path().join("home/launch.json")).unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
 }

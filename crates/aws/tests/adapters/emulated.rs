@@ -8,12 +8,13 @@ use aws_sdk_sts::config::{Credentials, SharedCredentialsProvider};
 use bytes::Bytes;
 use reqwest::{Method, StatusCode};
 use serde_json::json;
-use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, SsmSecrets, StsRoles, woken_by};
+use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, S3Secrets, StsRoles, move_parameters, woken_by};
 use tfleet_model::RoleArn;
+use tfleet_model::config::Config;
 use tfleet_model::wire::BlobUrl;
 use tfleet_ports::contract::{self, Transfer};
 use tfleet_ports::memory::ManualClock;
-use tfleet_ports::{Function, SystemClock};
+use tfleet_ports::{Function, Secrets, SystemClock};
 
 use crate::services::{MiniStack, Script};
 
@@ -68,15 +69,33 @@ async fn s3_keeps_the_contract() {
 }
 
 #[tokio::test]
-async fn ssm_keeps_the_contract() {
+async fn secrets_in_s3_keep_the_contract_and_take_over_those_in_ssm() {
     let stack = MiniStack::start().await;
-    contract::secrets(&SsmSecrets::new(
-        &stack.sdk,
-        "/tfleet/",
-        None,
-        Arc::new(ManualClock::default()),
-    ))
-    .await;
+    aws_sdk_s3::Client::new(&stack.sdk).create_bucket().bucket("tfleet").send().await.unwrap();
+    let secrets = || S3Secrets::new(&stack.sdk, "tfleet", Arc::new(ManualClock::default()));
+    let ssm = aws_sdk_ssm::Client::new(&stack.sdk);
+    let ours = ["server-key", "variables-key", "admin-token", "webhook-infra", "forge-infra"];
+    for name in ours.iter().chain(&["not-ours"]) {
+        let put = ssm.put_parameter().name(format!("/fleet/{name}")).value(format!("old {name}"));
+        put.r#type("SecureString".into()).send().await.unwrap();
+    }
+    let config = "repositories = [{ name = 'infra', url = 'https://example.com/a/b', apply_refs = ['main'], forge.kind = 'gitea' }]";
+    for _ in 0..2 {
+        move_parameters(&stack.sdk, "/fleet", &Config::parse(config).unwrap(), &secrets())
+            .await
+            .unwrap();
+    }
+    for name in ours {
+        let moved = secrets().get(&name.parse().unwrap()).await.unwrap().unwrap();
+        assert_eq!(moved.expose(), format!("old {name}"));
+        secrets().delete(&name.parse().unwrap()).await.unwrap();
+    }
+    let left = ssm.get_parameters_by_path().path("/fleet").send().await.unwrap();
+    assert_eq!(
+        left.parameters().iter().map(|it| it.name().unwrap()).collect::<Vec<_>>(),
+        ["/fleet/not-ours"]
+    );
+    contract::secrets(&secrets()).await;
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod emulated;
+mod identity;
 mod microvm;
 mod scripted;
 #[path = "../services/mod.rs"]

@@ -7,17 +7,22 @@ use tfleet_aws::MicroVmCompute;
 use tfleet_model::config::Config;
 use tfleet_model::{LaunchError, MachineId};
 use tfleet_ports::memory::ManualClock;
-use tfleet_ports::{Compute, Shape, SystemClock, Terminated, contract};
+use tfleet_ports::{Clock, Compute, Shape, SystemClock, Terminated, contract};
 
 use crate::services::{MiniStack, Script, launch};
 
 const POOL: &str =
     "[[pools]]\nprovider = 'microvm'\nmax_life = '8h'\ncompute.image_arn = 'arn:image'";
+const DAY: u64 = 24 * 3600;
 
 fn provider(sdk: &SdkConfig) -> MicroVmCompute {
     let settings = json!({"ingress_connector": "NO_INGRESS", "logs": {"role_arn": "role", "log_group": "logs"}});
+    provider_with(sdk, settings, POOL)
+}
+
+fn provider_with(sdk: &SdkConfig, settings: Value, pool: &str) -> MicroVmCompute {
     let (settings, config) =
-        (serde_json::from_value(settings).unwrap(), Config::parse(POOL).unwrap());
+        (serde_json::from_value(settings).unwrap(), Config::parse(pool).unwrap());
     MicroVmCompute::new(sdk, settings, &config, Arc::new(ManualClock::default())).unwrap()
 }
 
@@ -139,4 +144,88 @@ fn each_mistake_in_a_pool_is_named() {
             MicroVmCompute::check(&Config::parse(&POOL.replace(from, to)).unwrap()).unwrap_err();
         assert!(error.starts_with(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn launch_waits_for_an_image_that_is_being_built_and_takes_the_size_asked_for() {
+    let (key, data) = launch();
+    for (status, name) in [(404, "ResourceNotFoundException"), (400, "ValidationException")] {
+        let script = Script::new([error(status, name), (200, json!({"state": "UPDATING"}))]).await;
+        let refused = provider(&script.sdk).launch(&key, &shape(), &data).await;
+        assert_eq!(
+            refused,
+            Err(LaunchError::NoCapacity("the image arn:image is being built".into()))
+        );
+    }
+
+    let script = Script::new([(200, microvm("mvm-1", "PENDING"))]).await;
+    let pool = format!("{POOL}\ncompute.sizes.4096 = 'arn:large'");
+    let provider = provider_with(&script.sdk, json!({"ingress_connector": "NO_INGRESS"}), &pool);
+    let mut shape = shape();
+    shape.asked.set("memory_mib=4096").unwrap();
+    provider.launch(&key, &shape, &data).await.unwrap();
+    assert_eq!(script.sent("imageIdentifier"), ["arn:large"]);
+    assert_eq!(script.sent("executionRoleArn"), [Value::Null]);
+}
+
+fn days_ago(days: u64) -> u64 {
+    ManualClock::default().now().as_millis() / 1000 - days * DAY
+}
+
+/// What housekeeping does to the image: its warning, and its call after the two lists, if any.
+async fn maintain(
+    settings: Value,
+    versions: &[(&str, &str, u64)],
+) -> (String, Option<(String, Value)>) {
+    let version = |(number, &(base, state, age)): (usize, &(&str, &str, u64))| {
+        json!({
+            "imageArn": "arn:image", "imageVersion": format!("{}.0", number + 1), "state": state,
+            "status": "ACTIVE", "createdAt": days_ago(age), "baseImageArn": "arn:base",
+            "baseImageVersion": base, "buildRoleArn": "builder", "hooks": {"port": 9000},
+            "codeArtifact": {"uri": "s3://source"},
+        })
+    };
+    let bases = [("3", "RECALLED", 1), ("2", "AVAILABLE", 10), ("1", "DEPRECATED", 99)]
+        .map(|(it, status, age)| json!({"imageVersion": it, "status": status, "createdAt": days_ago(age)}));
+    let versions: Vec<_> = versions.iter().enumerate().map(version).collect();
+    let script = Script::new(
+        [json!({"items": versions}), json!({"items": bases}), json!({})].map(|it| (200, it)),
+    )
+    .await;
+    let (_, warning) = provider_with(&script.sdk, settings, POOL).maintain().await.remove(0);
+    let change =
+        script.requests.lock().get(2).map(|it| (format!("{} {}", it.method, it.path), it.fields()));
+    (warning.unwrap_or_default(), change)
+}
+
+#[tokio::test]
+async fn built_image_follows_its_base_and_sheds_old_versions_and_any_other_is_warned_of() {
+    let given = json!({"ingress_connector": "NO_INGRESS"});
+    let built = || json!({"ingress_connector": "NO_INGRESS", "built_images": ["arn:image"], "follows_base_image": true});
+    let old = ("1.0", "SUCCESSFUL", 30);
+
+    let (warning, change) = maintain(given, &[old]).await;
+    let expiry = ManualClock::default().now() + Duration::from_secs(80 * DAY);
+    assert!(
+        warning
+            .ends_with(&format!("version 1 of its base image, which stops running about {expiry}")),
+        "{warning}"
+    );
+    assert_eq!(change, None);
+
+    let (call, fields) = maintain(built(), &[old]).await.1.unwrap();
+    assert!(call.starts_with("PUT") && fields["baseImageVersion"].is_null(), "{call} {fields}");
+    assert_eq!(
+        (&fields["hooks"]["port"], &fields["codeArtifact"]["uri"]),
+        (&json!(9000), &json!("s3://source"))
+    );
+
+    let (warning, change) = maintain(built(), &[old, ("2.0", "FAILED", 0)]).await;
+    assert!(
+        warning.starts_with("the last build of arn:image failed") && change.is_none(),
+        "{warning}"
+    );
+    assert_eq!(maintain(built(), &[old, ("2.0", "SUCCESSFUL", 0)]).await, (String::new(), None));
+    let (call, _) = maintain(built(), &[old, ("2.0", "SUCCESSFUL", 1)]).await.1.unwrap();
+    assert!(call.starts_with("DELETE") && call.ends_with("/versions/1.0"), "{call}");
 }

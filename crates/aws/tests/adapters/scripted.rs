@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tfleet_aws::{DynamoStore, S3Blobs, SsmSecrets, StsRoles};
+use tfleet_aws::{DynamoStore, S3Blobs, S3Secrets, StsRoles};
 use tfleet_model::SecretName;
 use tfleet_model::wire::Content;
 use tfleet_ports::memory::ManualClock;
@@ -135,23 +135,50 @@ async fn upload_url_signs_the_size_the_hash_and_the_single_write() {
 
 #[tokio::test]
 async fn secret_is_read_once_in_five_minutes_and_a_racing_creator_takes_the_winners() {
-    let value = |text: &str| (200, json!({"Parameter": {"Value": text}}));
+    let (value, missing) = (|text: &str| (200, text.to_owned()), || s3_error(404, "NoSuchKey"));
+    let taken = s3_error(412, "PreconditionFailed");
+    let saved_on_windows = value("\u{feff}rotated\r\n");
     let answers = [
-        refusal("ParameterNotFound"),
-        refusal("TooManyUpdates"),
-        refusal("ParameterAlreadyExists"),
+        missing(),
+        missing(),
+        missing(),
+        taken,
         value("winner"),
-        value("rotated"),
+        missing(),
+        value("winner"),
+        saved_on_windows,
     ];
     let (script, clock) = (Script::new(answers).await, Arc::new(ManualClock::default()));
     let (secrets, name) =
-        (SsmSecrets::new(&script.sdk, "fleet", None, clock.clone()), SecretName::server_key());
+        (S3Secrets::new(&script.sdk, "bucket", clock.clone()), SecretName::server_key());
     assert_eq!(secrets.get_or_create(&name, "loser".into()).await, Ok("winner".into()));
     for (seconds, expected) in [(299, "winner"), (1, "rotated")] {
         clock.advance(Duration::from_secs(seconds));
         assert_eq!(secrets.get(&name).await, Ok(Some(expected.into())));
     }
-    assert_eq!(script.sent("Name"), ["/fleet/server-key"; 5]);
+    assert_eq!(script.requests.lock().len(), 8);
+}
+
+#[tokio::test]
+async fn config_that_a_newly_versioned_bucket_misses_is_read_again() {
+    let script = Script::new([s3_error(404, "NoSuchKey"), (200, "{}".into())]).await;
+    assert_eq!(
+        S3Blobs::new(&script.sdk, "bucket").get_version("config", "null").await.unwrap(),
+        "{}"
+    );
+}
+
+#[tokio::test]
+async fn blobs_are_deleted_a_thousand_at_a_time_and_a_failure_within_a_success_is_told() {
+    let refused =
+        "<DeleteResult><Error><Key>a</Key><Code>AccessDenied</Code></Error></DeleteResult>";
+    let script = Script::new([(200, "<DeleteResult/>"), (200, refused)]).await;
+    let keys: Vec<_> = (0..1001).map(|it| BlobKey::new(format!("logs/{it}")).unwrap()).collect();
+    let error = S3Blobs::new(&script.sdk, "bucket").delete_all(&keys).await.unwrap_err();
+    assert!(error.to_string().ends_with("AccessDenied"), "{error}");
+    let sizes: Vec<_> =
+        script.requests.lock().iter().map(|it| it.body.matches("<Key>").count()).collect();
+    assert_eq!(sizes, [1000, 1]);
 }
 
 #[tokio::test]

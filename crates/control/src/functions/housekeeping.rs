@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use tfleet_model::{Job, JobId, JobRef, Timestamp, Token, Workspace};
-use tfleet_ports::BlobKey;
 
 use crate::db::{Record, won};
 use crate::idempotency::{EXPIRING_KEYS, UsedKey};
@@ -50,18 +49,23 @@ impl Control {
             self.for_each_due::<Job, _>(partition::FINISHED_JOBS, cutoff, |job| async move {
                 self.forget(&job).await
             });
-        let inputs = self.delete_orphaned_inputs();
-        let secrets = self.delete_unused_secrets();
-        // History first, since it may find that a bundle is needed for longer.
-        [tokens.await, requests.await, history.await, bundles.await, inputs.await, secrets.await]
-            .into_iter()
-            .chain([
-                keys.await,
-                self.remember_teams().await,
-                self.trim_caches().await,
-                self.trim_audit_logs().await,
-            ])
-            .collect()
+        // A pass may be cut off at its timeout, so what holds secrets comes first, and history, which
+        // may be long, last. Only bundles follow it, since it may find that one is needed for longer.
+        [
+            self.delete_orphaned_inputs().await,
+            self.delete_unused_secrets().await,
+            tokens.await,
+            self.maintain_pools().await,
+            requests.await,
+            keys.await,
+            self.remember_teams().await,
+            self.trim_caches().await,
+            self.trim_audit_logs().await,
+            history.await,
+            bundles.await,
+        ]
+        .into_iter()
+        .collect()
     }
 
     /// Checks the record itself, since it may have been extended after its entry was read.
@@ -81,8 +85,10 @@ impl Control {
         if awaits_recovery(&job, &workspace) || self.is_repeatable(&job, &workspace, false).await? {
             return self.keep_files(&job).await;
         }
-        self.delete_below(&blob_keys::logs(at)?).await?;
-        self.delete_below(&blob_keys::artifacts(at)?).await?;
+        let (blobs, logs, artifacts) =
+            (&self.ports.blobs, blob_keys::logs(at)?, blob_keys::artifacts(at)?);
+        let (logs, artifacts) = futures_util::try_join!(blobs.list(&logs), blobs.list(&artifacts))?;
+        blobs.delete_all(&[logs, artifacts].concat()).await?;
         won(self.db.change(Some(&job), None).await).map(drop)
     }
 
@@ -91,13 +97,6 @@ impl Control {
         Ok(!job.status().is_final()
             || awaits_recovery(job, &workspace)
             || self.is_repeatable(job, &workspace, true).await?)
-    }
-
-    async fn delete_below(&self, prefix: &BlobKey) -> Result<()> {
-        for key in self.ports.blobs.list(prefix).await? {
-            self.ports.blobs.delete(&key).await?;
-        }
-        Ok(())
     }
 
     /// Inputs go when their job ends; a crash can leave some behind.

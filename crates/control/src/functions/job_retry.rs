@@ -19,7 +19,7 @@ impl Control {
             .await
         });
         let expired = expired.await;
-        // Scale-up has no timer of its own.
+        // Scale-up's own timer is slow.
         if self.scale_up_has_work().await? {
             self.ports.queue.wake(Function::ScaleUp).await?;
         }
@@ -40,6 +40,14 @@ impl Control {
                 },
             )
             .await?;
+        }
+        Ok(())
+    }
+
+    /// For a deployment that pays for each pass, and so gives scale-down a slow timer.
+    pub async fn wake_scale_down_if_needed(&self) -> Result<()> {
+        if !self.own_runners().await?.is_empty() {
+            self.ports.queue.wake(Function::ScaleDown).await?;
         }
         Ok(())
     }

@@ -30,8 +30,8 @@ impl Control {
         self.launch_all(&ours).await
     }
 
-    /// How long until a launch that failed is to be tried again. Scale-up has no timer, so a
-    /// deployment whose job-retry runs seldom may wait for that itself.
+    /// How long until a launch that failed is to be tried again. A deployment whose job-retry runs
+    /// seldom may wait for that itself.
     pub async fn next_relaunch(&self) -> Result<Option<Duration>> {
         let runners = self.own_runners().await?;
         let failed = runners.iter().filter(|runner| {

@@ -44,7 +44,7 @@ impl Control {
     }
 
     async fn unpark_plans(&self) -> Result<()> {
-        let unblocked = Query::new(partition::UNBLOCKED, BATCH);
+        let unblocked = Query::new(partition::UNBLOCKED, usize::MAX);
         for workspace in self.db.follow(self.db.entries(&unblocked).await?).await? {
             self.unpark_in(&workspace).await?;
         }
@@ -57,7 +57,12 @@ impl Control {
         'plans: loop {
             let plans = self.db.entries::<Job>(&parked).await?;
             if plans.is_empty() {
-                workspace.parked_plans = 0;
+                // A list may not show yet a plan that was just parked, so the marks stay while any
+                // plan is open.
+                match workspace.open_plans {
+                    0 => workspace.parked_plans = 0,
+                    _ => workspace.unblocked = workspace.holder.is_none(),
+                }
                 break;
             }
             for plan in plans {

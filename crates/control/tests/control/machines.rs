@@ -183,3 +183,56 @@ async fn silent_machine_is_not_taken_for_gone_until_the_list_must_show_its_last_
     world.after(60).await;
     assert_eq!(world.status(&job).await, JobStatus::Lost);
 }
+
+/// Takes a machine's id for its proof.
+struct TrustingAttestor;
+
+impl tfleet_ports::Attestor for TrustingAttestor {
+    fn machine(&self, proof: &str) -> Option<MachineId> {
+        proof.parse().ok()
+    }
+}
+
+#[tokio::test]
+async fn launch_token_works_only_from_the_machine_that_was_launched() {
+    let mut world = World::new("").await;
+    world.ports.attestors.insert(ProviderName::auto(), std::sync::Arc::new(TrustingAttestor));
+    world.restart("").await;
+    world.apply("w").await;
+    let (machine, data) = world.compute.machines().remove(0);
+    let with = |proof: &str| Secret::from(format!("{}{proof}", data.launch_token.expose()));
+    for (proof, cause) in [("", "is missing"), ("~", "is missing"), ("~other", "not for other")] {
+        let refused = refusal(world.call_in(&with(proof), &machine, "thief").await);
+        assert!(refused.message.contains(cause), "{refused}");
+    }
+    let runner = world.call_in(&with(&format!("~{machine}")), &machine, "own").await.unwrap();
+    world.claim(machine, runner).await;
+}
+
+#[tokio::test]
+async fn destroy_is_refused_under_an_apply_and_otherwise_drains_until_the_next_deployment() {
+    let world = World::new("pools = [{}, { name = 'spare', tags = { a = 'b' } }]").await;
+    let modes = async || -> Vec<_> {
+        world.control.list_pools(&admin()).await.unwrap().iter().map(|pool| pool.mode).collect()
+    };
+    let drain = || world.control.drain_for_destroy(Duration::from_secs(10));
+    world
+        .control
+        .set_pool_mode(&admin(), &"spare".parse().unwrap(), PoolMode::Paused)
+        .await
+        .unwrap();
+    let (job, agent) = world.applying("w").await;
+    assert!(refusal(drain().await).message.contains(&format!("{job} is changing workspace `w`")));
+    assert_eq!(modes().await, [PoolMode::Open, PoolMode::Paused]);
+
+    world.finish(&agent, Outcome::Succeeded, Some(&state("a", 1))).await.unwrap();
+    world.after(60).await;
+    drain().await.unwrap();
+    let late = world.apply("w").await;
+    assert!(!world.has_runner(&late).await);
+
+    world.control.undo_drain().await.unwrap();
+    world.settle().await;
+    assert_eq!(modes().await, [PoolMode::Open, PoolMode::Paused]);
+    assert!(world.has_runner(&late).await);
+}

@@ -6,7 +6,7 @@ use tfleet_control::{Extensions, Subscriber};
 use tfleet_model::JobStatus::{Queued, Running, Succeeded};
 use tfleet_model::wire::*;
 use tfleet_model::*;
-use tfleet_ports::{Commit, Expect, Secrets, Store, Unavailable, Version, Write};
+use tfleet_ports::{BlobKey, Blobs, Commit, Expect, Secrets, Store, Unavailable, Version, Write};
 
 use crate::world::*;
 
@@ -155,7 +155,7 @@ async fn idle_sweeps_make_a_few_reads_and_wake_nobody() {
     let world = World::new("").await;
     world.complete(&world.apply("w").await).await;
     let items = world.store.items();
-    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 1), (Housekeeping, 8)] {
+    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 1), (Housekeeping, 9)] {
         let before = world.store.calls();
         world.control.run(function).await.unwrap();
         assert_eq!(world.store.calls() - before, reads, "{function:?}");
@@ -175,4 +175,21 @@ async fn files_that_are_kept_with_their_job_follow_a_longer_retention() {
         world.after(days * DAY).await;
         assert_eq!(world.control.has_bundle(&team, &bundle).await.unwrap(), is_kept);
     }
+}
+
+#[tokio::test]
+async fn pass_that_is_cut_off_in_the_history_has_deleted_the_orphaned_inputs() {
+    let world = World::new("[jobs]\nretention = '1h'").await;
+    let job = world.plan("w").await;
+    world.upload(&world.start(&job).await, JobUploadKind::Log { chunk: 0 }, "log").await.unwrap();
+    world.control.cancel_job(&admin(), &job, true).await.unwrap();
+    world.after(600).await;
+    let orphan = format!("inputs/default/{}", JobId::generate(world.job(&job).await.created_at, 1));
+    world.blobs.put(&BlobKey::new(orphan).unwrap(), "secret".into()).await.unwrap();
+
+    world.clock.advance(std::time::Duration::from_secs(7200));
+    world.blobs.hang_on_deleting("logs/");
+    let pass = world.control.run(tfleet_ports::Function::Housekeeping);
+    assert!(futures_util::FutureExt::now_or_never(pass).is_none());
+    assert!(matches!(&world.blobs.keys()[..], [only] if only.as_str().starts_with("logs/")));
 }

@@ -19,7 +19,7 @@ pub(crate) struct World {
     pub(crate) roles: Arc<MemoryRoles>,
     pub(crate) secrets: Arc<MemorySecrets>,
     pub(crate) clock: Arc<ManualClock>,
-    ports: Ports,
+    pub(crate) ports: Ports,
 }
 
 /// An agent that holds a lease.
@@ -99,6 +99,7 @@ impl World {
             queue: queue.clone(),
             blobs: blobs.clone(),
             secrets: secrets.clone(),
+            attestors: Default::default(),
             roles: Some(roles.clone()),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
             clock: clock.clone(),
@@ -131,7 +132,7 @@ impl World {
         panic!("the functions keep waking each other");
     }
 
-    /// Lets time pass, and fires every timer. Scale-up has none.
+    /// Lets time pass, and fires every timer. Scale-up's is too slow to count.
     pub(crate) async fn after(&self, seconds: u64) {
         self.clock.advance(Duration::from_secs(seconds));
         for function in Function::ALL.into_iter().filter(|&f| f != Function::ScaleUp) {

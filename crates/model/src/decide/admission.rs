@@ -230,7 +230,7 @@ fn fresh_spec<'a>(
         workspace.set_root(root);
     }
 
-    let (pool, tags) = choose_pool(request, workspace, config)?;
+    let (pool, tags) = choose_pool(application, workspace, config)?;
     let spec = JobSpec {
         operation: request.operation,
         source,
@@ -256,11 +256,24 @@ fn fresh_spec<'a>(
 /// The server's config, not the request, decides where a bound workspace runs. A one-shot command
 /// has only its own pool.
 fn choose_pool<'a>(
-    request: &JobRequest,
+    Application { request, principal, .. }: &Application<'_>,
     workspace: &Workspace,
     config: &'a Config,
 ) -> Result<(&'a Pool, Tags), Problem> {
     let (repository, is_a_server) = (bound(workspace, config), is_a_server(config));
+    if let Some(name) = &request.pool {
+        principal.require(Role::Admin, "choose a pool")?;
+        let pool = config.pool(name).filter(|it| it.is_open_to(&workspace.team));
+        let refusal = |message: String| Problem::new(ProblemCode::Forbidden, message);
+        let pool =
+            pool.ok_or_else(|| refusal(format!("team `{}` has no pool `{name}`", workspace.team)))?;
+        if pool.reserved || repository.is_some() {
+            return Err(refusal(
+                "only the server's config chooses a reserved pool, or a bound workspace's".into(),
+            ));
+        }
+        return Ok((pool, Tags::new()));
+    }
     // A template's tags are not the caller's to leave out.
     let is_moot = workspace.template.is_some() && (repository.is_some() || !is_a_server);
     let tags = if is_moot { Tags::new() } else { request.tags.clone() };

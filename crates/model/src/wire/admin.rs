@@ -120,16 +120,27 @@ pub struct PoolView {
     pub provider: ProviderName,
     pub tags: BTreeMap<String, String>,
     pub mode: PoolMode,
+    /// Only the roots that the config binds to it run there.
+    #[serde(default)]
+    pub reserved: bool,
     pub max: u32,
     /// The minimum that holds now.
     pub warm: u32,
     pub runners: usize,
     /// Why its launches keep failing, if they do.
     pub launch_error: Option<String>,
+    /// What will stop its launches unless someone acts, such as an image that is to expire.
+    pub warning: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PoolModeRequest {
     pub mode: PoolMode,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UnlinkRequest {
+    pub user: UserName,
 }

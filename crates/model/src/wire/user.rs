@@ -38,6 +38,9 @@ pub struct JobRequest {
     pub inputs: Inputs,
     #[serde(default)]
     pub tags: Tags,
+    /// For admins, in place of `tags`: any pool of their team that is not reserved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<PoolName>,
     #[serde(default, skip_serializing_if = "JobShape::is_usual")]
     pub shape: JobShape,
     #[serde(default)]
@@ -58,6 +61,7 @@ impl JobRequest {
             edit: None,
             inputs: Inputs::default(),
             tags: Tags::new(),
+            pool: None,
             shape: JobShape::default(),
             priority: Priority::default(),
             timeout_ms: None,

@@ -46,6 +46,11 @@ async fn list_gives_whole_names_below_a_prefix(blobs: &dyn Blobs) {
     let listed = blobs.list(&key("list/job")).await.unwrap();
     assert_eq!(listed, [key("list/job/1/deep"), key("list/job/2")]);
     assert_eq!(blobs.list(&key("list/none")).await.unwrap(), []);
+
+    for keys in [&listed[..], &listed, &[]] {
+        blobs.delete_all(keys).await.unwrap();
+    }
+    assert_eq!(blobs.list(&key("list")).await.unwrap(), [key("list/job2/other")]);
 }
 
 async fn url_is_good_for_one_method_and_one_content(blobs: &dyn Blobs, transfer: &dyn Transfer) {

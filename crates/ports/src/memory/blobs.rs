@@ -13,11 +13,17 @@ pub struct MemoryBlobs {
     blobs: Mutex<BTreeMap<BlobKey, Bytes>>,
     /// Each URL handed out, with the content it takes if it is for an upload.
     grants: Mutex<BTreeMap<String, (BlobKey, Option<Content>)>>,
+    hangs_below: Mutex<Option<&'static str>>,
 }
 
 impl MemoryBlobs {
     pub fn keys(&self) -> Vec<BlobKey> {
         self.blobs.lock().keys().cloned().collect()
+    }
+
+    /// A delete of a key with this start never ends, as when its function runs out of time.
+    pub fn hang_on_deleting(&self, prefix: &'static str) {
+        *self.hangs_below.lock() = Some(prefix);
     }
 
     fn grant(&self, key: &BlobKey, content: Option<Content>) -> BlobUrl {
@@ -50,6 +56,9 @@ impl Blobs for MemoryBlobs {
     }
 
     async fn delete(&self, key: &BlobKey) -> Result<(), BlobError> {
+        if self.hangs_below.lock().is_some_and(|prefix| key.as_str().starts_with(prefix)) {
+            std::future::pending::<()>().await;
+        }
         self.blobs.lock().remove(key);
         Ok(())
     }

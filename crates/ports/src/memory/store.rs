@@ -54,11 +54,7 @@ impl Store for MemoryStore {
 
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError> {
         let contents = self.call();
-        let wanted = |item: &&Item| {
-            let sort = &item.key.sort;
-            let past = |after: &String| if query.descending { sort < after } else { sort > after };
-            sort.starts_with(&query.prefix) && query.after.as_ref().is_none_or(past)
-        };
+        let wanted = |item: &&Item| query.matches(&item.key);
         let partition = contents.partitions.get(&query.partition);
         let items = partition.into_iter().flat_map(BTreeMap::values).filter(wanted);
         Ok(match query.descending {

@@ -7,10 +7,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
+use reqwest::Response;
 use semver::Version;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tfleet_model::{Digest, EngineKind, EngineVersion, Hasher, Problem, limits};
+use tfleet_model::{
+    Digest, EngineKind, EngineVersion, Hasher, Problem, ProblemCode, limits, root_cause,
+};
 
 use super::{Engine, Requirement, signature};
 use crate::files::lock;
@@ -19,6 +23,8 @@ use crate::{Context, Log, Result, SharedCache, Supply};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const RETRIES: usize = 4;
 const INDEX_BYTES: u64 = 32 << 20;
 const SUMS_BYTES: u64 = 1 << 20;
 const SIGNATURE_BYTES: u64 = 16 << 10;
@@ -144,8 +150,7 @@ impl Site {
             id: String,
         }
 
-        let mut index = Vec::new();
-        self.get(&self.index, INDEX_BYTES, &mut index).await?;
+        let index = self.read(&self.index, INDEX_BYTES).await?;
         let names: serde_json::Result<Vec<String>> = match self.kind {
             EngineKind::Terraform => {
                 serde_json::from_slice::<Index<BTreeMap<String, IgnoredAny>>>(&index)
@@ -184,9 +189,9 @@ impl Site {
             None => None,
         };
         if cached.is_none() {
-            let mut file = File::create(&archive).doing("write", &archive)?;
+            let create = || File::create(&archive).doing("write", &archive);
             let url = format!("{folder}/{archive_name}");
-            let found = self.get(&url, limits::ENGINE_ARCHIVE_BYTES, &mut file).await?;
+            let (_, found) = self.download(&url, limits::ENGINE_ARCHIVE_BYTES, create).await?;
             if found != expected {
                 let message = format!("the checksum of {archive_name} is {found}, not {expected}");
                 return Err(Problem::failed(message));
@@ -203,32 +208,56 @@ impl Site {
     async fn signed_sums(&self, folder: &str, name: &str) -> Result<String> {
         // OpenTofu's `.sig` is for cosign.
         let suffix = if self.kind == EngineKind::Tofu { "gpgsig" } else { "sig" };
-        let (mut sums, mut signature) = (Vec::new(), Vec::new());
-        self.get(&format!("{folder}/{name}"), SUMS_BYTES, &mut sums).await?;
-        let fetched =
-            self.get(&format!("{folder}/{name}.{suffix}"), SIGNATURE_BYTES, &mut signature).await;
-        fetched
+        let sums = self.read(&format!("{folder}/{name}"), SUMS_BYTES).await?;
+        let signature = self
+            .read(&format!("{folder}/{name}.{suffix}"), SIGNATURE_BYTES)
+            .await
             .map_err(|cause| Problem::failed(format!("the release has no signature: {cause}")))?;
         signature::verify(&self.keys, &sums, &signature)
             .map_err(|error| Problem::failed(format!("{name}.{suffix} {error}")))?;
         Ok(String::from_utf8_lossy(&sums).into_owned())
     }
 
-    async fn get(&self, url: &str, limit: u64, to: &mut impl Write) -> Result<Digest> {
+    /// Tries again after a failure that may pass. `start` gives an empty place to write to.
+    async fn download<W: Write>(
+        &self,
+        url: &str,
+        limit: u64,
+        start: impl Fn() -> Result<W>,
+    ) -> Result<(W, Digest)> {
         // A mirror's URL may hold a credential, so only the file is named.
-        let file = Path::new(url.rsplit('/').next().unwrap_or_default());
-        let cause = |error: reqwest::Error| tfleet_model::root_cause(&error.without_url());
-        let response =
-            self.http.get(url).send().await.and_then(reqwest::Response::error_for_status);
-        let mut response = response.map_err(cause).doing("download", file)?;
-        let (mut hasher, mut size) = (Hasher::default(), 0);
-        while let Some(piece) = response.chunk().await.map_err(cause).doing("download", file)? {
-            size += piece.len() as u64;
-            limits::check(&file.to_string_lossy(), size, limit)?;
-            hasher.update(&piece);
-            to.write_all(&piece).doing("save", file)?;
-        }
-        Ok(hasher.finish())
+        let file = url.rsplit('/').next().unwrap_or_default();
+        let failed = |error: reqwest::Error| {
+            let is_final = error
+                .status()
+                .is_some_and(|it| it.is_client_error() && ![408, 429].contains(&it.as_u16()));
+            let code = if is_final { ProblemCode::Failed } else { ProblemCode::Unavailable };
+            Problem::new(
+                code,
+                format!("could not download {file}: {}", root_cause(&error.without_url())),
+            )
+        };
+        let attempt = || async {
+            let response = self.http.get(url).send().await;
+            let mut response = response.and_then(Response::error_for_status).map_err(failed)?;
+            let (mut to, mut hasher, mut size) = (start()?, Hasher::default(), 0);
+            while let Some(piece) = response.chunk().await.map_err(failed)? {
+                size += piece.len() as u64;
+                limits::check(file, size, limit)?;
+                hasher.update(&piece);
+                to.write_all(&piece).doing("save", file.as_ref())?;
+            }
+            Ok((to, hasher.finish()))
+        };
+        let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES);
+        let may_pass = |problem: &Problem| problem.code == ProblemCode::Unavailable;
+        let downloaded = attempt.retry(pauses).when(may_pass).await;
+        // Another runner would fare no better.
+        downloaded.map_err(|problem| Problem { code: ProblemCode::Failed, ..problem })
+    }
+
+    async fn read(&self, url: &str, limit: u64) -> Result<Vec<u8>> {
+        Ok(self.download(url, limit, || Ok(Vec::new())).await?.0)
     }
 }
 

@@ -54,7 +54,10 @@ async fn key_that_asks_for_a_grant_is_told_that_only_the_server_gives_one() {
         assert_has(&repository.problem().await.hint.unwrap(), "only the server's config");
     }
     repository.write(".tfleet.yaml", "projects: []");
-    assert_eq!(repository.problem().await.hint.unwrap(), "the keys here are `server`, `ignore`, `roots`");
+    assert_eq!(
+        repository.problem().await.hint.unwrap(),
+        "the keys here are `server`, `ignore`, `roots`"
+    );
 }
 
 #[tokio::test]

@@ -8,6 +8,10 @@ locals {
   region    = data.aws_region.current.region
   account   = data.aws_caller_identity.current.account_id
 
+  # The keys of the RSA certificates in the EC2 guide. AWS keeps a key when it renews a certificate.
+  identity_keys = jsondecode(file("${path.module}/identity-keys.json"))
+  identity_key  = var.settings.identity_key != null ? var.settings.identity_key : lookup(local.identity_keys, local.region, "")
+
   own_tags = { "tfleet:fleet" = var.prefix }
   tags     = merge(var.tags, var.settings.tags, local.own_tags)
 

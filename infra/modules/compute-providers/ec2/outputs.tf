@@ -46,3 +46,13 @@ output "resources" {
     instance_profile = one([for profile in aws_iam_instance_profile.runner : { arn = profile.arn, name = profile.name }])
   }
 }
+
+output "identity_key" {
+  description = "The public key that signs the region's instance identity documents, as DER in base64."
+  value       = replace(local.identity_key, "/-----[A-Z ]+-----|\\s/", "")
+
+  precondition {
+    condition     = local.identity_key != "" && !strcontains(local.identity_key, "CERTIFICATE")
+    error_message = "Set compute_provider.ec2.identity_key to what `openssl x509 -pubkey -noout` prints for the region's RSA certificate, from \"AWS public certificates for instance identity document signatures\" in the EC2 guide."
+  }
+}

@@ -38,6 +38,7 @@ variable "settings" {
     create_spot_service_linked_role = bool
     tags                            = map(string)
     kms_key                         = optional(object({ arn = string }))
+    identity_key                    = optional(string)
   })
 
   validation {

@@ -1,9 +1,12 @@
 # Memory is a property of the image, so there is one for each size that some pool needs built.
 
 locals {
-  sizes  = toset([for pool in var.pools : tostring(pool.memory) if pool.image == null])
+  sizes  = toset(flatten([for pool in var.pools : formatlist("%d", concat([pool.memory], pool.other_sizes)) if pool.image == null]))
   builds = length(local.sizes) > 0
   source = "${var.artifacts.dir}/arm64/microvm-image.zip"
+
+  base_image         = "${local.managed}:microvm-image:${var.settings.base_image.name}"
+  follows_base_image = var.settings.base_image.version == null
 
   built_images = {
     for size, stack in aws_cloudformation_stack.image :
@@ -95,6 +98,16 @@ resource "aws_iam_role_policy" "build" {
   policy = data.aws_iam_policy_document.build[0].json
 }
 
+# CloudFormation must be given a version of the base image, and no data source lists them. This asks
+# again whenever there is to be a build. Between applies, housekeeping follows new versions itself.
+resource "aws_lambda_invocation" "base_version" {
+  count = local.builds && local.follows_base_image ? 1 : 0
+
+  function_name = var.housekeeping.name
+  input         = jsonencode({ newest_version_of_base = local.base_image })
+  triggers      = { build = sha256(jsonencode([filesha256(local.source), local.sizes, local.tags, var.iam.path])) }
+}
+
 # The AWS provider cannot make an image with hooks, and without them a MicroVM gets no launch data.
 resource "aws_cloudformation_stack" "image" {
   for_each = local.sizes
@@ -110,8 +123,8 @@ resource "aws_cloudformation_stack" "image" {
           # A new build is a new version under this name, so running MicroVMs stay the fleet's.
           Name                     = "${var.prefix}-${each.key}"
           Description              = "tfleet runners of ${var.prefix} with ${each.key} MiB"
-          BaseImageArn             = "${local.managed}:microvm-image:${var.settings.base_image.name}"
-          BaseImageVersion         = var.settings.base_image.version
+          BaseImageArn             = local.base_image
+          BaseImageVersion         = local.follows_base_image ? jsondecode(aws_lambda_invocation.base_version[0].result).version : var.settings.base_image.version
           BuildRoleArn             = aws_iam_role.build[0].arn
           CodeArtifact             = { Uri = "s3://${aws_s3_object.source[0].bucket}/${aws_s3_object.source[0].key}" }
           Logging                  = { CloudWatch = { LogGroup = aws_cloudwatch_log_group.this["builds"].name } }

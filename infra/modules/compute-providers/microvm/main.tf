@@ -1,5 +1,6 @@
 data "aws_partition" "current" {}
 data "aws_region" "current" {}
+data "aws_caller_identity" "current" {}
 
 locals {
   region = data.aws_region.current.region
@@ -12,10 +13,14 @@ locals {
   own_tags = { "tfleet:fleet" = var.prefix }
   tags     = merge(var.tags, var.settings.tags, local.own_tags)
 
-  pool_images = {
-    for name, pool in var.pools : name => pool.image == null ? local.built_images[pool.memory] : pool.image
+  # By name, so that the config need not wait for a build, which in turn needs the config.
+  image_of_size = {
+    for size in [512, 1024, 2048, 4096, 8192] :
+    size => "arn:${data.aws_partition.current.partition}:lambda:${local.region}:${data.aws_caller_identity.current.account_id}:microvm-image:${var.prefix}-${size}"
   }
-  image_arns = distinct(values(local.pool_images)[*].arn)
+  built_image_arns = [for size in local.sizes : local.image_of_size[size]]
+  given_image_arns = flatten([for pool in var.pools : pool.image[*].arn])
+  image_arns       = distinct(concat(local.built_image_arns, local.given_image_arns))
 
   # Builds get a group of their own, because any job can write to the runners'.
   log_groups = toset(concat(var.settings.logs ? ["runners"] : [], local.builds ? ["builds"] : []))

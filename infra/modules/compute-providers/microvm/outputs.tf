@@ -9,10 +9,16 @@ output "fragments" {
     reap_policy   = data.aws_iam_policy_document.reap.json
     event_pattern = null
 
+    maintains       = true
+    maintain_policy = data.aws_iam_policy_document.maintain.json
+
     environment = {
       TFLEET_PROVIDER_MICROVM = jsonencode({
         ingress_connector = local.no_ingress # Without one, a MicroVM gets a public endpoint.
         logs              = one([for group in local.runner_log_groups : { role_arn = var.runner.role.arn, log_group = group.name }])
+
+        built_images       = local.built_image_arns
+        follows_base_image = local.follows_base_image
       })
     }
   }
@@ -27,8 +33,9 @@ output "compute" {
   description = "Each pool's `compute` settings for the config, by the pool's name."
   value = {
     for name, pool in var.pools : name => {
-      image_arn        = local.pool_images[name].arn
-      image_version    = local.pool_images[name].version
+      image_arn        = pool.image == null ? local.image_of_size[pool.memory] : pool.image.arn
+      image_version    = one(pool.image[*].version)
+      sizes            = { for size in pool.other_sizes : size => local.image_of_size[size] }
       egress_connector = one(pool.egress_connector[*].arn)
     }
   }

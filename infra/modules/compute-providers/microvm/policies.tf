@@ -7,6 +7,12 @@ data "aws_iam_policy_document" "launch" {
     resources = local.image_arns
   }
 
+  statement {
+    sid       = "SeeBuilds"
+    actions   = ["lambda:GetMicrovmImage"]
+    resources = local.image_arns
+  }
+
   # Every launch needs this, even with Lambda's own connectors. It is reported to be refused when
   # it is narrowed to their ARNs.
   statement {
@@ -35,9 +41,38 @@ data "aws_iam_policy_document" "reap" {
     resources = ["*"]
   }
 
+  # Of every size, since an image that is no longer wanted cannot go while it has a MicroVM.
   statement {
     sid       = "EndOwnMicrovms"
     actions   = ["lambda:GetMicrovm", "lambda:TerminateMicrovm"]
+    resources = concat(values(local.image_of_size), local.given_image_arns)
+  }
+}
+
+data "aws_iam_policy_document" "maintain" {
+  statement {
+    sid       = "ListBaseImages"
+    actions   = ["lambda:ListManagedMicrovmImageVersions"]
+    resources = ["*"]
+  }
+
+  statement {
+    sid       = "ListVersions"
+    actions   = ["lambda:ListMicrovmImageVersions"]
     resources = local.image_arns
+  }
+
+  dynamic "statement" {
+    for_each = { for sid, grant in {
+      Rebuild        = { actions = ["lambda:UpdateMicrovmImage", "lambda:DeleteMicrovmImageVersion"], resources = local.built_image_arns }
+      PassBuildRole  = { actions = ["iam:PassRole"], resources = aws_iam_role.build[*].arn }
+      PassConnectors = { actions = ["lambda:PassNetworkConnector"], resources = ["*"] }
+    } : sid => grant if local.builds }
+
+    content {
+      sid       = statement.key
+      actions   = statement.value.actions
+      resources = statement.value.resources
+    }
   }
 }

@@ -34,6 +34,11 @@ variable "runner" {
   type        = object({ role = object({ arn = string }) })
 }
 
+variable "housekeeping" {
+  description = "The function that tells the newest version of the base image."
+  type        = object({ name = string })
+}
+
 variable "observability" {
   description = "Settings for the log groups."
   type = object({
@@ -51,12 +56,12 @@ variable "settings" {
   type = object({
     logs       = bool
     tags       = map(string)
-    base_image = object({ name = string, version = string })
+    base_image = object({ name = string, version = optional(string) })
   })
 
   validation {
     condition     = can(regex("^[\\w-]+$", var.settings.base_image.name)) && var.settings.base_image.version != ""
-    error_message = "compute_provider.microvm.base_image needs a name such as al2023-1, not an ARN, and a version."
+    error_message = "compute_provider.microvm.base_image needs a name such as al2023-1, not an ARN, and a version that is not empty."
   }
 }
 
@@ -64,6 +69,7 @@ variable "pools" {
   description = "Each MicroVM pool's `compute_provider.microvm`, by the pool's name."
   type = map(object({
     memory           = number
+    other_sizes      = optional(list(number), []) # The pool's `shapes.memory_mib.allowed`.
     image            = optional(object({ arn = string, version = optional(string) }))
     egress_connector = optional(object({ arn = string }))
   }))
@@ -71,6 +77,11 @@ variable "pools" {
   validation {
     condition     = alltrue([for pool in var.pools : contains([512, 1024, 2048, 4096, 8192], pool.memory)])
     error_message = "pools.*.compute_provider.microvm.memory must be 512, 1024, 2048, 4096 or 8192."
+  }
+
+  validation {
+    condition     = alltrue([for pool in var.pools : pool.image == null && length(setsubtract(pool.other_sizes, [512, 1024, 2048, 4096, 8192])) == 0 if length(pool.other_sizes) > 0])
+    error_message = "A MicroVM pool's shapes.memory_mib.allowed may list 512, 1024, 2048, 4096 and 8192, and only if the module builds its image."
   }
 
   validation {

@@ -17,19 +17,33 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      [for statement in data.aws_iam_policy_document.bucket.statement : "${statement.effect} ${statement.sid}"] == ["Deny TlsOnly", "Deny KeepStates"] &&
+      [for statement in data.aws_iam_policy_document.bucket.statement : "${statement.effect} ${statement.sid}"] == ["Deny TlsOnly", "Deny FleetAndAdminsOnly", "Deny KeepStates"] &&
       one(data.aws_iam_policy_document.bucket.statement[0].condition).variable == "aws:SecureTransport" &&
-      one(data.aws_iam_policy_document.bucket.statement[1].resources) == "arn:aws-us-gov:s3:::bucket/states/*" &&
+      one(data.aws_iam_policy_document.bucket.statement[2].resources) == "arn:aws-us-gov:s3:::bucket/states/*" &&
       alltrue([for block in [aws_s3_bucket_public_access_block.this] : block.block_public_acls && block.block_public_policy && block.ignore_public_acls && block.restrict_public_buckets])
     )
     error_message = "The bucket is not private, takes plain HTTP, or lets states be deleted."
   }
 
   assert {
+    condition = (
+      contains(data.aws_iam_policy_document.bucket.statement[1].resources, "arn:aws-us-gov:s3:::bucket/secrets/*") &&
+      [for arn in one(data.aws_iam_policy_document.bucket.statement[1].condition).values : split(":", arn)[5] if !strcontains(arn, "role/tfleet-")] ==
+      ["root", "role/deployer", "role/*/deployer"]
+    )
+    error_message = "More or fewer than the fleet and its deployer can read the secrets."
+  }
+
+  assert {
+    condition     = output.alarms == null && startswith(module.api.effective.environment.TFLEET_EC2_IDENTITY_KEY, "MIGfMA0")
+    error_message = "An alarm that tells nobody is paid for, or instances cannot prove who they are."
+  }
+
+  assert {
     condition = {
       for rule in aws_s3_bucket_lifecycle_configuration.this.rule :
       rule.filter[0].prefix => rule.noncurrent_version_expiration[0].noncurrent_days if length(rule.noncurrent_version_expiration) > 0
-    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7 }
+    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "secrets/" = 30 }
     error_message = "Old inputs must expire in a day, and old states and configs never."
   }
 
@@ -63,7 +77,7 @@ run "defaults_protect_the_states" {
   assert {
     condition = (
       output.pool == null && output.provider.microvm == null && length(aws_iam_policy.assume_roles) == 0 &&
-      output.api.url == "https://function.example.com" && output.ssm.admin_token == "/tfleet/tfleet/admin-token" &&
+      output.api.url == "https://function.example.com" && output.secrets.admin_token == "s3://tfleet-111111111111-us-gov-west-1/secrets/admin-token" &&
       module.api.effective.environment.TFLEET_CONFIG_VERSION == aws_s3_object.config.version_id
     )
     error_message = "Something unused is deployed, or an output is wrong."
@@ -101,7 +115,7 @@ run "thirty_accounts_on_two_providers" {
     runner  = { tags = { b = "runner", c = "runner", d = "runner" } }
     api     = { public_url = "https://tfleet.example.com/" }
     iam     = { path = "/fleet/" }
-    ssm     = { path = "/secrets/fleet" }
+    admins  = ["arn:aws-us-gov:iam::111111111111:role/platform"]
     engines = { tofu_mirror = "https://mirror.example.com/tofu" }
 
     compute_provider = { ec2 = { tags = { c = "ec2", d = "ec2" } } }
@@ -114,7 +128,7 @@ run "thirty_accounts_on_two_providers" {
 
     pools = {
       default = { reuse = true, compute_provider = { ec2 = { vpc_id = "vpc-1", subnet_ids = ["subnet-1"], tags = { d = "pool" } } } }
-      prod    = { reserved = true, warm = 1, job_timeout = "450m", compute_provider = { microvm = {} } }
+      prod    = { reserved = true, warm = 1, job_timeout = "450m", shapes = { memory_mib = { allowed = [4096] } }, compute_provider = { microvm = {} } }
     }
 
     repositories = {
@@ -192,7 +206,8 @@ run "thirty_accounts_on_two_providers" {
   assert {
     condition = alltrue([
       for pool in [jsondecode(aws_s3_object.config.content).pools[1]] :
-      pool.provider == "microvm" && pool.max_life == "28800s" && endswith(pool.compute.image_arn, ":built")
+      pool.provider == "microvm" && pool.max_life == "28800s" && endswith(pool.compute.image_arn, ":tfleet-2048") &&
+      endswith(pool.compute.sizes["4096"], ":tfleet-4096") && contains(pool.shapes.blocked, "cpu")
     ]) && output.pool.lambda.name == "tfleet-pool"
     error_message = "The warm MicroVM pool is not deployed, or outlives Lambda's eight hours."
   }
@@ -200,8 +215,8 @@ run "thirty_accounts_on_two_providers" {
   assert {
     condition = (
       toset([for arn in module.webhook.effective.access.ReadSecrets.resources : split(":", arn)[5]]) ==
-      toset(["parameter/secrets/fleet/webhook-*", "parameter/secrets/fleet/shared"]) &&
-      output.ssm.webhook_secrets == { app = "/secrets/fleet/shared", docs = "/secrets/fleet/webhook-docs", infra = "/secrets/fleet/webhook-infra" }
+      toset(["bucket/secrets/webhook-*", "bucket/secrets/shared"]) &&
+      { for name, uri in output.secrets.webhook_secrets : name => basename(uri) } == { app = "shared", docs = "webhook-docs", infra = "webhook-infra" }
     )
     error_message = "The webhook function reads more or less than the webhook secrets."
   }
@@ -209,7 +224,7 @@ run "thirty_accounts_on_two_providers" {
   assert {
     condition = (
       toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key", "variables-key", "forge-*", "app-key"]) &&
-      output.ssm.forge_secrets == { docs = "/secrets/fleet/app-key", infra = "/secrets/fleet/forge-infra" }
+      { for name, uri in output.secrets.forge_secrets : name => basename(uri) } == { docs = "app-key", infra = "forge-infra" }
     )
     error_message = "The api function reads more or less than its keys and the forges' credentials."
   }
@@ -234,9 +249,14 @@ run "thirty_accounts_on_two_providers" {
   assert {
     condition = (
       !aws_dynamodb_table.this.deletion_protection_enabled && aws_s3_bucket.this.force_destroy &&
-      data.aws_iam_policy_document.bucket.statement[*].sid == tolist(["TlsOnly"])
+      data.aws_iam_policy_document.bucket.statement[*].sid == tolist(["TlsOnly", "FleetAndAdminsOnly"])
     )
     error_message = "allow_destroy leaves something in a destroy's way."
+  }
+
+  assert {
+    condition     = !contains(keys(output.provider.microvm.log_groups), "runners")
+    error_message = "MicroVMs get a role unasked, which a job could take."
   }
 
   assert {

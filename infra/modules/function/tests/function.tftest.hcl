@@ -13,7 +13,6 @@ run "function_that_asks_for_nothing_gets_the_least" {
       artifacts = { dir = "../../../dist" }
       iam       = { path = "/" }
       queue     = { arn = "queue" }
-      ssm       = { path = "/tfleet/test", kms_key = { arn = "secrets-key" } }
       lambda    = { architecture = "x86_64", memory = {}, reserved_concurrency = {}, tags = {} }
       logs      = { retention_in_days = 30, class = "STANDARD", tags = {} }
 
@@ -82,7 +81,6 @@ run "every_setting_reaches_its_resource" {
       artifacts = { dir = "../../../dist" }
       iam       = { path = "/fleet/", permissions_boundary = { arn = "arn:aws-us-gov:iam::111111111111:policy/boundary" } }
       queue     = { arn = "queue" }
-      ssm       = { path = "/tfleet/test", kms_key = { arn = "secrets-key" } }
 
       storage = {
         table      = { arn = "table" }
@@ -139,9 +137,8 @@ run "every_setting_reaches_its_resource" {
         ListBlobs     = "bucket"
         SendToQueue   = "queue"
         WakeFunctions = "arn:aws-us-gov:lambda:us-gov-west-1:111111111111:function:test-reporter"
-        WriteSecrets  = "arn:aws-us-gov:ssm:us-gov-west-1:111111111111:parameter/tfleet/test/*"
+        WriteSecrets  = "bucket/secrets/*"
         UseStorageKey = "storage-key"
-        UseSecretsKey = "secrets-key"
       } : one(output.effective.access[sid].resources) == resource
     ])
     error_message = "A grant names the wrong resource."
@@ -160,8 +157,6 @@ run "every_setting_reaches_its_resource" {
     condition = (
       output.effective.access.UseStorageKey.actions == toset(["kms:Decrypt", "kms:GenerateDataKey"]) &&
       toset(one(output.effective.access.UseStorageKey.condition).values) == toset(formatlist("%s.us-gov-west-1.amazonaws.com", ["dynamodb", "s3", "sqs"])) &&
-      output.effective.access.UseSecretsKey.actions == toset(["kms:Decrypt", "kms:Encrypt"]) &&
-      toset(output.effective.access.UseSecretsKey.condition[*].variable) == toset(["kms:ViaService", "kms:EncryptionContext:PARAMETER_ARN"]) &&
       endswith(one(one(output.effective.access.DecryptEnvironment.condition).values), ":function:test-api")
     )
     error_message = "A key cannot be used, or can be used outside its service."

@@ -26,6 +26,9 @@ variables {
       launch_policy = "{\"Id\":\"launch-red\"}"
       reap_policy   = "{\"Id\":\"reap-red\"}"
       event_pattern = "{\"source\":[\"red\"]}"
+
+      maintains       = true
+      maintain_policy = "{\"Id\":\"maintain-red\"}"
     }
     blue = {
       environment   = { BLUE = "on" }
@@ -46,7 +49,8 @@ run "each_function_gets_its_share_of_the_fragments" {
       keys(module.scale_up.effective.policies) == ["consume-queue", "launch-blue", "launch-red"] &&
       module.pool[0].effective.policies == { launch-blue = "{\"Id\":\"launch-blue\"}", launch-red = "{\"Id\":\"launch-red\"}" } &&
       module.scale_down.effective.policies == { reap-blue = "{\"Id\":\"reap-blue\"}", reap-red = "{\"Id\":\"reap-red\"}" } &&
-      length(merge(module.job_retry.effective.policies, module.reporter.effective.policies, module.housekeeping.effective.policies)) == 0
+      keys(module.housekeeping.effective.policies) == ["maintain-red", "move-parameters"] &&
+      length(merge(module.job_retry.effective.policies, module.reporter.effective.policies)) == 0
     )
     error_message = "Only scale-up and pool may launch, and only scale-down may terminate."
   }
@@ -59,7 +63,6 @@ run "each_function_gets_its_share_of_the_fragments" {
       TFLEET_CONFIG_KEY     = "config"
       TFLEET_CONFIG_VERSION = "version-1"
       TFLEET_QUEUE_URL      = "https://queue.example.com/mock"
-      TFLEET_SSM_PATH       = "/tfleet/test"
       TFLEET_FUNCTIONS      = jsonencode({ pool = "test-pool", reporter = "test-reporter", scale-down = "test-scale-down" })
       TFLEET_LOG            = "info"
     })
@@ -77,7 +80,8 @@ run "each_function_gets_its_share_of_the_fragments" {
 
   assert {
     condition = (
-      module.scale_down.effective.events == { timer = "rate(1 minute)", red = "{\"source\":[\"red\"]}" } &&
+      module.scale_up.effective.events == { timer = "rate(15 minutes)" } &&
+      module.scale_down.effective.events == { timer = "rate(15 minutes)", red = "{\"source\":[\"red\"]}" } &&
       module.pool[0].effective.events == { timer = "rate(1 minute)" } &&
       module.job_retry.effective.events == { timer = "rate(1 minute)" } &&
       module.reporter.effective.events == { timer = "rate(5 minutes)" } &&
@@ -191,10 +195,9 @@ run "optional_parts_go_and_keys_come" {
   assert {
     condition = (
       aws_sqs_queue.jobs.kms_master_key_id == "storage-key" && aws_sqs_queue.dead_letters.kms_master_key_id == "storage-key" &&
-      output.function_environment.TFLEET_SSM_KMS_KEY == "secrets-key" && output.function_environment.TFLEET_METRICS_NAMESPACE == "fleets" &&
+      output.function_environment.TFLEET_METRICS_NAMESPACE == "fleets" &&
       contains(module.scale_up.effective.access.UseStorageKey.actions, "kms:GenerateDataKey") &&
-      module.scale_up.effective.access.UseSecretsKey.actions == toset(["kms:Decrypt"]) &&
-      contains(module.housekeeping.effective.access.UseSecretsKey.actions, "kms:Encrypt")
+      one(data.aws_iam_policy_document.move_parameters.statement[1].resources) == "secrets-key"
     )
     error_message = "A key or the metrics' namespace is not passed on, or a key is not granted."
   }

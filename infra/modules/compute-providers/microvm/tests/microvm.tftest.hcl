@@ -5,6 +5,8 @@ variables {
   iam     = { path = "/fleet/", permissions_boundary = { arn = "arn:aws-us-gov:iam::111111111111:policy/boundary" } }
   runner  = { role = { arn = "runner-role" } }
 
+  housekeeping = { name = "test-housekeeping" }
+
   observability = {
     logs = {
       retention_in_days = 7
@@ -18,12 +20,12 @@ variables {
 run "one_image_is_built_for_each_size" {
   variables {
     artifacts = { dir = "../../../../dist" }
-    pools     = { a = { memory = 2048 }, b = { memory = 2048 }, c = { memory = 512 } }
+    pools     = { a = { memory = 2048 }, b = { memory = 2048, other_sizes = [512] } }
 
     settings = {
       logs       = true
       tags       = { b = "microvm", c = "microvm", "tfleet:fleet" = "forged" }
-      base_image = { name = "al2023-1", version = "1" }
+      base_image = { name = "al2023-1" }
     }
   }
 
@@ -32,7 +34,7 @@ run "one_image_is_built_for_each_size" {
       for size in ["512", "2048"] : alltrue([
         for image in [jsondecode(aws_cloudformation_stack.image[size].template_body).Resources.Image.Properties] :
         image.Name == "test-${size}" && image.Resources[0].MinimumMemoryInMiB == tonumber(size) &&
-        image.BaseImageArn == "arn:aws-us-gov:lambda:us-gov-west-1:aws:microvm-image:al2023-1" &&
+        image.BaseImageArn == "arn:aws-us-gov:lambda:us-gov-west-1:aws:microvm-image:al2023-1" && image.BaseImageVersion == "7" &&
         image.CodeArtifact.Uri == "s3://bucket/images/${sha256("arm64/microvm-image.zip")}.zip" &&
         image.CpuConfigurations[0].Architecture == "ARM_64" && length(image.AdditionalOsCapabilities) == 0 &&
         image.Hooks.MicrovmImageHooks.Ready == "ENABLED" &&
@@ -44,20 +46,21 @@ run "one_image_is_built_for_each_size" {
   }
 
   assert {
-    condition     = endswith(output.compute.a.image_arn, ":built") && output.compute.a.image_version == "3.0"
-    error_message = "The pool is not pinned to the version that was built."
+    condition     = endswith(output.compute.a.image_arn, ":test-2048") && output.compute.a.image_version == null && endswith(output.compute.b.sizes["512"], ":test-512")
+    error_message = "A pool does not run the newest version of its images."
   }
 
   assert {
     condition = [
       for statement in concat(data.aws_iam_policy_document.launch.statement, data.aws_iam_policy_document.reap.statement) :
-      "${join(" ", sort(statement.actions))} on ${regex("[^:]+$", one(statement.resources))}"
+      "${join(" ", sort(statement.actions))} on ${join(" ", sort([for arn in statement.resources : regex("[^:]+$", arn)]))}"
       ] == [
-      "lambda:RunMicrovm on built",
+      "lambda:RunMicrovm on test-2048 test-512",
+      "lambda:GetMicrovmImage on test-2048 test-512",
       "lambda:PassNetworkConnector on *",
       "iam:PassRole on runner-role",
       "lambda:ListMicrovms on *",
-      "lambda:GetMicrovm lambda:TerminateMicrovm on built",
+      "lambda:GetMicrovm lambda:TerminateMicrovm on test-1024 test-2048 test-4096 test-512 test-8192",
     ]
     error_message = "The MicroVM calls are not granted, or not only on the fleet's images."
   }
@@ -66,6 +69,9 @@ run "one_image_is_built_for_each_size" {
     condition = jsondecode(output.fragments.environment.TFLEET_PROVIDER_MICROVM) == {
       ingress_connector = "arn:aws-us-gov:lambda:us-gov-west-1:aws:network-connector:aws-network-connector:NO_INGRESS"
       logs              = { role_arn = "runner-role", log_group = "/aws/lambda-microvms/test-runners" }
+
+      built_images       = [output.compute.a.image_arn, output.compute.b.sizes["512"]]
+      follows_base_image = true
     } && length(output.runner_needs.log_group_arns) == 1
     error_message = "MicroVMs would be reachable, or could not write their log."
   }
