@@ -167,7 +167,7 @@ bench-kube: tools
 
 # It times the programs in dist/, so it needs no optimised build of its own.
 bench-aws: dist
-	cargo test --locked --bench start -- "$$(dirname "$(CURDIR)"/dist/*/api.zip)"
+	cargo test --locked --bench start -- "$$(dirname "$(CURDIR)"/dist/*/lambda.zip)"
 
 tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(TEST_TOOLS)

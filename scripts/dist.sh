@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes what the Terraform modules deploy: in DIR/ARCH, a zip for each function, the agent, and
+# Makes what the Terraform modules deploy: in DIR/ARCH, the functions' zip, the agent, and
 # the zip that a MicroVM image is built from.
 #
 #   dist.sh DIR release   static and optimised; on x86-64 it also cross-builds the arm64 agent
@@ -46,11 +46,8 @@ else
 fi
 
 mkdir -p "$out/$arch"
-for main in lambdas/src/bin/*.rs; do
-  function=$(basename "$main" .rs)
-  strip -o "$stage/bootstrap" "$built/$function"
-  pack "$out/$arch/$function.zip"
-done
+strip -o "$stage/bootstrap" "$built/tfleet-lambda"
+pack "$out/$arch/lambda.zip"
 strip -o "$out/$arch/agent.part" "$built/tfleet-agent"
 pack_agent "$out/$arch/agent.part" "$out/$arch"
 rm "$out/$arch/agent.part"

@@ -41,8 +41,7 @@ prepare() {
   local copy=$1 architecture file
   for architecture in x86_64 arm64; do
     mkdir -p "$copy/dist/$architecture"
-    for file in {api,webhook,scale-up,scale-down,pool,job-retry,reporter,housekeeping}.zip \
-      microvm-image.zip tfleet-agent; do
+    for file in lambda.zip microvm-image.zip tfleet-agent; do
       printf %s "$architecture/$file" >"$copy/dist/$architecture/$file"
     done
   done

@@ -29,7 +29,7 @@ pub(crate) fn json_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>
     Ok(parsed.map_err(|error| format!("{name} cannot be read: {error}"))?)
 }
 
-/// The adapters that every function has. Each adds only what it uses, to stay small.
+/// The adapters that every function has. Each adds only what it uses.
 pub struct Deployment {
     pub sdk: SdkConfig,
     pub ports: Ports,

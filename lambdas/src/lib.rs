@@ -1,21 +1,22 @@
-//! The control plane on AWS Lambda: what the eight programs in `bin/` share.
+//! The control plane on AWS Lambda: one program, which each of the eight functions runs.
 //!
 //! A function freezes as soon as it answers, so nothing here runs in the background.
 
+pub mod functions;
 pub mod handlers;
 pub mod job_queue;
 pub mod metrics;
 pub mod providers;
 
 mod deployment;
+mod housekeeping;
 
 use std::process::ExitCode;
 
-use tokio::sync::OnceCell;
-use tracing_subscriber::EnvFilter;
-
 pub use deployment::{Deployment, variable};
 pub use lambda_runtime::Error;
+use tokio::sync::OnceCell;
+use tracing_subscriber::EnvFilter;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -200,7 +200,7 @@ impl Job<'_> {
         harvest.results.timings = pipeline.timings.into_inner();
 
         let have_ended = Family::of(options.machine.as_str(), self.agent.session).kill();
-        if self.brake.is_applying() && self.assignment.edit.is_none() {
+        if self.brake.is_applying() && self.assignment.kind.edit().is_none() {
             let (job, dir) = (&self.assignment.job, &options.directories.dir);
             if let Some(archive) = changed_files::keep(job, &work, dir, &self.log) {
                 self.changed_files.get_or_init(|| archive);

@@ -24,14 +24,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
+pub use microvm::HookOptions;
 use nix::unistd::{Pid, getsid, setsid};
 use tfleet_client::{Client, Route, nonce, pause};
 use tfleet_model::wire::{Build, Claim, LaunchData, Register};
 use tfleet_model::{MachineId, Problem, ProfileName, Timestamp, millis, parse_duration};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
-
-pub use microvm::HookOptions;
 
 type Result<T> = std::result::Result<T, Problem>;
 

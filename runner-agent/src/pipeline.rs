@@ -11,26 +11,27 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tfleet_client::{Client, Payload, nonce};
 use tfleet_model::config::Moment;
-use tfleet_model::wire::{Assignment, Checkpoint, JobDownload, JobUploadKind, LeaveRequest};
+use tfleet_model::wire::{
+    Assignment, Checkpoint, JobDownload, JobUploadKind, LeaveRequest, TemplateBrief,
+};
 use tfleet_model::{
-    Artifacts, Digest, Locker, LogKind, Operation, PrebuildStep, Problem, Results, Source, Span,
-    StageName, StageStatus, StateEdit, StateHeader,
+    Artifacts, Digest, JobKind, Locker, LogKind, Operation, PrebuildStep, Problem, Results, Source,
+    Span, StageName, StageStatus, StateEdit, StateHeader, VariableKind,
 };
 use tfleet_process::Shell;
 use tfleet_terraform::source::{SpareTree, move_stub_out_of_tree};
 use tfleet_terraform::stages::{
     Graph, Parsed, Planned, Request, Root, Site, WorkDir, hide_credentials,
 };
-use tfleet_terraform::template::{Template, place_pins};
+use tfleet_terraform::template::{Facts, Template, place_pins};
 use tfleet_terraform::{Log, Supply, fingerprint, relative};
 use tokio::task::JoinSet;
 
-use crate::Result;
 use crate::checkpoint::{StateGuard, keep_for_salvage, read_state};
 use crate::control::Brake;
 use crate::credentials::RoleServer;
 use crate::journal::Journal;
-use crate::results;
+use crate::{Result, results};
 
 /// What a job has to report, however far it came.
 #[derive(Default)]
@@ -90,7 +91,7 @@ impl<'a> Pipeline<'a> {
         let secrets = self.assignment.kept.variables.iter().filter(|variable| variable.secret);
         secrets.for_each(|secret| self.log.hide(&secret.value));
         self.assignment.git_login.iter().for_each(|login| self.log.hide(&login.token));
-        if let Some(comparison) = &self.assignment.comparison {
+        if let JobKind::Discover(comparison) = &self.assignment.kind {
             let found = self.stage(StageName::Parse, self.discover(comparison)).await?;
             harvest.artifacts.discovery = Some(found);
             return Ok(());
@@ -100,7 +101,7 @@ impl<'a> Pipeline<'a> {
         let mut root = self.stage(StageName::Init, self.init(parsed)).await?;
         if let Some(template) = &template {
             template.brief(&mut root);
-            if self.assignment.operation == Operation::Import {
+            if self.assignment.kind.operation() == Operation::ImportTemplate {
                 return self.import(template, &mut root, harvest).await;
             }
         }
@@ -116,11 +117,11 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn use_root(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
-        if let Some(edit) = &self.assignment.edit {
+        if let Some(edit) = self.assignment.kind.edit() {
             return self.stage(StageName::Apply, self.edit(root, edit, harvest)).await;
         }
         if !matches!(self.assignment.source, Source::Plan { .. }) {
-            let will_apply = self.assignment.operation.is_change();
+            let will_apply = self.assignment.kind.is_change();
             let planning = Box::pin(self.stage(StageName::Plan, self.plan(root, harvest)));
             let planned = match self.has_hooks_from(Moment::BeforePlan) {
                 true => planning.await?,
@@ -186,8 +187,20 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Before init there is no `root`, only its files.
+    fn read_template(&self, brief: &'a TemplateBrief) -> Result<Template<'a>> {
+        let Assignment { team, job, kind, options, kept, .. } = &self.assignment;
+        let mut template = Template::read(&self.work, Facts { brief, team, job }, options.engine)?;
+        if matches!(kind, JobKind::ImportTemplate(_)) {
+            let ids = kept.variables.iter().map(|variable| &variable.id);
+            let names =
+                ids.filter(|id| id.kind == VariableKind::Terraform).map(|id| id.name.as_str());
+            template.read_form(names.chain(kept.withheld.iter().map(String::as_str)))?;
+        }
+        Ok(template)
+    }
+
     async fn hooks(&self, now: Moment, root: Option<&Root>) -> Result<()> {
-        let Assignment { hooks, job, team, workspace, operation, .. } = self.assignment;
+        let Assignment { hooks, job, team, workspace, kind, .. } = self.assignment;
         // These may write files, and a saved plan's are as they were reviewed.
         if now <= Moment::AfterParse && matches!(self.assignment.source, Source::Plan { .. }) {
             return Ok(());
@@ -196,7 +209,7 @@ impl<'a> Pipeline<'a> {
             ("TFLEET_JOB", job.as_str()),
             ("TFLEET_TEAM", team.as_str()),
             ("TFLEET_WORKSPACE", workspace.as_str()),
-            ("TFLEET_OPERATION", operation.as_str()),
+            ("TFLEET_OPERATION", kind.operation().as_str()),
         ];
         for hook in hooks.iter().filter(|hook| hook.when == now) {
             let site = match root {
@@ -212,7 +225,7 @@ impl<'a> Pipeline<'a> {
         let assignment = self.assignment;
         assignment.kept.refusal.clone().map_or(Ok(()), Err)?;
         let fetched = self.fetch().await?;
-        if assignment.operation == Operation::Import && fetched.is_some() {
+        if assignment.kind.operation() == Operation::ImportTemplate && fetched.is_some() {
             harvest.files = Some(self.keep_files().await?);
         }
         move_stub_out_of_tree(&self.work)?;
@@ -220,9 +233,7 @@ impl<'a> Pipeline<'a> {
             place_pins(&self.download(JobDownload::Pins, "pins.tar.zst").await?, &self.work)?;
         }
         self.hooks(Moment::BeforeParse, None).await?;
-        let template = assignment.template.as_ref();
-        let template =
-            template.map(|brief| Template::read(&self.work, assignment, brief)).transpose()?;
+        let template = assignment.template.as_ref().map(|it| self.read_template(it)).transpose()?;
         let mut inputs = self.inputs()?;
         inputs.variables.extend(template.iter().flat_map(Template::variables));
         let request = Request {
@@ -276,8 +287,8 @@ impl<'a> Pipeline<'a> {
             self.journal.note(|progress| progress.has_no_state = resources == 0);
         }
         self.hooks(Moment::AfterInit, Some(&root)).await?;
-        let unlocks = matches!(self.assignment.edit, Some(StateEdit::Unlock { .. }));
-        if root.has_own_backend() && self.assignment.operation.is_change() && !unlocks {
+        let unlocks = matches!(self.assignment.kind.edit(), Some(StateEdit::Unlock { .. }));
+        if root.has_own_backend() && self.assignment.kind.is_change() && !unlocks {
             self.prepare_to_lock(&root).await?;
         }
         Ok(root)
@@ -338,7 +349,7 @@ impl<'a> Pipeline<'a> {
     }
 
     pub(crate) async fn plan(&self, root: &Root, harvest: &mut Harvest) -> Result<Planned> {
-        let will_apply = self.assignment.operation.is_change();
+        let will_apply = self.assignment.kind.is_change();
         let outputs = self.place_outputs(root).await?;
         self.hooks(Moment::BeforePlan, Some(root)).await?;
         let mut planned = root.plan(&self.assignment.options, will_apply).await?;

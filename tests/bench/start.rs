@@ -33,14 +33,15 @@ fn main() {
         .route("/bucket/config", routing::get(async || config().to_string()));
     let url = serve_locally(routes);
 
+    let (zip, dir) = (dist.join("lambda.zip"), tempfile::tempdir().unwrap());
+    zip::ZipArchive::new(File::open(&zip).unwrap()).unwrap().extract(&dir).unwrap();
+    println!("lambda.zip: {:.1} MB", fs::metadata(&zip).unwrap().len() as f64 / 1e6);
     for function in FUNCTIONS {
-        let (zip, dir) = (dist.join(format!("{function}.zip")), tempfile::tempdir().unwrap());
-        zip::ZipArchive::new(File::open(&zip).unwrap()).unwrap().extract(&dir).unwrap();
-        let mut times: Vec<_> = (0..ROUNDS).map(|_| start(dir.path(), &url, &readiness)).collect();
+        let start = |_| start(function, dir.path(), &url, &readiness);
+        let mut times: Vec<_> = (0..ROUNDS).map(start).collect();
         times.sort();
-        let megabytes = fs::metadata(&zip).unwrap().len() as f64 / 1e6;
         println!(
-            "{function:13} {megabytes:4.1} MB, ready in {:.1?} (slowest {:.1?})",
+            "{function:13} ready in {:.1?} (slowest {:.1?})",
             times[ROUNDS / 2],
             times[ROUNDS - 1]
         );
@@ -67,7 +68,7 @@ fn config() -> Value {
     })
 }
 
-fn start(dir: &Path, url: &str, readiness: &Receiver<Instant>) -> Duration {
+fn start(function: &str, dir: &Path, url: &str, readiness: &Receiver<Instant>) -> Duration {
     let mut command = Command::new(dir.join("bootstrap"));
     command.env_clear().stdout(Stdio::piped()).envs([
         ("AWS_LAMBDA_RUNTIME_API", url.trim_start_matches("http://")),
@@ -79,6 +80,7 @@ fn start(dir: &Path, url: &str, readiness: &Receiver<Instant>) -> Duration {
         ("AWS_ACCESS_KEY_ID", "test"),
         ("AWS_SECRET_ACCESS_KEY", "test"),
         ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("TFLEET_FUNCTION", function),
         ("TFLEET_BUCKET", "bucket"),
         ("TFLEET_CONFIG_KEY", "config"),
         ("TFLEET_CONFIG_VERSION", "1"),

@@ -31,7 +31,7 @@ fn job_says_which_quota_it_waits_for_and_runs_once_there_is_room() {
 #[test]
 fn microvm_whose_agent_dies_ends_itself() {
     let fleet = Fleet::shared();
-    let find_agent = "a=$$; until grep -qa -e --shield /proc/$a/cmdline; do a=$(cut -d' ' -f4 /proc/$a/stat); done";
+    let find_agent = "a=$$; until grep -qa -e '--shiel[d]' /proc/$a/cmdline; do a=$(cut -d' ' -f4 /proc/$a/stat); done";
     fleet.write("main.tf", provisioned("fatal", &format!("{find_agent}; kill -9 $a"), ""));
     let job = fleet.json("apply --workspace dead --tag provider=microvm --auto-approve --detach");
     let shown = poll("the job has a runner", || {

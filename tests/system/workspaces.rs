@@ -176,6 +176,7 @@ fn command_without_a_login_does_not_answer_for_the_server() {
     laptop.set("TFLEET_URL", "");
     laptop.run("plan root --workspace w").fails(&format!("tfleet login {}", server.url));
     laptop.json("plan root --workspace private");
+    laptop.run("plan root").fails(&format!("tfleet login {}", server.url));
 
     // A colleague's laptop has never seen the server, so the repository must say it.
     let pinned = "https://tfleet.invalid";
@@ -230,4 +231,23 @@ fn rules_select_by_repository_and_directory_and_a_glob_that_matches_nothing_is_r
     assert_has(&found.stdout, "set dev of team default selects no workspace by the path `envs/qa`");
     assert!(!found.stdout.contains("`guard`"), "{}", found.stdout);
     assert_has(&server.end(nix::sys::signal::Signal::SIGTERM), idle);
+}
+
+#[test]
+fn new_origin_and_a_typo_in_a_bind_start_from_no_empty_state() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.commit("");
+    sandbox.by_hand("git", "", &["remote", "add", "origin", "https://git.invalid/acme/old.git"]);
+    let _server = sandbox
+        .serve("repositories = [{ name = 'infra', url = 'https://git.invalid/acme/old.git' }]");
+    sandbox.json("apply root --workspace extra --auto-approve");
+    sandbox.run("workspace bind extar --repository infra --dir root").fails("are in `extra`");
+
+    sandbox.by_hand(
+        "git",
+        "",
+        &["remote", "set-url", "origin", "https://git.invalid/acme/new.git"],
+    );
+    sandbox.json("plan root --workspace extra");
+    sandbox.run("plan root").fails("--workspace extra");
 }

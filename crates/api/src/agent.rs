@@ -156,7 +156,7 @@ async fn progress(
     Ok(Json(control.report_progress(&lease, &update).await?))
 }
 
-/// Ask for leave to apply.
+/// Ask the server to permit the apply.
 #[utoipa::path(post, path = "/agent/leave", request_body = LeaveRequest,
     responses((status = 200, description = "Granted")))]
 async fn leave(

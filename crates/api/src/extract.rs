@@ -159,8 +159,12 @@ pub async fn read_body(body: axum::body::Body, limit: u64) -> Result<Bytes, Prob
 }
 
 pub(crate) fn parse_json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
-    let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    serde_json::from_slice(json).map_err(|error| {
-        Problem::invalid(tfleet_model::shorten(&format!("the request is not valid: {error}"), 1000))
-    })
+    let json = tfleet_model::decode_text(body);
+    serde_json::from_str(&json.ok_or_else(|| Problem::invalid("the request is not UTF-8"))?)
+        .map_err(|error| {
+            Problem::invalid(tfleet_model::shorten(
+                &format!("the request is not valid: {error}"),
+                1000,
+            ))
+        })
 }

@@ -53,7 +53,7 @@ async fn submit_job(
     IdempotencyKey(key): IdempotencyKey,
     Body(request): Body<JobRequest>,
 ) -> Result<(StatusCode, Json<JobView>), Refusal> {
-    Ok(accepted(control.submit(&user, &request, key.as_deref()).await?))
+    Ok(accepted(control.submit_request(&user, &request, key.as_deref()).await?))
 }
 
 /// List jobs, newest first.

@@ -7,6 +7,10 @@ use axum::{Extension, Router};
 use tfleet_api::FeatureRoutes;
 use tfleet_api::signature::SigningKey;
 use tfleet_control::{Control, Extensions};
+pub use tfleet_control::{
+    Error, Inventory, RecoveredWorkspace, Result, STATE_RECORDS, Settings, Subscriber,
+    cost_of_losing,
+};
 use tfleet_declarations::Declarations;
 use tfleet_drift::Drift;
 use tfleet_model::config::{Channel, ChannelFormat, Repository};
@@ -15,11 +19,6 @@ use tfleet_notices::Notices;
 use tfleet_ports::{Ports, Unavailable};
 use tfleet_pulls::{Holds, Pulls};
 use tfleet_templates::{Approvals, Budgets, Templates};
-
-pub use tfleet_control::{
-    Error, Inventory, RecoveredWorkspace, Result, STATE_RECORDS, Settings, Subscriber,
-    cost_of_losing,
-};
 
 #[derive(Clone)]
 pub struct App {

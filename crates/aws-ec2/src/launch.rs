@@ -71,7 +71,7 @@ impl Ec2Compute {
     }
 
     async fn buy(&self, order: &Order<'_>, market: Market) -> Result<MachineId, LaunchError> {
-        self.pace.take_turn().await?;
+        self.pace.wait().await?;
         match self.request(order, market).send().await {
             Ok(answer) => instance_of(&answer),
             Err(error) => Err(match error.code() {

@@ -13,14 +13,13 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{Filter, Instance, InstanceState, InstanceStateName};
+pub use settings::Ec2Settings;
 use tfleet_aws::errors::unavailable;
 use tfleet_aws::{Pace, pool_settings, timestamp};
-use tfleet_model::config::Config;
+use tfleet_model::config::{Config, ConfigError};
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{LaunchError, Machine, MachineId, PoolName, ProviderName, Timestamp};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
-
-pub use settings::Ec2Settings;
 
 use crate::launch::Order;
 use crate::settings::PoolSettings;
@@ -70,17 +69,17 @@ impl Ec2Compute {
         settings: Ec2Settings,
         config: &Config,
         clock: Arc<dyn Clock>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ConfigError> {
         let pace = Pace::new(LAUNCH_INTERVAL, LAUNCH_BURST, clock);
         Ok(Self { client: Client::new(sdk), settings, pools: Self::pools(config)?, pace })
     }
 
     /// Refuses the pools that [`Ec2Compute::new`] would.
-    pub fn check(config: &Config) -> Result<(), String> {
+    pub fn check(config: &Config) -> Result<(), ConfigError> {
         Self::pools(config).map(drop)
     }
 
-    fn pools(config: &Config) -> Result<BTreeMap<PoolName, PoolSettings>, String> {
+    fn pools(config: &Config) -> Result<BTreeMap<PoolName, PoolSettings>, ConfigError> {
         let mut pools =
             pool_settings(config, &ProviderName::ec2(), |_, pool: &PoolSettings| pool.validate())?;
         for (name, settings) in &mut pools {

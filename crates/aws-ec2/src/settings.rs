@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tfleet_model::Digest;
-use tfleet_model::config::ShapePolicy;
+use tfleet_model::config::{ConfigError, ShapePolicy};
 
 /// What all of a fleet's instances share.
 #[derive(Debug, Deserialize)]
@@ -72,17 +72,19 @@ pub(crate) enum Spot {
 }
 
 impl PoolSettings {
-    pub(crate) fn validate(&self) -> Result<(), String> {
+    pub(crate) fn validate(&self) -> Result<(), ConfigError> {
         if !(1..=MOST_OVERRIDES).contains(&(self.instance_types.len() * self.subnet_ids.len())) {
-            return Err(format!(
+            return Err(ConfigError::new(format!(
                 "`instance_types` times `subnet_ids` must be from 1 to {MOST_OVERRIDES}"
-            ));
+            )));
         }
         if self.setup_script.as_ref().is_some_and(|script| script.len() > SETUP_SCRIPT_BYTES) {
-            return Err(format!("`setup_script` is over {SETUP_SCRIPT_BYTES} bytes"));
+            return Err(ConfigError::new(format!(
+                "`setup_script` is over {SETUP_SCRIPT_BYTES} bytes"
+            )));
         }
         if self.tags.len() > MOST_TAGS {
-            return Err(format!("there are more than {MOST_TAGS} `tags`"));
+            return Err(ConfigError::new(format!("there are more than {MOST_TAGS} `tags`")));
         }
         Ok(())
     }

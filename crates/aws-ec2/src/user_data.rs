@@ -21,7 +21,7 @@ pub(crate) fn variables(
 ) -> [(&'static str, String); 8] {
     // However an editor saved it, a shell must be able to run it.
     let setup = pool.setup_script.as_deref().unwrap_or_default();
-    let setup = setup.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let setup = tfleet_model::decode_lossy(setup.as_bytes()).replace("\r\n", "\n");
     [
         ("api_url", data.api_url.trim_end_matches('/').to_owned()),
         ("launch_token", data.launch_token.expose().to_owned()),

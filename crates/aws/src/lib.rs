@@ -21,10 +21,6 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, ConfigLoader};
 use aws_sdk_s3::primitives::DateTime;
 use backon::ExponentialBuilder;
-use serde::de::DeserializeOwned;
-use tfleet_model::config::{Config, Pool};
-use tfleet_model::{PoolName, ProviderName, Timestamp};
-
 pub use blobs::S3Blobs;
 pub use identity::InstanceIdentity;
 pub use microvm::{MicroVmCompute, MicroVmImages, MicroVmLogs, MicroVmSettings};
@@ -33,7 +29,10 @@ pub use parameters::move_parameters;
 pub use queue::{AwsQueue, DeadLetters, woken_by};
 pub use roles::StsRoles;
 pub use secrets::S3Secrets;
+use serde::de::DeserializeOwned;
 pub use store::DynamoStore;
+use tfleet_model::config::{Config, ConfigError, Pool};
+use tfleet_model::{PoolName, ProviderName, Timestamp};
 
 /// The SDK's settings for every adapter. A call gives up in time for its function to act on that.
 pub fn sdk_settings() -> ConfigLoader {
@@ -65,14 +64,15 @@ pub fn timestamp(time: &DateTime) -> Timestamp {
 pub fn pool_settings<T: DeserializeOwned>(
     config: &Config,
     provider: &ProviderName,
-    check: impl Fn(Duration, &T) -> Result<(), String>,
-) -> Result<BTreeMap<PoolName, T>, String> {
-    let read = |pool: &Pool| {
+    check: impl Fn(Duration, &T) -> Result<(), ConfigError>,
+) -> Result<BTreeMap<PoolName, T>, ConfigError> {
+    let settings_of = |pool: &Pool| {
         let settings = pool.compute_settings()?;
-        let life = pool.max_life.ok_or_else(|| "it needs a `max_life`".to_owned());
-        let checked = life.and_then(|life| check(life, &settings));
-        checked.map_err(|fault| format!("pool `{}`: {fault}", pool.name))?;
-        Ok((pool.name.clone(), settings))
+        check(pool.max_life.ok_or_else(|| ConfigError::new("it needs a `max_life`"))?, &settings)?;
+        Ok::<_, ConfigError>(settings)
+    };
+    let read = |pool: &Pool| {
+        Ok((pool.name.clone(), settings_of(pool).map_err(|error| error.in_pool(&pool.name))?))
     };
     config.pools.iter().filter(|pool| pool.provider == *provider).map(read).collect()
 }

@@ -13,13 +13,12 @@ use aws_sdk_lambdamicrovms::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_lambdamicrovms::operation::run_microvm::RunMicrovmError;
 use aws_sdk_lambdamicrovms::types::{CloudWatchLogging, Logging, LoggingDisabled, MicrovmState};
 use futures_util::{StreamExt, stream};
+pub use images::MicroVmImages;
 use serde::Deserialize;
-use tfleet_model::config::Config;
+use tfleet_model::config::{Config, ConfigError};
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{JobShape, LaunchError, Machine, MachineId, PoolName, ProviderName, friendly};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
-
-pub use images::MicroVmImages;
 
 use crate::errors::{Fault, cause, unavailable};
 use crate::{Pace, pool_settings, timestamp};
@@ -109,7 +108,7 @@ impl MicroVmCompute {
         settings: MicroVmSettings,
         config: &Config,
         clock: Arc<dyn Clock>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ConfigError> {
         Ok(Self {
             client: Client::new(sdk),
             images: MicroVmImages::new(sdk, Arc::clone(&clock)),
@@ -121,14 +120,17 @@ impl MicroVmCompute {
     }
 
     /// Refuses the pools that [`MicroVmCompute::new`] would.
-    pub fn check(config: &Config) -> Result<(), String> {
+    pub fn check(config: &Config) -> Result<(), ConfigError> {
         Self::pools(config).map(drop)
     }
 
-    fn pools(config: &Config) -> Result<BTreeMap<PoolName, PoolSettings>, String> {
+    fn pools(config: &Config) -> Result<BTreeMap<PoolName, PoolSettings>, ConfigError> {
         pool_settings(config, &ProviderName::microvm(), |life, _| match life <= LONGEST_LIFE {
             true => Ok(()),
-            false => Err(format!("a MicroVM's `max_life` is at most {}", friendly(LONGEST_LIFE))),
+            false => Err(ConfigError::new(format!(
+                "a MicroVM's `max_life` is at most {}",
+                friendly(LONGEST_LIFE)
+            ))),
         })
     }
 
@@ -239,7 +241,7 @@ impl Compute for MicroVmCompute {
             .set_egress_network_connectors(pool.egress_connector.clone().map(|arn| vec![arn]))
             .set_execution_role_arn(logs.map(|logs| logs.role_arn.clone()))
             .logging(logging);
-        self.pace.take_turn().await?;
+        self.pace.wait().await?;
         let started = match request.send().await {
             Ok(started) => started,
             Err(error) => {

@@ -56,7 +56,7 @@ impl Secrets for S3Secrets {
             if let Some(bytes) = self.bucket.get(&key(name)?).await.map_err(failed)? {
                 let not_text =
                     || Unavailable::because(format!("read secret `{name}`"), "it is not text");
-                let text = decode_text(bytes.into()).ok_or_else(not_text)?;
+                let text = decode_text(&bytes).ok_or_else(not_text)?;
                 return self.remember(name, text.trim_end_matches(['\r', '\n']).into()).map(Some);
             }
         }

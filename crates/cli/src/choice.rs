@@ -1,6 +1,7 @@
 //! Choosing the workspace and the fleet for a root, so that it never starts from an empty state by
 //! mistake. What the server cannot know is remembered in `TFLEET_HOME`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -28,23 +29,20 @@ pub(crate) async fn choose_workspace(
     (root, id, module): (&LocalRoot, &RootId, Option<&Module>),
     client: &Client,
 ) -> Result<Choice, Problem> {
-    let last_default = Memory::new(
-        "directories",
-        &format!("{:?} {:?} {}", server_url(), root.path(), id.cli_workspace),
-    );
-    let default = id.default_name();
+    let mut used = UsedWorkspaces::of(root.path(), id);
     if let Some(name) = named {
-        if name == default {
-            last_default.write(default.as_str());
+        if name == used.default {
+            used.forget_earlier();
         }
+        used.remember(&name);
         return Ok(Choice { name, is_default: false });
     }
     let view = client.look_up_root(RootQuery { root: id.clone(), with_neighbours: false }).await?;
-    let last = last_default.read().and_then(|name| name.parse::<WorkspaceName>().ok());
-    if let Some(last) = last.filter(|last| *last != default && *last != view.workspace) {
-        check_has_no_resources(&last, &view.workspace, client).await?;
+    for last in used.earlier().filter(|last| **last != view.workspace) {
+        check_has_no_resources(last, &view.workspace, client).await?;
     }
-    last_default.write(default.as_str());
+    used.forget_earlier();
+    used.remember(&view.workspace);
     if !view.has_state {
         let new = NewRoot { id, dir: root.path(), top: root.top(), module };
         let (moves, view) = new.find_moves(|query| client.look_up_root(query)).await?;
@@ -56,6 +54,7 @@ pub(crate) async fn choose_workspace(
         {
             let name = holder.workspace.clone();
             ui::note(&format!("git shows that {from} was moved here, so its workspace is {name}"));
+            used.remember(&name);
             return Ok(Choice { name, is_default: false });
         }
         new.check_not_moved(&moves, &view)?;
@@ -63,7 +62,38 @@ pub(crate) async fn choose_workspace(
     Ok(Choice { name: view.workspace, is_default: true })
 }
 
-/// A directory's default name changes with `git init` or a new origin.
+/// The workspaces that a directory was used with. Its default name changes with `git init` or a new
+/// origin, and the server then takes it for another root.
+struct UsedWorkspaces {
+    memory: Memory,
+    default: WorkspaceName,
+    /// Each with the directory's default name at the time.
+    all: BTreeMap<WorkspaceName, WorkspaceName>,
+}
+
+impl UsedWorkspaces {
+    fn of(dir: &Path, id: &RootId) -> Self {
+        let key = format!("{:?} {dir:?} {}", server_url(), id.cli_workspace);
+        let memory = Memory::new("directories", &key);
+        let all = memory.read().and_then(|json| serde_json::from_str(&json).ok());
+        Self { memory, default: id.default_name(), all: all.unwrap_or_default() }
+    }
+
+    /// Those from when the directory had another default name.
+    fn earlier(&self) -> impl Iterator<Item = &WorkspaceName> {
+        self.all.iter().filter(|(_, default)| **default != self.default).map(|(name, _)| name)
+    }
+
+    fn forget_earlier(&mut self) {
+        self.all.retain(|_, default| *default == self.default);
+    }
+
+    fn remember(&mut self, name: &WorkspaceName) {
+        self.all.entry(name.clone()).or_insert_with(|| self.default.clone());
+        self.memory.write(&serde_json::json!(self.all).to_string());
+    }
+}
+
 async fn check_has_no_resources(
     last: &WorkspaceName,
     default: &WorkspaceName,
@@ -89,18 +119,26 @@ struct LastServer {
     created_at: Timestamp,
 }
 
-fn last_server(request: &JobRequest) -> Option<Memory> {
-    let root = request.root()?;
-    let default = root.default_name();
+/// Where the request's workspace was last used, and where any workspace of its root was.
+fn last_servers(request: &JobRequest) -> Option<[Memory; 2]> {
+    let default = request.root()?.default_name();
     let name = request.workspace.as_ref().unwrap_or(&default);
-    Some(Memory::new("servers", &format!("{default} {name}")))
+    Some([format!("{default} {name}"), default.to_string()].map(|key| Memory::new("servers", &key)))
 }
 
 /// Refuses to run a job on the command's own fleet if its workspace was last used on a server.
 pub(crate) async fn check_fleet(request: &JobRequest, client: &Client) -> Result<(), Problem> {
-    let Some(memory) = last_server(request).filter(|_| server_url().is_none()) else {
+    let Some([mut memory, of_root]) = last_servers(request).filter(|_| server_url().is_none())
+    else {
         return Ok(());
     };
+    // The user may have forgotten both the login and the workspace's name.
+    if let Some(root) =
+        request.root().filter(|_| request.workspace.is_none() && memory.read().is_none())
+        && !client.look_up_root(RootQuery { root, with_neighbours: false }).await?.has_state
+    {
+        memory = of_root;
+    }
     let last = memory.read().and_then(|json| serde_json::from_str::<LastServer>(&json).ok());
     let Some(LastServer { url, workspace, created_at }) = last else { return Ok(()) };
     let here = unless_missing(client.workspace(&workspace).await)?;
@@ -119,11 +157,11 @@ pub(crate) async fn check_fleet(request: &JobRequest, client: &Client) -> Result
 }
 
 pub(crate) async fn remember_server(request: &JobRequest, job: &JobView, client: &Client) {
-    let Some((url, memory)) = server_url().zip(last_server(request)) else { return };
+    let Some((url, memories)) = server_url().zip(last_servers(request)) else { return };
     let Ok(workspace) = client.workspace(&job.workspace).await else { return };
     if job.operation.is_change() || workspace.state.is_some() {
         let last = LastServer { url, workspace: workspace.name, created_at: workspace.created_at };
-        memory.write(&serde_json::json!(last).to_string());
+        memories.iter().for_each(|memory| memory.write(&serde_json::json!(last).to_string()));
     }
 }
 

@@ -95,7 +95,7 @@ impl RunArgs {
         let planning = &self.planning;
         let mut request = self.base_request(operation, source)?;
         request.tags = self.tag.iter().cloned().collect();
-        self.shape.iter().try_for_each(|pair| request.shape.set(pair)).map_err(Problem::invalid)?;
+        self.shape.iter().try_for_each(|pair| request.shape.set(pair))?;
         request.options = PlanOptions {
             mode: match (planning.destroy, planning.refresh_only) {
                 (true, _) => PlanMode::Destroy,
@@ -184,7 +184,7 @@ impl RunArgs {
             if self.workspace.is_none() && backend.chooses_local_file(module)? {
                 let message = "the backend's settings choose a state file, but managed state goes by workspace";
                 return Err(Problem::invalid(message)
-                    .hint("give each of those states its own --workspace")
+                    .hint("give each of those states its own --workspace; or if the backend's `path` has changed since `terraform init`, change it back or delete .terraform")
                     .into());
             }
             backend.check_no_stray_state(place, module, &workspace, &known)?;

@@ -20,15 +20,14 @@ use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use route::Connections;
+pub use route::Route;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tfleet_model::wire::ErrorBody;
 use tfleet_model::{Problem, ProblemCode, Secret, is_loopback, limits, root_cause, shorten};
-use url::Url;
-
-use route::Connections;
-pub use route::Route;
 pub use transfer::Payload;
+use url::Url;
 
 /// Longer than the server ever holds a call.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);

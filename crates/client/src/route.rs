@@ -87,7 +87,7 @@ fn read_certificates(path: &Path) -> Result<Vec<Certificate>> {
     std::fs::File::open(path)
         .and_then(|file| file.take(CA_FILE_BYTES).read_to_end(&mut bytes))
         .map_err(|error| Problem::invalid(format!("could not read {}: {error}", path.display())))?;
-    decode_text(bytes)
+    decode_text(&bytes)
         .and_then(|pem| Certificate::from_pem_bundle(pem.as_bytes()).ok())
         .filter(|certificates| !certificates.is_empty())
         .ok_or_else(|| Problem::invalid(format!("{} holds no certificate in PEM", path.display())))

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tfleet_model::wire::{
     Assignment, Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
-    JobUploadKind, Kept, LeaveRequest, ProgressUpdate, Report, StateContext, UploadAnswer,
+    JobUploadKind, Kept, LeaveRequest, ProgressUpdate, Report, StateContext, TemplateBrief,
+    UploadAnswer,
 };
 use tfleet_model::{
     Inputs, Job, JobRef, Operation, Problem, Progress, Registration, Runner, Source, StateKind,
@@ -14,7 +15,7 @@ use tfleet_model::{
 use crate::db::{Record, Stored, Tx};
 use crate::step::{About, no_such_job};
 use crate::tokens::{JobAccess, RunnerAccess};
-use crate::{Control, Error, Result, blob_keys};
+use crate::{Control, Error, Result, blob_keys, feature};
 
 const CLAIM_POLL: Duration = Duration::from_secs(1);
 
@@ -74,6 +75,16 @@ impl Control {
         }
     }
 
+    async fn brief(&self, job: &Job) -> Result<Option<TemplateBrief>> {
+        let Some(run) = job.spec.kind.template().cloned() else { return Ok(None) };
+        let mut variables = Vec::new();
+        for feature in &self.extensions.features {
+            variables.extend(feature.extra_variables(self, job).await?);
+        }
+        let server_url = self.public_url().unwrap_or_default().to_owned();
+        Ok(Some(TemplateBrief { run, variables, server_url }))
+    }
+
     async fn assignment(&self, job: Job, workspace: Workspace) -> Result<Assignment> {
         let (at, config) = (job.reference(), self.config());
         let mut kept = self.kept_for(&job).await?;
@@ -99,7 +110,7 @@ impl Control {
             epoch: job.epoch,
             team: job.team,
             workspace: job.workspace,
-            operation: job.spec.operation,
+            kind: job.spec.kind,
             stages: job.progress.stages,
             occasion: job.occasion,
             source: job.spec.source,
@@ -107,8 +118,6 @@ impl Control {
             layout: job.spec.layout,
             cli_workspace: job.spec.cli_workspace,
             options: job.spec.options,
-            edit: job.spec.edit,
-            comparison: job.spec.comparison,
             template,
             inputs,
             state: StateContext {
@@ -188,7 +197,7 @@ impl Control {
                 return Ok(self.download_state(&workspace, version).await?.download);
             }
             (JobDownload::Pins, ..) => {
-                let pins = job.spec.template.as_ref().and_then(|run| run.pins.clone());
+                let pins = job.spec.kind.template().and_then(|run| run.pins.clone());
                 let pins = pins.ok_or_else(|| Problem::not_found("the job has nothing pinned"))?;
                 (blob_keys::bundle(&job.team, &pins)?, pins)
             }
@@ -232,7 +241,7 @@ impl Control {
             }
             JobUploadKind::Bundle => {
                 job.check_lease(*epoch)?;
-                if job.spec.operation != Operation::Import {
+                if job.spec.kind.operation() != Operation::ImportTemplate {
                     return Err(Problem::invalid("only an import job makes bundles").into());
                 }
                 limits::check("the packed bundle", content.size, limits::BUNDLE_BYTES)?;
@@ -266,9 +275,11 @@ impl Control {
                     self.check_freezes(&situation.job, &situation.workspace).await?;
                     let planner = situation.plan.as_ref().unwrap_or(&situation.job);
                     self.check_reads_are_current(planner).await?;
-                    for check in &self.extensions.leave_checks {
-                        check.check(&situation, &self.db, &mut tx).await?;
+                    let mut extra = feature::Tx::default();
+                    for gate in &self.extensions.leave_checks {
+                        gate.check(&situation, &self.features_db, &mut extra).await?;
                     }
+                    tx.append(extra);
                 }
                 self.commit_situation(&before, situation, tx).await
             })

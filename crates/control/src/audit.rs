@@ -4,7 +4,7 @@ use tfleet_model::wire::{AuditFilter, Page, PageQuery};
 use tfleet_model::{AuditEntry, Deed, Job, JobId, Principal, TeamName, WorkspaceName, shorten};
 use tfleet_ports::{Key, MAX_WRITES, Query};
 
-use crate::db::{Record, Tx, won};
+use crate::db::{Core, Record, Tx, won};
 use crate::views::{next_cursor, page_query, search};
 use crate::{Control, Result};
 
@@ -13,6 +13,7 @@ fn partition(team: &TeamName) -> String {
 }
 
 impl Record for AuditEntry {
+    type Owner = Core;
     type Id = (TeamName, String);
 
     fn id(&self) -> Self::Id {
@@ -63,7 +64,7 @@ impl<'a> Act<'a> {
     pub(crate) fn queuing(job: &'a Job) -> Self {
         let (deed, mut detail) = match job.reviewed_plan() {
             Some(plan) => (Deed::Approved, format!("the plan {}", plan.id)),
-            None => (Deed::Ran, job.spec.operation.as_str().to_owned()),
+            None => (Deed::Ran, job.spec.kind.operation().as_str().to_owned()),
         };
         if let Some(occasion) = &job.occasion {
             detail += &format!(", for {}", occasion.topic);

@@ -38,7 +38,7 @@ impl Control {
         job.check_lease(access.epoch)?;
         // These two mend a backend that has lost its state, or that is locked.
         let mends =
-            matches!(job.spec.edit, Some(StateEdit::Push { .. } | StateEdit::Unlock { .. }));
+            matches!(job.spec.kind.edit(), Some(StateEdit::Push { .. } | StateEdit::Unlock { .. }));
         let report = || async {
             let before = self.workspace_by_key(&job.workspace_key()).await?;
             // All of a template's workspaces are tried out in its own.
@@ -53,7 +53,7 @@ impl Control {
             }
             let is_the_same = |last: &BackendState| last.is_same_state_as(found);
             let counts = job.leave.is_some()
-                || job.spec.operation.applies_a_plan()
+                || job.spec.kind.applies_a_plan()
                 || !before.has_state() && before.holder.as_ref().is_none_or(|it| it.job == job.id)
                 || before.backend.is_some()
                     && before.backend_state.as_ref().is_none_or(is_the_same);

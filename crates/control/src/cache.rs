@@ -12,7 +12,7 @@ use tfleet_model::wire::{
 use tfleet_model::{Cache, CacheEntry, Digest, Job, TeamName, limits};
 use tfleet_ports::{Key, Query};
 
-use crate::db::{Record, won};
+use crate::db::{Core, Record, won};
 use crate::records::partition;
 use crate::tokens::JobAccess;
 use crate::{Control, Result, blob_keys};
@@ -21,6 +21,7 @@ use crate::{Control, Result, blob_keys};
 const USE_SLACK: Duration = Duration::from_secs(3600);
 
 impl Record for Cache {
+    type Owner = Core;
     type Id = TeamName;
 
     fn id(&self) -> TeamName {

@@ -22,7 +22,7 @@ impl Control {
     /// None where no job has a role, so that there is nothing to tell the user.
     pub(crate) fn access_of(&self, job: &Job) -> Option<Access> {
         let bound = self.role_binding_of(job).filter(|_| !is_misplaced(job, self.config()));
-        let access = bound.map(|(_, roles)| roles.access(job.spec.operation));
+        let access = bound.map(|(_, roles)| roles.access(job.spec.kind.operation()));
         self.config().has_roles().then(|| access.unwrap_or_default())
     }
 
@@ -78,10 +78,14 @@ impl Control {
         let tags = [
             ("tfleet:repository", root.repository.as_str()),
             ("tfleet:workspace", workspace.as_str()),
-            ("tfleet:operation", job.spec.operation.as_str()),
+            ("tfleet:operation", job.spec.kind.operation().as_str()),
         ];
         Some(Session {
-            role: binding.access(job.spec.operation).grant(request.profile.as_ref())?.role.clone(),
+            role: binding
+                .access(job.spec.kind.operation())
+                .grant(request.profile.as_ref())?
+                .role
+                .clone(),
             name: format!("tfleet-{}", job.id),
             external_id: binding.external_id.as_ref().map(ToString::to_string),
             source_identity: binding.source_identity.then(|| job.id.to_string()),

@@ -1,13 +1,16 @@
 //! Typed records over the [`Store`] port, with their indexes kept in step.
 
 use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use tfleet_model::{Job, JobRef, Workspace, WorkspaceKey};
 use tfleet_ports::{
     Commit, Expect, Function, Item, Key, MAX_WRITES, Ports, Query, StoreError, Version, Write,
 };
@@ -23,7 +26,15 @@ const RACES: u32 = 100;
 const LOST_ANSWERS: u32 = 3;
 pub(crate) const PARALLEL_READS: usize = 16;
 
+/// Owns the records of jobs, workspaces, runners and tokens.
+pub enum Core {}
+
+/// Owns the records that a feature keeps. Each feature's record types are private to it.
+pub enum Features {}
+
 pub trait Record: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync {
+    /// [`Core`] or [`Features`]. A [`Db`] or a [`Tx`] takes only one owner's records.
+    type Owner;
     type Id: Serialize + DeserializeOwned + Send + Sync;
 
     fn id(&self) -> Self::Id;
@@ -88,36 +99,48 @@ pub(crate) fn records_in<R: Record>(items: &[Item], prefix: &str) -> impl Iterat
 }
 
 /// Writes that are made together or not at all.
-#[derive(Default)]
-pub struct Tx {
+pub struct Tx<Owner = Core> {
     writes: Vec<Write>,
     wakes: BTreeSet<Function>,
+    owner: PhantomData<Owner>,
 }
 
-impl Tx {
+impl<Owner> Default for Tx<Owner> {
+    fn default() -> Self {
+        Self { writes: Vec::new(), wakes: BTreeSet::new(), owner: PhantomData }
+    }
+}
+
+impl<Owner> Tx<Owner> {
+    /// Joins a feature's writes and the core's in one commit.
+    pub(crate) fn append<Other>(&mut self, other: Tx<Other>) {
+        self.writes.extend(other.writes);
+        self.wakes.extend(other.wakes);
+    }
+
     /// A record takes one write, and one more for each index entry that comes or goes.
     pub fn has_room_for(&self, writes: usize) -> bool {
         self.writes.len() + writes <= MAX_WRITES
     }
 
-    pub fn create<R: Record>(&mut self, record: &R) -> Result<()> {
+    pub fn create<R: Record<Owner = Owner>>(&mut self, record: &R) -> Result<()> {
         self.change(None, Some(record))
     }
 
     /// Commits only if `record` is still as it was read, and leaves it so.
-    pub fn require<R: Record>(&mut self, record: &Stored<R>) -> Result<()> {
+    pub fn require<R: Record<Owner = Owner>>(&mut self, record: &Stored<R>) -> Result<()> {
         let (key, body) = (R::key(&record.id()), Some(encode(&record.record)?));
         self.writes.push(Write { key, expect: Expect::Version(record.version), body });
         Ok(())
     }
 
     /// Commits only if there is still no such record.
-    pub fn require_absent<R: Record>(&mut self, id: &R::Id) {
+    pub fn require_absent<R: Record<Owner = Owner>>(&mut self, id: &R::Id) {
         self.writes.push(Write { key: R::key(id), expect: Expect::Absent, body: None });
     }
 
     /// Turns `before` into `after`, where none means no record. Equal ones write nothing.
-    pub fn change<R: Record>(
+    pub fn change<R: Record<Owner = Owner>>(
         &mut self,
         before: Option<&Stored<R>>,
         after: Option<&R>,
@@ -141,26 +164,46 @@ impl Tx {
     }
 }
 
-pub struct Db {
+pub struct Db<Owner = Core> {
     ports: Ports,
-    pub(crate) changes: Changes,
+    pub(crate) changes: Arc<Changes>,
+    owner: PhantomData<Owner>,
 }
 
-impl Db {
+impl Db<Features> {
     pub fn new(ports: &Ports) -> Self {
-        Self { ports: ports.clone(), changes: Changes::default() }
+        Self { ports: ports.clone(), changes: Arc::default(), owner: PhantomData }
     }
 
-    pub async fn get<R: Record>(&self, id: &R::Id) -> Result<Option<Stored<R>>> {
+    pub(crate) fn core(&self) -> Db {
+        Db { ports: self.ports.clone(), changes: Arc::clone(&self.changes), owner: PhantomData }
+    }
+
+    /// A feature may read a job, and changes it only through [`Control`](crate::Control).
+    pub async fn job(&self, job: &JobRef) -> Result<Option<Job>> {
+        Ok(self.read::<Job>(job).await?.map(|it| it.record))
+    }
+
+    pub async fn workspace(&self, workspace: &WorkspaceKey) -> Result<Option<Workspace>> {
+        Ok(self.read::<Workspace>(workspace).await?.map(|it| it.record))
+    }
+}
+
+impl<Owner: Send + Sync> Db<Owner> {
+    async fn read<R: Record>(&self, id: &R::Id) -> Result<Option<Stored<R>>> {
         self.ports.store.get(&R::key(id)).await?.as_ref().map(stored).transpose()
     }
 
+    pub async fn get<R: Record<Owner = Owner>>(&self, id: &R::Id) -> Result<Option<Stored<R>>> {
+        self.read(id).await
+    }
+
     /// The records of a partition that holds them directly.
-    pub async fn list<R: Record>(&self, query: &Query) -> Result<Vec<Stored<R>>> {
+    pub async fn list<R: Record<Owner = Owner>>(&self, query: &Query) -> Result<Vec<Stored<R>>> {
         self.ports.store.list(query).await?.iter().map(stored).collect()
     }
 
-    pub async fn entries<R: Record>(&self, query: &Query) -> Result<Vec<Entry<R>>> {
+    pub async fn entries<R: Record<Owner = Owner>>(&self, query: &Query) -> Result<Vec<Entry<R>>> {
         let items = self.ports.store.list(query).await?;
         items
             .into_iter()
@@ -169,7 +212,10 @@ impl Db {
     }
 
     /// The records that `entries` stand for, less any deleted since.
-    pub async fn follow<R: Record>(&self, entries: Vec<Entry<R>>) -> Result<Vec<Stored<R>>> {
+    pub async fn follow<R: Record<Owner = Owner>>(
+        &self,
+        entries: Vec<Entry<R>>,
+    ) -> Result<Vec<Stored<R>>> {
         let reads = stream::iter(entries).map(|entry| async move { self.get(&entry.id).await });
         let found: Vec<_> = reads.buffered(PARALLEL_READS).try_collect().await?;
         Ok(found.into_iter().flatten().collect())
@@ -177,7 +223,7 @@ impl Db {
 
     /// Visits what is due in an index of [`timed`](crate::timed) entries. One that fails keeps no
     /// other waiting.
-    pub async fn visit_due<R: Record, F: Future<Output = Result<()>>>(
+    pub async fn visit_due<R: Record<Owner = Owner>, F: Future<Output = Result<()>>>(
         &self,
         partition: &str,
         visit: impl Fn(R::Id) -> F,
@@ -201,7 +247,7 @@ impl Db {
     }
 
     /// Commits, then wakes whoever has work because of it.
-    pub async fn commit(&self, tx: Tx) -> Result<()> {
+    pub async fn commit(&self, tx: Tx<Owner>) -> Result<()> {
         if tx.writes.is_empty() {
             return Ok(());
         }
@@ -228,7 +274,7 @@ impl Db {
     }
 
     /// Commits one change.
-    pub async fn change<R: Record>(
+    pub async fn change<R: Record<Owner = Owner>>(
         &self,
         before: Option<&Stored<R>>,
         after: Option<&R>,
@@ -258,7 +304,7 @@ impl Db {
     }
 
     /// Lets `edit` make, change or remove one record.
-    pub async fn edit<R: Record, T>(
+    pub async fn edit<R: Record<Owner = Owner>, T>(
         &self,
         id: &R::Id,
         edit: impl Fn(&mut Option<R>) -> Result<T> + Sync,

@@ -56,7 +56,7 @@ impl Control {
 
     /// Edits of a state go on under a freeze, since they are how a bad day ends.
     pub(crate) async fn check_freezes(&self, job: &Job, workspace: &Workspace) -> Result<()> {
-        if job.spec.operation.applies_a_plan() {
+        if job.spec.kind.applies_a_plan() {
             self.check_not_frozen(&workspace.reference()).await?;
         }
         Ok(())

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use tfleet_model::{Digest, Principal, Problem, TeamName, Timestamp};
 use tfleet_ports::Key;
 
-use crate::db::{Record, Tx, won};
+use crate::db::{Core, Record, Tx, won};
+use crate::new_job::request_key;
 use crate::records::timed;
-use crate::submit::request_key;
 use crate::tokens::Claims;
 use crate::{Control, Result};
 
@@ -26,6 +26,7 @@ pub(crate) struct UsedKey {
 }
 
 impl Record for UsedKey {
+    type Owner = Core;
     type Id = (TeamName, Digest);
 
     fn id(&self) -> Self::Id {

@@ -238,8 +238,8 @@ impl Control {
         let at = job_of(principal, id);
         let canceled = self.step(&at, About::OwnRunner, |situation| {
             let Job { spec, actor, .. } = &situation.job;
-            match spec.operation.is_change() {
-                _ if spec.template.is_some() && *actor == principal.name && !force => {
+            match spec.kind.is_change() {
+                _ if spec.kind.template().is_some() && *actor == principal.name && !force => {
                     principal.require(Role::Developer, "cancel a build")?;
                 }
                 true => principal.require(Role::Applier, "cancel an apply")?,
@@ -250,8 +250,11 @@ impl Control {
             Ok(Some(before).filter(|before| *before != situation.job))
         });
         if let Some(job) = canceled.await? {
-            let detail =
-                format!("{}{}", job.spec.operation.as_str(), if force { ", by force" } else { "" });
+            let detail = format!(
+                "{}{}",
+                job.spec.kind.operation().as_str(),
+                if force { ", by force" } else { "" }
+            );
             self.audit(principal, Act::new(Deed::Canceled, detail).of_job(&job)).await?;
         }
         self.show_job(principal, id).await

@@ -7,7 +7,7 @@ use tfleet_model::{
 };
 use tfleet_ports::{Key, Query};
 
-use crate::db::{Record, Tx};
+use crate::db::{Core, Record, Tx};
 use crate::idempotency::revoked_since;
 use crate::tokens::record_id;
 use crate::{Act, Control, Result};
@@ -25,6 +25,7 @@ fn partition(team: &TeamName) -> String {
 }
 
 impl Record for RunnerKey {
+    type Owner = Core;
     type Id = (TeamName, TokenId);
 
     fn id(&self) -> Self::Id {
@@ -148,7 +149,7 @@ impl Control {
         let stored = self.db.get::<RunnerKey>(&id).await?;
         let valid = stored.filter(|stored| stored.hash == key.digest());
         let RunnerKey { about, hash } = valid.ok_or_else(unknown_key)?.record;
-        self.rates.admit(hash, self.now())?;
+        self.count_call(hash)?;
         Ok(KeyAccess(about))
     }
 }

@@ -19,7 +19,7 @@ pub struct LastApply {
 impl LastApply {
     pub fn destroyed_all(&self) -> bool {
         let spec = &self.job.spec;
-        spec.operation == Operation::Destroy
+        spec.kind.operation() == Operation::Destroy
             && spec.options.targets.is_empty()
             && self.job.status() == JobStatus::Succeeded
     }

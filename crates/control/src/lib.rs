@@ -5,12 +5,14 @@
 //! `tfleet_ports`, and finishes its work before it returns, since a Lambda freezes after.
 
 pub mod db;
+pub mod feature;
 
 mod agent;
 mod audit;
 mod backend_states;
 mod blob_keys;
 mod boot;
+mod bundles;
 mod cache;
 mod changed_files;
 mod changes;
@@ -18,7 +20,6 @@ mod checkpoints;
 mod credentials;
 mod error;
 mod external;
-mod features;
 mod freezes;
 mod functions;
 mod idempotency;
@@ -28,14 +29,13 @@ mod keys;
 mod last_apply;
 mod lost_records;
 mod management;
-mod mandates;
 mod masked_values;
 mod members;
 mod names;
+mod new_job;
 mod outputs;
 mod own_keys;
 mod pools;
-mod rate;
 mod records;
 mod recovery;
 mod remote_state;
@@ -52,7 +52,6 @@ mod stored_files;
 mod submit;
 mod teams;
 mod teardown;
-mod templating;
 mod tokens;
 mod variables;
 mod vault;
@@ -61,34 +60,32 @@ mod workspaces;
 
 use std::time::Duration;
 
-use tfleet_model::config::Config;
-use tfleet_model::{JobId, Scope, Timestamp};
-use tfleet_ports::Ports;
-use tokio::sync::OnceCell;
-
 pub use audit::Act;
 pub use error::{Error, Result};
-pub use features::{Errand, Extensions, Feature, LeaveCheck, Subscriber};
+pub use feature::{Extensions, Feature, LeaveCheck, Subscriber};
 pub use inventory::Inventory;
 pub use jobs::LogLines;
 pub use keys::KeyAccess;
 pub use last_apply::LastApply;
 pub use lost_records::{RecoveredWorkspace, STATE_RECORDS};
-pub use mandates::{Mandate, Rider};
 pub use names::Named;
+pub use new_job::{ExtraWrites, Idempotency, NewJob};
 pub use own_keys::cost_of_losing;
 pub use records::timed;
 pub use sessions::{SESSION_LIFE, Session};
 pub use states::StateFile;
 pub use status::PoolLoad;
 pub use submit::Submitted;
-pub use templating::Commission;
+use tfleet_model::config::Config;
+use tfleet_model::limits::{CALLS_AT_ONCE, CALLS_PER_SECOND};
+use tfleet_model::{Digest, JobId, Scope, Timestamp};
+use tfleet_ports::{Ports, RateLimiter};
 pub use tokens::{JobAccess, LaunchAccess, RunnerAccess};
+use tokio::sync::OnceCell;
 pub use views::{next_cursor, page_query};
 pub use workspaces::workspace_of;
 
 use crate::db::Db;
-use crate::rate::Rates;
 use crate::tokens::Signer;
 use crate::vault::Vault;
 
@@ -106,21 +103,25 @@ pub struct Control {
     settings: Settings,
     extensions: Extensions,
     db: Db,
+    features_db: feature::Db,
     signer: OnceCell<Signer>,
     vault: OnceCell<Vault>,
-    rates: Rates,
+    /// Each user token's calls. Counting them in the store would make every read a write.
+    calls: RateLimiter<Digest>,
 }
 
 impl Control {
     pub fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Self {
+        let features_db = feature::Db::new(&ports);
         Self {
-            db: Db::new(&ports),
+            db: features_db.core(),
+            features_db,
             ports,
             settings,
             extensions,
             signer: OnceCell::new(),
             vault: OnceCell::new(),
-            rates: Rates::default(),
+            calls: RateLimiter::new(Duration::from_secs(1) / CALLS_PER_SECOND, CALLS_AT_ONCE),
         }
     }
 
@@ -128,8 +129,9 @@ impl Control {
         &self.settings.config
     }
 
-    pub fn db(&self) -> &Db {
-        &self.db
+    /// The records of features.
+    pub fn db(&self) -> &feature::Db {
+        &self.features_db
     }
 
     /// Where people reach the API, if this function knows.

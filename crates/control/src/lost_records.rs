@@ -13,7 +13,7 @@ use tfleet_model::{
 };
 use tfleet_ports::Item;
 
-use crate::db::{Record, Tx, records_in};
+use crate::db::{Core, Record, Tx, records_in};
 use crate::records::Team;
 use crate::{Control, Error, Result, blob_keys};
 
@@ -124,7 +124,7 @@ impl Control {
     }
 
     /// Writes `record` in the place of any other.
-    pub(crate) async fn overwrite<R: Record>(&self, record: &R) -> Result<()> {
+    pub(crate) async fn overwrite<R: Record<Owner = Core>>(&self, record: &R) -> Result<()> {
         self.db.change(self.db.get(&record.id()).await?.as_ref(), Some(record)).await
     }
 

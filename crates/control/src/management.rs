@@ -3,14 +3,31 @@
 
 use tfleet_model::wire::{BindRequest, DeleteRequest, RenameRequest, WorkspaceView};
 use tfleet_model::{
-    Binding, Deed, Principal, Problem, Role, RootId, Workspace, WorkspaceName, limits,
+    Binding, Deed, Principal, Problem, Role, RootId, Workspace, WorkspaceName, WorkspaceRef, limits,
 };
 
 use crate::db::{Stored, Tx};
 use crate::workspaces::view;
-use crate::{Act, Control, Error, Result, workspace_of};
+use crate::{Act, Control, Error, Result, feature, workspace_of};
 
 impl Control {
+    /// Deletes a workspace in one commit with a feature's writes.
+    pub async fn delete_workspace(&self, at: &WorkspaceRef, with: &mut feature::Tx) -> Result<()> {
+        let mut tx = Tx::default();
+        self.add_deletion(at, &mut tx).await?;
+        with.append(tx);
+        Ok(())
+    }
+
+    /// Adds the deletion to `tx`, and returns the workspace as it was.
+    pub(crate) async fn add_deletion(&self, at: &WorkspaceRef, tx: &mut Tx) -> Result<Workspace> {
+        let before = self.workspace(at).await?;
+        let mut after = before.record.clone();
+        after.delete()?;
+        tx.change(Some(&before), Some(&after))?;
+        Ok(before.record)
+    }
+
     /// Refuses to change a workspace that something else has a claim on.
     async fn check_changeable(&self, workspace: &Workspace) -> Result<()> {
         let name = &workspace.name;
@@ -24,7 +41,7 @@ impl Control {
         workspace.check_not_held()?;
         self.check_not_frozen(&workspace.reference()).await?;
         for check in &self.extensions.leave_checks {
-            check.check_changeable(workspace, &self.db).await?;
+            check.check_changeable(workspace, &self.features_db).await?;
         }
         Ok(())
     }
@@ -75,7 +92,7 @@ impl Control {
                 // A plan with the wrong name leaves such a workspace. Its entry in the list must be
                 // gone before ours can be written.
                 Some(unused) if !unused.deleted => {
-                    self.delete_workspace(&unused.reference(), &mut tx).await?;
+                    self.add_deletion(&unused.reference(), &mut tx).await?;
                     self.db.commit(tx).await?;
                     return Err(Error::Raced);
                 }
@@ -184,6 +201,7 @@ impl Control {
             limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
             let mut tx = Tx::default();
             self.displace_default(&root, &after, &mut tx).await?;
+            self.check_no_other_has_resources(&root, &after).await?;
 
             let detail = format!("bound it to {dir} in repository {repository}");
             after.binding = Some(Binding { repository: repository.clone(), dir: dir.clone() });
@@ -192,6 +210,24 @@ impl Control {
             self.commit_change(principal, (named.stored.as_ref(), after), detail, tx).await
         };
         self.db.retrying(bind).await
+    }
+
+    /// A typo in the name would otherwise bind an empty workspace, which makes everything again.
+    async fn check_no_other_has_resources(&self, root: &RootId, new: &Workspace) -> Result<()> {
+        let all = self.workspaces_in(&new.team, root).await?;
+        let mut others =
+            all.iter().filter(|it| it.id() != new.id() && it.root.as_ref() == Some(root));
+        let Some(other) = others.find(|it| it.may_hold_resources() && !new.has_state()) else {
+            return Ok(());
+        };
+        let (new, name) = (&new.name, &other.name);
+        Err(Problem::conflict(format!(
+            "workspace `{new}` has no state, and the resources of `{root}` are in `{name}`"
+        ))
+        .hint(format!(
+            "bind `{name}` instead; for a second copy of them, first apply with --workspace {new}"
+        ))
+        .into())
     }
 
     /// Takes `root` from the workspace that has it now, if that loses nothing by it.

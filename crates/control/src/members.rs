@@ -9,7 +9,7 @@ use tfleet_model::{
 };
 use tfleet_ports::{Key, Query};
 
-use crate::db::{Record, Stored, won};
+use crate::db::{Core, Record, Stored, won};
 use crate::records::{Roster, partition};
 use crate::{Act, Control, Result};
 
@@ -25,6 +25,7 @@ fn removals(team: &TeamName) -> String {
 }
 
 impl Record for Removal {
+    type Owner = Core;
     type Id = (TeamName, String);
 
     fn id(&self) -> Self::Id {

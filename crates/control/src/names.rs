@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_model::{Problem, Workspace, WorkspaceId, WorkspaceKey, WorkspaceRef};
 use tfleet_ports::{Item, Key};
 
-use crate::db::{Record, Stored, Tx, records_in};
+use crate::db::{Core, Record, Stored, Tx, records_in};
 use crate::{Control, Result};
 
 /// A name that a rename has given or freed. Any other name is its workspace's id.
@@ -18,6 +18,7 @@ struct Name {
 }
 
 impl Record for Name {
+    type Owner = Core;
     type Id = WorkspaceRef;
 
     fn id(&self) -> WorkspaceRef {

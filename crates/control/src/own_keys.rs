@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_model::{Deed, Digest, Principal, Problem, Secret, SecretName, Token, TokenId};
 use tfleet_ports::{Key, Query, SecretError, Secrets};
 
-use crate::db::Record;
+use crate::db::{Core, Record};
 use crate::tokens::{Signer, random_text};
 use crate::vault::Vault;
 use crate::{Act, Control, Error, Result};
@@ -19,6 +19,7 @@ pub struct KeyFingerprint {
 }
 
 impl Record for KeyFingerprint {
+    type Owner = Core;
     type Id = SecretName;
 
     fn id(&self) -> SecretName {

@@ -8,7 +8,7 @@ use tfleet_model::wire::PoolView;
 use tfleet_model::{Deed, PoolMode, PoolName, Principal, Problem, Runner};
 use tfleet_ports::Key;
 
-use crate::db::Record;
+use crate::db::{Core, Record};
 use crate::records::PoolHold;
 use crate::{Act, Control, Result};
 
@@ -20,6 +20,7 @@ struct PoolWarning {
 }
 
 impl Record for PoolWarning {
+    type Owner = Core;
     type Id = PoolName;
 
     fn id(&self) -> PoolName {

@@ -12,7 +12,7 @@ use tfleet_model::{
 };
 use tfleet_ports::{Function, Key};
 
-use crate::db::Record;
+use crate::db::{Core, Record};
 use crate::{backend_states, roots};
 
 /// The partitions that are listed.
@@ -91,6 +91,7 @@ pub(crate) fn is_due(sort: &str, cutoff: Timestamp) -> bool {
 }
 
 impl Record for Job {
+    type Owner = Core;
     type Id = JobRef;
 
     fn id(&self) -> JobRef {
@@ -134,6 +135,7 @@ impl Record for Job {
 }
 
 impl Record for Workspace {
+    type Owner = Core;
     type Id = WorkspaceKey;
 
     fn id(&self) -> WorkspaceKey {
@@ -168,6 +170,7 @@ impl Record for Workspace {
 }
 
 impl Record for Runner {
+    type Owner = Core;
     type Id = (PoolName, u32);
 
     fn id(&self) -> Self::Id {
@@ -197,6 +200,7 @@ impl Record for Runner {
 }
 
 impl Record for StoredState {
+    type Owner = Core;
     type Id = (WorkspaceKey, u64);
 
     fn id(&self) -> Self::Id {
@@ -209,6 +213,7 @@ impl Record for StoredState {
 }
 
 impl Record for Token {
+    type Owner = Core;
     type Id = (TeamName, TokenId);
 
     fn id(&self) -> Self::Id {
@@ -241,6 +246,7 @@ pub(crate) struct Roster {
 }
 
 impl Record for Roster {
+    type Owner = Core;
     type Id = TeamName;
 
     fn id(&self) -> TeamName {
@@ -253,6 +259,7 @@ impl Record for Roster {
 }
 
 impl Record for Team {
+    type Owner = Core;
     type Id = TeamName;
 
     fn id(&self) -> TeamName {
@@ -270,6 +277,7 @@ pub(crate) fn freeze_prefix(team: Option<&TeamName>) -> String {
 }
 
 impl Record for Freeze {
+    type Owner = Core;
     type Id = (Option<TeamName>, WorkspaceGlob);
 
     fn id(&self) -> Self::Id {
@@ -292,6 +300,7 @@ pub(crate) struct PoolHold {
 }
 
 impl Record for PoolHold {
+    type Owner = Core;
     type Id = PoolName;
 
     fn id(&self) -> PoolName {
@@ -308,6 +317,7 @@ impl Record for PoolHold {
 }
 
 impl Record for Trouble {
+    type Owner = Core;
     type Id = PoolName;
 
     fn id(&self) -> PoolName {
@@ -333,6 +343,7 @@ pub(crate) struct SeenRequest {
 }
 
 impl Record for SeenRequest {
+    type Owner = Core;
     type Id = (TeamName, Digest);
 
     fn id(&self) -> Self::Id {
@@ -371,6 +382,7 @@ impl Bundle {
 }
 
 impl Record for Bundle {
+    type Owner = Core;
     type Id = (TeamName, Digest);
 
     fn id(&self) -> Self::Id {
@@ -394,6 +406,7 @@ pub(crate) struct MadeSecret {
 }
 
 impl Record for MadeSecret {
+    type Owner = Core;
     type Id = SecretName;
 
     fn id(&self) -> SecretName {
@@ -424,12 +437,12 @@ impl Undelivered {
             sequence: job.events,
             workspace: job.workspace.clone(),
             workspace_id: job.workspace_id.clone(),
-            operation: job.spec.operation,
+            operation: job.spec.kind.operation(),
             status: job.status(),
             at: now,
             age_ms: tfleet_model::millis(now.since(job.created_at)),
             topic: job.occasion.as_ref().map(|occasion| occasion.topic.clone()),
-            template: job.spec.template.as_ref().map(|run| run.template.clone()),
+            template: job.spec.kind.template().map(|run| run.template.clone()),
         };
         let scope = job.pool.scope();
         Self { scope, event, not_before: now, delivered_to: Vec::new(), failures: 0 }
@@ -437,6 +450,7 @@ impl Undelivered {
 }
 
 impl Record for Undelivered {
+    type Owner = Core;
     type Id = (Scope, Timestamp, JobRef, u32);
 
     fn id(&self) -> Self::Id {

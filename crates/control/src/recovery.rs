@@ -1,16 +1,16 @@
 //! Getting a workspace going again after its apply was cut off.
 
-use tfleet_model::decide::Salvage;
+use tfleet_model::decide::{Authority, Salvage};
 use tfleet_model::wire::{Download, JobRequest, WorkspaceView};
 use tfleet_model::{
-    Deed, Digest, Job, JobId, JobRef, JobStatus, Operation, Principal, Problem, Role, StateEdit,
-    StateHeader, StateKind, Step, WorkspaceKey, WorkspaceName,
+    Deed, Digest, Job, JobId, JobKind, JobRef, JobStatus, Operation, Principal, Problem, Role,
+    StateEdit, StateHeader, StateKind, Step, WorkspaceKey, WorkspaceName,
 };
 use tfleet_ports::{BlobError, BlobKey};
 
 use crate::step::About;
 use crate::workspaces::workspace_of;
-use crate::{Act, Control, Result, Submitted, blob_keys};
+use crate::{Act, Control, NewJob, Result, Submitted, blob_keys};
 
 impl Control {
     async fn interrupted_job(
@@ -28,7 +28,8 @@ impl Control {
     async fn lost_edit(&self, at: &WorkspaceKey) -> Result<Option<JobRef>> {
         let Some(holder) = self.workspace_by_key(at).await?.record.holder else { return Ok(None) };
         let job = self.job(&JobRef { team: at.team.clone(), id: holder.job }).await?;
-        Ok((job.status() == JobStatus::Lost && job.spec.edit.is_some()).then(|| job.reference()))
+        Ok((job.status() == JobStatus::Lost && job.spec.kind.edit().is_some())
+            .then(|| job.reference()))
     }
 
     /// Lets applies go on after one was cut off. With `seen`, only after that one, so that a late
@@ -83,8 +84,11 @@ impl Control {
             request.options.engine = job.progress.engine.as_ref().map(|engine| engine.kind);
         }
         request.inputs = self.stored_inputs(&job).await?.unwrap_or_default();
-        (request.workspace, request.edit) = (Some(name.clone()), Some(edit));
-        self.submit_in(job.spec.template.as_deref(), principal, &request, idempotency_key).await
+        request.workspace = Some(name.clone());
+        let template = job.spec.kind.template().cloned().map(Box::new);
+        let kind = JobKind::EditState { edit, template };
+        let new = NewJob::new(self.new_job_id(), Authority::User(principal), kind, request);
+        self.submit_once(new.with_key("api", idempotency_key)?).await
     }
 
     /// The steps that were found on a dead runner's disk, as a JSON array. Their ids are not masked.

@@ -10,7 +10,7 @@ use tfleet_model::{
 };
 use tfleet_ports::{Key, MAX_KEY_BYTES, Query};
 
-use crate::db::{Record, Stored};
+use crate::db::{Core, Record, Stored};
 use crate::names::Named;
 use crate::tokens::JobAccess;
 use crate::{Control, Result};
@@ -48,6 +48,7 @@ pub(crate) fn indexes(workspace: &Workspace) -> Vec<Key> {
 struct IndexedRepository(TeamName, Digest);
 
 impl Record for IndexedRepository {
+    type Owner = Core;
     type Id = Self;
 
     fn id(&self) -> Self {
@@ -182,13 +183,13 @@ impl Control {
 
     /// The workspace that a request is for, unless the job would make its resources a second time.
     pub(crate) async fn workspace_for(&self, application: &Application<'_>) -> Result<Named> {
-        let (team, request) = (&application.principal.team, application.request);
+        let (team, request) = (&application.authority.principal().team, application.request);
         match (application.plan, &request.workspace, request.root()) {
             (Some(plan), name, _) => self.workspace_of_plan(plan, name.as_ref()).await,
             (None, Some(name), root) => {
                 let at = WorkspaceRef { team: team.clone(), name: name.clone() };
                 let named = self.named(&at).await?;
-                if application.template.is_none() && !named.workspace.has_state() {
+                if application.kind.template().is_none() && !named.workspace.has_state() {
                     self.check_not_renamed(&named, root.as_ref()).await?;
                 }
                 Ok(named)

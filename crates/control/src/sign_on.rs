@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_model::{Deed, Digest, Principal, Problem, ProblemCode, UserName};
 use tfleet_ports::{Key, Query};
 
-use crate::db::Record;
+use crate::db::{Core, Record};
 use crate::{Act, Control, Result};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,7 @@ fn link_id(provider: &Digest, user: &UserName) -> (Digest, String) {
 }
 
 impl Record for Link {
+    type Owner = Core;
     type Id = (Digest, String);
 
     fn id(&self) -> Self::Id {

@@ -77,7 +77,7 @@ impl Control {
 /// A lost job counts, since its machine may still send a state.
 fn is_changing(job: &Job) -> bool {
     let has_reported = matches!(&job.phase, Phase::Done(ending) if ending.reported_by.is_some());
-    job.spec.operation.is_change() && !has_reported
+    job.spec.kind.is_change() && !has_reported
 }
 
 fn refusal(cause: String) -> Error {

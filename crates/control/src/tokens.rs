@@ -8,6 +8,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
+use tfleet_model::limits::CALLS_PER_SECOND;
 use tfleet_model::wire::IssuedToken;
 use tfleet_model::{
     ADMIN_TOKEN_HINT, Deed, Digest, JobId, JobRef, Principal, Problem, ProblemCode, RunnerId,
@@ -26,7 +27,9 @@ pub(crate) fn random_text(entropy: &dyn Entropy) -> String {
 }
 
 pub(crate) fn unauthenticated() -> Problem {
-    Problem::new(ProblemCode::Unauthenticated, "the token is not valid").hint(ADMIN_TOKEN_HINT)
+    Problem::new(ProblemCode::Unauthenticated, "the token is not valid").hint(format!(
+        "if it has expired or was revoked, ask an admin for another; or {ADMIN_TOKEN_HINT}"
+    ))
 }
 
 pub(crate) trait Claims: Serialize + DeserializeOwned {
@@ -123,6 +126,14 @@ fn user_token(team: &TeamName, id: &TokenId, random: &str) -> Secret {
 }
 
 impl Control {
+    pub(crate) fn count_call(&self, token: Digest) -> Result<(), Problem> {
+        self.calls.acquire(token, self.now(), Duration::ZERO).map(drop).map_err(|_| {
+            let message =
+                format!("this token is over the limit of {CALLS_PER_SECOND} calls a second");
+            Problem::new(ProblemCode::RateLimited, message).hint("wait a second")
+        })
+    }
+
     /// Makes a token, in place of any that the team had under `id`.
     pub async fn issue_token(
         &self,
@@ -204,7 +215,7 @@ impl Control {
         if let Some((id, hash)) = &found.parent {
             self.live_token(&team, id, hash).await?;
         }
-        self.rates.admit(found.hash.clone(), self.now())?;
+        self.count_call(found.hash.clone())?;
         Ok(found)
     }
 

@@ -13,7 +13,7 @@ use tfleet_model::{
 };
 use tfleet_ports::{Key, Query};
 
-use crate::db::{Record, Tx};
+use crate::db::{Core, Record, Tx};
 use crate::views::{next_cursor, page_query};
 use crate::{Act, Control, Error, Result};
 
@@ -59,6 +59,7 @@ fn partition(team: &TeamName) -> String {
 }
 
 impl Record for VariableSet {
+    type Owner = Core;
     type Id = SetId;
 
     fn id(&self) -> Self::Id {
@@ -290,9 +291,10 @@ impl Control {
     async fn gather(&self, job: &Job) -> Result<Kept> {
         // A saved plan brings its files and its modules.
         let fetches = job.source_plan().is_none();
-        let needs =
-            |id: &VariableId| id.is_for(job.spec.operation) && (fetches || !id.kind.is_for_git());
-        let own = match job.spec.template {
+        let needs = |id: &VariableId| {
+            id.is_for(job.spec.kind.operation()) && (fetches || !id.kind.is_for_git())
+        };
+        let own = match job.spec.kind.template() {
             Some(_) => self.set_id(&job.team, &Owner::Workspace(job.name_in_rules())).await?,
             None => (job.team.clone(), OwnerKey::Workspace(job.workspace_key().id)),
         };

@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 use tfleet_model::{Digest, Secret};
 use tfleet_ports::Entropy;
 
-use crate::{Error, Result};
+use crate::{Control, Error, Result};
 
 const NONCE_BYTES: usize = 24;
 
@@ -48,5 +48,21 @@ impl Vault {
         let clear =
             self.cipher.decrypt(nonce.into(), Payload { msg, aad: place.as_bytes() }).ok()?;
         String::from_utf8(clear).ok().map(Secret::from)
+    }
+}
+
+impl Control {
+    /// Encrypts as for a variable set. The result opens only with the same `place`.
+    pub async fn seal(&self, secret: &Secret, place: &str) -> Result<String> {
+        self.vault().await?.seal(secret, place, &*self.ports.entropy)
+    }
+
+    /// A hash against which nobody without the key can try guesses.
+    pub async fn fingerprint(&self, secret: &Secret) -> Result<Digest> {
+        Ok(self.vault().await?.fingerprint(secret))
+    }
+
+    pub async fn open_seal(&self, sealed: &str, place: &str) -> Result<Option<Secret>> {
+        Ok(self.vault().await?.open(sealed, place))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::Record;
+use tfleet_control::feature::{Features, Record};
 use tfleet_model::wire::{
     Approval, DeclarationStatus, DeclarationView, LifecycleView, Manager, check_version,
 };
@@ -74,6 +74,7 @@ struct Failure {
 }
 
 impl Record for Declaration {
+    type Owner = Features;
     type Id = Subject;
 
     fn id(&self) -> Subject {
@@ -171,12 +172,14 @@ impl Declaration {
     /// Takes in its open job. A plan that can be applied is not the end.
     pub(crate) fn take_in(&mut self, job: &Job) {
         self.job = Some(job.id.clone());
-        self.template_version = job.spec.template.as_ref().map(|run| run.version);
-        let subject = job.spec.template.as_ref().and_then(|run| run.subject.as_ref());
+        self.template_version = job.spec.kind.template().map(|run| run.version);
+        let subject = job.spec.kind.template().and_then(|run| run.subject.as_ref());
         self.built = subject.map(|it| it.id.clone());
         let Some(ending) = job.ending().filter(|_| !job.holds_unspent_plan()) else { return };
         self.ended = Some(match ending.status {
-            JobStatus::Succeeded if job.spec.operation == Operation::Plan => JobStatus::Canceled,
+            JobStatus::Succeeded if job.spec.kind.operation() == Operation::Plan => {
+                JobStatus::Canceled
+            }
             status => status,
         });
         self.failure = ending.error.clone().filter(|_| self.has_failed()).map(|error| {

@@ -12,15 +12,14 @@ mod templates;
 mod workspaces;
 
 use async_trait::async_trait;
-use tfleet_control::db::{Db, Tx};
+pub use retraction::retract_workspace;
+pub use routes::routes;
+pub use templates::{declare_template, retract_template, show_template_declaration};
+use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{Control, Feature, LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::wire::Manager;
 use tfleet_model::{Origin, Problem, ProblemCode, Workspace};
-
-pub use retraction::retract_workspace;
-pub use routes::routes;
-pub use templates::{declare_template, retract_template, show_template_declaration};
 pub use workspaces::{declare_workspace, show_workspace_declaration};
 
 use crate::declaration::{Declaration, Subject};
@@ -49,8 +48,8 @@ impl LeaveCheck for Declarations {
     async fn check(&self, situation: &Situation<'_>, db: &Db, _: &mut Tx) -> Result<()> {
         let Situation { job, plan, .. } = situation;
         let planner = plan.as_ref().unwrap_or(job);
-        if !job.spec.operation.applies_a_plan()
-            || job.spec.template.is_some()
+        if !job.spec.kind.applies_a_plan()
+            || job.spec.kind.template().is_some()
             || planner.origin == Origin::Drift
         {
             return Ok(());

@@ -1,8 +1,8 @@
 //! A declaration as it stands now, and the steps that every kind of them takes from there.
 
 use serde::Serialize;
-use tfleet_control::db::{Stored, Tx};
-use tfleet_control::{Control, Error, Mandate, Result};
+use tfleet_control::feature::{Stored, Tx};
+use tfleet_control::{Control, Error, NewJob, Result};
 use tfleet_model::wire::{Approval, DeclarationView, JobRequest};
 use tfleet_model::{Digest, Job, JobId, JobRef, Operation, Origin, Principal, ProblemCode, Source};
 
@@ -60,8 +60,7 @@ impl<'a> Reading<'a> {
         let (mut next, mut open) = (declaration.open_job().cloned(), None);
         // A person may have applied its plan.
         while let Some(id) = next.take() {
-            let job = control.db().get::<Job>(&JobRef { team: subject.team().clone(), id }).await?;
-            open = job.map(|job| job.record);
+            open = control.db().job(&JobRef { team: subject.team().clone(), id }).await?;
             next = open.as_ref().and_then(|job| job.applied_by.clone());
         }
         if let Some(job) = &open {
@@ -89,8 +88,7 @@ impl<'a> Reading<'a> {
             Next::Nothing => self.save(&self.declaration).await?,
             Next::Apply(job) => {
                 let request = JobRequest::new(Operation::Apply, Source::Plan { job });
-                let mandate = Mandate::new(principal, Origin::Declaration, request);
-                match self.start(&self.declaration, mandate).await {
+                match self.start(&self.declaration, principal, request, None).await {
                     Err(Error::Refused(why)) if why.code == ProblemCode::Stale => return Ok(true),
                     started => started?,
                 }
@@ -112,15 +110,25 @@ impl<'a> Reading<'a> {
         }
     }
 
-    pub(crate) fn rider<'b>(
+    pub(crate) fn extra_writes<'b>(
         &'b self,
         version: &'b Declaration,
     ) -> impl Fn(Option<&JobId>, &mut Tx) -> Result<()> + Sync + 'b {
         move |job, tx| self.write(&version.running(job), tx)
     }
 
-    pub(crate) async fn start(&self, version: &Declaration, mandate: Mandate<'_>) -> Result<()> {
-        self.control.carry_out(mandate, &self.rider(version)).await.map(drop)
+    /// `inputs_of` is an earlier job whose inputs the new one takes.
+    pub(crate) async fn start(
+        &self,
+        version: &Declaration,
+        principal: &Principal,
+        request: JobRequest,
+        inputs_of: Option<JobId>,
+    ) -> Result<()> {
+        let job = NewJob::of_user(self.control.new_job_id(), principal, request)?;
+        let job = NewJob { origin: Origin::Declaration, inputs_of, ..job };
+        let job = job.with_writes(&self.extra_writes(version))?;
+        self.control.submit(job).await.map(drop)
     }
 
     /// Cancels its open job or discards its plan, unless that has begun to apply.

@@ -1,10 +1,10 @@
 //! Ending a workspace's declaration, with or without its resources.
 
-use tfleet_control::db::Tx;
-use tfleet_control::{Act, Control, Error, Mandate, Result, workspace_of};
+use tfleet_control::feature::Tx;
+use tfleet_control::{Act, Control, Error, Result, workspace_of};
 use tfleet_model::wire::{Action, Approval, BuildRequest, DeclarationView, Retraction};
 use tfleet_model::{
-    Deed, Operation, Origin, PlanMode, Principal, Problem, Role, WorkspaceName, WorkspaceRef,
+    Deed, Operation, PlanMode, Principal, Problem, Role, WorkspaceName, WorkspaceRef,
 };
 
 use crate::declaration::{Declaration, Subject};
@@ -81,9 +81,13 @@ impl Retracting<'_> {
             }
             let delete =
                 BuildRequest { if_match: Some(made.etag), ..BuildRequest::new(Action::Delete) };
-            let rider = reading.rider(version);
+            let extra_writes = reading.extra_writes(version);
             return tfleet_templates::order_build_with(
-                control, principal, &at.name, &delete, &rider,
+                control,
+                principal,
+                &at.name,
+                &delete,
+                &extra_writes,
             )
             .await;
         }
@@ -97,13 +101,7 @@ impl Retracting<'_> {
         let mut job = last.request(if is_automatic { Operation::Destroy } else { Operation::Plan });
         job.options.mode = PlanMode::Destroy;
         job.options.targets.clear();
-        let inputs_of = last.applied.inputs_of;
-        reading
-            .start(
-                version,
-                Mandate { inputs_of, ..Mandate::new(principal, Origin::Declaration, job) },
-            )
-            .await
+        reading.start(version, principal, job, last.applied.inputs_of).await
     }
 
     async fn finish(&self, is_empty: bool) -> Result<()> {

@@ -34,8 +34,9 @@ pub async fn declare_template(
         let Some(version) = reading.due(changed, principal, &Approval::Automatic).await? else {
             return Ok(());
         };
-        let rider = &reading.rider(&version);
-        tfleet_templates::push_with(control, principal, name, definition, sensitive, rider).await
+        let extra_writes = &reading.extra_writes(&version);
+        tfleet_templates::push_with(control, principal, name, definition, sensitive, extra_writes)
+            .await
     };
     control.db().retrying(once).await?;
     show(control, &subject).await

@@ -1,13 +1,12 @@
 //! Declaring a workspace.
 
-use tfleet_control::{Control, Error, Mandate, Result, Rider, workspace_of};
+use tfleet_control::{Control, Error, ExtraWrites, Result, workspace_of};
 use tfleet_model::wire::{
     Action, Approval, BuildRequest, DeclarationView, Definition, JobRequest, LifecycleStatus,
     LifecycleView, RootDefinition, TemplateDefinition, WorkspaceDeclaration,
 };
 use tfleet_model::{
-    ANY_RESOURCE, Operation, Origin, PlanMode, Principal, Problem, ProblemCode, Role, Source,
-    WorkspaceName,
+    ANY_RESOURCE, Operation, PlanMode, Principal, Problem, ProblemCode, Role, Source, WorkspaceName,
 };
 
 use crate::declaration::{Declaration, Subject};
@@ -47,13 +46,12 @@ pub async fn declare_workspace(
         match &definition {
             Definition::Root(root) => {
                 let request = job_for(name, root, approval);
-                reading
-                    .start(&version, Mandate::new(principal, Origin::Declaration, request))
-                    .await?;
+                reading.start(&version, principal, request, None).await?;
                 reading.withdraw(principal).await
             }
             Definition::Template(template) => {
-                build(control, principal, name, template, &version, &reading.rider(&version)).await
+                build(control, principal, name, template, &version, &reading.extra_writes(&version))
+                    .await
             }
         }
     };
@@ -130,7 +128,7 @@ async fn build(
     name: &WorkspaceName,
     definition: &TemplateDefinition,
     declaration: &Declaration,
-    rider: Rider<'_>,
+    extra_writes: ExtraWrites<'_>,
 ) -> Result<()> {
     let TemplateDefinition { name: template, version, preset, parameters } = definition.clone();
     let (action, template, if_match) = match lifecycle(control, principal, name).await? {
@@ -161,5 +159,5 @@ async fn build(
         may_destroy,
         ..BuildRequest::new(action)
     };
-    tfleet_templates::order_build_with(control, principal, name, &request, rider).await
+    tfleet_templates::order_build_with(control, principal, name, &request, extra_writes).await
 }

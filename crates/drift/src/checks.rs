@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use tfleet_control::db::{Stored, Tx};
-use tfleet_control::{Act, Control, Error, LastApply, Mandate, Result, workspace_of};
+use tfleet_control::feature::{Stored, Tx};
+use tfleet_control::{Act, Control, Error, LastApply, NewJob, Result, workspace_of};
+use tfleet_model::decide::Authority;
 use tfleet_model::wire::{DriftRequest, DriftView};
 use tfleet_model::{
-    Deed, JobId, Operation, Origin, PrebuildStep, Principal, Priority, Problem, Role, Source,
-    TemplateRun, Workspace, WorkspaceKey, WorkspaceName,
+    Deed, JobId, JobKind, Operation, Origin, PrebuildStep, Principal, Priority, Problem, Role,
+    Source, TemplateRun, Workspace, WorkspaceKey, WorkspaceName,
 };
 
 use crate::settle::{in_words, settled_watch};
@@ -111,8 +112,8 @@ async fn start_if_worth_it(
 /// After a destroy, even of a part, a plan would only offer to make it all again.
 fn is_worth_a_check(last: &LastApply) -> bool {
     let spec = &last.job.spec;
-    spec.operation != Operation::Destroy
-        && spec.template.as_ref().is_none_or(|run| run.prebuild != Some(PrebuildStep::Spare))
+    spec.kind.operation() != Operation::Destroy
+        && spec.kind.template().is_none_or(|run| run.prebuild != Some(PrebuildStep::Spare))
 }
 
 async fn start(
@@ -133,17 +134,21 @@ async fn start(
         git.commit = None;
     }
     let principal = watch.principal();
-    let mandate = Mandate {
-        template: last.planner.spec.template.as_deref().map(as_it_stands),
-        inputs_of: last.applied.inputs_of.clone(),
-        ..Mandate::new(&principal, Origin::Drift, request)
+    let kind = match last.planner.spec.kind.template() {
+        Some(build) => JobKind::PlanTemplate(as_it_stands(build).into()),
+        None => JobKind::Plan,
     };
-    let rider = |job: Option<&JobId>, tx: &mut Tx| {
+    let job = NewJob {
+        origin: Origin::Drift,
+        inputs_of: last.applied.inputs_of.clone(),
+        ..NewJob::new(control.new_job_id(), Authority::User(&principal), kind, request)
+    };
+    let extra_writes = |job: Option<&JobId>, tx: &mut Tx| {
         let (apply, look_at) = (last.job.id.clone(), control.now() + UNHEARD);
         let running = job.cloned().map(|job| Running { job, apply, look_at });
         tx.change(before, Some(&Watch { running, ..watch.clone() }))
     };
-    control.carry_out(mandate, &rider).await.map(drop)
+    control.submit(job.with_writes(&extra_writes)?).await.map(drop)
 }
 
 /// A dry run with the values of a build.

@@ -13,16 +13,15 @@ mod watch;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use tfleet_control::db::{Db, Tx};
+pub use checks::{check_now, set_drift};
+pub use routes::routes;
+pub use status::show_drift;
+use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{Control, Feature, LeaveCheck, Result, Subscriber};
 use tfleet_model::config::Config;
 use tfleet_model::decide::Situation;
 use tfleet_model::{Event, Problem, ProblemCode, Scope, Workspace};
 use tfleet_ports::{Ports, Unavailable};
-
-pub use checks::{check_now, set_drift};
-pub use routes::routes;
-pub use status::show_drift;
 
 use crate::watch::{ACTOR, DUE, Watch};
 
@@ -49,7 +48,7 @@ impl Drift {
         if event.operation.applies_a_plan() {
             let is_moot =
                 self.config.drift.is_empty() && self.db.get::<Watch>(&at).await?.is_none();
-            if !is_moot && let Some(workspace) = self.db.get::<Workspace>(&at).await? {
+            if !is_moot && let Some(workspace) = self.db.workspace(&at).await? {
                 rules::reschedule(&self.db, &self.config, &workspace, event.at).await?;
             }
             return Ok(());
@@ -111,13 +110,13 @@ impl Feature for Drift {
 impl LeaveCheck for Drift {
     async fn check(&self, situation: &Situation<'_>, db: &Db, _: &mut Tx) -> Result<()> {
         let job = &situation.job;
-        if job.actor != ACTOR || job.spec.template.is_none() {
+        if job.actor != ACTOR || job.spec.kind.template().is_none() {
             return Ok(());
         }
         let at = job.workspace_key();
-        let (watch, stored) = (db.get::<Watch>(&at).await?, db.get::<Workspace>(&at).await?);
+        let (watch, stored) = (db.get::<Watch>(&at).await?, db.workspace(&at).await?);
         let finding = watch.and_then(|watch| watch.record.finding);
-        let last_apply = stored.and_then(|workspace| workspace.record.applied);
+        let last_apply = stored.and_then(|workspace| workspace.applied);
         if finding.map(|it| it.apply) != last_apply.map(|it| it.job) {
             let message = "the workspace has been applied since its drift was found";
             return Err(Problem::new(ProblemCode::Stale, message).into());

@@ -1,7 +1,7 @@
 //! Keeping schedules in step with the config's rules.
 
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::{Db, Record};
+use tfleet_control::feature::{Db, Features, Record};
 use tfleet_control::{Control, Result};
 use tfleet_model::config::Config;
 use tfleet_model::{Digest, Timestamp, Workspace};
@@ -14,6 +14,7 @@ use crate::watch::Watch;
 struct Swept(Digest);
 
 impl Record for Swept {
+    type Owner = Features;
     type Id = ();
 
     fn id(&self) {}

@@ -1,7 +1,7 @@
 //! Taking in the end of a check: what it found, who is told, and whether it is corrected.
 
-use tfleet_control::db::{Stored, Tx};
-use tfleet_control::{Control, Error, Mandate, Result};
+use tfleet_control::feature::{Stored, Tx};
+use tfleet_control::{Control, Error, NewJob, Result};
 use tfleet_model::wire::{Action, BuildRequest, JobRequest};
 use tfleet_model::{
     Applied, Digest, Job, JobId, JobRef, JobStatus, Operation, Origin, PlanSummary, Priority,
@@ -27,8 +27,7 @@ pub(crate) async fn job_of(
     at: &WorkspaceKey,
     id: &JobId,
 ) -> Result<Option<Job>> {
-    let job = control.db().get::<Job>(&JobRef { team: at.team.clone(), id: id.clone() }).await?;
-    Ok(job.map(|job| job.record))
+    control.db().job(&JobRef { team: at.team.clone(), id: id.clone() }).await
 }
 
 /// The watch, with a check that has ended taken in.
@@ -138,10 +137,10 @@ impl Settlement<'_> {
     async fn correct(&self, finding: &Finding) -> Result<()> {
         let Self { control, before, check } = *self;
         let principal = &before.principal();
-        let rider = &|job: Option<&JobId>, tx: &mut Tx| {
+        let extra_writes = &|job: Option<&JobId>, tx: &mut Tx| {
             self.write(Finding { correction: job.cloned(), ..finding.clone() }, tx)
         };
-        if let Some(run) = &check.spec.template {
+        if let Some(run) = check.spec.kind.template() {
             let request =
                 BuildRequest { version: Some(run.version), ..BuildRequest::new(Action::Update) };
             return tfleet_templates::order_build_with(
@@ -149,13 +148,17 @@ impl Settlement<'_> {
                 principal,
                 &check.workspace,
                 &request,
-                rider,
+                extra_writes,
             )
             .await;
         }
         let mut request = JobRequest::new(Operation::Apply, Source::Plan { job: check.id.clone() });
         request.priority = Priority::Low;
-        control.carry_out(Mandate::new(principal, Origin::Drift, request), rider).await.map(drop)
+        let job = NewJob::of_user(control.new_job_id(), principal, request)?;
+        control
+            .submit(NewJob { origin: Origin::Drift, ..job }.with_writes(extra_writes)?)
+            .await
+            .map(drop)
     }
 
     async fn commit(&self, finding: Finding) -> Result<()> {

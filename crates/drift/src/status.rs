@@ -1,6 +1,6 @@
 //! A workspace's drift as users see it.
 
-use tfleet_control::db::Stored;
+use tfleet_control::feature::Stored;
 use tfleet_control::{Control, Result, workspace_of};
 use tfleet_model::wire::{DriftStatus, DriftView};
 use tfleet_model::{JobStatus, Principal, Workspace, WorkspaceName, WorkspaceRef};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::Record;
+use tfleet_control::feature::{Features, Record};
 use tfleet_control::timed;
 use tfleet_model::config::Config;
 use tfleet_model::wire::DriftSettings;
@@ -90,6 +90,7 @@ fn next_slot(
 }
 
 impl Record for Watch {
+    type Owner = Features;
     type Id = WorkspaceKey;
 
     fn id(&self) -> WorkspaceKey {

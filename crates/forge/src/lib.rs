@@ -10,14 +10,13 @@ mod webhook;
 
 use std::sync::Arc;
 
-use tfleet_model::config::{ForgeAddress, ForgeKind};
-use tfleet_model::{GitRef, Secret};
-use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
-
 use api::Api;
 pub use api::WritePace;
 use gitlab::GitLab;
 use hub::{Dialect, Hub};
+use tfleet_model::config::{ForgeAddress, ForgeKind};
+use tfleet_model::{GitRef, Secret};
+use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
 
 /// Does no I/O: the credential is read, and the HTTP client built, when a call needs them.
 /// All repositories share one `pace`.
@@ -36,9 +35,9 @@ pub fn connect(
     }
 }
 
-/// Without the byte order mark and the line end that a secret brings from its file.
+/// Without the line end that a secret brings from its file.
 fn trimmed(secret: &Secret) -> &str {
-    secret.expose().trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+    secret.expose().trim()
 }
 
 /// `main` for `refs/heads/main`.

@@ -150,7 +150,7 @@ pub(crate) async fn secret_text(
     KeyRef { name, key }: &KeyRef,
 ) -> Result<String> {
     let bytes = namespace.get::<Secret>(name).await?.data.and_then(|mut data| data.remove(key));
-    decode_text(bytes.ok_or_else(|| no_key("Secret", name, key))?.0)
+    decode_text(&bytes.ok_or_else(|| no_key("Secret", name, key))?.0)
         .ok_or_else(|| Problem::invalid(format!("key `{key}` of Secret `{name}` is not text")))
 }
 

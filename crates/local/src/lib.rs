@@ -20,7 +20,6 @@ pub use home::{Home, Lock, listen_at};
 pub use queue::ChannelQueue;
 pub use secrets::FileSecrets;
 pub use sqlite::{DatabaseLoss, RecordCopies, SqliteStore};
-
 use tfleet_ports::Unavailable;
 
 /// Runs blocking work off the async threads.

@@ -3,7 +3,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
-use tfleet_model::{Secret, SecretName};
+use tfleet_model::{Secret, SecretName, decode_text};
 use tfleet_ports::{MAX_SECRET_BYTES, SecretError, Secrets, Unavailable, check_secret_size};
 
 use crate::blocking;
@@ -34,9 +34,10 @@ impl FileSecrets {
 /// Reads a secret from a file that a person may have saved.
 pub(crate) fn read_secret(path: &Path) -> io::Result<Option<Secret>> {
     let Some(file) = if_found(File::open(path))? else { return Ok(None) };
-    let mut text = String::new();
-    file.take(2 * MAX_SECRET_BYTES as u64).read_to_string(&mut text)?;
-    Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()))
+    let mut bytes = Vec::new();
+    file.take(2 * MAX_SECRET_BYTES as u64).read_to_end(&mut bytes)?;
+    let text = decode_text(&bytes).ok_or_else(|| io::Error::other("it is not text"))?;
+    Ok(Some(text.trim_end_matches(['\r', '\n']).into()))
 }
 
 #[async_trait]

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub use prometheus::Prometheus;
 use tfleet_control::Subscriber;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{Event, JobStatus, LaunchError, Machine, MachineId};
 use tfleet_ports::{Compute, LaunchKey, Ports, Shape, Terminated, Unavailable};
-
-pub use prometheus::Prometheus;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Metric {

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::{Digest, Problem, ProblemCode, TeamName, Timestamp, TokenId};
 
 pub const ADMIN_TOKEN_HINT: &str = "set TFLEET_TOKEN; the admin token is in the server's \
-    $TFLEET_HOME/admin.token, or on AWS in the fleet's `admin-token` parameter";
+    $TFLEET_HOME/admin.token, or on AWS in the bucket's `secrets/admin-token`";
 
 /// What a token may do. Each role includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]

@@ -13,32 +13,37 @@ use crate::{Problem, Timestamp, limits, shorten};
 
 const CRON_BYTES: usize = 200;
 
-pub(crate) fn read_cron(text: &str) -> Result<Cron, String> {
+pub(crate) fn read_cron(text: &str) -> Result<Cron, Problem> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
     let shown = shorten(text, CRON_BYTES);
     if text.len() > CRON_BYTES {
-        return Err(format!("{shown:?} is over the limit of {CRON_BYTES} bytes"));
+        return Err(Problem::invalid(format!("{shown:?} is over the limit of {CRON_BYTES} bytes")));
     }
-    parser
-        .parse(text)
-        .map_err(|error| format!("{shown:?} is not a cron pattern of five fields: {error}"))
+    parser.parse(text).map_err(|error| {
+        Problem::invalid(format!("{shown:?} is not a cron pattern of five fields: {error}"))
+    })
 }
 
 /// A pattern that matches each minute of a stretch of time.
-pub(crate) fn read_period(text: &str) -> Result<Cron, String> {
+pub(crate) fn read_period(text: &str) -> Result<Cron, Problem> {
     // `0 8 * * *` reads as "from eight on", and would hold for that one minute.
     let minutes = text.split_whitespace().next().unwrap_or_default();
     if minutes != "*" && !minutes.contains('-') {
         let text = shorten(text, CRON_BYTES);
-        return Err(format!(
+        return Err(Problem::invalid(format!(
             "{text:?} must match each minute of the period, as `* 8-17 * * MON-FRI` does"
-        ));
+        )));
     }
     read_cron(text)
 }
 
-pub(crate) fn read_time_zone(name: &str) -> Result<TimeZone, String> {
-    let unknown = |_| format!("{:?} is not a time zone such as Europe/Berlin", shorten(name, 100));
+pub(crate) fn read_time_zone(name: &str) -> Result<TimeZone, Problem> {
+    let unknown = |_| {
+        Problem::invalid(format!(
+            "{:?} is not a time zone such as Europe/Berlin",
+            shorten(name, 100)
+        ))
+    };
     // Built in, since a Lambda may have no database of its own.
     TimeZoneDatabase::bundled().get(name).map_err(unknown)
 }
@@ -52,11 +57,11 @@ pub struct Calendar {
 
 impl Calendar {
     /// An empty `zone` is UTC.
-    pub fn of_period(cron: &str, zone: &str) -> Result<Self, String> {
+    pub fn of_period(cron: &str, zone: &str) -> Result<Self, Problem> {
         Self::new(read_period(cron)?, zone)
     }
 
-    fn new(cron: Cron, zone: &str) -> Result<Self, String> {
+    fn new(cron: Cron, zone: &str) -> Result<Self, Problem> {
         let zone = if zone.is_empty() { TimeZone::UTC } else { read_time_zone(zone)? };
         Ok(Self { cron, zone })
     }
@@ -116,7 +121,7 @@ impl Schedule {
         }
     }
 
-    fn calendar(&self, cron: &str) -> Result<Calendar, String> {
+    fn calendar(&self, cron: &str) -> Result<Calendar, Problem> {
         Calendar::new(read_cron(cron)?, self.time_zone.as_deref().unwrap_or_default())
     }
 
@@ -129,9 +134,9 @@ impl Schedule {
     }
 
     pub fn check(&self) -> Result<(), Problem> {
-        self.time_zone.as_deref().map(read_time_zone).transpose().map_err(Problem::invalid)?;
+        self.time_zone.as_deref().map(read_time_zone).transpose()?;
         for cron in self.start_at.iter().chain(&self.stop_at) {
-            let calendar = self.calendar(cron).map_err(Problem::invalid)?;
+            let calendar = self.calendar(cron)?;
             let is_one_minute =
                 cron.split_whitespace().next().is_some_and(|it| it.parse::<u8>().is_ok());
             if !is_one_minute {

@@ -4,10 +4,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, CliWorkspace, Comparison, Digest, EngineVersion, JobId, JobRef, JobShape, Layout,
-    Locker, Occasion, Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem,
-    RootId, RunnerRef, Source, Stage, StateEdit, Tags, TeamName, TemplateRun, Timestamp,
-    WorkspaceId, WorkspaceKey, WorkspaceName,
+    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobKind, JobRef, JobShape, Layout, Locker,
+    Occasion, Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem, RootId,
+    RunnerRef, Source, Stage, Tags, TeamName, Timestamp, WorkspaceId, WorkspaceKey, WorkspaceName,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -66,7 +65,8 @@ pub struct Job {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
-    pub operation: Operation,
+    #[serde(flatten)]
+    pub kind: JobKind,
     pub source: Source,
     /// The workspace's binding when the job was admitted. Only a job that has one gets a role.
     pub binding: Option<Binding>,
@@ -79,12 +79,6 @@ pub struct JobSpec {
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
-    pub edit: Option<StateEdit>,
-    /// With the operation `discover`, and no other.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub comparison: Option<Comparison>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub template: Option<Box<TemplateRun>>,
     pub tags: Tags,
     #[serde(default)]
     pub shape: JobShape,
@@ -245,7 +239,7 @@ impl Job {
     /// The name by which variable sets, hooks and IAM policies know it. Whoever makes a workspace
     /// from a template chooses its name, and must not choose those with it.
     pub fn name_in_rules(&self) -> WorkspaceName {
-        let template = self.spec.template.as_ref();
+        let template = self.spec.kind.template();
         template.map_or_else(|| self.workspace.clone(), |run| run.template.workspace())
     }
 
@@ -266,8 +260,8 @@ impl Job {
 
     /// Whether it saved a plan that was neither applied nor discarded. That may still be stale.
     pub fn holds_unspent_plan(&self) -> bool {
-        self.spec.operation == Operation::Plan
-            && self.spec.template.is_none()
+        self.spec.kind.operation() == Operation::Plan
+            && self.spec.kind.template().is_none()
             && self.status() == JobStatus::Succeeded
             && self.applied_by.is_none()
             && self.cancel.is_none()
@@ -280,7 +274,7 @@ impl Job {
 
     /// The plan job that this one applies.
     pub fn reviewed_plan(&self) -> Option<JobRef> {
-        self.source_plan().filter(|_| self.spec.operation.applies_a_plan())
+        self.source_plan().filter(|_| self.spec.kind.applies_a_plan())
     }
 
     /// The plan job whose files this one runs in.

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Problem;
 use crate::ids::{checked_text, require};
 
 checked_text!(
@@ -85,20 +86,32 @@ impl JobShape {
     }
 
     /// Takes in one `KEY=VALUE`.
-    pub fn set(&mut self, pair: &str) -> Result<(), String> {
-        let (name, value) = pair.split_once('=').ok_or("write it as KEY=VALUE")?;
+    pub fn set(&mut self, pair: &str) -> Result<(), Problem> {
+        let (name, value) =
+            pair.split_once('=').ok_or_else(|| Problem::invalid("write it as KEY=VALUE"))?;
         let key = ShapeKey::ALL.into_iter().find(|key| key.as_str() == name).ok_or_else(|| {
-            format!("the keys are {}", ShapeKey::ALL.map(ShapeKey::as_str).join(", "))
+            Problem::invalid(format!(
+                "the keys are {}",
+                ShapeKey::ALL.map(ShapeKey::as_str).join(", ")
+            ))
         })?;
-        let text = || value.parse().map(Some).map_err(|error| format!("{error}"));
-        let number = || value.parse().map(Some).or(Err(format!("`{name}` is a number from 1")));
+        let text = || value.parse().map(Some).map_err(|error| Problem::invalid(format!("{error}")));
+        let number = || {
+            value
+                .parse()
+                .map(Some)
+                .map_err(|_| Problem::invalid(format!("`{name}` is a number from 1")))
+        };
         match key {
             ShapeKey::InstanceType => self.instance_type = text()?,
             ShapeKey::Cpu => self.cpu = number()?,
             ShapeKey::MemoryMib => self.memory_mib = number()?,
             ShapeKey::DiskGib => self.disk_gib = number()?,
             ShapeKey::Image => self.image = text()?,
-            ShapeKey::Spot => self.spot = Some(value.parse().or(Err("`spot` is true or false"))?),
+            ShapeKey::Spot => {
+                self.spot =
+                    Some(value.parse().map_err(|_| Problem::invalid("`spot` is true or false"))?)
+            }
         }
         Ok(())
     }

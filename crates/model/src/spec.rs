@@ -19,7 +19,8 @@ pub enum Operation {
     /// Finds the roots that a change reaches. It runs none of their code.
     Discover,
     /// Checks a version of a template, and records what it holds.
-    Import,
+    #[serde(rename = "import")]
+    ImportTemplate,
     /// Applies a template, as does the next.
     Start,
     Stop,
@@ -32,7 +33,7 @@ impl Operation {
         Self::Destroy,
         Self::EditState,
         Self::Discover,
-        Self::Import,
+        Self::ImportTemplate,
         Self::Start,
         Self::Stop,
     ];
@@ -44,7 +45,7 @@ impl Operation {
 
     /// Whether it may change the state, and so waits its turn in the workspace's line.
     pub fn is_change(self) -> bool {
-        !matches!(self, Self::Plan | Self::Discover | Self::Import)
+        !matches!(self, Self::Plan | Self::Discover | Self::ImportTemplate)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -54,7 +55,7 @@ impl Operation {
             Self::Destroy => "destroy",
             Self::EditState => "edit_state",
             Self::Discover => "discover",
-            Self::Import => "import",
+            Self::ImportTemplate => "import",
             Self::Start => "start",
             Self::Stop => "stop",
         }
@@ -88,7 +89,14 @@ pub enum Origin {
     Declaration,
 }
 
-/// What a feature started a job for.
+impl Origin {
+    /// Whether tfleet started the job by itself, with values that no person typed then.
+    pub fn is_automatic(self) -> bool {
+        !matches!(self, Self::Api | Self::Webhook)
+    }
+}
+
+/// The pull request or push that a job runs for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Occasion {
     /// A pull request, as `infra#12`, or a branch, as `infra@main`.

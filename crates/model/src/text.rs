@@ -1,16 +1,13 @@
 /// The text of a file as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
 /// None for anything else.
-pub fn decode_text(bytes: Vec<u8>) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, []) = rest.as_chunks() else { return None };
-        char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
-    };
-    match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] => String::from_utf8(rest.to_vec()).ok(),
-        _ => String::from_utf8(bytes).ok(),
-    }
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
+}
+
+/// As [`decode_text`], with U+FFFD for each byte that is not text.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
 /// `text`, cut to about `max_bytes` with an ellipsis where it was longer.
@@ -52,9 +49,9 @@ mod tests {
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ] {
-            assert_eq!(decode_text(bytes).as_deref(), Some("é🦀"));
+            assert_eq!(decode_text(&bytes).as_deref(), Some("é🦀"));
         }
-        assert_eq!(decode_text(vec![0xe9]), None);
+        assert_eq!(decode_text(&[0xe9]), None);
     }
 
     #[test]

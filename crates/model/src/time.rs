@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::Problem;
+
 /// An instant in whole milliseconds, written as RFC 3339. Its arithmetic saturates.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(from = "jiff::Timestamp", into = "jiff::Timestamp")]
@@ -46,11 +48,15 @@ pub fn friendly(duration: Duration) -> String {
 }
 
 /// Reads `90s`, `15m`, `1h 30m` or `7d`.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
     text.parse::<jiff::Span>()
         .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
         .and_then(Duration::try_from)
-        .map_err(|_| format!("{text:?} is not a duration such as \"90s\", \"15m\" or \"7d\""))
+        .map_err(|_| {
+            Problem::invalid(format!(
+                "{text:?} is not a duration such as \"90s\", \"15m\" or \"7d\""
+            ))
+        })
 }
 
 impl Add<Duration> for Timestamp {

@@ -8,14 +8,13 @@ mod outbox;
 mod sender;
 
 use async_trait::async_trait;
-use tfleet_control::db::{Db, Tx};
-use tfleet_control::{Control, Error, Feature, Result, Subscriber};
-use tfleet_model::config::Config;
-use tfleet_model::{Event, Job, JobStatus, Origin};
-use tfleet_ports::{Ports, Unavailable};
-
 pub use message::Message;
 pub use outbox::post;
+use tfleet_control::feature::{Db, Tx};
+use tfleet_control::{Control, Error, Feature, Result, Subscriber};
+use tfleet_model::config::Config;
+use tfleet_model::{Event, JobStatus, Origin};
+use tfleet_ports::{Ports, Unavailable};
 
 use crate::sender::Sender;
 
@@ -31,7 +30,7 @@ impl Notices {
     }
 
     async fn note_end(&self, event: &Event) -> Result<()> {
-        let Some(job) = self.db.get::<Job>(&event.job).await? else { return Ok(()) };
+        let Some(job) = self.db.job(&event.job).await? else { return Ok(()) };
         let has_changes = job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
         let message = match job.status() {
             JobStatus::Failed | JobStatus::Lost => Message::failure(&job, event.at),

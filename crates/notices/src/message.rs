@@ -38,7 +38,7 @@ impl Message {
 
     pub(crate) fn failure(job: &Job, at: Timestamp) -> Self {
         let error = job.ending().and_then(|ending| ending.error.as_ref());
-        let (operation, status) = (job.spec.operation.as_str(), job.status().as_str());
+        let (operation, status) = (job.spec.kind.operation().as_str(), job.status().as_str());
         let cause = error.map(|error| format!(": {error}")).unwrap_or_default();
         Self::new(NoticeKind::Failure, job, at, &format!("{operation} {} {status}{cause}", job.id))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::{Db, Record, Tx};
+use tfleet_control::feature::{Db, Features, Record, Tx};
 use tfleet_control::{Control, Error, Result, timed};
 use tfleet_model::config::Config;
 use tfleet_model::{ChannelName, Job, TeamName, Timestamp};
@@ -28,6 +28,7 @@ struct Notice {
 }
 
 impl Record for Notice {
+    type Owner = Features;
     type Id = (TeamName, String);
 
     fn id(&self) -> Self::Id {
@@ -91,7 +92,7 @@ async fn send(
     {
         if !failing.lock().contains(&channel.name) {
             let Err(cause) = sender.send(channel, &due.message).await else { continue };
-            tracing::warn!(notification = %channel.name, job = %due.message.job.id, cause, "not sent");
+            tracing::warn!(notification = %channel.name, job = %due.message.job.id, %cause, "not sent");
             failing.lock().insert(channel.name.clone());
         }
         left.push(channel.name.clone());

@@ -7,7 +7,7 @@ use reqwest::{Client, redirect};
 use tfleet_api::signature::SigningKey;
 use tfleet_model::config::{Channel, ChannelFormat};
 use tfleet_model::{is_loopback, root_cause};
-use tfleet_ports::{Clock, Ports, Secrets};
+use tfleet_ports::{Clock, Ports, Secrets, Unavailable};
 use url::Url;
 
 use crate::Message;
@@ -25,18 +25,24 @@ impl Sender {
     }
 
     /// The error never holds the URL, which may be a credential.
-    pub(crate) async fn send(&self, channel: &Channel, message: &Message) -> Result<(), String> {
+    pub(crate) async fn send(
+        &self,
+        channel: &Channel,
+        message: &Message,
+    ) -> Result<(), Unavailable> {
         let name = channel.secret();
-        let secret = self.secrets.get(&name).await.map_err(|error| error.to_string())?;
-        let secret = secret.ok_or_else(|| format!("there is no secret `{name}`"))?;
-        let url = channel.url.as_deref().unwrap_or(secret.expose()).trim_start_matches('\u{feff}');
-        let url = Url::parse(url).map_err(|error| format!("its URL is not valid: {error}"))?;
-        let request = client_for(&url).map_err(describe)?.post(url);
+        let secret =
+            self.secrets.get(&name).await.map_err(|error| Unavailable(error.to_string()))?;
+        let secret = secret.ok_or_else(|| Unavailable(format!("there is no secret `{name}`")))?;
+        let url = channel.url.as_deref().unwrap_or(secret.expose());
+        let url = Url::parse(url)
+            .map_err(|error| Unavailable(format!("its URL is not valid: {error}")))?;
+        let request = client_for(&url).map_err(|error| Unavailable(describe(error)))?.post(url);
         let request = match channel.format {
             ChannelFormat::Slack => request.json(&message.for_slack()),
             ChannelFormat::Webhook => {
                 let key = SigningKey::parse(&secret)
-                    .ok_or_else(|| format!("secret `{name}` is not a `whsec_` key"))?;
+                    .ok_or_else(|| Unavailable(format!("secret `{name}` is not a `whsec_` key")))?;
                 let (id, body) = (message.id(), message.for_webhook().to_string());
                 let timestamp = (self.clock.now().as_millis() / 1000).to_string();
                 request
@@ -47,8 +53,8 @@ impl Sender {
                     .body(body)
             }
         };
-        let status = request.send().await.map_err(describe)?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("it answered {status}")) }
+        let status = request.send().await.map_err(|error| Unavailable(describe(error)))?.status();
+        if status.is_success() { Ok(()) } else { Err(Unavailable(format!("it answered {status}"))) }
     }
 }
 

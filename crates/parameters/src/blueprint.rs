@@ -65,7 +65,7 @@ fn check_preset(preset: &Preset, blueprint: &Blueprint) -> Result<u32> {
     }
     let Some(prebuilds) = &preset.prebuilds else { return Ok(0) };
     for period in &prebuilds.schedule {
-        Calendar::of_period(&period.cron, &prebuilds.timezone).map_err(Problem::invalid)?;
+        Calendar::of_period(&period.cron, &prebuilds.timezone)?;
     }
     let most = prebuilds.schedule.iter().map(|it| it.instances).fold(prebuilds.instances, u32::max);
     if most > 0 {

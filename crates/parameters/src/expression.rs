@@ -24,40 +24,53 @@ pub struct Scope {
     pub parameters: BTreeMap<String, String>,
 }
 
+/// Why an expression's value cannot be told here. The engine may yet evaluate it.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct NotEvaluated(String);
+
+impl NotEvaluated {
+    fn because(cause: impl Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 impl Scope {
-    /// The error says why the value cannot be told, which need not mean that the engine would fail.
-    pub(crate) fn evaluate(&self, source: &str) -> Result<Value, String> {
+    pub(crate) fn evaluate(&self, source: &str) -> Result<Value, NotEvaluated> {
         check_size(source)?;
         let mut expression = parse(source)?;
         let mut preparer = Preparer { context: self.context()?, loops: 0, fault: None };
         preparer.visit_expr_mut(&mut expression);
         preparer.fault.map_or(Ok(()), Err)?;
         let value = hcl::Expression::from(expression).evaluate(&preparer.context);
-        serde_json::to_value(value.map_err(|error| error.kind().to_string())?)
-            .map_err(|error| error.to_string())
+        serde_json::to_value(value.map_err(|error| NotEvaluated::because(error.kind()))?)
+            .map_err(|error| NotEvaluated::because(error))
     }
 
-    fn context(&self) -> Result<Context<'static>, String> {
+    fn context(&self) -> Result<Context<'static>, NotEvaluated> {
         let parameters: BTreeMap<_, _> =
             self.parameters.iter().map(|(name, value)| (name, json!({ "value": value }))).collect();
         let mut context = Context::new();
         for (name, value) in
             [("var", json!(self.variables)), ("data", json!({ "coder_parameter": parameters }))]
         {
-            context.declare_var(name, hcl::to_value(value).map_err(|error| error.to_string())?);
+            context.declare_var(
+                name,
+                hcl::to_value(value).map_err(|error| NotEvaluated::because(error))?,
+            );
         }
         functions::declare(&mut context);
         Ok(context)
     }
 }
 
-fn parse(source: &str) -> Result<Expression, String> {
+fn parse(source: &str) -> Result<Expression, NotEvaluated> {
     hcl_edit::parser::parse_expr(&format!("(\n{source}\n)"))
-        .map_err(|error| error.message().to_owned())
+        .map_err(|error| NotEvaluated::because(error.message()))
 }
 
 /// Brackets within strings count too, which errs on the safe side.
-fn check_size(source: &str) -> Result<(), String> {
+fn check_size(source: &str) -> Result<(), NotEvaluated> {
     let depths = source.chars().scan(0usize, |depth, c| {
         *depth = (*depth + usize::from("([{".contains(c)))
             .saturating_sub(usize::from(")]}".contains(c)));
@@ -66,7 +79,7 @@ fn check_size(source: &str) -> Result<(), String> {
     let operators = source.matches(|c| "!?-+*/%<>&|".contains(c)).count();
     if source.len() > SOURCE_BYTES || depths.max() > Some(MOST_DEPTH) || operators > MOST_OPERATORS
     {
-        return Err("it is too long, or nested too deeply".into());
+        return Err(NotEvaluated::because("it is too long, or nested too deeply"));
     }
     Ok(())
 }
@@ -76,22 +89,22 @@ fn check_size(source: &str) -> Result<(), String> {
 struct Preparer {
     context: Context<'static>,
     loops: usize,
-    fault: Option<String>,
+    fault: Option<NotEvaluated>,
 }
 
 impl Preparer {
     /// None if the engine would fail too. Any other error may come of a conversion that it makes.
-    fn attempt(&self, expression: &Expression) -> Result<Option<hcl::Value>, String> {
+    fn attempt(&self, expression: &Expression) -> Result<Option<hcl::Value>, NotEvaluated> {
         match hcl::Expression::from(expression.clone()).evaluate(&self.context) {
             Ok(value) => Ok(Some(value)),
             Err(error) => match error.kind() {
                 ErrorKind::FuncCall(_, cause) if cause == functions::FAILS => Ok(None),
-                other => Err(other.to_string()),
+                other => Err(NotEvaluated::because(other)),
             },
         }
     }
 
-    fn replacement(&self, expression: &Expression) -> Result<Option<Expression>, String> {
+    fn replacement(&self, expression: &Expression) -> Result<Option<Expression>, NotEvaluated> {
         use BinaryOperator::{Div, Minus, Mod, Mul, Plus};
         let calculation = |sign: &str, left: &dyn Display, right: &Expression| {
             parse(&format!("{}(\"{sign}\", {left}, {right})", functions::CALCULATE)).map(Some)
@@ -124,7 +137,7 @@ impl VisitMut for Preparer {
         self.loops += usize::from(matches!(expression, Expression::ForExpr(_)));
         visit_mut::visit_expr_mut(self, expression);
         if self.loops > MOST_LOOPS {
-            self.fault = Some(format!("it has more than {MOST_LOOPS} loops"));
+            self.fault = Some(NotEvaluated(format!("it has more than {MOST_LOOPS} loops")));
         }
         if self.fault.is_none() {
             match self.replacement(expression) {
@@ -136,7 +149,7 @@ impl VisitMut for Preparer {
     }
 
     fn visit_for_directive_mut(&mut self, _: &mut hcl_edit::template::ForDirective) {
-        self.fault = Some("it has a loop within a string".into());
+        self.fault = Some(NotEvaluated::because("it has a loop within a string"));
     }
 }
 
@@ -144,7 +157,7 @@ impl VisitMut for Preparer {
 mod tests {
     use super::*;
 
-    fn evaluate(source: &str) -> Result<Value, String> {
+    fn evaluate(source: &str) -> Result<Value, NotEvaluated> {
         let variables = json!({"n": 5, "s": "Héllo", "l": ["a", "b"], "zero": 0, "big": i64::MAX, "low": i64::MIN});
         let parameters = BTreeMap::from([("zone".into(), "eu".into())]);
         Scope { variables: serde_json::from_value(variables).unwrap(), parameters }.evaluate(source)

@@ -8,12 +8,11 @@ mod functions;
 mod tags;
 mod value;
 
-use tfleet_model::quoted;
-
 pub use blueprint::check_blueprint;
 pub use choose::{Choices, given_values};
 pub use expression::Scope;
 pub use tags::{add_tags, scope_of};
+use tfleet_model::quoted;
 pub use value::{check_value, read_value};
 
 pub type Result<T> = std::result::Result<T, tfleet_model::Problem>;

@@ -37,7 +37,9 @@ pub fn add_tags(tags: &mut Tags, sources: &[String], scope: &Scope) -> Result<()
     };
     let mut seen = BTreeSet::new();
     for source in sources {
-        let Value::Object(members) = scope.evaluate(source).map_err(refuse)? else {
+        let Value::Object(members) =
+            scope.evaluate(source).map_err(|cause| refuse(cause.to_string()))?
+        else {
             return Err(refuse("`tags` is not a map".into()));
         };
         for (key, value) in members {

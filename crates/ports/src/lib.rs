@@ -12,6 +12,7 @@ mod clock;
 mod compute;
 mod forge;
 mod queue;
+mod rate_limit;
 mod roles;
 mod secrets;
 mod store;
@@ -20,17 +21,17 @@ mod system;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tfleet_model::ProviderName;
-
 pub use blobs::*;
 pub use clock::*;
 pub use compute::*;
 pub use forge::*;
 pub use queue::*;
+pub use rate_limit::*;
 pub use roles::*;
 pub use secrets::*;
 pub use store::*;
 pub use system::*;
+use tfleet_model::ProviderName;
 
 /// One adapter for each port.
 #[derive(Clone)]

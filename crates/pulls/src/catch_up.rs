@@ -3,19 +3,17 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::Stored;
+use tfleet_control::feature::Stored;
 use tfleet_control::{Control, Error, Result};
 use tfleet_model::config::Repository;
 use tfleet_model::{RepositoryName, Timestamp};
-use tfleet_ports::{ForgeError, Missed, Query};
+use tfleet_ports::{Missed, Query};
 
 use crate::Pulls;
 use crate::records::CATCH_UPS;
 
 /// A little under the reporter's timer on AWS, so that each tick finds it due.
 const PERIOD: Duration = Duration::from_secs(280);
-/// A token may well lack the right to read its repository's hooks.
-const PERIOD_IF_REFUSED: Duration = Duration::from_secs(3600);
 /// A delivery is listed only once it has ended, and the forge has a clock of its own.
 const OVERLAP: Duration = Duration::from_secs(600);
 
@@ -67,9 +65,6 @@ impl Pulls {
             }
             Err(error) => {
                 tracing::warn!(repository = %name, %error, "could not look for missed deliveries");
-                if !matches!(error, ForgeError::Unavailable { .. }) {
-                    next.due = now + PERIOD_IF_REFUSED;
-                }
             }
         }
         self.db.edit(name, |record| Ok(record.replace(next.clone()))).await.map(drop)

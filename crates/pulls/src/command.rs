@@ -39,7 +39,7 @@ pub(crate) struct Selection {
 
 /// The line of `comment` that is addressed to us, if it starts with one.
 pub(crate) fn addressed_line(comment: &str, rules: &PullRules) -> Option<String> {
-    let line = comment.trim_start_matches('\u{feff}').trim_start().lines().next()?;
+    let line = comment.trim_start().lines().next()?;
     // A little more than the limit is kept, so that `parse` refuses it.
     let line = split_at_most(line.trim().trim_matches('`'), COMMAND_BYTES + 4).0;
     let line = line.replace(|c: char| c.is_control() || c.is_whitespace(), " ");
@@ -62,13 +62,23 @@ fn as_typed(line: &str) -> String {
     line.replace(" —", " --").replace(" –", " --")
 }
 
+/// Why a command is not obeyed, in Markdown for the comment.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Refusal(pub(crate) String);
+
+impl Refusal {
+    pub(crate) fn new(markdown: impl Into<String>) -> Self {
+        Self(markdown.into())
+    }
+}
+
 impl Command {
-    /// The error is Markdown.
-    pub(crate) fn parse(line: &str) -> Result<Self, String> {
+    pub(crate) fn parse(line: &str) -> Result<Self, Refusal> {
         if line.len() > COMMAND_BYTES {
-            return Err(format!("A command is at most {COMMAND_BYTES} bytes long."));
+            return Err(Refusal::new(format!("A command is at most {COMMAND_BYTES} bytes long.")));
         }
-        let words = shlex::split(&as_typed(line)).ok_or("The command has an unclosed quote.")?;
+        let words = shlex::split(&as_typed(line))
+            .ok_or_else(|| Refusal::new("The command has an unclosed quote."))?;
         let mut words = words.into_iter().skip(1);
         let verb = match words.next().unwrap_or_default().to_lowercase().as_str() {
             "plan" => Verb::Plan,
@@ -77,7 +87,10 @@ impl Command {
             "unlock" => Verb::Unlock,
             "" | "help" | "--help" | "-h" => Verb::Help,
             other => {
-                return Err(format!("There is no command {}; see `tfleet help`.", code(other)));
+                return Err(Refusal::new(format!(
+                    "There is no command {}; see `tfleet help`.",
+                    code(other)
+                )));
             }
         };
         let mut command = Self::new(verb);
@@ -91,12 +104,12 @@ impl Command {
         Self { verb, selection: Selection::default(), commit: None, override_reason: None }
     }
 
-    fn take(&mut self, word: &str, rest: &mut impl Iterator<Item = String>) -> Result<(), String> {
+    fn take(&mut self, word: &str, rest: &mut impl Iterator<Item = String>) -> Result<(), Refusal> {
         let (flag, joined) = word.split_once('=').map_or((word, None), |(f, v)| (f, Some(v)));
         let mut value = || {
             let value = joined.map(str::to_owned).or_else(|| rest.next());
             let value = value.filter(|value| !value.trim().is_empty() && !value.starts_with('-'));
-            value.ok_or_else(|| format!("{} needs a value.", code(flag)))
+            value.ok_or_else(|| Refusal::new(format!("{} needs a value.", code(flag))))
         };
         match flag {
             "-d" | "--dir" | "-p" | "--project" => self.selection.add_root(&value()?),
@@ -105,9 +118,12 @@ impl Command {
             "--commit" => self.commit = Some(value()?.to_lowercase()),
             "--override" if self.verb == Verb::Apply => self.override_reason = Some(value()?),
             "-h" | "--help" => self.verb = Verb::Help,
-            "--" => return Err("A comment cannot pass arguments to the engine.".into()),
+            "--" => return Err(Refusal::new("A comment cannot pass arguments to the engine.")),
             _ if flag.starts_with('-') => {
-                return Err(format!("There is no flag {} here; see `tfleet help`.", code(flag)));
+                return Err(Refusal::new(format!(
+                    "There is no flag {} here; see `tfleet help`.",
+                    code(flag)
+                )));
             }
             _ => self.selection.add_root(word),
         }
@@ -138,11 +154,11 @@ impl Selection {
     pub(crate) fn check<'a>(
         &self,
         mut roots: impl Iterator<Item = &'a FoundRoot> + Clone,
-    ) -> Result<(), String> {
+    ) -> Result<(), Refusal> {
         match self.roots.iter().find(|pattern| !roots.clone().any(matcher(pattern))) {
-            Some(pattern) => Err(format!("No root here matches {}.", code(pattern))),
+            Some(pattern) => Err(Refusal::new(format!("No root here matches {}.", code(pattern)))),
             None if self.is_everything() || roots.any(self.matcher()) => Ok(()),
-            None => Err("No root here matches that.".into()),
+            None => Err(Refusal::new("No root here matches that.")),
         }
     }
 }
@@ -162,7 +178,7 @@ mod tests {
     use super::*;
 
     fn read(comment: &str, rules: &PullRules) -> Option<Result<Command, String>> {
-        addressed_line(comment, rules).map(|line| Command::parse(&line))
+        addressed_line(comment, rules).map(|line| Command::parse(&line).map_err(|Refusal(why)| why))
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! A board's jobs: asking for them, and reading how they ended.
 
-use tfleet_control::{Control, Errand, Error, Result};
+use tfleet_control::{Control, Error, Idempotency, NewJob, Result};
+use tfleet_model::decide::Authority;
 use tfleet_model::wire::JobRequest;
 use tfleet_model::{
-    Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobStatus, Occasion,
+    Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobKind, JobStatus, Occasion,
     Operation, Priority, Problem, RelativePath, Revision, Source, discovery_workspace_name, limits,
 };
 
@@ -11,7 +12,7 @@ use crate::decide::{Board, Ended};
 use crate::review::{Round, RoundKind, Survey};
 use crate::root::{Order, Plan, Root, Step};
 
-impl Board<'_> {
+impl<'a> Board<'a> {
     fn source(&self, round: &Round, base_commit: &CommitHash, dir: RelativePath) -> Source {
         let base = Revision { reference: round.base.clone(), commit: base_commit.clone() };
         let (Revision { reference, commit }, base) = match &round.kind {
@@ -24,7 +25,13 @@ impl Board<'_> {
         Source::Git(GitSource { url, reference: Some(reference), commit: Some(commit), dir, base })
     }
 
-    fn errand(&self, id: &JobId, request: JobRequest, order: Option<&Order>) -> Errand {
+    fn errand(
+        &self,
+        id: &JobId,
+        kind: JobKind,
+        request: JobRequest,
+        order: Option<&Order>,
+    ) -> NewJob<'a> {
         let forge = self.repository.forge().map_or("forge", |forge| forge.kind.as_str());
         let actor = match order.and_then(|order| order.by.as_ref()) {
             Some(login) => format!("{forge}:{login}"),
@@ -32,11 +39,13 @@ impl Board<'_> {
         };
         let override_reason = order.and_then(|order| order.override_reason.clone());
         let occasion = Occasion { topic: self.review.topic.to_string(), override_reason };
-        Errand { id: id.clone(), actor, occasion, request, comparison: None }
+        let authority = Authority::Vcs { repository: self.repository, actor, trigger: occasion };
+        let job = NewJob::new(id.clone(), authority, kind, request);
+        NewJob { idempotency: Some(Idempotency::JobId), ..job }
     }
 
     /// The discover job that the survey waits for.
-    pub(crate) fn survey_errand(&self) -> Option<Errand> {
+    pub(crate) fn survey_errand(&self) -> Option<NewJob<'a>> {
         let round = self.review.live_round()?;
         let Survey::Running { job, base_commit } = &round.survey else { return None };
         let change = match round.kind.clone() {
@@ -53,17 +62,17 @@ impl Board<'_> {
         request.tags.clone_from(&self.repository.tags);
         // It is short, and a whole pull request waits for it.
         request.priority = Priority::High;
-        let comparison = Some(Comparison { change, earlier_base: round.base_commit.clone() });
-        Some(Errand { comparison, ..self.errand(job, request, None) })
+        let comparison = Comparison { change, earlier_base: round.base_commit.clone() };
+        Some(self.errand(job, JobKind::Discover(Box::new(comparison)), request, None))
     }
 
     /// The job that `root` waits for.
-    pub(crate) fn root_errand(&self, root: &Root) -> Option<Errand> {
+    pub(crate) fn root_errand(&self, root: &Root) -> Option<NewJob<'a>> {
         match &root.step {
             Step::Applying { job, plan } => {
                 let source = Source::Plan { job: plan.job.clone() };
                 let request = JobRequest::new(Operation::Apply, source);
-                Some(self.errand(job, request, root.order.as_ref()))
+                Some(self.errand(job, JobKind::Apply, request, root.order.as_ref()))
             }
             Step::Planning { job } => {
                 let (round, found) = (self.review.round.as_ref()?, root.found.clone());
@@ -74,7 +83,7 @@ impl Board<'_> {
                 request.options.engine = found.engine;
                 request.options.var_files = found.var_files;
                 request.options.backend_files = found.backend_files;
-                Some(self.errand(job, request, None))
+                Some(self.errand(job, JobKind::Plan, request, None))
             }
             _ => None,
         }
@@ -96,7 +105,7 @@ pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<End
     let progress = job.progress.clone();
     Ok(Some(match (failure_of(job), progress.plan.zip(progress.fingerprint)) {
         (Some(problem), _) => failed(problem),
-        _ if job.spec.operation.is_change() => Ended::Applied,
+        _ if job.spec.kind.is_change() => Ended::Applied,
         (None, None) => failed(Problem::failed(format!("{} reported no plan", job.id))),
         (None, Some((summary, fingerprint))) => {
             let replacements = match summary.changes.destroy {

@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::{Db, Tx};
+use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::{Problem, RepositoryName, Source, Workspace, WorkspaceName};
@@ -36,7 +36,7 @@ pub struct Holds;
 impl LeaveCheck for Holds {
     async fn check(&self, situation: &Situation<'_>, db: &Db, tx: &mut Tx) -> Result<()> {
         let Situation { job, plan, config, .. } = situation;
-        let root = job.spec.binding.as_ref().filter(|_| job.spec.operation.applies_a_plan());
+        let root = job.spec.binding.as_ref().filter(|_| job.spec.kind.applies_a_plan());
         let repository = root.and_then(|root| config.repository(&root.repository));
         let Some(repository) = repository.filter(|it| it.forge().is_some()) else { return Ok(()) };
 

@@ -29,13 +29,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tfleet_control::db::Db;
+pub use holds::Holds;
+pub use routes::{api, links, openapi, webhooks};
+use tfleet_control::feature::Db;
 use tfleet_control::{Control, Error, Feature, Result, Subscriber};
 use tfleet_model::{Event, GitLogin, Job, Problem, RepositoryName, Source};
 use tfleet_ports::{Forge, ForgeError, Ports, Unavailable};
-
-pub use holds::Holds;
-pub use routes::{api, links, openapi, webhooks};
 
 use crate::topic::Topic;
 

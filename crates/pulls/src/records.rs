@@ -1,6 +1,6 @@
 //! The keys of this feature's records.
 
-use tfleet_control::db::Record;
+use tfleet_control::feature::{Features, Record};
 use tfleet_model::{CommitHash, Digest, RepositoryName, WorkspaceName};
 use tfleet_ports::{Key, Query};
 
@@ -39,6 +39,7 @@ pub(crate) fn watchers_of(repository: &RepositoryName, workspace: &WorkspaceName
 }
 
 impl Record for Agenda {
+    type Owner = Features;
     type Id = Topic;
 
     fn id(&self) -> Topic {
@@ -55,6 +56,7 @@ impl Record for Agenda {
 }
 
 impl Record for Review {
+    type Owner = Features;
     type Id = Topic;
 
     fn id(&self) -> Topic {
@@ -75,6 +77,7 @@ impl Record for Review {
 }
 
 impl Record for Root {
+    type Owner = Features;
     type Id = (Topic, String);
 
     fn id(&self) -> Self::Id {
@@ -94,6 +97,7 @@ impl Record for Root {
 }
 
 impl Record for Hold {
+    type Owner = Features;
     type Id = (RepositoryName, WorkspaceName);
 
     fn id(&self) -> Self::Id {
@@ -106,6 +110,7 @@ impl Record for Hold {
 }
 
 impl Record for CatchUp {
+    type Owner = Features;
     type Id = RepositoryName;
 
     fn id(&self) -> RepositoryName {

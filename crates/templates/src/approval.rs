@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use tfleet_control::db::{Db, Tx};
+use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::{
@@ -31,7 +31,7 @@ pub struct Approvals;
 impl LeaveCheck for Approvals {
     async fn check(&self, situation: &Situation<'_>, db: &Db, _: &mut Tx) -> Result<()> {
         let job = &situation.job;
-        let number = job.spec.template.as_ref().and_then(|run| run.build);
+        let number = job.spec.kind.template().and_then(|run| run.build);
         let (Some(number), Some(plan)) = (number, &job.progress.plan) else { return Ok(()) };
         let build = db.get::<Build>(&(situation.workspace.reference(), number)).await?;
         let Some(allowed) = build.and_then(|it| it.record.may_destroy) else { return Ok(()) };

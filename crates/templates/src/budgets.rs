@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tfleet_control::db::{Db, Stored, Tx};
+use tfleet_control::feature::{Db, Stored, Tx};
 use tfleet_control::{Act, Control, LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::wire::{BudgetRequest, BudgetsView, OwnerBudget, Spender};
@@ -118,7 +118,7 @@ pub struct Budgets;
 impl LeaveCheck for Budgets {
     async fn check(&self, situation: &Situation<'_>, db: &Db, tx: &mut Tx) -> Result<()> {
         let job = &situation.job;
-        if job.spec.template.is_none() || !job.spec.operation.applies_a_plan() {
+        if job.spec.kind.template().is_none() || !job.spec.kind.applies_a_plan() {
             return Ok(());
         }
         let before = db.get::<Lifecycle>(&situation.workspace.reference()).await?;

@@ -1,6 +1,6 @@
 //! Reading templates, and choosing among their versions.
 
-use tfleet_control::db::{Record, Stored, Tx};
+use tfleet_control::feature::{Record, Stored, Tx};
 use tfleet_control::{Act, Control, Error, Result, next_cursor, page_query};
 use tfleet_model::wire::{ArchiveRequest, Page, PageQuery, TemplateView, VersionView};
 use tfleet_model::{

@@ -1,11 +1,12 @@
 //! A build that has been decided on, and the one commit that records it with its job.
 
-use tfleet_control::db::{Stored, Tx};
-use tfleet_control::{Commission, Control, Result, Rider};
+use tfleet_control::feature::{Stored, Tx};
+use tfleet_control::{Control, ExtraWrites, Idempotency, NewJob, Result};
+use tfleet_model::decide::Authority;
 use tfleet_model::wire::{Action, BuildView, JobRequest};
 use tfleet_model::{
-    Blueprint, Job, JobStatus, Operation, PlanMode, PrebuildStep, Principal, Priority, TemplateRun,
-    Transition, Values, WorkspaceName, limits,
+    Blueprint, Job, JobKind, JobStatus, PlanMode, PrebuildStep, Principal, Priority, TeamName,
+    TemplateRun, Transition, Values, WorkspaceName, limits,
 };
 use tfleet_parameters::{add_tags, given_values, scope_of};
 
@@ -31,6 +32,19 @@ pub(crate) struct Draft<'a> {
     pub(crate) idempotency_key: Option<&'a str>,
 }
 
+/// Keeps the idempotency keys of pushes and builds apart from those of other jobs.
+pub(crate) const KEY_SENDER: &str = "template";
+
+/// The job of an earlier push or build with this key.
+pub(crate) async fn earlier_job(
+    control: &Control,
+    team: &TeamName,
+    key: Option<&str>,
+) -> Result<Option<Job>> {
+    let Some(key) = key else { return Ok(None) };
+    control.job_with_key(team, &Idempotency::key(KEY_SENDER, key)?).await
+}
+
 /// What a request has made.
 pub(crate) struct Placed {
     pub(crate) build: Option<BuildView>,
@@ -38,14 +52,15 @@ pub(crate) struct Placed {
 }
 
 impl Draft<'_> {
-    pub(crate) fn commission(
+    /// `kind` is that of a build or of a dry run.
+    pub(crate) fn new_job(
         &self,
         control: &Control,
-        operation: Operation,
+        kind: JobKind,
         workspace: WorkspaceName,
-    ) -> Result<Commission<'_>> {
+    ) -> Result<NewJob<'_>> {
         let Self { version, blueprint, lifecycle, .. } = self;
-        let mut request = JobRequest::new(operation, version.ready()?.1.clone());
+        let mut request = JobRequest::new(kind.operation(), version.ready()?.1.clone());
         request.workspace = Some(workspace);
         request.options.engine = blueprint.engine;
         if self.transition == Transition::Destroy {
@@ -56,7 +71,13 @@ impl Draft<'_> {
         }
         request.tags.clone_from(&version.tags);
         add_tags(&mut request.tags, &blueprint.tags, &scope_of(blueprint, &self.values))?;
-        let run = TemplateRun {
+        let job = NewJob::new(control.new_job_id(), Authority::User(self.principal), kind, request);
+        Ok(job.with_key(KEY_SENDER, self.idempotency_key)?)
+    }
+
+    pub(crate) fn run(&self) -> TemplateRun {
+        let Self { version, blueprint, lifecycle, .. } = self;
+        TemplateRun {
             template: lifecycle.template.clone(),
             version: version.number,
             transition: self.transition,
@@ -71,16 +92,7 @@ impl Draft<'_> {
             inherited: Vec::new(),
             sensitive: version.sensitive.clone(),
             binding: version.binding.clone(),
-        };
-        let (principal, idempotency_key) = (self.principal, self.idempotency_key);
-        Ok(Commission {
-            id: control.new_job_id(),
-            principal,
-            request,
-            run,
-            idempotency_key,
-            takes_over: None,
-        })
+        }
     }
 
     /// Only plans. A workspace that is yet to be made is planned in its template's.
@@ -89,11 +101,14 @@ impl Draft<'_> {
             Action::Create => self.lifecycle.template.workspace(),
             _ => self.lifecycle.at.name.clone(),
         };
-        let commission = self.commission(control, Operation::Plan, workspace)?;
+        let job = self.new_job(control, JobKind::PlanTemplate(self.run().into()), workspace)?;
         // A plan must not bring back a workspace that was deleted meanwhile.
         let mut tx = Tx::default();
         self.before.map(|before| tx.require(before)).transpose()?;
-        Ok(Placed { build: None, job: Some(control.commission(commission, tx).await?) })
+        Ok(Placed {
+            build: None,
+            job: Some(control.submit(NewJob { extra_writes: Some(tx), ..job }).await?),
+        })
     }
 
     async fn has_nothing_to_run(&self, control: &Control) -> Result<bool> {
@@ -112,7 +127,11 @@ impl Draft<'_> {
         self.place_with(control, &|_, _| Ok(())).await
     }
 
-    pub(crate) async fn place_with(&self, control: &Control, rider: Rider<'_>) -> Result<Placed> {
+    pub(crate) async fn place_with(
+        &self,
+        control: &Control,
+        extra_writes: ExtraWrites<'_>,
+    ) -> Result<Placed> {
         let (db, now, mut tx) = (control.db(), control.now(), Tx::default());
         let mut after = self.lifecycle.clone();
         after.builds += 1;
@@ -132,7 +151,7 @@ impl Draft<'_> {
             daily_cost: None,
             error: None,
         };
-        let mut commission = None;
+        let mut new_job = None;
         if self.has_nothing_to_run(control).await? {
             (about.status, about.finished_at) = (Some(JobStatus::Succeeded), Some(now));
             if self.transition == Transition::Destroy {
@@ -146,12 +165,10 @@ impl Draft<'_> {
                 after.pending.len() + 1,
                 limits::PENDING_BUILDS,
             )?;
-            let job = commission.insert(self.commission(
-                control,
-                self.transition.operation(),
-                after.at.name.clone(),
-            )?);
-            (job.run.build, job.takes_over) = (Some(about.number), about.claimed.clone());
+            let run = TemplateRun { build: Some(about.number), ..self.run() };
+            let kind = JobKind::BuildTemplate(run.into());
+            let job = new_job.insert(self.new_job(control, kind, after.at.name.clone())?);
+            job.inherit_state_from.clone_from(&about.claimed);
             about.job = Some(job.id.clone());
             if after.pending.is_empty() {
                 after.look_at = now + UNHEARD;
@@ -178,9 +195,9 @@ impl Draft<'_> {
         tx.change(self.before, Some(&after))?;
         let may_destroy = self.may_destroy.clone();
         tx.create(&Build { workspace: after.at, about: about.clone(), may_destroy })?;
-        rider(about.job.as_ref(), &mut tx)?;
-        let job = match commission {
-            Some(commission) => Some(control.commission(commission, tx).await?),
+        extra_writes(about.job.as_ref(), &mut tx)?;
+        let job = match new_job {
+            Some(job) => Some(control.submit(NewJob { extra_writes: Some(tx), ..job }).await?),
             None => db.commit(tx).await.map(|()| None)?,
         };
         Ok(Placed { build: Some(about), job })

@@ -23,18 +23,17 @@ mod timers;
 mod username;
 mod workspaces;
 
-use async_trait::async_trait;
-use tfleet_control::db::Db;
-use tfleet_control::{Control, Feature, Result, Subscriber};
-use tfleet_model::{Event, Job, Operation, Scope, VariableInput, WorkspaceRef};
-use tfleet_ports::{Ports, Unavailable};
-
 pub use approval::Approvals;
+use async_trait::async_trait;
 pub use budgets::{Budgets, set_budget, show_budgets};
 pub use catalog::{archive, list_templates, list_versions, promote, show_template, show_version};
 pub use orders::{order_build, order_build_with};
 pub use push::{push, push_with};
 pub use routes::routes;
+use tfleet_control::feature::Db;
+use tfleet_control::{Control, Feature, Result, Subscriber};
+use tfleet_model::{Event, Job, Operation, Scope, VariableInput, WorkspaceRef};
+use tfleet_ports::{Ports, Unavailable};
 pub use workspaces::{list_builds, list_lifecycles, set_schedule, show_lifecycle};
 
 use crate::lifecycle::Lifecycle;
@@ -52,7 +51,7 @@ impl Templates {
     }
 
     async fn stir(&self, event: &Event, template: TemplateRef) -> Result<()> {
-        if matches!(event.operation, Operation::Import | Operation::Plan) {
+        if matches!(event.operation, Operation::ImportTemplate | Operation::Plan) {
             return prebuilds::stir(&self.db, &template, event.at).await;
         }
         let at = WorkspaceRef { team: template.team, name: event.workspace.clone() };
@@ -91,8 +90,8 @@ impl Feature for Templates {
         workspaces.and(prebuilds::attend_to_due(control).await)
     }
 
-    async fn template_variables(&self, control: &Control, job: &Job) -> Result<Vec<VariableInput>> {
-        let Some(run) = &job.spec.template else { return Ok(Vec::new()) };
+    async fn extra_variables(&self, control: &Control, job: &Job) -> Result<Vec<VariableInput>> {
+        let Some(run) = job.spec.kind.template() else { return Ok(Vec::new()) };
         let at = TemplateRef { team: job.team.clone(), name: run.template.clone() };
         push::variables_of(control, &*catalog::version(control, &at, run.version).await?).await
     }

@@ -1,7 +1,7 @@
 //! From a request to create, start, stop, update or delete a workspace to its [`Draft`].
 
-use tfleet_control::db::Stored;
-use tfleet_control::{Control, Result, Rider};
+use tfleet_control::feature::Stored;
+use tfleet_control::{Control, ExtraWrites, Result};
 use tfleet_model::wire::{Action, Alarms, BuildRequest, Ordered};
 use tfleet_model::{
     ADDRESS_LIST_BYTES, Blueprint, Job, Preset, Principal, Problem, Role, Schedule, TemplateRun,
@@ -11,7 +11,7 @@ use tfleet_parameters::Choices;
 
 use crate::approval::gone_on_stop;
 use crate::catalog::{self, template_of};
-use crate::draft::{Draft, Placed};
+use crate::draft::{Draft, Placed, earlier_job};
 use crate::lifecycle::{Lifecycle, Standing};
 use crate::prebuilds;
 use crate::settle::{build_of, settled_lifecycle};
@@ -41,7 +41,7 @@ pub async fn order_build(
     let once = || async {
         // Read first: once it shows a repeated request's build, that request's key is stored too.
         let before = settled_lifecycle(control, &at).await?;
-        match control.commissioned(&at.team, idempotency_key).await? {
+        match earlier_job(control, &at.team, idempotency_key).await? {
             Some(job) => repeated(control, &at, job).await,
             None => order.place(&at, before.as_ref(), &|_, _| Ok(())).await,
         }
@@ -57,19 +57,19 @@ pub async fn order_build(
     Ok(Ordered { build, job })
 }
 
-/// As [`order_build`], in one commit with what `rider` adds, and so it may lose the race.
+/// As [`order_build`], in one commit with what `extra_writes` adds, and so it may lose the race.
 pub async fn order_build_with(
     control: &Control,
     principal: &Principal,
     name: &WorkspaceName,
     request: &BuildRequest,
-    rider: Rider<'_>,
+    extra_writes: ExtraWrites<'_>,
 ) -> Result<()> {
     check_fields(request)?;
     let at = WorkspaceRef { team: principal.team.clone(), name: name.clone() };
     let before = settled_lifecycle(control, &at).await?;
     let order = Order { control, principal, request, idempotency_key: None };
-    order.place(&at, before.as_ref(), rider).await.map(drop)
+    order.place(&at, before.as_ref(), extra_writes).await.map(drop)
 }
 
 fn check_fields(request: &BuildRequest) -> Result<(), Problem> {
@@ -98,7 +98,7 @@ fn check_fields(request: &BuildRequest) -> Result<(), Problem> {
 async fn repeated(control: &Control, at: &WorkspaceRef, job: Job) -> Result<Placed> {
     let is_ours =
         |run: &&TemplateRun| run.subject.as_ref().is_some_and(|it| it.name == at.name.as_str());
-    let Some(run) = job.spec.template.as_deref().filter(is_ours) else {
+    let Some(run) = job.spec.kind.template().filter(is_ours) else {
         return Err(Problem::conflict(format!(
             "the idempotency key belongs to another request: {}",
             job.id
@@ -124,7 +124,7 @@ impl<'a> Order<'a> {
         &self,
         at: &WorkspaceRef,
         before: Option<&'a Stored<Lifecycle>>,
-        rider: Rider<'_>,
+        extra_writes: ExtraWrites<'_>,
     ) -> Result<Placed> {
         let Self { control, request, .. } = *self;
         let mut draft = match (request.action, before) {
@@ -150,7 +150,7 @@ impl<'a> Order<'a> {
         if request.action == Action::Create {
             prebuilds::claim_for(control, &mut draft).await?;
         }
-        let placed = draft.place_with(control, rider).await?;
+        let placed = draft.place_with(control, extra_writes).await?;
         if draft.claimed.is_some() || draft.lifecycle.prebuilt {
             // Its timer makes up for a failure here.
             let _ = prebuilds::stir(control.db(), &draft.version.template, control.now()).await;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use tfleet_control::db::{Db, Stored, Tx};
-use tfleet_control::{Control, Error, Result};
+use tfleet_control::feature::{Db, Stored, Tx};
+use tfleet_control::{Control, Error, NewJob, Result};
 use tfleet_model::wire::{Action, Alarms, BuildRequest};
 use tfleet_model::{
-    Digest, JobStatus, Operation, PrebuildStep, Principal, Replacement, Role, Schedule, Subject,
+    Digest, JobKind, JobStatus, PrebuildStep, Principal, Replacement, Role, Schedule, Subject,
     Timestamp, Values, WorkspaceRef, shorten,
 };
 use tfleet_parameters::Choices;
@@ -224,9 +224,9 @@ impl Keeper<'_> {
         draft.lifecycle.prebuilt = true;
         draft.values = Values::clone(&prebuilt.parameters);
         let workspace = prebuilt.at.name.clone();
-        let mut commission = draft.commission(self.control, Operation::Plan, workspace.clone())?;
-        commission.run.prebuild = Some(PrebuildStep::Claim);
-        commission.run.subject = Some(Subject {
+        let mut run = draft.run();
+        run.prebuild = Some(PrebuildStep::Claim);
+        run.subject = Some(Subject {
             id: prebuilt.id.clone(),
             name: "claimed".into(),
             owner: "claimant".into(),
@@ -235,7 +235,9 @@ impl Keeper<'_> {
         // A plan must not bring back a workspace that was claimed meanwhile.
         let mut tx = Tx::default();
         tx.require(prebuilt)?;
-        let job = self.control.commission(commission, tx).await?.id;
+        let job =
+            draft.new_job(self.control, JobKind::PlanTemplate(run.into()), workspace.clone())?;
+        let job = self.control.submit(NewJob { extra_writes: Some(tx), ..job }).await?.id;
         let preset = prebuilt.preset.clone().unwrap_or_default();
         self.stock.rehearsal = Some(Rehearsal { preset, workspace, job });
         Ok(())

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_control::db::Tx;
-use tfleet_control::{Commission, Control, Result, Rider};
+use tfleet_control::feature::Tx;
+use tfleet_control::{Control, ExtraWrites, NewJob, Result};
 use tfleet_model::config::Config;
+use tfleet_model::decide::Authority;
 use tfleet_model::wire::{JobRequest, PushRequest, Pushed};
 use tfleet_model::{
-    Binding, Job, Operation, Principal, Problem, Role, Source, TeamName, TemplateName, TemplateRun,
-    Transition, VariableInput, limits,
+    Binding, Job, JobKind, Operation, Principal, Problem, Role, Source, TeamName, TemplateName,
+    TemplateRun, Transition, VariableInput, limits,
 };
 
 use crate::catalog::{self, template_of};
+use crate::draft::{KEY_SENDER, earlier_job};
 use crate::lifecycle::UNHEARD;
 use crate::settle::settled_template;
 use crate::template::{Import, Template, TemplateRef, Version};
@@ -92,7 +94,7 @@ pub async fn push(
     check(request)?;
     let at = template_of(principal, name);
     let once = || async {
-        match control.commissioned(&at.team, idempotency_key).await? {
+        match earlier_job(control, &at.team, idempotency_key).await? {
             Some(job) => Ok(job),
             None => {
                 record(
@@ -109,11 +111,9 @@ pub async fn push(
         }
     };
     let job = control.db().retrying(once).await?;
-    let run = job
-        .spec
-        .template
-        .as_ref()
-        .filter(|run| run.template == *name && job.spec.operation == Operation::Import);
+    let run = job.spec.kind.template().filter(|run| {
+        run.template == *name && job.spec.kind.operation() == Operation::ImportTemplate
+    });
     let run = run.ok_or_else(|| {
         Problem::conflict(format!("the idempotency key belongs to another request: {}", job.id))
     })?;
@@ -122,7 +122,7 @@ pub async fn push(
     Ok(Pushed { version, job: control.summary(job).await? })
 }
 
-/// As [`push`], in one commit with what `rider` adds, and so it may lose the race. The
+/// As [`push`], in one commit with what `extra_writes` adds, and so it may lose the race. The
 /// variables in `sensitive` are masked whatever the root says of them.
 pub async fn push_with(
     control: &Control,
@@ -130,12 +130,12 @@ pub async fn push_with(
     name: &TemplateName,
     request: &PushRequest,
     sensitive: &BTreeSet<String>,
-    rider: Rider<'_>,
+    extra_writes: ExtraWrites<'_>,
 ) -> Result<()> {
     principal.require(Role::Admin, "push a template")?;
     check(request)?;
     let at = template_of(principal, name);
-    record(control, principal, &at, request, sensitive, None, rider).await.map(drop)
+    record(control, principal, &at, request, sensitive, None, extra_writes).await.map(drop)
 }
 
 async fn record(
@@ -145,7 +145,7 @@ async fn record(
     request: &PushRequest,
     marked: &BTreeSet<String>,
     idempotency_key: Option<&str>,
-    rider: Rider<'_>,
+    extra_writes: ExtraWrites<'_>,
 ) -> Result<Job> {
     let (before, now) = (settled_template(control, at).await?, control.now());
     let mut template = before.as_deref().cloned().unwrap_or_else(|| Template::new(at.clone(), now));
@@ -191,9 +191,9 @@ async fn record(
     let mut tx = Tx::default();
     tx.change(before.as_ref(), Some(&template))?;
     tx.create(&version)?;
-    rider(Some(&version.job), &mut tx)?;
+    extra_writes(Some(&version.job), &mut tx)?;
 
-    let mut job = JobRequest::new(Operation::Import, version.source);
+    let mut job = JobRequest::new(Operation::ImportTemplate, version.source);
     job.workspace = Some(at.name.workspace());
     job.options.engine = request.engine;
     job.tags = version.tags.into_iter().chain(request.import_tags.clone()).collect();
@@ -210,13 +210,9 @@ async fn record(
         sensitive: version.sensitive,
         binding: version.binding,
     };
-    let commission = Commission {
-        id: version.job,
-        principal,
-        request: job,
-        run,
-        idempotency_key,
-        takes_over: None,
-    };
-    control.commission(commission, tx).await
+    let kind = JobKind::ImportTemplate(run.into());
+    let job = NewJob::new(version.job, Authority::User(principal), kind, job);
+    control
+        .submit(NewJob { extra_writes: Some(tx), ..job.with_key(KEY_SENDER, idempotency_key)? })
+        .await
 }

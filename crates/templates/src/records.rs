@@ -1,6 +1,6 @@
 //! Each record's key and index entries.
 
-use tfleet_control::db::Record;
+use tfleet_control::feature::{Features, Record};
 use tfleet_control::timed;
 use tfleet_model::{TeamName, WorkspaceRef};
 use tfleet_ports::{Function, Key};
@@ -37,6 +37,7 @@ pub(crate) fn accounts(team: &TeamName) -> String {
 }
 
 impl Record for Template {
+    type Owner = Features;
     type Id = TemplateRef;
 
     fn id(&self) -> TemplateRef {
@@ -61,6 +62,7 @@ impl Record for Template {
 }
 
 impl Record for Version {
+    type Owner = Features;
     type Id = (TemplateRef, u32);
 
     fn id(&self) -> Self::Id {
@@ -73,6 +75,7 @@ impl Record for Version {
 }
 
 impl Record for Lifecycle {
+    type Owner = Features;
     type Id = WorkspaceRef;
 
     fn id(&self) -> WorkspaceRef {
@@ -96,6 +99,7 @@ impl Record for Lifecycle {
 }
 
 impl Record for Build {
+    type Owner = Features;
     type Id = (WorkspaceRef, u64);
 
     fn id(&self) -> Self::Id {
@@ -108,6 +112,7 @@ impl Record for Build {
 }
 
 impl Record for Account {
+    type Owner = Features;
     type Id = (TeamName, Option<String>);
 
     fn id(&self) -> Self::Id {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tfleet_control::db::{Stored, Tx};
+use tfleet_control::feature::{Stored, Tx};
 use tfleet_control::{Control, Error, Result};
 use tfleet_model::{
     Job, JobId, JobRef, JobStatus, Problem, Source, TeamName, WorkspaceRef, shorten,
@@ -24,8 +24,8 @@ pub(crate) enum Fate {
 }
 
 pub(crate) async fn fate(control: &Control, team: &TeamName, id: &JobId) -> Result<Fate> {
-    Ok(match control.db().get::<Job>(&JobRef { team: team.clone(), id: id.clone() }).await? {
-        Some(job) if job.status().is_final() => Fate::Ended(Box::new(job.record)),
+    Ok(match control.db().job(&JobRef { team: team.clone(), id: id.clone() }).await? {
+        Some(job) if job.status().is_final() => Fate::Ended(Box::new(job)),
         Some(_) => Fate::Open,
         None => Fate::Forgotten,
     })

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_control::db::{Record, Stored};
+use tfleet_control::feature::{Record, Stored};
 use tfleet_control::{Control, Result, next_cursor, page_query};
 use tfleet_model::wire::{BuildView, LifecycleFilter, LifecycleView, Page, PageQuery};
 use tfleet_model::{Principal, Problem, Schedule, WorkspaceName, WorkspaceRef};

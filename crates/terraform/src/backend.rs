@@ -245,7 +245,7 @@ impl Backend {
             return Ok(());
         }
         let state =
-            decode_text(read_bytes(&path, limits::STATE_BYTES)?).unwrap_or_else(|| "?".into());
+            decode_text(&read_bytes(&path, limits::STATE_BYTES)?).unwrap_or_else(|| "?".into());
         if state.trim().is_empty() || known.contains(&Digest::of(&state)) {
             return Ok(());
         }

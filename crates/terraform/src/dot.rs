@@ -20,7 +20,7 @@ impl Dependencies {
         let (mut graph, mut is_begun, mut depth) = (Self::default(), false, 0i64);
         for (number, line) in (1..).zip(dot.lines()) {
             let line = line?;
-            let line = line.trim_start_matches('\u{feff}').trim();
+            let line = line.trim();
             if !line.starts_with('"') {
                 is_begun |= line.starts_with("digraph");
                 depth += line.matches('{').count() as i64 - line.matches('}').count() as i64;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use tfleet_model::{Digest, Hasher, Problem, decode_text, limits};
+use tfleet_model::{Digest, Hasher, Problem, decode_lossy, decode_text, limits};
 use walkdir::WalkDir;
 
 use crate::Result;
@@ -41,7 +41,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
 
 /// As [`read_text`]; `path` only names `source` in errors.
 pub fn text_from(source: impl Read, path: &Path, limit: u64) -> Result<String> {
-    decode_text(bytes_from(source, path, limit)?).ok_or_else(|| {
+    decode_text(&bytes_from(source, path, limit)?).ok_or_else(|| {
         Problem::invalid(format!("{} is not UTF-8 text", path.display())).hint("save it as UTF-8")
     })
 }
@@ -49,8 +49,7 @@ pub fn text_from(source: impl Read, path: &Path, limit: u64) -> Result<String> {
 /// Reads a file whose comments may be in any encoding, as the engines allow. Stray bytes become
 /// U+FFFD.
 pub(crate) fn read_lossy(path: &Path, limit: u64) -> Result<String> {
-    let bytes = read_bytes(path, limit)?;
-    Ok(decode_text(bytes.clone()).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(decode_lossy(&read_bytes(path, limit)?))
 }
 
 /// Removes a file, a link or a directory, also one that a job made read-only.

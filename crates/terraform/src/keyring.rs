@@ -110,11 +110,7 @@ fn write_private(path: &Path, content: &str) -> Result<()> {
 
 /// OpenSSH refuses a key with returns, or without its last newline.
 fn as_lines(text: &str) -> String {
-    text.trim_start_matches('\u{feff}')
-        .trim()
-        .lines()
-        .flat_map(|line| [line.trim(), "\n"])
-        .collect()
+    text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }
 
 fn for_sh(path: &Path) -> Result<String> {

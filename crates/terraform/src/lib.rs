@@ -33,13 +33,12 @@ mod variables;
 mod wording;
 mod yaml;
 
-use tfleet_model::Problem;
-
 pub use files::{Context, lock, read_text, relative, remove_tree, text_from};
 pub use fingerprint::fingerprint;
 pub use keyring::Loan;
 pub use log::Log;
 pub use repository_config::RepositoryConfig;
 pub use supply::{SharedCache, Supply};
+use tfleet_model::Problem;
 
 pub type Result<T> = std::result::Result<T, Problem>;

@@ -21,7 +21,7 @@ locals {
   microvm_count = length(local.microvm_pools) > 0 ? 1 : 0
 
   # An alarm costs money, and without an action it tells nobody.
-  has_alarms    = coalesce(var.observability.alarms.enabled, length(var.observability.alarms.actions) > 0)
+  has_alarms    = var.observability.alarms.enabled != null ? var.observability.alarms.enabled : length(var.observability.alarms.actions) > 0
   observability = merge(var.observability, { alarms = merge(var.observability.alarms, { enabled = local.has_alarms }) })
 
   keeps_warm_runners = anytrue([for pool in var.pools : pool.warm > 0 || length(pool.warm_schedule) > 0])

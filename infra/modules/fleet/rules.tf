@@ -17,7 +17,7 @@ locals {
   functions = ["api", "webhook", "scale-up", "scale-down", "pool", "job-retry", "reporter", "housekeeping"]
 
   artifact_files = distinct(concat(
-    [for name in local.functions : "${var.lambda.architecture}/${name}.zip" if name != "pool" || local.keeps_warm_runners],
+    ["${var.lambda.architecture}/lambda.zip"],
     [for pool in local.ec2_pools : "${pool.architecture}/tfleet-agent" if contains(["x86_64", "arm64"], pool.architecture)],
     [for pool in local.microvm_pools : "arm64/microvm-image.zip" if pool.image == null],
   ))

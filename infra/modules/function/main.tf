@@ -5,7 +5,7 @@ data "aws_caller_identity" "current" {}
 locals {
   name   = "${var.fleet.prefix}-${var.name}"
   lambda = var.fleet.lambda
-  zip    = "${var.fleet.artifacts.dir}/${local.lambda.architecture}/${var.name}.zip"
+  zip    = "${var.fleet.artifacts.dir}/${local.lambda.architecture}/lambda.zip"
 
   own_tags = { "tfleet:fleet" = var.fleet.prefix }
   tags     = merge(var.fleet.tags, local.lambda.tags, local.own_tags)
@@ -55,7 +55,7 @@ resource "aws_lambda_function" "this" {
   tags                           = local.tags
 
   environment {
-    variables = var.environment
+    variables = merge(var.environment, { TFLEET_FUNCTION = var.name })
   }
 
   # The functions write JSON and filter it themselves. Lambda's JSON format would filter it again,

@@ -57,7 +57,7 @@ impl Watchdog {
         let dir = work.scratch();
         let look = || free_disk(&dir).doing("measure", &dir);
         let state_bytes = job.state.managed.as_ref().map_or(0, |state| state.size);
-        let reserve = match job.operation.is_change() {
+        let reserve = match job.kind.operation().is_change() {
             true => Reserve::take(&dir, state_bytes, look()?)?,
             false => Reserve::default(),
         };

@@ -66,7 +66,7 @@ async fn with_finished(jobs: usize) -> Plane {
     let (plane, admin) = (Plane::start("").await, Principal::admin());
     let control = plane.app.control();
     let finish = async |number| {
-        let job = control.submit(&admin, &plan(number), None).await.unwrap().job;
+        let job = control.submit_request(&admin, &plan(number), None).await.unwrap().job;
         control.cancel_job(&admin, &job.id, false).await.unwrap();
     };
     stream::iter(0..jobs).for_each_concurrent(32, &finish).await;

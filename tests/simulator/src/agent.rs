@@ -131,7 +131,7 @@ impl Work {
         let mut state = None;
         let outcome = match self.must_stop.load(Ordering::Relaxed) {
             true => Outcome::Stopped,
-            false if !self.job.operation.is_change() => Outcome::Succeeded,
+            false if !self.job.kind.is_change() => Outcome::Succeeded,
             false => match self.ask_leave("own").await? {
                 Ok(()) => self.apply(&mut state).await?,
                 Err(Problem { code: ProblemCode::Fenced, .. }) => Outcome::RunnerShutDown,

@@ -120,7 +120,12 @@ impl Oracle {
             std::mem::discriminant(&before.phase) != std::mem::discriminant(&job.phase)
         });
         is_news.then(|| {
-            format!("{id} ({} in {}): {:?}", job.spec.operation.as_str(), job.workspace, job.phase)
+            format!(
+                "{id} ({} in {}): {:?}",
+                job.spec.kind.operation().as_str(),
+                job.workspace,
+                job.phase
+            )
         })
     }
 

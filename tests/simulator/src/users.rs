@@ -64,7 +64,9 @@ impl World {
         let key = number.to_string();
         let submitted = self
             .insist(call!(
-                [request, key] | api | api.submit(&Principal::admin(), &request, Some(&key)).await
+                [request, key]
+                    | api
+                    | api.submit_request(&Principal::admin(), &request, Some(&key)).await
             ))
             .await;
         let submitted = submitted

@@ -12,8 +12,6 @@ mod server;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
-
 pub(crate) use aws::aws_provider;
 pub(crate) use cluster::Cluster;
 pub(crate) use front::Front;
@@ -23,6 +21,7 @@ pub(crate) use provisioners::provisioners_said;
 pub(crate) use recovery::{Victim, instances};
 pub(crate) use registry::Registry;
 pub(crate) use sandbox::Sandbox;
+use serde_json::Value;
 pub(crate) use server::{Server, block_on, serve_locally};
 
 /// One installed engine.

@@ -7,11 +7,10 @@ mod script;
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use axum::Router;
-use tfleet_model::wire::LaunchData;
-use tfleet_ports::LaunchKey;
-
 pub(crate) use ministack::MiniStack;
 pub(crate) use script::Script;
+use tfleet_model::wire::LaunchData;
+use tfleet_ports::LaunchKey;
 
 /// Everything is given, so that the SDK asks neither the environment nor a metadata service.
 async fn sdk(endpoint: &str) -> SdkConfig {

@@ -14,17 +14,16 @@ mod variables;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+pub(crate) use admin::*;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use tfleet_model::EngineKind;
-
-pub(crate) use admin::*;
 pub(crate) use job::*;
 pub(crate) use operations::*;
 pub(crate) use run::*;
 pub(crate) use runner::*;
 pub(crate) use state::*;
 pub(crate) use templates::*;
+use tfleet_model::EngineKind;
 pub(crate) use variables::*;
 
 const ENVIRONMENT: &str = "\

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use clap::{ArgMatches, Args};
 use tfleet_model::{
-    CliWorkspace, CommitHash, EngineKind, GitRef, JobId, JobShape, WorkspaceName, parse_duration,
+    CliWorkspace, CommitHash, EngineKind, GitRef, JobId, JobShape, Problem, WorkspaceName,
+    parse_duration,
 };
 
 use super::tag;
@@ -134,6 +135,6 @@ impl RunArgs {
     }
 }
 
-fn shape(text: &str) -> Result<String, String> {
+fn shape(text: &str) -> Result<String, Problem> {
     JobShape::default().set(text).map(|()| text.to_owned())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use tfleet_model::wire::Spender;
 use tfleet_model::{
-    EngineKind, Schedule, TemplateName, UserName, WorkspaceName, millis, parse_duration,
+    EngineKind, Problem, Schedule, TemplateName, UserName, WorkspaceName, millis, parse_duration,
 };
 
 use super::{CountArgs, GitArgs, tag};
@@ -179,12 +179,12 @@ pub(crate) struct ScheduleArgs {
     delete_after: Option<Duration>,
 }
 
-fn timer(text: &str) -> Result<Duration, String> {
+fn timer(text: &str) -> Result<Duration, Problem> {
     match text {
         "off" => Ok(Duration::ZERO),
         _ => match parse_duration(text)? {
             short if short < Duration::from_secs(1) => {
-                Err("the least is 1s; `off` switches it off".into())
+                Err(Problem::invalid("the least is 1s; `off` switches it off"))
             }
             long_enough => Ok(long_enough),
         },

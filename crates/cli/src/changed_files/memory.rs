@@ -3,12 +3,11 @@
 //! With a server there may be no home to write in. Then nothing is remembered, and so less is
 //! written: the files stay with the job.
 
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -14,7 +14,7 @@ use crate::ui::{self, Output};
 pub(super) async fn team(command: TeamCommand, client: &Client, output: Output) -> Outcome {
     match command {
         TeamCommand::Create { name } => output.result(&client.create_team(name).await?, |team| {
-            format!("Team {0} is there. Give it a token with `tfleet token create USER --team {0} --role admin`.\n", team.name)
+            format!("Team {0} is ready. Give it a token with `tfleet token create USER --team {0} --role admin`.\n", team.name)
         })?,
         TeamCommand::List => output.result(&client.teams().await?, |teams| {
             ui::table(["TEAM"], teams.iter().map(|team| [team.name.to_string()]), "No teams.")
@@ -117,7 +117,7 @@ fn table(freezes: &[Freeze]) -> String {
     ui::table(
         ["FROZEN", "TEAM", "SINCE", "BY", "REASON"],
         freezes.iter().map(row),
-        "Nothing is frozen.",
+        "No freeze is in force now.",
     )
 }
 

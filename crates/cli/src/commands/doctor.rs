@@ -9,6 +9,7 @@ use tfleet_model::config::Config;
 use tfleet_model::wire::{ForgeCheck, ForgeGap, PoolView, StatusView};
 use tfleet_model::{
     EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Role, Scope, friendly,
+    shell_word,
 };
 use tfleet_ports::{Clock, SystemClock};
 use tokio::process::Command;
@@ -150,13 +151,13 @@ async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
         Err(cause) => Finding::warning(
             "sandbox",
             "a server here needs `--provider process`, which isolates nothing",
-            cause,
+            cause.message,
         ),
     }];
     let file = ConfigFile::for_a_server(args.config, &adapters.home);
     let checked = async {
         let (mut config, text) = file.read()?;
-        adapters.check(&mut config).await.map_err(|problem| file.place(problem, &text))?;
+        adapters.check(&mut config).await.map_err(|error| file.explain(error.into(), &text))?;
         Ok(config)
     };
     match checked.await {
@@ -206,10 +207,11 @@ async fn the_server() -> Vec<Finding> {
         Err(problem) => return vec![Finding::problem("server", problem)],
     };
     let StatusView { version, caller, now, .. } = &status;
-    let who = format!("{}, {} in team {}", caller.name, caller.role.as_str(), caller.team);
+    let who = format!("{} (role {}, team {})", caller.name, caller.role.as_str(), caller.team);
     let mut findings =
         vec![Finding::ok("server", format!("{} ({version}) knows you as {who}", client.url()))];
-    let mut warn = |message: String, fix| findings.push(Finding::warning("server", message, fix));
+    let mut warn =
+        |message: String, fix: &str| findings.push(Finding::warning("server", message, fix));
     if client.is_in_clear() {
         warn("its calls are not encrypted".into(), "put a TLS proxy in front of it");
     }
@@ -221,10 +223,8 @@ async fn the_server() -> Vec<Finding> {
         warn(format!("its clock differs by {}", friendly(skew)), "set both by NTP");
     }
     for it in &status.freezes {
-        warn(
-            format!("{} is frozen by {}: {}", it.glob, it.by, it.reason),
-            "`tfleet unfreeze` lifts that",
-        );
+        let fix = format!("`tfleet unfreeze {}` lifts that", shell_word(&it.glob.to_string()));
+        warn(format!("{} is frozen by {}: {}", it.glob, it.by, it.reason), &fix);
     }
     if status.pools.is_empty() {
         warn("no pool is open to your team".into(), "add it to a pool's `teams`");

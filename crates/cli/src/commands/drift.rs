@@ -66,5 +66,5 @@ pub(super) fn describe(drift: &DriftView) -> String {
         0 => String::new(),
         more => format!("and {more} more\n"),
     };
-    ui::parts([fields, ui::table(["RESOURCE", "TO UNDO IT"], rows, "") + &more])
+    ui::parts([fields, ui::table(["RESOURCE", "AN APPLY WOULD"], rows, "") + &more])
 }

@@ -8,13 +8,15 @@ use serde::Serialize;
 use tfleet_client::{Client, pause};
 use tfleet_model::wire::{JobRequest, JobView, LogQuery, PoolView};
 use tfleet_model::{
-    Digest, Inputs, JobId, JobStatus, Operation, PoolMode, Problem, ProblemCode, Role, Source,
-    Stage, VariableInput, WorkspaceName, friendly, millis,
+    Digest, Inputs, JobId, JobStatus, Operation, PoolMode, Problem, ProblemCode, ProviderName,
+    Role, Source, Stage, VariableInput, WorkspaceName, friendly, millis,
 };
 use tfleet_terraform::Context;
 use tfleet_terraform::source::LocalRoot;
 
 use super::Outcome;
+use crate::connection::server;
+use crate::failure::Failure;
 use crate::follow::Interrupts;
 use crate::request::upload_root;
 use crate::ui::{self, Output};
@@ -62,7 +64,11 @@ struct StepReport {
     error: Option<String>,
 }
 
-pub(super) async fn run(client: &Client, output: Output) -> Outcome {
+pub(super) async fn run(output: Output) -> Outcome {
+    let hint = "start `tfleet serve`, and name it with `tfleet login` or TFLEET_URL";
+    let client = &server()?.ok_or_else(|| {
+        Failure::usage("--end-to-end checks a server's pools, and there is no server", hint)
+    })?;
     let status = client.status().await?;
     status.caller.require(Role::Admin, "check the pools end to end")?;
     let dir = tempfile::tempdir().doing("write in", &std::env::temp_dir())?;
@@ -90,9 +96,17 @@ async fn check_pool(
     let (name, provider) = (pool.name.to_string(), pool.provider.to_string());
     let workspace = format!("doctor-{}", &Digest::of(format!("{name} {seed}")).as_str()[..12]);
     let mut report = PoolReport { pool: name, provider, skipped: None, steps: Vec::new() };
-    if pool.reserved || pool.mode != PoolMode::Open {
-        let why = if pool.reserved { "reserved for bound roots" } else { pool.mode.as_str() };
-        report.skipped = Some(format!("it is {why}"));
+    report.skipped = match pool {
+        PoolView { reserved: true, .. } => Some("it is reserved for bound roots".into()),
+        PoolView { mode, .. } if *mode != PoolMode::Open => {
+            Some(format!("it is {}", mode.as_str()))
+        }
+        PoolView { runners: 0, provider, .. } if *provider == ProviderName::external() => {
+            Some("none of its machines runs `tfleet runner start`".into())
+        }
+        _ => None,
+    };
+    if report.skipped.is_some() {
         return Ok(report);
     }
     let workspace = workspace.parse().map_err(|error| Problem::failed(format!("{error}")))?;

@@ -5,7 +5,8 @@ use tfleet_client::Client;
 use tfleet_model::wire::{JobFilter, JobView, PlanFormat};
 use tfleet_model::{JobId, JobStatus, Problem, StageName, StageStatus};
 
-use super::{Outcome, note_if_more, print_download, run::conclude};
+use super::run::conclude;
+use super::{Outcome, note_if_more, print_download};
 use crate::args::JobCommand;
 use crate::failure::Failure;
 use crate::follow::{follow, wait};

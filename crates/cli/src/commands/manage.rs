@@ -46,7 +46,7 @@ pub(super) async fn delete(
     }
     output.result(&client.delete_workspace(&name, orphan).await?, |WorkspaceView { name, .. }| {
         format!(
-            "Workspace {name} is deleted. `tfleet state list --workspace {name}` has its versions.\n"
+            "Workspace {name} is deleted. If it had a state, `tfleet state list --workspace {name}` shows the versions.\n"
         )
     })?;
     Ok(ExitCode::SUCCESS)

@@ -110,9 +110,7 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Audit(args) => {
             with_client(async |client| status::audit(args, client, output).await).await
         }
-        Command::Doctor { end_to_end: true, .. } => {
-            with_client(async |client| end_to_end::run(client, output).await).await
-        }
+        Command::Doctor { end_to_end: true, .. } => end_to_end::run(output).await,
         Command::Doctor { config, .. } => doctor::run(config, output).await,
         Command::Completions { shell } => manual::completions(shell),
         Command::Man { dir } => manual::man_pages(&dir),

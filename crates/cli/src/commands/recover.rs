@@ -248,7 +248,7 @@ impl Recovery {
             let known = match resource.evidence {
                 Evidence::Made => "made",
                 Evidence::Begun => "begun; it may exist",
-                Evidence::Planned => "not known to be begun",
+                Evidence::Planned => "planned, maybe begun",
             };
             [resource.address.clone(), known.into(), or_dash(resource.id.as_ref())]
         };
@@ -259,7 +259,7 @@ impl Recovery {
         let rest = missing.len().checked_sub(shown).filter(|&rest| rest > 0);
         format!(
             "{title}:\n{table}{}",
-            rest.map(|rest| format!("and {rest} more that are not known to be begun\n"))
+            rest.map(|rest| format!("and {rest} more that were planned and may have begun\n"))
                 .unwrap_or_default()
         )
     }

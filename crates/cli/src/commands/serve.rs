@@ -83,7 +83,7 @@ impl Server {
         let (mut config, text) = file.read()?;
         providers::default_to(provider, &mut config);
         let fleet = Fleet::start(adapters, config.clone(), Scope::Server, listener, Some(metrics));
-        let fleet = fleet.await.map_err(|failure| file.place(failure.into_problem(), &text))?;
+        let fleet = fleet.await.map_err(|error| file.explain(error, &text))?;
         tracing::info!("config: {file}");
         for pool in config.pools.iter().filter(|pool| pool.provider == ProviderName::process()) {
             tracing::warn!(pool = %pool.name, "jobs run as plain processes, which isolate nothing");

@@ -113,7 +113,7 @@ impl Call<'_> {
         let name = variable.id.name.clone();
         let set =
             self.client.set_variable(&self.team, &VariableRequest { owner, variable }).await?;
-        self.output.result(&set, |set| format!("{name} is in {}.\n", set.owner))?;
+        self.output.result(&set, |set| format!("Saved {name} in {}.\n", set.owner))?;
         Ok(ExitCode::SUCCESS)
     }
 

@@ -116,7 +116,7 @@ fn tables(all: &[Whole]) -> String {
     let plain = all.iter().filter(|it| it.lifecycle.is_none()).map(plain_row);
     let made = all.iter().filter_map(|it| it.lifecycle.as_ref()).map(made_row);
     let text = ui::parts([
-        ui::table(["WORKSPACE", "ENGINE", "HELD BY", "STATE"], plain, ""),
+        ui::table(["WORKSPACE", "ENGINE", "CURRENT JOB", "STATE"], plain, ""),
         ui::table(["WORKSPACE", "OWNER", "TEMPLATE", "DAILY COST", "STATUS"], made, ""),
     ]);
     if text.is_empty() { "No workspaces.\n".into() } else { text }

@@ -6,6 +6,8 @@ use tfleet_model::config::{Config, ConfigError, Pool};
 use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, limits};
 use tfleet_terraform::read_text;
 
+use super::StartError;
+
 /// `tfleet.toml`, or else the defaults.
 pub(crate) struct ConfigFile(Option<PathBuf>);
 
@@ -27,19 +29,16 @@ impl ConfigFile {
         Ok((config, text))
     }
 
-    /// Adds its line to a problem that came of using the config.
-    pub(crate) fn place(&self, problem: Problem, text: &str) -> Problem {
-        let fault = ConfigError::within(text, problem.message.clone());
-        if fault.span.is_none() {
-            return problem;
+    /// Words an error that came of using the config, with its line in `text`.
+    pub(crate) fn explain(&self, error: StartError, text: &str) -> Problem {
+        match error {
+            StartError::Config(error) => self.describe(error.locate(text), text),
+            StartError::Other(problem) => problem,
         }
-        let placed = self.describe(fault, text);
-        Problem { hint: problem.hint.or(placed.hint), ..placed }
     }
 
-    fn describe(&self, fault: ConfigError, text: &str) -> Problem {
-        let hint = fault.likely_word().map(|word| format!("did you mean `{word}`?"));
-        let (file, ConfigError { message, span }) = (self.to_string(), fault);
+    fn describe(&self, error: ConfigError, text: &str) -> Problem {
+        let (file, ConfigError { message, span, hint, .. }) = (self.to_string(), error);
         let problem = match span {
             Some(span) => {
                 // A line that holds a URL's credential is not repeated.
@@ -64,9 +63,10 @@ impl fmt::Display for ConfigFile {
 }
 
 /// Refuses the settings that only a fleet on AWS can honour.
-pub(super) fn check_runs_here(config: &Config) -> Result<(), Problem> {
+pub(super) fn check_runs_here(config: &Config) -> Result<(), ConfigError> {
     if config.has_roles() {
-        return Err(Problem::invalid(
+        return Err(ConfigError::at(
+            "role_bindings",
             "`role_bindings` names roles, which only a fleet on AWS can assume",
         )
         .hint("a pool's `pass_env` gives its jobs the server's own credentials"));

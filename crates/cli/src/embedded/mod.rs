@@ -12,27 +12,40 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use config::ConfigFile;
 use futures_util::FutureExt;
+pub(crate) use listener::Listener;
+pub(crate) use one_shot::OneShot;
 use tfleet_app::{App, Settings, Subscriber};
 use tfleet_local::{ChannelQueue, FileBlobs, FileSecrets, Home};
 use tfleet_metrics::{JobCounter, Prometheus, Sink};
-use tfleet_model::config::{ChannelFormat, Config, Pool};
+use tfleet_model::config::{ChannelFormat, Config, ConfigError, Pool};
 use tfleet_model::{Principal, Problem, Scope, Secret, TokenId};
 use tfleet_ports::{Function, Ports, Store, SystemClock, SystemEntropy};
 use tfleet_terraform::Context;
 use tokio::task::JoinSet;
 
-pub(crate) use config::ConfigFile;
-pub(crate) use listener::Listener;
-pub(crate) use one_shot::OneShot;
-
 use self::listener::Api;
 use self::providers::Providers;
-use crate::failure::Failure;
 
 const HOLD: Duration = Duration::from_secs(20);
 /// How long one round waits for the runners of a dead command to end.
 const CLEAN_UP_ROUND: Duration = Duration::from_secs(3);
+
+/// Why a fleet did not start.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StartError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Other(#[from] Problem),
+}
+
+impl From<tfleet_app::Error> for StartError {
+    fn from(error: tfleet_app::Error) -> Self {
+        Self::Other(error.into())
+    }
+}
 
 /// The adapters that every control plane on one `TFLEET_HOME` shares.
 #[derive(Clone)]
@@ -78,7 +91,7 @@ impl Adapters {
     }
 
     /// Refuses a config that a server here would, whatever its `--provider`.
-    pub(crate) async fn check(&self, config: &mut Config) -> Result<(), Problem> {
+    pub(crate) async fn check(&self, config: &mut Config) -> Result<(), ConfigError> {
         providers::default_to(&tfleet_model::ProviderName::process(), config);
         config::check_runs_here(config)?;
         self.prepare(config).await.map(drop)
@@ -155,7 +168,7 @@ impl Fleet {
         scope: Scope,
         listener: &Listener,
         metrics: Option<&Arc<Prometheus>>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, StartError> {
         let url = format!("http://{}", listener.address);
         if scope != Scope::Server {
             // A command runs with its user's own credentials.
@@ -242,7 +255,7 @@ async fn keep_running(app: App, queue: Arc<ChannelQueue>, function: Function, pe
 }
 
 /// The token in `admin.token`. Deleting the file revokes it, and the next start makes another.
-async fn admin_token(app: &App, home: &Home) -> Result<Secret, Failure> {
+async fn admin_token(app: &App, home: &Home) -> Result<Secret, Problem> {
     let path = home.admin_token();
     let _turn = home.lock_admin_token().doing("lock", &path)?;
     if let Some(token) = home.read_admin_token().doing("read", &path)? {

@@ -2,14 +2,12 @@ use std::time::Duration;
 
 use tfleet_client::Client;
 use tfleet_local::{Home, Lock};
-use tfleet_model::PoolName;
 use tfleet_model::config::Pool;
-use tfleet_ports::{Clock, Entropy};
-use tfleet_ports::{SystemClock, SystemEntropy};
+use tfleet_model::{PoolName, Problem};
+use tfleet_ports::{Clock, Entropy, SystemClock, SystemEntropy};
 use tfleet_terraform::Context;
 
 use super::{Adapters, ConfigFile, Fleet, Listener, until};
-use crate::failure::Failure;
 
 /// Whatever has not ended by then is left to the next command.
 const WIND_DOWN: Duration = Duration::from_secs(10);
@@ -24,17 +22,19 @@ pub(crate) struct OneShot {
 }
 
 impl OneShot {
-    pub(crate) async fn start() -> Result<Self, Failure> {
+    pub(crate) async fn start() -> Result<Self, Problem> {
         let adapters = Adapters::open().await?;
         let home = adapters.home.clone();
-        let (mut config, _) = ConfigFile::for_a_command(&home).read()?;
+        let file = ConfigFile::for_a_command(&home);
+        let (mut config, text) = file.read()?;
 
         let pool = PoolName::private(SystemClock.now(), SystemEntropy.draw() as u64);
         let listener = Listener::bind("127.0.0.1:0").await?;
         let alive = home.lock_command(&pool, listener.address).doing("write in", home.path())?;
         config.pools = vec![Pool::private(pool.clone())];
 
-        let fleet = Fleet::start(&adapters, config, pool.scope(), &listener, None).await?;
+        let fleet = Fleet::start(&adapters, config, pool.scope(), &listener, None).await;
+        let fleet = fleet.map_err(|error| file.explain(error, &text))?;
         let client = Client::new(&fleet.url, fleet.admin_token.clone())?;
         Ok(Self { fleet, client, home, pool, alive })
     }

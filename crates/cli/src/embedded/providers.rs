@@ -12,7 +12,7 @@ use tfleet_local::{
     Accelerator, AgentProgram, Home, HostCompute, HostSettings, Processes, Qemu, QemuSettings,
     SandboxSettings, Sandboxes,
 };
-use tfleet_model::config::{Config, Environment, Network, Pool};
+use tfleet_model::config::{Config, ConfigError, Environment, Network, Pool};
 use tfleet_model::{PoolName, Problem, ProviderName, Scope, ShapeKey, is_loopback};
 use tfleet_ports::Compute;
 use tfleet_terraform::engine::{files_needed, shims_in};
@@ -30,20 +30,12 @@ pub(crate) struct Providers {
     qemu: BTreeMap<PoolName, QemuSettings>,
 }
 
-fn refuse(pool: &Pool, cause: impl std::fmt::Display) -> Problem {
-    Problem::invalid(format!("pool `{}`: {cause}", pool.name))
-}
-
-fn in_pool(pool: &Pool, problem: Problem) -> Problem {
-    Problem { hint: problem.hint, ..refuse(pool, problem.message) }
-}
-
 /// Completes what sandboxes like `pool`'s may read, and refuses if they do not work here.
 pub(crate) async fn require_sandboxes(
     sandboxes: &Sandboxes,
     pool: &mut (SandboxSettings, Environment),
 ) -> Result<(), Problem> {
-    complete_view(&mut pool.0, &pool.1).map_err(Problem::invalid)?;
+    complete_view(&mut pool.0, &pool.1)?;
     sandboxes.probe(pool).await.map_err(|cause| {
         Problem::invalid(format!("sandboxes do not work here: {cause}")).hint(
             "to run jobs without isolation, as this user, give `--provider process`, or a pool \
@@ -58,8 +50,7 @@ pub(crate) async fn require_sandboxes(
 
 async fn require_network(network: Network, home: &Home) -> Result<(), Problem> {
     let probed = HostCompute::probe_network(network, &home.work()).await;
-    probed
-        .map_err(|cause| Problem::invalid(cause).hint(format!("install those, or {HOST_NETWORK}")))
+    probed.map_err(|problem| problem.hint(format!("install those, or {HOST_NETWORK}")))
 }
 
 /// Every download of every job would fail, with an error that does not say why.
@@ -98,7 +89,9 @@ pub(crate) fn default_to(provider: &ProviderName, config: &mut Config) {
 
 fn warn_of_limits(home: &Home) {
     if home.work().metadata().is_ok_and(|made| made.uid() == 0) {
-        tracing::warn!("run as another user than root, whose files a sandbox can read");
+        tracing::warn!(
+            "this runs as root, so a sandbox can read root's files; run it as another user"
+        );
     }
     for shim in shims_in(&std::env::var_os("PATH").unwrap_or_default()) {
         tracing::warn!(
@@ -109,10 +102,13 @@ fn warn_of_limits(home: &Home) {
 }
 
 /// Adds what the engines need to the paths that were asked for, each of which must exist.
-fn complete_view(settings: &mut SandboxSettings, environment: &Environment) -> Result<(), String> {
+fn complete_view(settings: &mut SandboxSettings, environment: &Environment) -> Result<(), Problem> {
     let is_unusable = |path: &&PathBuf| !path.is_absolute() || !path.exists();
     if let Some(path) = settings.read_only.iter().find(is_unusable) {
-        return Err(format!("{} must exist, and be an absolute path", path.display()));
+        return Err(Problem::invalid(format!(
+            "{} must exist, and be an absolute path",
+            path.display()
+        )));
     }
     settings.read_only.extend(files_needed(|name| variable(environment, name)));
     Ok(())
@@ -136,35 +132,38 @@ impl Adapters {
         Sandboxes { agent, socket: Some(home.socket()).filter(|it| it.exists()), home, pools }
     }
 
-    pub(crate) async fn probe_sandbox(&self) -> Result<(), String> {
+    pub(crate) async fn probe_sandbox(&self) -> Result<(), Problem> {
         let pool = (SandboxSettings::default(), Environment::default());
         self.sandboxes(BTreeMap::new()).probe(&pool).await?;
         HostCompute::probe_network(pool.0.network, &self.home.work()).await
     }
 
     /// Settles each pool's provider, and refuses a pool that could start no runner.
-    pub(super) async fn prepare(&self, config: &mut Config) -> Result<Providers, Problem> {
+    pub(super) async fn prepare(&self, config: &mut Config) -> Result<Providers, ConfigError> {
         let (mut providers, mut kvm_works) = (Providers::default(), None);
         for index in 0..config.pools.len() {
             let repositories = local_repositories(&config.pools[index], config);
             let pool = &mut config.pools[index];
+            let name = pool.name.clone();
+            let in_pool = |error: ConfigError| error.in_pool(&name);
             match pool.provider.as_str() {
                 "external" => {}
                 "qemu" => {
-                    let settings = self.prepare_qemu(pool, &mut kvm_works).await?;
-                    providers.qemu.insert(pool.name.clone(), settings);
+                    let settings =
+                        self.prepare_qemu(pool, &mut kvm_works).await.map_err(in_pool)?;
+                    providers.qemu.insert(name, settings);
                 }
                 "auto" | "sandbox" | "process" => {
-                    if let Some(mut settings) = self.prepare_sandbox(pool).await? {
+                    if let Some(mut settings) = self.prepare_sandbox(pool).await.map_err(in_pool)? {
                         settings.read_only.extend(repositories);
-                        providers
-                            .sandboxes
-                            .insert(pool.name.clone(), (settings, pool.environment()));
+                        providers.sandboxes.insert(name, (settings, pool.environment()));
                     }
                 }
                 other => {
-                    return Err(refuse(pool, format!("there is no provider `{other}`"))
-                        .hint("this deployment has `sandbox`, `qemu`, `process` and `external`"));
+                    let error =
+                        ConfigError::at("provider", format!("there is no provider `{other}`"));
+                    let hint = "this deployment has `sandbox`, `qemu`, `process` and `external`";
+                    return Err(in_pool(error.hint(hint)));
                 }
             }
         }
@@ -172,23 +171,29 @@ impl Adapters {
     }
 
     /// None if the pool is to have plain processes.
-    async fn prepare_sandbox(&self, pool: &mut Pool) -> Result<Option<SandboxSettings>, Problem> {
+    async fn prepare_sandbox(
+        &self,
+        pool: &mut Pool,
+    ) -> Result<Option<SandboxSettings>, ConfigError> {
         super::config::anchor_paths(pool);
         if pool.shapes.is_some() {
-            return Err(refuse(pool, "its runners have no size, so it takes no `shapes`"));
+            return Err(ConfigError::at(
+                "shapes",
+                "processes and sandboxes have no machine size to choose, so it takes no `shapes`",
+            ));
         }
         if pool.provider == ProviderName::process() {
             return match pool.compute.keys().next() {
-                Some(key) => {
-                    Err(refuse(pool, format!("provider `process` has no setting `compute.{key}`")))
-                }
+                Some(key) => Err(ConfigError::at(
+                    "compute",
+                    format!("provider `process` has no setting `compute.{key}`"),
+                )),
                 None => Ok(None),
             };
         }
         pool.provider = ProviderName::sandbox();
-        let mut view = (pool.compute_settings().map_err(Problem::invalid)?, pool.environment());
-        let checked = require_sandboxes(&self.sandboxes(BTreeMap::new()), &mut view).await;
-        checked.map_err(|problem| in_pool(pool, problem))?;
+        let mut view = (pool.compute_settings()?, pool.environment());
+        require_sandboxes(&self.sandboxes(BTreeMap::new()), &mut view).await?;
         Ok(Some(view.0))
     }
 
@@ -196,10 +201,10 @@ impl Adapters {
         &self,
         pool: &mut Pool,
         kvm_works: &mut Option<bool>,
-    ) -> Result<QemuSettings, Problem> {
+    ) -> Result<QemuSettings, ConfigError> {
         if !pool.pass_env.is_empty() {
-            return Err(refuse(
-                pool,
+            return Err(ConfigError::at(
+                "pass_env",
                 "a microVM has none of the server's variables for `pass_env`",
             )
             .hint("use `env`, or `tfleet secret set --kind env`"));
@@ -207,23 +212,26 @@ impl Adapters {
         if let Some(policy) = &mut pool.shapes {
             policy.unsupported = vec![ShapeKey::InstanceType, ShapeKey::Spot];
         }
-        let mut settings: QemuSettings = pool.compute_settings().map_err(Problem::invalid)?;
+        let mut settings: QemuSettings = pool.compute_settings()?;
         let mut allowed = pool.shapes.iter().flat_map(|it| it.image.allowed.iter().flatten());
         let is_known =
             |name: &str| name.parse().ok().is_none_or(|it| settings.images.contains_key(&it));
         if let Some(name) = allowed.find(|name| !is_known(name.as_str())) {
-            return Err(refuse(pool, format!("`compute.images` has no `{name}`, which it allows")));
+            return Err(ConfigError::at(
+                "shapes.image",
+                format!("`compute.images` has no `{name}`, which it allows"),
+            ));
         }
         let image = settings.image.get_or_insert_with(|| self.home.image());
         // QEMU runs in its machine's directory.
         for image in settings.images.values_mut().chain([&mut *image]) {
-            *image = std::path::absolute(&*image).map_err(|error| refuse(pool, error))?;
+            *image = std::path::absolute(&*image)
+                .map_err(|error| ConfigError::at("compute", error.to_string()))?;
         }
         let image = image.clone();
-        Qemu::check(&settings).await.map_err(|cause| refuse(pool, cause))?;
-        require_network(settings.network, &self.home).await.map_err(|it| in_pool(pool, it))?;
-        refuse_loopback_proxy(settings.network, |name| pool.env.get(name).map(OsString::from))
-            .map_err(|it| in_pool(pool, it))?;
+        Qemu::check(&settings).await?;
+        require_network(settings.network, &self.home).await?;
+        refuse_loopback_proxy(settings.network, |name| pool.env.get(name).map(OsString::from))?;
         if settings.accelerator == Accelerator::Tcg {
             return Ok(settings);
         }
@@ -233,7 +241,7 @@ impl Adapters {
             None => *kvm_works.insert(Qemu::kvm_works(&image).await),
         };
         if !works {
-            return Err(refuse(pool, "its image does not boot under KVM").hint(
+            return Err(ConfigError::new("its image does not boot under KVM").hint(
                 "check this user's access to /dev/kvm; `compute.accelerator = \"tcg\"` emulates, \
                  which is slow and no security boundary",
             ));

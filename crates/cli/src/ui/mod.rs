@@ -13,17 +13,16 @@ use std::io::{self, ErrorKind, Write};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use serde::Serialize;
-use tfleet_model::Problem;
-
 pub(crate) use diagram::draw;
 pub(crate) use job::{conclude, describe_job, describe_timings, report_failed_job};
 pub(crate) use live::LiveView;
 pub(crate) use problem::report_problem;
 pub(crate) use prompt::{ask, ask_for, ask_unseen};
+use serde::Serialize;
 pub(crate) use template::{
     conclude_build, describe_lifecycle, describe_schedule, describe_template, describe_topology,
 };
+use tfleet_model::Problem;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();

@@ -61,7 +61,8 @@ pub(crate) async fn approve(Path(id): Path<JobId>, Posted(visitor, form): Posted
     let given = |name: &String| Some((name.clone(), form.text(&format!("var.{name}"))?.into()));
     request.inputs.environment_variables =
         ephemeral_variables(&plan).iter().filter_map(given).collect();
-    let apply = visitor.control.submit(visitor.who(), &request, form.text("once")).await?.job;
+    let apply =
+        visitor.control.submit_request(visitor.who(), &request, form.text("once")).await?.job;
     go_to(&format!("/ui/jobs/{}", apply.id))
 }
 

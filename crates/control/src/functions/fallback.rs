@@ -1,7 +1,6 @@
 //! Moving jobs on from a pool that has no capacity.
 
-use tfleet_model::config::Pool;
-use tfleet_model::decide::fallbacks_of;
+use tfleet_model::config::{Pool, fallbacks_of};
 use tfleet_model::{Job, JobRef, PoolMode, PoolName};
 
 use super::BATCH;

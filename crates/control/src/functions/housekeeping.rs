@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tfleet_model::{Job, JobId, JobRef, Timestamp, Token, Workspace};
 
-use crate::db::{Record, won};
+use crate::db::{Core, Record, won};
 use crate::idempotency::{EXPIRING_KEYS, UsedKey};
 use crate::records::{Bundle, SeenRequest, partition};
 use crate::{Control, Result, blob_keys};
@@ -69,7 +69,7 @@ impl Control {
     }
 
     /// Checks the record itself, since it may have been extended after its entry was read.
-    async fn delete_if_expired<R: Record>(
+    async fn delete_if_expired<R: Record<Owner = Core>>(
         &self,
         id: &R::Id,
         expiry: impl Fn(&R) -> Option<Timestamp> + Sync,

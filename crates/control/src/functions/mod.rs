@@ -15,7 +15,7 @@ mod trouble;
 use tfleet_model::{PoolName, Runner, Timestamp};
 use tfleet_ports::{Function, Query};
 
-use crate::db::{Entry, Record, Stored};
+use crate::db::{Core, Entry, Record, Stored};
 use crate::records::{is_due, partition};
 use crate::{Control, Result};
 
@@ -47,7 +47,7 @@ impl Control {
 
     /// Visits the entries of a partition that sorts by time, up to `cutoff`. One that fails does
     /// not keep the others from their turn.
-    async fn for_each_due<R: Record, F>(
+    async fn for_each_due<R: Record<Owner = Core>, F>(
         &self,
         partition: &str,
         cutoff: Timestamp,

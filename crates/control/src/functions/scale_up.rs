@@ -188,8 +188,7 @@ impl Control {
             if let Some(runner) = situation.runner.as_mut().filter(|_| is_new) {
                 runner.launch.shape = shape.clone();
                 // A runner that is reused could go on to an apply.
-                runner.launch.interruptible =
-                    !situation.job.spec.operation.is_change() && !pool.reuse;
+                runner.launch.interruptible = !situation.job.spec.kind.is_change() && !pool.reuse;
             }
             Ok(match situation.assign() {
                 true => Pairing::Made(situation.runner.clone().filter(|_| is_new).map(Box::new)),

@@ -31,11 +31,11 @@ async fn each_role_stops_where_it_should() {
         |result: Result<()>| result.is_err_and(|e| Problem::from(e).code == ProblemCode::Forbidden);
     for role in [Role::Viewer, Role::Planner, Role::Applier] {
         let user = user(role);
-        let plan = control.submit(&user, &request(Operation::Plan, "w"), None).await;
+        let plan = control.submit_request(&user, &request(Operation::Plan, "w"), None).await;
         assert_eq!(forbidden(plan.map(drop)), role < Role::Planner);
         let push = StatePush { digest: Digest::of(state("a", 1)), force: false };
         for result in [
-            control.submit(&user, &request(Operation::Destroy, "w"), None).await.map(drop),
+            control.submit_request(&user, &request(Operation::Destroy, "w"), None).await.map(drop),
             control.cancel_job(&user, &job, false).await.map(drop),
             control.pull_state(&user, &name, None).await.map(drop),
             control.push_state(&user, &name, &push).await.map(drop),
@@ -54,7 +54,11 @@ async fn another_team_sees_nothing_and_has_its_own_workspace_of_the_same_name() 
     let stranger = Principal { team: "other".parse().unwrap(), ..admin() };
     assert_eq!(refusal(world.control.show_job(&stranger, &job).await).code, ProblemCode::NotFound);
     assert_eq!(world.control.list_runners(&stranger).await.unwrap()[0].job, None);
-    let own = world.control.submit(&stranger, &request(Operation::Apply, "w"), None).await.unwrap();
+    let own = world
+        .control
+        .submit_request(&stranger, &request(Operation::Apply, "w"), None)
+        .await
+        .unwrap();
     assert_eq!(own.job.sequence, Some(1));
 }
 

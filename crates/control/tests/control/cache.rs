@@ -56,8 +56,12 @@ async fn package_serves_its_team_and_platform_and_modules_their_workspace() {
     assert_eq!(world.finds(&other, modules(), None).await, None);
 
     let stranger = Principal { team: "web".parse().unwrap(), ..admin() };
-    let job =
-        world.control.submit(&stranger, &request(Operation::Plan, "a"), None).await.unwrap().job;
+    let job = world
+        .control
+        .submit_request(&stranger, &request(Operation::Plan, "a"), None)
+        .await
+        .unwrap()
+        .job;
     world.settle().await;
     let runner = world.control.show_job(&stranger, &job.id).await.unwrap().runner.unwrap();
     let machine =

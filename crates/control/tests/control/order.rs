@@ -94,15 +94,15 @@ async fn repeated_key_makes_one_job_even_when_the_commits_answer_was_lost() {
     let world = World::new("").await;
     let (user, request) = (admin(), request(Operation::Apply, "w"));
     world.store.lose_answers(100);
-    assert!(world.control.submit(&user, &request, Some("key")).await.is_err());
+    assert!(world.control.submit_request(&user, &request, Some("key")).await.is_err());
     world.store.lose_answers(0);
-    assert!(world.control.submit(&user, &request, Some("key")).await.unwrap().repeated);
+    assert!(world.control.submit_request(&user, &request, Some("key")).await.unwrap().repeated);
 
     let listed = world.control.list_jobs(&user, &JobFilter::default(), &PageQuery::default()).await;
     assert_eq!(listed.unwrap().items.len(), 1);
     let other = world
         .control
-        .submit(&user, &crate::world::request(Operation::Apply, "x"), Some("key"))
+        .submit_request(&user, &crate::world::request(Operation::Apply, "x"), Some("key"))
         .await;
     assert_eq!(refusal(other).code, ProblemCode::Conflict);
 }

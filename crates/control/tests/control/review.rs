@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tfleet_control::db::{Db, Tx};
+use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{Extensions, LeaveCheck, Result};
 use tfleet_model::decide::Situation;
 use tfleet_model::wire::Outcome;

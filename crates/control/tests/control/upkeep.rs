@@ -56,7 +56,7 @@ async fn housekeeping_leaves_only_the_workspace_and_its_state() {
     let mut request = request(Operation::Apply, "w");
     request.source =
         Source::Upload { bundle, dir: Default::default(), location: Default::default() };
-    let job = world.control.submit(&admin(), &request, Some("key")).await.unwrap().job.id;
+    let job = world.control.submit_request(&admin(), &request, Some("key")).await.unwrap().job.id;
     world.settle().await;
     let agent = world.start(&job).await;
     world.leave(&agent, "nonce").await.unwrap();

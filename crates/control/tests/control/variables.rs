@@ -54,7 +54,7 @@ async fn apply_of_a_saved_plan_gets_no_git_credential_and_another_team_gets_noth
     assert_eq!(names(&world.start(&apply).await), ["registry.example.com"]);
 
     let stranger = Principal { team: "other".parse().unwrap(), ..admin() };
-    world.control.submit(&stranger, &request(Operation::Plan, "w"), None).await.unwrap();
+    world.control.submit_request(&stranger, &request(Operation::Plan, "w"), None).await.unwrap();
     world.settle().await;
     let runner = world.register(&world.compute.machines().pop().unwrap().0, "n").await.unwrap();
     let Claim::Run(theirs) = world.control.claim(&runner).await.unwrap() else { panic!("no job") };

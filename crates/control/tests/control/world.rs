@@ -144,7 +144,7 @@ impl World {
     /// Submits, and leaves the wake-ups unanswered.
     pub(crate) async fn enqueue(&self, request: &JobRequest) -> Result<JobId> {
         self.clock.advance(Duration::from_millis(1));
-        Ok(self.control.submit(&admin(), request, None).await?.job.id)
+        Ok(self.control.submit_request(&admin(), request, None).await?.job.id)
     }
 
     pub(crate) async fn submit(&self, request: &JobRequest) -> JobId {
@@ -302,7 +302,7 @@ impl World {
     /// Plays the job's agent from boot to success.
     pub(crate) async fn complete(&self, id: &JobId) {
         let agent = self.start(id).await;
-        if agent.assignment.operation.is_change() {
+        if agent.assignment.kind.is_change() {
             self.leave(&agent, "nonce").await.unwrap();
         }
         self.finish(&agent, Outcome::Succeeded, None).await.unwrap();

@@ -20,7 +20,7 @@ const USUAL_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Http {
-    client: OnceLock<Result<Client, String>>,
+    client: OnceLock<ForgeResult<Client>>,
     clock: Arc<dyn Clock>,
 }
 
@@ -41,7 +41,7 @@ impl Http {
         let call = format!("{method} {}{}", url.origin().ascii_serialization(), url.path());
         let failed = |error| unavailable(format!("{call} failed: {}", describe(error)), None);
         let client = self.client.get_or_init(|| build_client(&url));
-        let client = client.as_ref().map_err(|cause| unavailable(cause.clone(), None))?;
+        let client = client.as_ref().map_err(Clone::clone)?;
         let mut request = client
             .request(method, url)
             .bearer_auth(token.expose())
@@ -72,7 +72,7 @@ fn parse_url(text: &str) -> ForgeResult<Url> {
         .map_err(|error| ForgeError::Refused(format!("`forge.api_url` is not valid: {error}")))
 }
 
-fn build_client(to: &Url) -> Result<Client, String> {
+fn build_client(to: &Url) -> ForgeResult<Client> {
     // A redirect could take the credential elsewhere, or turn a write into a read that succeeds.
     let builder = Client::builder()
         .user_agent(concat!("tfleet/", env!("CARGO_PKG_VERSION")))
@@ -80,7 +80,9 @@ fn build_client(to: &Url) -> Result<Client, String> {
         .timeout(CALL_TIMEOUT);
     let is_here = to.host_str().is_some_and(is_loopback);
     let builder = if is_here { builder.no_proxy() } else { builder };
-    builder.build().map_err(|error| format!("could not set up HTTP: {}", describe(error)))
+    builder
+        .build()
+        .map_err(|error| unavailable(format!("could not set up HTTP: {}", describe(error)), None))
 }
 
 fn describe(error: reqwest::Error) -> String {

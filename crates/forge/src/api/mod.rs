@@ -8,6 +8,11 @@ mod pages;
 use std::sync::Arc;
 use std::time::Duration;
 
+use app::InstallationToken;
+pub(crate) use http::Answer;
+use http::Http;
+use pace::RESERVED_WRITES;
+pub use pace::WritePace;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode};
@@ -17,12 +22,6 @@ use serde_json::Value;
 use tfleet_model::config::{ForgeAddress, ForgeKind};
 use tfleet_model::{GitLogin, Secret};
 use tfleet_ports::{Clock, ForgeError, ForgeResult, Secrets};
-
-use app::InstallationToken;
-pub(crate) use http::Answer;
-use http::Http;
-pub use pace::WritePace;
-use pace::{MOST_SPARE_WRITES, MOST_WRITES};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -90,8 +89,9 @@ impl Api {
     ) -> ForgeResult<Answer> {
         let is_write = method != Method::GET && !url.ends_with("/graphql");
         if is_write && self.address.kind == ForgeKind::GitHub {
-            self.pace.admit(&self.address.api_url, self.clock.now()).map_err(|wait| {
-                let cause = format!("GitHub takes only {MOST_WRITES} writes a minute");
+            let api = self.address.api_url.clone();
+            self.pace.0.acquire(api, self.clock.now(), Duration::ZERO).map_err(|wait| {
+                let cause = "GitHub takes only 80 writes a minute".into();
                 ForgeError::Unavailable { cause, retry_after: Some(wait) }
             })?;
         }
@@ -114,7 +114,8 @@ impl Api {
     }
 
     pub(crate) fn write_delay(&self) -> Option<Duration> {
-        self.pace.delay(&self.address.api_url, MOST_SPARE_WRITES, self.clock.now())
+        let (api, now) = (&self.address.api_url, self.clock.now());
+        Some(self.pace.0.time_until(api, RESERVED_WRITES + 1, now)).filter(|it| !it.is_zero())
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, url: &str) -> ForgeResult<T> {

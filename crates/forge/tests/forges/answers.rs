@@ -134,12 +134,14 @@ fn writes_to_github_keep_under_80_a_minute_and_those_that_can_wait_yield_earlier
     let (stub, clock) = (Stub::start(|_| reply(200, &[], "{}")), Arc::new(ManualClock::default()));
     let forge = connect(address(GitHub, &stub.url), Stub::TOKEN, clock.clone());
     let write = || wait(forge.edit_comment(1, 1, "text"));
-    for done in 0..80 {
-        assert_eq!(forge.write_delay().is_some(), done >= 60);
+    for done in 0..40 {
+        assert_eq!(forge.write_delay().is_some(), done >= 30);
         write().unwrap();
-        clock.advance(Duration::from_millis(500));
     }
-    assert_eq!((pause(write()), stub.paths().len()), (Some(20), 80));
-    clock.advance(Duration::from_secs(20));
-    write().unwrap();
+    assert_eq!(pause(write()), Some(1));
+    for _ in 0..600 {
+        clock.advance(Duration::from_millis(100));
+        _ = write();
+    }
+    assert_eq!(stub.paths().len(), 80);
 }

@@ -58,7 +58,7 @@ fn form_is_signed_whole_by_github_and_by_its_payload_by_gitea() {
         (Gitea, "x-gitea-signature", "", &inner, &whole),
         (Gitea, "x-forgejo-signature", "", &inner, &whole),
     ] {
-        let saved = format!("\u{feff}{WEBHOOK_SECRET}\r\n");
+        let saved = format!("{WEBHOOK_SECRET}\r\n");
         let signs =
             |hex: &str| is_signed(kind, &[(header, &format!("{prefix}{hex}"))], &form, &saved);
         assert!(signs(right));

@@ -21,6 +21,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+pub use process::Processes;
+pub use qemu::{Accelerator, Qemu, QemuSettings};
+pub use sandbox::{SandboxSettings, Sandboxes};
 use tfleet_model::config::Environment;
 use tfleet_model::wire::LaunchData;
 use tfleet_model::{LaunchError, Machine, MachineId, Timestamp};
@@ -29,10 +32,6 @@ use tfleet_process::{Family, MARK};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::sync::watch;
-
-pub use process::Processes;
-pub use qemu::{Accelerator, Qemu, QemuSettings};
-pub use sandbox::{SandboxSettings, Sandboxes};
 
 use self::salvage::Remains;
 use crate::durable::{create_private_dir, last_line, names_in};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use tfleet_model::Problem;
 use tfleet_model::config::Network;
 use tokio::process::Command;
 
@@ -25,18 +26,20 @@ pub(super) fn command(network: Network, dir: &Path, program: &str) -> Command {
 
 impl HostCompute {
     /// Sets `network` up once, below `dir`. The error says why that does not work.
-    pub async fn probe_network(network: Network, dir: &Path) -> Result<(), String> {
+    pub async fn probe_network(network: Network, dir: &Path) -> Result<(), Problem> {
         if network != Network::Outbound {
             return Ok(());
         }
-        let dir = tempfile::tempdir_in(dir).map_err(|error| error.to_string())?;
+        let dir = tempfile::tempdir_in(dir).map_err(|error| Problem::invalid(error.to_string()))?;
         let mut command = command(network, dir.path(), "true");
         command.env_clear().envs(passed(&Default::default()));
         probe(command).await.map_err(|error| {
-            format!(
-                "keeping jobs from this machine's loopback needs the packages slirp4netns, \
+            Problem::invalid({
+                format!(
+                    "keeping jobs from this machine's loopback needs the packages slirp4netns, \
                  iproute2, bubblewrap and bash, and access to /dev/net/tun ({error})"
-            )
+                )
+            })
         })
     }
 }

@@ -16,7 +16,7 @@ use nix::sys::stat::Mode;
 use serde::Deserialize;
 use tfleet_model::config::Network;
 use tfleet_model::wire::LaunchData;
-use tfleet_model::{PoolName, ShapeName};
+use tfleet_model::{PoolName, Problem, ShapeName};
 use tfleet_process::{Family, free_disk, room_for_a_job};
 use tokio::process::Command;
 
@@ -91,8 +91,9 @@ fn invalid(cause: String) -> io::Error {
     io::Error::new(ErrorKind::InvalidInput, cause)
 }
 
-fn check_memory(mib: NonZeroU32) -> Result<(), String> {
-    let too_little = || format!("`memory_mib` must be at least {LEAST_MEMORY_MIB}");
+fn check_memory(mib: NonZeroU32) -> Result<(), Problem> {
+    let too_little =
+        || Problem::invalid(format!("`memory_mib` must be at least {LEAST_MEMORY_MIB}"));
     (mib.get() >= LEAST_MEMORY_MIB).then_some(()).ok_or_else(too_little)
 }
 
@@ -140,21 +141,24 @@ fn disk(id: &str, file: &str, options: &str) -> [OsString; 4] {
 
 impl Qemu {
     /// Refuses a pool that could launch nothing.
-    pub async fn check(settings: &QemuSettings) -> Result<(), String> {
+    pub async fn check(settings: &QemuSettings) -> Result<(), Problem> {
         if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
-            return Err("QEMU runners need x86-64 Linux".into());
+            return Err(Problem::invalid("QEMU runners need x86-64 Linux"));
         }
         check_memory(settings.memory_mib)?;
         for image in settings.image.iter().chain(settings.images.values()) {
             if let Some(file) = IMAGE_FILES.iter().find(|file| !image.join(file).is_file()) {
-                return Err(format!("{} has no `{file}`; `make image` builds it", image.display()));
+                return Err(Problem::invalid(format!(
+                    "{} has no `{file}`; `make image` builds it",
+                    image.display()
+                )));
             }
         }
         let mut command = Command::new(PROGRAM);
         let version = command.arg("--version").kill_on_drop(true).output();
         match tokio::time::timeout(Duration::from_secs(20), version).await {
             Ok(Ok(output)) if output.status.success() => Ok(()),
-            _ => Err(format!("`{PROGRAM}` is not on PATH, or does not run")),
+            _ => Err(Problem::invalid(format!("`{PROGRAM}` is not on PATH, or does not run"))),
         }
     }
 
@@ -195,7 +199,7 @@ impl Launcher for Qemu {
             None => pool.image.as_ref().ok_or_else(gone)?,
         };
         let memory = asked.memory_mib.unwrap_or(pool.memory_mib);
-        check_memory(memory).map_err(invalid)?;
+        check_memory(memory).map_err(|problem| invalid(problem.message))?;
 
         Self::write_launch_data(order)?;
         let disk_bytes = u64::from(asked.disk_gib.unwrap_or(pool.disk_gib).get()) << 30;

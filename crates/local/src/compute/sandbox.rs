@@ -12,8 +12,8 @@ use std::process::Stdio;
 
 use async_trait::async_trait;
 use serde::Deserialize;
-use tfleet_model::PoolName;
 use tfleet_model::config::{Environment, Network};
+use tfleet_model::{PoolName, Problem};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
@@ -75,23 +75,26 @@ pub struct Sandboxes {
 
 impl Sandboxes {
     /// Starts the agent's program as a runner would be. The error says why that does not work.
-    pub async fn probe(&self, pool: &(SandboxSettings, Environment)) -> Result<(), String> {
+    pub async fn probe(&self, pool: &(SandboxSettings, Environment)) -> Result<(), Problem> {
         if !cfg!(target_os = "linux") {
-            return Err("bubblewrap needs Linux".into());
+            return Err(Problem::invalid("bubblewrap needs Linux"));
         }
         // The network has causes of its own, and a probe to tell them.
         let pool = (SandboxSettings { network: Network::Off, ..pool.0.clone() }, pool.1.clone());
-        let dir = tempfile::tempdir_in(self.home.work()).map_err(|error| error.to_string())?;
-        let mut command = self.bubblewrap(dir.path(), &pool).map_err(|error| error.to_string())?;
+        let dir = tempfile::tempdir_in(self.home.work())
+            .map_err(|error| Problem::invalid(error.to_string()))?;
+        let mut command = self
+            .bubblewrap(dir.path(), &pool)
+            .map_err(|error| Problem::invalid(error.to_string()))?;
         command.arg(&self.agent.path).arg("--version");
-        probe(command).await.map_err(|error| match error.kind() {
+        probe(command).await.map_err(|error| Problem::invalid(match error.kind() {
             ErrorKind::NotFound => {
-                "`bwrap` is not on PATH; install the packages bubblewrap and slirp4netns".into()
+                "`bwrap` is not on PATH; install the packages bubblewrap and slirp4netns".to_owned()
             }
             _ => format!(
                 "{error}; on Ubuntu 24.04 and later, an AppArmor profile must grant `userns` to bwrap"
             ),
-        })
+        }))
     }
 
     /// Lays out `dir`, and gives the command up to the program that it is to run.

@@ -3,9 +3,8 @@
 //! They are read only once the database is lost, so they are not flushed, and failing to write one
 //! fails no commit.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use rusqlite::{Connection, TransactionBehavior};
 use tfleet_model::Digest;

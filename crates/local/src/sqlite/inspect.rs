@@ -71,10 +71,9 @@ impl Database {
         let mut rows = all.query([]).map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)? {
             let item = match self.format {
-                1 => item(row).map_err(|error| error.to_string()),
+                1 => item(row).map_err(|error| StoreError::Damaged(error.to_string())),
                 _ => checked_item(row),
-            };
-            let item = item.map_err(StoreError::Damaged)?;
+            }?;
             if prefixes.iter().any(|prefix| item.key.partition.starts_with(prefix)) {
                 items.push(item);
             }

@@ -95,7 +95,7 @@ async fn using<T: Send + 'static>(
     blocking(move || work(&mut connection.lock()).map_err(failed)).await
 }
 
-fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<Item>, String>> {
+fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<Item>, StoreError>> {
     // One pair of bounds, so that SQLite seeks to the first item instead of filtering.
     let (mut from, mut below) = (query.prefix.clone(), format!("{}{}", query.prefix, char::MAX));
     match query.after {
@@ -163,14 +163,12 @@ impl Store for SqliteStore {
                 .query_row([partition, sort], |row| Ok(checked_item(row)))
                 .optional()
         });
-        found.await?.transpose().map_err(StoreError::Damaged)
+        found.await?.transpose()
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError> {
         let query = query.clone();
-        using(&self.reader, move |connection| list(connection, query))
-            .await?
-            .map_err(StoreError::Damaged)
+        using(&self.reader, move |connection| list(connection, query)).await?
     }
 
     async fn commit(&self, writes: &Commit) -> Result<(), StoreError> {

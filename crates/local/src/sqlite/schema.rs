@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
-use tfleet_ports::{Item, Key, Version};
+use tfleet_ports::{Item, Key, StoreError, Version};
 
 /// It covers the whole home. With 2 came compressed blobs, which format 1 would misread.
 pub(crate) const FORMAT: u32 = 2;
@@ -59,11 +59,13 @@ pub(super) fn item(row: &Row<'_>) -> rusqlite::Result<Item> {
 }
 
 /// The row's item, or what is wrong with it.
-pub(super) fn checked_item(row: &Row<'_>) -> Result<Item, String> {
-    let item = item(row).map_err(|_| "a record cannot be read")?;
+pub(super) fn checked_item(row: &Row<'_>) -> Result<Item, StoreError> {
+    let item = item(row).map_err(|_| StoreError::Damaged("a record cannot be read".into()))?;
     if row.get::<_, i64>("checksum").ok() != Some(checksum(&item.key, &item.body)) {
         let Key { partition, sort } = item.key;
-        return Err(format!("record {sort:?} of {partition:?} fails its checksum"));
+        return Err(StoreError::Damaged(format!(
+            "record {sort:?} of {partition:?} fails its checksum"
+        )));
     }
     Ok(item)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Config, PathPattern, Selector, Target, is_web_url};
+use super::{Config, ConfigError, PathPattern, Selector, Target, is_web_url};
 use crate::{ChannelName, Job, RepositoryName, SecretName, TeamName, WorkspaceGlob};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ impl Channel {
             && self.selector().selects(&Target::of_job(job, config))
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), ConfigError> {
         let fault = match (self.format, self.url.as_deref()) {
             (ChannelFormat::Webhook, url) if !url.is_some_and(is_web_url) => {
                 "`url` must be an http(s) URL".to_owned()
@@ -68,6 +68,6 @@ impl Channel {
             }
             _ => return Ok(()),
         };
-        Err(format!("notification `{}`: {fault}", self.name))
+        Err(ConfigError::at("url", fault))
     }
 }

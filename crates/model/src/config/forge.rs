@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Repository;
+use super::{ConfigError, Repository};
 use crate::{GitUrl, SecretName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -149,38 +149,47 @@ impl Repository {
         })
     }
 
-    pub(super) fn validate_forge(&self) -> Result<(), &'static str> {
+    pub(super) fn validate_forge(&self) -> Result<(), ConfigError> {
         let (rules, forge) = (&self.pulls, self.forge());
         let Some(ForgeAddress { kind, api_url, project, secret, app_id }) = forge else {
             let is_usual = *rules == PullRules::default();
-            return if is_usual { Ok(()) } else { Err("`pulls` needs a `forge`") };
+            return if is_usual {
+                Ok(())
+            } else {
+                Err(ConfigError::at("pulls", "`pulls` needs a `forge`"))
+            };
         };
         let is_name = |part: &str| {
             !matches!(part, "" | "." | "..")
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
         };
         let parts = if kind == ForgeKind::GitLab { 2..=21 } else { 2..=2 };
-        Err(match rules.apply {
-            _ if !is_web_url(&api_url) => "`forge.api_url` must be an http(s) URL",
-            _ if !parts.contains(&project.split('/').count())
-                || !project.split('/').all(is_name) =>
-            {
-                "`forge.project` must be `owner/name`"
+        let is_project =
+            parts.contains(&project.split('/').count()) && project.split('/').all(is_name);
+        let (key, fault) = match rules.apply {
+            _ if !is_web_url(&api_url) => {
+                ("forge.api_url", "`forge.api_url` must be an http(s) URL")
             }
-            _ if app_id.is_some() && kind != ForgeKind::GitHub => "only GitHub has an `app_id`",
+            _ if !is_project => ("forge.project", "`forge.project` must be `owner/name`"),
+            _ if app_id.is_some() && kind != ForgeKind::GitHub => {
+                ("forge.app_id", "only GitHub has an `app_id`")
+            }
             _ if secret.is_reserved() || secret == self.webhook_secret() => {
-                "`forge.secret` names a key that has another use"
+                ("forge.secret", "`forge.secret` names a key that has another use")
             }
-            ApplyTime::BeforeMerge | ApplyTime::AfterMerge if self.apply_refs.is_empty() => {
+            ApplyTime::BeforeMerge | ApplyTime::AfterMerge if self.apply_refs.is_empty() => (
+                "apply_refs",
                 "list the branches that may be applied in `apply_refs`, or set `pulls.apply` to \
-                 \"never\""
-            }
-            ApplyTime::AfterMerge | ApplyTime::Never if rules.on_push == OnPush::Apply => {
+                 \"never\"",
+            ),
+            ApplyTime::AfterMerge | ApplyTime::Never if rules.on_push == OnPush::Apply => (
+                "pulls.on_push",
                 "`pulls.on_push = \"apply\"` would apply every merge unchecked, so it goes only \
-                 with `pulls.apply = \"before_merge\"`"
-            }
+                 with `pulls.apply = \"before_merge\"`",
+            ),
             _ => return Ok(()),
-        })
+        };
+        Err(ConfigError::at(key, fault))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Config, PathPattern, Selector, Target, duration};
+use super::{Config, ConfigError, PathPattern, Selector, Target, duration};
 use crate::{
     HookName, Job, PoolName, RepositoryName, TeamName, Workspace, WorkspaceGlob, limits, millis,
 };
@@ -72,21 +72,21 @@ impl Hook {
                 || job.first_pool.iter().chain([&job.pool]).any(|pool| self.pools.contains(pool)))
     }
 
-    pub(super) fn validate(&self, config: &Config) -> Result<(), String> {
+    pub(super) fn validate(&self, config: &Config) -> Result<(), ConfigError> {
         let size = limits::check("`run`", self.run.len() as u64, limits::HOOK_BYTES);
-        let fault = if let Err(problem) = size {
-            problem.message
+        let (key, fault) = if let Err(problem) = size {
+            ("run", problem.message)
         } else if self.run.trim().is_empty() || self.run.contains('\0') {
-            "`run` must be a shell command".to_owned()
+            ("run", "`run` must be a shell command".to_owned())
         } else if self.timeout.is_zero() {
-            "`timeout` must be more than zero".to_owned()
+            ("timeout", "`timeout` must be more than zero".to_owned())
         } else if let Some(pool) = self.pools.iter().find(|pool| config.pool(pool).is_none()) {
             // A misspelt name would let jobs by unchecked.
-            format!("there is no pool `{pool}`")
+            ("pools", format!("there is no pool `{pool}`"))
         } else {
             return Ok(());
         };
-        Err(format!("hook `{}`: {fault}", self.name))
+        Err(ConfigError::at(key, fault))
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod channel;
 mod drift;
-mod faults;
+mod error;
 mod forge;
 mod hook;
 mod job_limits;
@@ -10,20 +10,18 @@ mod oidc;
 mod pool;
 mod repository;
 mod role_binding;
+mod routing;
 mod schedule;
 mod selector;
 mod shapes;
+mod validation;
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
-use utoipa::ToSchema;
-
 pub use channel::*;
 pub use drift::*;
-pub use faults::*;
+pub use error::*;
 pub use forge::*;
 pub use hook::*;
 pub use job_limits::*;
@@ -31,11 +29,14 @@ pub use oidc::*;
 pub use pool::*;
 pub use repository::*;
 pub use role_binding::*;
+pub use routing::*;
 pub use schedule::*;
 pub use selector::*;
+use serde::{Deserialize, Deserializer, Serialize};
 pub use shapes::*;
+use utoipa::ToSchema;
 
-use crate::{Binding, PoolName, RepositoryName, RootId, TeamName, limits};
+use crate::{Binding, PoolName, RepositoryName, RootId, TeamName};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -75,75 +76,18 @@ impl Default for Config {
 
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let config: Self = toml::from_str(text).map_err(|error| ConfigError {
-            message: error.message().to_owned(),
-            span: error.span(),
-        })?;
-        config.validate().map_err(|message| ConfigError::within(text, message))?;
+        let config: Self = toml::from_str(text)
+            .map_err(|error| ConfigError::of_parser(error.message(), error.span()))?;
+        config.validate().map_err(|error| error.locate(text))?;
         Ok(config)
     }
 
     /// The same settings as JSON, which Terraform can write.
     pub fn parse_json(json: &[u8]) -> Result<Self, ConfigError> {
-        let fault = |message| ConfigError { message, span: None };
-        let config: Self =
-            serde_json::from_slice(json).map_err(|error| fault(error.to_string()))?;
-        config.validate().map_err(fault)?;
+        let config: Self = serde_json::from_slice(json)
+            .map_err(|error| ConfigError::of_parser(&error.to_string(), None))?;
+        config.validate()?;
         Ok(config)
-    }
-
-    fn validate(&self) -> Result<(), String> {
-        if self.pools.is_empty() {
-            return Err("`pools` is empty; leave it out to get the default pool".into());
-        }
-        unique("pool", self.pools.iter().map(|pool| pool.name.as_str()))?;
-        unique("repository", self.repositories.iter().map(|repo| repo.name.as_str()))?;
-        self.pools.iter().try_for_each(|pool| pool.validate(&self.jobs))?;
-        self.pools.iter().try_for_each(|pool| pool.validate_fallback(self))?;
-        unique("hook", self.hooks.iter().map(|hook| hook.name.as_str()))?;
-        limits::check_count("hooks", self.hooks.len(), limits::HOOKS).map_err(|it| it.message)?;
-        self.hooks.iter().try_for_each(|hook| hook.validate(self))?;
-        limits::check_count("drift rules", self.drift.len(), limits::DRIFT_RULES)
-            .and(limits::check_count(
-                "notifications",
-                self.notifications.len(),
-                limits::NOTIFICATIONS,
-            ))
-            .map_err(|problem| problem.message)?;
-        for (number, rule) in (1..).zip(&self.drift) {
-            rule.settings().check().map_err(|fault| format!("drift rule {number}: {fault}"))?;
-        }
-        self.oidc.iter().try_for_each(Oidc::validate)?;
-        unique("notification", self.notifications.iter().map(|channel| channel.name.as_str()))?;
-        self.notifications.iter().try_for_each(Channel::validate)?;
-        self.validate_selectors()?;
-        for repo in &self.repositories {
-            crate::decide::route(&self.pools, &repo.team, &repo.tags)
-                .map_err(|problem| format!("repository `{}`: {problem}", repo.name))?;
-            repo.validate_forge()
-                .map_err(|fault| format!("repository `{}`: {fault}", repo.name))?;
-            if repo.webhook_secret().is_reserved() {
-                return Err(format!(
-                    "repository `{}`: `webhook_secret` names one of tfleet's own keys",
-                    repo.name
-                ));
-            }
-        }
-        for (number, binding) in (1..).zip(&self.role_bindings) {
-            binding.validate(self).map_err(|fault| {
-                format!("role binding {number}, of `{}`: {fault}", binding.repository)
-            })?;
-        }
-        if !self.public_url.as_deref().is_none_or(is_web_url) {
-            return Err("`public_url` must be an http(s) URL".into());
-        }
-        if self.jobs.lease < Duration::from_secs(1) {
-            return Err("`jobs.lease` must be at least 1s".into());
-        }
-        if self.jobs.timeout.is_zero() || self.jobs.queue_timeout.is_zero() {
-            return Err("`jobs.timeout` and `jobs.queue_timeout` must be more than zero".into());
-        }
-        Ok(())
     }
 
     pub fn pool(&self, name: &PoolName) -> Option<&Pool> {
@@ -165,14 +109,6 @@ impl Config {
 
     pub fn has_roles(&self) -> bool {
         self.role_bindings.iter().any(RoleBinding::has_roles)
-    }
-}
-
-fn unique<'a>(kind: &str, mut names: impl Iterator<Item = &'a str>) -> Result<(), String> {
-    let mut seen = BTreeSet::new();
-    match names.find(|name| !seen.insert(*name)) {
-        Some(name) => Err(format!("there is more than one {kind} named `{name}`")),
-        None => Ok(()),
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{duration, is_web_url};
+use super::{ConfigError, duration, is_web_url};
 use crate::{Grants, Role, TeamName, limits};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -61,18 +61,21 @@ impl Oidc {
         grants
     }
 
-    pub(super) fn validate(&self) -> Result<(), String> {
+    pub(super) fn validate(&self) -> Result<(), ConfigError> {
         if !is_web_url(&self.issuer) {
-            return Err("`oidc.issuer` must be an http(s) URL".into());
+            return Err(ConfigError::at("oidc.issuer", "`oidc.issuer` must be an http(s) URL"));
         }
         if !(1..=limits::OIDC_GROUPS).contains(&self.groups.len()) {
-            return Err(format!(
-                "`oidc.groups` must have from 1 to {} entries",
-                limits::OIDC_GROUPS
+            return Err(ConfigError::at(
+                "oidc.groups",
+                format!("`oidc.groups` must have from 1 to {} entries", limits::OIDC_GROUPS),
             ));
         }
         if self.token_life.is_zero() || self.token_life > limits::TOKEN_LIFE {
-            return Err("`oidc.token_life` must be more than zero, and at most 366 days".into());
+            return Err(ConfigError::at(
+                "oidc.token_life",
+                "`oidc.token_life` must be more than zero, and at most 366 days",
+            ));
         }
         Ok(())
     }

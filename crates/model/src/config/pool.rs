@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::{Config, JobLimits, JobSettings, ShapePolicy, WarmPeriod, duration, optional_duration};
-use crate::{Digest, PoolName, ProviderName, Runner, Tags, TeamName, Timestamp, friendly};
+use super::{
+    Config, ConfigError, JobLimits, JobSettings, ShapePolicy, WarmPeriod, duration,
+    optional_duration,
+};
+use crate::{Digest, PoolName, Problem, ProviderName, Runner, Tags, TeamName, Timestamp, friendly};
 
 /// A pass reads all of a pool's runners at once.
 const MAX_POOL_SIZE: u32 = 2000;
@@ -160,12 +163,12 @@ impl Pool {
     }
 
     /// The provider's settings, as its own type.
-    pub fn compute_settings<T: serde::de::DeserializeOwned>(&self) -> Result<T, String> {
+    pub fn compute_settings<T: serde::de::DeserializeOwned>(&self) -> Result<T, ConfigError> {
         serde_json::from_value(self.compute.clone().into())
-            .map_err(|error| format!("pool `{}`: in `compute`: {error}", self.name))
+            .map_err(|error| ConfigError::at("compute", format!("in `compute`: {error}")))
     }
 
-    pub(super) fn validate_fallback(&self, config: &Config) -> Result<(), String> {
+    pub(super) fn validate_fallback(&self, config: &Config) -> Result<(), ConfigError> {
         let mut seen = BTreeSet::from([&self.name]);
         for name in &self.fallback {
             let fault = match config.pool(name) {
@@ -177,45 +180,54 @@ impl Pool {
                 }
                 Some(_) => continue,
             };
-            return Err(format!("pool `{}` cannot fall back to `{name}`, {fault}", self.name));
+            return Err(ConfigError::at(
+                "fallback",
+                format!("it cannot fall back to `{name}`, {fault}"),
+            ));
         }
         Ok(())
     }
 
-    pub(super) fn validate(&self, jobs: &JobSettings) -> Result<(), String> {
+    pub(super) fn validate(&self, jobs: &JobSettings) -> Result<(), ConfigError> {
         let least_life = self.boot_timeout.saturating_add(self.life_for_a_job(jobs));
         let unusable = |name: &String| name.is_empty() || name.contains(['=', '\0']);
-        let fault = if self.name.is_private() {
-            "names that start with `command-` are reserved".to_owned()
+        let (key, fault) = if self.name.is_private() {
+            ("name", "names that start with `command-` are reserved".to_owned())
         } else if self.is_external() && self.teams.len() != 1 {
-            "an external pool's `teams` must name one team, whose machines they are".to_owned()
+            (
+                "teams",
+                "an external pool's `teams` must name one team, whose machines they are".to_owned(),
+            )
         } else if let Some(key) = self.launch_setting().filter(|_| self.is_external()) {
-            format!("an external pool launches nothing, and takes no `{key}`")
+            (key, format!("an external pool launches nothing, and takes no `{key}`"))
         } else if !(1..=MAX_POOL_SIZE).contains(&self.max) {
-            format!("`max` must be from 1 to {MAX_POOL_SIZE}")
+            ("max", format!("`max` must be from 1 to {MAX_POOL_SIZE}"))
         } else if self.warm_schedule.iter().map(|period| period.warm).fold(self.warm, u32::max)
             > self.max
         {
-            "`warm` is more than `max`".to_owned()
+            ("warm", "`warm` is more than `max`".to_owned())
         } else if self.max_age.is_some_and(|age| age <= self.boot_timeout) {
-            "`max_age` must be more than `boot_timeout`".to_owned()
+            ("max_age", "`max_age` must be more than `boot_timeout`".to_owned())
         } else if self.boot_timeout < Duration::from_secs(1) {
-            "`boot_timeout` must be at least 1s".to_owned()
+            ("boot_timeout", "`boot_timeout` must be at least 1s".to_owned())
         } else if self.reserved && self.default {
-            "it cannot be both `reserved` and `default`".to_owned()
+            ("default", "it cannot be both `reserved` and `default`".to_owned())
         } else if self.job_timeout.is_some_and(|timeout| timeout.is_zero()) {
-            "`job_timeout` must be more than zero".to_owned()
+            ("job_timeout", "`job_timeout` must be more than zero".to_owned())
         } else if self.max_life.is_some_and(|life| life < least_life) {
-            format!(
-                "`max_life` must be at least {}, to boot, run a job to its timeout and report",
-                friendly(least_life)
+            (
+                "max_life",
+                format!(
+                    "`max_life` must be at least {}, to boot, run a job to its timeout and report",
+                    friendly(least_life)
+                ),
             )
         } else if let Some(name) = self.env.keys().find(|name| unusable(name)) {
-            format!("{name:?} cannot name an environment variable")
+            ("env", format!("{name:?} cannot name an environment variable"))
         } else {
             return Ok(());
         };
-        Err(format!("pool `{}`: {fault}", self.name))
+        Err(ConfigError::at(key, fault))
     }
 }
 
@@ -231,14 +243,16 @@ pub enum Network {
 }
 
 impl TryFrom<Value> for Network {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(value: Value) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, Problem> {
         match value {
             Value::Bool(true) => Ok(Self::Outbound),
             Value::Bool(false) => Ok(Self::Off),
             word if word == "host" => Ok(Self::Host),
-            other => Err(format!("`network` must be true, false or \"host\", not {other}")),
+            other => Err(Problem::invalid(format!(
+                "`network` must be true, false or \"host\", not {other}"
+            ))),
         }
     }
 }

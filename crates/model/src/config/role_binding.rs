@@ -2,8 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Config, PathPattern};
-use crate::decide::route_bound;
+use super::{Config, ConfigError, PathPattern, route_bound};
 use crate::ids::{checked_text, require};
 use crate::{
     Access, Binding, Grant, Operation, PoolName, ProfileName, Region, RepositoryName, RoleArn,
@@ -70,18 +69,26 @@ impl RoleBinding {
         }
     }
 
-    pub(super) fn validate(&self, config: &Config) -> Result<(), String> {
+    pub(super) fn validate(&self, config: &Config) -> Result<(), ConfigError> {
         let repository = config.repository(&self.repository);
-        let repository = repository.ok_or("it names a repository that is not listed")?;
+        let repository = repository
+            .ok_or_else(|| ConfigError::new("it names a repository that is not listed"))?;
         if self.paths.is_empty() {
-            return Err("`paths` is empty; write [\"**\"] for the whole repository".into());
+            return Err(ConfigError::at(
+                "paths",
+                "`paths` is empty; write [\"**\"] for the whole repository",
+            ));
         }
-        let pool = route_bound(config, repository, Some(self)).map_err(|e| e.to_string())?;
+        let pool = route_bound(config, repository, Some(self))
+            .map_err(|problem| ConfigError::at("pool", problem.to_string()))?;
         let fallbacks = pool.fallback.iter().filter_map(|name| config.pool(name));
         if let Some(pool) = fallbacks.chain([pool]).find(|pool| pool.reuse && self.has_roles()) {
-            return Err(format!(
-                "pool `{}` has `reuse`, so one job could take the credentials of the next",
-                pool.name
+            return Err(ConfigError::at(
+                "pool",
+                format!(
+                    "pool `{}` has `reuse`, so one job could take the credentials of the next",
+                    pool.name
+                ),
             ));
         }
         Ok(())

@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 
 use super::Config;
 use crate::{
-    Binding, Job, RelativePath, RepositoryName, RootId, TeamName, Workspace, WorkspaceGlob,
-    WorkspaceName,
+    Binding, Job, Problem, RelativePath, RepositoryName, RootId, TeamName, Workspace,
+    WorkspaceGlob, WorkspaceName,
 };
 
 /// A glob over a root's directory, where `*` stays within one name and `**` does not.
@@ -28,21 +28,25 @@ impl PathPattern {
 }
 
 impl std::str::FromStr for PathPattern {
-    type Err = String;
+    type Err = Problem;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, Problem> {
         // Written as a directory is, so that `./prod/` matches what `prod` does.
-        let path: RelativePath = text.parse().map_err(|error| format!("{error}"))?;
+        let path: RelativePath =
+            text.parse().map_err(|error| Problem::invalid(format!("{error}")))?;
         let pattern = Self(path.to_string());
-        pattern.globs().try_for_each(|glob| glob.map(drop)).map_err(|error| error.to_string())?;
+        pattern
+            .globs()
+            .try_for_each(|glob| glob.map(drop))
+            .map_err(|error| Problem::invalid(error.to_string()))?;
         Ok(pattern)
     }
 }
 
 impl TryFrom<String> for PathPattern {
-    type Error = String;
+    type Error = Problem;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, Problem> {
         text.parse()
     }
 }
@@ -143,17 +147,5 @@ impl Config {
         hooks
             .chain(drift)
             .chain(channels.map(|it| (format!("notification `{}`", it.name), it.selector())))
-    }
-
-    /// A misspelt repository would let jobs by unchecked.
-    pub(super) fn validate_selectors(&self) -> Result<(), String> {
-        for (rule, selector) in self.selectors() {
-            if let Some(name) =
-                selector.repositories.iter().find(|it| self.repository(it).is_none())
-            {
-                return Err(format!("{rule}: there is no repository `{name}`"));
-            }
-        }
-        Ok(())
     }
 }

@@ -150,7 +150,7 @@ mod tests {
 
     fn verdict(policy: &str, pairs: &str) -> Result<(), String> {
         let mut shape = JobShape::default();
-        pairs.split(' ').try_for_each(|pair| shape.set(pair))?;
+        pairs.split(' ').try_for_each(|pair| shape.set(pair)).map_err(|problem| problem.message)?;
         let config = Config::parse(&format!("[[pools]]\n{policy}")).unwrap();
         config.pools[0].check_shape(&shape).map_err(|problem| problem.message)
     }

@@ -3,33 +3,28 @@
 use std::time::Duration;
 
 use super::binding::{bind, bound, check_may_apply, claimant, is_a_server, is_misplaced};
-use super::{ownership, route, route_bound};
-use crate::config::{Config, Pool, Repository, full_ref};
+use super::{Authority, ownership};
+use crate::config::{Config, Pool, full_ref, route, route_bound};
 use crate::wire::JobRequest;
 use crate::{
-    Artifacts, Comparison, Holder, Inputs, Job, JobId, JobShape, JobSpec, JobStatus, Layout,
-    Occasion, Operation, Origin, Phase, PlanMode, PlanOptions, Principal, Problem, ProblemCode,
-    Progress, Role, RootId, Source, Stage, StageName, Tags, TemplateRun, Timestamp, Turn,
-    Workspace, limits, millis, repository_basename,
+    Artifacts, Holder, Inputs, Job, JobId, JobKind, JobShape, JobSpec, JobStatus, Layout,
+    Operation, Origin, Phase, PlanMode, PlanOptions, Problem, ProblemCode, Progress, Role, RootId,
+    Source, Stage, StageName, StateEdit, Tags, Timestamp, Turn, Workspace, limits, millis,
+    repository_basename,
 };
 
 /// Each unfinished plan of a workspace puts its next job this much further back, so that a flood
 /// of them lets other workspaces by, and still gets its turn.
 pub(super) const RANK_STEP: Duration = Duration::from_secs(900);
 
-/// A request with all that the decision about it needs.
+/// A new job, with all that the decision about it needs.
 pub struct Application<'a> {
     pub id: JobId,
     pub now: Timestamp,
-    pub principal: &'a Principal,
-    /// The repository whose webhook sent it, if one did.
-    pub repository: Option<&'a Repository>,
-    /// With this, a feature has sent it, and has checked the repository's rules for pull requests.
-    pub occasion: Option<&'a Occasion>,
+    pub authority: &'a Authority<'a>,
+    pub origin: Origin,
+    pub kind: &'a JobKind,
     pub request: &'a JobRequest,
-    pub comparison: Option<&'a Comparison>,
-    /// With this, the principal has been found fit to use the template.
-    pub template: Option<&'a TemplateRun>,
     /// The job that a [`Source::Plan`] names.
     pub plan: Option<&'a Job>,
 }
@@ -40,34 +35,15 @@ pub fn admit(
     workspace: &mut Workspace,
     config: &Config,
 ) -> Result<Job, Problem> {
-    let Application { principal, request, now, .. } = *application;
-    match request.operation {
-        _ if application.template.is_some() => {}
-        Operation::Plan => principal.require(Role::Planner, "plan")?,
-        Operation::Discover if application.comparison.is_some() => {}
-        Operation::Discover => {
-            return Err(Problem::invalid("only a pull request or a push starts a discover job")
-                .hint("`tfleet affected` does the same in a clone"));
-        }
-        Operation::EditState => principal.require(Role::Applier, "edit a state")?,
-        _ => principal.require(Role::Applier, "apply")?,
-    }
-    match (request.operation, &request.edit) {
-        (Operation::EditState, Some(edit)) => edit.check()?,
-        (Operation::EditState, None) | (_, Some(_)) => {
-            return Err(Problem::invalid(
-                "the operation `edit_state`, and no other, takes an `edit`",
-            ));
-        }
-        (_, None) => {}
-    }
+    let Application { authority, kind, request, now, .. } = *application;
+    kind.edit().map(StateEdit::check).transpose()?;
     ownership::take(application, workspace)?;
     let root = request.root().filter(|_| workspace.template.is_none());
     limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
     if let Source::Git(git) = &request.source
         && let Some(root) = &root
         && let Some(repository) =
-            application.repository.or_else(|| claimant(workspace, git, config))
+            authority.repository().or_else(|| claimant(workspace, git, config))
     {
         bind(workspace, repository, root, config)?;
     }
@@ -77,19 +53,18 @@ pub fn admit(
     };
     pool.check_shape(&spec.shape)?;
     spec.timeout_ms = timeout_ms(request, pool, config)?;
-    spec.edit.clone_from(&request.edit);
     spec.has_inputs = request.inputs != Inputs::default();
     limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
 
     let (mut sequence, mut phase) = (None, Phase::Ready);
-    if spec.operation.applies_a_plan() {
+    if spec.kind.applies_a_plan() {
         workspace.check_not_interrupted()?;
     }
     // Changes take turns anyway, and are ranked when theirs comes.
-    let earlier = if spec.operation.is_change() { 0 } else { workspace.open_plans };
+    let earlier = if spec.kind.is_change() { 0 } else { workspace.open_plans };
     let rank = now + spec.priority.delay() + RANK_STEP * earlier;
-    count_in(workspace, spec.operation, config)?;
-    if spec.operation.is_change() {
+    count_in(workspace, spec.kind.operation(), config)?;
+    if spec.kind.is_change() {
         workspace.changes += 1;
         sequence = Some(workspace.changes);
         match workspace.holder {
@@ -100,15 +75,15 @@ pub fn admit(
             }
         }
     }
-    let applied = application.plan.filter(|_| spec.operation.applies_a_plan());
+    let applied = application.plan.filter(|_| spec.kind.applies_a_plan());
     Ok(Job {
         id: application.id.clone(),
         team: workspace.team.clone(),
         workspace: workspace.name.clone(),
         workspace_id: Some(workspace.id()),
-        actor: principal.name.clone(),
-        origin: if application.repository.is_some() { Origin::Webhook } else { Origin::Api },
-        occasion: application.occasion.cloned(),
+        actor: authority.principal().name,
+        origin: application.origin,
+        occasion: authority.trigger().cloned(),
         created_at: now,
         pool: pool.name.clone(),
         first_pool: application.plan.and_then(|plan| plan.first_pool.clone()),
@@ -153,9 +128,9 @@ fn count_in(
 
 pub(super) fn fresh_progress(spec: &JobSpec) -> Progress {
     use StageName::{Apply, Graph, Init, Parse, Plan};
-    let names: &[StageName] = match (&spec.source, spec.operation) {
+    let names: &[StageName] = match (&spec.source, spec.kind.operation()) {
         (_, Operation::Discover) => &[Parse],
-        (_, Operation::Import) => &[Parse, Init, Plan, Graph, Plan, Graph],
+        (_, Operation::ImportTemplate) => &[Parse, Init, Plan, Graph, Plan, Graph],
         (_, Operation::EditState) => &[Parse, Init, Apply],
         (Source::Plan { .. }, _) => &[Parse, Init, Apply, Graph],
         (_, Operation::Plan) => &[Parse, Init, Plan, Graph],
@@ -206,7 +181,7 @@ fn fresh_spec<'a>(
         // However the caller spelt it, the runner fetches the address that the config trusts.
         git.url.clone_from(&repository.url);
     }
-    if request.operation.is_change() && application.template.is_none() {
+    if application.kind.is_change() && application.kind.template().is_none() {
         check_may_apply(workspace, &source, false, config)?;
     }
     if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config)) {
@@ -232,7 +207,7 @@ fn fresh_spec<'a>(
 
     let (pool, tags) = choose_pool(application, workspace, config)?;
     let spec = JobSpec {
-        operation: request.operation,
+        kind: application.kind.clone(),
         source,
         binding: workspace.binding.clone(),
         root,
@@ -240,9 +215,6 @@ fn fresh_spec<'a>(
         layout,
         cli_workspace,
         options,
-        edit: None,
-        comparison: application.comparison.cloned(),
-        template: application.template.cloned().map(Box::new),
         tags,
         shape: request.shape.clone(),
         priority: request.priority,
@@ -256,13 +228,13 @@ fn fresh_spec<'a>(
 /// The server's config, not the request, decides where a bound workspace runs. A one-shot command
 /// has only its own pool.
 fn choose_pool<'a>(
-    Application { request, principal, .. }: &Application<'_>,
+    Application { request, authority, .. }: &Application<'_>,
     workspace: &Workspace,
     config: &'a Config,
 ) -> Result<(&'a Pool, Tags), Problem> {
     let (repository, is_a_server) = (bound(workspace, config), is_a_server(config));
     if let Some(name) = &request.pool {
-        principal.require(Role::Admin, "choose a pool")?;
+        authority.principal().require(Role::Admin, "choose a pool")?;
         let pool = config.pool(name).filter(|it| it.is_open_to(&workspace.team));
         let refusal = |message: String| Problem::new(ProblemCode::Forbidden, message);
         let pool =
@@ -323,6 +295,7 @@ fn reviewed_spec<'a>(
     }
     if request.options != PlanOptions::default()
         || !request.tags.is_empty()
+        || request.pool.is_some()
         || !request.shape.is_usual()
         || !request.inputs.backend_config.is_empty()
     {
@@ -330,10 +303,10 @@ fn reviewed_spec<'a>(
             "a saved plan fixes its options, tags, shape and backend settings",
         ));
     }
-    if plan.spec.operation != Operation::Plan {
+    if plan.spec.kind.operation() != Operation::Plan {
         return Err(Problem::invalid(format!("{} is not a plan job", plan.id)));
     }
-    if plan.spec.template.is_some() {
+    if plan.spec.kind.template().is_some() {
         return Err(Problem::invalid(format!("{} is a dry run, and saved no plan", plan.id)));
     }
     if plan.status() != JobStatus::Succeeded {
@@ -349,7 +322,7 @@ fn reviewed_spec<'a>(
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
     }
     // Recovering from a pull request's apply takes an edit in that apply's files.
-    let may_merge = application.occasion.is_some() || plan.applied_by.is_some();
+    let may_merge = application.authority.trigger().is_some() || plan.applied_by.is_some();
     check_may_apply(workspace, &plan.spec.source, may_merge, config)?;
     // Its roles and its pool are those of the root that it was planned as.
     let moved = is_a_server(config) && !plan.pool.is_private() && is_misplaced(plan, config);
@@ -370,16 +343,16 @@ fn reviewed_spec<'a>(
         Problem::conflict(format!("{} was made {made}, and must be applied there", plan.id))
             .hint("check TFLEET_URL, or plan again")
     })?;
-    let operation = match (request.operation, plan.spec.options.mode) {
-        (Operation::EditState, _) => Operation::EditState,
-        (_, PlanMode::Destroy) => Operation::Destroy,
-        _ => Operation::Apply,
+    let kind = match (application.kind, plan.spec.options.mode) {
+        (edit @ JobKind::EditState { .. }, _) => edit.clone(),
+        (_, PlanMode::Destroy) => JobKind::Destroy,
+        _ => JobKind::Apply,
     };
     // Whoever approves a plan that tfleet made was never told its ephemeral values.
-    let lends_inputs = matches!(plan.origin, Origin::Drift | Origin::Declaration)
+    let lends_inputs = plan.origin.is_automatic()
         && plan.progress.plan.as_ref().is_some_and(|it| !it.ephemeral_variables.is_empty());
     let spec = JobSpec {
-        operation,
+        kind,
         inputs_of: plan.inputs_holder().filter(|_| lends_inputs).cloned(),
         source: Source::Plan { job: plan.id.clone() },
         priority: request.priority,

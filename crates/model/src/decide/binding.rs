@@ -1,7 +1,6 @@
 //! Workspaces that belong to a repository, and apply only its commits.
 
-use super::route_bound;
-use crate::config::{Config, Pool, Repository};
+use crate::config::{Config, Pool, Repository, route_bound};
 use crate::{Binding, GitSource, Job, Problem, ProblemCode, RootId, Source, Workspace};
 
 pub(super) fn is_a_server(config: &Config) -> bool {
@@ -118,7 +117,7 @@ pub(super) fn check_may_apply(
                 other => refuse(
                     match other {
                         Some(name) => format!("whose ref `{name}` may be planned but not applied"),
-                        None => "so an apply must name its ref".into(),
+                        None => "so an apply must name its ref, with --ref".into(),
                     },
                     "`apply_refs` in tfleet.toml lists the refs that may be applied".into(),
                 ),
@@ -126,7 +125,10 @@ pub(super) fn check_may_apply(
         }
         _ => refuse(
             "so other files may be planned there but not applied".into(),
-            format!("push the change, and apply it by webhook or with --git {}", repository.url),
+            format!(
+                "push the change, and apply it by webhook or with --git {} --ref BRANCH",
+                repository.url
+            ),
         ),
     }
 }

@@ -128,7 +128,7 @@ impl Situation<'_> {
         if self.job.phase != Phase::Ready {
             return false;
         }
-        if !self.job.spec.operation.is_change() && self.workspace.running_change().is_some() {
+        if !self.job.spec.kind.is_change() && self.workspace.running_change().is_some() {
             self.park();
             return false;
         }
@@ -150,7 +150,7 @@ impl Situation<'_> {
     }
 
     fn check_not_interrupted(&self) -> Result<(), Problem> {
-        if self.job.spec.operation.applies_a_plan() {
+        if self.job.spec.kind.applies_a_plan() {
             self.workspace.check_not_interrupted()
         } else {
             Ok(())
@@ -171,9 +171,7 @@ impl Situation<'_> {
             return true;
         }
         // An apply began while the plan's runner booted, so the state is half written.
-        if !self.job.spec.operation.is_change()
-            && self.workspace.holder_at(Turn::Applying).is_some()
-        {
+        if !self.job.spec.kind.is_change() && self.workspace.holder_at(Turn::Applying).is_some() {
             self.job.attempts -= 1;
             self.park();
             self.free_runner();
@@ -233,7 +231,7 @@ impl Situation<'_> {
         self.job.leave = Some(Leave { nonce: nonce.clone(), at: self.now });
         self.workspace.generation += 1;
         // An edit from the wrong directory must not change which state the workspace uses.
-        if self.job.spec.operation.applies_a_plan() {
+        if self.job.spec.kind.applies_a_plan() {
             self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
             if let Some(root) = &self.job.spec.root {
                 self.workspace.set_root(root);
@@ -248,7 +246,7 @@ impl Situation<'_> {
 
     fn note_apply(&mut self) {
         let Self { job, plan, workspace, .. } = self;
-        if !job.spec.operation.applies_a_plan() || job.spec.options.mode == PlanMode::RefreshOnly {
+        if !job.spec.kind.applies_a_plan() || job.spec.options.mode == PlanMode::RefreshOnly {
             return workspace.note_edit();
         }
         workspace.applied = Some(Applied {
@@ -390,7 +388,7 @@ impl Situation<'_> {
     pub(super) fn end(&mut self, status: JobStatus, error: Option<Problem>) {
         self.note_dead_locker();
         self.workspace.open_jobs = self.workspace.open_jobs.saturating_sub(1);
-        let was_a_plan = !self.job.spec.operation.is_change();
+        let was_a_plan = !self.job.spec.kind.is_change();
         self.workspace.open_plans = self.workspace.open_plans.saturating_sub(was_a_plan.into());
         for stage in &mut self.job.progress.stages {
             stage.status = match (stage.status, status) {

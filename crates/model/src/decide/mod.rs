@@ -1,6 +1,7 @@
 //! Decisions: pure functions from a snapshot to what should change.
 
 mod admission;
+mod authority;
 mod binding;
 mod external;
 mod fleet;
@@ -9,9 +10,9 @@ mod lifecycle;
 mod loss;
 mod ownership;
 mod push;
-mod routing;
 
 pub use admission::*;
+pub use authority::*;
 pub use binding::is_misplaced;
 pub use external::*;
 pub use fleet::*;
@@ -19,4 +20,3 @@ pub use health::*;
 pub use lifecycle::*;
 pub use loss::*;
 pub use push::*;
-pub use routing::*;

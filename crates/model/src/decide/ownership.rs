@@ -8,15 +8,15 @@ pub(super) fn take(
     application: &Application<'_>,
     workspace: &mut Workspace,
 ) -> Result<(), Problem> {
-    match application.template {
+    match application.kind.template() {
         Some(run) => take_for(run, workspace)?,
-        None => check_open(application.request.operation, workspace)?,
+        None => check_open(application.kind.operation(), workspace)?,
     }
     if std::mem::take(&mut workspace.deleted) {
         workspace.created_at = application.now;
     }
     workspace.internal =
-        application.request.operation == Operation::Discover && !workspace.has_state();
+        application.kind.operation() == Operation::Discover && !workspace.has_state();
     Ok(())
 }
 
@@ -39,10 +39,6 @@ fn take_for(run: &TemplateRun, workspace: &mut Workspace) -> Result<(), Problem>
 }
 
 fn check_open(operation: Operation, workspace: &Workspace) -> Result<(), Problem> {
-    if matches!(operation, Operation::Import | Operation::Start | Operation::Stop) {
-        let message = format!("only a template has `{}` jobs", operation.as_str());
-        return Err(Problem::invalid(message).hint("see `tfleet template` and `tfleet workspace`"));
-    }
     let Some(template) = &workspace.template else { return Ok(()) };
     // A state may need mending. The template's own workspace has none, and has its secrets.
     if operation == Operation::EditState && workspace.name != template.workspace() {

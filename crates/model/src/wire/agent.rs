@@ -6,10 +6,10 @@ use utoipa::ToSchema;
 use super::{Content, Download};
 use crate::config::{EngineMirrors, Environment, HookCall, JobLimits};
 use crate::{
-    Access, Artifacts, CliWorkspace, Comparison, DeadLocker, Digest, EngineKind, GitLogin, Inputs,
-    JobId, Layout, MachineId, Occasion, Operation, Owner, PlanOptions, Problem, ProfileName,
-    Progress, RootId, RunnerId, Secret, Source, Stage, StateEdit, StateVersion, TeamName,
-    TemplateRun, Variable, VariableInput, WorkspaceId, WorkspaceName, limits,
+    Access, Artifacts, CliWorkspace, DeadLocker, Digest, EngineKind, GitLogin, Inputs, JobId,
+    JobKind, Layout, MachineId, Occasion, Owner, PlanOptions, Problem, ProfileName, Progress,
+    RootId, RunnerId, Secret, Source, Stage, StateVersion, TeamName, TemplateRun, Variable,
+    VariableInput, WorkspaceId, WorkspaceName, limits,
 };
 
 /// Where, in its own directory, an agent keeps the states that it has not yet delivered.
@@ -95,7 +95,8 @@ pub struct Assignment {
     pub uses_default_workspace: bool,
     /// It runs on the fleet of one command, and not on a server's.
     pub is_one_shot: bool,
-    pub operation: Operation,
+    #[schema(value_type = Object)]
+    pub kind: JobKind,
     pub stages: Vec<Stage>,
     pub occasion: Option<Occasion>,
     pub source: Source,
@@ -104,8 +105,6 @@ pub struct Assignment {
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
-    pub edit: Option<StateEdit>,
-    pub comparison: Option<Comparison>,
     pub template: Option<TemplateBrief>,
     pub inputs: Inputs,
     pub state: StateContext,

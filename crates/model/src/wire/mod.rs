@@ -13,17 +13,16 @@ mod workspaces;
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 pub use admin::*;
 pub use agent::*;
 pub use declarations::*;
 pub use drift::*;
 pub use external::*;
 pub use operations::*;
+use serde::{Deserialize, Serialize};
 pub use templates::*;
 pub use user::*;
+use utoipa::ToSchema;
 pub use variables::*;
 pub use workspaces::*;
 

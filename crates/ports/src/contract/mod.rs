@@ -6,11 +6,10 @@ mod blobs;
 mod compute;
 mod store;
 
-use tfleet_model::{RoleArn, Secret, SecretName};
-
 pub use blobs::{Transfer, blobs};
 pub use compute::{compute, eventually};
 pub use store::store;
+use tfleet_model::{RoleArn, Secret, SecretName};
 
 use crate::{
     Clock, Function, MAX_SECRET_BYTES, Queue, RoleError, Roles, SESSION_LIFETIME, SecretError,

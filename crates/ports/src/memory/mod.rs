@@ -10,13 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
-use tfleet_model::{Digest, Secret, SecretName, Timestamp};
-
 pub use blobs::MemoryBlobs;
 pub use compute::MemoryCompute;
+use parking_lot::Mutex;
 pub use roles::MemoryRoles;
 pub use store::MemoryStore;
+use tfleet_model::{Digest, Secret, SecretName, Timestamp};
 
 use crate::{
     Clock, Entropy, Function, Queue, SecretError, Secrets, Unavailable, check_secret_size,

@@ -8,7 +8,7 @@ use tfleet_model::{Discovery, FoundRoot, Timestamp};
 use tfleet_ports::Pull;
 
 use super::Board;
-use crate::command::{Command, Selection, Verb};
+use crate::command::{Command, Refusal, Selection, Verb};
 use crate::limits::{OVERRIDES, WAITING_COMMANDS};
 use crate::markdown::{code, codes, counted};
 use crate::review::{Closure, Override, Request, Survey, keep_latest};
@@ -27,34 +27,41 @@ pub(crate) struct Spoken {
     pub(crate) at: Timestamp,
 }
 
-/// A refusal in Markdown.
-type Verdict = Result<(), String>;
-
 impl Board<'_> {
     /// `permission` is the speaker's, or why that cannot be told.
     pub(crate) fn hear(
         &mut self,
         spoken: &Spoken,
-        permission: Result<Permission, String>,
+        permission: Result<Permission, Refusal>,
         pull: &Pull,
     ) {
         self.review.note_heard(spoken.comment);
-        if let Err(refusal) = permission.and_then(|has| self.obey(spoken, has, pull)) {
+        if let Err(Refusal(refusal)) = permission.and_then(|has| self.obey(spoken, has, pull)) {
             self.review.answer(Some(&spoken.login), &refusal);
         }
     }
 
-    fn obey(&mut self, spoken: &Spoken, permission: Permission, pull: &Pull) -> Verdict {
+    fn obey(
+        &mut self,
+        spoken: &Spoken,
+        permission: Permission,
+        pull: &Pull,
+    ) -> Result<(), Refusal> {
         require(permission, Permission::Write, "Commands need")?;
         let command = Command::parse(&spoken.line)?;
         if command.commit.as_ref().is_some_and(|commit| commit != pull.head.as_str()) {
-            return Err(format!("The head is {}; `--commit` takes its whole hash.", pull.head));
+            return Err(Refusal::new(format!(
+                "The head is {}; `--commit` takes its whole hash.",
+                pull.head
+            )));
         }
         self.review.shows_help = command.verb == Verb::Help;
         if matches!(command.verb, Verb::Apply | Verb::Cancel | Verb::Unlock) {
             // Each undoes the others, so one that was slow to come must not have the last word.
             if spoken.comment < self.review.last_steered_by {
-                return Err("That reached tfleet after a later command; write it again.".into());
+                return Err(Refusal::new(
+                    "That reached tfleet after a later command; write it again.",
+                ));
             }
             self.review.last_steered_by = spoken.comment;
         }
@@ -69,10 +76,12 @@ impl Board<'_> {
                 return self.unlock(&command.selection, &spoken.login);
             }
             _ if self.review.closure == Some(Closure::Closed) => {
-                return Err("The pull request is closed.".into());
+                return Err(Refusal::new("The pull request is closed."));
             }
             _ if self.review.requests.len() >= WAITING_COMMANDS => {
-                return Err(format!("{WAITING_COMMANDS} commands are waiting already."));
+                return Err(Refusal::new(format!(
+                    "{WAITING_COMMANDS} commands are waiting already."
+                )));
             }
             Verb::Plan => self.open_survey(&command, pull)?,
             Verb::Apply => {
@@ -88,13 +97,15 @@ impl Board<'_> {
         Ok(())
     }
 
-    fn open_survey(&mut self, command: &Command, pull: &Pull) -> Verdict {
+    fn open_survey(&mut self, command: &Command, pull: &Pull) -> Result<(), Refusal> {
         match self.review.survey() {
             None => self.begin_merged(pull),
             // Without the hash, a push just before the comment would run unread.
             Some(Survey::Fork) if command.commit.is_none() => {
                 let line = format!("tfleet plan --commit {}", pull.head);
-                return Err(format!("For a fork, name the commit that you have read: `{line}`."));
+                return Err(Refusal::new(format!(
+                    "For a fork, name the commit that you have read: `{line}`."
+                )));
             }
             Some(Survey::Fork | Survey::Draft | Survey::Failed { .. }) => {
                 self.review.set_survey(Survey::Wanted);
@@ -104,8 +115,8 @@ impl Board<'_> {
         Ok(())
     }
 
-    fn check_may_apply(&self, pull: &Pull) -> Verdict {
-        Err(match (self.repository.pulls.apply, self.review.survey()) {
+    fn check_may_apply(&self, pull: &Pull) -> Result<(), Refusal> {
+        let refusal = match (self.repository.pulls.apply, self.review.survey()) {
             (ApplyTime::Never, _) => "tfleet only plans in this repository.".into(),
             _ if !self.repository.may_apply(&pull.base) => {
                 format!("{} is not among the branches that are applied.", code(pull.base.short()))
@@ -117,16 +128,22 @@ impl Board<'_> {
                 "There is no plan to apply; comment `tfleet plan` first.".into()
             }
             _ => return Ok(()),
-        })
+        };
+        Err(Refusal(refusal))
     }
 
-    fn select(&self, selection: &Selection) -> Result<Vec<usize>, String> {
+    fn select(&self, selection: &Selection) -> Result<Vec<usize>, Refusal> {
         selection.check(self.roots.iter().map(|root| &root.found))?;
         let matches = selection.matcher();
         Ok((0..self.roots.len()).filter(|&index| matches(&self.roots[index].found)).collect())
     }
 
-    fn cancel(&mut self, selection: &Selection, by: &str, may_interrupt: bool) -> Verdict {
+    fn cancel(
+        &mut self,
+        selection: &Selection,
+        by: &str,
+        may_interrupt: bool,
+    ) -> Result<(), Refusal> {
         let mut selected = self.select(selection)?;
         let is_asked_for = self.review.requests.iter().any(|it| it.command.verb == Verb::Apply);
         selected.retain(|&index| {
@@ -137,14 +154,14 @@ impl Board<'_> {
                 || is_asked_for && !selection.is_everything() && root.unspent_plan().is_some()
         });
         if !may_interrupt && selected.iter().any(|&index| self.roots[index].is_applying()) {
-            return Err("Canceling an apply needs admin permission.".into());
+            return Err(Refusal::new("Canceling an apply needs admin permission."));
         }
         let was_surveying = matches!(self.review.survey(), Some(Survey::Running { .. }));
         if selection.is_everything() {
             self.withdraw_survey();
         }
         if selected.is_empty() && !(was_surveying && selection.is_everything()) {
-            return Err("Nothing is running.".into());
+            return Err(Refusal::new("Nothing is running."));
         }
         for index in selected {
             if let Step::Applying { job, .. } = &self.roots[index].step {
@@ -164,7 +181,7 @@ impl Board<'_> {
         }
     }
 
-    fn unlock(&mut self, selection: &Selection, by: &str) -> Verdict {
+    fn unlock(&mut self, selection: &Selection, by: &str) -> Result<(), Refusal> {
         let mut freed = Vec::new();
         for index in self.select(selection)? {
             self.discard(index);
@@ -192,7 +209,7 @@ impl Board<'_> {
     /// `discovery` is that of the last survey.
     pub(crate) fn serve_plan(&mut self, request: &Request, discovery: &Discovery) {
         let selection = &request.command.selection;
-        if let Err(refusal) = selection.check(discovery.roots.iter()) {
+        if let Err(Refusal(refusal)) = selection.check(discovery.roots.iter()) {
             return self.review.answer(request.by.as_deref(), &refusal);
         }
         self.review.may_be_large |= selection.is_everything();
@@ -211,7 +228,7 @@ impl Board<'_> {
         }
         let selected = match self.select(selection) {
             Ok(selected) => selected,
-            Err(refusal) => return self.review.answer(request.by.as_deref(), &refusal),
+            Err(Refusal(refusal)) => return self.review.answer(request.by.as_deref(), &refusal),
         };
         let answer = format!("Planning {}.", counted(selected.len(), "root"));
         self.review.answer(request.by.as_deref(), &answer);
@@ -229,10 +246,10 @@ impl Board<'_> {
     pub(crate) fn serve_apply(&mut self, request: &Request, unmet: &[String]) {
         let Request { command, by, .. } = request;
         let answer = match (unmet, &command.override_reason) {
-            ([_, ..], None) => Err(format!("Not applied: {}.", unmet.join(", and "))),
+            ([_, ..], None) => Err(Refusal(format!("Not applied: {}.", unmet.join(", and ")))),
             _ => self.select(&command.selection).map(|selected| self.order(request, selected)),
         };
-        self.review.answer(by.as_deref(), &answer.unwrap_or_else(|refusal| refusal));
+        self.review.answer(by.as_deref(), &answer.unwrap_or_else(|refusal| refusal.0));
     }
 
     fn order(&mut self, request: &Request, selected: Vec<usize>) -> String {
@@ -290,7 +307,11 @@ impl Board<'_> {
     }
 }
 
-fn require(has: Permission, least: Permission, what_needs: &str) -> Verdict {
+fn require(has: Permission, least: Permission, what_needs: &str) -> Result<(), Refusal> {
     let name = if least == Permission::Admin { "admin" } else { "write" };
-    if has >= least { Ok(()) } else { Err(format!("{what_needs} {name} permission.")) }
+    if has >= least {
+        Ok(())
+    } else {
+        Err(Refusal::new(format!("{what_needs} {name} permission.")))
+    }
 }

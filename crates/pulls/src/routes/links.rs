@@ -66,10 +66,10 @@ impl Parts {
     ) -> Result<Option<Job>> {
         let (db, repository) = (&self.pulls.db, self.control.config().repository(name));
         let Some(team) = repository.map(|it| it.team.clone()) else { return Ok(None) };
-        let Some(job) = db.get::<Job>(&JobRef { team, id }).await? else { return Ok(None) };
+        let Some(job) = db.job(&JobRef { team, id }).await? else { return Ok(None) };
         let Some(topic) = Topic::of(&job) else { return Ok(None) };
         let review = db.get::<Review>(&topic).await?;
-        Ok(review.is_some_and(|review| review.link_key(&job.id) == *key).then_some(job.record))
+        Ok(review.is_some_and(|review| review.link_key(&job.id) == *key).then_some(job))
     }
 
     async fn page(&self, job: &Job) -> Result<Response> {
@@ -77,7 +77,7 @@ impl Parts {
             job.artifacts.plan_diff.as_ref().filter(|_| job.status() == JobStatus::Succeeded);
         let Some(diff) = diff else {
             let log = self.control.read_log_end(job, PAGE_BYTES).await?;
-            let (operation, status) = (job.spec.operation.as_str(), job.status().as_str());
+            let (operation, status) = (job.spec.kind.operation().as_str(), job.status().as_str());
             let error = job.ending().and_then(|ending| ending.error.as_ref());
             let error = error.map(|problem| format!(": {problem}")).unwrap_or_default();
             return Ok(format!("{} ({operation}) {status}{error}\n\n{log}", job.id).into_response());

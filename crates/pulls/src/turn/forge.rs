@@ -7,7 +7,7 @@ use tfleet_ports::{Account, ForgeError, ForgeResult, Pull, PullState};
 
 use super::{Result, Turn};
 use crate::agenda::Agenda;
-use crate::command::Verb;
+use crate::command::{Refusal, Verb};
 use crate::decide::Spoken;
 use crate::errands::discovery_of;
 use crate::markdown::code;
@@ -31,10 +31,10 @@ impl Seen {
 }
 
 /// Turns a refusal into words for whoever asked, since trying again would only keep them waiting.
-fn or_excuse<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, String>> {
+fn or_excuse<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, Refusal>> {
     match answer {
         Err(error @ ForgeError::Unavailable { .. }) => Err(error.into()),
-        answer => Ok(answer.map_err(|error| code(&error.to_string()))),
+        answer => Ok(answer.map_err(|error| Refusal(code(&error.to_string())))),
     }
 }
 
@@ -90,8 +90,10 @@ impl Turn<'_> {
         }
         for spoken in comments {
             let account = Account { id: spoken.account, login: spoken.login.clone() };
-            let permission = or_excuse(self.forge.permission(&account).await)?
-                .map_err(|cause| format!("Your permission could not be read: {cause}"));
+            let permission =
+                or_excuse(self.forge.permission(&account).await)?.map_err(|Refusal(cause)| {
+                    Refusal(format!("Your permission could not be read: {cause}"))
+                });
             self.board.hear(spoken, permission, pull);
         }
         loop {
@@ -109,7 +111,8 @@ impl Turn<'_> {
     async fn serve(&mut self, request: Request, pull: &Pull) -> Result<()> {
         if request.command.verb == Verb::Apply {
             let unmet = or_excuse(self.unmet_requirements(pull).await)?;
-            let unmet = unmet.unwrap_or_else(|cause| vec![format!("the forge answered {cause}")]);
+            let unmet =
+                unmet.unwrap_or_else(|Refusal(cause)| vec![format!("the forge answered {cause}")]);
             self.board.serve_apply(&request, &unmet);
             return Ok(());
         }

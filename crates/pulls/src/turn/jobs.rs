@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_control::{Errand, Error, Result};
+use tfleet_control::{Error, NewJob, Result};
 use tfleet_model::{Job, JobId, JobRef, Principal, Problem, ProblemCode, Role};
 
 use super::{Turn, each};
@@ -25,7 +25,7 @@ impl Turn<'_> {
     }
 
     pub(crate) async fn job(&self, id: &JobId) -> Result<Option<Job>> {
-        Ok(self.pulls.db.get::<Job>(&self.reference(id)).await?.map(|job| job.record))
+        self.pulls.db.job(&self.reference(id)).await
     }
 
     /// Takes in the jobs that have ended. Returns those that have been made, ended or not.
@@ -119,9 +119,10 @@ impl Turn<'_> {
         errands.extend(board.survey_errand().map(|errand| (None, errand)));
         errands.retain(|(_, errand)| made.insert(errand.id.clone()));
 
-        let refusals = each(errands.iter().map(|(_, errand)| self.refusal_of(errand))).await?;
+        let (roots, errands): (Vec<_>, Vec<_>) = errands.into_iter().unzip();
+        let refusals = each(errands.into_iter().map(|errand| self.refusal_of(errand))).await?;
         let any = refusals.iter().any(Option::is_some);
-        for ((root, _), refusal) in errands.into_iter().zip(refusals) {
+        for (root, refusal) in roots.into_iter().zip(refusals) {
             match (root, refusal) {
                 (_, None) => {}
                 (None, Some(problem)) => self.board.survey_failed(None, error_text(&problem)),
@@ -134,10 +135,10 @@ impl Turn<'_> {
         Ok(any)
     }
 
-    async fn refusal_of(&self, errand: &Errand) -> Result<Option<Problem>> {
-        match self.control.submit_errand(self.board.repository, errand).await {
+    async fn refusal_of(&self, errand: NewJob<'_>) -> Result<Option<Problem>> {
+        match self.control.submit(errand).await {
             Err(Error::Refused(problem)) => Ok(Some(problem)),
-            other => other.map(|()| None),
+            other => other.map(|_| None),
         }
     }
 }

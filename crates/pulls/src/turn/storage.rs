@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tfleet_control::Result;
-use tfleet_control::db::{Stored, Tx};
+use tfleet_control::feature::{Stored, Tx};
 use tfleet_model::{RepositoryName, WorkspaceName};
 
 use super::{Turn, each};

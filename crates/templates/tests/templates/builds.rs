@@ -85,13 +85,16 @@ async fn only_the_owner_and_admins_build_and_no_other_job_gets_in() {
     for name in ["a", "template.box"] {
         plain.workspace = Some(name.parse().unwrap());
         assert_has(
-            &refusal(world.control.submit(&admin(), &plain, None).await),
+            &refusal(world.control.submit_request(&admin(), &plain, None).await),
             "belongs to template `box`",
         );
     }
     plain.workspace = Some("plain".parse().unwrap());
-    assert_has(&refusal(world.control.submit(&ann, &plain, None).await), "may not start jobs");
-    world.control.submit(&admin(), &plain, None).await.unwrap();
+    assert_has(
+        &refusal(world.control.submit_request(&ann, &plain, None).await),
+        "may not start jobs",
+    );
+    world.control.submit_request(&admin(), &plain, None).await.unwrap();
     assert_has(&refusal(world.order(&ann, "create", "plain", json!({})).await), "`plain` already");
 
     let stop = world.order(&ann, "stop", "a", json!({})).await.unwrap().job.unwrap().id;

@@ -230,7 +230,7 @@ impl World {
     /// Reports, and leaves the reporter asleep.
     pub(crate) async fn report(&self, agent: &Agent, outcome: Outcome, artifacts: Artifacts) {
         let mut state = None;
-        if outcome == Outcome::Succeeded && agent.assignment.operation.is_change() {
+        if outcome == Outcome::Succeeded && agent.assignment.kind.is_change() {
             let (lineage, serial) = (
                 &agent.run().subject.as_ref().unwrap().id,
                 agent.assignment.state.managed.as_ref(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use tfleet_model::{Problem, decode_text, limits};
+use tfleet_model::{Problem, decode_lossy, limits};
 
 use crate::Result;
 use crate::files::{read_lossy, read_text, relative, text_from};
@@ -114,9 +114,7 @@ impl Tree {
         let file = self.target(file)?;
         match self.versions.get(&file) {
             None => read_lossy(&self.top.join(file), limits::CONFIG_FILE_BYTES).ok(),
-            Some(Version::File(bytes)) => {
-                decode_text(bytes.clone()).or_else(|| Some(String::from_utf8_lossy(bytes).into()))
-            }
+            Some(Version::File(bytes)) => Some(decode_lossy(bytes)),
             Some(_) => None,
         }
     }

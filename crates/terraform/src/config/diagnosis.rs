@@ -37,7 +37,7 @@ impl Unparsed {
             BackendInput::Text { .. } => None,
         });
         let text = match var_files.chain(backend_files).find(|(name, _)| *name == wanted) {
-            Some((_, content)) => content.expose().trim_start_matches('\u{feff}').to_owned(),
+            Some((_, content)) => content.expose().to_owned(),
             None => read_lossy(&root.join(wanted), limits::CONFIG_FILE_BYTES).ok()?,
         };
         Some(Self { name: wanted.to_owned(), text })

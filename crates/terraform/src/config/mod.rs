@@ -12,15 +12,14 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use tfleet_model::EngineKind;
-
 pub use diagnosis::Unparsed;
 pub(crate) use hcl::{ast, is_expression};
 pub(crate) use mentions::{Anchor, Mention, reads_a_file};
 pub use module::*;
+use serde_json::Value;
 pub(crate) use syntax::{Block, Body, Document, text};
 pub use syntax::{read_values_file, values_in};
+use tfleet_model::EngineKind;
 pub(crate) use unit::parse_unit;
 
 use crate::{Context, Result};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
-use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, limits};
+use tfleet_model::{Diagnostic, Place, Problem, ProblemCode, decode_lossy, limits};
 
 use super::{Mention, file_name, hcl, json};
 use crate::files::read_lossy;
@@ -101,7 +101,8 @@ impl Document {
     }
 
     pub(crate) fn values_as(json: bool, name: &str, text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+        // An API client may have sent a file's text with its byte order mark.
+        let text = &decode_lossy(text.as_bytes());
         let parsed = if json { json::values(text) } else { hcl::parse(text) };
         parsed.map_err(|error| syntax_problem(name, text, error, false))
     }

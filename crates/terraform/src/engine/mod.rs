@@ -13,13 +13,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tfleet_model::{EngineKind, EngineVersion, LogKind, Problem};
-use tfleet_process::Shell;
-
 pub use constraint::Requirement;
 pub use diagnosis::diagnose;
 pub(crate) use download::platform;
 pub use needs::{files_needed, shims_in};
+use tfleet_model::{EngineKind, EngineVersion, LogKind, Problem};
+use tfleet_process::Shell;
 pub(crate) use version_files::pinned;
 
 use self::version_files::pinned_kind;

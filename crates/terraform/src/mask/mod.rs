@@ -9,12 +9,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::{Bound, Range};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use serde_json::Value;
-use tfleet_model::split_at_most;
-
 pub(crate) use marks::{marked, sensitive_in_state};
 pub(crate) use public::PublicText;
 pub(crate) use secrets::Source;
+use serde_json::Value;
+use tfleet_model::split_at_most;
 
 use self::secrets::Secrets;
 

@@ -28,16 +28,15 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tfleet_model::{Layout, Problem, ProblemCode, RelativePath, VariableInput};
-use tfleet_process::{Exit, Shell};
-use tokio::process::Command;
-
 pub use apply::Applied;
 pub use edit::Edit;
 pub use graph::Graph;
 pub use hooks::Site;
 pub use parse::{Parsed, Request, hide_credentials};
 pub use plan::Planned;
+use tfleet_model::{Layout, Problem, ProblemCode, RelativePath, VariableInput};
+use tfleet_process::{Exit, Shell};
+use tokio::process::Command;
 
 use self::events::Events;
 use self::shortcuts::Shortcuts;

@@ -13,14 +13,13 @@ use tfleet_process::Shell;
 use super::WorkDir;
 use super::review::Review;
 use super::unit::Unit;
-use crate::Supply;
 use crate::backend::{Backend, is_named_like_a_credential};
 use crate::config::Module;
 use crate::engine::{self, Requirement};
 use crate::terragrunt::is_unit;
 use crate::terragrunt::output::from_top;
 use crate::variables::Variables;
-use crate::{Log, Result};
+use crate::{Log, Result, Supply};
 
 pub(super) const VARIABLE_PREFIX: &str = "TF_VAR_";
 

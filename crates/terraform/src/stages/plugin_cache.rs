@@ -3,9 +3,8 @@
 //! The engines overwrite cached providers in place, also while another job is running them. So
 //! each job gets a cache of its own, with copies of what its lock file pins.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use tfleet_process::Shell;
 use walkdir::WalkDir;

@@ -71,10 +71,10 @@ pub(super) fn check_declared(module: &Module) -> Result<()> {
     }
 }
 
-pub(super) struct Facts<'a> {
-    pub(super) brief: &'a TemplateBrief,
-    pub(super) team: &'a TeamName,
-    pub(super) job: &'a JobId,
+pub struct Facts<'a> {
+    pub brief: &'a TemplateBrief,
+    pub team: &'a TeamName,
+    pub job: &'a JobId,
 }
 
 impl Facts<'_> {

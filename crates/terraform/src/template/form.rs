@@ -228,7 +228,7 @@ fn example_of(Parameter { kind, options, validation, .. }: &Parameter) -> String
 
 fn duration(written: Option<&Spanned<String>>, source: &Source) -> Result<Option<u64>> {
     let read = |it: &Spanned<String>| {
-        parse_duration(&it.value).map_err(|cause| source.fault(Some(it.defined), cause))
+        parse_duration(&it.value).map_err(|cause| source.fault(Some(it.defined), cause.message))
     };
     Ok(written.map(read).transpose()?.map(millis))
 }

@@ -8,11 +8,10 @@ mod pins;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use tfleet_model::wire::Assignment;
 use tfleet_model::wire::TemplateBrief;
-use tfleet_model::{GivenValue, Operation, Problem, Transition, VariableInput, VariableKind, Via};
+use tfleet_model::{EngineKind, GivenValue, Problem, Transition, VariableInput, Via};
 
-use self::facts::Facts;
+pub use self::facts::Facts;
 use self::form::Form;
 pub use self::import::Seen;
 pub use self::pins::{pack_pins, place_pins};
@@ -31,17 +30,13 @@ pub struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    pub fn read(
-        work: &WorkDir,
-        assignment: &'a Assignment,
-        brief: &'a TemplateBrief,
-    ) -> Result<Self> {
+    pub fn read(work: &WorkDir, facts: Facts<'a>, engine: Option<EngineKind>) -> Result<Self> {
         let dir = work.find_root()?;
         if is_unit(&dir)? {
             return Err(Problem::invalid("a Terragrunt unit cannot be a template")
                 .hint("push the module that it runs"));
         }
-        let engine = assignment.options.engine.unwrap_or_else(|| likely_engine(&dir));
+        let engine = engine.unwrap_or_else(|| likely_engine(&dir));
         let module = Module::load_root(&dir, engine)?;
         if let Some(backend) = module.backend.as_ref().filter(|&kind| kind != "local") {
             return Err(Problem::invalid(format!(
@@ -49,25 +44,19 @@ impl<'a> Template<'a> {
             ))
             .hint("remove the block: each workspace gets managed state"));
         }
-        let facts = Facts { brief, team: &assignment.team, job: &assignment.job };
-        let mut this = Self { brief, dir, module, facts, form: None };
-        if assignment.operation == Operation::Import {
-            facts::check_declared(&this.module)?;
-            let kept = assignment.kept.variables.iter().map(|variable| &variable.id);
-            let kept =
-                kept.filter(|id| id.kind == VariableKind::Terraform).map(|id| id.name.as_str());
-            let fixed: BTreeSet<_> = brief
-                .variables
-                .iter()
-                .map(VariableInput::name)
-                .chain(kept)
-                .chain(assignment.kept.withheld.iter().map(String::as_str))
-                .collect();
-            let form = Form::read(&this.dir, &this.module, &fixed)?;
-            this.check_given(&form)?;
-            this.form = Some(form);
-        }
-        Ok(this)
+        Ok(Self { brief: facts.brief, dir, module, facts, form: None })
+    }
+
+    /// For an import: finds the template's parameters. `given` names the variables that get their
+    /// values elsewhere, and so are none.
+    pub fn read_form<'b>(&mut self, given: impl IntoIterator<Item = &'b str>) -> Result<()> {
+        facts::check_declared(&self.module)?;
+        let mut fixed: BTreeSet<_> = self.brief.variables.iter().map(VariableInput::name).collect();
+        given.into_iter().for_each(|name| _ = fixed.insert(name));
+        let form = Form::read(&self.dir, &self.module, &fixed)?;
+        self.check_given(&form)?;
+        self.form = Some(form);
+        Ok(())
     }
 
     /// What the version before was given may be of no more use, and is then dropped.

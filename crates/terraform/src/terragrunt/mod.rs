@@ -16,10 +16,9 @@ pub(crate) mod stand_in;
 
 use std::path::Path;
 
-use tfleet_model::Problem;
-
 pub use cache::{check_no_stray_state, selected_cli_workspace};
 pub use stand_in::act_as_stand_in;
+use tfleet_model::Problem;
 
 use crate::Result;
 

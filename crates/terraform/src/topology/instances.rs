@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tfleet_model::Problem;
+use tfleet_model::{Problem, without_indexes};
 
 use crate::Result;
 use crate::config::text;
-use tfleet_model::without_indexes;
 
 #[derive(Deserialize)]
 struct Shown<'a> {
@@ -133,7 +132,7 @@ impl<'a> Instances<'a> {
             Problem::invalid(format!("the JSON of the plan or state cannot be read: {cause}"))
                 .hint("make it with `terraform show -json`")
         };
-        let shown: Shown<'a> = serde_json::from_str(show.trim_start_matches('\u{feff}'))
+        let shown: Shown<'a> = serde_json::from_str(show)
             .map_err(|error| refuse(tfleet_model::shorten(&error.to_string(), 300)))?;
         if shown.format_version.is_none()
             && shown.values.is_none()

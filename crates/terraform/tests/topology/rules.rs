@@ -158,7 +158,9 @@ fn file_that_is_cut_or_of_another_kind_is_refused_and_one_from_windows_is_not() 
         let message = convert(show, dot).unwrap_err().message;
         assert!(message.contains(cause), "{cause}: {message}");
     }
-    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let saved = |text: &str| {
+        tfleet_model::decode_lossy(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes())
+    };
     assert_eq!(convert(&saved(&show), &saved(&dot)), convert(&show, &dot));
     assert_eq!(convert(r#"{"format_version": "1.0"}"#, &dot).unwrap().resources, []);
 }

@@ -66,6 +66,7 @@ run "defaults_protect_the_states" {
       boot_timeout    = "5m"
       failure_timeout = "30m"
       job_timeout     = null
+      limits          = { disk_mib = null, memory_mib = null, processes = null }
       max_life        = "${(7 * 60 + 13) * 60}s"
       env             = {}
       pass_env        = []

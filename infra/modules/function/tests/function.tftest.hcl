@@ -56,7 +56,7 @@ run "function_that_asks_for_nothing_gets_the_least" {
   }
 
   assert {
-    condition     = aws_lambda_function.this.source_code_hash == filebase64sha256("../../../dist/x86_64/api.zip")
+    condition     = aws_lambda_function.this.source_code_hash == filebase64sha256("../../../dist/x86_64/lambda.zip")
     error_message = "It does not run its own zip."
   }
 }
@@ -178,7 +178,7 @@ run "every_setting_reaches_its_resource" {
       aws_lambda_function.this.memory_size == 2048 && aws_lambda_function.this.reserved_concurrent_executions == 50 &&
       endswith(aws_lambda_function.this.kms_key_arn, "/lambda") && endswith(aws_cloudwatch_log_group.this.kms_key_id, "/logs") &&
       aws_cloudwatch_log_group.this.retention_in_days == 7 && aws_cloudwatch_log_group.this.log_group_class == "INFREQUENT_ACCESS" &&
-      aws_lambda_function.this.s3_bucket == "code" && endswith(aws_s3_object.zip[0].source, "/arm64/api.zip")
+      aws_lambda_function.this.s3_bucket == "code" && endswith(aws_s3_object.zip[0].source, "/arm64/lambda.zip")
     )
     error_message = "A setting was dropped."
   }

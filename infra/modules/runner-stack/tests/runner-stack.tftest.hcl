@@ -111,7 +111,7 @@ run "each_function_gets_its_share_of_the_fragments" {
     condition = (
       aws_lambda_invocation.prepare.function_name == "test-housekeeping" &&
       jsondecode(aws_lambda_invocation.prepare.input) == { prepare = true } &&
-      aws_lambda_invocation.prepare.triggers.code == filebase64sha256("../../../dist/x86_64/housekeeping.zip")
+      aws_lambda_invocation.prepare.triggers.code == filebase64sha256("../../../dist/x86_64/lambda.zip")
     )
     error_message = "Housekeeping does not prepare the fleet when its code changes."
   }

@@ -13,15 +13,15 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
+pub(crate) use github::APP_ID;
+use hooks::{Hook, Hooks, Log};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+use world::{Actor, Status, World};
 
 use crate::site::{Edit, Host, MergeStyle, Verdict};
 use crate::{Kind, SeenStatus, User};
-pub(crate) use github::APP_ID;
-use hooks::{Hook, Hooks, Log};
-use world::{Actor, Status, World};
 
 pub(crate) struct Fake {
     runtime: Runtime,

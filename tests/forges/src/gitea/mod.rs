@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+pub use identity::IdentityProvider;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use server::{PASSWORD, Server};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::site::{Edit, Host, MergeStyle, Verdict};
 use crate::{BOT, PROJECT, SeenStatus, User, eventually, http_client};
-pub use identity::IdentityProvider;
-use server::{PASSWORD, Server};
 
 const TITLE: &str = "A change";
 

@@ -3,13 +3,12 @@ mod stub;
 
 use std::sync::{Arc, LazyLock};
 
+pub(crate) use scene::Scene;
+pub(crate) use stub::{Received, Stub, reply};
 use tfleet_model::config::{ForgeAddress, ForgeKind};
 use tfleet_ports::memory::MemorySecrets;
 use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
 use tokio::runtime::Runtime;
-
-pub(crate) use scene::Scene;
-pub(crate) use stub::{Received, Stub, reply};
 
 pub(crate) const WEBHOOK_SECRET: &str = "whsec_b25seSBmb3IgdGVzdHM=";
 

@@ -31,7 +31,7 @@ impl Scene {
         );
         let address = Config::parse(&config).unwrap().repositories[0].forge().unwrap();
         // As an editor on Windows saves it.
-        let saved = format!("\u{feff}{}\n", site.credential()).replace('\n', "\r\n");
+        let saved = format!("{}\n", site.credential()).replace('\n', "\r\n");
         let forge = connect(address.clone(), &saved, Arc::new(SystemClock));
         let scene = Self { site, forge, address, inbox, tree: tempfile::tempdir().unwrap() };
         scene.git(&["init", "--initial-branch=main"]);

@@ -208,8 +208,8 @@ impl Reader<'_> {
         let (name, built_in) = (name.unwrap_or(DEFAULT_WORKFLOW), Workflow::default());
         let refuse = |root: &mut Root, cause: &str| {
             root.refuse(format!(
-                "its workflow {} {cause}, so tfleet might plan something else than Atlantis; make \
-                 it plain, or describe the roots in .tfleet.yaml",
+                "its workflow {} {cause}, so tfleet might plan something else than Atlantis; use \
+                 only `init`, `plan` and `apply` steps, or describe the roots in .tfleet.yaml",
                 quoted(name)
             ));
         };

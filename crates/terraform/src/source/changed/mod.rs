@@ -12,11 +12,10 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-use tfleet_model::Digest;
-
 pub use archive::{ChangedFiles, pack_changes};
 pub use destination::{Delivered, Delivery, Destination, Skipped};
+use serde::{Deserialize, Serialize};
+use tfleet_model::Digest;
 pub(crate) use tracker::Tracker;
 
 use crate::files::hash_file;

@@ -42,7 +42,7 @@ module "fleet" {
     vpc       = { subnet_ids = local.ids, security_group_ids = local.ids }
   }
 
-  observability    = { logs = { kms_key = local.some }, alarms = { actions = local.ids } }
+  observability    = { logs = { kms_key = local.some }, alarms = { enabled = true, actions = local.ids } }
   compute_provider = { ec2 = { attach_runner_role = true, kms_key = local.some } }
 
   pools = {

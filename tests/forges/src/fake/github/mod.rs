@@ -3,16 +3,16 @@
 mod app;
 mod shapes;
 
+pub(crate) use app::APP_ID;
+pub(super) use app::App;
 use jiff::SignedDuration;
 use serde_json::{Value, json};
+pub(super) use shapes::announce;
 
 use super::server::{Call, Handled, Reply, require};
 use super::world::{Actor, Mergeability, REPOSITORY_ID, Status, World};
 use crate::site::Verdict;
 use crate::{BOT, PROJECT, SeenStatus, User};
-pub(crate) use app::APP_ID;
-pub(super) use app::App;
-pub(super) use shapes::announce;
 
 const NOT_ACCESSIBLE: &str = "Resource not accessible by integration";
 

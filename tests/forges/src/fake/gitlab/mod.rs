@@ -3,16 +3,16 @@
 mod pipelines;
 mod webhooks;
 
+pub(super) use pipelines::Pipeline;
+use pipelines::{is_unfinished, list_statuses, set_status};
 use serde_json::{Value, json};
+pub(super) use webhooks::announce;
 
 use super::changes::NO_COMMIT;
 use super::server::{Call, Handled, Reply, require};
 use super::world::{Actor, Comment, Mergeability, Pull, REPOSITORY_ID, World};
 use crate::site::Verdict;
 use crate::{PROJECT, User};
-pub(super) use pipelines::Pipeline;
-use pipelines::{is_unfinished, list_statuses, set_status};
-pub(super) use webhooks::announce;
 
 pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
     let bearer = call.header("authorization").strip_prefix("Bearer ");

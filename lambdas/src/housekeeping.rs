@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tfleet_app::App;
 use tfleet_aws::{MicroVmImages, move_parameters};
-use tfleet_lambdas::{Deployment, Error, Result, handlers, providers, variable};
 use tfleet_model::SecretName;
 use tfleet_ports::{Function, SecretError, Unavailable};
+
+use crate::{Deployment, Error, Result, handlers, providers, variable};
 
 /// Within the function's five minutes.
 const PATIENCE: Duration = Duration::from_secs(200);
@@ -33,8 +34,8 @@ struct Lifecycle {
     action: String,
 }
 
-fn main() -> std::process::ExitCode {
-    tfleet_lambdas::main(handlers::events(async |request: Request, _| {
+pub(crate) async fn run() -> Result<()> {
+    handlers::events(async |request: Request, _| {
         let is_terraforms = request.prepare || request.newest_version_of_base.is_some();
         // New grants take a while to spread, and a new bucket may miss what was just written.
         let pauses = ConstantBuilder::new().with_delay(PAUSE).without_max_times();
@@ -43,7 +44,8 @@ fn main() -> std::process::ExitCode {
             |error: &Error| is_terraforms && is_unavailable(error) && started.elapsed() < PATIENCE;
         // Boxed, or the SDK's futures nest deeper than the compiler allows.
         (|| Box::pin(answer(&request))).retry(pauses).when(may_pass).await
-    }))
+    })
+    .await
 }
 
 async fn answer(request: &Request) -> Result<Value> {

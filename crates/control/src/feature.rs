@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tfleet_model::config::Repository;
-use tfleet_model::decide::{Application, Situation};
-use tfleet_model::wire::JobRequest;
+use tfleet_model::decide::Situation;
 use tfleet_model::{
-    Comparison, Digest, Event, GitLogin, Job, JobId, JobRef, LogLine, Occasion, Principal, Role,
-    VariableInput, Workspace, limits,
+    Digest, Event, GitLogin, Job, JobRef, LogLine, VariableInput, Workspace, limits,
 };
 use tfleet_ports::Unavailable;
 
-use crate::db::{Db, Tx};
+pub use crate::db::{Entry, Features, Record, Stored};
 use crate::step::About;
 use crate::{Control, Result, blob_keys};
+
+pub type Db = crate::db::Db<Features>;
+pub type Tx = crate::db::Tx<Features>;
 
 /// What features add to the control plane, which knows none of them by name.
 #[derive(Clone, Default)]
@@ -70,51 +70,13 @@ pub trait Feature: Send + Sync {
         Ok(None)
     }
 
-    /// The values that a job's template was pushed with.
-    async fn template_variables(&self, _: &Control, _job: &Job) -> Result<Vec<VariableInput>> {
+    /// Variables that the feature keeps for a job, which get no place in the job's record.
+    async fn extra_variables(&self, _: &Control, _job: &Job) -> Result<Vec<VariableInput>> {
         Ok(Vec::new())
     }
 }
 
-/// A job that a feature asks for.
-pub struct Errand {
-    /// The feature has recorded it first, so asking twice makes one job.
-    pub id: JobId,
-    pub actor: String,
-    pub occasion: Occasion,
-    pub request: JobRequest,
-    pub comparison: Option<Comparison>,
-}
-
 impl Control {
-    pub async fn submit_errand(&self, repository: &Repository, errand: &Errand) -> Result<()> {
-        let Errand { id, actor, occasion, request, comparison } = errand;
-        let team = &repository.team;
-        let principal = &Principal { team: team.clone(), name: actor.clone(), role: Role::Applier };
-        let at = JobRef { team: team.clone(), id: id.clone() };
-        let submit = || async {
-            if self.db.get::<Job>(&at).await?.is_some() {
-                return Ok(());
-            }
-            let plan = self.check_source(team, &request.source).await?;
-            let application = Application {
-                id: id.clone(),
-                now: self.now(),
-                principal,
-                repository: Some(repository),
-                occasion: Some(occasion),
-                request,
-                comparison: comparison.as_ref(),
-                template: None,
-                plan: plan.as_ref(),
-            };
-            let job = self.record(&application, &None).await?;
-            tracing::info!(job = %id, pool = %job.pool, topic = occasion.topic, "accepted");
-            Ok(())
-        };
-        self.db.retrying(submit).await
-    }
-
     /// Cancels a job or discards its plan, unless it has begun to apply. Then it never will.
     pub async fn withdraw_job(&self, job: &JobRef, by: &str) -> Result<()> {
         self.step(job, About::OwnRunner, |situation| {

@@ -1,0 +1,130 @@
+//! What a job does, with the data that only such a job has.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Comparison, Operation, Problem, StateEdit, TemplateRun};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredKind", into = "StoredKind")]
+pub enum JobKind {
+    Plan,
+    Apply,
+    Destroy,
+    EditState {
+        edit: StateEdit,
+        /// Set when the edit recovers a template's build, whose files and values it needs.
+        template: Option<Box<TemplateRun>>,
+    },
+    /// Finds the roots that a change reaches.
+    Discover(Box<Comparison>),
+    ImportTemplate(Box<TemplateRun>),
+    /// A dry run of a build. It saves no plan.
+    PlanTemplate(Box<TemplateRun>),
+    /// Starts, stops or destroys a workspace that was made from a template.
+    BuildTemplate(Box<TemplateRun>),
+}
+
+impl JobKind {
+    /// The kind that an API request asks for. The other kinds come only from features.
+    pub fn requested(operation: Operation, edit: Option<StateEdit>) -> Result<Self, Problem> {
+        match (operation, edit) {
+            (Operation::EditState, Some(edit)) => Ok(Self::EditState { edit, template: None }),
+            (Operation::EditState, None) | (_, Some(_)) => {
+                Err(Problem::invalid("the operation `edit_state`, and no other, takes an `edit`"))
+            }
+            (Operation::Plan, None) => Ok(Self::Plan),
+            (Operation::Apply, None) => Ok(Self::Apply),
+            (Operation::Destroy, None) => Ok(Self::Destroy),
+            (Operation::Discover, None) => {
+                Err(Problem::invalid("only a pull request or a push starts a discover job")
+                    .hint("`tfleet affected` does the same in a clone"))
+            }
+            (Operation::ImportTemplate | Operation::Start | Operation::Stop, None) => {
+                let message = format!("only a template has `{}` jobs", operation.as_str());
+                Err(Problem::invalid(message).hint("see `tfleet template` and `tfleet workspace`"))
+            }
+        }
+    }
+
+    /// The name that users see.
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::Plan | Self::PlanTemplate(_) => Operation::Plan,
+            Self::Apply => Operation::Apply,
+            Self::Destroy => Operation::Destroy,
+            Self::EditState { .. } => Operation::EditState,
+            Self::Discover(_) => Operation::Discover,
+            Self::ImportTemplate(_) => Operation::ImportTemplate,
+            Self::BuildTemplate(run) => run.transition.operation(),
+        }
+    }
+
+    /// Whether the job may change the state, and so waits in its workspace's queue.
+    pub fn is_change(&self) -> bool {
+        self.operation().is_change()
+    }
+
+    /// Whether the job may change infrastructure.
+    pub fn applies_a_plan(&self) -> bool {
+        self.operation().applies_a_plan()
+    }
+
+    pub fn edit(&self) -> Option<&StateEdit> {
+        match self {
+            Self::EditState { edit, .. } => Some(edit),
+            _ => None,
+        }
+    }
+
+    pub fn template(&self) -> Option<&TemplateRun> {
+        match self {
+            Self::ImportTemplate(run) | Self::PlanTemplate(run) | Self::BuildTemplate(run) => {
+                Some(run)
+            }
+            Self::EditState { template, .. } => template.as_deref(),
+            Self::Plan | Self::Apply | Self::Destroy | Self::Discover(_) => None,
+        }
+    }
+}
+
+/// A kind in JSON, where its fields stand beside the job's others.
+#[derive(Serialize, Deserialize)]
+struct StoredKind {
+    operation: Operation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    edit: Option<StateEdit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    comparison: Option<Box<Comparison>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    template: Option<Box<TemplateRun>>,
+}
+
+impl TryFrom<StoredKind> for JobKind {
+    type Error = Problem;
+
+    fn try_from(stored: StoredKind) -> Result<Self, Problem> {
+        let StoredKind { operation, edit, comparison, template } = stored;
+        Ok(match (operation, edit, comparison, template) {
+            (Operation::EditState, Some(edit), _, template) => Self::EditState { edit, template },
+            (Operation::Discover, _, Some(comparison), _) => Self::Discover(comparison),
+            (Operation::ImportTemplate, _, _, Some(run)) => Self::ImportTemplate(run),
+            (Operation::Plan, _, _, Some(run)) => Self::PlanTemplate(run),
+            (_, _, _, Some(run)) => Self::BuildTemplate(run),
+            (operation, edit, _, None) => Self::requested(operation, edit)?,
+        })
+    }
+}
+
+impl From<JobKind> for StoredKind {
+    fn from(kind: JobKind) -> Self {
+        Self {
+            operation: kind.operation(),
+            edit: kind.edit().cloned(),
+            template: kind.template().cloned().map(Box::new),
+            comparison: match kind {
+                JobKind::Discover(comparison) => Some(comparison),
+                _ => None,
+            },
+        }
+    }
+}

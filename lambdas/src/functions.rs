@@ -1,0 +1,78 @@
+//! The eight functions, each with the adapters that it uses.
+
+use std::sync::Arc;
+
+use serde::de::IgnoredAny;
+use tfleet_aws::{InstanceIdentity, StsRoles};
+use tfleet_model::ProviderName;
+use tfleet_ports::Function;
+
+use crate::handlers::{events, http, passes};
+use crate::metrics::Metrics;
+use crate::{Deployment, Prepared, Result, housekeeping, job_queue, variable};
+
+/// Runs the function that the environment names, until Lambda ends the process.
+pub async fn run() -> Result<()> {
+    // Boxed, or this one future would hold room for them all.
+    match variable("TFLEET_FUNCTION")?.as_str() {
+        "api" => Box::pin(api()).await,
+        "webhook" => Box::pin(http(async || Ok(Deployment::load().await?.app().webhooks()))).await,
+        "scale-up" => Box::pin(job_queue::consume()).await,
+        "scale-down" => Box::pin(scale_down()).await,
+        "pool" => Box::pin(pool()).await,
+        "job-retry" => Box::pin(job_retry()).await,
+        "reporter" => Box::pin(reporter()).await,
+        "housekeeping" => Box::pin(housekeeping::run()).await,
+        other => Err(format!("TFLEET_FUNCTION names `{other}`, which is no function").into()),
+    }
+}
+
+async fn api() -> Result<()> {
+    http(async || {
+        let mut deployment = Deployment::load().await?;
+        deployment.ports.roles = Some(Arc::new(StsRoles::new(&deployment.sdk)));
+        // Without a key, the API refuses every instance.
+        let public_key = variable("TFLEET_EC2_IDENTITY_KEY").unwrap_or_default();
+        let identity = Arc::new(InstanceIdentity { public_key });
+        deployment.ports.attestors.insert(ProviderName::ec2(), identity);
+        Ok(deployment.app().api())
+    })
+    .await
+}
+
+async fn scale_down() -> Result<()> {
+    passes(Function::ScaleDown, async || Ok(Deployment::load().await?.with_providers()?.app()))
+        .await
+}
+
+async fn pool() -> Result<()> {
+    passes(Function::Pool, async || Ok(Deployment::load().await?.with_launchers()?.app())).await
+}
+
+/// Job-retry has the fastest timer, so it also wakes scale-down and writes the gauges.
+async fn job_retry() -> Result<()> {
+    let app = Prepared::new(async || Ok(Deployment::load().await?.app())).await;
+    events(async |_: IgnoredAny, _| {
+        let app = app.get().await?;
+        let pass = app.control().run(Function::JobRetry).await;
+        app.control().wake_scale_down_if_needed().await.and(pass)?;
+        match Metrics::from_environment() {
+            Some(metrics) => metrics.note_load(app).await,
+            None => Ok(()),
+        }
+    })
+    .await
+}
+
+async fn reporter() -> Result<()> {
+    passes(Function::Reporter, async || {
+        let mut deployment = Deployment::load().await?;
+        // The URL is set only where there are comments to link from.
+        deployment.settings.api_url = variable("TFLEET_API_URL").unwrap_or_default();
+        if let Some(metrics) = Metrics::from_environment() {
+            deployment.subscribers.push(Arc::new(tfleet_metrics::JobCounter(metrics)));
+        }
+        Ok(deployment.app())
+    })
+    .await
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    tfleet_lambdas::main(tfleet_lambdas::functions::run())
+}
