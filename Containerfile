@@ -1,4 +1,4 @@
-# `tfleet serve`, or any other command, in a container. docs/install.md says how to run it.
+# `tfleet serve`, or any other command, in a container. docs/guides/install.md says how to run it.
 FROM rust:1.94-bookworm AS build
 WORKDIR /source
 COPY . .

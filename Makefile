@@ -147,8 +147,8 @@ lint: linters
 	"$(LINTERS)/ruff" check --no-cache localstack
 	"$(LINTERS)/ruff" format --no-cache --check localstack
 	cd localstack && "$(LINTERS)/mypy" --cache-dir "$(CACHE)/mypy" .
-	cd crates/console && "$(LINTERS)/biome" ci --error-on-warnings assets
-	cd crates/console && CONDA_PREFIX="$(TFLEET_TOOLS)/linters" PATH="$(LINTERS):$$PATH" tsc
+	cd crates/server/console && "$(LINTERS)/biome" ci --error-on-warnings assets
+	cd crates/server/console && CONDA_PREFIX="$(TFLEET_TOOLS)/linters" PATH="$(LINTERS):$$PATH" tsc
 	PATH="$(LINTERS):$$PATH" actionlint .github/workflows/*.yml examples/ci/github-actions.yml
 	"$(LINTERS)/cargo-deny" --locked --workspace check --deny warnings licenses bans sources
 

@@ -1,5 +1,5 @@
 # Plans each pull request and applies main on a tfleet server, so the workflow holds no cloud
-# credential. Copy it to .github/workflows/; docs/install.md lists its settings.
+# credential. Copy it to .github/workflows/; docs/guides/install.md lists its settings.
 name: Infrastructure
 
 on:

@@ -1,5 +1,5 @@
 # Plans each merge request and applies the default branch on a tfleet server, so the pipeline holds
-# no cloud credential. Copy it to .gitlab-ci.yml; docs/install.md lists its settings.
+# no cloud credential. Copy it to .gitlab-ci.yml; docs/guides/install.md lists its settings.
 default:
   image: debian:bookworm-slim
   before_script:

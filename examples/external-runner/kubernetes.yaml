@@ -1,4 +1,4 @@
-# External runners on Kubernetes; see docs/runners.md.
+# External runners on Kubernetes; see docs/guides/runners.md.
 #
 #   kubectl create secret generic tfleet-runner --from-file=key=KEY_FILE
 #   kubectl apply -f kubernetes.yaml

@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# The first process of a QEMU runner. crates/local/src/compute/qemu.rs gives it three disks: the
+# The first process of a QEMU runner. crates/adapters/local/src/compute/qemu.rs gives it three disks: the
 # image, an empty one, and the launch data. The kernel sets the variables from its command line.
 : "${machine:=}" "${accelerator:=}" "${resolver:=}"
 /bin/busybox --install -s /bin

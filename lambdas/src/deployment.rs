@@ -11,9 +11,9 @@ use aws_config::environment::{
 use serde::de::DeserializeOwned;
 use tfleet_app::{App, Settings, Subscriber};
 use tfleet_aws::{AwsQueue, DynamoStore, S3Blobs, S3Secrets};
-use tfleet_model::Scope;
-use tfleet_model::config::Config;
+use tfleet_config::Config;
 use tfleet_ports::{Function, Ports, SystemClock, SystemEntropy};
+use tfleet_types::Scope;
 
 use crate::Result;
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use tfleet_aws::{InstanceIdentity, StsRoles};
-use tfleet_model::ProviderName;
 use tfleet_ports::Function;
+use tfleet_types::ProviderName;
 
 use crate::handlers::{events, http, passes};
 use crate::metrics::Metrics;
@@ -54,8 +54,8 @@ async fn job_retry() -> Result<()> {
     let app = Prepared::new(async || Ok(Deployment::load().await?.app())).await;
     events(async |_: IgnoredAny, _| {
         let app = app.get().await?;
-        let pass = app.control().run(Function::JobRetry).await;
-        app.control().wake_scale_down_if_needed().await.and(pass)?;
+        let pass = app.control().fleet().run(Function::JobRetry).await;
+        app.control().fleet().wake_scale_down_if_needed().await.and(pass)?;
         match Metrics::from_environment() {
             Some(metrics) => metrics.note_load(app).await,
             None => Ok(()),

@@ -8,10 +8,10 @@ use lambda_http::{Request, RequestExt};
 use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
+use tfleet_api_types::ErrorBody;
 use tfleet_app::App;
-use tfleet_model::wire::ErrorBody;
-use tfleet_model::{Problem, ProblemCode};
 use tfleet_ports::Function;
+use tfleet_types::{Problem, ProblemCode};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
@@ -77,5 +77,6 @@ where
     F: Future<Output = Result<App>>,
 {
     let app = Prepared::new(make).await;
-    events(async |_: IgnoredAny, _| Ok(app.get().await?.control().run(function).await?)).await
+    events(async |_: IgnoredAny, _| Ok(app.get().await?.control().fleet().run(function).await?))
+        .await
 }

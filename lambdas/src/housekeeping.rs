@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tfleet_app::App;
 use tfleet_aws::{MicroVmImages, move_parameters};
-use tfleet_model::SecretName;
 use tfleet_ports::{Function, SecretError, Unavailable};
+use tfleet_types::SecretName;
 
 use crate::{Deployment, Error, Result, handlers, providers, variable};
 
@@ -63,14 +63,14 @@ async fn answer(request: &Request) -> Result<Value> {
     let app = deployment.app();
     match request {
         Request { prepare: true, .. } => prepare(&app).await?,
-        Request { reset_key: Some(name), .. } => drop(app.control().reset_key(name).await?),
+        Request { reset_key: Some(name), .. } => drop(app.control().vault().reset_key(name).await?),
         Request { tf: Some(it), .. } if it.action == "delete" => {
-            app.control().drain_for_destroy(PATIENCE).await?
+            app.control().fleet().drain_for_destroy(PATIENCE).await?
         }
-        Request { tf: Some(_), .. } => app.control().undo_drain().await?,
+        Request { tf: Some(_), .. } => app.control().fleet().undo_drain().await?,
         _ => {
             let prepared = prepare(&app).await;
-            app.control().run(Function::Housekeeping).await?;
+            app.control().fleet().run(Function::Housekeeping).await?;
             prepared?;
         }
     }
@@ -79,8 +79,8 @@ async fn answer(request: &Request) -> Result<Value> {
 
 async fn prepare(app: &App) -> Result<()> {
     providers::check(app.control().config())?;
-    app.control().ensure_server_keys().await?;
-    app.control().ensure_admin_token().await?;
+    app.control().vault().ensure_server_keys().await?;
+    app.control().identity().ensure_admin_token().await?;
     Ok(app.prepare_webhooks().await?)
 }
 

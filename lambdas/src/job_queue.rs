@@ -39,8 +39,8 @@ pub async fn consume() -> Result<()> {
 /// instead would make a loop, which Lambda cuts; waiting for job-retry would take up to a minute.
 async fn scale_up(app: &App, deadline: SystemTime) -> Result<()> {
     loop {
-        app.control().run(Function::ScaleUp).await?;
-        match app.control().next_relaunch().await? {
+        app.control().fleet().run(Function::ScaleUp).await?;
+        match app.control().fleet().next_relaunch().await? {
             Some(wait) if SystemTime::now() + wait + PASS_TIME < deadline => {
                 tokio::time::sleep(wait.min(LONGEST_PAUSE)).await;
             }

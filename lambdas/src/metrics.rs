@@ -48,7 +48,7 @@ impl Metrics {
     }
 
     pub async fn note_load(&self, app: &App) -> Result<()> {
-        let load = app.control().load().await?;
+        let load = app.control().fleet().load().await?;
         let sums = load.iter().fold((0, 0), |sum, it| (sum.0 + it.waiting, sum.1 + it.runners));
         if sums != (0, 0) {
             let values = vec![(WAITING, sums.0 as f64), (RUNNERS, sums.1 as f64)];
@@ -91,7 +91,7 @@ mod tests {
         });
         let (metrics, mut line) =
             (Metrics { namespace: "tfleet".into(), fleet: "prod".into() }, Vec::new());
-        let event: tfleet_model::Event = serde_json::from_value(event).unwrap();
+        let event: tfleet_types::Event = serde_json::from_value(event).unwrap();
         metrics.write(&metrics.line(&Sample::from(&event)), &mut line);
 
         assert_eq!(line.iter().position(|&byte| byte == b'\n'), Some(line.len() - 1));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tfleet_aws::MicroVmCompute;
 use tfleet_aws_ec2::Ec2Compute;
-use tfleet_model::ProviderName;
-use tfleet_model::config::Config;
+use tfleet_config::Config;
+use tfleet_types::ProviderName;
 
 use crate::deployment::json_variable;
 use crate::metrics::Metrics;

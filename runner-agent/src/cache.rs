@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tfleet_cache::SharedCache;
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::{CacheLabel, CacheQuery};
-use tfleet_model::{Digest, Problem, ProblemCode};
-use tfleet_terraform::{Log, SharedCache};
+use tfleet_log::Log;
+use tfleet_types::{CacheLabel, CacheQuery, Digest, Problem, ProblemCode};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -20,7 +20,7 @@ pub(crate) struct TeamCache {
 
 impl TeamCache {
     pub(crate) fn new(client: &Client, log: Log) -> Self {
-        Self { client: client.with_patience(PATIENCE), log, is_down: AtomicBool::new(false) }
+        Self { client: client.retrying_for(PATIENCE), log, is_down: AtomicBool::new(false) }
     }
 
     async fn attempt<T>(

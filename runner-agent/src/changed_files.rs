@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use tempfile::{NamedTempFile, TempPath};
+use tfleet_api_types::JobUploadKind;
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::JobUploadKind;
-use tfleet_model::{Digest, JobId, LogKind, Problem, ProblemCode};
-use tfleet_terraform::source::pack_changes;
-use tfleet_terraform::stages::WorkDir;
-use tfleet_terraform::{Context, Log};
+use tfleet_files::{Context, WorkDir};
+use tfleet_log::Log;
+use tfleet_sources::pack_changes;
+use tfleet_types::{Digest, JobId, LogKind, Problem, ProblemCode};
 
 use crate::Result;
 

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tfleet_api_types::{Checkpoint, JobUploadKind};
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::{Checkpoint, JobUploadKind};
-use tfleet_model::{StateHeader, limits};
-use tfleet_terraform::Context;
+use tfleet_files::Context;
+use tfleet_types::{StateHeader, limits};
 
 use crate::Result;
 
@@ -25,11 +25,11 @@ type Stamp = (u64, SystemTime);
 pub(crate) struct StateGuard {
     file: PathBuf,
     salvage: PathBuf,
-    seen: Mutex<Seen>,
+    seen: Mutex<LastState>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct LastState {
     stamp: Option<Stamp>,
     header: Option<StateHeader>,
     /// None until the engine has written one.
@@ -62,7 +62,7 @@ impl StateGuard {
         // The engines write in place, so this name follows them and outlives the work directory.
         // Across file systems there are only our copies.
         let _ = fs::hard_link(&file, salvage.join("live.tfstate"));
-        let seen = Seen { stamp: stamp(&file), header: current, state: None };
+        let seen = LastState { stamp: stamp(&file), header: current, state: None };
         Ok(Self { file, salvage: salvage.to_owned(), seen: Mutex::new(seen) })
     }
 

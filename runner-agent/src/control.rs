@@ -4,22 +4,22 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use tfleet_api_types::{Heartbeat, Outcome, StopRequest};
 use tfleet_client::{Client, pause};
-use tfleet_model::ProblemCode;
-use tfleet_model::wire::{Heartbeat, Outcome, StopRequest};
 use tfleet_process::Stop;
+use tfleet_types::ProblemCode;
 use tokio::sync::watch;
 
 /// The order to stop that all of a job's commands obey.
 #[derive(Default)]
-pub(crate) struct Brake {
+pub(crate) struct StopSignal {
     order: watch::Sender<Option<Stop>>,
     /// What to report; the first cause stands.
     outcome: OnceLock<Outcome>,
     applying: AtomicBool,
 }
 
-impl Brake {
+impl StopSignal {
     pub(crate) fn subscribe(&self) -> watch::Receiver<Option<Stop>> {
         self.order.subscribe()
     }
@@ -44,23 +44,25 @@ impl Brake {
 }
 
 /// Renews the lease until it is lost. Before apply, `patience` of silence ends the job.
-pub(crate) async fn keep_lease(client: &Client, brake: &Brake, patience: Duration) {
+pub(crate) async fn keep_lease(client: &Client, stop_signal: &StopSignal, patience: Duration) {
     let (mut stopping, mut last_contact) = (None, Instant::now());
     loop {
         match client.heartbeat(&Heartbeat { stopping }).await {
             Ok(answer) => {
                 (stopping, last_contact) = (answer.stop, Instant::now());
                 match answer.stop {
-                    Some(StopRequest::Interrupt) => brake.pull(Stop::Interrupt, Outcome::Stopped),
-                    Some(StopRequest::Kill) => brake.pull(Stop::Kill, Outcome::Stopped),
+                    Some(StopRequest::Interrupt) => {
+                        stop_signal.pull(Stop::Interrupt, Outcome::Stopped)
+                    }
+                    Some(StopRequest::Kill) => stop_signal.pull(Stop::Kill, Outcome::Stopped),
                     None => {}
                 }
                 tokio::time::sleep(pause(answer.retry_after)).await;
             }
             Err(problem) => {
                 let fenced = matches!(problem.code, ProblemCode::Fenced | ProblemCode::NotFound);
-                if fenced || !brake.is_applying() && last_contact.elapsed() > patience {
-                    return brake.pull(Stop::Interrupt, Outcome::RunnerShutDown);
+                if fenced || !stop_signal.is_applying() && last_contact.elapsed() > patience {
+                    return stop_signal.pull(Stop::Interrupt, Outcome::RunnerShutDown);
                 }
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }

@@ -2,14 +2,18 @@
 
 use std::path::Path;
 
+use tfleet_affected::fetch_and_discover;
+use tfleet_api_types::{Assignment, JobDownload, JobUploadKind};
 use tfleet_client::Payload;
-use tfleet_model::wire::{Assignment, JobDownload, JobUploadKind};
-use tfleet_model::{
+use tfleet_files::read_text;
+use tfleet_releases as engine;
+use tfleet_sources as source;
+use tfleet_sources::{Git, SpareTree};
+use tfleet_stages::CredentialGuard;
+use tfleet_types::{
     BackendInput, Comparison, Digest, Discovery, GitSource, Inputs, LogKind, Problem, RelativePath,
     Secret, Source, VariableInput, limits,
 };
-use tfleet_terraform::source::{self, Git, SpareTree};
-use tfleet_terraform::{Loan, engine, read_text};
 
 use crate::Result;
 use crate::pipeline::{Pipeline, unless_stopped};
@@ -23,8 +27,9 @@ impl Pipeline<'_> {
             Source::Upload { .. } => return self.unpack(&tree).await.map(|()| None),
             Source::Plan { .. } => return self.unpack(self.work.base()).await.map(|()| None),
         };
-        let loan = Loan::new(&self.assignment.kept.variables, &self.shell)?;
-        let commit = source::fetch(self.git(source, &tree, &loan)).await?;
+        let credential_guard =
+            CredentialGuard::new(&self.assignment.variable_sets.variables, &self.shell)?;
+        let commit = source::fetch(self.git(source, &tree, &credential_guard)).await?;
         let base = source.base.as_ref();
         let merged = base.map(|it| format!(", merged into {} at {}", it.reference, it.commit));
         let line = format!("Source: {} at {commit}{}", source.url, merged.unwrap_or_default());
@@ -32,8 +37,18 @@ impl Pipeline<'_> {
         Ok(Some(line))
     }
 
-    fn git<'a>(&'a self, source: &'a GitSource, dir: &'a Path, loan: &'a Loan) -> Git<'a> {
-        Git { source, dir, shell: &loan.shell, login: self.assignment.git_login.as_ref() }
+    fn git<'a>(
+        &'a self,
+        source: &'a GitSource,
+        dir: &'a Path,
+        credential_guard: &'a CredentialGuard,
+    ) -> Git<'a> {
+        Git {
+            source,
+            dir,
+            shell: &credential_guard.shell,
+            login: self.assignment.git_login.as_ref(),
+        }
     }
 
     async fn unpack(&self, to: &Path) -> Result<()> {
@@ -78,7 +93,7 @@ impl Pipeline<'_> {
         };
         let inputs = self.inputs().unwrap_or_default();
         let kind = self.assignment.options.engine.or(self.assignment.last_engine);
-        let means = (&self.supply, &self.shell, &self.log);
+        let means = (&self.tools, &self.shell, &self.log);
         Err(engine::diagnose(problem, (&self.work, &inputs), kind, means).await)
     }
 
@@ -92,13 +107,16 @@ impl Pipeline<'_> {
 
     /// The whole of a discover job. Returns the artifact with what it found.
     pub(crate) async fn discover(&self, comparison: &Comparison) -> Result<Digest> {
-        self.assignment.kept.refusal.clone().map_or(Ok(()), Err)?;
+        self.assignment.variable_sets.refusal.clone().map_or(Ok(()), Err)?;
         let Source::Git(source) = &self.assignment.source else {
             return Err(Problem::invalid("a discover job needs a git source"));
         };
-        let (tree, loan) =
-            (self.work.tree(), Loan::new(&self.assignment.kept.variables, &self.shell)?);
-        let discovery = source::discover(self.git(source, &tree, &loan), comparison).await?;
+        let (tree, credential_guard) = (
+            self.work.tree(),
+            CredentialGuard::new(&self.assignment.variable_sets.variables, &self.shell)?,
+        );
+        let discovery =
+            fetch_and_discover(self.git(source, &tree, &credential_guard), comparison).await?;
         self.tell(&discovery);
         let json =
             serde_json::to_vec(&discovery).map_err(|error| Problem::failed(error.to_string()))?;

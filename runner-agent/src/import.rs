@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use tfleet_api_types::JobUploadKind;
 use tfleet_client::Payload;
-use tfleet_model::wire::JobUploadKind;
-use tfleet_model::{Blueprint, Digest, LogKind, Problem, StageName, limits};
-use tfleet_terraform::source::{is_real_git_dir, pack_directory};
-use tfleet_terraform::stages::Root;
-use tfleet_terraform::template::{Seen, Template, pack_pins};
+use tfleet_sources::{is_real_git_dir, pack_directory};
+use tfleet_stages::Root;
+use tfleet_template_stages::{PlanFindings, Template, pack_pins};
+use tfleet_types::{Blueprint, Digest, LogKind, Problem, StageName, limits};
 
 use crate::Result;
-use crate::pipeline::{Harvest, Pipeline, unless_stopped};
+use crate::pipeline::{JobOutput, Pipeline, unless_stopped};
 
 impl Pipeline<'_> {
     /// Keeps the files of a git source as they were fetched, so that no build needs the repository.
@@ -28,27 +28,28 @@ impl Pipeline<'_> {
         &self,
         template: &Template<'_>,
         root: &mut Root,
-        harvest: &mut Harvest,
+        output: &mut JobOutput,
     ) -> Result<()> {
-        let planned = self.stage(StageName::Plan, self.plan(root, harvest)).await?;
+        let planned = self.stage(StageName::Plan, self.plan(root, output)).await?;
         let graph = self.graph_with_hooks(root, root.graph_of_plan(&planned));
         let graph = self.stage(StageName::Graph, graph).await?;
-        let started = Seen::of(&planned, graph.topology.clone().unwrap_or_default())?;
-        harvest.take_in(graph);
+        let started = PlanFindings::of(&planned, graph.topology.clone().unwrap_or_default())?;
+        output.take_in(graph);
 
-        template.pretend_to_stop(root)?;
+        template.plan_as_stop(root)?;
         let plan = async {
             self.log.info("Planning it once more, as stopped");
             root.plan(&self.assignment.options, false).await
         };
         let planned = self.stage(StageName::Plan, plan).await?;
-        let files = harvest.files.take();
+        let files = output.files.take();
         let record = async {
             let topology = root.graph_of_plan(&planned).await?.topology.unwrap_or_default();
-            let blueprint = template.blueprint(root, started, Seen::of(&planned, topology)?)?;
+            let blueprint =
+                template.blueprint(root, started, PlanFindings::of(&planned, topology)?)?;
             self.record(Blueprint { files, ..blueprint }, root).await
         };
-        harvest.artifacts.blueprint = Some(self.stage(StageName::Graph, record).await?);
+        output.artifacts.blueprint = Some(self.stage(StageName::Graph, record).await?);
         Ok(())
     }
 

@@ -10,26 +10,27 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tempfile::TempPath;
-use tfleet_client::{Client, Payload};
-use tfleet_model::wire::{
+use tfleet_api_types::{
     Assignment, Claim, JobUploadKind, Outcome, Report, SALVAGE_DIR, SalvageLabel,
 };
-use tfleet_model::{Problem, ProblemCode, VariableKind};
+use tfleet_cache::ToolSources;
+use tfleet_client::{Client, Payload};
+use tfleet_files::{Context, WorkDir, remove_tree};
+use tfleet_log::Log;
 use tfleet_process::{Family, MARK, Shell, Stop};
-use tfleet_terraform::stages::WorkDir;
-use tfleet_terraform::{Context, Log, Supply, remove_tree};
+use tfleet_types::{Problem, ProblemCode, VariableKind};
 use tokio::task::JoinSet;
 
 use crate::cache::TeamCache;
 use crate::checkpoint::keep_for_salvage;
-use crate::control::{Brake, keep_lease};
+use crate::control::{StopSignal, keep_lease};
 use crate::credentials::RoleServer;
 use crate::journal::Journal;
-use crate::pipeline::{Harvest, Pipeline, unless_stopped};
-use crate::results::{self, within_limit};
-use crate::turn::Turn;
+use crate::pipeline::{JobOutput, Pipeline, unless_stopped};
+use crate::results::within_limit;
 use crate::watchdog::Watchdog;
-use crate::{Agent, Result, changed_files};
+use crate::work_dir_lock::WorkDirLock;
+use crate::{Agent, Result, changed_files, results};
 
 /// How long one call waits for the control plane before its caller looks up again.
 const CALL_PATIENCE: Duration = Duration::from_secs(1);
@@ -39,7 +40,7 @@ struct Job<'a> {
     assignment: Assignment,
     client: Client,
     journal: Arc<Journal>,
-    brake: Arc<Brake>,
+    stop_signal: Arc<StopSignal>,
     log: Log,
     started: Instant,
     /// An archive of what its apply wrote or removed, which outlives its directory.
@@ -63,32 +64,32 @@ pub(crate) async fn run(
         agent,
         client: client
             .with_token(assignment.job_token.clone())
-            .with_patience(CALL_PATIENCE)
+            .retrying_for(CALL_PATIENCE)
             .trusting_its_token(),
         assignment,
         journal,
-        brake: Arc::default(),
+        stop_signal: Arc::default(),
         log: Log::new(move |kind, text, step| sink.write(kind, text, step)),
         started: Instant::now(),
         changed_files: OnceLock::new(),
     };
     let _background = job.start_background();
-    let mut harvest = Harvest::default();
+    let mut output = JobOutput::default();
     // Held until the report is in, so that the next job there finds this one's state.
-    let turn = job.take_turn(client).await;
-    let result = match &turn {
-        Ok(turn) => job.work(turn, &mut harvest).await,
+    let work_dir_lock = job.lock_work_dir(client).await;
+    let result = match &work_dir_lock {
+        Ok(work_dir_lock) => job.work(work_dir_lock, &mut output).await,
         Err(problem) => Err(problem.clone()),
     };
     job.journal.close();
-    results::mask(&mut harvest.results, &job.log);
-    for state in harvest.state.iter().chain(&harvest.errored_state) {
-        results::note_state(&mut harvest.results, state, &job.log);
+    results::mask(&mut output.results, &job.log);
+    for state in output.state.iter().chain(&output.errored_state) {
+        results::note_state(&mut output.results, state, &job.log);
     }
-    job.deliver(job.outcome(result), harvest).await?;
+    job.deliver(job.outcome(result), output).await?;
     remove_tree(&salvage)?;
     // A job that passed a limit may have left files that would count against the next.
-    Ok(match job.brake.outcome() {
+    Ok(match job.stop_signal.outcome() {
         Some(Outcome::Failed { .. }) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     })
@@ -106,21 +107,21 @@ impl Job<'_> {
     /// Heartbeats, log shipping and the watch for a reason to stop. They end when this is dropped.
     fn start_background(&self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
-        let (client, brake, patience) =
-            (self.client.clone(), Arc::clone(&self.brake), self.patience());
-        tasks.spawn(async move { keep_lease(&client, &brake, patience).await });
+        let (client, stop_signal, patience) =
+            (self.client.clone(), Arc::clone(&self.stop_signal), self.patience());
+        tasks.spawn(async move { keep_lease(&client, &stop_signal, patience).await });
 
         let (client, journal) = (self.client.clone(), Arc::clone(&self.journal));
         tasks.spawn(async move { journal.keep_shipping(&client).await });
 
-        let (brake, mut shutdown, timeout) =
-            (Arc::clone(&self.brake), self.agent.shutdown.clone(), self.timeout());
+        let (stop_signal, mut shutdown, timeout) =
+            (Arc::clone(&self.stop_signal), self.agent.shutdown.clone(), self.timeout());
         tasks.spawn(async move {
             let outcome = tokio::select! {
                 _ = shutdown.wait_for(|&down| down) => Outcome::RunnerShutDown,
                 () = tokio::time::sleep(timeout) => Outcome::Stopped,
             };
-            brake.pull(Stop::Interrupt, outcome);
+            stop_signal.pull(Stop::Interrupt, outcome);
         });
         tasks
     }
@@ -129,41 +130,42 @@ impl Job<'_> {
         let grace = Duration::from_millis(self.assignment.cancel_grace_ms);
         Shell {
             env: self.environment(),
-            stop: self.brake.subscribe(),
+            stop: self.stop_signal.subscribe(),
             grace,
             scratch,
             transcript: None,
         }
     }
 
-    async fn take_turn(&mut self, runner: &Client) -> Result<Turn> {
+    async fn lock_work_dir(&mut self, runner: &Client) -> Result<WorkDirLock> {
         let Assignment { team, workspace_id, .. } = &self.assignment;
         let options = &self.agent.options;
         let home = options.directories.work_dir.join(team.as_str()).join(workspace_id.as_str());
         let shell = self.shell(options.directories.dir.clone());
-        let turn = unless_stopped(&shell, Turn::take(&home, &options.machine, &self.log)).await?;
+        let work_dir_lock =
+            unless_stopped(&shell, WorkDirLock::take(&home, &options.machine, &self.log)).await?;
         // The job before may have been an apply. Claiming again gives the state as it now is.
-        if turn.waited
+        if work_dir_lock.waited
             && let Claim::Run(again) = unless_stopped(&shell, runner.claim()).await?
             && again.job_token == self.assignment.job_token
         {
             self.journal.note(|progress| progress.generation = Some(again.state.generation));
             self.assignment = *again;
         }
-        Ok(turn)
+        Ok(work_dir_lock)
     }
 
     /// Runs the stages, and leaves no file or process behind.
-    async fn work(&self, turn: &Turn, harvest: &mut Harvest) -> Result<()> {
+    async fn work(&self, work_dir_lock: &WorkDirLock, output: &mut JobOutput) -> Result<()> {
         let Assignment { layout, mirrors, .. } = &self.assignment;
         let options = &self.agent.options;
-        let work = WorkDir::new(turn.dir.clone(), layout.clone());
+        let work = WorkDir::new(work_dir_lock.dir.clone(), layout.clone());
         let mut shell = self.shell(work.scratch());
         let mut engine_shell = shell.clone();
         engine_shell.env.extend(self.kept_environment());
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
-        let to_stop = (Arc::clone(&self.brake), self.log.clone());
+        let to_stop = (Arc::clone(&self.stop_signal), self.log.clone());
         let watchdog = Watchdog::start(&self.assignment, &work, options, to_stop)?;
         let mut roles = None;
         if let Some(access) = &self.assignment.access {
@@ -175,9 +177,9 @@ impl Job<'_> {
         let pipeline = Pipeline {
             roles: roles.as_ref(),
             assignment: &self.assignment,
-            client: self.client.with_patience(self.patience()),
+            client: self.client.retrying_for(self.patience()),
             work: work.clone(),
-            supply: Supply {
+            tools: ToolSources {
                 cache: options.directories.engine_dir.clone(),
                 mirrors: mirrors.clone(),
                 speed_ups: self.assignment.speed_ups,
@@ -192,15 +194,15 @@ impl Job<'_> {
             engine_shell,
             log: self.log.clone(),
             journal: &self.journal,
-            brake: &self.brake,
+            stop_signal: &self.stop_signal,
             timings: Default::default(),
         };
-        let result = pipeline.run(harvest).await;
+        let result = pipeline.run(output).await;
         watchdog.finish(result.is_err());
-        harvest.results.timings = pipeline.timings.into_inner();
+        output.results.timings = pipeline.timings.into_inner();
 
         let have_ended = Family::of(options.machine.as_str(), self.agent.session).kill();
-        if self.brake.is_applying() && self.assignment.kind.edit().is_none() {
+        if self.stop_signal.is_applying() && self.assignment.kind.edit().is_none() {
             let (job, dir) = (&self.assignment.job, &options.directories.dir);
             if let Some(archive) = changed_files::keep(job, &work, dir, &self.log) {
                 self.changed_files.get_or_init(|| archive);
@@ -239,15 +241,15 @@ impl Job<'_> {
 
     /// What the team's variable sets add. The server's config has the last word.
     fn kept_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let Assignment { kept, environment, .. } = &self.assignment;
-        let variables = kept.variables.iter().filter(|it| it.id.kind == VariableKind::Env);
+        let Assignment { variable_sets, environment, .. } = &self.assignment;
+        let variables = variable_sets.variables.iter().filter(|it| it.id.kind == VariableKind::Env);
         variables
             .filter(|it| !environment.set.contains_key(&it.id.name))
             .map(|it| (it.id.name.as_str().into(), it.value.expose().into()))
     }
 
     fn outcome(&self, result: Result<()>) -> Outcome {
-        match (result, self.brake.outcome()) {
+        match (result, self.stop_signal.outcome()) {
             (Ok(()), _) => Outcome::Succeeded,
             (Err(_), Some(stopped)) => stopped.clone(),
             // The job is not at fault, so it should get another runner.
@@ -268,20 +270,21 @@ impl Job<'_> {
         };
         let before = problem.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
         problem.hint(format!(
-            "{before}it ran in {about}, and docs/runners.md says what that can reach"
+            "{before}it ran in {about}, and docs/guides/runners.md says what that can reach"
         ))
     }
 
     /// Reports until the control plane has heard, or there is no more point.
-    async fn deliver(&self, outcome: Outcome, harvest: Harvest) -> Result<()> {
-        let results = Payload::Bytes(within_limit(harvest.results.clone())?);
-        let spare = if self.brake.is_applying() { self.timeout() } else { self.started.elapsed() };
+    async fn deliver(&self, outcome: Outcome, output: JobOutput) -> Result<()> {
+        let results = Payload::Bytes(within_limit(output.results.clone())?);
+        let spare =
+            if self.stop_signal.is_applying() { self.timeout() } else { self.started.elapsed() };
         let (give_up_after, ready) = (spare.saturating_add(self.patience()), Instant::now());
         loop {
             // After an order to end, a control plane that is just coming back gets a moment.
             let last_try =
                 *self.agent.shutdown.borrow() && ready.elapsed() > self.agent.options.last_chance;
-            let Err(problem) = self.report(&outcome, &harvest, &results).await else {
+            let Err(problem) = self.report(&outcome, &output, &results).await else {
                 return Ok(());
             };
             match problem.code {
@@ -297,7 +300,7 @@ impl Job<'_> {
         }
     }
 
-    async fn report(&self, outcome: &Outcome, harvest: &Harvest, results: &Payload) -> Result<()> {
+    async fn report(&self, outcome: &Outcome, output: &JobOutput, results: &Payload) -> Result<()> {
         let upload_state = async |state: &Option<Bytes>| match state.clone().map(Payload::Bytes) {
             Some(state) => self.client.job_upload(JobUploadKind::State, &state).await.map(Some),
             None => Ok(None),
@@ -308,13 +311,13 @@ impl Job<'_> {
             (files.await, self.journal.flush(&self.client).await)
         };
         let (state, errored_state, results, (changed_files, log)) = tokio::join!(
-            upload_state(&harvest.state),
-            upload_state(&harvest.errored_state),
+            upload_state(&output.state),
+            upload_state(&output.errored_state),
             self.client.job_upload(JobUploadKind::Artifact, results),
             files_and_log,
         );
         // Nothing but the control plane's absence keeps the state waiting for the rest.
-        let mut artifacts = harvest.artifacts.clone();
+        let mut artifacts = output.artifacts.clone();
         artifacts.results = unless_refused(results)?;
         artifacts.changed_files = changed_files?;
         let update = match unless_refused(log)? {
@@ -328,7 +331,7 @@ impl Job<'_> {
             artifacts,
             state: state?,
             errored_state: errored_state?,
-            state_may_lack_resources: harvest.state_may_lack_resources,
+            state_may_lack_resources: output.state_may_lack_resources,
         };
         self.client.finish(&report).await
     }

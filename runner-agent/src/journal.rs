@@ -8,12 +8,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tfleet_api_types::{JobUploadKind, ProgressUpdate};
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::{JobUploadKind, ProgressUpdate};
-use tfleet_model::{
+use tfleet_files::Context;
+use tfleet_types::{
     LogKind, LogLine, Progress, Stage, StageName, StageStatus, Step, limits, millis,
 };
-use tfleet_terraform::Context;
 use tokio::sync::Notify;
 
 use crate::Result;
@@ -242,7 +242,7 @@ impl Journal {
 mod tests {
     use std::io::Read;
 
-    use tfleet_model::StepStatus;
+    use tfleet_types::StepStatus;
 
     use super::*;
 

@@ -12,12 +12,13 @@ mod import;
 mod job;
 mod journal;
 mod microvm;
+pub mod moves;
 mod pipeline;
 mod relay;
 mod results;
 mod shutdown;
-mod turn;
 mod watchdog;
+mod work_dir_lock;
 
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -26,9 +27,11 @@ use std::time::{Duration, SystemTime};
 
 pub use microvm::HookOptions;
 use nix::unistd::{Pid, getsid, setsid};
+use tfleet_api_types::{Claim, LaunchData, Register};
 use tfleet_client::{Client, Route, nonce, pause};
-use tfleet_model::wire::{Build, Claim, LaunchData, Register};
-use tfleet_model::{MachineId, Problem, ProfileName, Timestamp, millis, parse_duration};
+use tfleet_types::{
+    AgentVersion, MachineId, Problem, ProfileName, Timestamp, millis, parse_duration,
+};
 use tokio::runtime::Builder;
 use tokio::sync::watch;
 
@@ -189,8 +192,8 @@ impl Agent {
     async fn serve(&self, launch: LaunchData) -> Result<()> {
         let Options { machine, socket, ca_file, .. } = self.options.clone();
         let client = Client::by(&Route { socket, ca_file }, &launch.api_url, launch.launch_token)?
-            .with_patience(IDLE_PATIENCE);
-        let request = Register { nonce: nonce(), machine, build: Build::ours() };
+            .retrying_for(IDLE_PATIENCE);
+        let request = Register { nonce: nonce(), machine, build: AgentVersion::ours() };
         let Some(registered) = self.unless_shut_down(client.register(&request)).await else {
             return Ok(());
         };

@@ -12,6 +12,6 @@ struct Arguments {
 
 fn main() -> ExitCode {
     tfleet_static_libc::use_own_name_services();
-    tfleet_terraform::terragrunt::act_as_stand_in()
+    tfleet_terragrunt::act_as_stand_in()
         .unwrap_or_else(|| tfleet_agent::main(Arguments::parse().command, &[]))
 }

@@ -9,33 +9,33 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tfleet_api_types::{Assignment, Checkpoint, JobDownload, JobUploadKind, PermitRequest};
+use tfleet_cache::ToolSources;
 use tfleet_client::{Client, Payload, nonce};
-use tfleet_model::config::Moment;
-use tfleet_model::wire::{
-    Assignment, Checkpoint, JobDownload, JobUploadKind, LeaveRequest, TemplateBrief,
-};
-use tfleet_model::{
-    Artifacts, Digest, JobKind, Locker, LogKind, Operation, PrebuildStep, Problem, Results, Source,
-    Span, StageName, StageStatus, StateEdit, StateHeader, VariableKind,
-};
+use tfleet_config::HookPoint;
+use tfleet_files::{WorkDir, relative};
+use tfleet_log::Log;
 use tfleet_process::Shell;
-use tfleet_terraform::source::{SpareTree, move_stub_out_of_tree};
-use tfleet_terraform::stages::{
-    Graph, Parsed, Planned, Request, Root, Site, WorkDir, hide_credentials,
+use tfleet_sources::{SpareTree, move_stub_out_of_tree};
+use tfleet_stages::{
+    Graph, HookContext, Parsed, Planned, Request, Root, fingerprint, hide_credentials,
 };
-use tfleet_terraform::template::{Facts, Template, place_pins};
-use tfleet_terraform::{Log, Supply, fingerprint, relative};
+use tfleet_template_stages::{Facts, Template, place_pins};
+use tfleet_types::{
+    Artifacts, Digest, JobKind, Locker, LogKind, Operation, PrebuildStep, Problem, Results, Source,
+    Span, StageName, StageStatus, StateEdit, StateHeader, TemplateBrief, VariableKind,
+};
 use tokio::task::JoinSet;
 
 use crate::checkpoint::{StateGuard, keep_for_salvage, read_state};
-use crate::control::Brake;
+use crate::control::StopSignal;
 use crate::credentials::RoleServer;
 use crate::journal::Journal;
 use crate::{Result, results};
 
 /// What a job has to report, however far it came.
 #[derive(Default)]
-pub(crate) struct Harvest {
+pub(crate) struct JobOutput {
     pub(crate) results: Results,
     pub(crate) artifacts: Artifacts,
     pub(crate) state: Option<Bytes>,
@@ -45,7 +45,7 @@ pub(crate) struct Harvest {
     pub(crate) files: Option<Digest>,
 }
 
-impl Harvest {
+impl JobOutput {
     pub(crate) fn take_in(&mut self, Graph { resources, edges, outputs, topology }: Graph) {
         let results = &mut self.results;
         (results.resources, results.edges) = (resources, edges);
@@ -58,7 +58,7 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) client: Client,
     pub(crate) roles: Option<&'a RoleServer<'a>>,
     pub(crate) work: WorkDir,
-    pub(crate) supply: Supply,
+    pub(crate) tools: ToolSources,
     pub(crate) salvage: PathBuf,
     /// Where trees are put aside, if they are.
     pub(crate) spare_trees: Option<PathBuf>,
@@ -70,7 +70,7 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) engine_shell: Shell,
     pub(crate) log: Log,
     pub(crate) journal: &'a Journal,
-    pub(crate) brake: &'a Brake,
+    pub(crate) stop_signal: &'a StopSignal,
     pub(crate) timings: Mutex<Vec<Span>>,
 }
 
@@ -86,27 +86,28 @@ pub(crate) async fn unless_stopped<T>(
 }
 
 impl<'a> Pipeline<'a> {
-    pub(crate) async fn run(&self, harvest: &mut Harvest) -> Result<()> {
+    pub(crate) async fn run(&self, output: &mut JobOutput) -> Result<()> {
         hide_credentials(&self.engine_shell, &self.log);
-        let secrets = self.assignment.kept.variables.iter().filter(|variable| variable.secret);
+        let secrets =
+            self.assignment.variable_sets.variables.iter().filter(|variable| variable.secret);
         secrets.for_each(|secret| self.log.hide(&secret.value));
         self.assignment.git_login.iter().for_each(|login| self.log.hide(&login.token));
         if let JobKind::Discover(comparison) = &self.assignment.kind {
             let found = self.stage(StageName::Parse, self.discover(comparison)).await?;
-            harvest.artifacts.discovery = Some(found);
+            output.artifacts.discovery = Some(found);
             return Ok(());
         }
-        let parsing = async { self.diagnosed(self.parse(harvest).await).await };
+        let parsing = async { self.diagnosed(self.parse(output).await).await };
         let (parsed, template) = self.stage(StageName::Parse, parsing).await?;
         let mut root = self.stage(StageName::Init, self.init(parsed)).await?;
         if let Some(template) = &template {
             template.brief(&mut root);
             if self.assignment.kind.operation() == Operation::ImportTemplate {
-                return self.import(template, &mut root, harvest).await;
+                return self.import(template, &mut root, output).await;
             }
         }
-        let result = self.use_root(&root, harvest).await;
-        if self.brake.is_applying() && self.brake.outcome().is_none() {
+        let result = self.use_root(&root, output).await;
+        if self.stop_signal.is_applying() && self.stop_signal.outcome().is_none() {
             // If this fails, the workspace's next job tells the server.
             let _ = self.report_backend(&root).await;
         }
@@ -116,30 +117,30 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    async fn use_root(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
+    async fn use_root(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
         if let Some(edit) = self.assignment.kind.edit() {
-            return self.stage(StageName::Apply, self.edit(root, edit, harvest)).await;
+            return self.stage(StageName::Apply, self.edit(root, edit, output)).await;
         }
         if !matches!(self.assignment.source, Source::Plan { .. }) {
             let will_apply = self.assignment.kind.is_change();
-            let planning = Box::pin(self.stage(StageName::Plan, self.plan(root, harvest)));
-            let planned = match self.has_hooks_from(Moment::BeforePlan) {
+            let planning = Box::pin(self.stage(StageName::Plan, self.plan(root, output)));
+            let planned = match self.has_hooks_from(HookPoint::BeforePlan) {
                 true => planning.await?,
                 false => root.graph_beside(planning, will_apply).await?,
             };
             if !will_apply {
-                harvest.results.outputs = planned.outputs.clone();
-                self.graph(root, root.graph_of_plan(&planned), harvest).await;
+                output.results.outputs = planned.outputs.clone();
+                self.graph(root, root.graph_of_plan(&planned), output).await;
                 return unless_stopped(&self.shell, async { Ok(()) }).await;
             }
-        } else if self.has_hooks_from(Moment::BeforeApply) {
+        } else if self.has_hooks_from(HookPoint::BeforeApply) {
             root.show_plan_json().await?;
         }
 
         // These come before leave, so that a failure does not spend the plan.
-        self.hooks(Moment::BeforeApply, Some(root)).await?;
-        let guard = self.guard_state(root, harvest)?;
-        self.ask_leave().await?;
+        self.hooks(HookPoint::BeforeApply, Some(root)).await?;
+        let guard = self.guard_state(root, output)?;
+        self.request_permit().await?;
         let mut guarding = JoinSet::new();
         if let Some(guard) = &guard {
             let (looker, uploader, client) =
@@ -148,18 +149,18 @@ impl<'a> Pipeline<'a> {
             guarding.spawn(async move { uploader.keep_uploading(&client).await });
         }
         let applied =
-            self.stage(StageName::Apply, self.apply(root, guard.as_deref(), harvest)).await;
+            self.stage(StageName::Apply, self.apply(root, guard.as_deref(), output)).await;
         if applied.is_ok() {
-            self.graph(root, root.graph_of_state(), harvest).await;
+            self.graph(root, root.graph_of_state(), output).await;
         }
         // A hook may have run the engine.
-        if let Some(guard) = guard.as_ref().filter(|_| self.has_hooks_from(Moment::AfterApply)) {
-            harvest.state = guard.final_state().state.or(harvest.state.take());
+        if let Some(guard) = guard.as_ref().filter(|_| self.has_hooks_from(HookPoint::AfterApply)) {
+            output.state = guard.final_state().state.or(output.state.take());
         }
         applied
     }
 
-    fn has_hooks_from(&self, moment: Moment) -> bool {
+    fn has_hooks_from(&self, moment: HookPoint) -> bool {
         self.assignment.hooks.iter().any(|hook| hook.when >= moment)
     }
 
@@ -172,7 +173,7 @@ impl<'a> Pipeline<'a> {
         self.journal.begin_stage(name);
         let (start, started) = (crate::now(), Instant::now());
         let result = work.await;
-        let status = match (&result, self.brake.outcome()) {
+        let status = match (&result, self.stop_signal.outcome()) {
             (Ok(_), _) => StageStatus::Succeeded,
             (Err(_), Some(_)) => StageStatus::Canceled,
             (Err(_), None) => StageStatus::Failed,
@@ -188,21 +189,21 @@ impl<'a> Pipeline<'a> {
 
     /// Before init there is no `root`, only its files.
     fn read_template(&self, brief: &'a TemplateBrief) -> Result<Template<'a>> {
-        let Assignment { team, job, kind, options, kept, .. } = &self.assignment;
+        let Assignment { team, job, kind, options, variable_sets, .. } = &self.assignment;
         let mut template = Template::read(&self.work, Facts { brief, team, job }, options.engine)?;
         if matches!(kind, JobKind::ImportTemplate(_)) {
-            let ids = kept.variables.iter().map(|variable| &variable.id);
+            let ids = variable_sets.variables.iter().map(|variable| &variable.id);
             let names =
                 ids.filter(|id| id.kind == VariableKind::Terraform).map(|id| id.name.as_str());
-            template.read_form(names.chain(kept.withheld.iter().map(String::as_str)))?;
+            template.read_form(names.chain(variable_sets.withheld.iter().map(String::as_str)))?;
         }
         Ok(template)
     }
 
-    async fn hooks(&self, now: Moment, root: Option<&Root>) -> Result<()> {
+    async fn hooks(&self, now: HookPoint, root: Option<&Root>) -> Result<()> {
         let Assignment { hooks, job, team, workspace, kind, .. } = self.assignment;
         // These may write files, and a saved plan's are as they were reviewed.
-        if now <= Moment::AfterParse && matches!(self.assignment.source, Source::Plan { .. }) {
+        if now <= HookPoint::AfterParse && matches!(self.assignment.source, Source::Plan { .. }) {
             return Ok(());
         }
         let facts = [
@@ -213,26 +214,26 @@ impl<'a> Pipeline<'a> {
         ];
         for hook in hooks.iter().filter(|hook| hook.when == now) {
             let site = match root {
-                Some(root) => Site::in_root(root),
-                None => Site::in_source(&self.work, &self.shell, &self.log)?,
+                Some(root) => HookContext::in_root(root),
+                None => HookContext::in_source(&self.work, &self.shell, &self.log)?,
             };
             site.run(hook, &facts).await?;
         }
         Ok(())
     }
 
-    async fn parse(&self, harvest: &mut Harvest) -> Result<(Parsed, Option<Template<'a>>)> {
+    async fn parse(&self, output: &mut JobOutput) -> Result<(Parsed, Option<Template<'a>>)> {
         let assignment = self.assignment;
-        assignment.kept.refusal.clone().map_or(Ok(()), Err)?;
+        assignment.variable_sets.refusal.clone().map_or(Ok(()), Err)?;
         let fetched = self.fetch().await?;
         if assignment.kind.operation() == Operation::ImportTemplate && fetched.is_some() {
-            harvest.files = Some(self.keep_files().await?);
+            output.files = Some(self.keep_files().await?);
         }
         move_stub_out_of_tree(&self.work)?;
         if assignment.template.as_ref().is_some_and(|brief| brief.run.pins.is_some()) {
             place_pins(&self.download(JobDownload::Pins, "pins.tar.zst").await?, &self.work)?;
         }
-        self.hooks(Moment::BeforeParse, None).await?;
+        self.hooks(HookPoint::BeforeParse, None).await?;
         let template = assignment.template.as_ref().map(|it| self.read_template(it)).transpose()?;
         let mut inputs = self.inputs()?;
         inputs.variables.extend(template.iter().flat_map(Template::variables));
@@ -243,21 +244,22 @@ impl<'a> Pipeline<'a> {
             cli_workspace: &assignment.cli_workspace,
             state: &assignment.state,
             inputs: &inputs,
-            kept: &assignment.kept.variables,
+            kept: &assignment.variable_sets.variables,
             engine: assignment.options.engine,
             last_engine: assignment.last_engine,
             mode: assignment.options.mode,
-            supply: &self.supply,
+            tools: &self.tools,
         };
         let parsed = Parsed::new(request, self.engine_shell.clone(), self.log.clone()).await?;
         self.check_root(&parsed).await?;
         // After parse, since a job first says which state it uses.
-        let owners: Vec<_> = assignment.kept.owners.iter().map(ToString::to_string).collect();
+        let owners: Vec<_> =
+            assignment.variable_sets.owners.iter().map(ToString::to_string).collect();
         let variables = (!owners.is_empty()).then(|| format!("Variables: {}", owners.join(", ")));
         let runner = self.about.map(|about| format!("Runner: {about}"));
         [fetched, variables, runner].iter().flatten().for_each(|fact| self.log.info(fact));
         self.journal.note(|progress| progress.backend = parsed.backend().map(str::to_owned));
-        self.hooks(Moment::AfterParse, None).await?;
+        self.hooks(HookPoint::AfterParse, None).await?;
         Ok((parsed, template))
     }
 
@@ -279,14 +281,15 @@ impl<'a> Pipeline<'a> {
                 }
                 None => None,
             };
-        self.hooks(Moment::BeforeInit, None).await?;
-        let root =
-            parsed.init(&self.supply, state.as_deref(), &self.assignment.kept.variables).await?;
+        self.hooks(HookPoint::BeforeInit, None).await?;
+        let root = parsed
+            .init(&self.tools, state.as_deref(), &self.assignment.variable_sets.variables)
+            .await?;
         self.journal.note(|progress| progress.engine = Some(root.engine().version.clone()));
         if let Some(resources) = self.report_backend(&root).await? {
             self.journal.note(|progress| progress.has_no_state = resources == 0);
         }
-        self.hooks(Moment::AfterInit, Some(&root)).await?;
+        self.hooks(HookPoint::AfterInit, Some(&root)).await?;
         let unlocks = matches!(self.assignment.kind.edit(), Some(StateEdit::Unlock { .. }));
         if root.has_own_backend() && self.assignment.kind.is_change() && !unlocks {
             self.prepare_to_lock(&root).await?;
@@ -305,7 +308,7 @@ impl<'a> Pipeline<'a> {
         unless_stopped(&self.shell, self.journal.commit(&self.client)).await
     }
 
-    async fn edit(&self, root: &Root, edit: &StateEdit, harvest: &mut Harvest) -> Result<()> {
+    async fn edit(&self, root: &Root, edit: &StateEdit, output: &mut JobOutput) -> Result<()> {
         let pushed = match edit {
             &StateEdit::Push { version } => {
                 Some(self.download(JobDownload::State { version }, "pushed.tfstate").await?)
@@ -314,24 +317,24 @@ impl<'a> Pipeline<'a> {
         };
         let dead_locker = self.assignment.state.dead_locker.as_ref();
         let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
-        let guard = self.guard_state(root, harvest)?;
-        self.ask_leave().await?;
+        let guard = self.guard_state(root, output)?;
+        self.request_permit().await?;
         // A managed state is stored already.
         if root.has_own_backend() {
-            unless_stopped(&self.shell, self.back_up(root, harvest)).await?;
+            unless_stopped(&self.shell, self.back_up(root, output)).await?;
         }
         let edited = root.edit(command).await;
-        harvest.state = guard.and_then(|guard| guard.final_state().state);
-        harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
+        output.state = guard.and_then(|guard| guard.final_state().state);
+        output.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
         edited?;
         // A recovery compares with the latest copy.
         if pushed.is_some() {
-            unless_stopped(&self.shell, self.back_up(root, harvest)).await?;
+            unless_stopped(&self.shell, self.back_up(root, output)).await?;
         }
         Ok(())
     }
 
-    async fn back_up(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
+    async fn back_up(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
         let state = root.pull_state().await?;
         // A backend with no state gives nothing, or one without a lineage.
         if state.trim_ascii().is_empty()
@@ -340,7 +343,7 @@ impl<'a> Pipeline<'a> {
             return Ok(());
         }
         let state = root.encrypt(state).await?;
-        results::note_state(&mut harvest.results, &state, &self.log);
+        results::note_state(&mut output.results, &state, &self.log);
         let digest =
             self.client.job_upload(JobUploadKind::State, &Payload::Bytes(state.into())).await?;
         self.client.checkpoint(&Checkpoint { digest, backup: true }).await?;
@@ -348,20 +351,20 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    pub(crate) async fn plan(&self, root: &Root, harvest: &mut Harvest) -> Result<Planned> {
+    pub(crate) async fn plan(&self, root: &Root, output: &mut JobOutput) -> Result<Planned> {
         let will_apply = self.assignment.kind.is_change();
         let outputs = self.place_outputs(root).await?;
-        self.hooks(Moment::BeforePlan, Some(root)).await?;
+        self.hooks(HookPoint::BeforePlan, Some(root)).await?;
         let mut planned = root.plan(&self.assignment.options, will_apply).await?;
         let reads = outputs.read_by(root, &mut planned)?;
         self.journal.note(|progress| progress.reads = reads);
-        let may_be_compared = self.assignment.occasion.is_some();
+        let may_be_compared = self.assignment.vcs_trigger.is_some();
         let fingerprint = may_be_compared.then(|| fingerprint(&planned.json)).transpose()?;
         self.journal.note(|progress| {
             (progress.plan, progress.fingerprint) = (Some(planned.summary.clone()), fingerprint);
         });
-        harvest.results.replacements.clone_from(&planned.replacements);
-        harvest.results.planned.clone_from(&planned.changes);
+        output.results.replacements.clone_from(&planned.replacements);
+        output.results.planned.clone_from(&planned.changes);
         self.warn_of_losses(&planned);
 
         let upload = async |path: &Path| {
@@ -369,12 +372,12 @@ impl<'a> Pipeline<'a> {
             let digest = self.client.job_upload(JobUploadKind::Artifact, &payload);
             unless_stopped(&self.shell, digest).await.map(Some)
         };
-        let artifacts = &mut harvest.artifacts;
+        let artifacts = &mut output.artifacts;
         (artifacts.plan_json, artifacts.plan_diff) =
             tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
         self.journal.note(|progress| progress.plan_json.clone_from(&artifacts.plan_json));
         // After the uploads, so that a plan that a hook refuses can be read.
-        self.hooks(Moment::AfterPlan, Some(root)).await?;
+        self.hooks(HookPoint::AfterPlan, Some(root)).await?;
         if !will_apply && self.assignment.template.is_none() {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
             root.save_plan(&planned, &saved)?;
@@ -392,9 +395,9 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    fn guard_state(&self, root: &Root, harvest: &mut Harvest) -> Result<Option<Arc<StateGuard>>> {
+    fn guard_state(&self, root: &Root, output: &mut JobOutput) -> Result<Option<Arc<StateGuard>>> {
         if let Some(state) = root.state_file().and_then(|file| std::fs::read(file).ok()) {
-            results::note_state(&mut harvest.results, &state, &self.log);
+            results::note_state(&mut output.results, &state, &self.log);
         }
         let current = self.assignment.state.managed.as_ref().map(|state| state.header.clone());
         root.state_file()
@@ -402,15 +405,15 @@ impl<'a> Pipeline<'a> {
             .transpose()
     }
 
-    async fn ask_leave(&self) -> Result<()> {
+    async fn request_permit(&self) -> Result<()> {
         // The answer may be lost after leave was given, so we ask until we hear or are stopped.
-        let client = self.client.with_patience(Duration::MAX);
+        let client = self.client.retrying_for(Duration::MAX);
         unless_stopped(&self.shell, async {
             let update = self.journal.flush(&client).await?;
-            client.leave(&LeaveRequest { nonce: nonce(), update }).await
+            client.permit(&PermitRequest { nonce: nonce(), update }).await
         })
         .await?;
-        self.brake.begin_apply();
+        self.stop_signal.begin_apply();
         Ok(())
     }
 
@@ -418,7 +421,7 @@ impl<'a> Pipeline<'a> {
         &self,
         root: &Root,
         guard: Option<&StateGuard>,
-        harvest: &mut Harvest,
+        output: &mut JobOutput,
     ) -> Result<()> {
         // If we die, the engine may yet write this file. The link is relative, since whoever follows
         // it may be outside our sandbox.
@@ -426,48 +429,48 @@ impl<'a> Pipeline<'a> {
             symlink(relative(&salvage, &root.errored_state_file()), salvage.join("errored.tfstate"))
         });
         let applied = root.apply(&self.assignment.options, self.salvage.join("apply.log")).await;
-        harvest.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
-        if let Some(state) = &harvest.errored_state {
+        output.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
+        if let Some(state) = &output.errored_state {
             keep_for_salvage(&self.salvage, "errored.tfstate", state);
         }
         let last = guard.map(StateGuard::final_state);
         let damaged = last.as_ref().is_some_and(|last| last.damaged);
-        harvest.state = last.and_then(|last| last.state);
-        if let Some(state) = &harvest.state {
+        output.state = last.and_then(|last| last.state);
+        if let Some(state) = &output.state {
             keep_for_salvage(&self.salvage, "final.tfstate", state);
         }
-        harvest.state_may_lack_resources = applied.cut_off || damaged;
-        if harvest.state_may_lack_resources {
+        output.state_may_lack_resources = applied.cut_off || damaged;
+        if output.state_may_lack_resources {
             let workspace = &self.assignment.workspace;
             let warning =
                 format!("The state may lack resources; see `tfleet workspace recover {workspace}`");
             self.log.write(LogKind::Warning, &warning);
         }
-        harvest.results.outputs = applied.outputs?;
+        output.results.outputs = applied.outputs?;
         if damaged {
             return Err(Problem::failed("the engine left its state file damaged"));
         }
-        if self.has_hooks_from(Moment::AfterApply) {
+        if self.has_hooks_from(HookPoint::AfterApply) {
             root.hide_secrets_of_state().await?;
         }
-        if let Err(problem) = self.keep_hidden_outputs(root, harvest).await {
+        if let Err(problem) = self.keep_hidden_outputs(root, output).await {
             self.log
                 .write(LogKind::Warning, &format!("Sensitive outputs were not kept: {problem}"));
         }
-        self.hooks(Moment::AfterApply, Some(root)).await
+        self.hooks(HookPoint::AfterApply, Some(root)).await
     }
 
     /// The control plane finds them in a managed state, unless that is encrypted.
-    async fn keep_hidden_outputs(&self, root: &Root, harvest: &mut Harvest) -> Result<()> {
-        results::mask(&mut harvest.results, &self.log);
+    async fn keep_hidden_outputs(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
+        results::mask(&mut output.results, &self.log);
         let is_encrypted =
             |state: &Bytes| StateHeader::parse(state).is_ok_and(|it| it.resources.is_none());
-        if harvest.results.outputs.values().any(|output| output.sensitive)
-            && (root.has_own_backend() || harvest.state.as_ref().is_some_and(is_encrypted))
+        if output.results.outputs.values().any(|output| output.sensitive)
+            && (root.has_own_backend() || output.state.as_ref().is_some_and(is_encrypted))
         {
             let outputs = Payload::File(root.outputs_in_clear().await?);
             let upload = self.client.job_upload(JobUploadKind::Artifact, &outputs);
-            harvest.artifacts.outputs = Some(unless_stopped(&self.shell, upload).await?);
+            output.artifacts.outputs = Some(unless_stopped(&self.shell, upload).await?);
         }
         Ok(())
     }
@@ -477,10 +480,10 @@ impl<'a> Pipeline<'a> {
         &self,
         root: &Root,
         graph: impl Future<Output = Result<Graph>>,
-        harvest: &mut Harvest,
+        output: &mut JobOutput,
     ) {
         match self.stage(StageName::Graph, self.graph_with_hooks(root, graph)).await {
-            Ok(graph) => harvest.take_in(graph),
+            Ok(graph) => output.take_in(graph),
             Err(problem) => self.log.write(LogKind::Warning, &format!("No graph: {problem}")),
         }
     }
@@ -490,8 +493,8 @@ impl<'a> Pipeline<'a> {
         root: &Root,
         graph: impl Future<Output = Result<Graph>>,
     ) -> Result<Graph> {
-        self.hooks(Moment::BeforeGraph, Some(root)).await?;
+        self.hooks(HookPoint::BeforeGraph, Some(root)).await?;
         let graph = graph.await?;
-        self.hooks(Moment::AfterGraph, Some(root)).await.map(|()| graph)
+        self.hooks(HookPoint::AfterGraph, Some(root)).await.map(|()| graph)
     }
 }

@@ -13,13 +13,13 @@ const MOST_CONNECTIONS: usize = 32;
 /// QEMU gives us the guest's connection as standard input, output and error alike. So a failure is
 /// not told, and the guest sees only that the connection closed.
 pub(crate) fn run(socket: &Path) {
-    if let Some(_turn) = take_a_turn() {
+    if let Some(_turn) = lock_relay() {
         let _ = connect(socket).and_then(join);
     }
 }
 
 /// QEMU runs us in its machine's directory.
-fn take_a_turn() -> Option<File> {
+fn lock_relay() -> Option<File> {
     let mut files = (0..MOST_CONNECTIONS).filter_map(|n| File::create(format!("relay-{n}")).ok());
     files.find(|file| file.try_lock().is_ok())
 }

@@ -1,8 +1,8 @@
 //! Making a job's results fit to send.
 
 use bytes::Bytes;
-use tfleet_model::{Problem, Results, json_texts, limits};
-use tfleet_terraform::Log;
+use tfleet_log::Log;
+use tfleet_types::{Problem, Results, json_texts, limits};
 
 use crate::Result;
 

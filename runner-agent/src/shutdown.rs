@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use tfleet_model::Problem;
+use tfleet_types::Problem;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 

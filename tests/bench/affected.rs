@@ -1,5 +1,5 @@
 //! How long `tfleet affected` takes in a large repository.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]

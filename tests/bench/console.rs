@@ -1,5 +1,5 @@
 //! How soon a long plan is on the screen.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, reason = "the tests use the rest")]

@@ -1,5 +1,5 @@
 //! The agent's memory under a flood of output, and real jobs under random kills.
-//! `docs/guarantees.md` has the method and the current figures.
+//! `docs/reference/guarantees.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]

@@ -1,5 +1,5 @@
 //! What `tfleet serve` and its agents cost, and how soon they pass a log line on.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod measure;

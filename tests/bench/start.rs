@@ -1,5 +1,5 @@
 //! The size of each function's zip, and how long its program takes to be ready for an event.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]

@@ -1,5 +1,5 @@
 //! How long a forge waits for the answer to a delivery.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[allow(dead_code, reason = "the tests use the rest")]

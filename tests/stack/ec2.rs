@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tfleet_model::Digest;
+use tfleet_types::Digest;
 
 use crate::fleet::*;
 use crate::support::*;

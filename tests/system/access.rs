@@ -1,7 +1,7 @@
 //! Roles and teams, on every route that the OpenAPI document has.
 
 use serde_json::{Value, json};
-use tfleet_model::{Digest, Role};
+use tfleet_types::{Digest, Role};
 
 use crate::support::*;
 

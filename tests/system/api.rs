@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use tfleet_model::wire::Content;
+use tfleet_api_types::Content;
 
 use crate::support::*;
 

@@ -68,7 +68,7 @@ fn provider_that_the_lock_file_does_not_pin_is_refused_and_a_damaged_one_is_repl
 
     let lock = sandbox.read(LOCK_FILE);
     let other = |line: &str| match line.split_once("zh:") {
-        Some((start, hash)) => format!("{start}zh:{}\",\n", tfleet_model::Digest::of(hash)),
+        Some((start, hash)) => format!("{start}zh:{}\",\n", tfleet_types::Digest::of(hash)),
         None => format!("{line}\n"),
     };
     sandbox.write(LOCK_FILE, lock.lines().map(other).collect::<String>());

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{StatusCode, Uri};
 use serde_json::{Value, json};
-use tfleet_model::Digest;
+use tfleet_types::Digest;
 
 use crate::support::*;
 

@@ -149,7 +149,7 @@ fn api_reference_is_that_of_the_code() {
     let mut sandbox = Sandbox::without_engine();
     let document = sandbox.serve("").get("openapi.json");
     let mut page = "# Routes\n\n`make reference` writes this page from the code. `GET /api/v1/openapi.json` has each \
-        route's fields,\nand [the API](../api.md) what they have in common.\n\n| Route | Does |\n| --- | --- |\n"
+        route's fields,\nand [the API](../guides/api.md) what they have in common.\n\n| Route | Does |\n| --- | --- |\n"
         .to_owned();
     for (path, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {

@@ -6,7 +6,7 @@ use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tfleet_api::signature::SigningKey;
+use tfleet_http::signature::SigningKey;
 
 use crate::support::*;
 

@@ -7,14 +7,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tfleet_agent::moves::{Move, NewRoot};
+use tfleet_api_types::{JobRequest, JobView, RootQuery};
 use tfleet_client::{Client, unless_missing};
-use tfleet_model::wire::{JobRequest, JobView, RootQuery};
-use tfleet_model::{Digest, Problem, RootId, Timestamp, WorkspaceName, shell_word};
-use tfleet_terraform::config::Module;
-use tfleet_terraform::moves::{Move, NewRoot};
-use tfleet_terraform::source::LocalRoot;
+use tfleet_hcl::Module;
+use tfleet_local::home_path;
+use tfleet_sources::LocalRoot;
+use tfleet_types::{Digest, Problem, RootId, Timestamp, WorkspaceName, shell_word};
 
-use crate::connection::{home_path, server_url};
+use crate::connection::server_url;
 use crate::ui;
 
 /// The workspace of a local root.

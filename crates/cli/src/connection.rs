@@ -1,12 +1,10 @@
 //! Finding a control plane: the server that `TFLEET_URL` or a login names, or one of our own.
 
-use std::path::PathBuf;
-
+use tfleet_affected::RepositoryConfig;
 use tfleet_client::Client;
-use tfleet_model::{ADMIN_TOKEN_HINT, Problem, Secret};
-use tfleet_terraform::RepositoryConfig;
+use tfleet_embedded::OneShot;
+use tfleet_types::{ADMIN_TOKEN_HINT, Problem, Secret};
 
-use crate::embedded::OneShot;
 use crate::failure::Failure;
 use crate::login::Login;
 
@@ -37,13 +35,6 @@ pub(crate) fn server() -> Result<Option<Client>, Problem> {
         },
     };
     Client::new(&url, token).map(Some)
-}
-
-pub(crate) fn home_path() -> Result<PathBuf, Problem> {
-    let named = std::env::var_os("TFLEET_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    named.or_else(|| Some(std::env::home_dir()?.join(".tfleet"))).ok_or_else(|| {
-        Problem::invalid("there is no home directory to keep data in").hint("set TFLEET_HOME")
-    })
 }
 
 /// Runs `work` against the control plane, and winds our own down afterwards.

@@ -2,12 +2,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde_json::json;
-use tfleet_model::{Inputs, Problem};
-use tfleet_terraform::config::{Unparsed, likely_engine};
-use tfleet_terraform::engine;
+use tfleet_hcl::{Unparsed, likely_engine};
+use tfleet_releases as engine;
+use tfleet_types::{Inputs, Problem};
 use tokio::process::Command;
 
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 pub(crate) const FAILURE: u8 = 1;
 pub(crate) const CHANGES: u8 = 2;

@@ -3,12 +3,13 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use tfleet_api_types::{JobView, LogQuery};
 use tfleet_client::{Client, pause};
-use tfleet_model::wire::{JobView, LogQuery};
-use tfleet_model::{JobId, Problem};
+use tfleet_types::{JobId, Problem};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::ui::{self, LiveView};
+use crate::ui;
+use crate::ui::LiveView;
 
 /// A job outlives a restart of its server, and so does whoever follows it.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -34,7 +35,7 @@ pub(crate) async fn follow(
                 }
             }
         };
-        client = client.with_patience(PATIENCE);
+        client = client.retrying_for(PATIENCE);
         for chunk in &page.chunks {
             view.show_lines(&page.job, &client.log_chunk(chunk).await?);
         }
@@ -57,7 +58,7 @@ pub(crate) async fn follow(
 pub(crate) async fn wait(client: &Client, id: &JobId) -> Result<JobView, Problem> {
     let mut query = LogQuery { from: u32::MAX as usize, revision: None };
     let mut page = client.log_page(id, &query).await?;
-    let client = client.with_patience(PATIENCE);
+    let client = client.retrying_for(PATIENCE);
     while !page.job.status.is_final() {
         tokio::time::sleep(pause(page.retry_after)).await;
         query.revision = Some(page.revision);

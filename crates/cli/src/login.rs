@@ -5,11 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use tfleet_local::Home;
-use tfleet_model::{Problem, Secret};
-use tfleet_terraform::{Context, read_text};
-
-use crate::connection::home_path;
+use tfleet_files::{Context, read_text};
+use tfleet_local::{Home, home_path};
+use tfleet_types::{Problem, Secret};
 
 const FILE_BYTES: u64 = 16 * 1024;
 

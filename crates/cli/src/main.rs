@@ -5,8 +5,6 @@ mod changed_files;
 mod choice;
 mod commands;
 mod connection;
-mod embedded;
-mod external;
 mod failure;
 mod follow;
 mod login;
@@ -16,7 +14,7 @@ mod ui;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use tfleet_model::Problem;
+use tfleet_types::Problem;
 use tracing_subscriber::EnvFilter;
 
 use crate::args::{Arguments, Command, RunnerCommand};
@@ -24,7 +22,7 @@ use crate::failure::Failure;
 use crate::ui::Output;
 
 fn main() -> ExitCode {
-    if let Some(status) = tfleet_terraform::terragrunt::act_as_stand_in() {
+    if let Some(status) = tfleet_terragrunt::act_as_stand_in() {
         return status;
     }
     let arguments = match Arguments::read(std::env::args_os()) {

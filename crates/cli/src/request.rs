@@ -4,21 +4,24 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+use tfleet_affected::RepositoryConfig;
+use tfleet_api_types::{JobRequest, UploadKind};
 use tfleet_client::{Client, Payload, unless_missing};
-use tfleet_model::wire::{JobRequest, UploadKind};
-use tfleet_model::{
+use tfleet_files::Context;
+use tfleet_hcl::backend::{Backend, Initialized};
+use tfleet_hcl::{Module, likely_engine, read_values_file};
+use tfleet_local::home_path;
+use tfleet_sources::{Destination, LocalRoot, Packed};
+use tfleet_terragrunt as terragrunt;
+use tfleet_types::{
     BackendInput, CliWorkspace, Digest, EngineKind, GitSource, Inputs, InvalidText, Operation,
     PlanMode, PlanOptions, Problem, Secret, Source, VariableInput, WorkspaceName, millis,
 };
-use tfleet_terraform::backend::{Backend, Initialized};
-use tfleet_terraform::config::{Module, likely_engine, read_values_file};
-use tfleet_terraform::source::{Destination, LocalRoot, Packed};
-use tfleet_terraform::{Context, RepositoryConfig, terragrunt};
 
 use crate::args::{GitArgs, RunArgs, VariableArg};
 use crate::changed_files::memory;
 use crate::choice::{Choice, choose_workspace};
-use crate::connection::{home_path, server_url, setting};
+use crate::connection::{server_url, setting};
 use crate::failure::Failure;
 use crate::ui;
 

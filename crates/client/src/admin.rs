@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use reqwest::Method;
-use tfleet_model::wire::{
+use tfleet_api_types::{
     Download, Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
     PageQuery, PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView,
     UnlinkRequest,
 };
-use tfleet_model::{Freeze, PoolMode, PoolName, Principal, TeamName, TokenId, UserName};
+use tfleet_types::{Freeze, PoolMode, PoolName, Principal, TeamName, TokenId, UserName};
 
 use crate::{Client, Result};
 

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use reqwest::Method;
-use tfleet_model::wire::{
-    CacheAnswer, CacheLabel, CacheQuery, CacheUpload, Checkpoint, Claim, CredentialsRequest,
-    Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind, LeaveRequest,
-    ProgressUpdate, Register, Registered, Report,
+use tfleet_api_types::{
+    CacheAnswer, CacheUpload, Checkpoint, Claim, CredentialsRequest, Heartbeat, HeartbeatAnswer,
+    JobDownload, JobUpload, JobUploadKind, PermitRequest, ProgressUpdate, Register, Registered,
+    Report,
 };
-use tfleet_model::{Credentials, Digest};
+use tfleet_types::{CacheLabel, CacheQuery, Credentials, Digest};
 
 use crate::{Client, Payload, Result};
 
@@ -66,7 +66,7 @@ impl Client {
         self.post("agent/progress", update).await
     }
 
-    pub async fn leave(&self, request: &LeaveRequest) -> Result<()> {
+    pub async fn permit(&self, request: &PermitRequest) -> Result<()> {
         self.post("agent/leave", request).await
     }
 

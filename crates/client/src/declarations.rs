@@ -1,7 +1,7 @@
 //! The calls that declare workspaces and templates.
 
-use tfleet_model::wire::{DeclarationView, Retraction, TemplateDeclaration, WorkspaceDeclaration};
-use tfleet_model::{TemplateName, WorkspaceName};
+use tfleet_api_types::{DeclarationView, Retraction, TemplateDeclaration, WorkspaceDeclaration};
+use tfleet_types::{TemplateName, WorkspaceName};
 
 use crate::{Client, Result};
 

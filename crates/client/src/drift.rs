@@ -1,7 +1,8 @@
 //! The calls about drift.
 
-use tfleet_model::WorkspaceName;
-use tfleet_model::wire::{DriftRequest, DriftSettings, DriftView};
+use tfleet_api_types::{DriftRequest, DriftView};
+use tfleet_config::DriftSettings;
+use tfleet_types::WorkspaceName;
 
 use crate::{Client, Result};
 

@@ -1,10 +1,11 @@
 //! The calls about runners' keys, and those that take one.
 
 use reqwest::Method;
-use tfleet_model::wire::{
-    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, RunnerOrder, SalvageUpload,
+use tfleet_api_types::{
+    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, Revoked, RunnerDirective,
+    SalvageUpload,
 };
-use tfleet_model::{Digest, JobId, PoolName, RunnerId, TeamName, TokenId};
+use tfleet_types::{Digest, JobId, PoolName, RunnerId, TeamName, TokenId};
 
 use crate::{Client, Payload, Result};
 
@@ -25,7 +26,7 @@ impl Client {
         self.post("agent/external", request).await
     }
 
-    pub async fn runner_order(&self, runner: &RunnerId) -> Result<RunnerOrder> {
+    pub async fn runner_directive(&self, runner: &RunnerId) -> Result<RunnerDirective> {
         self.get(&format!("agent/external/{runner}/order"), &()).await
     }
 

@@ -24,14 +24,14 @@ use route::Connections;
 pub use route::Route;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tfleet_model::wire::ErrorBody;
-use tfleet_model::{Problem, ProblemCode, Secret, is_loopback, limits, root_cause, shorten};
+use tfleet_api_types::ErrorBody;
+use tfleet_types::{Problem, ProblemCode, Secret, is_loopback, limits, root_cause, shorten};
 pub use transfer::Payload;
 use url::Url;
 
 /// Longer than the server ever holds a call.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(3);
+const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(3);
 
 /// A call that failed for good has the server's [`Problem`]; one that may yet succeed has the code
 /// [`ProblemCode::Unavailable`].
@@ -62,7 +62,7 @@ impl Client {
             return Err(Problem::invalid("the token holds characters that no token has"));
         }
         let connections = Arc::new(Connections::new(route, &base)?);
-        Ok(Self { connections, base, token, patience: DEFAULT_PATIENCE, trusts_its_token: false })
+        Ok(Self { connections, base, token, patience: DEFAULT_RETRY_TIME, trusts_its_token: false })
     }
 
     pub fn url(&self) -> &str {
@@ -81,7 +81,7 @@ impl Client {
 
     /// Goes on retrying an unavailable server for this long.
     #[must_use]
-    pub fn with_patience(&self, patience: Duration) -> Self {
+    pub fn retrying_for(&self, patience: Duration) -> Self {
         Self { patience, ..self.clone() }
     }
 

@@ -1,7 +1,7 @@
 //! The calls of whoever is on call.
 
-use tfleet_model::wire::{AuditFilter, ForgeCheck, Page, SignInTicket, StatusView};
-use tfleet_model::{AuditEntry, TeamName};
+use tfleet_api_types::{AuditFilter, ForgeCheck, Page, SignInTicket, StatusView};
+use tfleet_types::{AuditEntry, TeamName};
 
 use crate::{Client, Result};
 

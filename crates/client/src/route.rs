@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::{Certificate, ClientBuilder};
-use tfleet_model::{Problem, decode_text, is_loopback};
+use tfleet_types::{Problem, decode_text, is_loopback};
 use url::Url;
 
 use crate::{Result, describe};

@@ -1,10 +1,11 @@
 //! The calls about templates, the workspaces that are made from them, and budgets.
 
-use tfleet_model::wire::{
-    ArchiveRequest, BudgetRequest, BudgetsView, BuildRequest, BuildView, LifecycleFilter,
-    LifecycleView, Ordered, Page, Promotion, PushRequest, Pushed, TemplateView, VersionView,
+use tfleet_api_types::{
+    ArchiveRequest, BudgetRequest, BudgetsView, BuildRequest, BuildResponse, BuildView,
+    LifecycleFilter, LifecycleView, Page, Promotion, PushRequest, Pushed, TemplateView,
+    VersionView,
 };
-use tfleet_model::{Schedule, TeamName, TemplateName, WorkspaceName};
+use tfleet_types::{Schedule, TeamName, TemplateName, WorkspaceName};
 
 use crate::{Client, Result};
 
@@ -59,11 +60,11 @@ impl Client {
         self.pages(&format!("workspaces/{name}/builds"), &(), most).await
     }
 
-    pub async fn order_build(
+    pub async fn request_build(
         &self,
         name: &WorkspaceName,
         request: &BuildRequest,
-    ) -> Result<Ordered> {
+    ) -> Result<BuildResponse> {
         self.post_once(&format!("workspaces/{name}/builds"), request).await
     }
 

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Body, Method, RequestBuilder, Response};
-use tfleet_model::wire::{BlobUrl, Content, Download, UploadAnswer};
-use tfleet_model::{Hasher, Problem, ProblemCode};
+use tfleet_api_types::{BlobUrl, Content, Download, UploadAnswer};
+use tfleet_types::{Hasher, Problem, ProblemCode};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
@@ -155,7 +155,7 @@ mod tests {
     use axum::http::{HeaderMap, StatusCode};
     use axum::{Json, Router, routing};
     use serde_json::json;
-    use tfleet_model::wire::UploadKind;
+    use tfleet_api_types::UploadKind;
 
     use super::*;
 
@@ -190,7 +190,7 @@ mod tests {
             axum::serve(listener, routes.route("/s3/{status}", routing::put(store))).into_future(),
         );
 
-        let client = client.unwrap().with_patience(Duration::from_secs(60));
+        let client = client.unwrap().retrying_for(Duration::from_secs(60));
         client.put(UploadKind::State, &Payload::Bytes("state".into())).await.unwrap();
         assert_eq!(asked.load(Ordering::SeqCst), 4);
     }

@@ -6,12 +6,12 @@ use std::path::Path;
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tfleet_model::wire::{
+use tfleet_api_types::{
     BlobUrl, CancelRequest, Download, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page,
     PageQuery, PlanFormat, Rollback, RunnerView, StateDownload, StatePush, StateQuery, UploadKind,
     UploadRequest, WorkspaceView,
 };
-use tfleet_model::{
+use tfleet_types::{
     Digest, JobId, LogLine, Output, ProblemCode, StateEdit, StateVersion, WorkspaceName, limits,
 };
 

@@ -1,9 +1,9 @@
 //! The calls about variable sets.
 
-use tfleet_model::wire::{
+use tfleet_api_types::{
     RemovalRequest, Removed, SetRequest, SetView, VariableRequest, WorkspaceFilter,
 };
-use tfleet_model::{TeamName, WorkspaceName};
+use tfleet_types::{TeamName, WorkspaceName};
 
 use crate::{Client, Result};
 

@@ -1,9 +1,9 @@
 //! The calls that find and manage workspaces.
 
-use tfleet_model::wire::{
+use tfleet_api_types::{
     BindRequest, DeleteRequest, RenameRequest, RootOutputs, RootQuery, RootView, WorkspaceView,
 };
-use tfleet_model::{BackendState, RootId, WorkspaceName};
+use tfleet_types::{BackendState, RootId, WorkspaceName};
 
 use crate::{Client, Result};
 

@@ -6,7 +6,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::PostParams;
-use tfleet_model::{Problem, limits};
+use tfleet_types::{Problem, limits};
 
 use crate::Result;
 use crate::context::{Namespace, Namespaced, ask};

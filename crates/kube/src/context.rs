@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
-use tfleet_model::{Problem, ProblemCode, Timestamp, millis, root_cause};
+use tfleet_types::{Problem, ProblemCode, Timestamp, millis, root_cause};
 
 use crate::providers::Connections;
 use crate::{Options, Result};

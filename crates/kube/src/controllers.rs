@@ -10,7 +10,7 @@ use kube::api::PartialObjectMeta;
 use kube::runtime::controller::{Action, Config, Error};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
-use tfleet_model::{Problem, ProblemCode};
+use tfleet_types::{Problem, ProblemCode};
 
 use crate::context::{Context, Namespaced, backoff};
 use crate::kinds::{ProviderConfig, Team, Template, Token, Workspace};

@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 use serde_json::json;
-use tfleet_model::Problem;
+use tfleet_types::Problem;
 
 use crate::Result;
 use crate::kinds::{ProviderConfig, Team, Template, Token, Workspace};

@@ -5,20 +5,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
-use tfleet_model::{shorten, split_at_most};
+use tfleet_types::{shorten, split_at_most};
 
 use crate::context::{Namespace, Namespaced, ask};
 use crate::kinds::Status;
 use crate::status::Reason;
 
-pub(crate) struct News {
+pub(crate) struct EventText {
     pub(crate) is_bad: bool,
     pub(crate) reason: String,
     pub(crate) message: String,
 }
 
 /// Of each condition that says something new.
-pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<News> {
+pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<EventText> {
     let mut news = Vec::new();
     for new in after.conditions.iter().filter(|new| !new.is(Reason::ReconcileSuccess)) {
         if before
@@ -26,7 +26,7 @@ pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<News> {
             .is_none_or(|old| (&old.reason, &old.message) != (&new.reason, &new.message))
         {
             let message = new.message.clone().unwrap_or_else(|| new.reason.clone());
-            news.push(News {
+            news.push(EventText {
                 is_bad: new.is(Reason::ReconcileError),
                 reason: new.reason.clone(),
                 message,
@@ -37,8 +37,8 @@ pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<News> {
 }
 
 /// An event that is lost is only logged.
-pub(crate) async fn publish<K: Namespaced>(namespace: &Namespace, resource: &K, news: News) {
-    let (News { is_bad, reason, message }, name) = (news, resource.name_any());
+pub(crate) async fn publish<K: Namespaced>(namespace: &Namespace, resource: &K, news: EventText) {
+    let (EventText { is_bad, reason, message }, name) = (news, resource.name_any());
     tracing::info!(kind = %K::kind(&()), namespace = namespace.name, name, reason, "{}", message.escape_debug());
     let now = Time(Timestamp::now());
     let prefix = split_at_most(&name, 50).0.trim_end_matches(['.', '-']);

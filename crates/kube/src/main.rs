@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use axum::routing::get;
 use clap::{Args, Parser, Subcommand};
-use tfleet_model::{Problem, parse_duration};
+use tfleet_types::{Problem, parse_duration};
 use tracing_subscriber::EnvFilter;
 
 use crate::context::Context;

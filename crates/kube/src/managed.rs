@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
+use tfleet_api_types::Manager;
 use tfleet_client::Client;
-use tfleet_model::wire::Manager;
-use tfleet_model::{InvalidText, Problem, ProblemCode};
+use tfleet_types::{InvalidText, Problem, ProblemCode};
 
 use crate::Result;
 use crate::context::{Namespace, ask};
-use crate::events::News;
+use crate::events::EventText;
 use crate::kinds::{Common, EXTERNAL_NAME, Policy};
 use crate::objects::HasStatus;
 
@@ -68,7 +68,7 @@ pub(crate) struct Pass<'a, K: Managed> {
     pub(crate) seen: K::Observation,
     /// It has made the thing, or taken it over.
     pub(crate) has_hold: bool,
-    pub(crate) news: Vec<News>,
+    pub(crate) news: Vec<EventText>,
     /// On the server.
     pub(crate) name: String,
     pub(crate) look_in: Duration,

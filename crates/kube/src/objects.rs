@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::Result;
 use crate::context::{Namespace, Namespaced, ask};
-use crate::events::{self, News};
+use crate::events::{self, EventText};
 use crate::kinds::*;
 
 pub(crate) trait HasStatus:
@@ -52,7 +52,7 @@ pub(crate) async fn save_status<K: HasStatus>(
     namespace: &Namespace,
     resource: &K,
     status: Status<K::Observation>,
-    more_news: Vec<News>,
+    more_news: Vec<EventText>,
 ) -> Result<()> {
     let before = resource.status().cloned().unwrap_or_default();
     if status == before {

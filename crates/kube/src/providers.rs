@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::runtime::controller::Action;
 use parking_lot::Mutex;
 use tfleet_client::Client;
-use tfleet_model::{Problem, ProblemCode, Secret};
+use tfleet_types::{Problem, ProblemCode, Secret};
 
 use crate::Result;
 use crate::context::{Context, Namespace, ask, backoff, now};

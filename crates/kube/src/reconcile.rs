@@ -6,16 +6,16 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use serde_json::json;
-use tfleet_model::{Problem, ProblemCode, parse_duration};
+use tfleet_types::{Problem, ProblemCode, parse_duration};
 
-use crate::Result;
 use crate::context::{Context, Namespace, backoff, now};
-use crate::events::{self, News};
+use crate::events::EventText;
 use crate::kinds::{EXTERNAL_NAME, PAUSED, POLL_INTERVAL, Policy, Status};
 use crate::managed::{FINALIZER, Managed, Outcome, Pass, WAITING, external_name, parsed};
 use crate::objects::{has_finalizer, patch_metadata, save_status, set_finalizer};
 use crate::providers::for_a_cluster;
 use crate::status::{Reason, in_words};
+use crate::{Result, events};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// A pass that loses a race says nothing, unless it goes on losing.
@@ -54,7 +54,7 @@ pub(crate) async fn reconcile<K: Managed>(
             events::publish(
                 namespace,
                 resource,
-                News { is_bad: true, reason: "NotReleased".into(), message },
+                EventText { is_bad: true, reason: "NotReleased".into(), message },
             )
             .await;
             Ok(Step::Reached(Outcome::Done))

@@ -1,6 +1,6 @@
 //! Conditions. Nothing here does I/O.
 
-use tfleet_model::{Problem, Timestamp, shorten};
+use tfleet_types::{Problem, Timestamp, shorten};
 
 use crate::kinds::{Condition, Status};
 

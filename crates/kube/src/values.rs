@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::Value;
-use tfleet_model::{BackendInput, Problem, VariableInput, decode_text, limits};
+use tfleet_types::{BackendInput, Problem, VariableInput, decode_text, limits};
 
 use crate::Result;
 use crate::connection::Connection;

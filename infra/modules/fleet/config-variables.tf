@@ -1,4 +1,4 @@
-# What the fleet runs. These become tfleet.toml's keys, which docs/configuration.md describes.
+# What the fleet runs. These become tfleet.toml's keys, which docs/reference/configuration.md describes.
 # A duration is a whole number and one of s, m, h and d.
 
 variable "pools" {
@@ -201,7 +201,7 @@ variable "repositories" {
     apply_refs     = optional(list(string), [])
     webhook_secret = optional(string) # A parameter's name below ssm.path; webhook-NAME by default.
 
-    # With a forge, its pull requests and pushes are planned. docs/pull-requests.md has each key.
+    # With a forge, its pull requests and pushes are planned. docs/guides/pull-requests.md has each key.
     forge = optional(object({
       kind    = string
       api_url = optional(string)
@@ -482,7 +482,7 @@ variable "jobs" {
     queue_depth   = optional(number, 5000) # Unfinished jobs in one workspace.
     speed_ups     = optional(bool, true)   # Off, the engine runs as it would by hand.
 
-    # What one job may use; docs/runners.md has the defaults.
+    # What one job may use; docs/guides/runners.md has the defaults.
     limits = optional(object({ disk_mib = optional(number), memory_mib = optional(number), processes = optional(number) }), {})
   })
   default  = {}

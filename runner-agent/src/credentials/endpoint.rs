@@ -9,10 +9,10 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Json, Router, routing};
 use serde_json::{Value, json};
-use tfleet_model::{Credentials, LogKind, Problem, ProfileName, Secret};
-use tfleet_terraform::Log;
+use tfleet_log::Log;
+use tfleet_types::{Credentials, LogKind, Problem, ProfileName, Secret};
 
-use super::keeper::{Keeper, Profile};
+use super::credential_cache::{CredentialCache, Profile};
 use crate::Result;
 
 /// What tells the engine's `credential_process` where to ask. A command line would show the token.
@@ -22,7 +22,7 @@ pub(super) const TOKEN_VARIABLE: &str = "TFLEET_CREDENTIALS_TOKEN";
 const ASK_TIMEOUT: Duration = Duration::from_secs(55);
 
 pub(super) struct Endpoint {
-    pub(super) keeper: Keeper,
+    pub(super) credential_cache: CredentialCache,
     pub(super) token: Secret,
     pub(super) log: Log,
 }
@@ -45,7 +45,7 @@ impl Endpoint {
         if token.is_none_or(|token| Secret::from(token) != self.token) {
             return Err(refuse(StatusCode::UNAUTHORIZED, "the token is not this job's"));
         }
-        match self.keeper.current(&profile).await {
+        match self.credential_cache.current(&profile).await {
             Some(Ok(credentials)) => Ok(credentials),
             Some(Err(problem)) => {
                 // An SDK says little more than that it found no credentials.

@@ -1,8 +1,8 @@
 //! A job's cloud credentials. Keys in the environment would die an hour into an apply, so the
 //! engine is told where to ask for them instead, and asks again as they run out.
 
+mod credential_cache;
 mod endpoint;
-mod keeper;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,20 +13,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tfleet_client::{Client, nonce};
-use tfleet_model::{Access, Grant, Problem, Region};
-use tfleet_terraform::{Context, Log};
+use tfleet_files::Context;
+use tfleet_log::Log;
+use tfleet_types::{Access, Grant, Problem, Region};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
+use self::credential_cache::CredentialCache;
 pub(crate) use self::endpoint::ask_for;
 use self::endpoint::{Endpoint, TOKEN_VARIABLE, URL_VARIABLE};
-use self::keeper::Keeper;
 use crate::Result;
 
 /// An SDK is waiting, and will ask again.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// The SDKs would take these in preference to the job's roles.
-const RIVALS: [&str; 8] = [
+const OVERRIDING_VARIABLES: [&str; 8] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
@@ -55,8 +56,9 @@ impl<'a> RoleServer<'a> {
 
         let named = access.profiles.keys().cloned().map(Some);
         let profiles = access.default.iter().map(|_| None).chain(named);
-        let keeper = Keeper::new(client.with_patience(PATIENCE), log.clone(), profiles);
-        let endpoint = Arc::new(Endpoint { keeper, token: nonce(), log: log.clone() });
+        let credential_cache =
+            CredentialCache::new(client.retrying_for(PATIENCE), log.clone(), profiles);
+        let endpoint = Arc::new(Endpoint { credential_cache, token: nonce(), log: log.clone() });
         log.hide(&endpoint.token);
         let mut serving = JoinSet::new();
         serving.spawn(axum::serve(listener, Arc::clone(&endpoint).routes()).into_future());
@@ -75,7 +77,7 @@ impl<'a> RoleServer<'a> {
         }
         let config = scratch.join("aws-config");
         std::fs::write(&config, config_file(self.access, agent)).doing("write", &config)?;
-        environment.retain(|name, _| !RIVALS.iter().any(|rival| name == rival));
+        environment.retain(|name, _| !OVERRIDING_VARIABLES.iter().any(|rival| name == rival));
 
         let (url, token) = (self.url.as_str(), self.endpoint.token.expose());
         let mut ours = vec![
@@ -106,7 +108,7 @@ impl<'a> RoleServer<'a> {
         for (profile, grant) in &self.access.profiles {
             log.info(&format!("Credentials for profile {profile}: {}", grant.role));
         }
-        self.endpoint.keeper.current(&None).await.transpose().map(drop)
+        self.endpoint.credential_cache.current(&None).await.transpose().map(drop)
     }
 }
 

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use tfleet_model::wire::{Assignment, RootQuery};
-use tfleet_model::{LogKind, Problem, ProblemCode, Source, WorkspaceId, limits};
-use tfleet_terraform::RepositoryConfig;
-use tfleet_terraform::moves::NewRoot;
-use tfleet_terraform::stages::{Parsed, Planned, Root};
+use tfleet_affected::RepositoryConfig;
+use tfleet_api_types::{Assignment, RootQuery};
+use tfleet_stages::{Parsed, Planned, Root};
+use tfleet_types::{LogKind, Problem, ProblemCode, Source, WorkspaceId, limits};
 
 use super::{Pipeline, unless_stopped};
 use crate::Result;
+use crate::moves::NewRoot;
 
 /// The files that were given outputs, each with its workspace and the version of that one's state.
 #[derive(Default)]

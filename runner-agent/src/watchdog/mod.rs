@@ -14,19 +14,19 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tfleet_model::Problem;
-use tfleet_model::wire::{Assignment, Outcome};
+use tfleet_api_types::{Assignment, Outcome};
+use tfleet_files::{Context, WorkDir};
+use tfleet_log::Log;
 use tfleet_process::{
     LOW_DISK_BYTES, Stop, descendants, free_disk, kill_descendants_except, room_for_a_job,
     total_memory,
 };
-use tfleet_terraform::stages::WorkDir;
-use tfleet_terraform::{Context, Log};
+use tfleet_types::Problem;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::files::JobFiles;
 use self::reserve::Reserve;
-use crate::control::Brake;
+use crate::control::StopSignal;
 use crate::{Options, Result, failed};
 
 const MIB: u64 = 1 << 20;
@@ -37,7 +37,7 @@ const FILES_EVERY: Duration = Duration::from_secs(1);
 /// These have a state to save, so they are interrupted where other processes are killed.
 const SPARED: [&str; 4] = ["terraform", "tofu", "terragrunt", "tfleet"];
 /// A job that passes a limit this often has not heeded the interrupt, and its engine is killed.
-const STRIKES: u32 = 3;
+const MOST_VIOLATIONS: u32 = 3;
 const DISK_IS_LOW: &str = "make room on the runner's disk, or on QEMU raise `compute.disk_gib`";
 const MEMORY_IS_LOW: &str = "give the runner more memory; on QEMU that is `compute.memory_mib`";
 
@@ -52,7 +52,7 @@ impl Watchdog {
         job: &Assignment,
         work: &WorkDir,
         options: &Options,
-        (brake, log): (Arc<Brake>, Log),
+        (stop_signal, log): (Arc<StopSignal>, Log),
     ) -> Result<Self> {
         let dir = work.scratch();
         let look = || free_disk(&dir).doing("measure", &dir);
@@ -73,16 +73,16 @@ impl Watchdog {
         let watch = Watch {
             who: format!("{} in workspace `{}`", job.job, job.workspace),
             files: JobFiles::new(work.base(), other_dirs),
-            last: Look { used: 0, free },
+            last: DiskReading { used: 0, free },
             used_before_low: None,
             most_used: 0,
-            strikes: 0,
+            violations: 0,
             dir,
             disk,
             memory,
             processes,
             reserve,
-            brake,
+            stop_signal,
             log,
         };
         let (last_look, asked) = mpsc::channel();
@@ -168,7 +168,7 @@ fn mib(bytes: u64) -> String {
 
 /// The disk when the job's files were measured.
 #[derive(Clone, Copy)]
-struct Look {
+struct DiskReading {
     used: u64,
     free: u64,
 }
@@ -182,13 +182,13 @@ struct Watch {
     memory: Limit,
     processes: Limit,
     files: JobFiles,
-    last: Look,
+    last: DiskReading,
     /// What its files took when the disk ran low.
     used_before_low: Option<u64>,
     most_used: u64,
     reserve: Reserve,
-    strikes: u32,
-    brake: Arc<Brake>,
+    violations: u32,
+    stop_signal: Arc<StopSignal>,
     log: Log,
 }
 
@@ -234,7 +234,7 @@ impl Watch {
     fn check_files(&mut self) {
         let usage = self.files.measure(&descendants());
         let (used, free) = (usage.total, self.free());
-        let before = std::mem::replace(&mut self.last, Look { used, free }).used;
+        let before = std::mem::replace(&mut self.last, DiskReading { used, free }).used;
         self.used_before_low =
             (free < LOW_DISK_BYTES).then(|| self.used_before_low.unwrap_or(before));
         // Several jobs may fill a disk together, each within its limit. One that has stopped
@@ -249,11 +249,11 @@ impl Watch {
         let largest = usage.name_largest();
         if let Some(most) = passed.filter(|_| self.disk.hint != DISK_IS_LOW) {
             let cause = format!("it used more than {} of disk ({largest})", mib(most));
-            self.strike(&cause, &self.disk.hint.clone());
+            self.record_violation(&cause, &self.disk.hint.clone());
         } else if passed.is_some() || takes_the_rest {
             self.used_before_low = Some(used);
             let cause = format!("the runner's disk is full, but for a reserve ({largest})");
-            self.strike(&cause, DISK_IS_LOW);
+            self.record_violation(&cause, DISK_IS_LOW);
         }
     }
 
@@ -261,26 +261,30 @@ impl Watch {
         let (processes, mut memory) = (descendants(), Usage::default());
         processes.iter().for_each(|process| memory.add(process.memory, || process.name.clone()));
         if let Some(most) = self.processes.passed_by(processes.len() as u64) {
-            self.strike(
+            self.record_violation(
                 &format!("it ran more than {most} processes"),
                 &self.processes.hint.clone(),
             );
         } else if let Some(most) = self.memory.passed_by(memory.total) {
             let cause =
                 format!("it used more than {} of memory ({})", mib(most), memory.name_largest());
-            self.strike(&cause, &self.memory.hint.clone());
+            self.record_violation(&cause, &self.memory.hint.clone());
         }
     }
 
-    fn strike(&mut self, cause: &str, hint: &str) {
-        self.strikes += 1;
-        self.stop(if self.strikes < STRIKES { Stop::Interrupt } else { Stop::Kill }, cause, hint);
+    fn record_violation(&mut self, cause: &str, hint: &str) {
+        self.violations += 1;
+        self.stop(
+            if self.violations < MOST_VIOLATIONS { Stop::Interrupt } else { Stop::Kill },
+            cause,
+            hint,
+        );
         // An interrupted engine waits for its scripts, or leaves them running.
         kill_descendants_except(|name| SPARED.iter().any(|start| name.starts_with(start)));
     }
 
     fn stop(&self, stop: Stop, cause: &str, hint: &str) {
         let problem = Problem::failed(format!("{} was stopped: {cause}", self.who)).hint(hint);
-        self.brake.pull(stop, Outcome::Failed { error: self.log.redact(problem).bounded() });
+        self.stop_signal.pull(stop, Outcome::Failed { error: self.log.redact(problem).bounded() });
     }
 }

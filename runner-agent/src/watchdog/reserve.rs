@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::Path;
 
-use tfleet_model::Problem;
-use tfleet_terraform::Context;
+use tfleet_files::Context;
+use tfleet_types::Problem;
 
 use super::{MIB, mib};
 use crate::Result;

@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tfleet_api_types::{Claim, LaunchData, Outcome, Register, Report};
 use tfleet_client::{Client, nonce};
-use tfleet_model::wire::{Build, Claim, LaunchData, Outcome, Register, Report};
-use tfleet_model::{LaunchError, Machine, MachineId, PlanSummary, Problem, Progress};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, SystemClock, Terminated, Unavailable};
+use tfleet_types::{AgentVersion, LaunchError, Machine, MachineId, PlanSummary, Problem, Progress};
 use tokio::sync::watch;
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ async fn work(
     finished: watch::Sender<usize>,
 ) -> Result<(), Problem> {
     let registered =
-        client.register(&Register { nonce: nonce(), machine, build: Build::ours() }).await?;
+        client.register(&Register { nonce: nonce(), machine, build: AgentVersion::ours() }).await?;
     let client = client.with_token(registered.runner_token);
     let report = Report {
         outcome: Outcome::Succeeded,

@@ -1,5 +1,5 @@
 //! The control plane alone, with agents that run no engine.
-//! `docs/performance.md` has the method and the current figures.
+//! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod agents;
@@ -10,9 +10,9 @@ mod plane;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
-use tfleet_model::wire::{JobFilter, JobRequest};
-use tfleet_model::{Operation, Principal};
+use tfleet_api_types::{JobFilter, JobRequest};
 use tfleet_ports::Function;
+use tfleet_types::{Operation, Principal};
 
 use crate::measure::{is_wanted, median};
 use crate::plane::Plane;
@@ -66,11 +66,11 @@ async fn with_finished(jobs: usize) -> Plane {
     let (plane, admin) = (Plane::start("").await, Principal::admin());
     let control = plane.app.control();
     let finish = async |number| {
-        let job = control.submit_request(&admin, &plan(number), None).await.unwrap().job;
-        control.cancel_job(&admin, &job.id, false).await.unwrap();
+        let job = control.jobs().submit_request(&admin, &plan(number), None).await.unwrap().job;
+        control.jobs().cancel_job(&admin, &job.id, false).await.unwrap();
     };
     stream::iter(0..jobs).for_each_concurrent(32, &finish).await;
-    control.run(Function::Reporter).await.unwrap();
+    control.fleet().run(Function::Reporter).await.unwrap();
     plane
 }
 
@@ -86,10 +86,10 @@ async fn history() {
             lists[side].push(started.elapsed());
 
             let started = Instant::now();
-            plane.app.control().run(Function::ScaleUp).await.unwrap();
+            plane.app.control().fleet().run(Function::ScaleUp).await.unwrap();
             passes[side].push(started.elapsed());
             plane.agents.have_finished(round + 1).await;
-            plane.app.control().run(Function::ScaleDown).await.unwrap();
+            plane.app.control().fleet().run(Function::ScaleDown).await.unwrap();
         }
     }
     for (what, times) in [("job list", lists), ("a scale-up pass", passes)] {

@@ -9,10 +9,10 @@ use axum::serve::ListenerExt;
 use tempfile::TempDir;
 use tfleet_app::{App, Settings};
 use tfleet_client::{Client, nonce};
+use tfleet_config::Config;
 use tfleet_local::{ChannelQueue, FileBlobs, FileSecrets, Home, SqliteStore};
-use tfleet_model::config::Config;
-use tfleet_model::{Principal, ProviderName, Scope, TokenId};
 use tfleet_ports::*;
+use tfleet_types::{Principal, ProviderName, Scope, TokenId};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -50,15 +50,15 @@ impl Plane {
         let (config, hold) = (Config::parse(config).unwrap(), Duration::from_secs(20));
         let settings = Settings { config, scope: Scope::Server, api_url: url.clone(), hold };
         let app = App::new(ports, settings, Vec::new());
-        app.control().ensure_server_keys().await.unwrap();
+        app.control().vault().ensure_server_keys().await.unwrap();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         tokio::spawn(axum::serve(listener, app.api()).into_future());
         Self { app, agents, store, queue, url, _dir: dir }
     }
 
     pub(crate) async fn new_user(&self) -> Client {
-        let id = TokenId::derived(&tfleet_model::Digest::of(self.app.control().nonce()));
-        let token = self.app.control().issue_token(id, Principal::admin(), None).await;
+        let id = TokenId::derived(&tfleet_types::Digest::of(self.app.control().nonce()));
+        let token = self.app.control().identity().issue_token(id, Principal::admin(), None).await;
         Client::new(&self.url, token.unwrap()).unwrap()
     }
 
@@ -67,7 +67,7 @@ impl Plane {
             let (app, queue) = (self.app.clone(), self.queue.clone());
             async move {
                 loop {
-                    app.control().run(function).await.unwrap();
+                    app.control().fleet().run(function).await.unwrap();
                     let _ =
                         tokio::time::timeout(Duration::from_secs(1), queue.woken(function)).await;
                 }

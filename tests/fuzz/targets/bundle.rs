@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    tfleet_terraform::properties::bundle(input);
+    tfleet_stages::properties::bundle(input);
 });

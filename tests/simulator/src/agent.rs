@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tfleet_model::wire::*;
-use tfleet_model::{
-    Artifacts, Digest, MachineId, PlanSummary, Problem, ProblemCode, Progress, Secret,
-};
+use tfleet_api_types::*;
 use tfleet_ports::contract::Transfer;
+use tfleet_types::{
+    AgentVersion, Artifacts, Digest, MachineId, PlanSummary, Problem, ProblemCode, Progress, Secret,
+};
 
 use crate::faults::Fault;
 use crate::functions::{Call, call};
@@ -70,12 +70,15 @@ impl Agent {
         let request = Register {
             nonce: self.machine.as_str().into(),
             machine: self.machine.clone(),
-            build: Build::ours(),
+            build: AgentVersion::ours(),
         };
         let register = call!(
             [token, request]
                 | api
-                | api.register(api.authenticate_launch(&token).await?, &request).await
+                | api
+                    .agents()
+                    .register(api.identity().authenticate_launch(&token).await?, &request)
+                    .await
         );
         let Ok(Registered { runner_token }) = self.ask(register).await? else { return Some(()) };
         loop {
@@ -83,7 +86,10 @@ impl Agent {
                 .ask(call!(
                     [runner_token]
                         | api
-                        | api.claim(&api.authenticate_runner(&runner_token).await?).await
+                        | api
+                            .agents()
+                            .claim(&api.identity().authenticate_runner(&runner_token).await?)
+                            .await
                 ))
                 .await?
             {
@@ -132,7 +138,7 @@ impl Work {
         let outcome = match self.must_stop.load(Ordering::Relaxed) {
             true => Outcome::Stopped,
             false if !self.job.kind.is_change() => Outcome::Succeeded,
-            false => match self.ask_leave("own").await? {
+            false => match self.request_permit("own").await? {
                 Ok(()) => self.apply(&mut state).await?,
                 Err(Problem { code: ProblemCode::Fenced, .. }) => Outcome::RunnerShutDown,
                 Err(error) => Outcome::Failed { error },
@@ -152,8 +158,9 @@ impl Work {
                 [token]
                     | api
                     | api
+                        .agents()
                         .heartbeat(
-                            &api.authenticate_job(&token).await?,
+                            &api.identity().authenticate_job(&token).await?,
                             &Heartbeat { stopping: None }
                         )
                         .await
@@ -169,16 +176,19 @@ impl Work {
         Some(())
     }
 
-    async fn ask_leave(&self, process: &str) -> Heard<()> {
+    async fn request_permit(&self, process: &str) -> Heard<()> {
         let (token, update) =
             (&self.job.job_token, ProgressUpdate { progress: Progress::default(), log_chunks: 0 });
         let request =
-            LeaveRequest { nonce: format!("{} {process}", self.agent.machine).into(), update };
+            PermitRequest { nonce: format!("{} {process}", self.agent.machine).into(), update };
         self.agent
             .ask(call!(
                 [token, request]
                     | api
-                    | api.grant_leave(&api.authenticate_job(&token).await?, &request).await
+                    | api
+                        .agents()
+                        .grant_permit(&api.identity().authenticate_job(&token).await?, &request)
+                        .await
             ))
             .await
     }
@@ -192,7 +202,7 @@ impl Work {
             // Another process with the same token, as after an agent was started twice.
             let work = Arc::clone(self);
             world.spawn(async move |world| {
-                if work.ask_leave("twin").await == Some(Ok(())) {
+                if work.request_permit("twin").await == Some(Ok(())) {
                     world.oracle.lock().began_apply(&work.agent.machine, &work.job);
                 }
             });
@@ -220,7 +230,10 @@ impl Work {
         let offer = call!(
             [token, upload]
                 | api
-                | api.job_upload(&api.authenticate_job(&token).await?, &upload).await
+                | api
+                    .agents()
+                    .job_upload(&api.identity().authenticate_job(&token).await?, &upload)
+                    .await
         );
         if let Some(url) =
             self.agent.ask(offer).await?.expect("an apply's state is always taken").upload
@@ -241,7 +254,10 @@ impl Work {
         let save = call!(
             [token, checkpoint]
                 | api
-                | api.checkpoint(&api.authenticate_job(&token).await?, &checkpoint).await
+                | api
+                    .agents()
+                    .checkpoint(&api.identity().authenticate_job(&token).await?, &checkpoint)
+                    .await
         );
         let answer = self.agent.ask(save).await?;
         self.agent.world.oracle.lock().delivered_checkpoint(
@@ -272,7 +288,10 @@ impl Work {
             .ask(call!(
                 [token, report]
                     | api
-                    | api.finish(&api.authenticate_job(&token).await?, &report).await
+                    | api
+                        .agents()
+                        .finish(&api.identity().authenticate_job(&token).await?, &report)
+                        .await
             ))
             .await?;
         if let Some(digest) = &report.state {

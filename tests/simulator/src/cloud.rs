@@ -7,11 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tfleet_model::decide::LIST_LAG;
-use tfleet_model::wire::LaunchData;
-use tfleet_model::{Digest, LaunchError, Machine, MachineId, PoolName, Timestamp, millis};
+use tfleet_api_types::LaunchData;
+use tfleet_decisions::LIST_LAG;
 use tfleet_ports::memory::MemoryCompute;
 use tfleet_ports::{BlobKey, Blobs, Compute, LaunchKey, Shape, Terminated, Unavailable};
+use tfleet_types::{Digest, LaunchError, Machine, MachineId, PoolName, Timestamp, millis};
 
 use crate::executor::Executor;
 use crate::faults::Fault;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tfleet_model::Timestamp;
+use tfleet_types::Timestamp;
 
 const START: u64 = 1_800_000_000_000;
 

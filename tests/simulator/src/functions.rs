@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
+use tfleet_config::Config;
 use tfleet_control::{Control, Error, Extensions, Settings};
-use tfleet_model::config::Config;
-use tfleet_model::{Problem, ProviderName, Scope};
 use tfleet_ports::{Compute, Function, Ports};
+use tfleet_types::{Problem, ProviderName, Scope};
 
 use crate::faults::Fault;
 use crate::ports::{Faulty, SkewedClock};
@@ -109,7 +109,7 @@ impl World {
             world.time.sleep(after).await;
             let control = world.any_instance();
             world.spawn(async move |world| {
-                let outcome = control.run(function).await;
+                let outcome = control.fleet().run(function).await;
                 world.check_outcome(function.as_str(), outcome.as_ref().err());
             });
         });

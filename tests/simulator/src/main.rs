@@ -1,5 +1,5 @@
 //! Runs the real control plane on a virtual clock, with users, agents and faults that one seed
-//! decides. `docs/guarantees.md` says what is checked.
+//! decides. `docs/reference/guarantees.md` says what is checked.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod agent;

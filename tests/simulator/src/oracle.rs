@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tfleet_control::db::Record;
-use tfleet_model::wire::{Assignment, JobView};
-use tfleet_model::*;
+use tfleet_api_types::{Assignment, JobView};
+use tfleet_control::feature::Record;
 use tfleet_ports::{Commit, Key, Version};
+use tfleet_types::*;
 
 /// The latest change that each workspace has been heard to accept.
 pub(crate) type Arrivals = BTreeMap<WorkspaceName, u64>;

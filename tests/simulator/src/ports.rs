@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tfleet_model::Timestamp;
-use tfleet_model::wire::{BlobUrl, Content};
+use tfleet_api_types::{BlobUrl, Content};
 use tfleet_ports::{
     BlobError, BlobKey, Blobs, Clock, Commit, Function, Item, Key, Query, Queue, Store, StoreError,
     Unavailable,
 };
+use tfleet_types::Timestamp;
 
 use crate::executor::Executor;
 use crate::faults::Fault;

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
-use tfleet_model::wire::{Content, JobRequest, StatePush, UploadKind, UploadRequest};
-use tfleet_model::{
+use tfleet_api_types::{Content, JobRequest, StatePush, UploadKind, UploadRequest};
+use tfleet_ports::contract::Transfer;
+use tfleet_types::{
     JobId, JobStatus, Operation, Principal, ProblemCode, Source, WorkspaceName, millis,
 };
-use tfleet_ports::contract::Transfer;
 
 use crate::functions::call;
 use crate::world::{JOB_TIMEOUT, STORM, World};
@@ -66,7 +66,7 @@ impl World {
             .insist(call!(
                 [request, key]
                     | api
-                    | api.submit_request(&Principal::admin(), &request, Some(&key)).await
+                    | api.jobs().submit_request(&Principal::admin(), &request, Some(&key)).await
             ))
             .await;
         let submitted = submitted
@@ -90,7 +90,7 @@ impl World {
                 world.pause(0..=60_000).await;
                 world
                     .insist(call!(
-                        [id] | api | api.cancel_job(&Principal::admin(), &id, false).await
+                        [id] | api | api.jobs().cancel_job(&Principal::admin(), &id, false).await
                     ))
                     .await
                     .unwrap();
@@ -104,7 +104,9 @@ impl World {
         let upload =
             UploadRequest { kind: UploadKind::State, content: Content::of(state.as_bytes()) };
         if let Some(url) = self
-            .insist(call!([upload] | api | api.begin_upload(&Principal::admin(), &upload).await))
+            .insist(call!(
+                [upload] | api | api.states().begin_upload(&Principal::admin(), &upload).await
+            ))
             .await
             .ok()?
             .upload
@@ -113,7 +115,9 @@ impl World {
         }
         let push = StatePush { digest: upload.content.digest, force: false };
         self.insist(call!(
-            [workspace, push] | api | api.push_state(&Principal::admin(), &workspace, &push).await
+            [workspace, push]
+                | api
+                | api.states().push_state(&Principal::admin(), &workspace, &push).await
         ))
         .await
         .ok()?;
@@ -130,7 +134,10 @@ impl World {
                 let resume = call!(
                     [name, job]
                         | api
-                        | api.resume_workspace(&Principal::admin(), &name, Some(&job)).await
+                        | api
+                            .states()
+                            .resume_workspace(&Principal::admin(), &name, Some(&job))
+                            .await
                 );
                 let _ = self.insist(resume).await;
             }

@@ -9,9 +9,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tfleet_control::Control;
-use tfleet_model::Timestamp;
 use tfleet_ports::memory::{MemoryBlobs, MemorySecrets, MemoryStore, SeededEntropy};
 use tfleet_ports::{Item, Key};
+use tfleet_types::Timestamp;
 
 use crate::Tally;
 use crate::cloud::Cloud;

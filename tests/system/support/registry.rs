@@ -8,7 +8,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use parking_lot::Mutex;
 use serde_json::json;
-use tfleet_model::Digest;
+use tfleet_types::Digest;
 use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 

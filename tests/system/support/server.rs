@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use nix::sys::signal::Signal;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
-use tfleet_api::signature::SigningKey;
+use tfleet_http::signature::SigningKey;
 use tokio::runtime::Runtime;
 
 use super::sandbox::NO_DOWNLOADS;

@@ -2,7 +2,7 @@
 //! wrapper adds to its answers what that provider's resources would.
 
 use serde_json::{Value, json};
-use tfleet_model::Digest;
+use tfleet_types::Digest;
 
 use crate::support::*;
 

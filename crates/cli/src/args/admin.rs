@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use tfleet_api_types::FreezeScope;
 use tfleet_client::Client;
-use tfleet_model::wire::FreezeScope;
-use tfleet_model::{
+use tfleet_types::{
     PoolName, Problem, Role, TeamName, TokenId, UserName, WorkspaceGlob, parse_duration,
 };
 

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use tfleet_model::{JobId, JobStatus, WorkspaceName};
+use tfleet_types::{JobId, JobStatus, WorkspaceName};
 
 use super::{CountArgs, one_of};
 

@@ -23,7 +23,7 @@ pub(crate) use run::*;
 pub(crate) use runner::*;
 pub(crate) use state::*;
 pub(crate) use templates::*;
-use tfleet_model::EngineKind;
+use tfleet_types::EngineKind;
 pub(crate) use variables::*;
 
 const ENVIRONMENT: &str = "\
@@ -129,7 +129,7 @@ pub(crate) enum Command {
     /// Go on without a key of TFLEET_HOME that is lost for good
     ResetKey {
         /// variables-key, server-key or blob-url-key
-        name: tfleet_model::SecretName,
+        name: tfleet_types::SecretName,
     },
     /// List, pause and drain a server's pools
     #[command(subcommand)]
@@ -187,7 +187,7 @@ pub(crate) struct ServeArgs {
     pub(crate) listen: String,
     /// What jobs run in where a pool does not say; `auto` is a sandbox, and `process` isolates nothing
     #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = runner::provider())]
-    pub(crate) provider: tfleet_model::ProviderName,
+    pub(crate) provider: tfleet_types::ProviderName,
     #[command(flatten)]
     pub(crate) config: ConfigArgs,
 }

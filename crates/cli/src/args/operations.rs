@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tfleet_model::{Deed, TeamName, WorkspaceName};
+use tfleet_types::{AuditAction, TeamName, WorkspaceName};
 
 use super::{CountArgs, one_of};
 
@@ -23,9 +23,10 @@ pub(crate) struct AuditArgs {
     /// Only what this user did
     #[arg(long, value_name = "NAME")]
     pub(crate) actor: Option<String>,
-    /// Only deeds of this kind
-    #[arg(long, value_parser = one_of(Deed::ALL, Deed::as_str))]
-    pub(crate) deed: Option<Deed>,
+    /// Only this kind of action
+    #[arg(long = "deed", value_name = "DEED")]
+    #[arg(value_parser = one_of(AuditAction::ALL, AuditAction::as_str))]
+    pub(crate) action: Option<AuditAction>,
     #[command(flatten)]
     pub(crate) count: CountArgs,
 }

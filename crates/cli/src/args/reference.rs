@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command, CommandFactory};
-use tfleet_model::config::Config;
+use tfleet_config::Config;
 
 use super::Arguments;
 
@@ -71,42 +71,50 @@ fn reference_is_that_of_the_code() {
     );
 }
 
-/// Each table of the config, as the headers that lead into it, and the page that describes it.
-const TABLES: [(&str, &str); 14] = [
-    ("", "configuration"),
-    ("[[pools]]", "configuration"),
-    ("[[pools]]\n[[pools.warm_schedule]]", "configuration"),
-    ("[[repositories]]", "configuration"),
-    ("[[repositories]]\n[repositories.forge]", "forges"),
-    ("[[repositories]]\n[repositories.pulls]", "pull-requests"),
-    ("[[role_bindings]]", "configuration"),
-    ("[[hooks]]", "configuration"),
-    ("[jobs]", "configuration"),
-    ("[engines]", "sources"),
-    ("[[drift]]", "drift"),
-    ("[[notifications]]", "drift"),
-    ("[oidc]", "console"),
-    ("[audit]", "operations"),
+/// Each table of the config, as the headers that lead into it.
+const TABLES: [&str; 14] = [
+    "",
+    "[[pools]]",
+    "[[pools]]\n[[pools.warm_schedule]]",
+    "[[repositories]]",
+    "[[repositories]]\n[repositories.forge]",
+    "[[repositories]]\n[repositories.pulls]",
+    "[[role_bindings]]",
+    "[[hooks]]",
+    "[jobs]",
+    "[engines]",
+    "[[drift]]",
+    "[[notifications]]",
+    "[oidc]",
+    "[audit]",
 ];
 
 #[test]
-fn every_key_of_the_config_is_in_the_manual_and_every_example_is_a_config() {
-    for (table, page) in TABLES {
-        let page = std::fs::read_to_string(docs().join(format!("{page}.md"))).unwrap();
-        let words: Vec<_> = page
-            .split('`')
-            .skip(1)
-            .step_by(2)
-            .flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'))
-            .collect();
+fn every_key_of_the_config_is_in_the_reference() {
+    let page = std::fs::read_to_string(docs().join("reference/configuration.md")).unwrap();
+    let code = page.split('`').skip(1).step_by(2);
+    let words: Vec<_> =
+        code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
+    for table in TABLES {
         // Serde lists the keys that it would have taken.
         let refusal = toml::from_str::<Config>(&format!("{table}\nunknown = 1")).unwrap_err();
         let keys =
             refusal.message().split_once("expected").unwrap().1.split('`').skip(1).step_by(2);
         let missing: Vec<_> = keys.filter(|key| !words.contains(key)).collect();
         assert_eq!(missing, [""; 0], "{table}");
+    }
+}
+
+#[test]
+fn every_toml_example_in_the_manual_is_a_config() {
+    let files = walkdir::WalkDir::new(docs()).into_iter().map(|it| it.unwrap().into_path());
+    let mut examples = 0;
+    for path in files.filter(|path| path.extension().is_some_and(|it| it == "md")) {
+        let page = std::fs::read_to_string(&path).unwrap();
         for block in page.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            toml::from_str::<Config>(block).unwrap_or_else(|error| panic!("{error}"));
+            toml::from_str::<Config>(block).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+            examples += 1;
         }
     }
+    assert!(examples >= TABLES.len());
 }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgMatches, Args};
-use tfleet_model::{
+use tfleet_types::{
     CliWorkspace, CommitHash, EngineKind, GitRef, JobId, JobShape, Problem, WorkspaceName,
     parse_duration,
 };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use tfleet_model::{PoolName, ProviderName, RunnerName, TokenId};
+use tfleet_types::{PoolName, ProviderName, RunnerName, TokenId};
 
 use super::InTeam;
 

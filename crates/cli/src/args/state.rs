@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use tfleet_model::{
+use tfleet_types::{
     CliWorkspace, EngineKind, RelativePath, RepositoryName, TemplateName, WorkspaceName,
 };
 
@@ -191,7 +191,7 @@ pub(crate) struct DriftArgs {
     #[arg(long)]
     pub(crate) check: bool,
     /// Check this often, such as 6h
-    #[arg(long, value_name = "DURATION", group = "settings", value_parser = tfleet_model::parse_duration)]
+    #[arg(long, value_name = "DURATION", group = "settings", value_parser = tfleet_types::parse_duration)]
     pub(crate) every: Option<std::time::Duration>,
     /// Apply what a check finds, unless that destroys something
     #[arg(long, requires = "every")]

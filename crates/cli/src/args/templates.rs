@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use tfleet_model::wire::Spender;
-use tfleet_model::{
+use tfleet_api_types::Spender;
+use tfleet_types::{
     EngineKind, Problem, Schedule, TemplateName, UserName, WorkspaceName, millis, parse_duration,
 };
 

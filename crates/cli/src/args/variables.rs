@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use tfleet_model::config::PathPattern;
-use tfleet_model::{
-    Only, Owner, RepositoryName, SetName, VariableId, VariableKind, WorkspaceGlob, WorkspaceName,
+use tfleet_types::{
+    OnlyFor, Owner, PathPattern, RepositoryName, SetName, VariableId, VariableKind, WorkspaceGlob,
+    WorkspaceName,
 };
 
 use super::one_of;
@@ -64,8 +64,8 @@ pub(crate) struct VariableArgs {
     #[arg(value_parser = one_of(VariableKind::ALL, VariableKind::as_str))]
     kind: VariableKind,
     /// For plan jobs alone, or for changes alone
-    #[arg(long, value_parser = one_of([Only::Plan, Only::Apply], Only::as_str))]
-    only: Option<Only>,
+    #[arg(long, value_parser = one_of([OnlyFor::Plan, OnlyFor::Apply], OnlyFor::as_str))]
+    only: Option<OnlyFor>,
     /// The set that it is in [default: default, which the whole team gets]
     #[arg(long, value_name = "NAME")]
     set: Option<SetName>,

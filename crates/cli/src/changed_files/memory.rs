@@ -12,10 +12,9 @@ use std::{fs, io};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
-use tfleet_model::{Digest, JobId};
-use tfleet_terraform::source::{Delivered, Destination};
-
-use crate::connection::home_path;
+use tfleet_local::home_path;
+use tfleet_sources::{Delivered, Destination};
+use tfleet_types::{Digest, JobId};
 
 const PLANS: &str = "plan-directories";
 const DELIVERED: &str = "written-files";

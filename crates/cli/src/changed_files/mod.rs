@@ -5,9 +5,9 @@ pub(crate) mod memory;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 use tfleet_client::Client;
-use tfleet_model::{JobId, Problem};
-use tfleet_terraform::Context;
-use tfleet_terraform::source::{Change, ChangedFiles, Delivery, Destination, Entry};
+use tfleet_files::Context;
+use tfleet_sources::{Change, ChangedFiles, Delivery, Destination, Entry};
+use tfleet_types::{JobId, Problem};
 
 use crate::ui;
 

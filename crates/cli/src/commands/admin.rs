@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 
 use serde_json::json;
+use tfleet_api_types::{FreezeRequest, FreezeScope, MembersRequest, TokenRequest, TokenView};
 use tfleet_client::Client;
-use tfleet_model::wire::{FreezeRequest, FreezeScope, MembersRequest, TokenRequest, TokenView};
-use tfleet_model::{Freeze, Problem, TokenId, millis};
+use tfleet_types::{Freeze, Problem, TokenId, millis};
 
 use super::Outcome;
 use crate::args::{FreezeArgs, InTeam, MemberCommand, TeamCommand, TokenCommand};
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 pub(super) async fn team(command: TeamCommand, client: &Client, output: Output) -> Outcome {
     match command {

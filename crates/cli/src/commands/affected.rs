@@ -1,10 +1,11 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use tfleet_terraform::affected::{Affected, AffectedRoot, affected};
+use tfleet_affected::{Affected, AffectedRoot, affected};
 
 use super::Outcome;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 /// How many of a root's files the table names.
 const FILES_SHOWN: usize = 3;

@@ -1,11 +1,12 @@
 use std::process::ExitCode;
 
+use tfleet_api_types::BudgetRequest;
 use tfleet_client::Client;
-use tfleet_model::wire::BudgetRequest;
 
 use super::Outcome;
 use crate::args::{BudgetCommand, InTeam};
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 pub(super) async fn run(args: InTeam<BudgetCommand>, client: &Client, output: Output) -> Outcome {
     let (command, team) = args.resolve(client).await?;

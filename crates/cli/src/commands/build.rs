@@ -5,17 +5,18 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::json;
+use tfleet_api_types::{Action, BuildRequest, BuildResponse, BuildView, JobView, LifecycleView};
 use tfleet_client::Client;
-use tfleet_model::wire::{Action, BuildRequest, BuildView, JobView, LifecycleView, Ordered};
-use tfleet_model::{ANY_RESOURCE, Operation, Problem, ProblemCode, Values, WorkspaceName, limits};
 use tfleet_parameters::Choices;
+use tfleet_types::{ANY_RESOURCE, Operation, Problem, ProblemCode, Values, WorkspaceName, limits};
 
 use super::Outcome;
 use super::run::{Session, check_detach, conclude_with};
 use crate::args::{BuildArgs, BuildCommand, SetupArgs};
 use crate::connection::server_url;
 use crate::failure::Failure;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -69,7 +70,8 @@ pub(super) async fn run(command: BuildCommand, client: &Client, output: Output) 
     }
 
     let mut session = Session::new(client, detach, output)?;
-    let Ordered { mut build, job } = client.order_build(&name, &request).await.map_err(titled)?;
+    let BuildResponse { mut build, job } =
+        client.request_build(&name, &request).await.map_err(titled)?;
     let Some(job) = job else {
         let text = match request.action {
             Action::Orphan => format!(
@@ -96,7 +98,7 @@ pub(super) async fn run(command: BuildCommand, client: &Client, output: Output) 
         ui::warn(&format!("this destroys or replaces {}", plan.destroyed.join(", ")));
         if session.approves(&job, Operation::Apply).await {
             let request = BuildRequest { if_match, ..BuildRequest::approving(stopped, plan) };
-            let again = client.order_build(&name, &request).await.map_err(titled)?;
+            let again = client.request_build(&name, &request).await.map_err(titled)?;
             (build, job) = (again.build, session.follow(Ok(again.job.unwrap_or(job))).await?);
         }
     }

@@ -9,19 +9,20 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::json;
 use tempfile::NamedTempFile;
+use tfleet_api_types::{Exported, FreezeRequest, FreezeScope, PageQuery};
 use tfleet_app::{Error, cost_of_losing};
 use tfleet_client::Client;
-use tfleet_local::{DatabaseLoss, Home};
-use tfleet_model::wire::{Exported, FreezeRequest, FreezeScope, PageQuery};
-use tfleet_model::{Principal, Problem, ProblemCode, SecretName, TeamName, WorkspaceName};
+use tfleet_embedded::checkup::{Fault, check_data};
+use tfleet_embedded::{Adapters, storage};
+use tfleet_files::Context;
+use tfleet_local::{DatabaseLoss, Home, home_path};
 use tfleet_ports::StoreError;
-use tfleet_terraform::Context;
+use tfleet_types::{Principal, Problem, ProblemCode, SecretName, TeamName, WorkspaceName};
 
 use super::Outcome;
-use crate::connection::{home_path, server_url};
-use crate::embedded::checkup::{Fault, check_data};
-use crate::embedded::{Adapters, storage};
-use crate::ui::{self, Output};
+use crate::connection::server_url;
+use crate::ui;
+use crate::ui::Output;
 
 /// A page's URLs must not expire while its states are being fetched.
 const STATES_PER_PAGE: usize = 10;
@@ -30,7 +31,7 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
     let path = home_path()?;
     if !Home::holds_data(&path) {
         return Err(Problem::not_found(format!("there is no data in {}", path.display()))
-            .hint("run this where the server runs, with its TFLEET_HOME; on AWS, see docs/aws.md")
+            .hint("run this where the server runs, with its TFLEET_HOME; on AWS, see docs/guides/aws.md")
             .into());
     }
     if file.exists() {
@@ -102,7 +103,7 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
         let request =
             FreezeRequest { scope: FreezeScope { all_teams: true, ..Default::default() }, reason };
         let recovered = adapters.recover_workspaces().await?;
-        adapters.idle_app().control().freeze(&Principal::admin(), &request).await?;
+        adapters.idle_app().control().jobs().freeze(&Principal::admin(), &request).await?;
         recovered
     };
     if unpacked.would_drop_its_config() {
@@ -134,7 +135,7 @@ pub(super) async fn reset_key(name: &SecretName, output: Output) -> Outcome {
     let adapters = Adapters::open_without_keys().await?;
     // It would go on with the old key.
     check_not_in_use(&adapters.home)?;
-    let was_lost = adapters.idle_app().control().reset_key(name).await?;
+    let was_lost = adapters.idle_app().control().vault().reset_key(name).await?;
     output.result(&json!({"key": name, "reset": was_lost}), |_| match was_lost {
         true => format!("Gave up the old {name}, so {}.\n", cost_of_losing(name)),
         false => format!("{name} is not lost, and stays as it is.\n"),

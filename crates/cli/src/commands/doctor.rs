@@ -4,22 +4,23 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 use serde::Serialize;
+use tfleet_api_types::{ForgeCheck, ForgeGap, PoolView, StatusView};
+use tfleet_config::Config;
+use tfleet_embedded::checkup::{Fault, check_data, check_disks};
+use tfleet_embedded::{Adapters, ConfigFile, storage};
 use tfleet_local::Home;
-use tfleet_model::config::Config;
-use tfleet_model::wire::{ForgeCheck, ForgeGap, PoolView, StatusView};
-use tfleet_model::{
+use tfleet_ports::{Clock, SystemClock};
+use tfleet_types::{
     EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Role, Scope, friendly,
     shell_word,
 };
-use tfleet_ports::{Clock, SystemClock};
 use tokio::process::Command;
 
 use super::Outcome;
 use crate::args::ConfigArgs;
 use crate::connection::{server, server_url};
-use crate::embedded::checkup::{Fault, check_data, check_disks};
-use crate::embedded::{Adapters, ConfigFile, storage};
-use crate::ui::{self, Output, Verdict};
+use crate::ui;
+use crate::ui::{Output, Verdict};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 const OLDEST_ENGINE: [u64; 2] = [1, 5];
@@ -81,20 +82,21 @@ pub(super) async fn run(args: ConfigArgs, output: Output) -> Outcome {
 }
 
 /// The first line of what it says. None if it is not on `PATH`.
-async fn version_of(program: &str) -> Option<Result<String, String>> {
+async fn version_of(program: &str) -> Option<Result<String, Problem>> {
     let mut command = Command::new(program);
     command.arg("version").env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let first_line = |bytes: &[u8]| {
         String::from_utf8_lossy(bytes).trim().lines().next().unwrap_or_default().to_owned()
     };
-    Some(match tokio::time::timeout(VERSION_TIMEOUT, running).await {
-        Ok(Ok(said)) if said.status.success() => Ok(first_line(&said.stdout)),
-        Ok(Ok(said)) => Err(first_line(&said.stderr)),
+    let cause = match tokio::time::timeout(VERSION_TIMEOUT, running).await {
+        Ok(Ok(said)) if said.status.success() => return Some(Ok(first_line(&said.stdout))),
+        Ok(Ok(said)) => first_line(&said.stderr),
         Ok(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => return None,
-        Ok(Err(error)) => Err(error.to_string()),
-        Err(_) => Err("it gave no answer".into()),
-    })
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "it gave no answer".into(),
+    };
+    Some(Err(Problem::failed(format!("`{program} version` fails: {cause}"))))
 }
 
 async fn tools() -> Vec<Finding> {
@@ -109,8 +111,7 @@ async fn tools() -> Vec<Finding> {
                 Finding::warning("engine", format!("{line} is too old"), "install 1.5 or later")
             }
             Ok(line) => Finding::ok("engine", line),
-            Err(cause) => {
-                let problem = Problem::failed(format!("`{name} version` fails: {cause}"));
+            Err(problem) => {
                 Finding::problem("engine", problem.hint("install it again, or take it off PATH"))
             }
         }));
@@ -166,7 +167,8 @@ async fn this_machine(adapters: &Adapters, args: ConfigArgs) -> Vec<Finding> {
             findings.extend(missing_secrets(adapters, &config));
             if server_url().is_none() {
                 let app = adapters.app(config, Scope::Server, String::new());
-                let unmatched = app.control().unmatched_globs(&Principal::admin()).await;
+                let unmatched =
+                    app.control().workspaces().unmatched_globs(&Principal::admin()).await;
                 findings.extend(rules(unmatched.map_err(Problem::from)));
                 let checks = app.pulls().check_forges(app.control(), &Principal::admin()).await;
                 findings.extend(forges(checks.map_err(Problem::from)));
@@ -190,7 +192,7 @@ fn missing_secrets(adapters: &Adapters, config: &Config) -> Vec<Finding> {
 
 async fn the_server() -> Vec<Finding> {
     let client = match server() {
-        Ok(Some(client)) => client.with_patience(Duration::ZERO),
+        Ok(Some(client)) => client.retrying_for(Duration::ZERO),
         Ok(None) => {
             return vec![Finding::ok("server", "none; each command runs a fleet of its own")];
         }
@@ -247,7 +249,7 @@ fn rules(unmatched: Result<Vec<String>, Problem>) -> Vec<Finding> {
 }
 
 fn forges(checks: Result<Vec<ForgeCheck>, Problem>) -> Vec<Finding> {
-    let fix = "see what the credential and the webhook need in docs/forges.md";
+    let fix = "see what the credential and the webhook need in docs/guides/forges.md";
     let of_one = |ForgeCheck { repository, error, gaps }| {
         let lacking = gaps.into_iter().map(|ForgeGap { lacks, needed_to, is_required }| Finding {
             verdict: if is_required { Verdict::Problem } else { Verdict::Warning },
@@ -282,7 +284,7 @@ fn pool(view: &PoolView) -> Finding {
         Finding::warning(
             "pool",
             format!("`{name}`: {warning}"),
-            "see MicroVM images in docs/aws.md",
+            "see MicroVM images in docs/guides/aws.md",
         )
     } else if *mode != PoolMode::Open {
         Finding::warning(

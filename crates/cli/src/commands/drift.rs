@@ -2,15 +2,17 @@
 
 use std::process::ExitCode;
 
+use tfleet_api_types::{DriftStatus, DriftView};
 use tfleet_client::Client;
-use tfleet_model::wire::{DriftSettings, DriftStatus, DriftView};
-use tfleet_model::{friendly, millis};
+use tfleet_config::DriftSettings;
+use tfleet_types::{friendly, millis};
 
 use super::Outcome;
 use crate::args::DriftArgs;
 use crate::connection::server_url;
 use crate::follow::wait;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 const HAS_DRIFTED: u8 = 2;
 

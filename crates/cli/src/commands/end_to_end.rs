@@ -5,21 +5,22 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde::Serialize;
+use tfleet_api_types::{JobRequest, JobView, LogQuery, PoolView};
 use tfleet_client::{Client, pause};
-use tfleet_model::wire::{JobRequest, JobView, LogQuery, PoolView};
-use tfleet_model::{
+use tfleet_files::Context;
+use tfleet_sources::LocalRoot;
+use tfleet_types::{
     Digest, Inputs, JobId, JobStatus, Operation, PoolMode, Problem, ProblemCode, ProviderName,
     Role, Source, Stage, VariableInput, WorkspaceName, friendly, millis,
 };
-use tfleet_terraform::Context;
-use tfleet_terraform::source::LocalRoot;
 
 use super::Outcome;
 use crate::connection::server;
 use crate::failure::Failure;
 use crate::follow::Interrupts;
 use crate::request::upload_root;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 /// It needs no provider. With `hang`, its apply waits to be canceled.
 const ROOT: &str = r#"

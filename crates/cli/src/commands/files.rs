@@ -6,17 +6,18 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use tfleet_client::Client;
-use tfleet_model::{JobId, Problem, quoted};
-use tfleet_terraform::Context;
-use tfleet_terraform::source::{ChangedFiles, Destination, Entry};
+use tfleet_files::Context;
+use tfleet_local::home_path;
+use tfleet_sources::{ChangedFiles, Destination, Entry};
+use tfleet_types::{JobId, Problem, quoted};
 
 use super::Outcome;
 use super::job::finished;
 use crate::args::FilesArgs;
 use crate::changed_files::{FileView, deliver, download};
-use crate::connection::home_path;
 use crate::failure::{FAILURE, Failure};
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 pub(super) async fn run(args: FilesArgs, client: &Client, output: Output) -> Outcome {
     let FilesArgs { job, path, into } = args;

@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 
 use serde_json::json;
+use tfleet_api_types::{KeyView, PoolView, RunnerView};
 use tfleet_client::Client;
-use tfleet_model::wire::{KeyView, PoolView, RunnerView};
-use tfleet_model::{PoolMode, Problem, Tags, describe_tags};
+use tfleet_types::{PoolMode, Problem, Tags, describe_tags};
 
 use super::Outcome;
 use crate::args::{InTeam, KeyCommand, PoolCommand};
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 pub(super) async fn pool(command: PoolCommand, client: &Client, output: Output) -> Outcome {
     let (name, mode) = match command {

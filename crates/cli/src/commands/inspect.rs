@@ -1,11 +1,12 @@
 use std::process::ExitCode;
 
-use tfleet_terraform::config::{Module, likely_engine};
+use tfleet_hcl::{Module, likely_engine};
 
 use super::Outcome;
 use crate::args::InspectArgs;
 use crate::failure::Failure;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 pub(super) fn run(InspectArgs { dir, engine }: &InspectArgs, output: Output) -> Outcome {
     let module = Module::load_root(dir, engine.unwrap_or_else(|| likely_engine(dir)));

@@ -1,16 +1,17 @@
 use std::process::ExitCode;
 
 use serde_json::json;
+use tfleet_api_types::{JobFilter, JobView, PlanFormat};
 use tfleet_client::Client;
-use tfleet_model::wire::{JobFilter, JobView, PlanFormat};
-use tfleet_model::{JobId, JobStatus, Problem, StageName, StageStatus};
+use tfleet_types::{JobId, JobStatus, Problem, StageName, StageStatus};
 
 use super::run::conclude;
 use super::{Outcome, note_if_more, print_download};
 use crate::args::JobCommand;
 use crate::failure::Failure;
 use crate::follow::{follow, wait};
-use crate::ui::{self, LiveView, Output};
+use crate::ui;
+use crate::ui::{LiveView, Output};
 
 pub(super) async fn run(command: JobCommand, client: &Client, output: Output) -> Outcome {
     match command {

@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use serde_json::json;
 use tfleet_client::Client;
-use tfleet_model::{Problem, ProblemCode, Secret};
-use tfleet_terraform::text_from;
+use tfleet_embedded::OneShot;
+use tfleet_files::text_from;
+use tfleet_types::{Problem, ProblemCode, Secret};
 
 use super::Outcome;
 use crate::connection::{server, setting};
-use crate::embedded::OneShot;
 use crate::follow::Interrupts;
 use crate::login::Login;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 const TOKEN_BYTES: u64 = 4096;

@@ -2,13 +2,14 @@
 
 use std::process::ExitCode;
 
+use tfleet_api_types::{BindRequest, WorkspaceView};
 use tfleet_client::Client;
-use tfleet_model::wire::{BindRequest, WorkspaceView};
 
 use super::Outcome;
 use crate::args::{BindArgs, BuildArgs, ManageCommand};
 use crate::failure::Failure;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 pub(super) async fn run(command: ManageCommand, client: &Client, output: Output) -> Outcome {
     let (workspace, text) = match command {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use tfleet_terraform::Context;
+use tfleet_files::Context;
 
 use super::Outcome;
 use crate::args::Arguments;

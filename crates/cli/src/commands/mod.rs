@@ -16,6 +16,7 @@ mod manage;
 mod manual;
 mod recover;
 mod run;
+mod runner;
 mod serve;
 mod state;
 mod status;
@@ -28,13 +29,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use tempfile::NamedTempFile;
-use tfleet_model::{Problem, StateEdit};
-use tfleet_terraform::Context;
+use tfleet_files::Context;
+use tfleet_types::{Problem, StateEdit};
 
 use crate::args::{Command, RunnerCommand, UnlockArgs};
 use crate::connection::with_client;
 use crate::failure::Failure;
-use crate::ui::{self, Output};
+use crate::ui;
+use crate::ui::Output;
 
 type Outcome = Result<ExitCode, Failure>;
 
@@ -65,7 +67,7 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Runner(RunnerCommand::Key(args)) => {
             with_client(async |client| fleet::key(args, client, output).await).await
         }
-        Command::Runner(RunnerCommand::Start(args)) => crate::external::run(args).await,
+        Command::Runner(RunnerCommand::Start(args)) => runner::start(args).await,
         Command::Var(args) => {
             with_client(async |client| variables::var(args, client, output).await).await
         }

@@ -7,17 +7,18 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 use tempfile::NamedTempFile;
+use tfleet_api_types::{JobView, LogQuery, PlanFormat, WorkspaceView};
 use tfleet_client::Client;
-use tfleet_model::wire::{JobView, LogQuery, PlanFormat, WorkspaceView};
-use tfleet_model::{JobStatus, Problem, StateEdit, StateKind, StateVersion, Step, WorkspaceName};
-use tfleet_terraform::Context;
-use tfleet_terraform::recovery::{Evidence, Ledger, Missing, import_blocks};
+use tfleet_files::Context;
+use tfleet_stages::recovery::{Evidence, Ledger, Missing, import_blocks};
+use tfleet_types::{JobStatus, Problem, StateEdit, StateKind, StateVersion, Step, WorkspaceName};
 
 use super::run::Session;
 use super::{Outcome, state};
 use crate::args::RecoverArgs;
 use crate::failure::Failure;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 /// Of the resources that are only known to have been planned; `--json` and `--imports` have all.
 const PLANNED_SHOWN: usize = 20;

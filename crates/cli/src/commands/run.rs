@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use tfleet_api_types::{JobRequest, JobView};
 use tfleet_client::Client;
-use tfleet_model::wire::{JobRequest, JobView};
-use tfleet_model::{JobId, JobStatus, Operation, Problem, Source, StateEdit};
-use tfleet_terraform::source::Destination;
+use tfleet_sources::Destination;
+use tfleet_types::{JobId, JobStatus, Operation, Problem, Source, StateEdit};
 
 use super::Outcome;
 use crate::args::{ApplyArgs, PlanArgs, RootArgs, RunArgs};
@@ -17,7 +17,8 @@ use crate::connection::{server_url, with_client};
 use crate::failure::{CHANGES, FAILURE, Failure};
 use crate::follow::{Interrupts, follow};
 use crate::request::{Prepared, environment_variables};
-use crate::ui::{self, LiveView, Output};
+use crate::ui;
+use crate::ui::{LiveView, Output};
 
 pub(super) async fn plan(
     PlanArgs { run: args, detailed_exitcode, out }: PlanArgs,

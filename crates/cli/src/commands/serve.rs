@@ -4,14 +4,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tfleet_embedded::{Adapters, ConfigFile, Fleet, Listener, providers, until};
+use tfleet_files::Context;
 use tfleet_metrics::Prometheus;
-use tfleet_model::{Problem, ProviderName, Scope};
-use tfleet_terraform::Context;
+use tfleet_types::{Problem, ProviderName, Scope};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Outcome;
 use crate::args::ServeArgs;
-use crate::embedded::{Adapters, ConfigFile, Fleet, Listener, providers, until};
 use crate::failure::Failure;
 use crate::follow::Interrupts;
 
@@ -68,7 +68,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     }
 
     fleet.stop_functions().await;
-    until(WIND_DOWN, || fleet.app.control().dismiss_idle_runners()).await?;
+    until(WIND_DOWN, || fleet.app.control().fleet().dismiss_idle_runners()).await?;
     let _ = tokio::time::timeout(LAST_ANSWERS, fleet.close()).await;
     tracing::info!(
         "stopped; any running job goes on, and reports when a server is back on this address"
@@ -95,7 +95,9 @@ impl Server {
         for (what, file) in adapters.missing_secrets(&config) {
             tracing::warn!("put {what} in {}", file.display());
         }
-        for unmatched in fleet.app.control().unmatched_in_config().await.unwrap_or_default() {
+        for unmatched in
+            fleet.app.control().workspaces().unmatched_in_config().await.unwrap_or_default()
+        {
             tracing::warn!("{unmatched}");
         }
         Ok(fleet)

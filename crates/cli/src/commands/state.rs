@@ -2,14 +2,15 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use tfleet_client::{Client, Payload, unless_missing};
-use tfleet_model::{Problem, StateEdit, StateHeader, StateVersion, WorkspaceName, limits};
-use tfleet_terraform::read_text;
+use tfleet_files::read_text;
+use tfleet_types::{Problem, StateEdit, StateHeader, StateVersion, WorkspaceName, limits};
 
 use super::run::edit;
 use super::{Outcome, note_if_more, print_download};
 use crate::args::{StateCommand, WorkspaceArg};
 use crate::request::current_workspace;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 impl WorkspaceArg {
     async fn name(self, client: &Client) -> Result<WorkspaceName, Problem> {

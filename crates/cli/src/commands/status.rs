@@ -2,14 +2,15 @@
 
 use std::process::ExitCode;
 
+use tfleet_api_types::{AuditFilter, StatusView};
 use tfleet_client::Client;
-use tfleet_model::wire::{AuditFilter, StatusView};
-use tfleet_model::{AuditEntry, Principal};
+use tfleet_types::{AuditEntry, Principal};
 
 use super::{Outcome, fleet, job, note_if_more};
 use crate::args::AuditArgs;
 use crate::connection::server_url;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 pub(super) async fn status(client: &Client, output: Output) -> Outcome {
     output.result(&client.status().await?, describe)?;
@@ -40,15 +41,15 @@ fn describe(status: &StatusView) -> String {
 }
 
 pub(super) async fn audit(args: AuditArgs, client: &Client, output: Output) -> Outcome {
-    let AuditArgs { team, workspace, actor, deed, count } = args;
+    let AuditArgs { team, workspace, actor, action, count } = args;
     let team = match team {
         Some(team) => team,
         None => client.caller().await?.team,
     };
-    let page = client.audit(&team, &AuditFilter { workspace, actor, deed }, count.most()).await?;
+    let page = client.audit(&team, &AuditFilter { workspace, actor, action }, count.most()).await?;
     let row = |it: &AuditEntry| {
         let (workspace, job) = (or_dash(it.workspace.as_ref()), or_dash(it.job.as_ref()));
-        [it.at.to_string(), it.who(), it.deed.as_str().into(), workspace, job, it.detail.clone()]
+        [it.at.to_string(), it.who(), it.action.as_str().into(), workspace, job, it.detail.clone()]
     };
     let header = ["WHEN", "WHO", "DEED", "WORKSPACE", "JOB", "DETAIL"];
     output.result(&page.items, |all| ui::table(header, all.iter().map(row), "No entries."))?;

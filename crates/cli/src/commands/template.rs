@@ -2,23 +2,22 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use tfleet_client::Client;
-use tfleet_model::wire::{
+use tfleet_api_types::{
     ArchiveRequest, JobView, PushRequest, TemplateView, VersionStatus, VersionView,
 };
-use tfleet_model::{Inputs, Problem, Source, Tags, VariableInput};
+use tfleet_client::Client;
+use tfleet_hcl::{Module, automatic_values, likely_engine, read_values_file, values_in};
 use tfleet_parameters::{Scope, add_tags};
-use tfleet_terraform::config::{
-    Module, automatic_values, likely_engine, read_values_file, values_in,
-};
-use tfleet_terraform::source::LocalRoot;
+use tfleet_sources::LocalRoot;
+use tfleet_types::{Inputs, Problem, Source, Tags, VariableInput};
 
 use super::run::{Session, check_detach, conclude_with};
 use super::{Outcome, note_if_more};
 use crate::args::{PushArgs, TemplateCommand};
 use crate::failure::Failure;
 use crate::request::{assignment, upload_root};
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 #[derive(Serialize)]
 struct Shown {

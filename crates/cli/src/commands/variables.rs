@@ -4,15 +4,16 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
+use tfleet_api_types::{RemovalRequest, SetRequest, SetView, VariableRequest, VariableView};
 use tfleet_client::Client;
-use tfleet_model::wire::{RemovalRequest, SetRequest, SetView, VariableRequest, VariableView};
-use tfleet_model::{Owner, Problem, TeamName, Variable, WorkspaceGlob, limits, shorten};
-use tfleet_terraform::{read_text, text_from};
+use tfleet_files::{read_text, text_from};
+use tfleet_types::{Owner, Problem, TeamName, Variable, WorkspaceGlob, limits, shorten};
 
 use super::Outcome;
 use crate::args::{CommonCommand, InTeam, SecretCommand, SetCommand, VarCommand};
 use crate::failure::Failure;
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 /// A command's place and its means.
 struct Call<'a> {

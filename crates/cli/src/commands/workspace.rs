@@ -2,16 +2,17 @@ use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use tfleet_client::{Client, unless_missing};
-use tfleet_model::wire::{
+use tfleet_api_types::{
     Approval, BuildView, DeclarationView, DriftStatus, DriftView, LifecycleFilter, LifecycleView,
     Retraction, WorkspaceView,
 };
-use tfleet_model::{Problem, WorkspaceName};
+use tfleet_client::{Client, unless_missing};
+use tfleet_types::{Problem, WorkspaceName};
 
 use super::{Outcome, build, drift, manage, note_if_more, recover};
 use crate::args::{BuildCommand, WorkspaceCommand};
-use crate::ui::{self, Output, or_dash};
+use crate::ui;
+use crate::ui::{Output, or_dash};
 
 #[derive(Serialize)]
 struct Whole {
@@ -58,7 +59,7 @@ pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Outp
         WorkspaceCommand::Drift(args) => return drift::run(args, client, output).await,
         WorkspaceCommand::Outputs { name } => {
             output.result(&client.outputs(&name).await?, |all| {
-                let value = |it: &tfleet_model::Output| {
+                let value = |it: &tfleet_types::Output| {
                     it.value.as_ref().map_or("null", |json| json.get()).to_owned()
                 };
                 all.iter()

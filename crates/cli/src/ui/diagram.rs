@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tfleet_model::wire::JobView;
-use tfleet_model::without_indexes;
+use tfleet_api_types::JobView;
+use tfleet_types::without_indexes;
 
 use crate::args::Notation;
 
@@ -44,8 +44,8 @@ impl Diagram {
             for agent in &resource.agents {
                 let place = diagram.add(format!("agent {}", agent.name), Shape::Agent);
                 diagram.edges.push((host, place));
-                let inner = agent.devcontainers.iter().flat_map(|it| &it.belongings.apps);
-                for app in agent.belongings.apps.iter().chain(inner) {
+                let inner = agent.devcontainers.iter().flat_map(|it| &it.attachments.apps);
+                for app in agent.attachments.apps.iter().chain(inner) {
                     let app = diagram.add(app.display_name.clone(), Shape::App);
                     diagram.edges.push((place, app));
                 }

@@ -1,4 +1,4 @@
-use tfleet_model::{DiffReader, Mark, Marked};
+use tfleet_types::{DiffReader, Mark, Marked};
 
 use super::{BOLD, CYAN, GREEN, RED, YELLOW, paint};
 

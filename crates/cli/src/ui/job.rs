@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use tfleet_model::wire::JobView;
-use tfleet_model::{Changes, JobStatus, Operation, Source, Span, StageStatus};
+use tfleet_api_types::JobView;
+use tfleet_types::{Changes, JobStatus, Operation, Source, Span, StageStatus};
 
 use super::{GREEN, fields, or_dash, paint, plain, report_problem, seconds, section, table};
 
@@ -105,8 +105,8 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Job", Some(format!("{} ({})", job.id, job.operation.as_str()))),
         ("Status", Some(status)),
         ("Workspace", Some(job.workspace.to_string())),
-        ("For", job.occasion.as_ref().map(|occasion| occasion.topic.clone())),
-        ("Override", job.occasion.as_ref().and_then(|it| it.override_reason.clone())),
+        ("For", job.vcs_trigger.as_ref().map(|trigger| trigger.subject.clone())),
+        ("Override", job.vcs_trigger.as_ref().and_then(|it| it.override_reason.clone())),
         ("Edit", job.edit.as_ref().map(ToString::to_string)),
         (
             "Template",

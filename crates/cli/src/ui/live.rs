@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tfleet_model::wire::JobView;
-use tfleet_model::{LogKind, LogLine, Stage, StageName, StageStatus};
+use tfleet_api_types::JobView;
+use tfleet_types::{LogKind, LogLine, Stage, StageName, StageStatus};
 
 use super::diff::DiffPainter;
 use super::{DIM, GREEN, Output, RED, YELLOW, note, paint, plain, seconds};

@@ -22,7 +22,7 @@ use serde::Serialize;
 pub(crate) use template::{
     conclude_build, describe_lifecycle, describe_schedule, describe_template, describe_topology,
 };
-use tfleet_model::Problem;
+use tfleet_types::Problem;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -121,7 +121,7 @@ fn paint(style: Style, text: impl Display) -> String {
 fn seconds(duration: Duration) -> String {
     match duration.as_secs() {
         ..60 => format!("{:.1}s", duration.as_secs_f64()),
-        whole => tfleet_model::friendly(Duration::from_secs(whole)),
+        whole => tfleet_types::friendly(Duration::from_secs(whole)),
     }
 }
 

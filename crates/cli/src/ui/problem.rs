@@ -1,5 +1,5 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use tfleet_model::{Diagnostic, Problem};
+use tfleet_types::{Diagnostic, Problem};
 
 use super::{BOLD, CYAN, RED, note, paint, plain};
 

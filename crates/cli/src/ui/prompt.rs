@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
-use tfleet_model::{Parameter, Problem};
 use tfleet_parameters::{Scope, check_value, read_value};
+use tfleet_types::{Parameter, Problem};
 
 use super::template::constraints;
 use super::{BOLD, RED, note, paint, plain};

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use tfleet_model::wire::{
-    JobView, LifecycleStatus, LifecycleView, StockView, TemplateView, VersionView,
+use tfleet_api_types::{
+    JobView, LifecycleStatus, LifecycleView, PrebuildsView, TemplateView, VersionView,
 };
-use tfleet_model::{
-    Blueprint, Component, Footprint, Parameter, Preset, Schedule, TemplateVariable, Timestamp,
+use tfleet_types::{
+    Blueprint, Component, CostEstimate, Parameter, Preset, Schedule, TemplateVariable, Timestamp,
     Topology, describe_tags, friendly,
 };
 
@@ -38,7 +38,7 @@ fn parameters(parameters: &[Parameter]) -> String {
     table(["PARAMETER", "DEFAULT", "TYPE", "DESCRIPTION"], parameters.iter().map(row), "")
 }
 
-fn presets(presets: &[Preset], stock: &[StockView]) -> String {
+fn presets(presets: &[Preset], stock: &[PrebuildsView]) -> String {
     let row = |preset: &Preset| {
         let values: Vec<_> =
             preset.parameters.iter().map(|it| format!("{}={}", it.name, it.value)).collect();
@@ -68,7 +68,8 @@ fn resources(resources: &[Component]) -> String {
         }
         for agent in &resource.agents {
             lines.push(format!("    agent {} ({}/{})", agent.name, agent.os, agent.arch));
-            lines.extend(agent.belongings.apps.iter().map(|app| format!("      app {}", app.slug)));
+            lines
+                .extend(agent.attachments.apps.iter().map(|app| format!("      app {}", app.slug)));
         }
     }
     lines.into_iter().map(|line| plain(line.replace('\n', " ")) + "\n").collect()
@@ -122,7 +123,7 @@ pub(crate) fn describe_template(template: &TemplateView, version: &VersionView) 
 }
 
 fn footprints(found: &Blueprint) -> String {
-    let footprint = |when, Footprint { resources: all, daily_cost }: &Footprint| {
+    let footprint = |when, CostEstimate { resources: all, daily_cost }: &CostEstimate| {
         let lines = if all.is_empty() { "  nothing\n".into() } else { resources(all) };
         section(&format!("{when}, at {daily_cost} a day"), lines)
     };

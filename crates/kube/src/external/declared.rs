@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tfleet_model::wire::{DeclarationStatus, DeclarationView};
+use tfleet_api_types::{DeclarationStatus, DeclarationView};
 
 use crate::context::now;
 use crate::managed::{Managed, Outcome, Pass};

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
+use tfleet_api_types::{DriftStatus, DriftView, JobRequest};
 use tfleet_client::unless_missing;
-use tfleet_model::wire::{DriftSettings, DriftStatus, DriftView, JobRequest};
-use tfleet_model::{
+use tfleet_config::DriftSettings;
+use tfleet_types::{
     JobId, Operation, Origin, Problem, Source, WorkspaceName, millis, parse_duration,
 };
 
 use crate::Result;
 use crate::context::now;
-use crate::events::News;
+use crate::events::EventText;
 use crate::kinds::{ApprovalMode, DriftObservation, PendingPlan, Policy, Workspace};
 use crate::managed::Pass;
 use crate::values::Secrets;
@@ -19,7 +20,7 @@ use crate::values::Secrets;
 const START_OF_A_CHECK: Duration = Duration::from_secs(3);
 
 impl Pass<'_, Workspace> {
-    pub(super) async fn tend_drift(
+    pub(super) async fn reconcile_drift(
         &mut self,
         name: &WorkspaceName,
         secrets: &Secrets,
@@ -131,7 +132,7 @@ impl Pass<'_, Workspace> {
                 (&old.status, &old.resources) != (&drift.status, &drift.resources)
             });
         if is_new && !matches!(view.status, DriftStatus::Unchecked | DriftStatus::InSync) {
-            self.news.push(News {
+            self.news.push(EventText {
                 is_bad: view.status != DriftStatus::Corrected,
                 reason: if view.status == DriftStatus::Drifted {
                     "Drifted".into()

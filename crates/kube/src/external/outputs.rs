@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use tfleet_model::{Problem, WorkspaceName};
+use tfleet_types::{Problem, WorkspaceName};
 
 use crate::Result;
 use crate::connection::Connection;

@@ -5,9 +5,9 @@ use std::io;
 use std::path::Path;
 
 use tar::{Builder, EntryType, Header};
+use tfleet_api_types::UploadKind;
 use tfleet_client::{Client, Payload};
-use tfleet_model::wire::UploadKind;
-use tfleet_model::{Problem, RelativePath, Source};
+use tfleet_types::{Problem, RelativePath, Source};
 
 use crate::Result;
 use crate::kinds::{Files, GitSource};
@@ -20,7 +20,7 @@ pub(super) async fn source(
 ) -> Result<Source> {
     match (git, inline) {
         (Some(GitSource { url, reference, commit, dir }), None) => {
-            Ok(Source::Git(tfleet_model::GitSource {
+            Ok(Source::Git(tfleet_types::GitSource {
                 url: parsed(url)?,
                 reference: reference.as_deref().map(parsed).transpose()?,
                 commit: commit.as_deref().map(parsed).transpose()?,

@@ -1,6 +1,6 @@
+use tfleet_api_types::{BudgetRequest, Members, MembersRequest, MembersView, Spender};
 use tfleet_client::unless_missing;
-use tfleet_model::wire::{BudgetRequest, Members, MembersRequest, MembersView, Spender};
-use tfleet_model::{ProblemCode, TeamName};
+use tfleet_types::{ProblemCode, TeamName};
 
 use crate::Result;
 use crate::kinds::{Budget, Common, Member, ProviderConfig, Team, TeamObservation};

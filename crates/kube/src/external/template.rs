@@ -1,12 +1,12 @@
+use tfleet_api_types::{Approval, ArchiveRequest, PushRequest, Retraction, TemplateDeclaration};
 use tfleet_client::unless_missing;
-use tfleet_model::TemplateName;
-use tfleet_model::wire::{Approval, ArchiveRequest, PushRequest, Retraction, TemplateDeclaration};
+use tfleet_types::TemplateName;
 
 use super::sources::source;
-use crate::Result;
 use crate::kinds::{Common, Template};
 use crate::managed::{Managed, Outcome, Pass, Reference};
-use crate::values::{self, Resolved, Secrets, resolve};
+use crate::values::{Resolved, Secrets, resolve};
+use crate::{Result, values};
 
 impl Managed for Template {
     fn common(&self) -> &Common {

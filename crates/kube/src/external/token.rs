@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tfleet_model::wire::TokenRequest;
-use tfleet_model::{Problem, ProblemCode, TeamName, Timestamp, millis, parse_duration};
+use tfleet_api_types::TokenRequest;
+use tfleet_types::{Problem, ProblemCode, TeamName, Timestamp, millis, parse_duration};
 
 use crate::Result;
 use crate::connection::Connection;

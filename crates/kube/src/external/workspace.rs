@@ -2,21 +2,21 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::api::ListParams;
-use tfleet_client::unless_missing;
-use tfleet_model::wire::{
+use tfleet_api_types::{
     Approval, DeclarationStatus, DeclarationView, Definition, Retraction, RootDefinition,
     TemplateDefinition, WorkspaceDeclaration,
 };
-use tfleet_model::{Inputs, PlanOptions, Problem, WorkspaceName};
+use tfleet_client::unless_missing;
+use tfleet_types::{Inputs, PlanOptions, Problem, WorkspaceName};
 
 use super::sources::source;
-use crate::Result;
 use crate::context::ask;
 use crate::kinds::{
     ApprovalMode, Common, PendingPlan, Policy, TemplateSource, Workspace, WorkspaceParameters,
 };
 use crate::managed::{Managed, Outcome, Pass, Reference, parsed};
-use crate::values::{self, Resolved, Secrets, resolve};
+use crate::values::{Resolved, Secrets, resolve};
+use crate::{Result, values};
 
 impl Managed for Workspace {
     fn common(&self) -> &Common {
@@ -63,13 +63,13 @@ impl Managed for Workspace {
             let view = pass.fleet.declare_workspace(name, &declaration).await?;
             pass.has_hold = true;
             let outcome = pass.report(&view, secrets);
-            pass.tend_drift(name, secrets).await?;
+            pass.reconcile_drift(name, secrets).await?;
             if !matches!(outcome, Outcome::Done) {
                 return Ok(outcome);
             }
         } else {
             (pass.seen.phase, pass.seen.pending_plan) = (Some("Observed".into()), None);
-            pass.tend_drift(name, secrets).await?;
+            pass.reconcile_drift(name, secrets).await?;
         }
         pass.publish_outputs(name, secrets).await.map(|()| Outcome::Done)
     }

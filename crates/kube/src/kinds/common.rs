@@ -117,7 +117,7 @@ pub(crate) enum Role {
     Admin,
 }
 
-impl From<Role> for tfleet_model::Role {
+impl From<Role> for tfleet_types::Role {
     fn from(role: Role) -> Self {
         match role {
             Role::Viewer => Self::Viewer,

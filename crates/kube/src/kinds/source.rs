@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tfleet_model::EngineKind;
+use tfleet_types::EngineKind;
 
 use super::KeyRef;
 

@@ -66,5 +66,5 @@ pub(crate) struct Issued {
     pub(crate) role: String,
     pub(crate) life_ms: u64,
     #[schemars(with = "String")]
-    pub(crate) expires_at: tfleet_model::Timestamp,
+    pub(crate) expires_at: tfleet_types::Timestamp,
 }

@@ -1,0 +1,51 @@
+//! GitHub, GitLab and Gitea behind the `Forge` port.
+
+mod access;
+mod api;
+mod gitlab;
+mod hub;
+mod obstacle;
+mod status;
+mod webhook;
+
+use std::sync::Arc;
+
+use api::Api;
+pub use api::WritePace;
+use gitlab::GitLab;
+use hub::{Dialect, Hub};
+use tfleet_config::{ForgeAddress, ForgeKind};
+use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
+use tfleet_types::{GitRef, Secret};
+
+/// Does no I/O: the credential is read, and the HTTP client built, when a call needs them.
+/// All repositories share one `pace`.
+pub fn connect(
+    address: ForgeAddress,
+    secrets: Arc<dyn Secrets>,
+    clock: Arc<dyn Clock>,
+    pace: WritePace,
+) -> Arc<dyn Forge> {
+    let kind = address.kind;
+    let api = Api::new(address, secrets, clock, pace);
+    match kind {
+        ForgeKind::GitHub => Arc::new(Hub { api, dialect: Dialect::GitHub }),
+        ForgeKind::Gitea => Arc::new(Hub { api, dialect: Dialect::Gitea }),
+        ForgeKind::GitLab => Arc::new(GitLab { api }),
+    }
+}
+
+/// Without the line end that a secret brings from its file.
+fn trimmed(secret: &Secret) -> &str {
+    secret.expose().trim()
+}
+
+/// `main` for `refs/heads/main`.
+fn branch_name(branch: &GitRef) -> Option<&str> {
+    branch.as_str().strip_prefix("refs/heads/").filter(|name| !name.is_empty())
+}
+
+/// A ref made of what a forge said.
+fn git_ref(text: String) -> ForgeResult<GitRef> {
+    text.try_into().map_err(|error| ForgeError::Refused(format!("{error}")))
+}

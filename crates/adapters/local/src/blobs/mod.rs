@@ -1,0 +1,176 @@
+mod file;
+mod urls;
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tempfile::NamedTempFile;
+use tfleet_api_types::{BlobUrl, Content};
+use tfleet_ports::{BlobError, BlobKey, Blobs, Clock, Unavailable};
+use tfleet_types::{Digest, Secret};
+use walkdir::WalkDir;
+
+use self::file::{BlobFile, is_damage};
+use crate::blocking;
+use crate::durable::{create_private_dir, if_found, publish, replace};
+
+/// No key starts with a dot, so no blob lands here.
+const STAGING: &str = ".staging";
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
+
+/// Blobs as compressed files, with signed URLs that [`FileBlobs::routes`] serves, as S3 would.
+#[derive(Clone)]
+pub struct FileBlobs {
+    root: PathBuf,
+    url_key: Secret,
+    clock: Arc<dyn Clock>,
+}
+
+fn failed(path: &Path, error: io::Error) -> BlobError {
+    Unavailable::because(format!("use {}", path.display()), error).into()
+}
+
+/// Whether the file at `path` is a blob that can be read, and is as it was written.
+pub(crate) fn is_whole(path: &Path) -> bool {
+    BlobFile::open(path).is_ok()
+}
+
+/// No blob below `root` is deleted until the answer is dropped.
+pub(crate) fn pause_deletes(root: &Path) -> io::Result<File> {
+    let dir = File::open(root)?;
+    dir.lock()?;
+    Ok(dir)
+}
+
+/// The keys of the files in `dir`, which lies below `root`, in no order.
+pub(crate) fn keys_in(root: &Path, dir: &Path) -> impl Iterator<Item = io::Result<BlobKey>> {
+    let key = move |entry: walkdir::DirEntry| {
+        let name = entry.path().strip_prefix(root).ok()?.to_str()?;
+        BlobKey::new(name).ok().filter(|_| entry.file_type().is_file())
+    };
+    WalkDir::new(dir).min_depth(1).into_iter().filter_map(move |entry| {
+        if_found(entry.map_err(io::Error::from)).map(|entry| entry.and_then(key)).transpose()
+    })
+}
+
+impl FileBlobs {
+    pub fn open(root: PathBuf, url_key: Secret, clock: Arc<dyn Clock>) -> Result<Self, BlobError> {
+        let staging = root.join(STAGING);
+        create_private_dir(&staging).map_err(|error| failed(&staging, error))?;
+        // Uploads that a crash cut off. Failing to tidy them harms nothing.
+        for entry in fs::read_dir(&staging).into_iter().flatten().flatten() {
+            let age = entry.metadata().and_then(|meta| meta.modified()).map(|at| at.elapsed());
+            if matches!(age, Ok(Ok(age)) if age > ABANDONED_AFTER) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(Self { root, url_key, clock })
+    }
+
+    #[must_use]
+    pub fn with_url_key(self, url_key: Secret) -> Self {
+        Self { url_key, ..self }
+    }
+
+    async fn at<T: Send + 'static>(
+        &self,
+        key: &BlobKey,
+        work: impl FnOnce(&Path, &Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, BlobError> {
+        let (root, path) = (self.root.clone(), self.root.join(key.as_str()));
+        let key = key.clone();
+        blocking(move || match work(&root, &path) {
+            Err(error) if is_damage(&error) => Err(BlobError::Damaged(key)),
+            done => done.map_err(|error| failed(&path, error)),
+        })
+        .await
+    }
+
+    /// Makes the staged `file` the blob, unless a whole blob holds something other than `digest`.
+    async fn keep(
+        &self,
+        key: &BlobKey,
+        file: NamedTempFile,
+        digest: Digest,
+    ) -> Result<(), BlobError> {
+        let kept = self.at(key, move |root, path| match if_found(BlobFile::open(path)) {
+            Ok(Some(found)) => Ok(found.content.digest == digest),
+            Ok(None) => {
+                Ok(publish(file, root, path)? || BlobFile::open(path)?.content.digest == digest)
+            }
+            Err(error) if is_damage(&error) => {
+                replace(file, path)?;
+                tracing::info!("mended {}", path.display());
+                Ok(true)
+            }
+            Err(error) => Err(error),
+        });
+        if kept.await? { Ok(()) } else { Err(BlobError::Taken(key.clone())) }
+    }
+}
+
+#[async_trait]
+impl Blobs for FileBlobs {
+    async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), BlobError> {
+        let staged = move |root: &Path, _: &Path| {
+            let (staged, content) =
+                (NamedTempFile::new_in(root.join(STAGING))?, Content::of(&bytes));
+            let mut encoder = file::encoder(staged, &content)?;
+            encoder.write_all(&bytes)?;
+            Ok((encoder.finish()?, content.digest))
+        };
+        let (file, digest) = self.at(key, staged).await?;
+        self.keep(key, file, digest).await
+    }
+
+    async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, BlobError> {
+        self.at(key, |_, path| {
+            let Some(file) = if_found(BlobFile::open(path))? else { return Ok(None) };
+            let mut bytes = Vec::with_capacity(file.content.size as usize);
+            file.into_reader()?.read_to_end(&mut bytes)?;
+            Ok(Some(bytes.into()))
+        })
+        .await
+    }
+
+    async fn size(&self, key: &BlobKey) -> Result<Option<u64>, BlobError> {
+        let file = self.at(key, |_, path| if_found(BlobFile::open(path))).await?;
+        Ok(file.map(|file| file.content.size))
+    }
+
+    async fn list(&self, prefix: &BlobKey) -> Result<Vec<BlobKey>, BlobError> {
+        let mut keys: Vec<_> = self.at(prefix, |root, dir| keys_in(root, dir).collect()).await?;
+        keys.sort();
+        Ok(keys)
+    }
+
+    async fn delete(&self, key: &BlobKey) -> Result<(), BlobError> {
+        self.at(key, |root, path| {
+            // Waits out `pause_deletes`.
+            let lock = File::open(root)?;
+            lock.lock_shared()?;
+            if_found(fs::remove_file(path))?;
+            // Stops at the first directory that is not empty.
+            let _ = path
+                .ancestors()
+                .skip(1)
+                .take_while(|dir| *dir != root)
+                .try_for_each(fs::remove_dir);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {
+        Ok(self.url(key, Some(content)))
+    }
+
+    async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
+        Ok(self.url(key, None))
+    }
+}

@@ -1,0 +1,158 @@
+//! Short-lived URLs for blobs, and the routes that honour them.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router, routing};
+use futures_util::{Stream, StreamExt, stream};
+use hmac::{Hmac, KeyInit, Mac};
+use serde::Deserialize;
+use sha2::Sha256;
+use tempfile::NamedTempFile;
+use tfleet_api_types::{BlobUrl, Content, ErrorBody};
+use tfleet_ports::{BlobError, BlobKey, URL_LIFETIME};
+use tfleet_types::{Digest, Hasher};
+use tokio::io::AsyncWriteExt;
+
+use super::file::{self, BlobFile};
+use super::{FileBlobs, STAGING};
+use crate::durable::if_found;
+
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+const PIECE_BYTES: u64 = 256 * 1024;
+
+/// What a URL allows: with a hash and a size, an upload; without, a download.
+#[derive(Deserialize)]
+struct Grant {
+    expires: u64,
+    sha256: Option<Digest>,
+    size: Option<u64>,
+    signature: String,
+}
+
+type Refusal = (StatusCode, String);
+
+fn refuse(status: StatusCode, why: impl ToString) -> Refusal {
+    (status, why.to_string())
+}
+
+fn broken(error: impl ToString) -> Refusal {
+    refuse(StatusCode::SERVICE_UNAVAILABLE, error)
+}
+
+fn unsigned_url(key: &BlobKey, expires: u64, upload: Option<&Content>) -> String {
+    let content = upload.map(|content| format!("&sha256={}&size={}", content.digest, content.size));
+    format!("blobs/{key}?expires={expires}{}", content.unwrap_or_default())
+}
+
+impl FileBlobs {
+    pub fn routes(&self) -> Router {
+        Router::new()
+            .route("/blobs/{*key}", routing::get(download).put(upload))
+            .with_state(self.clone())
+    }
+
+    fn mac(&self, url: &str) -> Hmac<Sha256> {
+        let mac = Hmac::new_from_slice(self.url_key.expose().as_bytes());
+        Mac::chain_update(mac.expect("HMAC takes a key of any length"), url)
+    }
+
+    /// Relative, so that it holds under whatever name the caller knows the server by.
+    pub(super) fn url(&self, key: &BlobKey, upload: Option<&Content>) -> BlobUrl {
+        let url = unsigned_url(key, (self.clock.now() + URL_LIFETIME).as_millis(), upload);
+        let signature = hex::encode(self.mac(&url).finalize().into_bytes());
+        BlobUrl { url: format!("{url}&signature={signature}"), headers: BTreeMap::new() }
+    }
+
+    fn verify(&self, key: String, grant: Grant) -> Result<(BlobKey, Option<Content>), Refusal> {
+        let key = BlobKey::new(key).map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+        let upload = grant.sha256.zip(grant.size).map(|(digest, size)| Content { digest, size });
+        let mac = self.mac(&unsigned_url(&key, grant.expires, upload.as_ref()));
+        if mac.verify_slice(&hex::decode(grant.signature).unwrap_or_default()).is_err() {
+            return Err(refuse(StatusCode::FORBIDDEN, "the URL's signature is wrong"));
+        }
+        if self.clock.now().as_millis() > grant.expires {
+            return Err(refuse(StatusCode::FORBIDDEN, "the URL has expired"));
+        }
+        Ok((key, upload))
+    }
+}
+
+async fn download(
+    State(blobs): State<FileBlobs>,
+    Path(key): Path<String>,
+    Query(grant): Query<Grant>,
+) -> Result<Response, Refusal> {
+    let (key, None) = blobs.verify(key, grant)? else {
+        return Err(refuse(StatusCode::FORBIDDEN, "the URL is for an upload"));
+    };
+    let file = match blobs.at(&key, |_, path| if_found(BlobFile::open(path))).await {
+        Ok(Some(file)) => file,
+        Ok(None) => return Err(refuse(StatusCode::NOT_FOUND, format!("{key} is missing"))),
+        Err(BlobError::Damaged(key)) => {
+            let body = Json(ErrorBody { error: key.damaged() });
+            return Ok((StatusCode::INTERNAL_SERVER_ERROR, body).into_response());
+        }
+        Err(error) => return Err(broken(error)),
+    };
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, file.content.size.to_string()),
+    ];
+    Ok((headers, Body::from_stream(pieces(file.into_reader().map_err(broken)?))).into_response())
+}
+
+fn pieces(reader: Box<dyn Read + Send>) -> impl Stream<Item = io::Result<Vec<u8>>> {
+    stream::try_unfold(reader, async |mut reader| {
+        tokio::task::spawn_blocking(move || {
+            let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
+            let size = reader.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)?;
+            Ok((size > 0).then_some((piece, reader)))
+        })
+        .await?
+    })
+}
+
+async fn upload(
+    State(blobs): State<FileBlobs>,
+    Path(key): Path<String>,
+    Query(grant): Query<Grant>,
+    body: Body,
+) -> Result<StatusCode, Refusal> {
+    let (key, Some(content)) = blobs.verify(key, grant)? else {
+        return Err(refuse(StatusCode::FORBIDDEN, "the URL is for a download"));
+    };
+    let mismatch = || refuse(StatusCode::BAD_REQUEST, "the body is not what the URL was made for");
+    let staged = NamedTempFile::new_in(blobs.root.join(STAGING)).map_err(broken)?;
+    let mut file = tokio::fs::File::from_std(staged.reopen().map_err(broken)?);
+    let (mut pieces, mut hasher, mut size) = (body.into_data_stream(), Hasher::default(), 0);
+    let mut encoder = file::encoder(Vec::new(), &content).map_err(broken)?;
+    let stalled = |_| refuse(StatusCode::REQUEST_TIMEOUT, "the upload stalled");
+    while let Some(piece) =
+        tokio::time::timeout(STALLED_AFTER, pieces.next()).await.map_err(stalled)?
+    {
+        let piece = piece.map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+        size += piece.len() as u64;
+        if size > content.size {
+            return Err(mismatch());
+        }
+        hasher.update(&piece);
+        encoder.write_all(&piece).map_err(broken)?;
+        file.write_all(&std::mem::take(encoder.get_mut())).await.map_err(broken)?;
+    }
+    if (Content { digest: hasher.finish(), size }) != content {
+        return Err(mismatch());
+    }
+    file.write_all(&encoder.finish().map_err(broken)?).await.map_err(broken)?;
+    file.flush().await.map_err(broken)?;
+    match blobs.keep(&key, staged, content.digest).await {
+        Ok(()) => Ok(StatusCode::OK),
+        Err(taken @ BlobError::Taken(_)) => Err(refuse(StatusCode::PRECONDITION_FAILED, taken)),
+        Err(error) => Err(broken(error)),
+    }
+}

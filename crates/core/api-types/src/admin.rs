@@ -1,0 +1,146 @@
+//! What admins and the control plane say to each other.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tfleet_types::{
+    PoolMode, PoolName, ProviderName, Role, Secret, TeamName, Timestamp, Token, TokenId, UserName,
+    WorkspaceGlob, WorkspaceName,
+};
+use utoipa::ToSchema;
+
+use crate::{Manager, StateDownload};
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TeamView {
+    pub name: TeamName,
+}
+
+/// Each member's highest role.
+pub type Members = BTreeMap<UserName, Role>;
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct MembersView {
+    pub team: TeamName,
+    /// Rises with each change.
+    pub version: u64,
+    pub manager: Option<Manager>,
+    pub members: Members,
+    /// The users whom single sign-on refuses until they are members again.
+    #[serde(default)]
+    pub removed: Vec<UserName>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MembersRequest {
+    /// All of them.
+    pub members: Members,
+    /// A user to remove, even one who is no member and has only tokens or single sign-on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remove: Option<UserName>,
+    /// A change is refused unless this is the current version.
+    pub if_version: Option<u64>,
+    /// Only the same may change them afterwards.
+    pub manager: Option<Manager>,
+    /// Let anyone change them again.
+    #[serde(default)]
+    pub release: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TokenRequest {
+    /// Whom its jobs and changes are put down to.
+    pub user: UserName,
+    pub role: Role,
+    /// 90 days when absent.
+    pub expires_in_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct TokenView {
+    pub id: TokenId,
+    pub team: TeamName,
+    pub user: String,
+    pub role: Role,
+    /// Null for the first admin token alone.
+    pub expires_at: Option<Timestamp>,
+}
+
+impl From<Token> for TokenView {
+    fn from(Token { id, principal, expires_at, .. }: Token) -> Self {
+        Self { id, team: principal.team, user: principal.name, role: principal.role, expires_at }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct IssuedToken {
+    /// Shown this once; only its hash is kept.
+    pub token: Secret,
+    #[serde(flatten)]
+    pub about: TokenView,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Revoked {
+    /// False when there was no such token.
+    pub revoked: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct FreezeScope {
+    pub glob: WorkspaceGlob,
+    /// In place of the caller's.
+    pub team: Option<TeamName>,
+    pub all_teams: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FreezeRequest {
+    #[serde(default)]
+    pub scope: FreezeScope,
+    pub reason: String,
+}
+
+/// A workspace, and its current managed state if it has one.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Exported {
+    pub workspace: WorkspaceName,
+    /// The user's own backend, which has its state instead.
+    pub backend: Option<String>,
+    pub state: Option<StateDownload>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct PoolView {
+    pub name: PoolName,
+    pub provider: ProviderName,
+    pub tags: BTreeMap<String, String>,
+    pub mode: PoolMode,
+    /// Only the roots that the config binds to it run there.
+    #[serde(default)]
+    pub reserved: bool,
+    pub max: u32,
+    /// The minimum that holds now.
+    pub warm: u32,
+    pub runners: usize,
+    /// Why its launches keep failing, if they do.
+    pub launch_error: Option<String>,
+    /// What will stop its launches unless someone acts, such as an image that is to expire.
+    pub warning: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PoolModeRequest {
+    pub mode: PoolMode,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UnlinkRequest {
+    pub user: UserName,
+}

@@ -1,0 +1,93 @@
+//! The bodies of API requests and answers. Fields may be added, never changed.
+
+mod admin;
+mod agent;
+mod declarations;
+mod drift;
+mod external;
+mod operations;
+mod templates;
+mod user;
+mod variables;
+mod workspaces;
+
+use std::collections::BTreeMap;
+
+pub use admin::{
+    Exported, FreezeRequest, FreezeScope, IssuedToken, Members, MembersRequest, MembersView,
+    PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
+};
+pub use agent::{
+    Assignment, CacheAnswer, CacheUpload, Checkpoint, Claim, CredentialsRequest, Heartbeat,
+    HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind, LaunchData, Outcome, PermitRequest,
+    ProgressUpdate, Register, Registered, Report, ResolvedVariables, SALVAGE_DIR, StopRequest,
+};
+pub use declarations::{
+    Approval, DeclarationStatus, DeclarationView, Definition, Manager, Retraction, RootDefinition,
+    TemplateDeclaration, TemplateDefinition, WorkspaceDeclaration, check_version,
+};
+pub use drift::{DriftRequest, DriftStatus, DriftView};
+pub use external::{
+    Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, RunnerDirective, SalvageLabel,
+    SalvageUpload,
+};
+pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};
+use serde::{Deserialize, Serialize};
+pub use templates::{
+    Action, Alarms, ArchiveRequest, BudgetRequest, BudgetsView, BuildRequest, BuildResponse,
+    BuildView, LifecycleFilter, LifecycleStatus, LifecycleView, OwnerBudget, PrebuildsView,
+    Promotion, PushRequest, Pushed, Spender, TemplateView, VersionStatus, VersionView,
+};
+use tfleet_types::{Digest, Problem};
+pub use user::{
+    CancelRequest, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page, PageQuery, PlanFormat,
+    ResumeQuery, Rollback, RunnerStatus, RunnerView, StateDownload, StatePush, StateQuery,
+    UploadKind, UploadRequest, WebhookPayload, WorkspaceFilter, WorkspaceView,
+};
+use utoipa::ToSchema;
+pub use variables::{RemovalRequest, Removed, SetRequest, SetView, VariableRequest, VariableView};
+pub use workspaces::{
+    BindRequest, DeleteRequest, RenameRequest, RootHolder, RootOutputs, RootQuery, RootView,
+};
+
+/// The body of every answer that is not a success.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ErrorBody {
+    pub error: Problem,
+}
+
+/// A short-lived way to read or write one blob. It needs no token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BlobUrl {
+    /// Absolute, or relative to the server's own URL.
+    pub url: String,
+    /// Headers that the request must carry.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Download {
+    #[serde(flatten)]
+    pub from: BlobUrl,
+    pub digest: Digest,
+}
+
+/// What the caller means to upload.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Content {
+    pub digest: Digest,
+    pub size: u64,
+}
+
+impl Content {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { digest: Digest::of(bytes), size: bytes.len() as u64 }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct UploadAnswer {
+    /// Where to PUT it; null when the server already has it.
+    pub upload: Option<BlobUrl>,
+}

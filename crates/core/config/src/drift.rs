@@ -1,0 +1,79 @@
+//! Which workspaces are checked for drift, and how often.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tfleet_types::{
+    PathPattern, Problem, RepositoryName, TeamName, Workspace, WorkspaceGlob, friendly, limits,
+    millis,
+};
+use utoipa::ToSchema;
+
+use crate::{Config, Selector, Target, duration};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DriftRule {
+    #[serde(deserialize_with = "duration")]
+    pub every: Duration,
+    #[serde(default)]
+    pub correct: bool,
+    #[serde(default)]
+    pub follow: bool,
+    /// Each of these lists narrows the workspaces that it is for, unless it is empty.
+    #[serde(default)]
+    pub teams: Vec<TeamName>,
+    #[serde(default)]
+    pub workspaces: Vec<WorkspaceGlob>,
+    #[serde(default)]
+    pub repositories: Vec<RepositoryName>,
+    #[serde(default)]
+    pub paths: Vec<PathPattern>,
+}
+
+impl DriftRule {
+    pub(crate) fn selector(&self) -> Selector<'_> {
+        let Self { teams, workspaces, repositories, paths, .. } = self;
+        Selector { teams, workspaces, repositories, paths }
+    }
+
+    pub(crate) fn settings(&self) -> DriftSettings {
+        let Self { every, correct, follow, .. } = *self;
+        DriftSettings { every_ms: Some(millis(every)), correct, follow }
+    }
+}
+
+impl Config {
+    /// Those of the first rule that covers it.
+    pub fn drift_settings(&self, workspace: &Workspace) -> DriftSettings {
+        let target = Target::of_workspace(workspace, self);
+        let covers = |rule: &&DriftRule| rule.selector().selects(&target);
+        self.drift.iter().find(covers).map(DriftRule::settings).unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DriftSettings {
+    /// Null for no scheduled checks.
+    pub every_ms: Option<u64>,
+    /// Apply a check's plan, unless it destroys or forgets something.
+    pub correct: bool,
+    /// Check against the latest commit of a git source's ref, and not the one that was applied.
+    pub follow: bool,
+}
+
+impl DriftSettings {
+    pub fn every(&self) -> Option<Duration> {
+        self.every_ms.map(Duration::from_millis)
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        let range = limits::DRIFT_INTERVALS;
+        if self.every().is_none_or(|every| range.contains(&every)) {
+            return Ok(());
+        }
+        let (least, most) = (friendly(*range.start()), friendly(*range.end()));
+        Err(Problem::invalid(format!("drift checks must be from {least} to {most} apart")))
+    }
+}

@@ -1,0 +1,107 @@
+//! Which workspaces a hook, a drift rule or a notification is for.
+
+use tfleet_types::{
+    Binding, Job, PathPattern, Reach, RelativePath, RepositoryName, RootId, TeamName, Workspace,
+    WorkspaceGlob, WorkspaceName,
+};
+
+use crate::Config;
+
+/// A workspace, or a job in one, as a [`Selector`] sees it.
+pub struct Target<'a> {
+    team: &'a TeamName,
+    name: WorkspaceName,
+    /// The roots that it is known by, each with its repository if the config lists that.
+    roots: Vec<(Option<&'a RepositoryName>, &'a RelativePath)>,
+}
+
+impl<'a> Target<'a> {
+    pub fn of_workspace(workspace: &'a Workspace, config: &'a Config) -> Self {
+        let (team, name) = (&workspace.team, workspace.name_in_rules());
+        Self::new(team, name, workspace.binding.as_ref()).with(workspace.root.as_ref(), config)
+    }
+
+    pub fn of_job(job: &'a Job, config: &'a Config) -> Self {
+        Self::new(&job.team, job.name_in_rules(), job.spec.binding.as_ref())
+            .with(job.spec.root.as_ref(), config)
+    }
+
+    /// Known by its binding alone, which no caller can choose.
+    pub fn new(team: &'a TeamName, name: WorkspaceName, binding: Option<&'a Binding>) -> Self {
+        let roots = binding.map(|it| (Some(&it.repository), &it.dir)).into_iter().collect();
+        Self { team, name, roots }
+    }
+
+    #[must_use]
+    pub fn with(mut self, root: Option<&'a RootId>, config: &'a Config) -> Self {
+        let repository = |root| config.repository_of(self.team, root).map(|it| &it.name);
+        self.roots.extend(root.map(|root| (repository(root), &root.dir)));
+        self
+    }
+}
+
+/// Each list narrows what is selected, unless it is empty.
+#[derive(Clone, Copy, Default)]
+pub struct Selector<'a> {
+    pub teams: &'a [TeamName],
+    pub workspaces: &'a [WorkspaceGlob],
+    pub repositories: &'a [RepositoryName],
+    pub paths: &'a [PathPattern],
+}
+
+impl<'a> From<&'a Reach> for Selector<'a> {
+    fn from(Reach { workspaces, repository, paths }: &'a Reach) -> Self {
+        Self { teams: &[], workspaces, repositories: repository.as_slice(), paths }
+    }
+}
+
+fn admits<T>(list: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    list.is_empty() || list.iter().any(matches)
+}
+
+impl Selector<'_> {
+    pub fn selects(&self, target: &Target<'_>) -> bool {
+        let selects_root = |&(repository, dir): &(Option<&RepositoryName>, &RelativePath)| {
+            admits(self.repositories, |name| Some(name) == repository)
+                && admits(self.paths, |pattern| pattern.matches(dir))
+        };
+        admits(self.teams, |team| team == target.team)
+            && admits(self.workspaces, |glob| glob.matches(&target.name))
+            && (self.repositories.is_empty() && self.paths.is_empty()
+                || target.roots.iter().any(selects_root))
+    }
+
+    /// Whether it leaves out any of a team's workspaces.
+    pub fn is_narrow(&self) -> bool {
+        !(self.workspaces.is_empty() && self.repositories.is_empty() && self.paths.is_empty())
+    }
+
+    /// A sentence for each of its globs that selects none of `targets`. `rule` names its owner.
+    pub fn unmatched(&self, rule: &str, targets: &[Target<'_>]) -> Vec<String> {
+        use std::slice::from_ref;
+        let names = self.workspaces.iter().map(|glob| {
+            (format!("name `{glob}`"), Selector { workspaces: from_ref(glob), ..*self })
+        });
+        let paths = self.paths.iter().map(|pattern| {
+            (format!("path `{pattern}`"), Selector { paths: from_ref(pattern), ..*self })
+        });
+        names
+            .chain(paths)
+            .filter(|(_, alone)| !targets.iter().any(|target| alone.selects(target)))
+            .map(|(glob, _)| format!("{rule} selects no workspace by the {glob}"))
+            .collect()
+    }
+}
+
+impl Config {
+    /// Each rule's selector, with what to call the rule.
+    pub fn selectors(&self) -> impl Iterator<Item = (String, Selector<'_>)> {
+        let hooks = self.hooks.iter().map(|it| (format!("hook `{}`", it.name), it.selector()));
+        let drift = (1..).zip(&self.drift);
+        let drift = drift.map(|(number, it)| (format!("drift rule {number}"), it.selector()));
+        let channels = self.notifications.iter();
+        hooks
+            .chain(drift)
+            .chain(channels.map(|it| (format!("notification `{}`", it.name), it.selector())))
+    }
+}

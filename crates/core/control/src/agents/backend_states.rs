@@ -1,0 +1,122 @@
+//! One state in the user's own backend is one workspace. Otherwise a second name would get round
+//! the first one's freezes, binding, hooks and queue.
+
+use std::cmp::Reverse;
+
+use tfleet_ports::{Key, Query};
+use tfleet_types::{BackendState, Digest, Problem, StateEdit, Workspace, limits};
+
+use crate::identity::tokens::JobAccess;
+use crate::{Agents, Error, Result};
+
+/// For the whole fleet, since two teams may have credentials for one backend.
+fn partition(lineage_or_address: &str) -> String {
+    format!("backend#{}", Digest::of(lineage_or_address))
+}
+
+pub(crate) fn index(workspace: &Workspace) -> Option<Key> {
+    let BackendState { lineage, address, .. } = workspace.backend_state.as_ref()?;
+    let known_by = lineage.as_ref().or(workspace.backend.as_ref().map(|_| address))?;
+    Some(Key::new(partition(known_by), format!("{}#{}", workspace.team, workspace.id())))
+}
+
+/// How good a workspace's claim on a state is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    /// It has only planned there, and nothing is lost if another name applies.
+    Planned,
+    /// It has only planned there, but has a freeze, a binding or a hook.
+    Guarded,
+    Applied,
+}
+
+impl Agents {
+    /// Takes in what a job finds in its backend. Before the job applies, that may refuse it.
+    pub async fn report_backend(&self, access: &JobAccess, found: &BackendState) -> Result<()> {
+        limits::check_json("the backend's address", found, limits::BACKEND_STATE_BYTES)?;
+        let job = self.jobs().job(&access.job).await?;
+        job.check_lease(access.epoch)?;
+        // These two mend a backend that has lost its state, or that is locked.
+        let mends =
+            matches!(job.spec.kind.edit(), Some(StateEdit::Push { .. } | StateEdit::Unlock { .. }));
+        let report = || async {
+            let before = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
+            // All of a template's workspaces are tried out in its own.
+            if before.name_in_rules() == before.name && before.template.is_some() {
+                return Ok(());
+            }
+            if job.permit.is_none() {
+                self.check_owns(&before, found).await?;
+                if !mends {
+                    before.check_backend(found)?;
+                }
+            }
+            let is_the_same = |last: &BackendState| last.is_same_state_as(found);
+            let counts = job.permit.is_some()
+                || job.spec.kind.applies_a_plan()
+                || !before.has_state() && before.holder.as_ref().is_none_or(|it| it.job == job.id)
+                || before.backend.is_some()
+                    && before.backend_state.as_ref().is_none_or(is_the_same);
+            if !counts || before.deleted {
+                return Ok(());
+            }
+            let after = Workspace { backend_state: Some(found.clone()), ..before.record.clone() };
+            self.db.change(Some(&before), Some(&after)).await
+        };
+        self.db.retrying(report).await
+    }
+
+    async fn check_owns(&self, workspace: &Workspace, found: &BackendState) -> Result<()> {
+        let has_it =
+            |it: &Workspace| it.backend_state.iter().any(|its| its.is_same_state_as(found));
+        let mut entries = Vec::new();
+        for known_by in found.lineage.iter().chain([&found.address]) {
+            let query = Query::new(partition(known_by), usize::MAX);
+            entries.extend(self.db.entries::<Workspace>(&query).await?);
+        }
+        for other in self.db.follow(entries).await? {
+            if other.key() == workspace.key() || !has_it(&other) {
+                continue;
+            }
+            let theirs = self.claim_of(&other).await?;
+            let ours = match has_it(workspace) || workspace.backend.is_some() {
+                true => self.claim_of(workspace).await?,
+                false => Claim::Planned,
+            };
+            let rank =
+                |claim, it: &Workspace| (claim, has_it(it), Reverse((it.created_at, it.id())));
+            if theirs > Claim::Planned && rank(theirs, &other) > rank(ours, workspace) {
+                return Err(belongs_to(&other, workspace, found).into());
+            }
+        }
+        Ok(())
+    }
+
+    async fn claim_of(&self, workspace: &Workspace) -> Result<Claim> {
+        if workspace.backend.is_some() {
+            return Ok(Claim::Applied);
+        }
+        if workspace.binding.is_some() || self.config().has_hook_for(workspace) {
+            return Ok(Claim::Guarded);
+        }
+        match self.jobs().check_not_frozen(&workspace.reference()).await {
+            Err(Error::Refused(_)) => Ok(Claim::Guarded),
+            other => other.map(|()| Claim::Planned),
+        }
+    }
+}
+
+fn belongs_to(owner: &Workspace, asking: &Workspace, found: &BackendState) -> Problem {
+    let (state, name) =
+        (format!("the state in the {} backend{}", found.kind, found.place()), &owner.name);
+    if owner.team != asking.team {
+        return Problem::conflict(format!("{state} belongs to a workspace of another team"))
+            .hint("that team gives it up with `tfleet workspace delete NAME --orphan`");
+    }
+    Problem::conflict(format!("{state} belongs to workspace `{name}`, not `{}`", asking.name)).hint(
+        format!(
+            "one state is one workspace: go on with --workspace {name}, or have an admin rename or \
+             bind that one; if the root should have another state, correct its backend's settings"
+        ),
+    )
+}

@@ -1,0 +1,77 @@
+//! What a new machine calls with its launch token, before it has an agent or as that starts.
+
+use tfleet_api_types::{BlobUrl, Register, Registered};
+use tfleet_decisions::RunnerExt;
+use tfleet_ports::Unavailable;
+use tfleet_types::{Digest, Problem, ProblemCode, Runner};
+
+use crate::identity::tokens::{LaunchAccess, RunnerAccess};
+use crate::storage::blob_keys;
+use crate::{Agents, Result};
+
+impl Agents {
+    /// Refuses a launch token that comes from any machine but the one that was launched with it.
+    pub(crate) async fn check_machine(&self, access: &LaunchAccess, proof: &str) -> Result<()> {
+        if self.ports.attestors.is_empty() {
+            return Ok(());
+        }
+        let runner = self.fleet().runner(&access.runner).await?.ok_or_else(spent)?;
+        let Some(attestor) = self.ports.attestors.get(&runner.provider) else { return Ok(()) };
+        let refusal = match (attestor.machine(proof), &runner.machine) {
+            (Some(caller), Some(launched)) if caller == *launched => return Ok(()),
+            // The machine asks again, and a replay of the launch will tell its id.
+            (Some(_), None) => {
+                return Err(Unavailable("the launch is not confirmed yet".into()).into());
+            }
+            (Some(caller), Some(_)) => format!("the launch token is not for {caller}"),
+            (None, _) => "the machine's identity document is missing, or wrongly signed".into(),
+        };
+        tracing::warn!(runner = %runner.at.id, refusal, "a launch token was refused");
+        Err(Problem::new(ProblemCode::Unauthenticated, refusal).into())
+    }
+
+    /// Where to download the agent whose hash the machine was launched with.
+    pub async fn agent_program(&self, _: &LaunchAccess, digest: &Digest) -> Result<BlobUrl> {
+        let key = blob_keys::agent_program(digest)?;
+        if self.ports.blobs.size(&key).await?.is_none() {
+            return Err(Problem::not_found(format!("there is no agent {digest}")).into());
+        }
+        Ok(self.ports.blobs.download_url(&key).await?)
+    }
+
+    /// Ends a runner whose machine could not start its agent, and keeps the cause for its job.
+    pub async fn fail_boot(&self, access: &LaunchAccess, cause: &str) -> Result<()> {
+        let LaunchAccess { runner: at, attempt } = access;
+        let fail = |runner: &mut Runner| runner.fail_boot(*attempt, cause, self.now());
+        if self.fleet().edit_runner(at, fail).await? != Some(true) {
+            return Err(spent().into());
+        }
+        tracing::warn!(runner = %at.id, pool = %at.pool, cause, "did not boot");
+        Ok(())
+    }
+
+    /// Trades a launch token for a runner token. Only the first nonce can do so.
+    pub async fn register(&self, access: LaunchAccess, request: &Register) -> Result<Registered> {
+        if let Err(problem) = request.build.check() {
+            self.fail_boot(&access, &problem.message).await?;
+            return Err(problem.into());
+        }
+        let LaunchAccess { runner, attempt } = access;
+        let nonce = request.nonce.digest();
+        let accept = |runner: &mut Runner| runner.register(attempt, request, self.now());
+        if self.fleet().edit_runner(&runner, accept).await? != Some(true) {
+            return Err(spent().into());
+        }
+        self.fleet().note_success(&runner.pool, true).await?;
+        Ok(Registered {
+            runner_token: self.vault().signer().await?.sign(&RunnerAccess { runner, nonce })?,
+        })
+    }
+}
+
+fn spent() -> Problem {
+    Problem::new(
+        ProblemCode::Fenced,
+        "the launch token is spent, or its runner is no longer wanted",
+    )
+}

@@ -1,0 +1,98 @@
+//! Cloud credentials for running jobs. The config alone decides who gets which.
+
+use std::collections::BTreeMap;
+
+use tfleet_api_types::CredentialsRequest;
+use tfleet_config::RoleBinding;
+use tfleet_decisions::is_misplaced;
+use tfleet_ports::{RoleError, Session};
+use tfleet_types::{Access, Binding, Credentials, Digest, Job, Problem, ProblemCode};
+
+use crate::identity::tokens::JobAccess;
+use crate::{Agents, Result};
+
+impl Agents {
+    /// The root is the one that the job was admitted for, but the config is today's: taking a
+    /// role out of it ends that role's renewals.
+    fn role_binding_of<'a>(&'a self, job: &'a Job) -> Option<(&'a Binding, &'a RoleBinding)> {
+        let root = job.spec.binding.as_ref()?;
+        Some((root, self.config().role_binding(root)?))
+    }
+
+    /// None where no job has a role, so that there is nothing to tell the user.
+    pub(crate) fn access_of(&self, job: &Job) -> Option<Access> {
+        let bound = self.role_binding_of(job).filter(|_| !is_misplaced(job, self.config()));
+        let access = bound.map(|(_, roles)| roles.access(job.spec.kind.operation()));
+        self.config().has_roles().then(|| access.unwrap_or_default())
+    }
+
+    /// New credentials for one of the job's roles, for as long as its lease lasts.
+    pub async fn credentials(
+        &self,
+        access: &JobAccess,
+        request: &CredentialsRequest,
+    ) -> Result<Credentials> {
+        let refuse = |message| Problem::new(ProblemCode::Forbidden, message);
+        let grant = |job: &mut Job| {
+            job.check_lease(access.epoch)?;
+            self.grant(job, request).ok_or_else(|| {
+                let wanted = request.profile.as_ref().map(|name| format!(" for profile `{name}`"));
+                refuse(format!("{} has no role{}", job.id, wanted.unwrap_or_default()))
+                    .hint("`role_bindings` in the config gives roles, and may have changed")
+            })
+        };
+        let session = self.edit_job(access, grant).await?;
+        let roles =
+            self.ports.roles.as_ref().ok_or_else(|| refuse("this fleet has no cloud".into()))?;
+        match roles.assume(&session).await {
+            Ok(credentials) => {
+                tracing::info!(job = %access.job.id, role = %session.role, "gave credentials");
+                Ok(credentials)
+            }
+            Err(RoleError::Refused(cause)) => {
+                Err(refuse(format!("could not assume {}: {cause}", session.role))
+                    .hint(
+                        "the role must exist, and its trust policy must allow the fleet's api role",
+                    )
+                    .into())
+            }
+            Err(RoleError::Unavailable(cause)) => Err(cause.into()),
+        }
+    }
+
+    /// A job keeps the role that it first got, or none: an engine must never change accounts
+    /// halfway. And it gets a first one only where the config would send it now.
+    fn grant(&self, job: &mut Job, request: &CredentialsRequest) -> Option<Session> {
+        let session = self.role_session(job, request)?;
+        let profile = request.profile.as_ref().map(ToString::to_string).unwrap_or_default();
+        let role = Digest::of(session.role.as_str()).as_str()[..16].to_owned();
+        if !is_misplaced(job, self.config()) {
+            job.assumed.entry(profile.clone()).or_insert_with(|| role.clone());
+        }
+        (job.assumed.get(&profile) == Some(&role)).then_some(session)
+    }
+
+    fn role_session(&self, job: &Job, request: &CredentialsRequest) -> Option<Session> {
+        let (root, binding) = self.role_binding_of(job)?;
+        let workspace = job.name_in_rules();
+        let tags = [
+            ("tfleet:repository", root.repository.as_str()),
+            ("tfleet:workspace", workspace.as_str()),
+            ("tfleet:operation", job.spec.kind.operation().as_str()),
+        ];
+        Some(Session {
+            role: binding
+                .access(job.spec.kind.operation())
+                .grant(request.profile.as_ref())?
+                .role
+                .clone(),
+            name: format!("tfleet-{}", job.id),
+            external_id: binding.external_id.as_ref().map(ToString::to_string),
+            source_identity: binding.source_identity.then(|| job.id.to_string()),
+            tags: match binding.session_tags {
+                true => tags.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+                false => BTreeMap::new(),
+            },
+        })
+    }
+}

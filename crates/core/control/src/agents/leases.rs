@@ -1,0 +1,356 @@
+//! What agents call. Each call may be repeated.
+
+use std::time::Duration;
+
+use tfleet_api_types::{
+    Assignment, Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
+    JobUploadKind, PermitRequest, ProgressUpdate, Report, ResolvedVariables, UploadAnswer,
+};
+use tfleet_decisions::{renew_lease, stop_request};
+use tfleet_types::{
+    Inputs, Job, JobRef, Operation, Problem, Progress, Registration, Runner, Source, StateContext,
+    StateKind, TemplateBrief, Work, Workspace, limits, millis,
+};
+
+use crate::identity::tokens::{JobAccess, RunnerAccess};
+use crate::jobs::step::{StepRunner, no_such_job};
+use crate::storage::blob_keys;
+use crate::storage::db::{Record, Stored, Tx};
+use crate::{Agents, Error, Result, feature};
+
+const CLAIM_POLL: Duration = Duration::from_secs(1);
+
+fn check_size(progress: &Progress) -> Result<(), Problem> {
+    limits::check_json("the job's progress", progress, limits::PROGRESS_BYTES)
+}
+
+/// What a job cannot have makes it fail with that cause, once it has a log to say so in.
+fn unless_refused<T>(
+    asked: Result<Option<T>>,
+    variable_sets: &mut ResolvedVariables,
+) -> Result<Option<T>> {
+    match asked {
+        Err(Error::Refused(problem)) => {
+            variable_sets.refusal.get_or_insert(problem);
+            Ok(None)
+        }
+        answer => answer,
+    }
+}
+
+impl Agents {
+    /// The runner's job, if scale-up has given it one.
+    pub async fn claim(&self, access: &RunnerAccess) -> Result<Claim> {
+        let (at, heartbeat) = (&access.runner, self.config().jobs.heartbeat());
+        let key = Runner::key(&(at.pool.clone(), at.place));
+        let is_news =
+            |runner: &Option<Stored<Runner>>| !runner.as_deref().is_some_and(Runner::is_idle);
+        let pace = (CLAIM_POLL.min(heartbeat), heartbeat);
+        let held = self.storage().hold(&key, pace, || self.fleet().runner(at), is_news).await?;
+
+        let wait = Claim::Wait { retry_after: held.retry_after };
+        let Some(runner) = held.seen.map(|runner| runner.record) else { return Ok(Claim::Exit) };
+        let Some(registration) = runner.registration.filter(|r| r.nonce == access.nonce) else {
+            return Ok(Claim::Exit);
+        };
+        match runner.work {
+            Work::Ending { .. } => Ok(Claim::Exit),
+            Work::Idle { .. } => {
+                let last_seen = self.now();
+                if last_seen.since(registration.last_seen) >= heartbeat {
+                    let seen = Some(Registration { last_seen, ..registration });
+                    self.fleet()
+                        .edit_runner(at, |runner| runner.registration.clone_from(&seen))
+                        .await?;
+                }
+                Ok(wait)
+            }
+            Work::Busy { job } => {
+                let claimed = self.jobs().step(&job, StepRunner::Runner(at), |snapshot| {
+                    let claimed = snapshot.claim(at);
+                    Ok(claimed.then(|| (snapshot.job.clone(), snapshot.workspace.clone())))
+                });
+                match claimed.await? {
+                    Some((job, workspace)) => {
+                        tracing::info!(job = %job.id, runner = %at.id, epoch = job.epoch, "claimed");
+                        Ok(Claim::Run(Box::new(self.assignment(job, workspace).await?)))
+                    }
+                    None => Ok(wait),
+                }
+            }
+        }
+    }
+
+    async fn brief(&self, job: &Job) -> Result<Option<TemplateBrief>> {
+        let Some(run) = job.spec.kind.template().cloned() else { return Ok(None) };
+        let mut variables = Vec::new();
+        for feature in &self.extensions.features {
+            variables.extend(feature.extra_variables(self, job).await?);
+        }
+        let server_url = self.public_url().unwrap_or_default().to_owned();
+        Ok(Some(TemplateBrief { run, variables, server_url }))
+    }
+
+    async fn assignment(&self, job: Job, workspace: Workspace) -> Result<Assignment> {
+        let (at, config) = (job.reference(), self.config());
+        let mut variable_sets = self.vault().resolve_variables(&job).await?;
+        let inputs = unless_refused(self.inputs(&job).await.map(Some), &mut variable_sets)?
+            .unwrap_or_default();
+        let git_login = unless_refused(self.git_login(&job).await, &mut variable_sets)?;
+        let template = unless_refused(self.brief(&job).await, &mut variable_sets)?;
+        Ok(Assignment {
+            job_token: self
+                .vault()
+                .signer()
+                .await?
+                .sign(&JobAccess { job: at, epoch: job.epoch })?,
+            environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
+            limits: config
+                .pool(&job.pool)
+                .map(|it| it.job_limits(&config.jobs))
+                .unwrap_or_default(),
+            hooks: config.hooks_of(&job, &workspace),
+            variable_sets,
+            access: self.access_of(&job),
+            workspace_id: workspace.id(),
+            is_one_shot: job.pool.is_private(),
+            root: job.spec.root,
+            uses_default_workspace: job.spec.uses_default_workspace && !workspace.bound_by_admin,
+            job: job.id,
+            epoch: job.epoch,
+            team: job.team,
+            workspace: job.workspace,
+            kind: job.spec.kind,
+            stages: job.progress.stages,
+            vcs_trigger: job.vcs_trigger,
+            source: job.spec.source,
+            git_login,
+            layout: job.spec.layout,
+            cli_workspace: job.spec.cli_workspace,
+            options: job.spec.options,
+            template,
+            inputs,
+            state: StateContext {
+                generation: workspace.generation,
+                managed: workspace.state.map(|state| state.about),
+                backend: workspace.backend,
+                pushed: workspace.pushed,
+                dead_locker: workspace.dead_locker,
+            },
+            last_engine: workspace.engine,
+            mirrors: config.engines.clone(),
+            timeout_ms: job.spec.timeout_ms,
+            speed_ups: config.jobs.speed_ups,
+            cancel_grace_ms: millis(config.jobs.cancel_grace),
+            lease_ms: millis(config.jobs.lease),
+            patience_ms: millis(config.jobs.patience()),
+        })
+    }
+
+    async fn inputs(&self, job: &Job) -> Result<Inputs> {
+        let Some(holder) = job.inputs_holder() else { return Ok(Inputs::default()) };
+        match self.stored_inputs(job).await? {
+            Some(inputs) => Ok(inputs),
+            None if self.jobs().job(&job.reference()).await?.status().is_final() => {
+                Err(Error::Raced)
+            }
+            None => Err(Problem::failed(format!("the variables of {holder} are gone")).into()),
+        }
+    }
+
+    pub(crate) async fn stored_inputs(&self, job: &Job) -> Result<Option<Inputs>> {
+        let Some(id) = job.inputs_holder().cloned() else { return Ok(None) };
+        let key = blob_keys::inputs(&JobRef { team: job.team.clone(), id })?;
+        let Some(json) = self.storage().read_blob(&key).await? else { return Ok(None) };
+        let mut inputs: Inputs = serde_json::from_slice(&json)?;
+        if job.source_plan().is_some() {
+            // A saved plan brings its own.
+            inputs.backend_config.clear();
+        }
+        Ok(Some(inputs))
+    }
+
+    /// Changes the job's own record, and nothing else.
+    pub(crate) async fn edit_job<T>(
+        &self,
+        access: &JobAccess,
+        edit: impl Fn(&mut Job) -> Result<T, Problem> + Sync,
+    ) -> Result<T> {
+        let if_there = |job: &mut Option<Job>| {
+            Ok(edit(job.as_mut().ok_or_else(|| no_such_job(&access.job))?)?)
+        };
+        self.db.edit(&access.job, if_there).await
+    }
+
+    /// Renews the lease, and says whether to stop.
+    pub async fn heartbeat(&self, access: &JobAccess, beat: &Heartbeat) -> Result<HeartbeatAnswer> {
+        self.edit_job(access, |job| renew_lease(job, access.epoch, self.now(), self.config()))
+            .await?;
+        let look = || async {
+            Ok(stop_request(&self.jobs().job(&access.job).await?.record, access.epoch, self.now()))
+        };
+        let interval = self.config().jobs.heartbeat();
+        let key = Job::key(&access.job);
+        let held = self
+            .storage()
+            .hold(&key, (interval, interval), look, |stop| *stop > beat.stopping)
+            .await?;
+        Ok(HeartbeatAnswer { stop: held.seen, retry_after: held.retry_after })
+    }
+
+    pub async fn report_progress(&self, access: &JobAccess, update: &ProgressUpdate) -> Result<()> {
+        check_size(&update.progress)?;
+        self.edit_job(access, |job| job.advance(access.epoch, &update.progress, update.log_chunks))
+            .await
+    }
+
+    pub async fn job_download(&self, access: &JobAccess, wanted: JobDownload) -> Result<Download> {
+        let job = self.jobs().job(&access.job).await?;
+        job.check_lease(access.epoch)?;
+        let (key, digest) = match (wanted, &job.spec.source, job.source_plan()) {
+            (JobDownload::State { version }, ..) => {
+                let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
+                return Ok(self.states().download_state(&workspace, version).await?.download);
+            }
+            (JobDownload::Pins, ..) => {
+                let pins = job.spec.kind.template().and_then(|run| run.pins.clone());
+                let pins = pins.ok_or_else(|| Problem::not_found("the job has nothing pinned"))?;
+                (blob_keys::bundle(&job.team, &pins)?, pins)
+            }
+            (JobDownload::Source, Source::Upload { bundle, .. }, _) => {
+                (blob_keys::bundle(&job.team, bundle)?, bundle.clone())
+            }
+            (JobDownload::Source, _, Some(plan)) => {
+                let planner = self.jobs().job(&plan).await?.record;
+                let missing = || Problem::not_found(format!("{} saved no plan", plan.id));
+                let digest = planner.artifacts.saved_plan.ok_or_else(missing)?;
+                (blob_keys::artifact(&plan, planner.epoch, &digest)?, digest)
+            }
+            (JobDownload::Source, ..) => {
+                return Err(Problem::invalid("the agent fetches a git source itself").into());
+            }
+        };
+        Ok(Download { from: self.ports.blobs.download_url(&key).await?, digest })
+    }
+
+    pub async fn job_upload(
+        &self,
+        access: &JobAccess,
+        JobUpload { kind, content }: &JobUpload,
+    ) -> Result<UploadAnswer> {
+        let JobAccess { job: at, epoch } = access;
+        let job = self.jobs().job(at).await?;
+        let key = match kind {
+            // No lease is needed: a late state is still wanted, to be kept aside.
+            JobUploadKind::State | JobUploadKind::Checkpoint => {
+                job.check_may_save_state(*epoch)?;
+                limits::check("the state", content.size, limits::STATE_BYTES)?;
+                match kind {
+                    JobUploadKind::State => blob_keys::job_state(at, *epoch, &content.digest)?,
+                    _ => blob_keys::checkpoint(at, *epoch, &content.digest)?,
+                }
+            }
+            JobUploadKind::Artifact => {
+                job.check_lease(*epoch)?;
+                limits::check("the plan", content.size, limits::ARTIFACT_BYTES)?;
+                blob_keys::artifact(at, *epoch, &content.digest)?
+            }
+            JobUploadKind::Bundle => {
+                job.check_lease(*epoch)?;
+                if job.spec.kind.operation() != Operation::ImportTemplate {
+                    return Err(Problem::invalid("only an import job makes bundles").into());
+                }
+                limits::check("the packed bundle", content.size, limits::BUNDLE_BYTES)?;
+                // The version keeps it for good, if it hears of the job before that is forgotten.
+                let retention = self.config().jobs.retention;
+                self.storage().keep_bundle_for(retention, &at.team, &content.digest).await?;
+                blob_keys::bundle(&at.team, &content.digest)?
+            }
+            JobUploadKind::Log { chunk } => {
+                job.check_lease(*epoch)?;
+                limits::check("the log chunk", content.size, limits::LOG_CHUNK_BYTES)?;
+                blob_keys::log_chunk(at, *epoch, *chunk)?
+            }
+        };
+        self.storage().offer_upload(&key, content).await
+    }
+
+    /// Leave to apply: one commit, which every registered check may join or refuse.
+    pub async fn grant_permit(&self, access: &JobAccess, request: &PermitRequest) -> Result<()> {
+        let ProgressUpdate { progress, log_chunks } = &request.update;
+        check_size(progress)?;
+        self.db
+            .retrying(|| async {
+                let (before, mut snapshot) =
+                    self.jobs().read_snapshot(&access.job, StepRunner::OwnRunner).await?;
+                let repeated = snapshot.job.permit.is_some();
+                snapshot.job.advance(access.epoch, progress, *log_chunks)?;
+                snapshot.grant_permit(access.epoch, &request.nonce.digest())?;
+                let mut tx = Tx::default();
+                if !repeated {
+                    self.jobs().check_freezes(&snapshot.job, &snapshot.workspace).await?;
+                    let planner = snapshot.plan.as_ref().unwrap_or(&snapshot.job);
+                    self.check_reads_are_current(planner).await?;
+                    let mut extra = feature::Tx::default();
+                    for gate in &self.extensions.apply_gates {
+                        gate.check(&snapshot, &self.features_db, &mut extra).await?;
+                    }
+                    tx.append(extra);
+                }
+                self.jobs().commit_snapshot(&before, snapshot, tx).await
+            })
+            .await
+    }
+
+    pub async fn checkpoint(&self, access: &JobAccess, checkpoint: &Checkpoint) -> Result<()> {
+        let job = self.jobs().job(&access.job).await?;
+        job.check_may_save_state(access.epoch)?;
+        let kind = if checkpoint.backup { StateKind::Backup } else { StateKind::Checkpoint };
+        let state = self.states().read_job_state(&job, &checkpoint.digest, kind).await?;
+        self.jobs()
+            .step(&access.job, StepRunner::OwnRunner, |snapshot| {
+                snapshot.save_state(access.epoch, state.clone())
+            })
+            .await?;
+        self.states().prune_checkpoints(&job).await;
+        Ok(())
+    }
+
+    /// Ends the job: its final state and the workspace's release share one commit.
+    pub async fn finish(&self, access: &JobAccess, report: &Report) -> Result<()> {
+        check_size(&report.progress)?;
+        let job = self.jobs().job(&access.job).await?;
+        if let Some(digest) = &report.artifacts.results {
+            let key = blob_keys::artifact(&access.job, access.epoch, digest)?;
+            let size = self.ports.blobs.size(&key).await?.unwrap_or(0);
+            limits::check("the job's results", size, limits::RESULTS_BYTES)?;
+            // Without them the console hides every value, which must not keep a state waiting.
+            if job.permit.is_some()
+                && let Err(error) = self.jobs().keep_masked_values(&access.job, &key).await
+            {
+                tracing::warn!("the masked values of {} were not kept: {error}", job.id);
+            }
+        }
+        let mut states = Vec::new();
+        let reported =
+            [(&report.state, StateKind::Final), (&report.errored_state, StateKind::Errored)];
+        for (digest, kind) in reported {
+            if let Some(digest) = digest {
+                job.check_may_save_state(access.epoch)?;
+                states.push(self.states().read_job_state(&job, digest, kind).await?);
+            }
+        }
+        let finished = self.jobs().step(&access.job, StepRunner::OwnRunner, |snapshot| {
+            for state in &states {
+                snapshot.save_state(access.epoch, state.clone())?;
+            }
+            // A fenced runner is told so only after its states are committed.
+            Ok(snapshot.finish(access.epoch, report))
+        });
+        let finished = finished.await?;
+        if report.state.is_some() {
+            self.states().prune_checkpoints(&job).await;
+        }
+        Ok(finished?)
+    }
+}

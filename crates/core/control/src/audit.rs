@@ -1,0 +1,141 @@
+//! Each team's log of who did what.
+
+use tfleet_api_types::{AuditFilter, Page, PageQuery};
+use tfleet_ports::{Key, MAX_WRITES, Query};
+use tfleet_types::{
+    AuditAction, AuditEntry, Job, JobId, Principal, TeamName, WorkspaceName, shorten,
+};
+
+use crate::jobs::views::{next_cursor, page_query, search};
+use crate::storage::db::{Core, Record, Tx, won};
+use crate::{AuditLog, Result};
+
+fn partition(team: &TeamName) -> String {
+    format!("audit#{team}")
+}
+
+impl Record for AuditEntry {
+    type Owner = Core;
+    type Id = (TeamName, String);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.id.clone())
+    }
+
+    fn key((team, id): &Self::Id) -> Key {
+        Key::new(partition(team), id)
+    }
+}
+
+/// An entry, but for who and when.
+pub struct AuditEvent<'a> {
+    action: AuditAction,
+    detail: String,
+    team: Option<&'a TeamName>,
+    workspace: Option<&'a WorkspaceName>,
+    job: Option<&'a JobId>,
+}
+
+impl<'a> AuditEvent<'a> {
+    pub fn new(action: AuditAction, detail: impl AsRef<str>) -> Self {
+        Self {
+            action,
+            detail: shorten(detail.as_ref(), 1000),
+            team: None,
+            workspace: None,
+            job: None,
+        }
+    }
+
+    /// In place of the actor's own.
+    #[must_use]
+    pub fn in_team(self, team: &'a TeamName) -> Self {
+        Self { team: Some(team), ..self }
+    }
+
+    #[must_use]
+    pub fn in_workspace(self, workspace: &'a WorkspaceName) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
+
+    #[must_use]
+    pub fn of_job(self, job: &'a Job) -> Self {
+        Self { job: Some(&job.id), ..self.in_workspace(&job.workspace) }
+    }
+
+    pub(crate) fn queuing(job: &'a Job) -> Self {
+        let (action, mut detail) = match job.reviewed_plan() {
+            Some(plan) => (AuditAction::Approved, format!("the plan {}", plan.id)),
+            None => (AuditAction::Ran, job.spec.kind.operation().as_str().to_owned()),
+        };
+        if let Some(vcs_trigger) = &job.vcs_trigger {
+            detail += &format!(", for {}", vcs_trigger.subject);
+            detail.extend(
+                vcs_trigger.override_reason.iter().map(|why| format!(", overriding: {why}")),
+            );
+        }
+        Self::new(action, detail).of_job(job)
+    }
+}
+
+impl AuditLog {
+    pub(crate) fn audit_entry(&self, by: &Principal, event: AuditEvent<'_>) -> AuditEntry {
+        let at = self.now();
+        AuditEntry {
+            id: format!("{}-{:016x}", at.sort_key(), self.random()),
+            at,
+            team: event.team.unwrap_or(&by.team).clone(),
+            actor: by.name.clone(),
+            actor_team: by.team.clone(),
+            action: event.action,
+            workspace: event.workspace.cloned(),
+            job: event.job.cloned(),
+            detail: event.detail,
+        }
+    }
+
+    pub async fn audit(&self, by: &Principal, event: AuditEvent<'_>) -> Result<()> {
+        let entry = self.audit_entry(by, event);
+        let AuditEntry { team, actor, action, workspace, detail, .. } = &entry;
+        let workspace = workspace.as_ref().map(WorkspaceName::as_str);
+        tracing::info!(%team, actor, workspace, detail, "{}", action.as_str());
+        self.db.change(None, Some(&entry)).await
+    }
+
+    /// Newest first.
+    pub async fn list_audit(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        filter: &AuditFilter,
+        page: &PageQuery,
+    ) -> Result<Page<AuditEntry>> {
+        self.identity().check_admin_of(principal, team, "read the audit log").await?;
+        let read = |query: Query| async move {
+            let mut entries = self.db.list::<AuditEntry>(&query).await?;
+            let next = next_cursor(&mut entries, &query, |entry| entry.id.clone());
+            let items = entries.into_iter().map(|it| it.record).filter(|it| filter.admits(it));
+            Ok(Page { items: items.collect(), next })
+        };
+        let query = page_query(partition(team), page)?.descending();
+        search(query, *filter != AuditFilter::default(), read, |entry| entry.id.clone()).await
+    }
+
+    pub(crate) async fn trim_audit_logs(&self) -> Result<()> {
+        let cutoff = self.now() - self.config().audit.retention;
+        for team in self.identity().teams().await? {
+            let mut is_more = true;
+            while is_more {
+                let oldest =
+                    self.db.list::<AuditEntry>(&Query::new(partition(&team), MAX_WRITES)).await?;
+                let mut tx = Tx::default();
+                for entry in oldest.iter().filter(|entry| entry.at <= cutoff) {
+                    tx.change(Some(entry), None)?;
+                }
+                let is_full = !tx.has_room_for(1);
+                is_more = won(self.db.commit(tx).await)? && is_full;
+            }
+        }
+        Ok(())
+    }
+}

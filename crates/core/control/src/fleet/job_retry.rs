@@ -1,0 +1,68 @@
+//! Acts on deadlines, and makes up for wake-ups that were lost.
+
+use tfleet_decisions::{JobSnapshot, renew_lease};
+use tfleet_ports::{Function, Query};
+use tfleet_types::{Job, Runner, Workspace};
+
+use crate::jobs::step::StepRunner;
+use crate::storage::records::partition;
+use crate::{Fleet, Result};
+
+impl Fleet {
+    pub(super) async fn job_retry(&self) -> Result<()> {
+        let due = partition::due(&self.settings.scope);
+        let expired = self.for_each_due::<Job, _>(&due, self.now(), |job| async move {
+            self.jobs()
+                .step(&job, StepRunner::OwnRunner, |snapshot| {
+                    snapshot.expire();
+                    Ok(())
+                })
+                .await
+        });
+        let expired = expired.await;
+        // Scale-up's own timer is slow.
+        if self.scale_up_has_work().await? {
+            self.ports.queue.wake(Function::ScaleUp).await?;
+        }
+        expired
+    }
+
+    /// For a server that starts: its agents were not silent, but unheard.
+    pub async fn renew_leases(&self) -> Result<()> {
+        for runner in self.own_runners().await? {
+            let Some(job) = self.job_of(&runner).await? else { continue };
+            self.jobs()
+                .step(
+                    &job.reference(),
+                    StepRunner::OwnRunner,
+                    |JobSnapshot { job, now, config, .. }| {
+                        // Only a job that has no lease is refused.
+                        let _ = renew_lease(job, job.epoch, *now, config);
+                        Ok(())
+                    },
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// For a deployment that pays for each pass, and so gives scale-down a slow timer.
+    pub async fn wake_scale_down_if_needed(&self) -> Result<()> {
+        if !self.own_runners().await?.is_empty() {
+            self.ports.queue.wake(Function::ScaleDown).await?;
+        }
+        Ok(())
+    }
+
+    async fn scale_up_has_work(&self) -> Result<bool> {
+        let ready = Query::new(partition::ready(&self.settings.scope), 1);
+        let launch_is_due = |runner: &Runner| runner.launch_is_due(self.now());
+        Ok(!self.db.entries::<Job>(&ready).await?.is_empty()
+            || !self
+                .db
+                .entries::<Workspace>(&Query::new(partition::UNBLOCKED, 1))
+                .await?
+                .is_empty()
+            || self.own_runners().await?.iter().any(|runner| launch_is_due(runner)))
+    }
+}

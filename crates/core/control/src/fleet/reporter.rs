@@ -1,0 +1,59 @@
+//! Hands outbox events to the features that subscribe to them.
+
+use tfleet_decisions::backoff;
+use tfleet_ports::Query;
+
+use super::BATCH;
+use crate::storage::db::{Stored, Tx, won};
+use crate::storage::records::{Undelivered, partition};
+use crate::{Fleet, Result};
+
+impl Fleet {
+    pub(super) async fn report(&self) -> Result<()> {
+        let mut outcome = self.empty_outbox().await;
+        for feature in &self.extensions.features {
+            outcome = outcome.and(feature.work(self).await);
+        }
+        outcome
+    }
+
+    async fn empty_outbox(&self) -> Result<()> {
+        let (outbox, cutoff) = (partition::outbox(&self.settings.scope), self.now());
+        loop {
+            let mut entries = self.db.list::<Undelivered>(&Query::new(&outbox, BATCH)).await?;
+            entries.retain(|entry| entry.not_before <= cutoff);
+            for entry in &entries {
+                self.deliver(entry).await?;
+            }
+            if entries.len() < BATCH {
+                return Ok(());
+            }
+        }
+    }
+
+    /// An event that a subscriber fails on goes to the back, for that subscriber alone.
+    async fn deliver(&self, entry: &Stored<Undelivered>) -> Result<()> {
+        let (mut again, mut failed) = (entry.record.clone(), false);
+        for subscriber in &self.extensions.subscribers {
+            let name = subscriber.name();
+            if again.delivered_to.iter().any(|delivered| delivered == name) {
+                continue;
+            }
+            match subscriber.handle(&entry.event).await {
+                Ok(()) => again.delivered_to.push(name.to_owned()),
+                Err(error) => {
+                    tracing::warn!(job = %entry.event.job.id, name, %error, "will report again");
+                    failed = true;
+                }
+            }
+        }
+        let mut tx = Tx::default();
+        tx.change(Some(entry), None)?;
+        if failed {
+            again.failures += 1;
+            again.not_before = self.now() + backoff(again.failures);
+            tx.create(&again)?;
+        }
+        won(self.db.commit(tx).await).map(drop)
+    }
+}

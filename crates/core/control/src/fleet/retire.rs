@@ -1,0 +1,46 @@
+//! Winding a control plane down.
+
+use tfleet_ports::Query;
+use tfleet_types::{Job, Runner};
+
+use crate::jobs::step::StepRunner;
+use crate::storage::records::partition;
+use crate::{Fleet, Result};
+
+impl Fleet {
+    /// One pass at ending every job and runner of this scope, for a one-shot command that is over
+    /// or dead. True once nothing is left.
+    pub async fn retire(&self, by: &str) -> Result<bool> {
+        let unfinished = Query::new(partition::due(&self.settings.scope), usize::MAX);
+        for job in self.db.entries::<Job>(&unfinished).await? {
+            self.jobs()
+                .step(&job.id, StepRunner::OwnRunner, |snapshot| {
+                    snapshot.cancel(by, false);
+                    Ok(())
+                })
+                .await?;
+        }
+        let no_runners = self.end_runners(|_| true).await?;
+        self.report().await?;
+        Ok(no_runners && self.db.entries::<Job>(&unfinished).await?.is_empty())
+    }
+
+    /// One pass at ending the runners that have no job, for a server that is stopping. True once
+    /// they are gone.
+    pub async fn dismiss_idle_runners(&self) -> Result<bool> {
+        self.end_runners(|runner| runner.job().is_none() && runner.external.is_none()).await
+    }
+
+    async fn end_runners(&self, unwanted: impl Fn(&Runner) -> bool + Sync) -> Result<bool> {
+        for runner in self.own_runners().await? {
+            let end = |runner: &mut Runner| {
+                if unwanted(runner) {
+                    runner.end("its control plane is stopping");
+                }
+            };
+            self.edit_runner(&runner.at, end).await?;
+        }
+        self.scale_down().await?;
+        Ok(!self.own_runners().await?.iter().any(|runner| unwanted(runner)))
+    }
+}

@@ -1,0 +1,43 @@
+//! Keeps each pool's warm minimum.
+
+use tfleet_decisions::{new_runner, warm_places};
+use tfleet_types::{Job, PoolMode, PoolName, RunnerId};
+
+use crate::storage::db::won;
+use crate::{Fleet, Result};
+
+impl Fleet {
+    pub(super) async fn keep_warm(&self) -> Result<()> {
+        let now = self.now();
+        let pools: Vec<_> =
+            self.config().pools.iter().filter(|pool| pool.warm_at(now) > 0).collect();
+        if pools.is_empty() {
+            return Ok(());
+        }
+        let runners = self.own_runners().await?;
+        let mut recorded = Vec::new();
+        for pool in pools {
+            let places = warm_places(pool, &super::runners_of(&runners, &pool.name), now);
+            if places.is_empty() || !self.may_warm(&pool.name).await? {
+                continue;
+            }
+            for place in places {
+                let id = RunnerId::generate(self.now(), self.random());
+                let runner = new_runner(pool, place, id, self.now());
+                if won(self.db.change(None, Some(&runner)).await)? {
+                    recorded.push(runner);
+                }
+            }
+        }
+        self.launch_all(&recorded).await
+    }
+
+    async fn may_warm(&self, pool: &PoolName) -> Result<bool> {
+        Ok(match self.mode_of(pool).await? {
+            // A free place goes to a waiting job first, whose runner is shaped for it.
+            PoolMode::Open => self.db.entries::<Job>(&self.ready_in(pool, 1)).await?.is_empty(),
+            PoolMode::Paused => true,
+            PoolMode::Draining => false,
+        })
+    }
+}

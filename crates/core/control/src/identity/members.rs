@@ -1,0 +1,221 @@
+//! The users who are members of a team. No token of a member's has a higher role than theirs.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use tfleet_api_types::{Members, MembersRequest, MembersView, TokenRequest, check_version};
+use tfleet_ports::{Key, Query};
+use tfleet_types::{
+    AuditAction, Principal, Problem, ProblemCode, Role, TeamName, Token, TokenId, UserName, limits,
+};
+
+use crate::storage::db::{Core, Record, Stored, won};
+use crate::storage::records::{Membership, partition};
+use crate::{AuditEvent, Identity, Result};
+
+/// A user who was removed from a team. Single sign-on refuses them whenever they are no member.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Removal {
+    team: TeamName,
+    user: UserName,
+}
+
+fn removals(team: &TeamName) -> String {
+    format!("removed#{team}")
+}
+
+impl Record for Removal {
+    type Owner = Core;
+    type Id = (TeamName, String);
+
+    fn id(&self) -> Self::Id {
+        (self.team.clone(), self.user.as_str().to_ascii_lowercase())
+    }
+
+    fn key((team, user): &Self::Id) -> Key {
+        Key::new(removals(team), user.as_str())
+    }
+}
+
+/// An identity provider may write an address with other capitals, so they do not count.
+fn is_same(user: &str, other: &str) -> bool {
+    user.eq_ignore_ascii_case(other)
+}
+
+impl Membership {
+    fn empty(team: &TeamName) -> Self {
+        Self { team: team.clone(), version: 0, manager: None, members: Members::new() }
+    }
+
+    fn role_of(&self, user: &str) -> Option<Role> {
+        let theirs = self.members.iter().filter(|(it, _)| is_same(it.as_str(), user));
+        theirs.map(|(_, role)| *role).min()
+    }
+
+    fn changed_by(&self, request: &MembersRequest) -> Result<Self, Problem> {
+        let manager = request.manager.clone().filter(|_| !request.release);
+        let mut after = Self { manager, members: request.members.clone(), ..self.clone() };
+        if let Some(user) = &request.remove {
+            after.members.retain(|member, _| !is_same(member.as_str(), user.as_str()));
+        }
+        if after == *self {
+            return Ok(after);
+        }
+        let what = format!("the membership of team `{}`", self.team);
+        match (&request.manager, &self.manager) {
+            (Some(asker), holder) => asker.check_is(holder.as_ref(), &what)?,
+            (None, Some(holder)) => {
+                return Err(Problem::conflict(format!("{what} is declared by {holder}"))
+                    .hint("change it there; `tfleet member release` takes it back"));
+            }
+            (None, None) => {}
+        }
+        check_version(request.if_version, self.version, &what)?;
+        Ok(Self { version: self.version + 1, ..after })
+    }
+
+    fn changes_since(&self, before: &Self, gone: &BTreeSet<&UserName>) -> String {
+        let new =
+            self.members.iter().filter(|(name, role)| before.members.get(*name) != Some(role));
+        let changes = new.map(|(name, role)| format!("{name} is {}", role.as_str()));
+        let gone = gone.iter().map(|name| format!("{name} is out"));
+        let changes: Vec<_> = changes.chain(gone).collect();
+        format!("members, version {}: {}", self.version, changes.join(", "))
+    }
+}
+
+impl Identity {
+    async fn membership(&self, team: &TeamName) -> Result<Membership> {
+        Ok(self.db.get(team).await?.map_or_else(|| Membership::empty(team), |it| it.record))
+    }
+
+    async fn tokens_of(&self, team: &TeamName) -> Result<Vec<Stored<Token>>> {
+        let mut tokens =
+            self.db.list::<Token>(&Query::new(partition::tokens(team), usize::MAX)).await?;
+        tokens.retain(|token| token.id != TokenId::admin());
+        Ok(tokens)
+    }
+
+    async fn members_view(&self, membership: Membership) -> Result<MembersView> {
+        let all = Query::new(removals(&membership.team), usize::MAX);
+        let removed = self.db.list::<Removal>(&all).await?.into_iter().map(|it| it.record.user);
+        let removed = removed.filter(|user| membership.role_of(user.as_str()).is_none()).collect();
+        let Membership { team, version, manager, members } = membership;
+        Ok(MembersView { team, version, manager, members, removed })
+    }
+
+    pub async fn show_members(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+    ) -> Result<MembersView> {
+        if *team != principal.team {
+            self.check_admin_of(principal, team, "see the members").await?;
+        }
+        self.members_view(self.membership(team).await?).await
+    }
+
+    /// Asking for what is so already changes nothing.
+    pub async fn set_members(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        request: &MembersRequest,
+    ) -> Result<MembersView> {
+        self.check_admin_of(principal, team, "change the members").await?;
+        limits::check_count("members", request.members.len(), limits::MEMBERS)?;
+        if let Some(user) = &request.remove {
+            self.check_has_access(team, user).await?;
+        }
+        let set = || async {
+            let stored = self.db.get::<Membership>(team).await?;
+            let before = stored.as_deref().cloned().unwrap_or_else(|| Membership::empty(team));
+            let after = before.changed_by(request)?;
+            let mut gone: BTreeSet<_> = before.members.keys().chain(&request.remove).collect();
+            gone.retain(|user| after.role_of(user.as_str()).is_none());
+            if after == before && gone.is_empty() {
+                return Ok(after);
+            }
+            for &user in &gone {
+                let removal = Removal { team: team.clone(), user: user.clone() };
+                won(self.db.change(None, Some(&removal)).await)?;
+            }
+            // Before, since after a crash nobody would know who had left; and after, for a token
+            // that was made in between.
+            self.revoke_outgrown(&after, &gone).await?;
+            self.db.change(stored.as_ref(), Some(&after)).await?;
+            self.revoke_outgrown(&after, &gone).await?;
+            let act =
+                AuditEvent::new(AuditAction::ChangedAccess, after.changes_since(&before, &gone));
+            self.audit_log().audit(principal, act.in_team(team)).await?;
+            Ok(after)
+        };
+        self.members_view(self.db.retrying(set).await?).await
+    }
+
+    /// Catches a typo, which would leave the user who was meant with all their access. With single
+    /// sign-on, any name may be a user's.
+    async fn check_has_access(&self, team: &TeamName, user: &UserName) -> Result<()> {
+        let mut groups = self.config().oidc.iter().flat_map(|oidc| &oidc.groups);
+        let is_theirs = |token: &Stored<Token>| is_same(user.as_str(), &token.principal.name);
+        if groups.any(|group| group.team == *team)
+            || self.membership(team).await?.role_of(user.as_str()).is_some()
+            || self.tokens_of(team).await?.iter().any(is_theirs)
+        {
+            return Ok(());
+        }
+        let message = format!("{user} is no member of team `{team}`, and has no token there");
+        Err(Problem::not_found(message).hint("see `tfleet member list` and `token list`").into())
+    }
+
+    /// Looks again until it finds none, since a session can make a token until it is revoked.
+    async fn revoke_outgrown(
+        &self,
+        membership: &Membership,
+        gone: &BTreeSet<&UserName>,
+    ) -> Result<()> {
+        let is_outgrown = |Principal { name, role, .. }: &Principal| match membership.role_of(name)
+        {
+            Some(highest) => *role > highest,
+            None => gone.iter().any(|user| is_same(user.as_str(), name)),
+        };
+        loop {
+            let mut tokens = self.tokens_of(&membership.team).await?;
+            tokens.retain(|token| is_outgrown(&token.principal));
+            if tokens.is_empty() {
+                return Ok(());
+            }
+            for token in tokens {
+                self.db.edit(&token.id(), |it: &mut Option<Token>| Ok(it.take())).await?;
+            }
+        }
+    }
+
+    /// The role that their groups grant, or their role as a member where that is lower. None for a
+    /// user who was removed.
+    pub(crate) async fn role_by_sign_on(
+        &self,
+        team: &TeamName,
+        user: &str,
+        granted: Role,
+    ) -> Result<Option<Role>> {
+        if let Some(highest) = self.membership(team).await?.role_of(user) {
+            return Ok(Some(granted.min(highest)));
+        }
+        let removal = self.db.get::<Removal>(&(team.clone(), user.to_ascii_lowercase())).await?;
+        Ok(removal.is_none().then_some(granted))
+    }
+
+    pub(crate) async fn check_within_membership(
+        &self,
+        team: &TeamName,
+        TokenRequest { user, role, .. }: &TokenRequest,
+    ) -> Result<()> {
+        let highest = self.membership(team).await?.role_of(user.as_str());
+        let Some(highest) = highest.filter(|highest| role > highest) else { return Ok(()) };
+        let message = format!("{user} is a member of team `{team}` as {}", highest.as_str());
+        Err(Problem::new(ProblemCode::Forbidden, message)
+            .hint("ask for that role or a lower one, or raise theirs with `tfleet member set`")
+            .into())
+    }
+}

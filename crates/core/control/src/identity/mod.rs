@@ -1,0 +1,8 @@
+//! Who is calling: teams, members, tokens, sessions and runner keys.
+
+mod members;
+pub(crate) mod runner_keys;
+pub(crate) mod sessions;
+mod sign_on;
+mod teams;
+pub(crate) mod tokens;

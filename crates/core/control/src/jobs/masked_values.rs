@@ -1,0 +1,33 @@
+//! Which values of its states a job's log masks. That is kept as long as the states are.
+
+use tfleet_ports::{BlobError, BlobKey};
+use tfleet_types::{JobId, JobRef, MaskedValues, Principal, Results, Role};
+
+use crate::storage::blob_keys;
+use crate::{Jobs, Result};
+
+impl Jobs {
+    /// Copies them out of the job's `results`, which expire with it.
+    pub(crate) async fn keep_masked_values(&self, job: &JobRef, results: &BlobKey) -> Result<()> {
+        let Some(json) = self.storage().read_blob(results).await? else { return Ok(()) };
+        if let Some(values) = serde_json::from_slice::<Results>(&json)?.masked_values {
+            let json = serde_json::to_vec(&values)?;
+            self.ports.blobs.put(&blob_keys::masked_values(job)?, json.into()).await?;
+        }
+        Ok(())
+    }
+
+    /// None while the job runs, if it never reported, and if they cannot be read.
+    pub async fn masked_values(
+        &self,
+        principal: &Principal,
+        job: &JobId,
+    ) -> Result<Option<MaskedValues>> {
+        principal.require(Role::Applier, "read state, which holds secrets")?;
+        let job = JobRef { team: principal.team.clone(), id: job.clone() };
+        match self.storage().read_blob(&blob_keys::masked_values(&job)?).await {
+            Err(BlobError::Damaged(_)) => Ok(None),
+            json => Ok(json?.and_then(|json| serde_json::from_slice(&json).ok())),
+        }
+    }
+}

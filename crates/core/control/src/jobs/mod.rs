@@ -1,0 +1,12 @@
+//! Submitting, reading and canceling jobs, and the commit of each step in a job's life.
+
+mod artifacts;
+mod changed_files;
+mod freezes;
+pub(crate) mod last_apply;
+mod masked_values;
+pub(crate) mod new_job;
+pub(crate) mod queries;
+pub(crate) mod step;
+pub(crate) mod submit;
+pub(crate) mod views;

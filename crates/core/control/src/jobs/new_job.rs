@@ -1,0 +1,120 @@
+//! A job that someone asks for, by whichever door.
+
+use tfleet_api_types::{JobRequest, WebhookPayload};
+use tfleet_config::Repository;
+use tfleet_decisions::Authority;
+use tfleet_types::{
+    Digest, GitSource, JobId, JobKind, Operation, Origin, Principal, Problem, Source,
+    VariableInput, WorkspaceName, limits,
+};
+
+use crate::Result;
+use crate::feature::Tx;
+
+/// Adds a feature's own writes to the commit that makes a job, or that finds none to be needed.
+pub type ExtraWrites<'a> = &'a (dyn Fn(Option<&JobId>, &mut Tx) -> Result<()> + Sync);
+
+pub struct NewJob<'a> {
+    pub id: JobId,
+    pub authority: Authority<'a>,
+    pub origin: Origin,
+    pub kind: JobKind,
+    /// The source, the workspace and the options. `kind` decides the operation.
+    pub request: JobRequest,
+    pub idempotency: Option<Idempotency>,
+    /// Committed with the job, or not at all. They rest on what the caller has read, so a lost
+    /// race is the caller's to try again.
+    pub extra_writes: Option<Tx>,
+    /// An earlier job, whose inputs this one has in place of its own.
+    pub inputs_of: Option<JobId>,
+    /// A workspace that the same commit deletes, and whose state the job's workspace starts from.
+    pub inherit_state_from: Option<WorkspaceName>,
+}
+
+/// How a repeat of a request is known, so that it makes no second job.
+pub enum Idempotency {
+    Key(Digest),
+    /// The caller has stored the job's id, and sends the same one again.
+    JobId,
+}
+
+impl Idempotency {
+    /// `sender` keeps the keys of different doors apart.
+    pub fn key(sender: &str, key: &str) -> Result<Self, Problem> {
+        request_key(sender, key).map(Self::Key)
+    }
+}
+
+pub(crate) fn request_key(sender: &str, key: &str) -> Result<Digest, Problem> {
+    let what = "the delivery id or idempotency key";
+    limits::check(what, key.len() as u64, limits::IDEMPOTENCY_KEY_BYTES)?;
+    if key.is_empty() {
+        return Err(Problem::invalid(format!("{what} is empty")));
+    }
+    Ok(Digest::of(format!("{sender}\0{key}")))
+}
+
+impl<'a> NewJob<'a> {
+    pub fn new(id: JobId, authority: Authority<'a>, kind: JobKind, request: JobRequest) -> Self {
+        let origin = if authority.repository().is_some() { Origin::Webhook } else { Origin::Api };
+        Self {
+            id,
+            authority,
+            origin,
+            kind,
+            request,
+            idempotency: None,
+            extra_writes: None,
+            inputs_of: None,
+            inherit_state_from: None,
+        }
+    }
+
+    /// The plan, apply, destroy or edit that `request` names.
+    pub fn requested(
+        id: JobId,
+        authority: Authority<'a>,
+        request: JobRequest,
+    ) -> Result<Self, Problem> {
+        let kind = JobKind::requested(request.operation, request.edit.clone())?;
+        Ok(Self::new(id, authority, kind, request))
+    }
+
+    pub fn of_user(id: JobId, user: &'a Principal, request: JobRequest) -> Result<Self, Problem> {
+        Self::requested(id, Authority::User(user), request)
+    }
+
+    pub(crate) fn of_webhook(
+        id: JobId,
+        repository: &'a Repository,
+        delivery: &str,
+        payload: WebhookPayload,
+    ) -> Result<Self, Problem> {
+        let WebhookPayload { operation, reference, commit, dir, variables, .. } = payload;
+        let url = repository.url.clone();
+        let source = Source::Git(GitSource { url, reference, commit, dir, base: None });
+        let mut request = JobRequest::new(operation.unwrap_or(Operation::Plan), source);
+        request.workspace = payload.workspace;
+        request.cli_workspace = payload.cli_workspace;
+        request.options.engine = payload.engine;
+        request.shape = payload.shape;
+        request.inputs.variables = variables
+            .into_iter()
+            .map(|(name, json)| VariableInput::Json { name, value: json.get().into() })
+            .collect();
+        let job = Self::requested(id, Authority::Webhook(repository), request)?;
+        let sender = job.authority.principal().name;
+        job.with_key(&sender, Some(delivery))
+    }
+
+    pub fn with_key(self, sender: &str, key: Option<&str>) -> Result<Self, Problem> {
+        let idempotency = key.map(|key| Idempotency::key(sender, key)).transpose()?;
+        Ok(Self { idempotency, ..self })
+    }
+
+    pub fn with_writes(self, add: ExtraWrites<'_>) -> Result<Self> {
+        let mut tx = Tx::default();
+        add(Some(&self.id), &mut tx)?;
+        Ok(Self { extra_writes: Some(tx), ..self })
+    }
+}

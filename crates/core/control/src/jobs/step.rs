@@ -1,0 +1,161 @@
+//! One step of a job's life: read its situation, decide, and commit all that changed.
+
+use tfleet_decisions::JobSnapshot;
+use tfleet_ports::Query;
+use tfleet_types::{Job, JobRef, Phase, Problem, Runner, RunnerRef, Source, Workspace};
+
+use crate::storage::blob_keys;
+use crate::storage::db::{Record, Stored, Tx};
+use crate::storage::records::{Undelivered, partition};
+use crate::{Error, Jobs, Result};
+
+/// Which runner a step is about.
+#[derive(Clone, Copy)]
+pub(crate) enum StepRunner<'a> {
+    OwnRunner,
+    Runner(&'a RunnerRef),
+    /// One that is recorded only if its place is free and the step gives it work.
+    NewRunner(&'a Runner),
+}
+
+/// The records of a [`JobSnapshot`] as they were read.
+pub(crate) struct Before {
+    job: Stored<Job>,
+    workspace: Stored<Workspace>,
+    runner: Option<Stored<Runner>>,
+    next: Option<Stored<Job>>,
+    plan: Option<Stored<Job>>,
+}
+
+pub(crate) fn no_such_job(job: &JobRef) -> Problem {
+    Problem::not_found(format!("there is no job `{}`", job.id)).hint("see `tfleet job list`")
+}
+
+impl Jobs {
+    pub(crate) async fn job(&self, job: &JobRef) -> Result<Stored<Job>> {
+        Ok(self.db.get(job).await?.ok_or_else(|| no_such_job(job))?)
+    }
+
+    pub(crate) async fn step<T>(
+        &self,
+        job: &JobRef,
+        about: StepRunner<'_>,
+        decide: impl Fn(&mut JobSnapshot<'_>) -> Result<T, Problem> + Sync,
+    ) -> Result<T> {
+        self.db
+            .retrying(|| async {
+                let (before, mut snapshot) = self.read_snapshot(job, about).await?;
+                let answer = decide(&mut snapshot)?;
+                self.commit_snapshot(&before, snapshot, Tx::default()).await?;
+                Ok(answer)
+            })
+            .await
+    }
+
+    pub(crate) async fn read_snapshot(
+        &self,
+        job: &JobRef,
+        about: StepRunner<'_>,
+    ) -> Result<(Before, JobSnapshot<'_>)> {
+        let job = self.job(job).await?;
+        let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
+        let mut new_runner = None;
+        let runner = match (about, &job.runner) {
+            (StepRunner::Runner(at), _) | (StepRunner::OwnRunner, Some(at)) => {
+                self.fleet().runner(at).await?
+            }
+            (StepRunner::OwnRunner, None) => None,
+            (StepRunner::NewRunner(runner), _) => {
+                if self.db.get::<Runner>(&runner.id()).await?.is_none() {
+                    new_runner = Some(runner.clone());
+                }
+                None
+            }
+        };
+        // The line is read after the workspace, whose version covers anyone who joins it later.
+        let next = match workspace.is_held_by(&job.id) {
+            true => self.first_in_queue(&workspace, &job).await?,
+            false => None,
+        };
+        let plan = match job.reviewed_plan() {
+            Some(plan) if job.permit.is_none() => self.db.get(&plan).await?,
+            _ => None,
+        };
+        let snapshot = JobSnapshot {
+            now: self.now(),
+            config: self.config(),
+            job: job.record.clone(),
+            workspace: workspace.record.clone(),
+            runner: runner.as_deref().cloned().or(new_runner),
+            next: next.as_deref().cloned(),
+            plan: plan.as_deref().cloned(),
+            new_states: Vec::new(),
+        };
+        Ok((Before { job, workspace, runner, next, plan }, snapshot))
+    }
+
+    async fn first_in_queue(
+        &self,
+        workspace: &Workspace,
+        holder: &Job,
+    ) -> Result<Option<Stored<Job>>> {
+        let queue = Query::new(partition::queue(&workspace.key()), 1);
+        let Some(first) = self.db.entries::<Job>(&queue).await?.pop() else {
+            // A list may not show yet what the workspace has already counted.
+            let open_changes = workspace.open_jobs.saturating_sub(workspace.open_plans);
+            let is_someone_waiting = open_changes > u32::from(!holder.status().is_final());
+            return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
+        };
+        match self.db.get::<Job>(&first.id).await? {
+            Some(job) if job.phase == Phase::Queued => Ok(Some(job)),
+            _ => Err(Error::Raced),
+        }
+    }
+
+    pub(crate) async fn commit_snapshot(
+        &self,
+        before: &Before,
+        after: JobSnapshot<'_>,
+        mut tx: Tx,
+    ) -> Result<()> {
+        let JobSnapshot { now, mut job, workspace, runner, next, plan, new_states, .. } = after;
+        let status_changed = job.status() != before.job.status();
+        if status_changed {
+            tx.create(&Undelivered::announce(&mut job, now))?;
+        }
+        let runner = runner.filter(|runner| before.runner.is_some() || !runner.is_idle());
+        tx.change(Some(&before.job), Some(&job))?;
+        tx.change(Some(&before.workspace), Some(&workspace))?;
+        tx.change(before.runner.as_ref(), runner.as_ref())?;
+        tx.change(before.next.as_ref(), next.as_ref())?;
+        tx.change(before.plan.as_ref(), plan.as_ref())?;
+        for state in &new_states {
+            tx.create(state)?;
+        }
+        self.db.commit(tx).await?;
+
+        if !(status_changed && job.status().is_final()) {
+            return Ok(());
+        }
+        let is_upload = matches!(job.spec.source, Source::Upload { .. });
+        // To reach the user's own backend, a recovery needs the job's files and settings.
+        if workspace.backend.is_some() && workspace.interrupted.as_ref() == Some(&job.id)
+            || (is_upload || job.spec.has_inputs)
+                && self.is_repeatable(&job, &workspace, true).await?
+        {
+            self.keep_files(&job).await?;
+        } else if job.spec.has_inputs {
+            self.discard_inputs(&job.reference()).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn discard_inputs(&self, job: &JobRef) {
+        let discard =
+            async { Result::Ok(self.ports.blobs.delete(&blob_keys::inputs(job)?).await?) };
+        let result: Result<()> = discard.await;
+        if let Err(error) = result {
+            tracing::warn!(job = %job.id, %error, "the job's inputs are left to housekeeping");
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Accepting jobs. Every job comes through [`Control::submit`], so no door can skip a rule.
+
+use std::time::Duration;
+
+use tfleet_api_types::{JobRequest, JobView, WebhookPayload};
+use tfleet_config::Repository;
+use tfleet_decisions::{AdmissionRequest, admit};
+use tfleet_types::{
+    Inputs, Job, JobRef, Principal, Problem, Source, StateKind, StateVersion, TeamName,
+    WorkspaceRef, limits,
+};
+
+use crate::storage::blob_keys;
+use crate::storage::db::Tx;
+use crate::storage::records::{SeenRequest, Undelivered};
+use crate::{AuditEvent, Error, Idempotency, Jobs, Named, NewJob, Result};
+
+/// Longer than any webhook sender goes on retrying.
+const REPEAT_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Debug)]
+pub struct Submitted {
+    pub job: JobView,
+    /// An earlier copy of the request made the job.
+    pub repeated: bool,
+}
+
+impl Jobs {
+    /// Checks and records a job. For a repeated request it returns the job of the first.
+    pub async fn submit(&self, mut new: NewJob<'_>) -> Result<Job> {
+        new.authority.check_may_start(&new.kind)?;
+        new.request.operation = new.kind.operation();
+        let at = JobRef { team: new.authority.principal().team, id: new.id.clone() };
+        let has_inputs = self.store_inputs(&at, &new.request.inputs).await?;
+        let result = match new.extra_writes.take() {
+            Some(extra) => {
+                let mut tx = Tx::default();
+                tx.append(extra);
+                self.record(&new, tx).await
+            }
+            None => {
+                let once = || async {
+                    match self.earlier_copy(&new, &at).await? {
+                        Some(job) => Ok(job),
+                        None => self.record(&new, Tx::default()).await,
+                    }
+                };
+                self.db.retrying(once).await
+            }
+        };
+
+        // After any other error the commit may have been made, and then the job needs its inputs.
+        let is_unused = match &result {
+            Ok(job) => job.id != at.id,
+            Err(error) => matches!(error, Error::Refused(_) | Error::Raced),
+        };
+        if has_inputs && is_unused {
+            self.discard_inputs(&at).await;
+        }
+        result.inspect(|job| {
+            tracing::info!(job = %job.id, pool = %job.pool, repeated = job.id != at.id, "accepted");
+        })
+    }
+
+    /// [`Control::submit`] for a request to the API.
+    pub async fn submit_request(
+        &self,
+        principal: &Principal,
+        request: &JobRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<Submitted> {
+        let new = NewJob::of_user(self.new_job_id(), principal, request.clone())?;
+        self.submit_once(new.with_key("api", idempotency_key)?).await
+    }
+
+    /// [`Control::submit`] for a verified webhook, once for each `delivery`.
+    pub async fn submit_webhook(
+        &self,
+        repository: &Repository,
+        delivery: &str,
+        payload: WebhookPayload,
+    ) -> Result<Submitted> {
+        let id = self.new_job_id();
+        let job =
+            self.submit(NewJob::of_webhook(id.clone(), repository, delivery, payload)?).await?;
+        Ok(Submitted { repeated: job.id != id, job: self.summary(job).await? })
+    }
+
+    /// Refuses a user's key that was used for another request, since that job is not the one meant.
+    pub(crate) async fn submit_once(&self, new: NewJob<'_>) -> Result<Submitted> {
+        let (id, workspace) = (new.id.clone(), new.request.workspace.clone());
+        let is_change = new.kind.is_change();
+        let job = self.summary(self.submit(new).await?).await?;
+        if workspace.is_some_and(|name| name != job.workspace)
+            || is_change != job.operation.is_change()
+        {
+            let message = format!("the idempotency key belongs to another request: {}", job.id);
+            return Err(Problem::conflict(message).into());
+        }
+        Ok(Submitted { repeated: job.id != id, job })
+    }
+
+    /// False if there are none.
+    async fn store_inputs(&self, job: &JobRef, inputs: &Inputs) -> Result<bool> {
+        if *inputs == Inputs::default() {
+            return Ok(false);
+        }
+        let inputs = serde_json::to_vec(inputs)?;
+        limits::check("the job's variables", inputs.len() as u64, limits::INPUTS_BYTES)?;
+        self.ports.blobs.put(&blob_keys::inputs(job)?, inputs.into()).await?;
+        Ok(true)
+    }
+
+    async fn earlier_copy(&self, new: &NewJob<'_>, at: &JobRef) -> Result<Option<Job>> {
+        match &new.idempotency {
+            None => Ok(None),
+            Some(Idempotency::JobId) => Ok(self.db.get::<Job>(at).await?.map(|it| it.record)),
+            Some(key) => self.job_with_key(&at.team, key).await,
+        }
+    }
+
+    /// The job that an earlier request with this key made.
+    pub async fn job_with_key(&self, team: &TeamName, key: &Idempotency) -> Result<Option<Job>> {
+        let Idempotency::Key(key) = key else { return Ok(None) };
+        let Some(seen) = self.db.get::<SeenRequest>(&(team.clone(), key.clone())).await? else {
+            return Ok(None);
+        };
+        Ok(Some(self.job(&JobRef { team: team.clone(), id: seen.record.job }).await?.record))
+    }
+
+    /// Makes sure that the source is there, and returns the plan job that it names, if any.
+    async fn check_source(&self, team: &TeamName, source: &Source) -> Result<Option<Job>> {
+        match source {
+            Source::Plan { job } => {
+                Ok(Some(self.job(&JobRef { team: team.clone(), id: job.clone() }).await?.record))
+            }
+            Source::Upload { bundle, .. } => {
+                self.storage().keep_bundle(team, bundle).await?;
+                match self.ports.blobs.size(&blob_keys::bundle(team, bundle)?).await? {
+                    Some(_) => Ok(None),
+                    None => {
+                        Err(Problem::invalid(format!("bundle {bundle} was not uploaded")).into())
+                    }
+                }
+            }
+            Source::Git(_) => Ok(None),
+        }
+    }
+
+    async fn record(&self, new: &NewJob<'_>, mut tx: Tx) -> Result<Job> {
+        let NewJob { id, authority, origin, kind, request, .. } = new;
+        let (principal, now) = (authority.principal(), self.now());
+        let team = &principal.team;
+        let plan = self.check_source(team, &request.source).await?;
+        let admission = AdmissionRequest {
+            id: id.clone(),
+            now,
+            authority,
+            origin: *origin,
+            kind,
+            request,
+            plan: plan.as_ref(),
+        };
+        let Named { stored: before, mut workspace, .. } =
+            self.workspaces().workspace_for(&admission).await?;
+        let mut job = match admit(&admission, &mut workspace, self.config()) {
+            Ok(job) => job,
+            Err(refusal) => {
+                // What refuses this copy of a request may be the job that another copy just made.
+                let at = JobRef { team: team.clone(), id: id.clone() };
+                let has_copy = self.earlier_copy(new, &at).await?.is_some();
+                return Err(if has_copy { Error::Raced } else { refusal.into() });
+            }
+        };
+        job.spec.inputs_of = new.inputs_of.clone().or(job.spec.inputs_of);
+        self.check_freezes(&job, &workspace).await?;
+
+        if let Some(name) = new.inherit_state_from.clone() {
+            let from = WorkspaceRef { team: team.clone(), name };
+            if let Some(state) = self.workspaces().add_deletion(&from, &mut tx).await?.state {
+                let about = StateVersion { kind: StateKind::Restored, ..state.about };
+                tx.create(&workspace.add_state(state.blob, about))?;
+            }
+        }
+        tx.create(&Undelivered::announce(&mut job, now))?;
+        tx.create(&job)?;
+        tx.create(&self.audit_log().audit_entry(&principal, AuditEvent::queuing(&job)))?;
+        tx.change(before.as_ref(), Some(&workspace))?;
+        if let Some(Idempotency::Key(key)) = &new.idempotency {
+            let expires_at = now + REPEAT_MEMORY.min(self.config().jobs.retention);
+            let (team, key) = (team.clone(), key.clone());
+            tx.create(&SeenRequest { team, key, job: job.id.clone(), expires_at })?;
+        }
+        self.db.commit(tx).await?;
+        Ok(job)
+    }
+}

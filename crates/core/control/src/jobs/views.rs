@@ -1,0 +1,176 @@
+//! Records as users see them.
+
+use tfleet_api_types::{JobView, Page, PageQuery};
+use tfleet_config::Pool;
+use tfleet_ports::{MAX_KEY_BYTES, Query};
+use tfleet_types::{Job, Phase, PoolMode, PoolName, Problem, Workspace, limits};
+
+use crate::{Error, Jobs, Result};
+
+const DEFAULT_PAGE_ITEMS: usize = 100;
+
+/// A query for one more item than the page holds, to learn whether another page follows.
+pub fn page_query(partition: String, page: &PageQuery) -> Result<Query> {
+    let limit = page.limit.unwrap_or(DEFAULT_PAGE_ITEMS);
+    if !(1..=limits::PAGE_ITEMS).contains(&limit) {
+        let message = format!("`limit` must be from 1 to {}", limits::PAGE_ITEMS);
+        return Err(Problem::invalid(message).into());
+    }
+    let after = page.after.clone().filter(|after| !after.is_empty());
+    limits::check("`after`", after.as_ref().map_or(0, String::len) as u64, MAX_KEY_BYTES as u64)?;
+    Ok(Query::new(partition, limit + 1).after(after))
+}
+
+/// Drops the extra item of a [`page_query`], and returns where the next page starts.
+pub fn next_cursor<T>(
+    items: &mut Vec<T>,
+    query: &Query,
+    sort_key: impl Fn(&T) -> String,
+) -> Option<String> {
+    if items.len() < query.limit {
+        return None;
+    }
+    items.pop();
+    items.last().map(sort_key)
+}
+
+/// Fills the page of a [`page_query`] with what `read` keeps. One that `is_narrow` may keep little,
+/// and is given a bounded number of large steps.
+pub(crate) async fn search<T, F: Future<Output = Result<Page<T>>>>(
+    mut query: Query,
+    is_narrow: bool,
+    read: impl Fn(Query) -> F,
+    sort_key: impl Fn(&T) -> String,
+) -> Result<Page<T>> {
+    if !is_narrow {
+        return read(query).await;
+    }
+    let wanted = std::mem::replace(&mut query.limit, limits::PAGE_ITEMS + 1) - 1;
+    let mut items = Vec::new();
+    for _ in 0..limits::SEARCHED_ITEMS / limits::PAGE_ITEMS {
+        let page = read(query.clone()).await?;
+        items.extend(page.items);
+        query.after = page.next;
+        if items.len() > wanted {
+            items.truncate(wanted);
+            query.after = items.last().map(&sort_key);
+        }
+        if items.len() == wanted || query.after.is_none() {
+            break;
+        }
+    }
+    Ok(Page { items, next: query.after })
+}
+
+impl Jobs {
+    /// A job without the results that are kept in blobs.
+    pub async fn summary(&self, job: Job) -> Result<JobView> {
+        let plan = job.progress.plan.clone().or_else(|| job.reviewed.clone());
+        let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?.record;
+        Ok(JobView {
+            status: job.status(),
+            waiting_for: self.waiting_for(&job, &workspace).await?,
+            awaiting_approval: self.awaits_approval(&job, &workspace).await?,
+            finished_at: job.ending().map(|ending| ending.at),
+            error: job.ending().and_then(|ending| ending.error.clone()),
+            id: job.id,
+            workspace: workspace.name,
+            operation: job.spec.kind.operation(),
+            edit: job.spec.kind.edit().cloned(),
+            team: job.team,
+            actor: job.actor,
+            origin: job.origin,
+            priority: job.spec.priority,
+            vcs_trigger: job.vcs_trigger,
+            template: job.spec.kind.template().cloned().map(Box::new),
+            source: job.spec.source,
+            sequence: job.sequence,
+            pool: job.pool,
+            shape: job.spec.shape,
+            runner: job.runner.map(|runner| runner.id),
+            attempts: job.attempts,
+            engine: job.progress.engine,
+            created_at: job.created_at,
+            started_at: job.started_at,
+            cancel_requested: job.cancel.is_some(),
+            stages: job.progress.stages,
+            changes: plan.as_ref().map(|plan| plan.changes).unwrap_or_default(),
+            daily_cost: plan.as_ref().map_or(0, |plan| plan.daily_cost),
+            plan,
+            applied_by: job.applied_by,
+            has_changed_files: job.artifacts.changed_files.is_some(),
+            outputs: None,
+            resources: None,
+            edges: None,
+            replacements: None,
+            planned: None,
+            graph: None,
+            timings: None,
+            results_truncated: false,
+        })
+    }
+
+    pub async fn awaits_approval(&self, job: &Job, workspace: &Workspace) -> Result<bool> {
+        let is_applicable = job.holds_unspent_plan()
+            && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes)
+            && job.generation == Some(workspace.generation);
+        if !is_applicable {
+            return Ok(false);
+        }
+        match self.agents().check_reads_are_current(job).await {
+            Err(Error::Refused(_)) => Ok(false),
+            checked => checked.map(|()| true),
+        }
+    }
+
+    async fn wait_in(&self, pool: &PoolName) -> Result<String> {
+        Ok(
+            match futures_util::try_join!(
+                self.fleet().mode_of(pool),
+                self.fleet().launch_failures(pool)
+            )? {
+                (PoolMode::Open, None)
+                    if self.config().pool(pool).is_some_and(Pool::is_external) =>
+                {
+                    format!("an external runner in pool `{pool}`")
+                }
+                (PoolMode::Open, None) => format!("a runner in pool `{pool}`"),
+                (PoolMode::Open, Some(launch_failures)) => {
+                    format!(
+                        "pool `{pool}`, whose runners are not starting ({})",
+                        launch_failures.cause
+                    )
+                }
+                (mode, _) => format!("pool `{pool}`, which is {}", mode.as_str()),
+            },
+        )
+    }
+
+    async fn waiting_for(&self, job: &Job, workspace: &Workspace) -> Result<Option<String>> {
+        let name = &workspace.name;
+        let reason = match (&job.phase, &job.runner) {
+            (Phase::Queued | Phase::Parked, _) => {
+                match (&workspace.holder, &workspace.interrupted) {
+                    (Some(holder), Some(lost)) if holder.job == *lost => {
+                        format!("`tfleet workspace recover {name}`, since {lost} was lost")
+                    }
+                    (Some(holder), _) => format!("{}, which holds workspace `{name}`", holder.job),
+                    (None, _) => format!("its turn in workspace `{name}`"),
+                }
+            }
+            (Phase::Assigned { .. }, Some(at)) => {
+                let runner = self.fleet().runner(at).await?;
+                match runner.and_then(|runner| runner.record.launch.last_error) {
+                    Some(error) => format!("{} to launch ({error})", at.id),
+                    None => format!("{} to start", at.id),
+                }
+            }
+            (Phase::Ready | Phase::Assigned { .. }, _) if job.pool.is_private() => {
+                "a runner".into()
+            }
+            (Phase::Ready | Phase::Assigned { .. }, _) => self.wait_in(&job.pool).await?,
+            (Phase::Leased(_) | Phase::Done(_), _) => return Ok(None),
+        };
+        Ok(Some(reason))
+    }
+}

@@ -1,0 +1,120 @@
+//! The control plane: jobs, leases, runners and state.
+//!
+//! Each operation reads records, asks `tfleet_decisions` what should change, and commits that
+//! on the condition that nothing it read has moved. It knows the world only through
+//! `tfleet_ports`, and finishes its work before it returns, since a Lambda freezes after.
+
+pub mod feature;
+
+mod agents;
+mod areas;
+mod audit;
+mod error;
+mod fleet;
+mod identity;
+mod jobs;
+mod states;
+mod storage;
+mod vault;
+mod workspaces;
+
+use std::time::Duration;
+
+pub use areas::{Agents, AuditLog, Fleet, Identity, Jobs, States, Storage, Vault, Workspaces};
+pub use audit::AuditEvent;
+pub use error::{Error, Result};
+pub use feature::{ApplyGate, Extensions, Feature, Subscriber};
+pub use fleet::status::PoolLoad;
+pub use identity::runner_keys::KeyAccess;
+pub use identity::sessions::{SESSION_LIFE, Session};
+pub use identity::tokens::{JobAccess, LaunchAccess, RunnerAccess};
+pub use jobs::last_apply::LastApply;
+pub use jobs::new_job::{ExtraWrites, Idempotency, NewJob};
+pub use jobs::queries::LogLines;
+pub use jobs::submit::Submitted;
+pub use jobs::views::{next_cursor, page_query};
+pub use states::versions::StateFile;
+pub use storage::inventory::Inventory;
+pub use storage::lost_records::{RecoveredWorkspace, STATE_RECORDS};
+pub use storage::records::timed;
+use tfleet_config::Config;
+use tfleet_ports::{Ports, RateLimiter};
+use tfleet_types::limits::{CALLS_AT_ONCE, CALLS_PER_SECOND};
+use tfleet_types::{Digest, JobId, Scope, Timestamp};
+use tokio::sync::OnceCell;
+pub use vault::server_keys::cost_of_losing;
+pub use workspaces::names::Named;
+pub use workspaces::queries::workspace_of;
+
+use crate::identity::tokens::Signer;
+use crate::storage::db::Db;
+use crate::vault::cipher::Cipher;
+
+pub struct Settings {
+    pub config: Config,
+    pub scope: Scope,
+    /// Where agents reach the API.
+    pub api_url: String,
+    /// The longest that a call may be held open for news. Zero where that costs money.
+    pub hold: Duration,
+}
+
+pub struct Control {
+    ports: Ports,
+    settings: Settings,
+    extensions: Extensions,
+    db: Db,
+    features_db: feature::Db,
+    signer: OnceCell<Signer>,
+    cipher: OnceCell<Cipher>,
+    /// Each user token's calls. Counting them in the store would make every read a write.
+    calls: RateLimiter<Digest>,
+}
+
+impl Control {
+    pub fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Self {
+        let features_db = feature::Db::new(&ports);
+        Self {
+            db: features_db.core(),
+            features_db,
+            ports,
+            settings,
+            extensions,
+            signer: OnceCell::new(),
+            cipher: OnceCell::new(),
+            calls: RateLimiter::new(Duration::from_secs(1) / CALLS_PER_SECOND, CALLS_AT_ONCE),
+        }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.settings.config
+    }
+
+    /// The records of features.
+    pub fn db(&self) -> &feature::Db {
+        &self.features_db
+    }
+
+    /// Where people reach the API, if this function knows.
+    pub fn public_url(&self) -> Option<&str> {
+        let url = self.config().public_url.as_ref().unwrap_or(&self.settings.api_url);
+        Some(url.trim_end_matches('/')).filter(|url| !url.is_empty())
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.ports.clock.now()
+    }
+
+    pub fn new_job_id(&self) -> JobId {
+        JobId::generate(self.now(), self.random())
+    }
+
+    /// Text that nobody can guess.
+    pub fn nonce(&self) -> String {
+        identity::tokens::random_text(&*self.ports.entropy)
+    }
+
+    fn random(&self) -> u64 {
+        self.ports.entropy.draw() as u64
+    }
+}

@@ -1,0 +1,103 @@
+//! A workspace's outputs, sensitive ones too.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tfleet_types::{
+    AuditAction, Job, JobRef, JobStatus, MaskedValues, Output, Principal, Problem, Role, Workspace,
+    WorkspaceName, json_texts, limits,
+};
+
+use crate::{AuditEvent, Error, Result, States, workspace_of};
+
+/// As a state has it, and as `output -json` prints it.
+#[derive(Deserialize)]
+struct Written {
+    value: Box<RawValue>,
+    #[serde(default)]
+    sensitive: bool,
+}
+
+#[derive(Deserialize)]
+struct State {
+    #[serde(default)]
+    outputs: Option<BTreeMap<String, Written>>,
+}
+
+/// Serde's own message could quote a secret.
+fn unreadable(_: serde_json::Error) -> Error {
+    Problem::failed("the workspace's outputs cannot be read").into()
+}
+
+impl States {
+    pub async fn show_outputs(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<BTreeMap<String, Output>> {
+        principal.require(Role::Applier, "read outputs, which may be secret")?;
+        let workspace = self.workspaces().workspace(&workspace_of(principal, name)).await?.record;
+        self.audit_log()
+            .audit(
+                principal,
+                AuditEvent::new(AuditAction::ReadState, "the outputs").in_workspace(name),
+            )
+            .await?;
+        let mut job = None;
+        if let Some(applied) = &workspace.applied {
+            let at = JobRef { team: workspace.team.clone(), id: applied.job.clone() };
+            job = self.db.get::<Job>(&at).await?.map(|job| job.record);
+        }
+        let reported = match &job {
+            Some(job) => self.jobs().results(job).await?.outputs,
+            None => BTreeMap::new(),
+        };
+        let Some(written) = self.outputs_in_clear(&workspace, job.as_ref()).await? else {
+            let is_whole = reported.values().all(|output| !output.sensitive)
+                && job.is_some_and(|job| job.status() == JobStatus::Succeeded);
+            if is_whole || workspace.applied.is_none() {
+                return Ok(reported);
+            }
+            let message = format!("the outputs of workspace `{name}` are not known");
+            return Err(Problem::conflict(message)
+                .hint("an apply that succeeds keeps them")
+                .into());
+        };
+        // The agent also marks an output that holds what its log masks. A job that failed or has
+        // expired has no outputs, but has told which values of its state those are.
+        let masked = match workspace.state.as_ref().and_then(|state| state.about.job.as_ref()) {
+            Some(job) => self.jobs().masked_values(principal, job).await?.unwrap_or_default(),
+            None => MaskedValues::default(),
+        };
+        let output = |(name, Written { value, sensitive })| {
+            let sensitive = sensitive
+                || reported.get(&name).is_some_and(|it| it.sensitive)
+                || json_texts(value.get()).any(|text| masked.contains(&text));
+            (name, Output { value: Some(value), sensitive })
+        };
+        let outputs: BTreeMap<String, _> = written.into_iter().map(output).collect();
+        limits::check_json("the workspace's outputs", &outputs, limits::RESULTS_BYTES)?;
+        Ok(outputs)
+    }
+
+    async fn outputs_in_clear(
+        &self,
+        workspace: &Workspace,
+        apply: Option<&Job>,
+    ) -> Result<Option<BTreeMap<String, Written>>> {
+        let managed = workspace.state.as_ref().filter(|_| workspace.backend.is_none());
+        if let Some(state) = managed.filter(|state| state.about.header.resources.is_some()) {
+            let json = self.storage().read_stored_state(state).await?;
+            let state: State = serde_json::from_slice(&json).map_err(unreadable)?;
+            return Ok(Some(state.outputs.unwrap_or_default()));
+        }
+        let Some((job, digest)) =
+            apply.and_then(|job| Some((job, job.artifacts.outputs.as_ref()?)))
+        else {
+            return Ok(None);
+        };
+        let json = self.jobs().read_artifact(job, digest, limits::RESULTS_BYTES).await?;
+        json.map(|json| serde_json::from_slice(&json).map_err(unreadable)).transpose()
+    }
+}

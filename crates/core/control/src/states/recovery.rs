@@ -1,0 +1,146 @@
+//! Getting a workspace going again after its apply was cut off.
+
+use tfleet_api_types::{Download, JobRequest, WorkspaceView};
+use tfleet_decisions::{Authority, Salvage};
+use tfleet_ports::{BlobError, BlobKey};
+use tfleet_types::{
+    AuditAction, Digest, Job, JobId, JobKind, JobRef, JobStatus, Operation, Principal, Problem,
+    Role, StateEdit, StateHeader, StateKind, Step, WorkspaceKey, WorkspaceName,
+};
+
+use crate::jobs::step::StepRunner;
+use crate::storage::blob_keys;
+use crate::workspaces::queries::workspace_of;
+use crate::{AuditEvent, NewJob, Result, States, Submitted};
+
+impl States {
+    async fn interrupted_job(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<Option<Job>> {
+        principal.require(Role::Applier, "recover a workspace")?;
+        let workspace = self.workspaces().workspace(&workspace_of(principal, name)).await?.record;
+        let Some(id) = workspace.interrupted else { return Ok(None) };
+        Ok(Some(self.jobs().job(&JobRef { team: workspace.team, id }).await?.record))
+    }
+
+    /// The edit that holds the workspace although it is lost.
+    async fn lost_edit(&self, at: &WorkspaceKey) -> Result<Option<JobRef>> {
+        let Some(holder) = self.workspaces().workspace_by_key(at).await?.record.holder else {
+            return Ok(None);
+        };
+        let job = self.jobs().job(&JobRef { team: at.team.clone(), id: holder.job }).await?;
+        Ok((job.status() == JobStatus::Lost && job.spec.kind.edit().is_some())
+            .then(|| job.reference()))
+    }
+
+    /// Lets applies go on after one was cut off. With `seen`, only after that one, so that a late
+    /// request cannot wave another through.
+    pub async fn resume_workspace(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        seen: Option<&JobId>,
+    ) -> Result<WorkspaceView> {
+        if let Some(job) = self.interrupted_job(principal, name).await? {
+            if seen.is_some_and(|seen| *seen != job.id) {
+                return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
+            }
+            // An edit may have been lost in turn, during the recovery.
+            let edit = self.lost_edit(&job.workspace_key()).await?;
+            for job in edit.iter().chain([&job.reference()]) {
+                self.jobs()
+                    .step(job, StepRunner::OwnRunner, |snapshot| {
+                        snapshot.resume_workspace();
+                        Ok(())
+                    })
+                    .await?;
+            }
+            let act = AuditEvent::new(
+                AuditAction::ChangedState,
+                "resumed after an apply that was cut off",
+            );
+            self.audit_log().audit(principal, act.of_job(&job)).await?;
+            if !self
+                .jobs()
+                .is_repeatable(
+                    &job,
+                    &*self.workspaces().workspace_by_key(&job.workspace_key()).await?,
+                    false,
+                )
+                .await?
+            {
+                self.jobs().discard_inputs(&job.reference()).await;
+            }
+        }
+        self.workspaces().show_workspace(principal, name).await
+    }
+
+    /// Queues an edit of the state with the source, the variables and the backend settings of the
+    /// job that was cut off.
+    pub async fn submit_recovery(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+        edit: StateEdit,
+        idempotency_key: Option<&str>,
+    ) -> Result<Submitted> {
+        let nothing =
+            || Problem::conflict(format!("workspace `{name}` has no apply that was cut off"));
+        let job = self.interrupted_job(principal, name).await?.ok_or_else(nothing)?;
+        let mut request = JobRequest::new(Operation::EditState, job.spec.source.clone());
+        if job.source_plan().is_none() {
+            request.cli_workspace = Some(job.spec.cli_workspace.clone());
+            request.tags.clone_from(&job.spec.tags);
+            request.options.engine = job.progress.engine.as_ref().map(|engine| engine.kind);
+        }
+        request.inputs = self.agents().stored_inputs(&job).await?.unwrap_or_default();
+        request.workspace = Some(name.clone());
+        let template = job.spec.kind.template().cloned().map(Box::new);
+        let kind = JobKind::EditState { edit, template };
+        let new = NewJob::new(self.new_job_id(), Authority::User(principal), kind, request);
+        self.jobs().submit_once(new.with_key("api", idempotency_key)?).await
+    }
+
+    /// The steps that were found on a dead runner's disk, as a JSON array. Their ids are not masked.
+    pub async fn salvaged_steps(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<Option<Download>> {
+        let Some(job) = self.interrupted_job(principal, name).await? else { return Ok(None) };
+        let Some(digest) = job.artifacts.steps.clone() else { return Ok(None) };
+        let key = blob_keys::artifact(&job.reference(), job.epoch, &digest)?;
+        Ok(Some(Download { from: self.ports.blobs.download_url(&key).await?, digest }))
+    }
+
+    /// Files what a dead runner's disk held under its job: whole states, oldest first, and the
+    /// steps that its engine had printed.
+    pub(crate) async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Salvage> {
+        let (at, mut salvage) = (job.reference(), Salvage::default());
+        for key in found {
+            let file = match self.ports.blobs.get(key).await {
+                // The runner's place must be freed all the same.
+                Err(error @ BlobError::Damaged(_)) => {
+                    tracing::warn!(job = %job.id, %error, "could not salvage a file");
+                    None
+                }
+                file => file?,
+            };
+            let Some(file) = file else { continue };
+            if StateHeader::parse(&file).is_ok() {
+                let digest = Digest::of(&file);
+                self.ports.blobs.put(&blob_keys::job_state(&at, job.epoch, &digest)?, file).await?;
+                salvage.states.push(self.read_job_state(job, &digest, StateKind::Salvaged).await?);
+            } else if let steps @ [_, ..] = &Step::all_in(&file)[..] {
+                let json = serde_json::to_vec(steps)?;
+                let key =
+                    blob_keys::artifact(&at, job.epoch, salvage.steps.insert(Digest::of(&json)))?;
+                self.ports.blobs.put(&key, json.into()).await?;
+            }
+        }
+        salvage.states.sort_by_key(|state| state.about.header.serial);
+        Ok(salvage)
+    }
+}

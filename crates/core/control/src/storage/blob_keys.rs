@@ -1,0 +1,97 @@
+//! Where each blob lives. The kind comes first, so that a bucket can treat each kind apart.
+
+use tfleet_ports::BlobKey;
+use tfleet_types::{Digest, JobId, JobRef, TeamName};
+
+use crate::Result;
+
+fn key(text: String) -> Result<BlobKey> {
+    Ok(BlobKey::new(text)?)
+}
+
+/// Put there by whoever deploys the fleet.
+pub(crate) fn agent_program(digest: &Digest) -> Result<BlobKey> {
+    key(format!("agents/{digest}"))
+}
+
+pub(crate) fn bundle(team: &TeamName, digest: &Digest) -> Result<BlobKey> {
+    key(format!("bundles/{team}/{digest}"))
+}
+
+pub(crate) fn all_cached() -> Result<BlobKey> {
+    key("cache".into())
+}
+
+pub(crate) fn cached(team: &TeamName, digest: &Digest) -> Result<BlobKey> {
+    key(format!("cache/{team}/{digest}"))
+}
+
+pub(crate) fn pushed_state(team: &TeamName, digest: &Digest) -> Result<BlobKey> {
+    key(format!("states/{team}/pushed/{digest}"))
+}
+
+pub(crate) fn job_state(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
+    key(format!("states/{}/{}/{epoch}/{digest}", job.team, job.id))
+}
+
+/// Beside the states that it describes, so that it stays as they do.
+pub(crate) fn masked_values(job: &JobRef) -> Result<BlobKey> {
+    key(format!("states/{}/{}/masked-values", job.team, job.id))
+}
+
+/// Apart from the other states, since only these are ever deleted.
+pub(crate) fn checkpoints(job: &JobRef) -> Result<BlobKey> {
+    key(format!("checkpoints/{}/{}", job.team, job.id))
+}
+
+pub(crate) fn checkpoint(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
+    key(format!("{}/{epoch}/{digest}", checkpoints(job)?))
+}
+
+pub(crate) fn is_checkpoint(key: &str) -> bool {
+    key.starts_with("checkpoints/")
+}
+
+pub(crate) fn all_states() -> Result<[BlobKey; 2]> {
+    Ok([key("states".into())?, key("checkpoints".into())?])
+}
+
+/// The team that a state belongs to, and the job and epoch that saved it, if one did.
+pub(crate) fn origin_of_state(key: &BlobKey) -> Option<(TeamName, Option<(JobId, u32)>)> {
+    match key.as_str().split('/').collect::<Vec<_>>()[1..] {
+        [team, "pushed", _] => Some((team.parse().ok()?, None)),
+        [team, job, epoch, _] => {
+            Some((team.parse().ok()?, Some((job.parse().ok()?, epoch.parse().ok()?))))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn all_inputs() -> Result<BlobKey> {
+    key("inputs".into())
+}
+
+pub(crate) fn inputs(job: &JobRef) -> Result<BlobKey> {
+    key(format!("inputs/{}/{}", job.team, job.id))
+}
+
+pub(crate) fn job_of_inputs(key: &BlobKey) -> Option<JobRef> {
+    let (team, id) = key.as_str().strip_prefix("inputs/")?.split_once('/')?;
+    Some(JobRef { team: team.parse().ok()?, id: id.parse().ok()? })
+}
+
+pub(crate) fn artifacts(job: &JobRef) -> Result<BlobKey> {
+    key(format!("artifacts/{}/{}", job.team, job.id))
+}
+
+pub(crate) fn artifact(job: &JobRef, epoch: u32, digest: &Digest) -> Result<BlobKey> {
+    key(format!("{}/{epoch}/{digest}", artifacts(job)?))
+}
+
+pub(crate) fn logs(job: &JobRef) -> Result<BlobKey> {
+    key(format!("logs/{}/{}", job.team, job.id))
+}
+
+pub(crate) fn log_chunk(job: &JobRef, epoch: u32, chunk: u32) -> Result<BlobKey> {
+    key(format!("{}/{epoch}/{chunk}", logs(job)?))
+}

@@ -1,0 +1,359 @@
+//! Variable sets: what admins keep, and what each job gets of it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tfleet_api_types::{
+    Page, PageQuery, RemovalRequest, ResolvedVariables, SetRequest, SetView, VariableRequest,
+    VariableView,
+};
+use tfleet_config::{Selector, Target};
+use tfleet_ports::{Key, Query};
+use tfleet_types::{
+    AuditAction, Job, Owner, Principal, Problem, Reach, SetName, TeamName, Timestamp, Variable,
+    VariableId, VariableKind, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef, limits,
+};
+
+use crate::jobs::views::{next_cursor, page_query};
+use crate::storage::db::{Core, Record, Tx};
+use crate::{AuditEvent, Error, Result, Vault};
+
+const SET_PREFIX: &str = "set#";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct VariableSet {
+    team: TeamName,
+    /// A workspace's own set has the workspace's current name here.
+    owner: Owner,
+    /// What it is stored and sealed under. Format 1 has none, since no name could change.
+    #[serde(default)]
+    key: Option<OwnerKey>,
+    reach: Reach,
+    /// In the order of their ids, so that one for a kind of job follows the one for all.
+    variables: Vec<StoredVariable>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct StoredVariable {
+    /// A secret's value is sealed.
+    variable: Variable,
+    updated_by: String,
+    updated_at: Timestamp,
+}
+
+/// An [`Owner`] that a rename leaves alone. For a workspace's first name, both have the same JSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum OwnerKey {
+    Set(SetName),
+    Workspace(WorkspaceId),
+}
+
+type SetId = (TeamName, OwnerKey);
+
+fn own_set(workspace: &Workspace) -> SetId {
+    (workspace.team.clone(), OwnerKey::Workspace(workspace.id()))
+}
+
+fn partition(team: &TeamName) -> String {
+    format!("variables#{team}")
+}
+
+impl Record for VariableSet {
+    type Owner = Core;
+    type Id = SetId;
+
+    fn id(&self) -> Self::Id {
+        let key = self.key.clone().unwrap_or_else(|| match &self.owner {
+            Owner::Set(name) => OwnerKey::Set(name.clone()),
+            Owner::Workspace(name) => OwnerKey::Workspace(name.into()),
+        });
+        (self.team.clone(), key)
+    }
+
+    fn key((team, owner): &Self::Id) -> Key {
+        let sort = match owner {
+            OwnerKey::Set(name) => format!("{SET_PREFIX}{name}"),
+            OwnerKey::Workspace(id) => format!("workspace#{id}"),
+        };
+        Key::new(partition(team), sort)
+    }
+}
+
+/// What a secret is sealed for. Stored data depends on it.
+fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
+    Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
+}
+
+impl VariableSet {
+    fn empty((team, key): &SetId, owner: &Owner) -> Self {
+        let (team, owner, key) = (team.clone(), owner.clone(), Some(key.clone()));
+        Self { team, owner, key, reach: Reach::default(), variables: Vec::new() }
+    }
+
+    fn remove(&mut self, id: &VariableId) -> bool {
+        self.variables.extract_if(.., |stored| stored.variable.id == *id).count() > 0
+    }
+
+    /// Its view, if it still fits its record.
+    fn checked(&self) -> Result<SetView> {
+        limits::check_json(&self.owner.to_string(), self, limits::VARIABLE_SET_BYTES)?;
+        Ok(self.view())
+    }
+
+    fn view(&self) -> SetView {
+        let view =
+            |StoredVariable { variable, updated_by, updated_at }: &StoredVariable| VariableView {
+                id: variable.id.clone(),
+                value: (!variable.secret).then(|| variable.value.expose().to_owned()),
+                user: variable.user.clone(),
+                updated_by: updated_by.clone(),
+                updated_at: *updated_at,
+            };
+        let variables = self.variables.iter().map(view).collect();
+        let (owner, reach) = (self.owner.clone(), self.reach.clone());
+        SetView { owner, reach, variables, warnings: Vec::new() }
+    }
+}
+
+impl Vault {
+    async fn named_sets(&self, team: &TeamName) -> Result<Vec<VariableSet>> {
+        let query = Query::new(partition(team), usize::MAX).prefix(SET_PREFIX);
+        Ok(self.db.list(&query).await?.into_iter().map(|set| set.record).collect())
+    }
+
+    pub(crate) async fn set_reaches(&self, team: &TeamName) -> Result<Vec<(Owner, Reach)>> {
+        Ok(self.named_sets(team).await?.into_iter().map(|set| (set.owner, set.reach)).collect())
+    }
+
+    async fn set_id(&self, team: &TeamName, owner: &Owner) -> Result<SetId> {
+        Ok(match owner.clone() {
+            Owner::Set(name) => (team.clone(), OwnerKey::Set(name)),
+            Owner::Workspace(name) => own_set(
+                &self
+                    .workspaces()
+                    .named(&WorkspaceRef { team: team.clone(), name })
+                    .await?
+                    .workspace,
+            ),
+        })
+    }
+
+    pub(crate) async fn has_own_variables(&self, workspace: &Workspace) -> Result<bool> {
+        Ok(self.db.get::<VariableSet>(&own_set(workspace)).await?.is_some())
+    }
+
+    /// Adds to `tx` what lists the workspace's own set under the name that it has now.
+    pub(crate) async fn rename_variables(&self, workspace: &Workspace, tx: &mut Tx) -> Result<()> {
+        let id = own_set(workspace);
+        let Some(before) = self.db.get::<VariableSet>(&id).await? else { return Ok(()) };
+        let (owner, key) = (Owner::Workspace(workspace.name.clone()), Some(id.1));
+        tx.change(Some(&before), Some(&VariableSet { owner, key, ..before.record.clone() }))
+    }
+
+    /// Weakest first: the team's, then narrower ones, each by name, and last `own`.
+    async fn sets_of(
+        &self,
+        own: &SetId,
+        selects: impl Fn(Selector<'_>) -> bool,
+    ) -> Result<Vec<VariableSet>> {
+        let (mut sets, own) = futures_util::try_join!(self.named_sets(&own.0), self.db.get(own))?;
+        sets.retain(|set| selects(Selector::from(&set.reach)));
+        sets.sort_by_key(|set| set.reach != Reach::default());
+        sets.extend(own.map(|set| set.record));
+        Ok(sets)
+    }
+
+    /// With `workspace`, those that name it, weakest first and on one page.
+    pub async fn list_sets(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        workspace: Option<&WorkspaceName>,
+        page: &PageQuery,
+    ) -> Result<Page<SetView>> {
+        self.identity().check_admin_of(principal, team, "list the variables").await?;
+        if let Some(workspace) = workspace {
+            let own = self.set_id(team, &Owner::Workspace(workspace.clone())).await?;
+            // It may not be bound yet.
+            let target = Target::new(team, workspace.clone(), None);
+            let by_name = |it: Selector<'_>| {
+                Selector { workspaces: it.workspaces, ..Selector::default() }.selects(&target)
+            };
+            let sets = self.sets_of(&own, by_name).await?;
+            return Ok(Page { items: sets.iter().map(VariableSet::view).collect(), next: None });
+        }
+        let query = page_query(partition(team), page)?;
+        let mut sets = self.db.list::<VariableSet>(&query).await?;
+        let next = next_cursor(&mut sets, &query, |set| VariableSet::key(&set.id()).sort);
+        Ok(Page { items: sets.iter().map(|set| set.view()).collect(), next })
+    }
+
+    /// Makes a set, or changes which workspaces get it.
+    pub async fn save_set(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        SetRequest { name, reach }: &SetRequest,
+    ) -> Result<SetView> {
+        self.identity().check_admin_of(principal, team, "change the variables").await?;
+        if let Some(name) = &reach.repository
+            && self.config().repository(name).is_none_or(|repository| repository.team != *team)
+        {
+            return Err(
+                Problem::invalid(format!("team `{team}` has no repository `{name}`")).into()
+            );
+        }
+        let owner = Owner::Set(name.clone());
+        let others = self.named_sets(team).await?.into_iter().filter(|set| set.owner != owner);
+        limits::check_count("variable sets", others.count() + 1, limits::VARIABLE_SETS)?;
+        let id = self.set_id(team, &owner).await?;
+        let save = |set: &mut Option<VariableSet>| {
+            let set = set.get_or_insert_with(|| VariableSet::empty(&id, &owner));
+            set.reach = reach.clone();
+            set.checked()
+        };
+        let mut view = self.db.edit(&id, save).await?;
+        view.warnings =
+            self.workspaces().unmatched_in_reach(team, &owner.to_string(), reach).await?;
+        self.audit_log()
+            .audit(
+                principal,
+                AuditEvent::new(
+                    AuditAction::ChangedSettings,
+                    format!("changed the reach of {owner}"),
+                )
+                .in_team(team),
+            )
+            .await?;
+        Ok(view)
+    }
+
+    pub async fn set_variable(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        VariableRequest { owner, variable }: &VariableRequest,
+    ) -> Result<SetView> {
+        self.identity().check_admin_of(principal, team, "change the variables").await?;
+        variable.check()?;
+        let (id, mut variable) = (self.set_id(team, owner).await?, variable.clone());
+        if variable.secret {
+            let (vault, place) = (self.cipher().await?, place(&id, &variable.id)?);
+            variable.value = vault.seal(&variable.value, &place, &*self.ports.entropy)?.into();
+        }
+        let stored =
+            StoredVariable { variable, updated_by: principal.name.clone(), updated_at: self.now() };
+        let put = |set: &mut Option<VariableSet>| {
+            // A misspelt name must not hand a secret to the whole team.
+            if let (None, Owner::Set(name)) = (&set, owner)
+                && *name != SetName::default()
+            {
+                let problem = Problem::not_found(format!("team `{team}` has no set `{name}`"));
+                return Err(problem
+                    .hint(format!("see `tfleet varset list`; `tfleet varset save {name} --workspaces GLOB` makes it"))
+                    .into());
+            }
+            let set = set.get_or_insert_with(|| VariableSet::empty(&id, owner));
+            set.remove(&stored.variable.id);
+            set.variables.push(stored.clone());
+            set.variables.sort_by(|a, b| a.variable.id.cmp(&b.variable.id));
+            set.checked()
+        };
+        let view = self.db.edit(&id, put).await?;
+        let detail = format!("set {} in {owner}", stored.variable.id.name);
+        self.audit_log()
+            .audit(principal, AuditEvent::new(AuditAction::ChangedSettings, detail).in_team(team))
+            .await?;
+        Ok(view)
+    }
+
+    /// False if there was no such thing.
+    pub async fn remove_variables(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        RemovalRequest { owner, variable }: &RemovalRequest,
+    ) -> Result<bool> {
+        self.identity().check_admin_of(principal, team, "change the variables").await?;
+        let remove = |set: &mut Option<VariableSet>| {
+            let Some(id) = variable else { return Ok(set.take().is_some()) };
+            let removed = set.as_mut().is_some_and(|set| set.remove(id));
+            set.take_if(|set| set.variables.is_empty() && matches!(owner, Owner::Workspace(_)));
+            Ok(removed)
+        };
+        let was_there = self.db.edit(&self.set_id(team, owner).await?, remove).await?;
+        if was_there {
+            let name = variable.as_ref().map_or("everything", |id| &id.name);
+            self.audit_log()
+                .audit(
+                    principal,
+                    AuditEvent::new(
+                        AuditAction::ChangedSettings,
+                        format!("unset {name} in {owner}"),
+                    )
+                    .in_team(team),
+                )
+                .await?;
+        }
+        Ok(was_there)
+    }
+
+    pub(crate) async fn resolve_variables(&self, job: &Job) -> Result<ResolvedVariables> {
+        match self.gather(job).await {
+            Err(Error::Refused(problem)) => {
+                Ok(ResolvedVariables { refusal: Some(problem), ..ResolvedVariables::default() })
+            }
+            other => other,
+        }
+    }
+
+    async fn gather(&self, job: &Job) -> Result<ResolvedVariables> {
+        // A saved plan brings its files and its modules.
+        let fetches = job.source_plan().is_none();
+        let needs = |id: &VariableId| {
+            id.is_for(job.spec.kind.operation()) && (fetches || !id.kind.is_for_git())
+        };
+        let own = match job.spec.kind.template() {
+            Some(_) => self.set_id(&job.team, &Owner::Workspace(job.name_in_rules())).await?,
+            None => (job.team.clone(), OwnerKey::Workspace(job.workspace_key().id)),
+        };
+        let target = Target::new(&job.team, job.name_in_rules(), job.spec.binding.as_ref());
+        let sets = self.sets_of(&own, |selector| selector.selects(&target)).await?;
+        let mut chosen = BTreeMap::new();
+        for set in &sets {
+            for variable in set.variables.iter().map(|it| &it.variable).filter(|it| needs(&it.id)) {
+                chosen.insert((variable.id.kind, &variable.id.name), (set, variable));
+            }
+        }
+
+        let gives = |owner: &&Owner| chosen.values().any(|(giver, _)| giver.owner == **owner);
+        let owners = sets.iter().map(|set| &set.owner).filter(gives).cloned().collect();
+        let ids = sets.iter().flat_map(|set| &set.variables).map(|it| &it.variable.id);
+        let withheld = ids.filter(|id| id.kind == VariableKind::Terraform && !needs(id));
+        let withheld = withheld.map(|id| id.name.clone()).collect();
+        let mut kept = ResolvedVariables { owners, withheld, ..ResolvedVariables::default() };
+        for (set, variable) in chosen.into_values() {
+            kept.variables.push(self.unseal(set, variable.clone()).await?);
+        }
+        limits::check_json(
+            "what the job's variable sets hold",
+            &kept,
+            limits::JOB_VARIABLES_BYTES,
+        )?;
+        Ok(kept)
+    }
+
+    async fn unseal(&self, set: &VariableSet, variable: Variable) -> Result<Variable> {
+        if !variable.secret {
+            return Ok(variable);
+        }
+        let (place, name) = (place(&set.id(), &variable.id)?, &variable.id.name);
+        let value =
+            self.cipher().await?.open(variable.value.expose(), &place).ok_or_else(|| {
+                Problem::failed(format!("secret `{name}` of {} cannot be decrypted", set.owner))
+                    .hint("put back the `variables-key` that it was stored with, or set it again")
+            })?;
+        Ok(Variable { value, ..variable })
+    }
+}

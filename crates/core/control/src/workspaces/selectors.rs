@@ -1,0 +1,67 @@
+//! Finding the rules whose globs select nothing, and so guard nothing.
+
+use tfleet_config::{Selector, Target};
+use tfleet_types::{Principal, Reach, Role, TeamName, Workspace};
+
+use crate::{Result, Workspaces};
+
+/// A set is given by a workspace's name and binding alone.
+fn unmatched_in_set(rule: &str, reach: &Reach, workspaces: &[Workspace]) -> Vec<String> {
+    let targets: Vec<_> = workspaces
+        .iter()
+        .map(|it| Target::new(&it.team, it.name_in_rules(), it.binding.as_ref()))
+        .collect();
+    Selector::from(reach).unmatched(rule, &targets)
+}
+
+impl Workspaces {
+    /// A sentence for each glob that selects no workspace: in the team's variable sets and, for an
+    /// admin of the fleet, in every team's and in the config.
+    pub async fn unmatched_globs(&self, principal: &Principal) -> Result<Vec<String>> {
+        principal.require(Role::Admin, "check the rules")?;
+        let teams = match principal.is_fleet_admin() {
+            true => self.identity().teams().await?,
+            false => [principal.team.clone()].into(),
+        };
+        let mut found = Vec::new();
+        for team in &teams {
+            let mut sets = self.vault().set_reaches(team).await?;
+            sets.retain(|(_, reach)| Selector::from(reach).is_narrow());
+            if sets.is_empty() {
+                continue;
+            }
+            let workspaces = self.all_workspaces(team).await?;
+            for (owner, reach) in sets {
+                let rule = format!("variable {owner} of team {team}");
+                found.extend(unmatched_in_set(&rule, &reach, &workspaces));
+            }
+        }
+        if principal.is_fleet_admin() {
+            found.extend(self.unmatched_in_config().await?);
+        }
+        Ok(found)
+    }
+
+    /// As [`Control::unmatched_globs`], for hooks, drift rules and notifications.
+    pub async fn unmatched_in_config(&self) -> Result<Vec<String>> {
+        let (config, mut workspaces) = (self.config(), Vec::new());
+        if config.selectors().any(|(_, selector)| selector.is_narrow()) {
+            for team in self.identity().teams().await? {
+                workspaces.extend(self.all_workspaces(&team).await?);
+            }
+        }
+        let targets: Vec<_> =
+            workspaces.iter().map(|it| Target::of_workspace(it, config)).collect();
+        let unmatched = config.selectors().map(|(rule, it)| it.unmatched(&rule, &targets));
+        Ok(unmatched.flatten().collect())
+    }
+
+    pub(crate) async fn unmatched_in_reach(
+        &self,
+        team: &TeamName,
+        rule: &str,
+        reach: &Reach,
+    ) -> Result<Vec<String>> {
+        Ok(unmatched_in_set(rule, reach, &self.all_workspaces(team).await?))
+    }
+}

@@ -1,0 +1,380 @@
+//! Whether a request becomes a job, and which.
+
+use std::time::Duration;
+
+use tfleet_api_types::JobRequest;
+use tfleet_config::{Config, Pool, full_ref, route, route_bound};
+use tfleet_types::{
+    Artifacts, Holder, HolderPhase, Inputs, Job, JobId, JobKind, JobShape, JobSpec, JobStatus,
+    Layout, Operation, Origin, Phase, PlanMode, PlanOptions, Problem, ProblemCode, Progress, Role,
+    RootId, Source, Stage, StageName, StateEdit, Tags, Timestamp, Workspace, limits, millis,
+    repository_basename,
+};
+
+use crate::binding::{bind, bound, check_may_apply, claimant, is_a_server, is_misplaced};
+use crate::{Authority, ownership};
+
+/// Each unfinished plan of a workspace puts its next job this much further back, so that a flood
+/// of them lets other workspaces by, and still gets its turn.
+pub(crate) const RANK_STEP: Duration = Duration::from_secs(900);
+
+/// A new job, with all that the decision about it needs.
+pub struct AdmissionRequest<'a> {
+    pub id: JobId,
+    pub now: Timestamp,
+    pub authority: &'a Authority<'a>,
+    pub origin: Origin,
+    pub kind: &'a JobKind,
+    pub request: &'a JobRequest,
+    /// The job that a [`Source::Plan`] names.
+    pub plan: Option<&'a Job>,
+}
+
+/// Makes the job and gives it its place in `workspace`.
+pub fn admit(
+    admission: &AdmissionRequest<'_>,
+    workspace: &mut Workspace,
+    config: &Config,
+) -> Result<Job, Problem> {
+    let AdmissionRequest { authority, kind, request, now, .. } = *admission;
+    kind.edit().map(StateEdit::check).transpose()?;
+    ownership::take(admission, workspace)?;
+    let root = request.root().filter(|_| workspace.template.is_none());
+    limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
+    if let Source::Git(git) = &request.source
+        && let Some(root) = &root
+        && let Some(repository) =
+            authority.repository().or_else(|| claimant(workspace, git, config))
+    {
+        bind(workspace, repository, root, config)?;
+    }
+    let (mut spec, pool) = match admission.plan {
+        Some(plan) => reviewed_spec(admission, plan, workspace, config)?,
+        None => fresh_spec(admission, root, workspace, config)?,
+    };
+    pool.check_shape(&spec.shape)?;
+    spec.timeout_ms = timeout_ms(request, pool, config)?;
+    spec.has_inputs = request.inputs != Inputs::default();
+    limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
+
+    let (mut sequence, mut phase) = (None, Phase::Ready);
+    if spec.kind.applies_a_plan() {
+        workspace.check_not_interrupted()?;
+    }
+    // Changes take turns anyway, and are ranked when theirs comes.
+    let earlier = if spec.kind.is_change() { 0 } else { workspace.open_plans };
+    let rank = now + spec.priority.delay() + RANK_STEP * earlier;
+    count_in(workspace, spec.kind.operation(), config)?;
+    if spec.kind.is_change() {
+        workspace.changes += 1;
+        sequence = Some(workspace.changes);
+        match workspace.holder {
+            Some(_) => phase = Phase::Queued,
+            None => {
+                workspace.holder =
+                    Some(Holder { job: admission.id.clone(), phase: HolderPhase::Waiting });
+            }
+        }
+    }
+    let applied = admission.plan.filter(|_| spec.kind.applies_a_plan());
+    Ok(Job {
+        id: admission.id.clone(),
+        team: workspace.team.clone(),
+        workspace: workspace.name.clone(),
+        workspace_id: Some(workspace.id()),
+        actor: authority.principal().name,
+        origin: admission.origin,
+        vcs_trigger: authority.trigger().cloned(),
+        created_at: now,
+        pool: pool.name.clone(),
+        first_pool: admission.plan.and_then(|plan| plan.first_pool.clone()),
+        progress: fresh_progress(&spec),
+        reviewed: applied.and_then(|plan| plan.progress.plan.clone()),
+        spec,
+        sequence,
+        phase,
+        rank,
+        start_by: now + config.jobs.queue_timeout,
+        attempts: 0,
+        epoch: 0,
+        runner: None,
+        started_at: None,
+        generation: applied.and_then(|plan| plan.generation),
+        permit: None,
+        cancel: None,
+        log_chunks: Vec::new(),
+        artifacts: Artifacts::default(),
+        saved_states: Vec::new(),
+        assumed: Default::default(),
+        applied_by: None,
+        events: 0,
+    })
+}
+
+fn count_in(
+    workspace: &mut Workspace,
+    operation: Operation,
+    config: &Config,
+) -> Result<(), Problem> {
+    let (name, most) = (&workspace.name, config.jobs.queue_depth.get());
+    if workspace.open_jobs >= most {
+        let message = format!("workspace `{name}` is at the limit of {most} unfinished jobs");
+        return Err(Problem::new(ProblemCode::TooLarge, message)
+            .hint("wait, or cancel some; `jobs.queue_depth` in tfleet.toml sets the limit"));
+    }
+    workspace.open_jobs += 1;
+    workspace.open_plans += u32::from(!operation.is_change());
+    Ok(())
+}
+
+pub(crate) fn fresh_progress(spec: &JobSpec) -> Progress {
+    use StageName::{Apply, Graph, Init, Parse, Plan};
+    let names: &[StageName] = match (&spec.source, spec.kind.operation()) {
+        (_, Operation::Discover) => &[Parse],
+        (_, Operation::ImportTemplate) => &[Parse, Init, Plan, Graph, Plan, Graph],
+        (_, Operation::EditState) => &[Parse, Init, Apply],
+        (Source::Plan { .. }, _) => &[Parse, Init, Apply, Graph],
+        (_, Operation::Plan) => &[Parse, Init, Plan, Graph],
+        _ => &[Parse, Init, Plan, Apply, Graph],
+    };
+    Progress { stages: names.iter().copied().map(Stage::pending).collect(), ..Progress::default() }
+}
+
+fn timeout_ms(request: &JobRequest, pool: &Pool, config: &Config) -> Result<u64, Problem> {
+    let longest = pool.timeout(&config.jobs);
+    let most = millis(longest);
+    match request.timeout_ms {
+        None => Ok(most),
+        Some(asked) if (1..=most).contains(&asked) => Ok(asked),
+        Some(_) => Err(Problem::invalid(format!(
+            "the timeout must be more than zero and at most {}",
+            tfleet_types::friendly(longest)
+        ))
+        .hint("`jobs.timeout` in tfleet.toml, or the pool's `job_timeout`, sets the most")),
+    }
+}
+
+fn fresh_spec<'a>(
+    admission: &AdmissionRequest<'_>,
+    root: Option<RootId>,
+    workspace: &mut Workspace,
+    config: &'a Config,
+) -> Result<(JobSpec, &'a Pool), Problem> {
+    let request = admission.request;
+    let options = checked_options(request)?;
+    let cli_workspace = request.cli_workspace.clone().unwrap_or_default();
+    if workspace.is_blank() {
+        workspace.cli_workspace = None;
+    }
+    let fixed = workspace.cli_workspace.get_or_insert_with(|| cli_workspace.clone());
+    if *fixed != cli_workspace {
+        return Err(Problem::conflict(format!(
+            "workspace `{}` holds the CLI workspace `{fixed}`, not `{cli_workspace}`",
+            workspace.name
+        ))
+        .hint("each CLI workspace has a state of its own: give this one another --workspace"));
+    }
+
+    let mut source = request.source.clone();
+    if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config))
+        && git.url.identity() == repository.url.identity()
+    {
+        // However the caller spelt it, the runner fetches the address that the config trusts.
+        git.url.clone_from(&repository.url);
+    }
+    if admission.kind.is_change() && admission.kind.template().is_none() {
+        check_may_apply(workspace, &source, false, config)?;
+    }
+    if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config)) {
+        // The runner must fetch the very branch that the rule allows, not a tag of that name.
+        if let Some(name) = git.reference.as_mut().filter(|name| repository.may_apply(name)) {
+            *name = full_ref(name.as_str()).parse().unwrap_or_else(|_| name.clone());
+        }
+    }
+    let layout = match &source {
+        Source::Upload { dir, location, .. } => workspace.lay_out(location, dir),
+        Source::Git(git) => {
+            let location = repository_basename(&git.url.identity()).parse().unwrap_or_default();
+            workspace.lay_out(&location, &git.dir)
+        }
+        Source::Plan { .. } => Layout::default(),
+    };
+
+    // Once it has a state and a root, only an apply can give it another.
+    if let Some(root) = root.as_ref().filter(|_| workspace.root.is_none() || !workspace.has_state())
+    {
+        workspace.set_root(root);
+    }
+
+    let (pool, tags) = choose_pool(admission, workspace, config)?;
+    let spec = JobSpec {
+        kind: admission.kind.clone(),
+        source,
+        binding: workspace.binding.clone(),
+        root,
+        uses_default_workspace: request.workspace.is_none(),
+        layout,
+        cli_workspace,
+        options,
+        tags,
+        shape: request.shape.clone(),
+        priority: request.priority,
+        timeout_ms: 0,
+        has_inputs: false,
+        inputs_of: None,
+    };
+    Ok((spec, pool))
+}
+
+/// The server's config, not the request, decides where a bound workspace runs. A one-shot command
+/// has only its own pool.
+fn choose_pool<'a>(
+    AdmissionRequest { request, authority, .. }: &AdmissionRequest<'_>,
+    workspace: &Workspace,
+    config: &'a Config,
+) -> Result<(&'a Pool, Tags), Problem> {
+    let (repository, is_a_server) = (bound(workspace, config), is_a_server(config));
+    if let Some(name) = &request.pool {
+        authority.principal().require(Role::Admin, "choose a pool")?;
+        let pool = config.pool(name).filter(|it| it.is_open_to(&workspace.team));
+        let refusal = |message: String| Problem::new(ProblemCode::Forbidden, message);
+        let pool =
+            pool.ok_or_else(|| refusal(format!("team `{}` has no pool `{name}`", workspace.team)))?;
+        if pool.reserved || repository.is_some() {
+            return Err(refusal(
+                "only the server's config chooses a reserved pool, or a bound workspace's".into(),
+            ));
+        }
+        return Ok((pool, Tags::new()));
+    }
+    // A template's tags are not the caller's to leave out.
+    let is_moot = workspace.template.is_some() && (repository.is_some() || !is_a_server);
+    let tags = if is_moot { Tags::new() } else { request.tags.clone() };
+    let Some(repository) = repository.filter(|_| is_a_server) else {
+        return Ok((route(&config.pools, &workspace.team, &tags)?, tags));
+    };
+    if tags.iter().any(|(key, value)| repository.tags.get(key) != Some(value)) {
+        let message = format!("workspace `{}` takes its tags from its repository", workspace.name);
+        return Err(Problem::new(ProblemCode::Forbidden, message).hint("leave out --tag"));
+    }
+    let roles = workspace.binding.as_ref().and_then(|root| config.role_binding(root));
+    Ok((route_bound(config, repository, roles)?, repository.tags.clone()))
+}
+
+fn checked_options(request: &JobRequest) -> Result<PlanOptions, Problem> {
+    let mut options = request.options.clone();
+    match (request.operation, options.mode) {
+        (Operation::Destroy, PlanMode::RefreshOnly) => {
+            return Err(Problem::invalid("a destroy cannot be refresh-only"));
+        }
+        (Operation::Apply, PlanMode::Destroy) => {
+            return Err(Problem::invalid("an apply cannot have the mode `destroy`")
+                .hint("ask for the operation `destroy`"));
+        }
+        (Operation::Destroy, _) => options.mode = PlanMode::Destroy,
+        _ => {}
+    }
+    if options.mode != PlanMode::Normal && !options.replace.is_empty() {
+        return Err(Problem::invalid("a destroy or refresh-only plan cannot replace resources"));
+    }
+    let mut addresses = options.targets.iter().chain(&options.replace);
+    if let Some(address) = addresses.find(|a| a.is_empty() || a.contains(char::is_control)) {
+        return Err(Problem::invalid(format!("{address:?} is not a resource address")));
+    }
+    Ok(options)
+}
+
+fn reviewed_spec<'a>(
+    admission: &AdmissionRequest<'_>,
+    plan: &Job,
+    workspace: &Workspace,
+    config: &'a Config,
+) -> Result<(JobSpec, &'a Pool), Problem> {
+    let request = admission.request;
+    if request.operation == Operation::Plan {
+        return Err(Problem::invalid("a saved plan can be applied, but not planned again"));
+    }
+    if request.options != PlanOptions::default()
+        || !request.tags.is_empty()
+        || request.pool.is_some()
+        || !request.shape.is_usual()
+        || !request.inputs.backend_config.is_empty()
+    {
+        return Err(Problem::invalid(
+            "a saved plan fixes its options, tags, shape and backend settings",
+        ));
+    }
+    if plan.spec.kind.operation() != Operation::Plan {
+        return Err(Problem::invalid(format!("{} is not a plan job", plan.id)));
+    }
+    if plan.spec.kind.template().is_some() {
+        return Err(Problem::invalid(format!("{} is a dry run, and saved no plan", plan.id)));
+    }
+    if plan.status() != JobStatus::Succeeded {
+        let status = plan.status().as_str();
+        return Err(Problem::conflict(format!("{} has no plan to apply: it is {status}", plan.id)));
+    }
+    // An edit takes only the plan's files and settings, so a spent one will do.
+    if request.operation.applies_a_plan() {
+        check_fresh(plan, workspace)?;
+    }
+    if workspace.cli_workspace.as_ref() != Some(&plan.spec.cli_workspace) {
+        let message = format!("the plan of {} is stale: it is for another CLI workspace", plan.id);
+        return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
+    }
+    // Recovering from a pull request's apply takes an edit in that apply's files.
+    let may_merge = admission.authority.trigger().is_some() || plan.applied_by.is_some();
+    check_may_apply(workspace, &plan.spec.source, may_merge, config)?;
+    // Its roles and its pool are those of the root that it was planned as.
+    let moved = is_a_server(config) && !plan.pool.is_private() && is_misplaced(plan, config);
+    if plan.spec.binding != workspace.binding || moved {
+        let message =
+            format!("the plan of {} is stale: its workspace has another root or pool now", plan.id);
+        return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
+    }
+
+    // One-shot commands count as one pool.
+    let same =
+        |pool: &&Pool| pool.name == plan.pool || pool.name.is_private() && plan.pool.is_private();
+    let pool = config.pools.iter().find(same).ok_or_else(|| {
+        let made = match plan.pool.is_private() {
+            true => "by a command without a server".to_owned(),
+            false => format!("on the server's pool `{}`", plan.pool),
+        };
+        Problem::conflict(format!("{} was made {made}, and must be applied there", plan.id))
+            .hint("check TFLEET_URL, or plan again")
+    })?;
+    let kind = match (admission.kind, plan.spec.options.mode) {
+        (edit @ JobKind::EditState { .. }, _) => edit.clone(),
+        (_, PlanMode::Destroy) => JobKind::Destroy,
+        _ => JobKind::Apply,
+    };
+    // Whoever approves a plan that tfleet made was never told its ephemeral values.
+    let lends_inputs = plan.origin.is_automatic()
+        && plan.progress.plan.as_ref().is_some_and(|it| !it.ephemeral_variables.is_empty());
+    let spec = JobSpec {
+        kind,
+        inputs_of: plan.inputs_holder().filter(|_| lends_inputs).cloned(),
+        source: Source::Plan { job: plan.id.clone() },
+        priority: request.priority,
+        // A plan can be run again if its machine is taken back, and an apply cannot.
+        shape: JobShape {
+            spot: plan.spec.shape.spot.filter(|spot| !spot),
+            ..plan.spec.shape.clone()
+        },
+        ..plan.spec.clone()
+    };
+    Ok((spec, pool))
+}
+
+/// Refuses a plan that is spent, or whose workspace has moved on.
+pub(crate) fn check_fresh(plan: &Job, workspace: &Workspace) -> Result<(), Problem> {
+    let cause = match &plan.applied_by {
+        Some(job) => format!("it was already applied by {job}"),
+        None if plan.cancel.is_some() => "it was discarded".to_owned(),
+        None if plan.generation == Some(workspace.generation) => return Ok(()),
+        None => format!("workspace `{}` has changed since it was made", workspace.name),
+    };
+    Err(Problem::new(ProblemCode::Stale, format!("the plan of {} is stale: {cause}", plan.id))
+        .hint("plan again, and review the new plan"))
+}

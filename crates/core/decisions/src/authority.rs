@@ -1,0 +1,57 @@
+//! Who asks for a job, and whether they may.
+
+use tfleet_config::Repository;
+use tfleet_types::{JobKind, Principal, Problem, Role, VcsTrigger};
+
+/// On whose word a job runs.
+pub enum Authority<'a> {
+    /// A user, or a feature that acts as one. Their role must allow the job's kind.
+    User(&'a Principal),
+    /// A generic webhook whose signature was verified.
+    Webhook(&'a Repository),
+    /// A pull request or a push that has met the repository's rules.
+    Vcs { repository: &'a Repository, actor: String, trigger: VcsTrigger },
+}
+
+impl<'a> Authority<'a> {
+    /// Whom the job and its audit entry are put down to.
+    pub fn principal(&self) -> Principal {
+        let (repository, name) = match self {
+            Self::User(user) => return (*user).clone(),
+            Self::Webhook(repository) => (repository, format!("webhook:{}", repository.name)),
+            Self::Vcs { repository, actor, .. } => (repository, actor.clone()),
+        };
+        Principal { team: repository.team.clone(), name, role: Role::Applier }
+    }
+
+    pub fn repository(&self) -> Option<&'a Repository> {
+        match *self {
+            Self::User(_) => None,
+            Self::Webhook(repository) | Self::Vcs { repository, .. } => Some(repository),
+        }
+    }
+
+    pub fn trigger(&self) -> Option<&VcsTrigger> {
+        match self {
+            Self::Vcs { trigger, .. } => Some(trigger),
+            Self::User(_) | Self::Webhook(_) => None,
+        }
+    }
+
+    pub fn check_may_start(&self, kind: &JobKind) -> Result<(), Problem> {
+        let principal = self.principal();
+        if kind.template().is_none() {
+            principal.require(Role::Planner, "start jobs")?;
+        }
+        let (role, action) = match kind {
+            JobKind::Plan | JobKind::Discover(_) => (Role::Planner, "plan"),
+            JobKind::Apply | JobKind::Destroy => (Role::Applier, "apply"),
+            JobKind::EditState { .. } => (Role::Applier, "edit a state"),
+            JobKind::ImportTemplate(_) => (Role::Admin, "push a template"),
+            JobKind::PlanTemplate(_) | JobKind::BuildTemplate(_) => {
+                (Role::Developer, "use a template")
+            }
+        };
+        principal.require(role, action)
+    }
+}

@@ -1,0 +1,25 @@
+//! Decisions: pure functions from a snapshot to what should change.
+
+mod admission;
+mod authority;
+mod binding;
+mod external;
+mod fleet;
+mod health;
+mod lifecycle;
+mod loss;
+mod ownership;
+mod push;
+
+pub use admission::{AdmissionRequest, admit};
+pub use authority::Authority;
+pub use binding::is_misplaced;
+pub use external::enrolled_runner;
+pub use fleet::{
+    LAUNCH_WINDOW, LIST_LAG, RunnerExt, Slot, UNKNOWN_MACHINE_GRACE, backoff, new_runner,
+    runners_to_end, slots, strays, unknown_machines, warm_places,
+};
+pub use health::LaunchFailures;
+pub use lifecycle::{JobSnapshot, ParsedState, renew_lease, stop_request};
+pub use loss::{MAX_ATTEMPTS, Salvage};
+pub use push::{push_state, roll_back};

@@ -1,0 +1,75 @@
+use tfleet_types::{
+    EngineKind, Problem, StateKind, StateVersion, StoredState, Timestamp, Workspace,
+};
+
+use crate::ParsedState;
+
+/// Makes a user's state current. None when it already is.
+pub fn push_state(
+    workspace: &mut Workspace,
+    candidate: ParsedState,
+    force: bool,
+) -> Result<Option<StoredState>, Problem> {
+    let ParsedState { blob, about } = candidate;
+    check_no_running_change(workspace)?;
+    let current = workspace.state.as_ref().map(|state| &state.about);
+    let unchanged = current.is_some_and(|current| current.digest == about.digest);
+    if let Some(current) = current.filter(|_| !force && !unchanged) {
+        let fault = match about.header.check_follows(&current.header) {
+            Err(error) => Some(error.to_string()),
+            Ok(()) if about.header.serial > current.header.serial => None,
+            Ok(()) => Some("it differs from the current state, yet has the same serial".to_owned()),
+        };
+        if let Some(fault) = fault {
+            return Err(Problem::conflict(format!("the state was not pushed: {fault}"))
+                .hint("--force pushes it anyway; the current state stays as an earlier version"));
+        }
+    }
+    workspace.remember_push(&about.digest);
+    // A push is how a root moves from its own backend to managed state.
+    let moved = workspace.backend.take().is_some();
+    workspace.backend_state = None;
+    Ok((moved || !unchanged).then(|| workspace.add_state(blob, about)))
+}
+
+/// Makes a stored version current again, as a new one. None when it already is.
+pub fn roll_back(
+    workspace: &mut Workspace,
+    to: &StoredState,
+    actor: &str,
+    now: Timestamp,
+) -> Result<Option<StoredState>, Problem> {
+    check_no_running_change(workspace)?;
+    if let Some(backend) = &workspace.backend {
+        let (name, version) = (&workspace.name, to.about.version);
+        let engine = workspace.engine.unwrap_or(EngineKind::Terraform).binary();
+        let pull = format!("tfleet state pull --workspace {name} --version {version}");
+        return Err(Problem::conflict(format!(
+            "workspace `{name}` keeps its state in its {backend} backend"
+        ))
+        .hint(format!("write that version there with `{pull} | {engine} state push -force -`")));
+    }
+    if workspace.state.as_ref().is_some_and(|current| current.about.digest == to.about.digest) {
+        return Ok(None);
+    }
+    let about = StateVersion {
+        kind: StateKind::Restored,
+        aside: false,
+        job: None,
+        actor: actor.to_owned(),
+        created_at: now,
+        ..to.about.clone()
+    };
+    Ok(Some(workspace.add_state(to.blob.clone(), about)))
+}
+
+/// A job that was given up holds its workspace still, but cannot write to it.
+fn check_no_running_change(workspace: &Workspace) -> Result<(), Problem> {
+    match workspace.running_change().filter(|&job| workspace.interrupted.as_ref() != Some(job)) {
+        Some(job) => {
+            Err(Problem::conflict(format!("{job} is changing workspace `{}`", workspace.name))
+                .hint(format!("wait for it with `tfleet job wait {job}`")))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,18 @@
+//! What every HTTP route shares: who is calling, bounded bodies, signatures and refusals.
+
+pub mod extract;
+pub mod signature;
+
+mod refusal;
+
+use std::sync::Arc;
+
+use axum::Json;
+use tfleet_control::Control;
+use utoipa_axum::router::OpenApiRouter;
+
+pub use crate::extract::read_body;
+pub use crate::refusal::{Refusal, status_of};
+
+pub type Routes = OpenApiRouter<Arc<Control>>;
+pub type Answer<T> = Result<Json<T>, Refusal>;

@@ -1,0 +1,106 @@
+use std::fmt;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tfleet_api_types::{BlobUrl, Content};
+use tfleet_types::{Digest, MachineId, Problem};
+
+use crate::Unavailable;
+
+pub const URL_LIFETIME: Duration = Duration::from_secs(900);
+
+/// Large values, each written once. An adapter that finds one damaged says so when it is read or
+/// measured, and lets it be written again.
+#[async_trait]
+pub trait Blobs: Send + Sync {
+    /// Writing the same bytes again succeeds.
+    async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), BlobError>;
+
+    async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, BlobError>;
+
+    async fn size(&self, key: &BlobKey) -> Result<Option<u64>, BlobError>;
+
+    /// Every key below `prefix`, in order.
+    async fn list(&self, prefix: &BlobKey) -> Result<Vec<BlobKey>, BlobError>;
+
+    /// Deleting what is not there succeeds.
+    async fn delete(&self, key: &BlobKey) -> Result<(), BlobError>;
+
+    /// As [`Blobs::delete`] for each, in as few calls as the adapter can.
+    async fn delete_all(&self, keys: &[BlobKey]) -> Result<(), BlobError> {
+        for key in keys {
+            self.delete(key).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes a PUT of exactly `content`, for [`URL_LIFETIME`].
+    async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError>;
+
+    /// Answers a GET, for [`URL_LIFETIME`].
+    async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError>;
+}
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum BlobError {
+    #[error("blob {0} already holds something else")]
+    Taken(BlobKey),
+    #[error("the stored file {0} is damaged")]
+    Damaged(BlobKey),
+    #[error("{0:?} is not a blob key")]
+    InvalidKey(String),
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+/// Names joined by `/`, none of which could leave a directory or need escaping in a URL.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BlobKey(String);
+
+impl BlobKey {
+    pub fn new(key: impl Into<String>) -> Result<Self, BlobError> {
+        let key = key.into();
+        let plain = |part: &str| {
+            part.len() <= 200
+                && part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        if key.len() <= 1024 && key.split('/').all(plain) {
+            Ok(Self(key))
+        } else {
+            Err(BlobError::InvalidKey(key))
+        }
+    }
+
+    /// Below this key, a provider that can read a dead machine's disk leaves the states that the
+    /// agent had not delivered. It does so before it confirms the termination.
+    pub fn salvage(machine: &MachineId) -> Self {
+        Self(format!("salvage/{machine}"))
+    }
+
+    pub fn join(&self, name: impl fmt::Display) -> Result<Self, BlobError> {
+        Self::new(format!("{}/{name}", self.0))
+    }
+
+    /// The hash of the blob, if its key ends with that.
+    pub fn digest(&self) -> Option<Digest> {
+        self.0.rsplit('/').next()?.parse().ok()
+    }
+
+    /// What to tell a user who reads this blob when it is damaged.
+    pub fn damaged(&self) -> Problem {
+        Problem::failed(BlobError::Damaged(self.clone()).to_string())
+            .hint("`tfleet doctor`, run where the data is kept, says how to mend it")
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for BlobKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

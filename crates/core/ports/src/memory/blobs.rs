@@ -1,0 +1,93 @@
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tfleet_api_types::{BlobUrl, Content};
+
+use crate::contract::Transfer;
+use crate::{BlobError, BlobKey, Blobs};
+
+#[derive(Default)]
+pub struct MemoryBlobs {
+    blobs: Mutex<BTreeMap<BlobKey, Bytes>>,
+    /// Each URL handed out, with the content it takes if it is for an upload.
+    grants: Mutex<BTreeMap<String, (BlobKey, Option<Content>)>>,
+    hangs_below: Mutex<Option<&'static str>>,
+}
+
+impl MemoryBlobs {
+    pub fn keys(&self) -> Vec<BlobKey> {
+        self.blobs.lock().keys().cloned().collect()
+    }
+
+    /// A delete of a key with this start never ends, as when its function runs out of time.
+    pub fn hang_on_deleting(&self, prefix: &'static str) {
+        *self.hangs_below.lock() = Some(prefix);
+    }
+
+    fn grant(&self, key: &BlobKey, content: Option<Content>) -> BlobUrl {
+        let mut grants = self.grants.lock();
+        let url = format!("memory:{}", grants.len());
+        grants.insert(url.clone(), (key.clone(), content));
+        BlobUrl { url, headers: BTreeMap::new() }
+    }
+}
+
+#[async_trait]
+impl Blobs for MemoryBlobs {
+    async fn put(&self, key: &BlobKey, bytes: Bytes) -> Result<(), BlobError> {
+        let mut blobs = self.blobs.lock();
+        let stored = blobs.entry(key.clone()).or_insert_with(|| bytes.clone());
+        if *stored == bytes { Ok(()) } else { Err(BlobError::Taken(key.clone())) }
+    }
+
+    async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, BlobError> {
+        Ok(self.blobs.lock().get(key).cloned())
+    }
+
+    async fn size(&self, key: &BlobKey) -> Result<Option<u64>, BlobError> {
+        Ok(self.blobs.lock().get(key).map(|bytes| bytes.len() as u64))
+    }
+
+    async fn list(&self, prefix: &BlobKey) -> Result<Vec<BlobKey>, BlobError> {
+        let prefix = format!("{prefix}/");
+        Ok(self.keys().into_iter().filter(|key| key.as_str().starts_with(&prefix)).collect())
+    }
+
+    async fn delete(&self, key: &BlobKey) -> Result<(), BlobError> {
+        if self.hangs_below.lock().is_some_and(|prefix| key.as_str().starts_with(prefix)) {
+            std::future::pending::<()>().await;
+        }
+        self.blobs.lock().remove(key);
+        Ok(())
+    }
+
+    async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {
+        Ok(self.grant(key, Some(content.clone())))
+    }
+
+    async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
+        Ok(self.grant(key, None))
+    }
+}
+
+#[async_trait]
+impl Transfer for MemoryBlobs {
+    async fn upload(&self, to: &BlobUrl, bytes: Bytes) -> bool {
+        let grant = self.grants.lock().get(&to.url).cloned();
+        match grant {
+            Some((key, Some(content))) if content == Content::of(&bytes) => {
+                self.put(&key, bytes).await.is_ok()
+            }
+            _ => false,
+        }
+    }
+
+    async fn download(&self, from: &BlobUrl) -> Option<Bytes> {
+        match self.grants.lock().get(&from.url)? {
+            (key, None) => self.blobs.lock().get(key).cloned(),
+            _ => None,
+        }
+    }
+}

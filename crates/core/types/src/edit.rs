@@ -1,0 +1,93 @@
+//! Jobs that change a state and no resource, and the backend locks that dead runners leave.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{JobId, Problem, Timestamp};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum StateEdit {
+    Move {
+        from: String,
+        to: String,
+    },
+    Remove {
+        addresses: Vec<String>,
+    },
+    /// Releases the lock of the user's own backend. With no id, only one that a dead runner took.
+    Unlock {
+        id: Option<String>,
+    },
+    /// Writes one of the workspace's stored versions to the user's own backend.
+    Push {
+        version: u64,
+    },
+}
+
+impl StateEdit {
+    /// Whether it has an address such as `a.b[key]`, whose quotes a shell has eaten.
+    pub fn has_bare_key(&self) -> bool {
+        let is_bare = |key: &str| key.starts_with(char::is_alphabetic);
+        self.to_string().split('[').skip(1).any(is_bare)
+    }
+
+    /// Each of its words becomes an argument of the engine, and must not pass for a flag.
+    pub fn check(&self) -> Result<(), Problem> {
+        let words: Vec<_> = match self {
+            Self::Move { from, to } => vec![from, to],
+            Self::Remove { addresses } if addresses.is_empty() => {
+                return Err(Problem::invalid("there is no address to remove"));
+            }
+            Self::Remove { addresses } => addresses.iter().collect(),
+            Self::Unlock { id } => id.iter().collect(),
+            Self::Push { .. } => Vec::new(),
+        };
+        let unusable = |word: &&String| {
+            word.is_empty() || word.starts_with('-') || word.contains(char::is_control)
+        };
+        match words.into_iter().find(unusable) {
+            Some(word) => {
+                Err(Problem::invalid(format!("{word:?} is not an address or a lock's id")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+impl std::fmt::Display for StateEdit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Move { from, to } => write!(f, "move {from} to {to}"),
+            Self::Remove { addresses } => write!(f, "remove {}", addresses.join(", ")),
+            Self::Unlock { id: Some(id) } => write!(f, "release the lock {id}"),
+            Self::Unlock { id: None } => f.write_str("release a dead runner's lock"),
+            Self::Push { version } => write!(f, "push version {version} to the backend"),
+        }
+    }
+}
+
+/// What a backend will record of a lock that a job's engine takes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Locker {
+    pub host: String,
+    /// By the runner's own clock.
+    pub since: Timestamp,
+}
+
+/// A job whose engine may have died with the backend's lock.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeadLocker {
+    pub job: JobId,
+    #[serde(flatten)]
+    pub locker: Locker,
+    pub until: Timestamp,
+}
+
+impl DeadLocker {
+    /// Whether a lock that `who` took at `created` is this job's. `who` is `USER@HOST`.
+    pub fn took(&self, who: &str, created: Timestamp) -> bool {
+        who.rsplit_once('@').is_some_and(|(_, host)| host == self.locker.host)
+            && (self.locker.since..=self.until).contains(&created)
+    }
+}

@@ -1,0 +1,107 @@
+//! tfleet's types and decisions.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number: callers pass those in, so every
+//! decision can be replayed.
+
+pub mod limits;
+
+mod access;
+mod agent_version;
+mod audit;
+mod auth;
+mod backend_state;
+mod cache;
+mod calendar;
+mod diff;
+mod digest;
+mod discovery;
+mod edit;
+mod engine;
+mod event;
+mod freeze;
+mod glob;
+mod ids;
+mod job;
+mod job_kind;
+mod lease;
+mod ledger;
+mod parameter;
+mod problem;
+mod remote;
+mod root;
+mod runner;
+mod secret;
+mod shape;
+mod source;
+mod spec;
+mod stage;
+mod state;
+mod template;
+mod text;
+mod time;
+mod topology;
+mod variables;
+mod workspace;
+
+pub use access::{Access, Credentials, Grant, ProfileName, Region, RoleArn};
+pub use agent_version::AgentVersion;
+pub use audit::{AuditAction, AuditEntry};
+pub use auth::{ADMIN_TOKEN_HINT, Grants, Principal, Role, Token, TokenKind};
+pub use backend_state::BackendState;
+pub use cache::{Cache, CacheEntry, CacheLabel, CacheQuery};
+pub use calendar::{Calendar, Schedule, read_cron, read_period, read_time_zone};
+pub use diff::{DiffReader, Mark, Marked};
+pub use digest::{Digest, Hasher};
+pub use discovery::{Change, Comparison, Discovery, FoundRoot};
+pub use edit::{DeadLocker, Locker, StateEdit};
+pub use engine::{EngineKind, EngineVersion, platform};
+pub use event::Event;
+pub use freeze::{Freeze, WorkspaceGlob};
+pub use glob::{PathPattern, matcher_of};
+pub use ids::{
+    ChannelName, CliWorkspace, HookName, InvalidText, JobId, JobRef, MachineId, PoolName,
+    ProviderName, RepositoryName, RunnerId, RunnerName, RunnerRef, Scope, SecretName, SetName,
+    TeamName, TemplateName, TokenId, UserName, WorkspaceId, WorkspaceKey, WorkspaceName,
+    WorkspaceRef, require,
+};
+pub use job::{
+    ApplyPermit, Artifacts, Cancel, Ending, Job, JobSpec, JobStatus, Lease, Phase, Progress,
+};
+pub use job_kind::JobKind;
+pub use ledger::{EventHook, EventResource, Step, StepStatus};
+pub use parameter::{
+    Choice, Condition, Parameter, PrebuildPeriod, Prebuilds, Preset, PresetValue, Validation,
+    Values,
+};
+pub use problem::{Diagnostic, Place, Problem, ProblemCode, Result};
+pub use remote::{is_loopback, root_cause};
+pub use root::RootId;
+pub use runner::{External, Launch, LaunchError, Machine, PoolMode, Registration, Runner, Work};
+pub use secret::{MaskedValues, Secret, json_texts};
+pub use shape::{JobShape, ShapeKey, ShapeName};
+pub use source::{
+    CommitHash, GitLogin, GitRef, GitSource, GitUrl, Layout, RelativePath, Revision, Source,
+    default_workspace_name, discovery_workspace_name, repository_basename, repository_identity,
+};
+pub use spec::{
+    BackendInput, Inputs, Operation, Origin, PlanMode, PlanOptions, Priority, Tags, VariableInput,
+    VcsTrigger, describe_tags,
+};
+pub use stage::{
+    ADDRESS_LIST_BYTES, ANY_RESOURCE, ChangeAction, Changes, Edge, LogKind, LogLine, Output,
+    PlanSummary, PlannedChange, Replacement, Resource, Results, Span, Stage, StageName,
+    StageStatus, fit_addresses, without_indexes,
+};
+pub use state::{StateError, StateHeader, StateKind, StateVersion, with_serial};
+pub use template::{
+    Blueprint, CostEstimate, GivenValue, PinnedModule, PrebuildStep, Subject, TemplateBrief,
+    TemplateRun, TemplateVariable, Transition, ValueChannel, uuid_of,
+};
+pub use text::{decode_lossy, decode_text, quoted, shell_word, shorten, some_of, split_at_most};
+pub use time::{Timestamp, friendly, millis, parse_duration};
+pub use topology::{
+    AgentMetadata, AiTask, Attachments, CoderAgent, CoderApp, Component, Devcontainer, DisplayApps,
+    EnvItem, ExternalAuth, Healthcheck, MetadataItem, Monitor, Monitoring, Script, Topology,
+};
+pub use variables::{Address, OnlyFor, Owner, Reach, Variable, VariableId, VariableKind};
+pub use workspace::{Applied, Binding, Holder, HolderPhase, StateContext, StoredState, Workspace};

@@ -1,0 +1,139 @@
+//! The size of everything that comes from outside. `docs/reference/limits.md` lists these for users.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::{Problem, ProblemCode};
+
+const KIB: u64 = 1024;
+const MIB: u64 = 1024 * KIB;
+const GIB: u64 = 1024 * MIB;
+
+/// A Lambda takes 6 MB, and binary bodies grow by a third on the way there.
+pub const REQUEST_BYTES: u64 = 4 * MIB;
+/// What a client reads of one answer.
+pub const ANSWER_BYTES: u64 = 16 * MIB;
+pub const WEBHOOK_BYTES: u64 = MIB;
+/// What a job record holds of a request; the rest of its 64 KB is for results.
+pub const JOB_SPEC_BYTES: u64 = 24 * KIB;
+pub const PROGRESS_BYTES: u64 = 14 * KIB;
+/// A root's repository, directory and backend files, as JSON.
+pub const ROOT_BYTES: u64 = 8 * KIB;
+pub const BACKEND_STATE_BYTES: u64 = 2 * KIB;
+/// How many other workspaces' outputs one plan may read.
+pub const OUTPUT_READS: usize = 50;
+pub const INPUTS_BYTES: u64 = 2 * MIB;
+/// Outputs, resources and edges travel inside one API answer.
+pub const RESULTS_BYTES: u64 = 3 * MIB;
+pub const DISCOVERY_BYTES: u64 = 16 * MIB;
+pub const BUNDLE_BYTES: u64 = GIB;
+pub const BUNDLE_UNPACKED_BYTES: u64 = 4 * GIB;
+pub const BUNDLE_FILES: u64 = 250_000;
+/// What is kept of the files that one apply writes or removes.
+pub const CHANGED_FILES: usize = 50_000;
+pub const CHANGED_FILES_BYTES: u64 = GIB;
+pub const CHANGED_FILES_LIST_BYTES: u64 = 64 * MIB;
+pub const ARTIFACT_BYTES: u64 = 2 * GIB;
+pub const STATE_BYTES: u64 = 512 * MIB;
+pub const CONFIG_FILE_BYTES: u64 = 32 * MIB;
+pub const ENGINE_ARCHIVE_BYTES: u64 = 512 * MIB;
+pub const CACHED_ARCHIVE_BYTES: u64 = GIB;
+/// For each team. Its list is one record.
+pub const CACHE_BYTES: u64 = 10 * GIB;
+pub const CACHE_ENTRIES: usize = 200;
+pub const LOG_CHUNK_BYTES: u64 = MIB;
+pub const LOG_LINE_BYTES: usize = 64 * KIB as usize;
+pub const BOOT_FAILURE_BYTES: u64 = 4 * KIB;
+pub const IDEMPOTENCY_KEY_BYTES: u64 = 256;
+pub const PAGE_ITEMS: usize = 200;
+/// A longer log keeps this much of its start, and [`LOG_TAIL_BYTES`] or more of its end.
+pub const LOG_HEAD_BYTES: u64 = 96 * MIB;
+pub const LOG_TAIL_BYTES: u64 = 2 * MIB;
+/// A shorter secret would be found everywhere, and is not masked.
+pub const MASKED_BYTES: usize = 4;
+pub const REASON_BYTES: u64 = KIB;
+pub const HOOKS: usize = 100;
+pub const HOOK_BYTES: u64 = 8 * KIB;
+pub const TEAMS: usize = 1000;
+/// For each team.
+pub const FREEZES: usize = 100;
+pub const MEMBERS: usize = 400;
+pub const RUNNER_KEYS: usize = 200;
+pub const VARIABLE_SETS: usize = 100;
+pub const VARIABLE_NAME_BYTES: u64 = 256;
+pub const VARIABLE_BYTES: u64 = 16 * KIB;
+/// A set is one record.
+pub const VARIABLE_SET_BYTES: u64 = 60 * KIB;
+/// What one job gets of all its sets travels in one API answer, beside its inputs.
+pub const JOB_VARIABLES_BYTES: u64 = MIB;
+pub const BLUEPRINT_BYTES: u64 = 3 * MIB;
+pub const README_BYTES: u64 = 256 * KIB;
+/// Sealed, they are part of the version's record.
+pub const TEMPLATE_VARIABLES_BYTES: u64 = 32 * KIB;
+/// A job's record holds a workspace's values, and those of the build before.
+pub const PARAMETER_VALUES_BYTES: u64 = 6 * KIB;
+pub const PARAMETERS: usize = 100;
+pub const PRESETS: usize = 50;
+/// For each template, of all its presets together.
+pub const PREBUILDS: usize = 200;
+/// For each workspace.
+pub const PENDING_BUILDS: usize = 10;
+/// For each template.
+pub const PENDING_IMPORTS: usize = 10;
+pub const WORKSPACE_TIMER: Duration = Duration::from_secs(3660 * 24 * 3600);
+/// A job's timings; later ones are left out.
+pub const SPANS: usize = 20_000;
+/// An agent keeps fewer. The rest would be a job's.
+pub const SALVAGED_FILES: usize = 16;
+pub const DRIFT_RULES: usize = 100;
+pub const DRIFT_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(90 * 24 * 3600);
+/// A workspace's record of drift names this many; the check's job has the rest.
+pub const DRIFTED_RESOURCES: usize = 50;
+pub const NOTIFICATIONS: usize = 20;
+pub const OIDC_GROUPS: usize = 200;
+/// How many entries one call looks through for those that a filter wants.
+pub const SEARCHED_ITEMS: usize = 1000;
+pub const TOKEN_LIFE: Duration = Duration::from_secs(366 * 24 * 3600);
+/// For each user's token, after a burst of [`CALLS_AT_ONCE`].
+pub const CALLS_PER_SECOND: u32 = 200;
+pub const CALLS_AT_ONCE: u32 = 2000;
+
+/// Refuses a `count` of `things` over `limit`, naming both.
+pub fn check_count(things: &str, count: usize, limit: usize) -> Result<(), Problem> {
+    let message = || format!("that would be over the limit of {limit} {things}");
+    if count <= limit { Ok(()) } else { Err(Problem::new(ProblemCode::TooLarge, message())) }
+}
+
+/// Refuses a `size` over `limit`, naming both.
+pub fn check(what: &str, size: u64, limit: u64) -> Result<(), Problem> {
+    if size <= limit { Ok(()) } else { Err(exceeded(what, limit)) }
+}
+
+/// Refuses a `value` whose JSON is over `limit`.
+pub fn check_json(what: &str, value: &impl serde::Serialize, limit: u64) -> Result<(), Problem> {
+    check(what, serde_json::to_vec(value).map_or(u64::MAX, |json| json.len() as u64), limit)
+}
+
+pub fn exceeded(what: &str, limit: u64) -> Problem {
+    Problem::new(ProblemCode::TooLarge, format!("{what} is over the limit of {}", bytes(limit)))
+}
+
+fn bytes(size: u64) -> String {
+    [(GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")]
+        .into_iter()
+        .find(|(unit, _)| size.is_multiple_of(*unit))
+        .map_or_else(|| format!("{size} bytes"), |(unit, name)| format!("{} {name}", size / unit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refusal_names_the_thing_and_its_limit() {
+        assert_eq!(check("the state", STATE_BYTES, STATE_BYTES), Ok(()));
+        let refusal = check("the state", STATE_BYTES + 1, STATE_BYTES).unwrap_err();
+        assert_eq!(refusal.message, "the state is over the limit of 512 MiB");
+    }
+}

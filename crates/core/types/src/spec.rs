@@ -1,0 +1,186 @@
+//! What a job is asked to do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{EngineKind, RelativePath, Secret};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Plan,
+    Apply,
+    Destroy,
+    /// Changes the state and no resource; the job's `edit` says how.
+    EditState,
+    /// Finds the roots that a change reaches. It runs none of their code.
+    Discover,
+    /// Checks a version of a template, and records what it holds.
+    #[serde(rename = "import")]
+    ImportTemplate,
+    /// Applies a template, as does the next.
+    Start,
+    Stop,
+}
+
+impl Operation {
+    pub const ALL: [Self; 8] = [
+        Self::Plan,
+        Self::Apply,
+        Self::Destroy,
+        Self::EditState,
+        Self::Discover,
+        Self::ImportTemplate,
+        Self::Start,
+        Self::Stop,
+    ];
+
+    /// Whether it may change infrastructure.
+    pub fn applies_a_plan(self) -> bool {
+        matches!(self, Self::Apply | Self::Destroy | Self::Start | Self::Stop)
+    }
+
+    /// Whether it may change the state, and so waits its turn in the workspace's line.
+    pub fn is_change(self) -> bool {
+        !matches!(self, Self::Plan | Self::Discover | Self::ImportTemplate)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+            Self::Destroy => "destroy",
+            Self::EditState => "edit_state",
+            Self::Discover => "discover",
+            Self::ImportTemplate => "import",
+            Self::Start => "start",
+            Self::Stop => "stop",
+        }
+    }
+}
+
+/// Who gets a free runner first. It never reorders the changes to one workspace.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Priority {
+    High,
+    #[default]
+    Normal,
+    Low,
+}
+
+impl Priority {
+    /// How much later than a job of the highest priority its job counts as having come.
+    pub fn delay(self) -> Duration {
+        Duration::from_secs(3600) * self as u32
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Api,
+    Webhook,
+    /// A drift check, or its correction.
+    Drift,
+    Declaration,
+}
+
+impl Origin {
+    /// Whether tfleet started the job by itself, with values that no person typed then.
+    pub fn is_automatic(self) -> bool {
+        !matches!(self, Self::Api | Self::Webhook)
+    }
+}
+
+/// The pull request or push that a job runs for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct VcsTrigger {
+    /// A pull request, as `infra#12`, or a branch, as `infra@main`.
+    #[serde(rename = "topic")]
+    pub subject: String,
+    /// The reason of an admin who set the requirements aside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub override_reason: Option<String>,
+}
+
+pub type Tags = BTreeMap<String, String>;
+
+pub fn describe_tags(tags: &Tags) -> String {
+    tags.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum PlanMode {
+    #[default]
+    Normal,
+    Destroy,
+    RefreshOnly,
+}
+
+/// How to plan. These are kept in the job's record, so none is secret.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PlanOptions {
+    pub mode: PlanMode,
+    pub targets: Vec<String>,
+    pub replace: Vec<String>,
+    /// Plan from the state as it is, as `-refresh=false` does.
+    pub skip_refresh: bool,
+    #[schema(value_type = Option<u16>, minimum = 1)]
+    pub parallelism: Option<std::num::NonZeroU16>,
+    pub engine: Option<EngineKind>,
+    /// Files of the source, from its top. The job's own variables and settings beat theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub var_files: Vec<RelativePath>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub backend_files: Vec<RelativePath>,
+}
+
+/// The values a job is given. Any may be secret, so they are kept in a blob that goes when the
+/// job ends, never in its record.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Inputs {
+    /// In order; a later one wins.
+    pub variables: Vec<VariableInput>,
+    /// `TF_VAR_` values by variable name. Any var file beats these.
+    pub environment_variables: BTreeMap<String, Secret>,
+    /// In order; a later one wins.
+    pub backend_config: Vec<BackendInput>,
+    /// The backend settings that an earlier `init` in the user's directory recorded.
+    pub initialized_backend: Option<Secret>,
+    /// The variables and backend settings to mask, whether or not the root calls them sensitive.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum VariableInput {
+    /// As in `-var name=value`: the variable's type decides how the text is read.
+    Text { name: String, value: Secret },
+    /// A value written in JSON.
+    Json { name: String, value: Secret },
+    /// As in `-var-file`: JSON when the name ends in `.json`, else HCL.
+    File { name: String, content: Secret },
+}
+
+impl VariableInput {
+    /// Of its variable, or of its file.
+    pub fn name(&self) -> &str {
+        let (Self::Text { name, .. } | Self::Json { name, .. } | Self::File { name, .. }) = self;
+        name
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum BackendInput {
+    Text { name: String, value: Secret },
+    File { name: String, content: Secret },
+}

@@ -1,0 +1,75 @@
+/// The text of a file as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
+/// None for anything else.
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
+}
+
+/// As [`decode_text`], with U+FFFD for each byte that is not text.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.into_owned()
+}
+
+/// `text`, cut to about `max_bytes` with an ellipsis where it was longer.
+pub fn shorten(text: &str, max_bytes: usize) -> String {
+    match split_at_most(text, max_bytes) {
+        (whole, "") => whole.to_owned(),
+        (start, _) => format!("{start}…"),
+    }
+}
+
+/// A user's text, as a message quotes it.
+pub fn quoted(text: &str) -> String {
+    format!("`{}`", shorten(text, 200))
+}
+
+/// `text` as one word that can be pasted into a shell.
+pub fn shell_word(text: &str) -> String {
+    match text.chars().all(|c| c.is_alphanumeric() || "/._-:@".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
+/// Splits between characters, with at most `max_bytes` in the first part.
+pub fn split_at_most(text: &str, max_bytes: usize) -> (&str, &str) {
+    let mut ends = (0..=max_bytes.min(text.len())).rev();
+    text.split_at(ends.find(|&end| text.is_char_boundary(end)).unwrap_or(0))
+}
+
+const ITEMS_SHOWN: usize = 5;
+
+/// The first few of `items`, and how many more there are. None if there are none.
+pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+    let mut items = items.into_iter().fuse();
+    let first: Vec<_> =
+        items.by_ref().take(ITEMS_SHOWN).map(|it| shorten(it.as_ref(), 500)).collect();
+    (!first.is_empty()).then(|| match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_marked_encoding_gives_the_same_text() {
+        let marked = "\u{feff}é🦀";
+        for bytes in [
+            marked.as_bytes().to_vec(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ] {
+            assert_eq!(decode_text(&bytes).as_deref(), Some("é🦀"));
+        }
+        assert_eq!(decode_text(&[0xe9]), None);
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shorten("aéb", 2), "a…");
+        assert_eq!(shorten("aéb", 4), "aéb");
+    }
+}

@@ -1,0 +1,321 @@
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{
+    BackendState, CliWorkspace, DeadLocker, Digest, EngineKind, JobId, Layout, Problem,
+    RelativePath, RepositoryName, RootId, StateVersion, TeamName, TemplateName, Timestamp,
+    WorkspaceId, WorkspaceKey, WorkspaceName, WorkspaceRef,
+};
+
+/// How many pushed states a workspace recognises when it finds one lying in a root.
+const REMEMBERED_PUSHES: usize = 16;
+
+/// One root with one state.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub team: TeamName,
+    pub name: WorkspaceName,
+    /// Absent in format 1; see [`Workspace::id`].
+    #[serde(default)]
+    pub id: Option<WorkspaceId>,
+    pub created_at: Timestamp,
+    /// Fixed by the first job.
+    pub cli_workspace: Option<CliWorkspace>,
+    pub binding: Option<Binding>,
+    /// The root that it was last applied from or is bound to, or else that of its first job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RootId>,
+    /// Jobs on `root` that name no workspace run here, also after a rename or a move.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_default: bool,
+    /// `workspace bind` chose `root`, so no job changes that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bound_by_admin: bool,
+    /// The root's first few resources and module calls, by which it is recognised after a move.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// It only runs a repository's discover jobs, and is in no list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub internal: bool,
+    /// It takes only this template's jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub template: Option<TemplateName>,
+    /// It is in no list, and its name is free. Its jobs and state versions stay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
+    /// Where runners put the root. It is kept, so that `abspath()` makes no diff.
+    pub root_path: Option<RelativePath>,
+    /// The engine of the last apply.
+    pub engine: Option<EngineKind>,
+    /// The user's own backend, as of the last apply; none for managed state.
+    pub backend: Option<String>,
+    /// What a job last found in the user's own backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend_state: Option<BackendState>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Applied>,
+    /// Advances whenever the state may have changed. A plan from another generation is stale.
+    pub generation: u64,
+    /// How many changes have joined the line.
+    pub changes: u64,
+    /// How many of its jobs have not ended.
+    pub open_jobs: u32,
+    /// How many of those are plans.
+    pub open_plans: u32,
+    /// The change whose turn it is.
+    pub holder: Option<Holder>,
+    /// Rises whenever a plan has to wait for a change, and is zero once none does.
+    pub parked_plans: u32,
+    /// A change has stopped running, and scale-up has yet to look at the parked plans.
+    pub unblocked: bool,
+    /// An apply that may have made things which the state lacks.
+    pub interrupted: Option<JobId>,
+    /// The latest job that may have left its backend locked.
+    pub dead_locker: Option<DeadLocker>,
+    pub state: Option<StoredState>,
+    pub state_versions: u64,
+    pub pushed: Vec<Digest>,
+}
+
+/// The last job that had leave to apply a root, however it ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub job: JobId,
+    /// The job whose saved plan it applied.
+    pub plan: Option<JobId>,
+    /// The job that was given its variables.
+    pub inputs_of: Option<JobId>,
+    /// Someone has changed the state since, and perhaps not yet the root to match.
+    pub edited_since: bool,
+}
+
+impl Applied {
+    /// Whether it takes `job` to run the same root again.
+    pub fn rests_on(&self, job: &JobId) -> bool {
+        [Some(&self.job), self.plan.as_ref(), self.inputs_of.as_ref()].contains(&Some(job))
+    }
+}
+
+/// Only this repository's commits may be applied, and only this directory of them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Binding {
+    pub repository: RepositoryName,
+    pub dir: RelativePath,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    pub job: JobId,
+    #[serde(rename = "turn")]
+    pub phase: HolderPhase,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HolderPhase {
+    /// The change has no runner yet, so plans go ahead.
+    Waiting,
+    Running,
+    Applying,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StoredState {
+    pub workspace: WorkspaceKey,
+    pub blob: String,
+    pub about: StateVersion,
+}
+
+impl Workspace {
+    pub fn new(key: WorkspaceKey, name: WorkspaceName, now: Timestamp) -> Self {
+        Self {
+            team: key.team,
+            name,
+            id: Some(key.id),
+            root: None,
+            is_default: false,
+            bound_by_admin: false,
+            addresses: Vec::new(),
+            internal: false,
+            backend_state: None,
+            created_at: now,
+            cli_workspace: None,
+            binding: None,
+            template: None,
+            deleted: false,
+            root_path: None,
+            engine: None,
+            backend: None,
+            applied: None,
+            generation: 0,
+            changes: 0,
+            open_jobs: 0,
+            open_plans: 0,
+            holder: None,
+            parked_plans: 0,
+            unblocked: false,
+            interrupted: None,
+            dead_locker: None,
+            state: None,
+            state_versions: 0,
+            pushed: Vec::new(),
+        }
+    }
+
+    pub fn reference(&self) -> WorkspaceRef {
+        WorkspaceRef { team: self.team.clone(), name: self.name.clone() }
+    }
+
+    pub fn id(&self) -> WorkspaceId {
+        self.id.clone().unwrap_or_else(|| (&self.name).into())
+    }
+
+    pub fn key(&self) -> WorkspaceKey {
+        WorkspaceKey { team: self.team.clone(), id: self.id() }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.state.is_some() || self.backend.is_some()
+    }
+
+    pub fn may_hold_resources(&self) -> bool {
+        // A backend that has no state yet may have been given one by an apply that never reported.
+        let is_empty = |found: &BackendState| found.resources == 0 && found.lineage.is_some();
+        self.interrupted.is_some()
+            || match (&self.backend, &self.state) {
+                (Some(_), _) => !self.backend_state.as_ref().is_some_and(is_empty),
+                (None, state) => state.iter().any(|it| it.about.header.may_hold_resources()),
+            }
+    }
+
+    /// Whether it has the default name of `root`, or had that first.
+    pub fn is_named_after(&self, root: &RootId) -> bool {
+        let name = root.default_name();
+        self.name == name || self.id() == (&name).into()
+    }
+
+    /// The root that it has now, if that is another directory of the repository of `root`.
+    pub fn moved_from(&self, root: &RootId) -> Option<&RootId> {
+        let is_elsewhere = |now: &&RootId| now.repository == root.repository && now.dir != root.dir;
+        self.root.as_ref().filter(is_elsewhere).filter(|_| self.has_state() || self.bound_by_admin)
+    }
+
+    /// Records where its resources come from. A root's default workspace stays so when it moves.
+    pub fn set_root(&mut self, root: &RootId) {
+        let stays = self.is_default && self.has_state();
+        if self.bound_by_admin || stays && self.root.iter().any(|old| old.has_dir_of(root)) {
+            return;
+        }
+        self.is_default = stays || self.is_named_after(root);
+        self.root = Some(root.clone());
+    }
+
+    pub fn running_change(&self) -> Option<&JobId> {
+        self.holder_at(HolderPhase::Running)
+    }
+
+    /// The holder, if it has come as far as `turn`.
+    pub fn holder_at(&self, phase: HolderPhase) -> Option<&JobId> {
+        self.holder.as_ref().filter(|holder| holder.phase >= phase).map(|holder| &holder.job)
+    }
+
+    /// Whether a parked plan's turn has come. One that arrived after the next change would only be
+    /// parked again.
+    pub fn may_unpark(&self, plan: &JobId) -> bool {
+        self.holder.as_ref().is_none_or(|holder| *plan < holder.job)
+    }
+
+    pub fn is_held_by(&self, job: &JobId) -> bool {
+        self.holder.as_ref().is_some_and(|holder| holder.job == *job)
+    }
+
+    /// Whether no apply or push has touched it, and none is about to.
+    pub fn is_blank(&self) -> bool {
+        self.generation == 0 && self.holder.is_none()
+    }
+
+    /// Refuses changes until someone has looked at an interrupted apply.
+    pub fn check_not_interrupted(&self) -> Result<(), Problem> {
+        let Some(job) = &self.interrupted else { return Ok(()) };
+        Err(Problem::conflict(format!(
+            "workspace `{}` takes no applies: {job} was cut off, and may have made resources that \
+             the state lacks",
+            self.name
+        ))
+        .hint(format!("see what happened with `tfleet workspace recover {}`", self.name)))
+    }
+
+    /// Places a tree so that its root lands where earlier jobs had theirs, if it can.
+    pub fn lay_out(&mut self, location: &RelativePath, dir: &RelativePath) -> Layout {
+        let kept = self.root_path.as_ref().and_then(|root| root.strip_suffix(dir));
+        let layout = Layout { tree: kept.unwrap_or_else(|| location.clone()), dir: dir.clone() };
+        self.root_path.get_or_insert_with(|| layout.root());
+        layout
+    }
+
+    /// Numbers a new state and, unless it is kept aside, makes it current.
+    pub fn add_state(&mut self, blob: String, mut about: StateVersion) -> StoredState {
+        self.state_versions += 1;
+        about.version = self.state_versions;
+        let stored = StoredState { workspace: self.key(), blob, about };
+        if !stored.about.aside {
+            self.state = Some(stored.clone());
+            self.generation += 1;
+            self.deleted = false;
+            if stored.about.job.is_none() {
+                self.note_edit();
+            }
+        }
+        stored
+    }
+
+    pub fn note_edit(&mut self) {
+        self.applied.iter_mut().for_each(|applied| applied.edited_since = true);
+    }
+
+    /// As [`Job::name_in_rules`](crate::Job::name_in_rules).
+    pub fn name_in_rules(&self) -> WorkspaceName {
+        self.template.as_ref().map_or_else(|| self.name.clone(), TemplateName::workspace)
+    }
+
+    pub fn check_not_held(&self) -> Result<(), Problem> {
+        let Some(Holder { job, .. }) = &self.holder else { return Ok(()) };
+        Err(Problem::conflict(format!("{job} holds workspace `{}`", self.name))
+            .hint(format!("see `tfleet job show {job}`")))
+    }
+
+    /// Leaves whatever next takes its name a fresh start.
+    pub fn delete(&mut self) -> Result<(), Problem> {
+        self.check_not_held()?;
+        *self = Self {
+            deleted: true,
+            generation: self.generation + 1,
+            changes: self.changes,
+            open_jobs: self.open_jobs,
+            open_plans: self.open_plans,
+            parked_plans: self.parked_plans,
+            unblocked: self.unblocked,
+            state_versions: self.state_versions,
+            ..Self::new(self.key(), self.name.clone(), self.created_at)
+        };
+        Ok(())
+    }
+
+    pub fn remember_push(&mut self, digest: &Digest) {
+        self.pushed.retain(|known| known != digest);
+        self.pushed.insert(0, digest.clone());
+        self.pushed.truncate(REMEMBERED_PUSHES);
+    }
+}
+
+/// Where a workspace's state is, as of the claim.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct StateContext {
+    pub generation: u64,
+    pub managed: Option<StateVersion>,
+    /// The user's own backend, as of the last apply.
+    pub backend: Option<String>,
+    /// The states lately pushed. A file that is one of them may stay in the root.
+    pub pushed: Vec<Digest>,
+    pub dead_locker: Option<DeadLocker>,
+}

@@ -1,0 +1,193 @@
+//! What a change does to the roots: which it reaches, removes or hides.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tfleet_hcl::version_files::dirs_served_by;
+use tfleet_sources::CommitRange;
+use tfleet_types::{Result, some_of};
+
+use crate::change::{Change, given_files};
+use crate::dir::{is_config, is_var_file};
+use crate::git::Repository;
+use crate::manifest;
+use crate::manifest::{Layout, Root};
+use crate::reach::reaching;
+use crate::snapshot::Snapshot;
+use crate::tree::{Tree, Versions, shown};
+
+/// What git says of a [`CommitRange`].
+pub(crate) struct Diff {
+    changed: BTreeSet<String>,
+    /// Those of `changed` that are, or lead to, the repository's config.
+    edited: BTreeSet<String>,
+    /// The changed files that say what is a root or what reaches one, as they were.
+    before: Versions,
+    /// The edited files at the span's end, unless that is the disk.
+    after: Option<Versions>,
+}
+
+impl Diff {
+    /// None if a commit is gone, so that anything may have changed.
+    pub(crate) async fn of(
+        span: &CommitRange,
+        repository: &Repository,
+        tree: &Tree,
+    ) -> Result<Option<Self>> {
+        let (from, to) = (span.from.as_str(), span.to.as_ref().map(|to| to.as_str()));
+        for commit in [from, to.unwrap_or(from)] {
+            if !repository.has(commit).await {
+                return Ok(None);
+            }
+        }
+        let changed = repository.changed(from, to).await?;
+        let edited: BTreeSet<_> = manifest::sources(tree).intersection(&changed).cloned().collect();
+        let tells = |file: &&String| {
+            is_config(file)
+                || is_var_file(file)
+                || file.ends_with(".hcl")
+                || edited.contains(*file)
+                || !dirs_served_by(file).is_empty()
+        };
+        let telling: Vec<_> = changed.iter().filter(tells).collect();
+        let before = repository.versions(from, &telling).await?;
+        let after = match to.filter(|_| !edited.is_empty()) {
+            Some(to) => Some(repository.versions(to, &Vec::from_iter(&edited)).await?),
+            None => None,
+        };
+        Ok(Some(Self { changed, edited, before, after }))
+    }
+}
+
+pub(crate) struct Effect {
+    /// For each root of the layout, the first few files that reach it.
+    pub(crate) because: Vec<Vec<String>>,
+    pub(crate) removed: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Effect {
+    /// Without a `diff`, every root is reached. `most` bounds each list in `because`.
+    pub(crate) fn of(diff: Option<&Diff>, now: &Snapshot, most: usize) -> Self {
+        let Layout { roots, .. } = &now.layout;
+        let Some(diff) = diff else {
+            return Self {
+                because: roots.iter().map(|root| vec![shown(&root.dir).to_owned()]).collect(),
+                removed: Vec::new(),
+                warnings: passed_over(&now.layout, |_| true).into_iter().collect(),
+            };
+        };
+        let earlier = (!diff.before.is_empty()).then(|| now.earlier(&diff.before));
+        let earlier = earlier.as_ref().unwrap_or(now);
+        let edit = (!diff.edited.is_empty()).then(|| Edit::new(diff, now, earlier));
+
+        let given = given_files(&now.tree, [&now.layout, &earlier.layout].into_iter());
+        let named = now.layout.roots.iter().flat_map(Root::given_files).collect::<BTreeSet<_>>();
+        let (ignored, changed): (BTreeSet<_>, _) = diff.changed.iter().cloned().partition(|file| {
+            now.layout.ignores(file) && !given.contains(file) && !named.contains(file)
+        });
+        let change = Change::new(&changed, &given, now, earlier);
+
+        let rewritten = edit.as_ref().map(|edit| edit.rewritten(&now.layout)).unwrap_or_default();
+        let because = |root: &Root| {
+            let mut files = reaching(&change, root, most);
+            if rewritten.contains(root.name.as_str()) {
+                files.extend(diff.edited.iter().cloned());
+            }
+            files.into_iter().take(most).collect()
+        };
+        let is_reached = |dir: &str| !reaching(&change, &Root::new(dir), 1).is_empty();
+        let mut warnings = edit.as_ref().map(|edit| edit.hidden(now, &ignored)).unwrap_or_default();
+        warnings.extend(passed_over(&now.layout, is_reached));
+        Self {
+            because: roots.iter().map(because).collect(),
+            removed: removed(now, earlier, edit.as_ref()),
+            warnings,
+        }
+    }
+}
+
+fn passed_over(layout: &Layout, is_reached: impl Fn(&str) -> bool) -> Option<String> {
+    let file = layout.file.filter(|_| layout.is_of_atlantis)?;
+    let dirs = some_of(layout.skipped.iter().filter(|dir| is_reached(dir)).map(|dir| shown(dir)))?;
+    Some(format!(
+        "{file} passes over roots that the change reaches: {dirs}; list them under `projects`, or \
+         let `autodiscover` find them"
+    ))
+}
+
+/// The names of the roots that were there before the change, and are not now.
+fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> Vec<String> {
+    // A state that the span still ends with was removed by someone else.
+    let kept = edit.and_then(|edit| edit.new.as_ref()).into_iter().chain([&now.layout]);
+    let kept: BTreeSet<_> = kept.flat_map(|layout| &layout.roots).map(Root::state).collect();
+    let dirs: BTreeSet<_> = now.layout.roots.iter().map(|root| &root.dir).collect();
+    let is_removed = |root: &&Root| {
+        let Some(was) = earlier.root_scan.dirs.get(&root.dir) else { return false };
+        if !now.root_scan.has(&root.dir) {
+            return true;
+        }
+        if kept.contains(&root.state()) || edit.is_some_and(|edit| edit.old.is_none()) {
+            return false;
+        }
+        let is_ignored = now.layout.skipped.contains(&root.dir);
+        root.is_listed || dirs.contains(&root.dir) || was.looks_applied() && !is_ignored
+    };
+    let names: BTreeSet<_> = now.layout.roots.iter().map(|root| &root.name).collect();
+    let name = |root: &Root| match names.contains(&root.name) {
+        true => root.full_name(),
+        false => root.name.clone(),
+    };
+    earlier.layout.roots.iter().filter(is_removed).map(name).collect()
+}
+
+/// A change of the repository's config. Both versions are laid over today's directories, so that
+/// they differ by the edit alone.
+struct Edit {
+    /// None if it was broken.
+    old: Option<Layout>,
+    /// None if it is the one on disk.
+    new: Option<Layout>,
+}
+
+impl Edit {
+    fn new(diff: &Diff, now: &Snapshot, earlier: &Snapshot) -> Self {
+        let new = diff.after.as_ref().and_then(|after| now.layout_by(&now.tree.with(after)));
+        Self { old: now.layout_by(&earlier.tree), new }
+    }
+
+    /// The names of the roots whose entry it changes. What a merge brought in does not count.
+    fn rewritten<'a>(&self, now: &'a Layout) -> BTreeSet<&'a str> {
+        let name = |root: &'a Root| root.name.as_str();
+        let Some(old) = &self.old else { return now.roots.iter().map(name).collect() };
+        let old: BTreeMap<_, _> = old.roots.iter().map(|it| (it.state(), &it.settings)).collect();
+        let is_new = |root: &&Root| old.get(&root.state()) != Some(&&root.settings);
+        let new = &self.new.as_ref().unwrap_or(now).roots;
+        let touched: BTreeSet<_> = new.iter().filter(is_new).map(|root| &root.dir).collect();
+        let differs = |root: &&Root| touched.contains(&root.dir) && is_new(root);
+        now.roots.iter().filter(differs).map(name).collect()
+    }
+
+    /// Warnings of what it takes out of sight, so that a change cannot quietly hide a root.
+    fn hidden(&self, now: &Snapshot, ignored: &BTreeSet<String>) -> Vec<String> {
+        let plain = self.old.is_none().then(|| Layout::found(&now.tree, &now.root_scan));
+        let Some(old) = self.old.as_ref().or(plain.as_ref()) else { return Vec::new() };
+        let new = self.new.as_ref().unwrap_or(&now.layout);
+
+        let roots = new.skipped.difference(&old.skipped).map(|dir| shown(dir));
+        let files = ignored.iter().filter(|file| new.ignores(file) && !old.ignores(file));
+        let was_manual: BTreeSet<_> =
+            old.roots.iter().filter(|root| root.settings.manual).map(Root::state).collect();
+        let manual =
+            new.roots.iter().filter(|it| it.settings.manual && !was_manual.contains(&it.state()));
+        let hidden = [
+            ("ignore these roots", some_of(roots)),
+            ("ignore files that it also changes", some_of(files)),
+            ("plan these roots only when asked", some_of(manual.map(|root| &root.name))),
+        ];
+        let file = new.file.unwrap_or("tfleet");
+        let warning = |(what, list): (_, Option<_>)| {
+            Some(format!("this change makes {file} {what}: {}", list?))
+        };
+        hidden.into_iter().filter_map(warning).collect()
+    }
+}

@@ -1,0 +1,128 @@
+//! Ordering the affected roots: by group, and after those that they read or are told to follow.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use tfleet_types::some_of;
+
+use crate::manifest::{MOST_AFTER, Root};
+use crate::pattern::Globs;
+use crate::snapshot::Snapshot;
+use crate::states::States;
+
+/// Roots are known by their places in the layout.
+pub(crate) struct ApplyOrder {
+    /// Every root, with the affected ones that it follows.
+    pub(crate) roots: Vec<(usize, Vec<usize>)>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// What `after` and `depends_on` can name.
+struct Names<'a> {
+    by_name: HashMap<&'a str, usize>,
+    by_dir: BTreeMap<&'a str, Vec<usize>>,
+    dirs: BTreeSet<String>,
+    globs: Globs,
+}
+
+impl<'a> Names<'a> {
+    fn new(roots: &'a [Root]) -> Self {
+        let (mut by_name, mut by_dir) = (HashMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for (place, root) in roots.iter().enumerate() {
+            by_name.insert(root.name.as_str(), place);
+            by_dir.entry(root.dir.as_str()).or_default().push(place);
+        }
+        let dirs = by_dir.keys().map(|&dir| dir.to_owned()).collect();
+        Self { by_name, by_dir, dirs, globs: Globs::default() }
+    }
+
+    /// The root with that name, or else those in the directories that it matches.
+    fn find(&mut self, text: &str) -> Vec<usize> {
+        if let Some(&place) = self.by_name.get(text) {
+            return vec![place];
+        }
+        let pattern = self.globs.pattern("", text);
+        let dirs = pattern.map(|pattern| pattern.matching(&self.dirs)).unwrap_or_default();
+        dirs.into_iter()
+            .filter_map(|dir| self.by_dir.get(dir.as_str()))
+            .flatten()
+            .copied()
+            .collect()
+    }
+}
+
+/// For each affected root, those that it is told to follow. Also the texts that name no root.
+fn told<'a>(roots: &'a [Root], affected: &[bool]) -> (Vec<BTreeSet<usize>>, Vec<&'a str>) {
+    let texts: BTreeSet<_> = roots.iter().flat_map(|root| &root.settings.after).collect();
+    let (mut names, mut named, mut unknown) = (Names::new(roots), HashMap::new(), Vec::new());
+    for text in texts {
+        let mut found = names.find(text);
+        unknown.extend(found.is_empty().then_some(text.as_str()));
+        found.retain(|&place| affected[place]);
+        named.insert(text, found);
+    }
+    let of_root = |(place, root): (usize, &Root)| {
+        let mut told = BTreeSet::new();
+        for text in root.settings.after.iter().filter(|_| affected[place]) {
+            // A directory's states follow each other only by name.
+            let is_meant = |other: &&usize| {
+                **other != place && (roots[**other].dir != root.dir || roots[**other].name == *text)
+            };
+            told.extend(named[text].iter().filter(is_meant).take(MOST_AFTER + 1));
+            if told.len() > MOST_AFTER {
+                break;
+            }
+        }
+        told
+    };
+    (roots.iter().enumerate().map(of_root).collect(), unknown)
+}
+
+pub(crate) fn in_order(now: &Snapshot, affected: &[bool]) -> ApplyOrder {
+    let roots = &now.layout.roots;
+    let (told, unknown) = told(roots, affected);
+    let mut states = States::new(now, (0..roots.len()).filter(|&place| affected[place]));
+    let group = |place: usize| roots[place].settings.group;
+    let needs_of = |place: usize| {
+        let mut needs = told[place].clone();
+        if affected[place] {
+            // What people say wins over what is guessed.
+            let read = states.read_by(&roots[place], MOST_AFTER);
+            needs.extend(read.into_iter().filter(|&other| !told[other].contains(&place)));
+        }
+        // To wait for a higher group would be to wait for ever.
+        needs.retain(|&other| other != place && group(other) <= group(place));
+        needs
+    };
+    let needs: Vec<_> = (0..roots.len()).map(needs_of).collect();
+    let mut starts: Vec<_> = (0..roots.len()).collect();
+    starts.sort_by_key(|&place| group(place));
+    let ordered = depth_first(&starts, &needs);
+
+    let dropped = ordered.iter().flat_map(|(place, after)| {
+        let dropped = told[*place].iter().filter(|other| after.binary_search(other).is_err());
+        dropped.map(|&other| format!("{} after {}", roots[*place].name, roots[other].name))
+    });
+    let unknown =
+        some_of(unknown).map(|texts| format!("no root matches {texts}, so none follows it"));
+    let dropped = some_of(dropped).map(|links| {
+        format!("this order goes against a group or closes a cycle, and is not kept: {links}")
+    });
+    ApplyOrder { roots: ordered, warnings: unknown.into_iter().chain(dropped).collect() }
+}
+
+/// Each comes after what it needs, and has those in order. Of a cycle, one need is dropped.
+fn depth_first(starts: &[usize], needs: &[BTreeSet<usize>]) -> Vec<(usize, Vec<usize>)> {
+    let (mut seen, mut done) = (vec![false; needs.len()], vec![false; needs.len()]);
+    let mut pending: Vec<_> = starts.iter().rev().map(|&place| (place, false)).collect();
+    let mut ordered = Vec::new();
+    while let Some((place, is_due)) = pending.pop() {
+        if is_due {
+            ordered.push((place, needs[place].iter().copied().filter(|&it| done[it]).collect()));
+            done[place] = true;
+        } else if !std::mem::replace(&mut seen[place], true) {
+            pending.push((place, true));
+            pending.extend(needs[place].iter().rev().map(|&need| (need, false)));
+        }
+    }
+    ordered
+}

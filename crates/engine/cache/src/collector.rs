@@ -1,0 +1,41 @@
+//! Engines and providers are Go programs, and spend a third of their time collecting garbage.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+const GROWTH: &str = "GOGC";
+const LIMIT: &str = "GOMEMLIMIT";
+/// A program that needs more than its limit collects all the time, which is slower than Go's default.
+const LEAST_LIMIT: u64 = 1 << 30;
+
+/// Lets each of `processes` collect less often, until together they hold half of `memory`.
+pub fn relax_collector(env: &mut BTreeMap<OsString, OsString>, memory: u64, processes: usize) {
+    let limit = memory / 2 / processes.max(1) as u64;
+    if limit >= LEAST_LIMIT && !env.contains_key(&OsString::from(GROWTH)) {
+        env.insert(GROWTH.into(), "400".into());
+        env.entry(LIMIT.into()).or_insert_with(|| format!("{}MiB", limit >> 20).into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn relaxed(given: &[(&str, &str)], gibibytes: u64, processes: usize) -> Vec<String> {
+        let mut env = given.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        relax_collector(&mut env, gibibytes << 30, processes);
+        env.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
+    }
+
+    #[test]
+    fn processes_share_half_of_the_memory_and_a_small_share_changes_nothing() {
+        assert_eq!(relaxed(&[], 16, 4), ["GOGC=400", "GOMEMLIMIT=2048MiB"]);
+        assert_eq!(relaxed(&[], 16, 9), [""; 0]);
+    }
+
+    #[test]
+    fn users_own_setting_wins() {
+        assert_eq!(relaxed(&[("GOGC", "50")], 16, 4), ["GOGC=50"]);
+        assert_eq!(relaxed(&[("GOMEMLIMIT", "1GiB")], 16, 4), ["GOGC=400", "GOMEMLIMIT=1GiB"]);
+    }
+}

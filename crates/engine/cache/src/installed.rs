@@ -1,0 +1,51 @@
+//! The providers that init has installed, and checked against the lock file.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tfleet_hcl::lock_file::Pin;
+use tfleet_hcl::{TERRAFORM_SUFFIXES, TOFU_SUFFIXES, file_name, files_in, lock_file};
+use walkdir::WalkDir;
+
+use crate::stamp;
+
+/// An engine checks no provider that it is handed ready. So these are handed over only while they
+/// are equal to what was found right after init.
+#[derive(Debug, PartialEq)]
+pub struct Installed {
+    /// Each provider's address and program.
+    pub(crate) programs: Vec<(String, PathBuf)>,
+    /// Of the lock file, the root's requirements and every file of every package.
+    stamps: Vec<(PathBuf, String)>,
+}
+
+impl Installed {
+    /// None for a root without providers, or with one whose program is not plain to see.
+    pub fn find(root: &Path) -> Option<Self> {
+        let mut files = files_in(root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).ok()?;
+        files.push(root.join(lock_file::NAME));
+        let mut programs = Vec::new();
+        for Pin { address, package, .. } in lock_file::pins(root) {
+            let package = root.join(".terraform/providers").join(&package);
+            for entry in WalkDir::new(&package).follow_links(true).sort_by_file_name() {
+                files.push(entry.ok()?.into_path());
+            }
+            let program = program_in(&package, address.rsplit('/').next()?)?;
+            programs.push((address, program));
+        }
+        let stamped = |file: PathBuf| stamp(&file).ok().map(|stamp| (file, stamp));
+        let stamps = files.into_iter().map(stamped).collect::<Option<_>>()?;
+        (!programs.is_empty()).then_some(Self { programs, stamps })
+    }
+
+    pub fn count(&self) -> usize {
+        self.programs.len()
+    }
+}
+
+fn program_in(package: &Path, kind: &str) -> Option<PathBuf> {
+    let prefix = format!("terraform-provider-{kind}");
+    let files = fs::read_dir(package).ok()?.flatten().map(|entry| entry.path());
+    let named: Vec<_> = files.filter(|path| file_name(path).starts_with(&prefix)).collect();
+    <[PathBuf; 1]>::try_from(named).ok().map(|[program]| program)
+}

@@ -1,0 +1,25 @@
+//! What makes a job faster than the same commands by hand. None of it may change a result, so on
+//! any doubt it steps aside. `docs/reference/speed-ups.md` has the whole picture.
+
+mod collector;
+mod disk_cache;
+mod grpc;
+mod installed;
+mod memo;
+mod modules;
+mod origin;
+mod packages;
+mod plugin;
+mod provider;
+mod proxy;
+mod schema;
+mod tools;
+
+pub use collector::relax_collector;
+pub use disk_cache::{DiskCache, Held};
+pub use installed::Installed;
+pub use memo::{Memo, stamp};
+pub use modules::Modules;
+pub use packages::{Linked, Packages};
+pub use proxy::Proxy;
+pub use tools::{SharedCache, ToolSources};

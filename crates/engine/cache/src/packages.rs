@@ -1,0 +1,158 @@
+//! Providers, put where init finds them installed. It still checks each against the lock file.
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Read};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+use tempfile::TempDir;
+use tfleet_files::hash_file;
+use tfleet_hcl::lock_file;
+use tfleet_hcl::lock_file::Pin;
+use tfleet_log::Log;
+use tfleet_process::Shell;
+use tfleet_types::{Digest, limits, platform};
+
+use crate::origin::has_own_source;
+use crate::{DiskCache, Held, SharedCache};
+
+/// What each directory on the shelf holds.
+const FILES: &str = "files";
+const FILES_HASH: &str = "hash";
+
+pub struct Packages<'a> {
+    pub root: &'a Path,
+    pub engine: &'a Path,
+    /// With the registries' tokens.
+    pub shell: &'a Shell,
+    pub disk_cache: DiskCache,
+    pub shared: &'a dyn SharedCache,
+    pub may_change_lock_file: bool,
+    pub log: &'a Log,
+}
+
+/// A package that stays on the shelf while this lives.
+pub struct Linked {
+    link: PathBuf,
+    held: Held,
+}
+
+impl Packages<'_> {
+    /// What it cannot get is left to the engine.
+    pub async fn link_all(&self) -> Vec<Linked> {
+        let mut linked = Vec::new();
+        for pin in lock_file::pins(self.root) {
+            if !pin.zips().is_empty() && !has_own_source(self.root, &pin, self.shell) {
+                linked.extend(self.link(&pin).await);
+            }
+        }
+        linked
+    }
+
+    /// After init, which replaces the link to a package that fails its check.
+    pub fn drop_rejected(&self, linked: &mut Vec<Linked>) {
+        let is_rejected =
+            |it: &mut Linked| it.link.read_link().ok() != Some(it.held.path().join(FILES));
+        linked.extract_if(.., is_rejected).for_each(|it| self.disk_cache.discard(it.held));
+    }
+
+    async fn link(&self, pin: &Pin) -> Option<Linked> {
+        let held =
+            match pin.zips().iter().find_map(|zip| self.disk_cache.take(&cache_name(pin, zip))) {
+                Some(held) => held,
+                None => self.stock(pin).await?,
+            };
+        // A lock file from another platform pins this one's zip, but not its files.
+        let hash = fs::read_to_string(held.path().join(FILES_HASH)).unwrap_or_default();
+        if hash
+            .strip_prefix("h1:")
+            .and_then(|sum| STANDARD.decode(sum).ok())
+            .is_none_or(|sum| sum.len() != 32)
+        {
+            self.disk_cache.discard(held);
+            return None;
+        }
+        if !pin.hashes.contains(&hash) {
+            self.may_change_lock_file
+                .then(|| lock_file::add_hash(self.root, &pin.address, &hash))??;
+        }
+        let link = self.root.join(".terraform/providers").join(&pin.package);
+        fs::create_dir_all(link.parent()?).ok()?;
+        symlink(held.path().join(FILES), &link).ok()?;
+        Some(Linked { link, held })
+    }
+
+    async fn stock(&self, pin: &Pin) -> Option<Held> {
+        let dir = TempDir::new_in(&self.shell.scratch).ok()?;
+        let zip = dir.path().join("package.zip");
+        let name = format!("{} {}", pin.address, pin.version);
+        let digest = match self.shared.fetch_package(&name, &pin.zips(), &zip).await {
+            Some(digest) => digest,
+            None => {
+                let digest = self.download(pin, dir.path(), &zip).await?;
+                self.shared.keep_package(&name, &zip).await;
+                digest
+            }
+        };
+        let staged = self.disk_cache.stage().ok()?;
+        let hash = unzip(&zip, &staged.path().join(FILES)).ok()?;
+        fs::write(staged.path().join(FILES_HASH), hash).ok()?;
+        self.disk_cache.place(staged, &cache_name(pin, &digest)).ok()
+    }
+
+    /// By the engine, which knows the way and checks the maker's signature. Init would throw the
+    /// zip away.
+    async fn download(&self, pin: &Pin, dir: &Path, to: &Path) -> Option<Digest> {
+        self.log.info(&format!("Downloading {} {}", pin.address, pin.version));
+        let wanted =
+            json!({"it": {"source": pin.address, "version": format!("= {}", pin.version)}});
+        let root = json!({"terraform": {"required_providers": wanted}});
+        fs::write(dir.join("main.tf.json"), root.to_string()).ok()?;
+        let mut command = self.shell.command(self.engine);
+        command.args(["providers", "mirror", &format!("-platform={}", platform()), "mirror"]);
+        command.env_remove("TF_CLI_ARGS").current_dir(dir);
+        self.shell.run(command, None, |_| {}).await.ok().filter(|exit| exit.success())?;
+        let mut files = fs::read_dir(dir.join("mirror").join(&pin.address)).ok()?.flatten();
+        let zip = files.find(|file| file.path().extension().is_some_and(|it| it == "zip"))?;
+        fs::rename(zip.path(), to).ok()?;
+        hash_file(to).ok().filter(|digest| pin.zips().contains(digest))
+    }
+}
+
+/// A lock file may list any zip, but only one that came from this provider's registry is its own.
+fn cache_name(pin: &Pin, zip: &Digest) -> String {
+    Digest::of(format!("{} {} {zip}", pin.address, pin.version)).to_string()
+}
+
+/// Unpacks files that cannot be written, and returns their `h1:` hash.
+fn unzip(zip: &Path, to: &Path) -> io::Result<String> {
+    let mut archive = zip::ZipArchive::new(BufReader::new(File::open(zip)?))?;
+    let (mut room, mut sums) = (limits::BUNDLE_UNPACKED_BYTES, Vec::new());
+    if archive.len() as u64 > limits::BUNDLE_FILES {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index)?;
+        if entry.is_dir() {
+            continue;
+        }
+        let name =
+            entry.enclosed_name().filter(|_| entry.is_file()).ok_or(io::ErrorKind::InvalidData)?;
+        let (path, mode) = (to.join(&name), entry.unix_mode().unwrap_or(0o555) & 0o555 | 0o400);
+        fs::create_dir_all(path.parent().unwrap_or(to))?;
+        let file = File::options().write(true).create_new(true).mode(mode).open(&path)?;
+        let mut file = BufWriter::with_capacity(1 << 20, file);
+        let size = io::copy(&mut entry.take(room + 1), &mut file)?;
+        room = room.checked_sub(size).ok_or(io::ErrorKind::FileTooLarge)?;
+        file.into_inner()?;
+        sums.push((name.to_string_lossy().into_owned(), hash_file(&path)?));
+    }
+    sums.sort();
+    let list: String = sums.iter().map(|(name, sum)| format!("{sum}  {name}\n")).collect();
+    let hash = hex::decode(Digest::of(list).as_str()).map_err(io::Error::other)?;
+    Ok(format!("h1:{}", STANDARD.encode(hash)))
+}

@@ -1,0 +1,208 @@
+//! Noticing which files a plan or an apply changes.
+//!
+//! Only those two commands are watched, so what init, tfleet and the server's hooks put in the
+//! tree is never taken for the root's work. A large tree is only listed, not read.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use tfleet_files::{Context, WorkDir, read_json, relative};
+use tfleet_hcl::backend::{ERRORED_STATE_FILE, STATE_FILE};
+use tfleet_hcl::lock_file;
+use tfleet_log::Log;
+use tfleet_terragrunt::CACHE_DIR;
+use tfleet_types::{Hasher, LogKind, Result};
+use walkdir::{DirEntry, WalkDir};
+
+use super::{Entry, is_absent};
+
+/// What the engine and git keep for themselves, anywhere in the tree.
+const UNWATCHED: [&str; 7] = [
+    lock_file::NAME,
+    ".terraform/providers",
+    ".terraform/terraform.tfstate",
+    ".git/index",
+    ".git/lfs",
+    ".git/modules",
+    ".git/objects",
+];
+/// How the names of the state's files begin, in the directory that the engine runs in.
+const STATE_FILES: [&str; 3] = [STATE_FILE, ".terraform.tfstate.", ERRORED_STATE_FILE];
+
+/// The paths that have changed so far, from the job's directory. It is a file there, so a saved
+/// plan hands it to its apply.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Ledger(pub(super) BTreeMap<String, Touched>);
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Touched {
+    /// Whether anything stood there before the first change.
+    pub(super) existed: bool,
+    /// What that was, if it came in the job's archive.
+    pub(super) before: Option<Entry>,
+    /// For a path in Terragrunt's cache, the one in the unit that Terragrunt copies to it.
+    pub(super) in_unit: Option<String>,
+}
+
+impl Ledger {
+    fn file(work: &WorkDir) -> PathBuf {
+        work.base().join("changed-files.json")
+    }
+
+    pub(super) fn load(work: &WorkDir) -> Result<Self> {
+        let file = Self::file(work);
+        if file.exists() { read_json(&file) } else { Ok(Self::default()) }
+    }
+
+    fn save(&self, work: &WorkDir) -> Result<()> {
+        let file = Self::file(work);
+        fs::write(&file, serde_json::to_vec(self).doing("write", &file)?).doing("write", &file)
+    }
+}
+
+/// It differs after any write to the path.
+#[derive(PartialEq)]
+enum Stamp {
+    Directory,
+    Other { inode: u64, size: u64, changed_at: (i64, i64) },
+}
+
+impl Stamp {
+    fn of(meta: &fs::Metadata) -> Self {
+        if meta.is_dir() {
+            return Self::Directory;
+        }
+        let changed_at = (meta.ctime(), meta.ctime_nsec());
+        Self::Other { inode: meta.ino(), size: meta.len(), changed_at }
+    }
+}
+
+pub struct Tracker {
+    work: WorkDir,
+    /// Where the engine runs.
+    dir: PathBuf,
+    /// The directory of a Terragrunt unit, in whose cache `dir` then lies.
+    unit: Option<PathBuf>,
+    log: Log,
+    seen: HashMap<PathBuf, Stamp>,
+}
+
+impl Tracker {
+    pub fn start(work: &WorkDir, dir: &Path, unit: Option<&Path>, log: &Log) -> Self {
+        let (dir, unit) = (dir.to_owned(), unit.map(Path::to_owned));
+        let tracker = Self { work: work.clone(), dir, unit, log: log.clone(), seen: [].into() };
+        Self { seen: tracker.list(), ..tracker }
+    }
+
+    /// Notes all that has changed since the last look.
+    pub fn note_engine(&mut self) {
+        self.note(|_| true);
+    }
+
+    /// Notes what a unit's hooks have changed, but not in the cache, which Terragrunt fills anew.
+    pub fn note_terragrunt(&mut self) {
+        if let Some(cache) = self.unit.as_ref().map(|unit| unit.join(CACHE_DIR)) {
+            self.note(|path| !path.starts_with(&cache));
+        }
+    }
+
+    /// A failure is only logged, since the engine's result must be reported all the same.
+    fn note(&mut self, counts: impl Fn(&Path) -> bool) {
+        let now = self.list();
+        let written = now.iter().filter(|(path, stamp)| self.seen.get(*path) != Some(stamp));
+        // What cannot be listed any more, such as a directory without permissions, is not gone.
+        let is_gone = |path: &Path| path.symlink_metadata().is_err_and(|error| is_absent(&error));
+        let removed = self.seen.iter().filter(|(it, _)| !now.contains_key(*it) && is_gone(it));
+        let changed = written.chain(removed).map(|(path, _)| path.as_path());
+        let changed: Vec<_> = changed.filter(|path| counts(path)).collect();
+        if !changed.is_empty()
+            && let Err(problem) = self.record(&changed)
+        {
+            self.log.write(LogKind::Warning, &format!("Changed files were not kept: {problem}"));
+        }
+        self.seen = now;
+    }
+
+    fn list(&self) -> HashMap<PathBuf, Stamp> {
+        let walk = WalkDir::new(self.work.above_tree()).follow_root_links(false).into_iter();
+        let stamp = |entry: DirEntry| {
+            let stamp = Stamp::of(&entry.metadata().ok()?);
+            Some((entry.into_path(), stamp))
+        };
+        walk.filter_entry(|entry| self.watches(entry.path())).flatten().filter_map(stamp).collect()
+    }
+
+    fn watches(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_state = STATE_FILES.iter().any(|start| name.starts_with(start))
+            && path.parent() == Some(&self.dir);
+        let is_foreign_cache = name == CACHE_DIR && path.parent() != self.unit.as_deref();
+        let is_unwatched = |end: &&str| end.ends_with(&*name) && path.ends_with(end);
+        !(is_state || is_foreign_cache || UNWATCHED.iter().any(is_unwatched))
+    }
+
+    fn record(&self, changed: &[&Path]) -> Result<()> {
+        let mut ledger = Ledger::load(&self.work)?;
+        let name_of =
+            |path: &Path| relative(self.work.base(), path).into_os_string().into_string().ok();
+        let mut originals = self.originals(changed)?;
+        for &path in changed {
+            let Some(name) = name_of(path) else {
+                let warning = format!("{path:?} was not kept: its name is not UTF-8");
+                self.log.write(LogKind::Warning, &warning);
+                continue;
+            };
+            let existed = self.seen.contains_key(path);
+            let in_unit = self.unit.as_ref().zip(path.strip_prefix(&self.dir).ok());
+            // A file of the module itself stays in the cache. In the unit it would hide the module's.
+            let in_unit = in_unit.map(|(unit, below)| unit.join(below));
+            let in_unit = in_unit.filter(|it| !existed || self.seen.contains_key(it));
+            let in_unit = in_unit.as_deref().and_then(name_of);
+            let before = originals.remove(path);
+            ledger.0.entry(name).or_insert(Touched { existed, before, in_unit });
+        }
+        ledger.save(&self.work)
+    }
+
+    /// What the job's archive has at those of `paths` that are not new. A git source has none.
+    fn originals(&self, paths: &[&Path]) -> Result<HashMap<PathBuf, Entry>> {
+        let old = paths.iter().filter(|path| self.seen.contains_key(**path));
+        let mut found: HashMap<_, _> = old.map(|path| (path.to_path_buf(), None)).collect();
+        let archive = self.work.source_archive();
+        if !found.is_empty() && archive.exists() {
+            find_in(&archive, &self.work.top_of_archive(), &mut found).doing("read", &archive)?;
+        }
+        // A bundle need not list the directories that hold its files.
+        let directory = |path| {
+            (self.seen.get(path) == Some(&Stamp::Directory)).then_some(Entry::Directory { mode: 0 })
+        };
+        let entry = |(path, entry): (_, &Option<Entry>)| {
+            Some((PathBuf::clone(path), entry.clone().or_else(|| directory(path))?))
+        };
+        Ok(found.iter().filter_map(entry).collect())
+    }
+}
+
+/// Fills in the files and links of `wanted` from an archive that was unpacked at `top`.
+fn find_in(
+    archive: &Path,
+    top: &Path,
+    wanted: &mut HashMap<PathBuf, Option<Entry>>,
+) -> io::Result<()> {
+    for entry in tar::Archive::new(zstd::Decoder::new(File::open(archive)?)?).entries()? {
+        let mut entry = entry?;
+        let Some(slot) = wanted.get_mut(&top.join(entry.path()?)) else { continue };
+        if let Some(target) = entry.link_name()? {
+            *slot = Some(Entry::Link { target: target.into_owned() });
+        } else if entry.header().entry_type().is_file() {
+            let (mut hasher, mode) = (Hasher::default(), entry.header().mode()? & 0o777);
+            let size = io::copy(&mut entry, &mut hasher)?;
+            *slot = Some(Entry::File { sha256: hasher.finish(), size, mode });
+        }
+    }
+    Ok(())
+}

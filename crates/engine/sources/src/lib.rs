@@ -1,0 +1,22 @@
+//! Getting a root's files from the user's disk or a repository to a runner.
+
+mod archive;
+mod changed;
+mod git;
+mod history;
+mod ignore;
+mod lfs;
+mod local;
+mod repository;
+mod select;
+mod spare;
+
+pub use archive::{pack_directory, unpack};
+pub use changed::{
+    Change, ChangedFiles, Delivered, Delivery, Destination, Entry, Skipped, Tracker, pack_changes,
+};
+pub use git::{Git, fetch};
+pub use history::CommitRange;
+pub use local::{LocalRoot, Packed, ask_git};
+pub use repository::{is_real_git_dir, is_stub, move_stub_out_of_tree, write_stub};
+pub use spare::SpareTree;

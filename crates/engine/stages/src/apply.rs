@@ -1,0 +1,138 @@
+//! The apply stage.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::PathBuf;
+
+use tfleet_files::read_json;
+use tfleet_hcl::backend::ERRORED_STATE_FILE;
+use tfleet_process::Shell;
+use tfleet_releases::Feature;
+use tfleet_types::{EngineKind, LogKind, Output, PlanOptions, Result};
+use tokio::process::Command;
+use tokio::sync::watch;
+
+use crate::disk::is_lost_state;
+use crate::engine_call::EngineCall;
+use crate::plan::{LOCK_TIMEOUT, parallelism_flag};
+use crate::show::without_secrets;
+use crate::stop::interrupt_first;
+use crate::{Ran, Root, var_file_flags};
+
+/// How an apply ended. Whatever the result, the state may have changed.
+pub struct Applied {
+    pub outputs: Result<BTreeMap<String, Output>>,
+    /// The engine ended without saving all that it had begun.
+    pub cut_off: bool,
+}
+
+impl Root {
+    /// Where the engine leaves a state that its backend would not take.
+    pub fn errored_state_file(&self) -> PathBuf {
+        self.dir.join(ERRORED_STATE_FILE)
+    }
+
+    /// Applies the plan that [`Root::plan`] made, here or in the job that saved it. All that the
+    /// engine prints is also in `transcript`, unmasked.
+    pub async fn apply(&self, options: &PlanOptions, transcript: PathBuf) -> Applied {
+        let engine_call = match self.begin_apply_call().await {
+            Ok(engine_call) => engine_call,
+            Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
+        };
+        let Applied { mut outputs, cut_off } =
+            self.apply_in(&engine_call, options, transcript).await;
+        // Its hooks may print what the apply has made.
+        if self.unit.is_some() && outputs.is_ok() {
+            outputs = self.hide_secrets_of_state().await.and(outputs);
+        }
+        Applied { outputs: engine_call.end(outputs).await, cut_off }
+    }
+
+    async fn apply_in(
+        &self,
+        engine_call: &EngineCall,
+        options: &PlanOptions,
+        transcript: PathBuf,
+    ) -> Applied {
+        let command = match self.apply_command(engine_call, options) {
+            Ok(command) => command,
+            Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
+        };
+        let ran = match self.run_apply(command, transcript).await {
+            Ok(ran) => ran,
+            Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
+        };
+        let killed = ran.command_output.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1));
+        // After a second interrupt it exits with 1, and abandons what it was making.
+        let abandoned = !ran.exit.success() && !ran.command_output.unfinished.is_empty();
+        for address in ran.command_output.unfinished.iter().filter(|_| abandoned) {
+            self.log
+                .write(LogKind::Warning, &format!("{address} may exist: its creation was cut off"));
+        }
+        // An error or an output may hold a secret that this very apply has made.
+        if let Some(state) = self.state_file().and_then(|file| File::open(file).ok()) {
+            self.log.mask_state(state);
+        }
+        // On a full disk the engine may have no room to say so. A managed state's file tells.
+        let unsaved = ran.command_output.errors.iter().any(is_lost_state)
+            || ran.is_disk_full && self.has_own_backend();
+        let cut_off = killed || abandoned || unsaved;
+        Applied { outputs: self.outputs_after(ran).await, cut_off }
+    }
+
+    async fn run_apply(&self, command: Command, transcript: PathBuf) -> Result<Ran> {
+        let mut shell = Shell { transcript: Some(transcript), ..self.shell.clone() };
+        if self.engine.version.kind == EngineKind::Terraform && !self.has_own_backend() {
+            return self.run_in(&shell, command, None).await;
+        }
+        let to_engine = watch::Sender::new(*shell.stop.borrow());
+        let orders = std::mem::replace(&mut shell.stop, to_engine.subscribe());
+        tokio::select! {
+            ran = self.run_in(&shell, command, None) => ran,
+            never = interrupt_first(orders, to_engine) => match never {},
+        }
+    }
+
+    /// The apply is done by now, so what cannot be learnt here fails nothing, and is not shown.
+    async fn outputs_after(&self, ran: Ran) -> Result<BTreeMap<String, Output>> {
+        ran.check()?;
+        let mut outputs = ran.command_output.outputs;
+        if ran.command_output.missed_outputs {
+            let file = self.outputs_in_clear().await;
+            outputs = file.and_then(|file| read_json(&file)).unwrap_or_default();
+        }
+        if outputs.values().any(|output| !output.sensitive)
+            && (self.has_own_backend() || self.may_encrypt())
+            && let Err(problem) = self.hide_secrets_of_state().await
+        {
+            let warning = format!("Outputs are hidden, since the state was not read: {problem}");
+            self.log.write(LogKind::Warning, &warning);
+            outputs.values_mut().for_each(|output| output.sensitive = true);
+        }
+        Ok(without_secrets(outputs))
+    }
+
+    /// A file with what `output -json` prints, sensitive values and all.
+    pub async fn outputs_in_clear(&self) -> Result<PathBuf> {
+        let command = self.command_with(Feature::EarlyVariables, &["output", "-json"]);
+        self.ask_by_proxy(command, "outputs.json").await
+    }
+
+    fn apply_command(&self, engine_call: &EngineCall, options: &PlanOptions) -> Result<Command> {
+        let mut command = engine_call.command(self, "apply");
+        command.args(["-json", "-input=false", LOCK_TIMEOUT]).args(parallelism_flag(options));
+        if self.engine.has(Feature::ApplyVariables) {
+            for (variables, name) in [(&engine_call.variables, "unit"), (&self.variables, "given")]
+            {
+                let variables = match self.engine.version.kind {
+                    // It reads the root's own var files again, and objects unless ours overrule them again.
+                    EngineKind::Tofu => variables,
+                    EngineKind::Terraform => &variables.where_ephemeral(true, &self.module)?,
+                };
+                command.args(var_file_flags(&variables.write(&self.work.scratch(), name)?));
+            }
+        }
+        command.arg(self.work.plan_file());
+        Ok(command)
+    }
+}

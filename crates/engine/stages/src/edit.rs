@@ -1,0 +1,122 @@
+//! Changing a state, and no resource.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use tfleet_files::{read_bytes, read_text};
+use tfleet_releases::Feature;
+use tfleet_types::{DeadLocker, Problem, Result, StateEdit, limits};
+use tokio::process::Command;
+
+use crate::Root;
+use crate::plan::LOCK_TIMEOUT;
+
+/// An edit that has been checked; none where there is nothing to do.
+pub struct Edit(Option<Command>);
+
+impl Root {
+    /// The state that the backend holds. It takes no lock.
+    pub async fn pull_state(&self) -> Result<Vec<u8>> {
+        read_bytes(&self.pull_state_file().await?, limits::STATE_BYTES)
+    }
+
+    pub(crate) async fn pull_state_file(&self) -> Result<PathBuf> {
+        let pull = self.command_with(Feature::BackendVariables, &["state", "pull"]);
+        self.ask(pull, "pulled.tfstate").await
+    }
+
+    /// Refuses what it can before anything is changed. `pushed` is the file of a push.
+    pub async fn prepare_edit(
+        &self,
+        edit: &StateEdit,
+        dead: Option<&DeadLocker>,
+        pushed: Option<&Path>,
+    ) -> Result<Edit> {
+        let (verb, operands): (&[_], Vec<OsString>) = match edit {
+            StateEdit::Move { from, to } => {
+                (&["state", "mv", LOCK_TIMEOUT], vec![from.into(), to.into()])
+            }
+            StateEdit::Remove { addresses } => {
+                (&["state", "rm", LOCK_TIMEOUT], addresses.iter().map(Into::into).collect())
+            }
+            _ if !self.has_own_backend() => {
+                return Err(Problem::invalid(
+                    "the root has managed state, and so no backend and no lock",
+                )
+                .hint("`tfleet workspace show` says which job holds the workspace"));
+            }
+            StateEdit::Push { .. } => match pushed {
+                Some(file) => {
+                    (&["state", "push", LOCK_TIMEOUT], vec![self.decrypt(file).await?.into()])
+                }
+                None => return Ok(Edit(None)),
+            },
+            StateEdit::Unlock { id: Some(id) } => (&["force-unlock", "-force"], vec![id.into()]),
+            StateEdit::Unlock { id: None } => match self.orphaned_lock(dead).await? {
+                Some(id) => (&["force-unlock", "-force"], vec![id.into()]),
+                None => return Ok(Edit(None)),
+            },
+        };
+        let command = |flags: &[&str]| {
+            let mut command = self.command_with(Feature::BackendVariables, verb);
+            command.arg("-no-color").args(flags).args(&operands);
+            command
+        };
+        if matches!(edit, StateEdit::Move { .. } | StateEdit::Remove { .. }) {
+            self.dry_run(edit, command(&["-dry-run"])).await?;
+        }
+        Ok(Edit(Some(command(&[]))))
+    }
+
+    /// A mistake that shows only after leave would make saved plans stale.
+    async fn dry_run(&self, edit: &StateEdit, dry_run: Command) -> Result<()> {
+        if self.state_file().is_some_and(|file| !file.exists()) {
+            return Err(Problem::not_found("the workspace has no state").hint(
+                "name the right one with --workspace or --dir; see `tfleet workspace list`",
+            ));
+        }
+        let said = self.ask(dry_run, "dry-run.txt").await;
+        let said = said.map_err(|problem| match edit.has_bare_key() {
+            true => {
+                problem.hint(r#"quote an address with a key for the shell, as in 'a.b["key"]'"#)
+            }
+            false => problem,
+        })?;
+        let StateEdit::Remove { addresses } = edit else { return Ok(()) };
+        // The engine is content if any one address matches.
+        let said = read_text(&said, limits::STATE_BYTES)?;
+        let is_found = |address: &&String| {
+            let below = |line| str::strip_prefix(line, "Would remove ")?.strip_prefix(*address);
+            said.lines()
+                .filter_map(below)
+                .any(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        match addresses.iter().find(|address| !is_found(address)) {
+            Some(address) => Err(Problem::not_found(format!("the state has nothing at {address}"))
+                .hint("nothing was removed; `tfleet state pull` shows what is there")),
+            None => Ok(()),
+        }
+    }
+
+    async fn orphaned_lock(&self, dead: Option<&DeadLocker>) -> Result<Option<String>> {
+        match self.find_lock().await? {
+            Some(lock) if dead.is_some_and(|dead| lock.is_of(dead)) => Ok(Some(lock.id)),
+            Some(lock) => Err(Problem::conflict(format!(
+                "the backend has {lock}, and that was no dead runner of ours"
+            ))
+            .hint(format!(
+                "if its holder is dead all the same, run `tfleet force-unlock {}`",
+                lock.id
+            ))),
+            None => {
+                self.log.info("The backend is not locked");
+                Ok(None)
+            }
+        }
+    }
+
+    pub async fn edit(&self, Edit(command): Edit) -> Result<()> {
+        let Some(command) = command else { return Ok(()) };
+        self.run(command, None).await?.check()
+    }
+}

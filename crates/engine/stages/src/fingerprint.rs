@@ -1,0 +1,75 @@
+//! Telling whether two plans would do the same.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tfleet_files::read_json;
+use tfleet_types::{Digest, Result};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Plan {
+    resource_changes: Vec<Effect>,
+    output_changes: BTreeMap<String, Effect>,
+}
+
+/// The hash of a change that does something. It is made as the plan is read, so that a large one
+/// is never held whole.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+struct Effect(Option<Digest>);
+
+impl From<Value> for Effect {
+    fn from(mut entry: Value) -> Self {
+        let change = entry.get("change").unwrap_or(&entry);
+        let does_nothing = change["actions"] == json!(["no-op"])
+            && change["importing"].is_null()
+            && entry["previous_address"].is_null();
+        entry.sort_all_objects();
+        Self((!does_nothing).then(|| Digest::of(entry.to_string())))
+    }
+}
+
+impl Plan {
+    fn fingerprint(self) -> Digest {
+        let resources = self.resource_changes.into_iter().map(|effect| (String::new(), effect));
+        let effects = resources.chain(self.output_changes);
+        let mut lines: Vec<_> = effects
+            .filter_map(|(name, Effect(hash))| Some(format!("{name} {}\n", hash?)))
+            .collect();
+        lines.sort();
+        Digest::of(lines.concat())
+    }
+}
+
+/// A hash of each change in the plan JSON at `path`, with its old and new values.
+pub fn fingerprint(path: &Path) -> Result<Digest> {
+    read_json(path).map(Plan::fingerprint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(changes: &[Value], output: &str) -> Digest {
+        let output = json!({"actions": ["update"], "after": output});
+        let plan = json!({"resource_changes": changes, "output_changes": {"o": output}});
+        serde_json::from_value::<Plan>(plan).unwrap().fingerprint()
+    }
+
+    #[test]
+    fn only_what_a_plan_does_counts() {
+        let change = |address, action, after| json!({"address": address, "change": {"actions": [action], "after": after}});
+        let (a, b) = (change("a", "create", 1), change("b", "update", 1));
+        let reviewed = of(&[a.clone(), b.clone()], "x");
+        assert_eq!(reviewed, of(&[b.clone(), change("c", "no-op", 1), a.clone()], "x"));
+
+        let mut moved = change("c", "no-op", 1);
+        moved["previous_address"] = json!("d");
+        assert_ne!(reviewed, of(&[a.clone(), b.clone(), moved], "x"));
+        assert_ne!(reviewed, of(&[a.clone(), change("b", "update", 2)], "x"));
+        assert_ne!(reviewed, of(&[a, b], "y"));
+    }
+}

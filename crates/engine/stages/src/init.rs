@@ -1,0 +1,129 @@
+//! The init stage: an engine, providers, modules, the backend and the state.
+
+mod backend_state;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::fs::File;
+use std::path::Path;
+
+use tfleet_cache::ToolSources;
+use tfleet_files::{Context, relative, remove_tree};
+use tfleet_process::Shell;
+use tfleet_releases::{Engine, Feature};
+use tfleet_types::{Result, Variable};
+use tokio::process::Command;
+
+use crate::parse::VARIABLE_PREFIX;
+use crate::{CredentialGuard, Parsed, Root, flag, plugin_cache};
+
+/// They would send the engine to another state or directory than the job's.
+const OVERRIDDEN: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
+
+pub(crate) fn automate(shell: &mut Shell) {
+    shell.env.retain(|name, _| !OVERRIDDEN.iter().any(|overridden| name == overridden));
+    let settings = [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0")];
+    shell.env.extend(settings.map(|(name, value)| (name.into(), value.into())));
+}
+
+impl Parsed {
+    /// `state` is a copy of the managed state, if there is one; it is moved into place. Only the
+    /// engine's `init` gets the keys and tokens among `kept`.
+    pub async fn init(
+        self,
+        tools: &ToolSources,
+        state: Option<&Path>,
+        kept: &[Variable],
+    ) -> Result<Root> {
+        let Self { dir, work, requirement, module, backend, variables, mut shell, log, .. } = self;
+        automate(&mut shell);
+        let engine = match &self.unit {
+            Some(unit) => unit.engine.clone(),
+            None => Engine::find(&requirement, tools, &shell, &log).await?,
+        };
+        log.info(&format!("Engine: {}", engine.version));
+
+        for (name, value) in &variables.environment {
+            shell.env.insert(format!("{VARIABLE_PREFIX}{name}").into(), value.expose().into());
+        }
+        plugin_cache::make_private(&mut shell, &dir, "plugin-cache")?;
+        let var_files = variables.write(&work.scratch(), "given")?;
+        let early_var_files = self.early_variables.write(&work.scratch(), "early")?;
+        let mut root = Root {
+            dir,
+            work,
+            engine,
+            module,
+            backend,
+            variables,
+            var_files,
+            unit: self.unit,
+            early_var_files,
+            shell,
+            plan_environment: BTreeMap::new(),
+            is_template: false,
+            log,
+            cut_off: false.into(),
+            speed_ups: Default::default(),
+        };
+
+        for stray in root.backend.stale_state_files(&root.dir) {
+            remove_tree(&stray)?;
+        }
+        let credential_guard = CredentialGuard::new(kept, &root.shell)?;
+        let mut command = root.init_command(self.reviewed)?;
+        command.envs(&credential_guard.shell.env);
+        root.init_with_speed_ups(command, tools, &credential_guard.shell, self.reviewed).await?;
+        drop(credential_guard);
+        root.select_cli_workspace().await?;
+        if let Some(file) = root.state_file() {
+            root.place_state(state, &file)?;
+        }
+        Ok(root)
+    }
+}
+
+impl Root {
+    fn init_command(&self, reviewed: bool) -> Result<Command> {
+        let mut command = self.command_with(Feature::EarlyVariables, &["init"]);
+        command.args(self.unit.iter().flat_map(|unit| &unit.init.flags));
+        command.args(["-input=false", "-no-color"]);
+        if self.engine.has(Feature::InitJson) {
+            command.arg("-json");
+        }
+        if reviewed {
+            // The modules came with the plan, and the lock file pins its providers.
+            command.args(["-get=false", "-lockfile=readonly"]);
+        }
+        let settings =
+            self.backend.prepare_init(&self.dir, &relative(&self.dir, &self.work.scratch()))?;
+        command.args(settings.iter().map(|setting| flag("-backend-config", setting)));
+        Ok(command)
+    }
+
+    /// After init, which fails on a remote backend when `TF_WORKSPACE` names a new workspace.
+    async fn select_cli_workspace(&mut self) -> Result<()> {
+        let name = self.backend.cli_workspace().clone();
+        if name.is_default() {
+            return Ok(());
+        }
+        if self.backend.remote().is_some() {
+            let args = ["workspace", "select", "-no-color", "-or-create"];
+            let mut command = self.command_with(Feature::BackendVariables, &args);
+            command.arg(name.as_str());
+            self.run(command, None).await?.check()?;
+        }
+        self.shell.env.insert("TF_WORKSPACE".into(), name.as_str().into());
+        Ok(())
+    }
+
+    fn place_state(&self, state: Option<&Path>, file: &Path) -> Result<()> {
+        let dir = file.parent().unwrap_or(&self.dir);
+        fs::create_dir_all(dir).doing("make", dir)?;
+        if let Some(state) = state {
+            self.log.mask_state(File::open(state).doing("read", state)?);
+            fs::rename(state, file).doing("write", file)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,217 @@
+//! The parse stage: all that can be learnt, and refused, before the engine runs in the root.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use tfleet_cache::ToolSources;
+use tfleet_hcl::Module;
+use tfleet_hcl::backend::{Backend, is_named_like_a_credential};
+use tfleet_hcl::version_files::pinned;
+use tfleet_log::Log;
+use tfleet_process::Shell;
+use tfleet_releases as engine;
+use tfleet_releases::Requirement;
+use tfleet_terragrunt::is_unit;
+use tfleet_terragrunt::output::from_top;
+use tfleet_types::{
+    CliWorkspace, Digest, EngineKind, Inputs, PlanMode, Problem, Result, Secret, StateContext,
+    Variable, VariableKind, WorkspaceName,
+};
+
+use crate::WorkDir;
+use crate::review::Review;
+use crate::unit::Unit;
+use crate::variables::Variables;
+
+pub(crate) const VARIABLE_PREFIX: &str = "TF_VAR_";
+
+pub struct Request<'a> {
+    pub work: WorkDir,
+    /// The work directory holds a saved plan, rather than a source.
+    pub reviewed: bool,
+    pub workspace: &'a WorkspaceName,
+    pub cli_workspace: &'a CliWorkspace,
+    pub state: &'a StateContext,
+    pub inputs: &'a Inputs,
+    /// From the team's variable sets. Those for the environment are in the shell already.
+    pub kept: &'a [Variable],
+    pub engine: Option<EngineKind>,
+    /// The engine of the workspace's last apply.
+    pub last_engine: Option<EngineKind>,
+    pub mode: PlanMode,
+    /// Terragrunt needs an engine to put a unit together.
+    pub tools: &'a ToolSources,
+}
+
+impl Request<'_> {
+    /// The states whose files may stay in the root.
+    pub(crate) fn known_states(&self) -> Vec<Digest> {
+        let current = self.state.managed.iter().map(|state| state.digest.clone());
+        self.state.pushed.iter().cloned().chain(current).collect()
+    }
+}
+
+pub struct Parsed {
+    pub dir: PathBuf,
+    pub(crate) work: WorkDir,
+    pub(crate) reviewed: bool,
+    pub(crate) requirement: Requirement,
+    pub module: Module,
+    pub backend: Backend,
+    pub variables: Variables,
+    pub(crate) unit: Option<Unit>,
+    pub(crate) early_variables: Variables,
+    pub shell: Shell,
+    pub log: Log,
+}
+
+impl Parsed {
+    pub async fn new(request: Request<'_>, mut shell: Shell, log: Log) -> Result<Self> {
+        let (home, tree) = (request.work.find_root()?, request.work.tree());
+        let review = request.reviewed.then(|| Review::read(&request.work, &home)).transpose()?;
+        if !review.as_ref().map_or_else(|| is_unit(&home), |review| Ok(review.unit.is_some()))? {
+            return Self::read(request, home, review, None, shell, log);
+        }
+        let unit = Unit::open(&home, &request, review.as_ref(), &mut shell, &log).await;
+        unit.and_then(|unit| Self::read(request, unit.dir(), review, Some(unit), shell, log))
+            .map_err(|problem| problem.map_text(|text| from_top(text, &tree)))
+    }
+
+    /// `dir` is where the engine is to run.
+    fn read(
+        request: Request<'_>,
+        dir: PathBuf,
+        review: Option<Review>,
+        unit: Option<Unit>,
+        mut shell: Shell,
+        log: Log,
+    ) -> Result<Self> {
+        let known = request.known_states();
+        let Request { work, reviewed, workspace, state, .. } = request;
+        let (tree, inputs) = (work.tree(), Unit::complete(unit.as_ref(), request.inputs));
+        let settled = unit.as_ref().map(|unit| unit.engine.version.clone());
+        let settled = settled.or_else(|| review.as_ref().map(|review| review.engine.clone()));
+        let kind = settled.map(|engine| engine.kind).or(request.engine);
+        let kind =
+            kind.unwrap_or_else(|| engine::default_kind(&dir, &tree, request.last_engine, &shell));
+        let mut module = Module::load_root(&dir, kind)?;
+
+        let mut environment = take_inherited_variables(&mut shell, &module);
+        for kept in request.kept.iter().filter(|it| it.id.kind == VariableKind::Terraform) {
+            environment.insert(kept.id.name.clone(), kept.value.clone());
+            // So that each part of a list or an object is masked too.
+            if let Some(declared) = module.variables.get_mut(&kept.id.name) {
+                declared.sensitive |= kept.secret;
+            }
+        }
+        environment.extend(inputs.environment_variables.clone());
+        let mut given = Variables::new(&inputs.variables, environment, &module)?;
+        given.sensitive.clone_from(&inputs.sensitive);
+        let (requirement, backend, variables) = match review {
+            Some(review) => {
+                log.mask_marked(&review.secrets);
+                review.check_ephemeral(&given, &module)?;
+                let variables = review.variables.with_ephemeral(&given, &dir, &module)?;
+                (Requirement::same_as(&review.engine), review.backend, variables)
+            }
+            None => {
+                let pin = pinned(kind, &dir, &tree)?;
+                let requirement = Requirement::new(kind, &module.constraints(&dir, kind)?, pin)?;
+                let mut backend = Backend::new(&module, &inputs, request.cli_workspace)?;
+                if unit.is_some() {
+                    backend.keep_managed_state_in(work.scratch().join("state"));
+                }
+                backend.check_no_stray_state(
+                    (&dir, work.root_in_tree().as_ref()),
+                    &module,
+                    workspace,
+                    &known,
+                )?;
+                (requirement, backend, given)
+            }
+        };
+        for (name, declared) in &mut module.variables {
+            declared.sensitive |= variables.sensitive.contains(name);
+        }
+        let settings = backend.secrets(&module, &variables.sensitive)?;
+        log.mask(variables.secrets(&dir, &module)?.iter().chain(&settings));
+        log.exempt(variables.public_text(&dir, &module)?);
+        let early = unit.as_ref().map_or(&[][..], |unit| &unit.init.variables);
+        let early_variables = Variables::new(early, BTreeMap::new(), &module)?;
+        if !early.is_empty() {
+            log.mask(&early_variables.secrets(&dir, &module)?);
+        }
+        log.info(&describe_state(&backend, workspace, state)?);
+
+        Ok(Self {
+            dir,
+            work,
+            reviewed,
+            requirement,
+            module,
+            backend,
+            variables,
+            unit,
+            early_variables,
+            shell,
+            log,
+        })
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The type of the user's own backend; none for managed state.
+    pub fn backend(&self) -> Option<&str> {
+        self.backend.remote()
+    }
+}
+
+/// Takes the root's `TF_VAR_` values out of the environment, so that they are masked and saved
+/// with a plan like any other.
+fn take_inherited_variables(shell: &mut Shell, module: &Module) -> BTreeMap<String, Secret> {
+    let take = |name: &String| {
+        let value = shell.env.remove(std::ffi::OsStr::new(&format!("{VARIABLE_PREFIX}{name}")))?;
+        Some((name.clone(), value.to_string_lossy().as_ref().into()))
+    };
+    module.variables.keys().filter_map(take).collect()
+}
+
+/// Masks the values of the variables that are named like credentials, and are not paths to them.
+pub fn hide_credentials(shell: &Shell, log: &Log) {
+    let pairs =
+        shell.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
+    let is_credential = |(name, value): &(&str, &str)| {
+        let name = name.to_ascii_lowercase();
+        let is_place = ["_url", "_uri", "_file", "_path"].iter().any(|end| name.ends_with(end))
+            || value.starts_with('/') && std::path::Path::new(value).exists();
+        is_named_like_a_credential(&name) && value.len() >= 8 && !is_place
+    };
+    log.mask(&pairs.filter(is_credential).map(|(_, value)| value.into()).collect::<Vec<_>>());
+}
+
+/// Says which state the job uses, or refuses to start a root that had one from none.
+fn describe_state(
+    backend: &Backend,
+    workspace: &WorkspaceName,
+    state: &StateContext,
+) -> Result<String> {
+    let mut text = match (backend.remote(), &state.backend, &state.managed) {
+        (Some(kind), ..) => format!("State: the root's own {kind} backend"),
+        (None, Some(was), _) => {
+            return Err(Problem::conflict(format!(
+                "workspace `{workspace}` keeps its state in the {was} backend, which the root no longer names"
+            ))
+            .hint(format!("to move it here, `tfleet state push FILE --workspace {workspace}` a copy of it")));
+        }
+        (None, None, Some(state)) => {
+            format!("State: managed, version {} of workspace {workspace}", state.version)
+        }
+        (None, None, None) => format!("State: managed, and workspace {workspace} has none yet"),
+    };
+    if !backend.cli_workspace().is_default() {
+        text += &format!(" (CLI workspace {})", backend.cli_workspace());
+    }
+    Ok(text)
+}

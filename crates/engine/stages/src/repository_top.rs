@@ -1,0 +1,18 @@
+//! `get_repo_root()` and its kin ask git. The answer often goes into a state's key, so it must be
+//! the one that the user gets.
+
+use std::path::{Path, PathBuf};
+
+use tfleet_sources::{is_stub, write_stub};
+use tfleet_types::Result;
+
+/// The top of the repository or submodule that `unit` came from.
+pub(crate) fn top_around(unit: &Path, tree: &Path) -> PathBuf {
+    let mut dirs = unit.ancestors().take_while(|dir| dir.starts_with(tree));
+    dirs.find(|dir| dir.join(".git").exists()).unwrap_or(tree).to_owned()
+}
+
+/// Makes `top` a repository, unless it is one.
+pub(crate) fn make(top: &Path) -> Result<()> {
+    if is_stub(&top.join(".git")) { Ok(()) } else { write_stub(top, None) }
+}

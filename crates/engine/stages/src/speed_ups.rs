@@ -1,0 +1,178 @@
+//! Where the stages use the speed-ups.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use tfleet_cache::{
+    Installed, Linked, Memo, Modules, Packages, Proxy, ToolSources, relax_collector,
+};
+use tfleet_process::{Shell, available_memory};
+use tfleet_releases::is_unwrapped;
+use tfleet_topology::dot::Dependencies;
+use tfleet_types::Result;
+use tokio::process::Command;
+use tokio::sync::Notify;
+
+use crate::events::CommandOutput;
+use crate::{Planned, Ran, Root};
+
+/// Two engines may run side by side.
+const ENGINES: usize = 2;
+/// A plan has each provider validate, and then has another process of it plan.
+pub(crate) const PROCESSES_OF_A_PLAN: usize = 2;
+
+#[derive(Default)]
+pub(crate) struct SpeedUps {
+    pub(crate) are_on: bool,
+    /// What a proxy needs, where one may be used.
+    providers: Option<(Installed, Memo)>,
+    has_proxy_failed: AtomicBool,
+    _packages: Vec<Linked>,
+    pub(crate) plan_ended: Notify,
+    pub(crate) graph: Mutex<Option<Dependencies>>,
+}
+
+/// All that init is told, in its arguments and in its environment.
+fn init_flags(init: &Command, shell: &Shell) -> String {
+    let more = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter_map(|name| shell.var(name));
+    init.as_std().get_args().chain(more).map(|flag| flag.to_string_lossy() + " ").collect()
+}
+
+impl Root {
+    /// Runs `init` with as little left to fetch as can be. `lent` has the keys and tokens.
+    pub(crate) async fn init_with_speed_ups(
+        &mut self,
+        init: Command,
+        tools: &ToolSources,
+        with_credentials: &Shell,
+        reviewed: bool,
+    ) -> Result<()> {
+        let (Some(shared), Some(memo)) = (tools.shared(), tools.memo()) else {
+            return self.run(init, None).await?.check();
+        };
+        let flags = init_flags(&init, with_credentials);
+        let packages = Packages {
+            root: &self.dir,
+            engine: &self.engine.path,
+            shell: with_credentials,
+            disk_cache: tools.providers(),
+            shared,
+            may_change_lock_file: !reviewed && !flags.contains("-lockfile"),
+            log: &self.log,
+        };
+        // A unit has run code of its own by now, and a saved plan has brought its modules.
+        let modules = (self.unit.is_none() && !reviewed)
+            .then(|| {
+                Modules::of(&self.dir, &self.module, self.engine.version.kind, &self.work.scratch())
+            })
+            .flatten();
+        let fetching = async {
+            if let Some(modules) = modules {
+                modules.install(shared, &self.engine.path, with_credentials, &self.log).await;
+            }
+            if flags.contains("-plugin-dir") { Vec::new() } else { packages.link_all().await }
+        };
+        let mut linked = self.unless_stopped(fetching).await.unwrap_or_default();
+        let ran = self.run(init, None).await?;
+        packages.drop_rejected(&mut linked);
+        ran.check()?;
+        self.speed_ups._packages = linked;
+        self.enable_speed_ups(memo, &ran.command_output);
+        // Such a lock file may lack this platform's hash, which the engine misses only in a provider
+        // that it starts itself.
+        if !reviewed && flags.contains("-lockfile") {
+            self.speed_ups.providers = None;
+        }
+        Ok(())
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = work => Some(done),
+            () = self.shell.stopped() => None,
+        }
+    }
+
+    /// Right after init, which said `heard`.
+    fn enable_speed_ups(&mut self, memo: Memo, command_output: &CommandOutput) {
+        let installed = Installed::find(&self.dir);
+        let providers = installed.as_ref().map_or(0, Installed::count);
+        let processes = ENGINES + providers.max(self.module.provider_blocks);
+        relax_collector(&mut self.shell.env, available_memory(), processes);
+
+        let runs_as_installed = is_unwrapped(&self.engine.path, self.engine.version.kind)
+            && !command_output.has_overrides;
+        self.speed_ups.are_on = true;
+        self.speed_ups.providers = installed.filter(|_| runs_as_installed).map(|it| (it, memo));
+    }
+
+    async fn start_proxy(&self, command: &Command, spares: usize) -> Option<(Proxy, Command)> {
+        let (installed, memo) = self.speed_ups.providers.as_ref()?;
+        let has_failed = &self.speed_ups.has_proxy_failed;
+        if has_failed.load(Ordering::Relaxed)
+            || Installed::find(&self.dir).as_ref() != Some(installed)
+        {
+            return None;
+        }
+        let started =
+            self.unless_stopped(Proxy::start(command, installed, memo, spares)).await?.ok();
+        has_failed.fetch_or(started.is_none(), Ordering::Relaxed);
+        started
+    }
+
+    /// As [`Root::run`], for a command that changes nothing and so may be run twice.
+    pub(crate) async fn run_by_proxy(
+        &self,
+        command: Command,
+        answer: Option<&Path>,
+        spares: usize,
+    ) -> Result<Ran> {
+        if let Some((proxy, led)) = self.start_proxy(&command, spares).await {
+            let ran = self.run(led, answer).await;
+            if proxy.end().await || self.shell.stop.borrow().is_some() {
+                return ran;
+            }
+            // The engine says best what is wrong with a provider that it has started itself.
+            self.speed_ups.has_proxy_failed.store(true, Ordering::Relaxed);
+            self.log.info("A provider ended unexpectedly; trying again without speed-ups");
+        }
+        self.run(command, answer).await
+    }
+
+    /// Makes the engine's graph while `plan` runs, for the graph stage to find. The caller sees to
+    /// it that no hook changes the root meanwhile.
+    pub async fn graph_beside(
+        &self,
+        plan: impl Future<Output = Result<Planned>>,
+        will_apply: bool,
+    ) -> Result<Planned> {
+        if !self.speed_ups.are_on || self.unit.is_some() {
+            return plan.await;
+        }
+        let drawing = async {
+            // Some backends take their lock to make a first state, and the plan would not wait.
+            if self.has_own_backend() {
+                self.speed_ups.plan_ended.notified().await;
+            }
+            Ok(self.draw_quietly().await)
+        };
+        let (planned, graph) = tokio::try_join!(plan, drawing)?;
+        *self.speed_ups.graph.lock() = graph.filter(|_| !(will_apply && planned.drops_addresses));
+        Ok(planned)
+    }
+
+    /// None if anything is amiss, which the graph stage will meet again and report.
+    async fn draw_quietly(&self) -> Option<Dependencies> {
+        let (command, path) = (self.graph_command(), self.work.scratch().join("early.dot"));
+        let (_proxy, command) = match self.start_proxy(&command, 0).await {
+            Some((proxy, led)) => (Some(proxy), led),
+            None => (None, command),
+        };
+        let mut is_quiet = true;
+        let exit =
+            self.shell.run(command, Some(File::create(&path).ok()?), |_| is_quiet = false).await;
+        (exit.ok()?.success() && is_quiet).then(|| super::graph::read_dot(&path).ok())?
+    }
+}

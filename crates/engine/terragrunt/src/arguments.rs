@@ -1,0 +1,135 @@
+//! What a unit adds to the engine's command line, by `extra_arguments` and `remote_state`.
+
+use std::path::Path;
+
+use tfleet_hcl::read_values_file;
+use tfleet_types::{BackendInput, Problem, Result, VariableInput};
+
+/// They would take the state, or the kind of job, out of our hands.
+const REFUSED: [&str; 6] =
+    ["state", "state-out", "backup", "from-module", "destroy", "refresh-only"];
+/// All others are settled by the plan.
+const WITH_A_SAVED_PLAN: [&str; 3] = ["lock", "parallelism", "compact-warnings"];
+
+/// Values are kept apart from the flags, to be masked and to stay off the command line.
+#[derive(Default)]
+pub struct Arguments {
+    pub variables: Vec<VariableInput>,
+    pub backend_config: Vec<BackendInput>,
+    /// Each is one word.
+    pub flags: Vec<String>,
+}
+
+fn name_and_value(flag: &str) -> (&str, &str) {
+    let flag = flag.trim_start_matches('-');
+    flag.split_once('=').unwrap_or((flag, ""))
+}
+
+/// Writes `-a b` as `-a=b`.
+fn joined<'a>(words: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
+    let mut flags: Vec<String> = Vec::new();
+    for word in words {
+        match flags.last_mut().filter(|last| !last.contains('=')) {
+            _ if word.starts_with('-') => flags.push(word.to_owned()),
+            Some(flag) => *flag += &format!("={word}"),
+            // It is not quoted, since it may be a secret.
+            None => return Err(refusal("a word that is no flag")),
+        }
+    }
+    Ok(flags)
+}
+
+fn refusal(what: &str) -> Problem {
+    Problem::invalid(format!("the unit gives the engine {what}, which tfleet cannot pass on"))
+        .hint("remove it from `extra_arguments`")
+}
+
+/// Refuses a flag that we cannot honour.
+pub fn check_flag(flag: &str) -> Result<()> {
+    match name_and_value(flag) {
+        (name, _) if REFUSED.contains(&name) => Err(refusal(&format!("-{name}"))),
+        _ => Ok(()),
+    }
+}
+
+impl Arguments {
+    /// `args` are a call's in `dir`, and `ours` those that Terragrunt had from us.
+    pub fn read(args: &[String], ours: &[&str], dir: &Path) -> Result<Self> {
+        let mut arguments = Self::default();
+        let file = |name: &str| read_values_file(&dir.join(name)).map(Into::into);
+        let words = args.iter().skip(1).map(String::as_str);
+        for flag in joined(words)?.into_iter().filter(|flag| !ours.contains(&flag.as_str())) {
+            check_flag(&flag)?;
+            let (option, operand) = name_and_value(&flag);
+            match (option, operand.split_once('=')) {
+                ("var", Some((name, value))) => {
+                    let (name, value) = (name.trim().to_owned(), value.into());
+                    arguments.variables.push(VariableInput::Text { name, value });
+                }
+                ("var-file", _) => {
+                    let (name, content) = (operand.to_owned(), file(operand)?);
+                    arguments.variables.push(VariableInput::File { name, content });
+                }
+                ("backend-config", Some((name, value))) => {
+                    let (name, value) = (name.trim().to_owned(), value.into());
+                    arguments.backend_config.push(BackendInput::Text { name, value });
+                }
+                ("backend-config", None) => {
+                    let (name, content) = (operand.to_owned(), file(operand)?);
+                    arguments.backend_config.push(BackendInput::File { name, content });
+                }
+                _ => arguments.flags.push(flag),
+            }
+        }
+        Ok(arguments)
+    }
+
+    /// Leaves only the flags that can go with a saved plan, and not change it.
+    pub fn keep_to_the_plan(&mut self) {
+        self.flags.retain(|flag| WITH_A_SAVED_PLAN.contains(&name_and_value(flag).0));
+    }
+
+    /// A saved plan's modules and providers stay as they are.
+    pub fn forbid_upgrade(&mut self) {
+        self.flags.retain(|flag| name_and_value(flag).0 != "upgrade");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(line: &str) -> Result<Arguments> {
+        let args: Vec<_> = line.split(' ').map(str::to_owned).collect();
+        Arguments::read(&args, &["plan", "-refresh-only"], Path::new(""))
+    }
+
+    #[test]
+    fn values_leave_the_command_line_however_they_are_spelt() {
+        let read = read("plan -var a=b=c --var=d= -target x.y -backend-config=k=v -refresh-only");
+        let read = read.unwrap();
+        let text = |name: &str, value: &str| VariableInput::Text {
+            name: name.into(),
+            value: value.into(),
+        };
+        assert_eq!(read.variables, [text("a", "b=c"), text("d", "")]);
+        assert_eq!(
+            read.backend_config,
+            [BackendInput::Text { name: "k".into(), value: "v".into() }]
+        );
+        assert_eq!(read.flags, ["-target=x.y"]);
+    }
+
+    #[test]
+    fn argument_that_would_move_the_state_or_change_the_job_is_refused() {
+        for (line, named) in [
+            ("plan -state=elsewhere", "-state,"),
+            ("apply --state-out elsewhere", "-state-out,"),
+            ("plan -destroy", "-destroy,"),
+            ("apply -lock=false other.tfplan", "no flag"),
+        ] {
+            let refusal = read(line).err().unwrap();
+            assert!(refusal.message.contains(named), "{refusal}");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! A unit's `.terragrunt-cache`, where Terragrunt puts its module together.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+use tfleet_files::{Context, read_bytes, remove_tree};
+use tfleet_hcl::backend::{Initialized, STATE_FILE, for_pasting};
+use tfleet_types::{Digest, Problem, Result, StateHeader, WorkspaceName, limits};
+use walkdir::WalkDir;
+
+use crate::CACHE_DIR;
+
+/// Terragrunt leaves it in each directory that it runs the engine in.
+const WORKING_DIR_MARK: &str = ".terragrunt-module-manifest";
+
+/// The files below `dir` that are not the engine's or git's own.
+fn files_below(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk = WalkDir::new(dir).sort_by_file_name().into_iter();
+    let walk = walk.filter_entry(|it| it.file_name() != ".terraform" && it.file_name() != ".git");
+    walk.flatten().filter(|it| it.file_type().is_file()).map(walkdir::DirEntry::into_path)
+}
+
+/// Where Terragrunt, run by hand, has run the engine for `unit`.
+fn working_dirs(unit: &Path) -> impl Iterator<Item = PathBuf> {
+    let marks = files_below(&unit.join(CACHE_DIR)).filter(|it| it.ends_with(WORKING_DIR_MARK));
+    marks.filter_map(|mark| mark.parent().map(Path::to_owned))
+}
+
+/// The CLI workspace that was chosen with `terragrunt run -- workspace select`.
+pub fn selected_cli_workspace(unit: &Path) -> Option<String> {
+    working_dirs(unit)
+        .find_map(|dir| Initialized::read(&dir.join(".terraform")).ok()?.cli_workspace)
+}
+
+/// Refuses to run past a state that Terragrunt has left in the unit or its cache, unless it is one
+/// of those `known` to `workspace`. The user knows the unit as `shown_as`.
+pub fn check_no_stray_state(
+    (unit, shown_as): (&Path, &Path),
+    workspace: &WorkspaceName,
+    known: &[Digest],
+) -> Result<()> {
+    let files = working_dirs(unit).flat_map(|dir| files_below(&dir));
+    let files = Some(unit.join(STATE_FILE)).filter(|it| it.is_file()).into_iter().chain(files);
+    for file in files.filter(|file| file.extension().is_some_and(|it| it == "tfstate")) {
+        let state = read_bytes(&file, limits::STATE_BYTES)?;
+        if StateHeader::parse(&state).is_ok_and(|it| it.may_hold_resources())
+            && !known.contains(&Digest::of(&state))
+        {
+            let file = shown_as.join(file.strip_prefix(unit).unwrap_or(&file));
+            return Err(Problem::conflict(format!(
+                "there is a state in {}, which was not pushed to workspace `{workspace}`",
+                file.display()
+            ))
+            .hint(format!(
+                "hand it over with `tfleet state push {} --workspace {workspace}`, or remove it \
+                 if it is an old copy",
+                for_pasting(&file)
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The cache's files as a plan left them. Each run of Terragrunt copies and generates them anew.
+pub struct Snapshot {
+    cache: PathBuf,
+    copy: TempDir,
+}
+
+impl Snapshot {
+    pub fn take(unit: &Path, scratch: &Path) -> Result<Self> {
+        let copy = TempDir::new_in(scratch).doing("write in", scratch)?;
+        let cache = unit.join(CACHE_DIR);
+        copy_files(&cache, copy.path())?;
+        Ok(Self { cache, copy })
+    }
+
+    /// Files that are new since then stay.
+    pub fn restore(&self) -> Result<()> {
+        copy_files(self.copy.path(), &self.cache)
+    }
+}
+
+fn copy_files(from: &Path, to: &Path) -> Result<()> {
+    for file in files_below(from) {
+        let copy = to.join(file.strip_prefix(from).doing("copy", &file)?);
+        // It may be read-only, or have become a link.
+        remove_tree(&copy)?;
+        let made = fs::create_dir_all(copy.parent().unwrap_or(to));
+        made.and_then(|()| fs::copy(&file, &copy)).doing("copy", &file)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! What Terragrunt and its hooks print.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use tfleet_log::Log;
+use tfleet_log::mask::Cut;
+use tfleet_types::{LogKind, shorten};
+
+const ERROR_BYTES: usize = 2000;
+
+/// One line of `--log-format json`.
+#[derive(Deserialize)]
+struct Entry {
+    level: String,
+    msg: String,
+}
+
+pub struct Output {
+    log: Log,
+    tree: PathBuf,
+    cut: Cut,
+    /// What the engine's failure was passed on as. The log has that already.
+    pub(crate) echo: Option<String>,
+    last_error: Option<String>,
+    last_line: Option<String>,
+}
+
+/// `text` with the paths in `tree` as the user knows them.
+pub fn from_top(text: &str, tree: &Path) -> String {
+    text.replace(&format!("{}/", tree.display()), "")
+}
+
+impl Output {
+    pub fn new(log: Log, tree: PathBuf) -> Self {
+        Self { log, tree, cut: Cut::default(), echo: None, last_error: None, last_line: None }
+    }
+
+    /// Hooks are logged only once the unit's secrets `are_masked`.
+    pub fn read(&mut self, line: &str, are_masked: bool) {
+        match serde_json::from_str::<Entry>(line) {
+            Ok(entry) if self.echo.is_none() => self.read_entry(&entry),
+            Ok(_) => {}
+            Err(_) if self.echo.as_ref().is_some_and(|echo| echo.contains(line)) => {}
+            Err(_) => {
+                let line = self.log.clean_next(&mut self.cut, line);
+                if are_masked {
+                    self.log.write_clean(LogKind::Info, &line);
+                }
+                if !line.trim().is_empty() {
+                    self.last_line = Some(shorten(&line, ERROR_BYTES));
+                }
+            }
+        }
+    }
+
+    fn read_entry(&mut self, Entry { level, msg }: &Entry) {
+        let text = from_top(&self.log.clean(msg.trim()), &self.tree);
+        let kind = match level.as_str() {
+            "error" => LogKind::Error,
+            "warn" => LogKind::Warning,
+            _ => LogKind::Info,
+        };
+        if !text.is_empty() {
+            self.log.write_clean(kind, &format!("Terragrunt: {text}"));
+        }
+        if kind == LogKind::Error && !text.is_empty() {
+            let words: Vec<_> = text.split_whitespace().collect();
+            self.last_error = Some(shorten(&words.join(" "), ERROR_BYTES));
+        }
+    }
+
+    /// Terragrunt sums a failure up in its last error.
+    pub(crate) fn last_words(&self) -> Option<&str> {
+        self.last_error.as_deref().or(self.last_line.as_deref())
+    }
+}

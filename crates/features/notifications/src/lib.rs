@@ -1,0 +1,73 @@
+//! Signed webhooks and Slack messages about drift, failures and plans that wait.
+//!
+//! A [`Message`] is [stored](outbox) with the channels that want it, and the reporter sends it
+//! until each has taken it or a day has passed.
+
+mod message;
+mod outbox;
+mod sender;
+
+use async_trait::async_trait;
+pub use message::Message;
+pub use outbox::post;
+use tfleet_config::Config;
+use tfleet_control::feature::{Db, Tx};
+use tfleet_control::{Control, Error, Feature, Result, Subscriber};
+use tfleet_ports::{Ports, Unavailable};
+use tfleet_types::{Event, JobStatus, Origin};
+
+use crate::sender::Sender;
+
+pub struct Notifications {
+    db: Db,
+    config: Config,
+    sender: Sender,
+}
+
+impl Notifications {
+    pub fn new(ports: &Ports, config: &Config) -> Self {
+        Self { db: Db::new(ports), config: config.clone(), sender: Sender::new(ports) }
+    }
+
+    async fn note_end(&self, event: &Event) -> Result<()> {
+        let Some(job) = self.db.job(&event.job).await? else { return Ok(()) };
+        let has_changes = job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
+        let message = match job.status() {
+            JobStatus::Failed | JobStatus::Lost => Message::failure(&job, event.at),
+            // A check's plan may be applied without anyone, so the drift feature speaks for it.
+            _ if has_changes && job.holds_unspent_plan() && job.origin != Origin::Drift => {
+                Message::approval(&job, event.at)
+            }
+            _ => return Ok(()),
+        };
+        let mut tx = Tx::default();
+        post(&self.config, &job, &message, &mut tx)?;
+        match self.db.commit(tx).await {
+            // The event was heard before.
+            Err(Error::Raced) if outbox::holds(&self.db, &message).await? => Ok(()),
+            other => other,
+        }
+    }
+}
+
+#[async_trait]
+impl Subscriber for Notifications {
+    fn name(&self) -> &'static str {
+        "notices"
+    }
+
+    async fn handle(&self, event: &Event) -> Result<(), Unavailable> {
+        if !event.status.is_final() {
+            return Ok(());
+        }
+        let noted = self.note_end(event).await;
+        noted.map_err(|error| Unavailable::because(format!("tell of {}", event.job.id), error))
+    }
+}
+
+#[async_trait]
+impl Feature for Notifications {
+    async fn work(&self, control: &Control) -> Result<()> {
+        outbox::send_due(control, &self.sender).await
+    }
+}

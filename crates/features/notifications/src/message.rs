@@ -1,0 +1,103 @@
+//! What is told, and its two forms.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tfleet_config::NoticeKind;
+use tfleet_types::{Changes, Job, JobRef, PlannedChange, Timestamp, WorkspaceName, shorten};
+
+const RESOURCES_IN_SLACK: usize = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub(crate) kind: NoticeKind,
+    pub(crate) job: JobRef,
+    pub(crate) at: Timestamp,
+    workspace: WorkspaceName,
+    text: String,
+    changes: Option<Changes>,
+    resources: Vec<PlannedChange>,
+}
+
+impl Message {
+    fn new(kind: NoticeKind, job: &Job, at: Timestamp, text: &str) -> Self {
+        Self {
+            kind,
+            job: job.reference(),
+            at,
+            workspace: job.workspace.clone(),
+            text: format!(
+                "Workspace {} of team {}: {}",
+                job.workspace,
+                job.team,
+                shorten(text, 2000)
+            ),
+            changes: job.progress.plan.as_ref().map(|plan| plan.changes),
+            resources: Vec::new(),
+        }
+    }
+
+    pub(crate) fn failure(job: &Job, at: Timestamp) -> Self {
+        let error = job.ending().and_then(|ending| ending.error.as_ref());
+        let (operation, status) = (job.spec.kind.operation().as_str(), job.status().as_str());
+        let cause = error.map(|error| format!(": {error}")).unwrap_or_default();
+        Self::new(NoticeKind::Failure, job, at, &format!("{operation} {} {status}{cause}", job.id))
+    }
+
+    pub fn approval(plan: &Job, at: Timestamp) -> Self {
+        let changes = plan.progress.plan.as_ref().map(|it| it.changes).unwrap_or_default();
+        let text =
+            format!("a plan awaits approval ({changes}). Run: tfleet apply --plan {}", plan.id);
+        Self::new(NoticeKind::Approval, plan, at, &text)
+    }
+
+    /// `sequel` is a sentence on what becomes of it.
+    pub fn drift(check: &Job, at: Timestamp, resources: &[PlannedChange], sequel: &str) -> Self {
+        let changes = check.progress.plan.as_ref().map(|it| it.changes).unwrap_or_default();
+        let text = format!("{} found drift ({changes}). {sequel}", check.id);
+        Self { resources: resources.to_vec(), ..Self::new(NoticeKind::Drift, check, at, &text) }
+    }
+
+    fn event(&self) -> &'static str {
+        match self.kind {
+            NoticeKind::Drift => "workspace.drifted",
+            NoticeKind::Failure => "job.failed",
+            NoticeKind::Approval => "plan.awaiting_approval",
+        }
+    }
+
+    /// The same in every try, so that a receiver can drop repeats.
+    pub(crate) fn id(&self) -> String {
+        // The standard joins the id to the timestamp with a dot, and so forbids one in it.
+        format!("{}-{}", self.job.id, self.event().replace('.', "-"))
+    }
+
+    pub(crate) fn for_webhook(&self) -> Value {
+        let Self { job, at, workspace, text, changes, resources, .. } = self;
+        json!({
+            "type": self.event(),
+            "timestamp": at,
+            "data": {
+                "team": job.team,
+                "workspace": workspace,
+                "job": job.id,
+                "text": text,
+                "changes": changes,
+                "resources": resources,
+            },
+        })
+    }
+
+    pub(crate) fn for_slack(&self) -> Value {
+        let mut text = self.text.clone();
+        for PlannedChange { address, action, .. } in self.resources.iter().take(RESOURCES_IN_SLACK)
+        {
+            text += &format!("\n• {} {address}", action.as_str());
+        }
+        if self.resources.len() > RESOURCES_IN_SLACK {
+            text += "\n• and more";
+        }
+        // Slack reads `<!channel>` and links even where it reads no other markup.
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        json!({"text": text, "mrkdwn": false, "unfurl_links": false})
+    }
+}

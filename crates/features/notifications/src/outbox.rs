@@ -1,0 +1,113 @@
+//! Messages that some channel has yet to take.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tfleet_config::Config;
+use tfleet_control::feature::{Db, Features, Record, Tx};
+use tfleet_control::{Control, Error, Result, timed};
+use tfleet_ports::{Function, Key};
+use tfleet_types::{ChannelName, Job, TeamName, Timestamp};
+
+use crate::Message;
+use crate::sender::Sender;
+
+const DUE: &str = "due-notices";
+const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
+/// Longer than sending to every channel can take.
+const CLAIM: Duration = Duration::from_secs(240);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Notification {
+    message: Message,
+    channels: Vec<ChannelName>,
+    due_at: Timestamp,
+    failures: u32,
+}
+
+impl Record for Notification {
+    type Owner = Features;
+    type Id = (TeamName, String);
+
+    fn id(&self) -> Self::Id {
+        (self.message.job.team.clone(), self.message.id())
+    }
+
+    fn key((team, id): &Self::Id) -> Key {
+        Key::new(format!("notice#{team}#{id}"), "notice")
+    }
+
+    fn indexes(&self) -> Vec<Key> {
+        vec![timed(DUE, self.due_at, &self.message.job.team, &self.message.id())]
+    }
+
+    fn wakes(before: Option<&Self>, _after: Option<&Self>) -> Vec<Function> {
+        before.is_none().then_some(Function::Reporter).into_iter().collect()
+    }
+}
+
+/// Adds to `tx` what makes the channels that want it hear of `job`.
+pub fn post(config: &Config, job: &Job, message: &Message, tx: &mut Tx) -> Result<()> {
+    let wanting = config.notifications.iter().filter(|it| it.wants(message.kind, job, config));
+    let channels: Vec<_> = wanting.map(|channel| channel.name.clone()).collect();
+    if channels.is_empty() {
+        return Ok(());
+    }
+    tx.create(&Notification { message: message.clone(), channels, due_at: message.at, failures: 0 })
+}
+
+pub(crate) async fn holds(db: &Db, message: &Message) -> Result<bool> {
+    Ok(db.get::<Notification>(&(message.job.team.clone(), message.id())).await?.is_some())
+}
+
+pub(crate) async fn send_due(control: &Control, sender: &Sender) -> Result<()> {
+    // A channel that fails gets no second try in a pass, or its timeouts would hold up the rest.
+    let failing = &Mutex::default();
+    let visit = |id| async move {
+        match send(control, sender, &id, failing).await {
+            Err(Error::Raced) => Ok(()),
+            other => other,
+        }
+    };
+    control.db().visit_due::<Notification, _>(DUE, visit).await
+}
+
+async fn send(
+    control: &Control,
+    sender: &Sender,
+    id: &(TeamName, String),
+    failing: &Mutex<BTreeSet<ChannelName>>,
+) -> Result<()> {
+    let (db, now) = (control.db(), control.now());
+    let Some(due) = db.get::<Notification>(id).await?.filter(|it| it.due_at <= now) else {
+        return Ok(());
+    };
+    db.change(Some(&due), Some(&Notification { due_at: now + CLAIM, ..due.record.clone() }))
+        .await?;
+
+    let mut left = Vec::new();
+    for channel in
+        control.config().notifications.iter().filter(|it| due.channels.contains(&it.name))
+    {
+        if !failing.lock().contains(&channel.name) {
+            let Err(cause) = sender.send(channel, &due.message).await else { continue };
+            tracing::warn!(notification = %channel.name, job = %due.message.job.id, %cause, "not sent");
+            failing.lock().insert(channel.name.clone());
+        }
+        left.push(channel.name.clone());
+    }
+    if !left.is_empty() && now.since(due.message.at) >= GIVE_UP_AFTER {
+        tracing::error!(job = %due.message.job.id, "gave up on a notification");
+        left.clear();
+    }
+    let (failures, pause) = (due.failures + 1, Duration::from_secs(5 << due.failures.min(9)));
+    let again =
+        Notification { channels: left, due_at: control.now() + pause, failures, ..due.record };
+    let settle = |notification: &mut Option<Notification>| {
+        *notification = Some(again.clone()).filter(|again| !again.channels.is_empty());
+        Ok(())
+    };
+    db.edit(id, settle).await
+}

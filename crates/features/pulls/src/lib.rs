@@ -1,0 +1,93 @@
+//! Plans and applies pull requests, and pushes to tracked branches. Each of those is a **topic**.
+//!
+//! A webhook, or the end of a job, only puts its topic on the [agenda]. The reporter then gives the
+//! topic a [turn]: it reads the forge and the jobs as they are now, [decides](decide), starts jobs
+//! and [publishes](publish). So deliveries may come late, twice or out of order, and whatever a
+//! forge fails to take is sent at the next turn.
+
+mod catch_up;
+mod command;
+mod decide;
+mod event;
+#[cfg(test)]
+mod fixture;
+mod holds;
+mod inbox;
+mod limits;
+mod markdown;
+mod new_jobs;
+mod publish;
+mod pull_record;
+mod reconcile;
+mod records;
+mod render;
+mod root;
+mod routes;
+mod subject;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use event::Receipt;
+pub use holds::Holds;
+pub use routes::{api, links, openapi, webhooks};
+use tfleet_control::feature::Db;
+use tfleet_control::{Control, Error, Feature, Result, Subscriber};
+use tfleet_ports::{Forge, ForgeError, Ports, Unavailable};
+use tfleet_types::{Event, GitLogin, Job, Problem, RepositoryName, Source};
+
+use crate::subject::VcsSubject;
+
+pub struct Pulls {
+    ports: Ports,
+    db: Db,
+    forges: BTreeMap<RepositoryName, Arc<dyn Forge>>,
+}
+
+impl Pulls {
+    /// `forges` has one for each repository whose config names one.
+    pub fn new(ports: &Ports, forges: BTreeMap<RepositoryName, Arc<dyn Forge>>) -> Self {
+        Self { db: Db::new(ports), ports: ports.clone(), forges }
+    }
+}
+
+#[async_trait]
+impl Subscriber for Pulls {
+    fn name(&self) -> &'static str {
+        "pulls"
+    }
+
+    async fn handle(&self, event: &Event) -> Result<(), Unavailable> {
+        let subject = event.subject.as_deref().filter(|_| event.status.is_final());
+        let Some(subject) = subject.and_then(VcsSubject::parse) else { return Ok(()) };
+        let marked_due = self.mark_due(&subject, |_| Ok(())).await;
+        marked_due.map(drop).map_err(|error| Unavailable::because(format!("stir {subject}"), error))
+    }
+}
+
+#[async_trait]
+impl Feature for Pulls {
+    async fn work(&self, control: &Control) -> Result<()> {
+        let (reconciled, caught_up) =
+            tokio::join!(self.reconcile_due(control), self.catch_up(control));
+        reconciled.and(caught_up)
+    }
+
+    /// Only for the repository's own address: any other may be planned in its workspaces too.
+    async fn git_login(&self, control: &Control, job: &Job) -> Result<Option<GitLogin>> {
+        let Source::Git(git) = &job.spec.source else { return Ok(None) };
+        let bound_to = job.spec.binding.as_ref().map(|binding| binding.repository.clone());
+        let name = VcsSubject::of(job).map(|subject| subject.repository).or(bound_to);
+        let repository = name.and_then(|name| control.config().repository(&name));
+        let repository = repository.filter(|it| it.url == git.url && it.team == job.team);
+        let forge = repository.and_then(|it| self.forges.get(&it.name));
+        let Some(forge) = forge.filter(|_| git.url.as_str().starts_with("http")) else {
+            return Ok(None);
+        };
+        forge.git_login().await.map(Some).map_err(|error| match error {
+            ForgeError::Unavailable { cause, .. } => Error::Unavailable(Unavailable(cause)),
+            _ => Problem::failed(format!("the forge gave no token to fetch with: {error}")).into(),
+        })
+    }
+}

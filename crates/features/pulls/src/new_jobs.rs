@@ -1,0 +1,134 @@
+//! A board's jobs: asking for them, and reading how they ended.
+
+use tfleet_api_types::JobRequest;
+use tfleet_control::{Control, Error, Idempotency, NewJob, Result};
+use tfleet_decisions::Authority;
+use tfleet_types::{
+    Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobKind, JobStatus,
+    Operation, Priority, Problem, RelativePath, Revision, Source, VcsTrigger,
+    discovery_workspace_name, limits,
+};
+
+use crate::decide::{Ended, PullState};
+use crate::pull_record::{RootSearch, Round, RoundKind};
+use crate::root::{ApplyRequest, Plan, Root, Step};
+
+impl<'a> PullState<'a> {
+    fn source(&self, round: &Round, base_commit: &CommitHash, dir: RelativePath) -> Source {
+        let base = Revision { reference: round.base.clone(), commit: base_commit.clone() };
+        let (Revision { reference, commit }, base) = match &round.kind {
+            RoundKind::Proposed { head_ref } => {
+                (Revision { reference: head_ref.clone(), commit: round.head.clone() }, Some(base))
+            }
+            RoundKind::Merged { .. } | RoundKind::Pushed { .. } => (base, None),
+        };
+        let url = self.repository.url.clone();
+        Source::Git(GitSource { url, reference: Some(reference), commit: Some(commit), dir, base })
+    }
+
+    fn new_job(
+        &self,
+        id: &JobId,
+        kind: JobKind,
+        request: JobRequest,
+        apply_request: Option<&ApplyRequest>,
+    ) -> NewJob<'a> {
+        let forge = self.repository.forge().map_or("forge", |forge| forge.kind.as_str());
+        let actor = match apply_request.and_then(|apply_request| apply_request.by.as_ref()) {
+            Some(login) => format!("{forge}:{login}"),
+            None => format!("webhook:{}", self.repository.name),
+        };
+        let override_reason =
+            apply_request.and_then(|apply_request| apply_request.override_reason.clone());
+        let vcs_trigger =
+            VcsTrigger { subject: self.pull_record.subject.to_string(), override_reason };
+        let authority = Authority::Vcs { repository: self.repository, actor, trigger: vcs_trigger };
+        let job = NewJob::new(id.clone(), authority, kind, request);
+        NewJob { idempotency: Some(Idempotency::JobId), ..job }
+    }
+
+    /// The discover job that the survey waits for.
+    pub(crate) fn discovery_job(&self) -> Option<NewJob<'a>> {
+        let round = self.pull_record.live_round()?;
+        let RootSearch::Running { job, base_commit } = &round.root_search else { return None };
+        let change = match round.kind.clone() {
+            RoundKind::Proposed { .. } => Change::Since { commit: Some(base_commit.clone()) },
+            RoundKind::Pushed { since } => Change::Since { commit: since },
+            RoundKind::Merged { head_ref, base_before } => {
+                let head = Revision { reference: head_ref, commit: round.head.clone() };
+                Change::Merged { head, base: base_before }
+            }
+        };
+        let source = self.source(round, base_commit, RelativePath::default());
+        let mut request = JobRequest::new(Operation::Discover, source);
+        request.workspace = Some(discovery_workspace_name(&self.repository.url.identity()));
+        request.tags.clone_from(&self.repository.tags);
+        // It is short, and a whole pull request waits for it.
+        request.priority = Priority::High;
+        let comparison = Comparison { change, earlier_base: round.base_commit.clone() };
+        Some(self.new_job(job, JobKind::Discover(Box::new(comparison)), request, None))
+    }
+
+    /// The job that `root` waits for.
+    pub(crate) fn root_job(&self, root: &Root) -> Option<NewJob<'a>> {
+        match &root.step {
+            Step::Applying { job, plan } => {
+                let source = Source::Plan { job: plan.job.clone() };
+                let request = JobRequest::new(Operation::Apply, source);
+                Some(self.new_job(job, JobKind::Apply, request, root.apply_request.as_ref()))
+            }
+            Step::Planning { job } => {
+                let (round, found) = (self.pull_record.round.as_ref()?, root.found.clone());
+                let source = self.source(round, round.base_commit.as_ref()?, found.dir);
+                let mut request = JobRequest::new(Operation::Plan, source);
+                request.root_name = Some(found.name);
+                request.cli_workspace = Some(found.cli_workspace);
+                request.options.engine = found.engine;
+                request.options.var_files = found.var_files;
+                request.options.backend_files = found.backend_files;
+                Some(self.new_job(job, JobKind::Plan, request, None))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Why a job that has ended did not succeed.
+pub(crate) fn failure_of(job: &Job) -> Option<Problem> {
+    let ending = job.ending().filter(|ending| ending.status != JobStatus::Succeeded)?;
+    let unexplained = || Problem::failed(format!("{} is {}", job.id, ending.status.as_str()));
+    Some(ending.error.clone().unwrap_or_else(unexplained))
+}
+
+/// None while the plan or apply runs.
+pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<Ended>> {
+    let Some(ending) = job.ending() else { return Ok(None) };
+    let failed =
+        |problem| Ended::Failed { job: Some(job.id.clone()), problem, began: job.permit.is_some() };
+    let progress = job.progress.clone();
+    Ok(Some(match (failure_of(job), progress.plan.zip(progress.fingerprint)) {
+        (Some(problem), _) => failed(problem),
+        _ if job.spec.kind.is_change() => Ended::Applied,
+        (None, None) => failed(Problem::failed(format!("{} reported no plan", job.id))),
+        (None, Some((summary, fingerprint))) => {
+            let replacements = match summary.changes.destroy {
+                0 => 0,
+                _ => control.jobs().results(job).await?.replacements.len() as u32,
+            };
+            let (job, at, has_no_state) = (job.id.clone(), ending.at, progress.has_no_state);
+            Ended::Planned(Plan { job, summary, replacements, fingerprint, at, has_no_state })
+        }
+    }))
+}
+
+/// What a discover job found. A refusal says why that cannot be had.
+pub(crate) async fn discovery_of(control: &Control, job: &Job) -> Result<Discovery> {
+    failure_of(job).map_or(Ok(()), Err)?;
+    let json = match &job.artifacts.discovery {
+        Some(digest) => control.jobs().read_artifact(job, digest, limits::DISCOVERY_BYTES).await?,
+        None => None,
+    };
+    let discovery = json.and_then(|json| serde_json::from_slice(&json).ok());
+    let unreadable = || Problem::failed(format!("what {} found cannot be read", job.id));
+    discovery.ok_or_else(|| Error::Refused(unreadable()))
+}

@@ -1,0 +1,169 @@
+//! What a turn reads from the forge, and the commands that it obeys.
+
+use tfleet_config::{Permission, Requirement};
+use tfleet_control::Error;
+use tfleet_ports::{Account, ForgeError, ForgeResult, Pull, PullStatus};
+use tfleet_types::CommitHash;
+
+use super::{Reconciler, Result};
+use crate::command::{Refusal, Verb};
+use crate::decide::CommentCommand;
+use crate::inbox::Inbox;
+use crate::markdown::code;
+use crate::new_jobs::discovery_of;
+use crate::pull_record::{Closure, Request, RootSearch};
+use crate::subject::PullOrBranch;
+
+/// The topic, as the forge had it when the turn began.
+pub(crate) enum ForgeView {
+    Pull(Box<Pull>),
+    Branch(Option<CommitHash>),
+}
+
+impl ForgeView {
+    /// Whether the pull request is closed, or the branch is gone.
+    pub(crate) fn is_over(&self) -> bool {
+        match self {
+            Self::Pull(pull) => pull.state != PullStatus::Open,
+            Self::Branch(head) => head.is_none(),
+        }
+    }
+}
+
+/// Turns a refusal into words for whoever asked, since trying again would only keep them waiting.
+fn or_refusal<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, Refusal>> {
+    match answer {
+        Err(error @ ForgeError::Unavailable { .. }) => Err(error.into()),
+        answer => Ok(answer.map_err(|error| Refusal(code(&error.to_string())))),
+    }
+}
+
+impl Reconciler<'_> {
+    pub(super) async fn follow_forge(&mut self, inbox: &Inbox) -> Result<ForgeView> {
+        match &inbox.subject.about {
+            PullOrBranch::Pull(number) => {
+                let pull = match self.forge.pull(*number).await {
+                    Err(gone @ ForgeError::Gone(_)) => {
+                        self.close_if_deleted().await?;
+                        return Err(gone.into());
+                    }
+                    answer => answer?,
+                };
+                self.state.follow_pull(&pull);
+                Ok(ForgeView::Pull(Box::new(pull)))
+            }
+            PullOrBranch::Branch(branch) => {
+                let head = self.forge.branch_head(branch).await?;
+                if let Some(head) = &head {
+                    self.state.follow_branch(branch, head, inbox.before.as_ref());
+                }
+                Ok(ForgeView::Branch(head))
+            }
+        }
+    }
+
+    /// Nobody can comment on a deleted pull request, so its holds would never end.
+    async fn close_if_deleted(&mut self) -> Result<()> {
+        let Some(round) = self.state.pull_record.live_round() else { return Ok(()) };
+        // It fails if the whole repository is out of our sight, which looks the same.
+        self.forge.branch_head(&round.base).await?;
+        self.state.close(Closure::Closed);
+        self.cancel_unwanted().await?;
+        Ok(self.save().await?)
+    }
+
+    pub(super) async fn run_command(
+        &mut self,
+        comments: &[CommentCommand],
+        seen: &ForgeView,
+    ) -> Result<()> {
+        let pull = match seen {
+            ForgeView::Pull(pull) => pull,
+            ForgeView::Branch(head) => {
+                if self.state.wanted_base().is_some() {
+                    self.state.take_base(head.clone());
+                }
+                return Ok(());
+            }
+        };
+        let mut comments: Vec<_> = comments.iter().collect();
+        comments.sort_by_key(|comment_command| comment_command.comment);
+        comments
+            .retain(|comment_command| !self.state.pull_record.has_heard(comment_command.comment));
+        if !comments.is_empty() {
+            self.state.pull_record.answers.clear();
+        }
+        for comment_command in comments {
+            let account =
+                Account { id: comment_command.account, login: comment_command.login.clone() };
+            let permission =
+                or_refusal(self.forge.permission(&account).await)?.map_err(|Refusal(cause)| {
+                    Refusal(format!("Your permission could not be read: {cause}"))
+                });
+            self.state.accept_command(comment_command, permission, pull);
+        }
+        loop {
+            if let Some(request) = self.state.next_request() {
+                self.serve(request, pull).await?;
+            } else if let Some(base) = self.state.wanted_base() {
+                let commit = self.forge.branch_head(base).await?;
+                self.state.take_base(commit);
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn serve(&mut self, request: Request, pull: &Pull) -> Result<()> {
+        if request.command.verb == Verb::Apply {
+            let unmet = or_refusal(self.unmet_requirements(pull).await)?;
+            let unmet =
+                unmet.unwrap_or_else(|Refusal(cause)| vec![format!("the forge answered {cause}")]);
+            self.state.serve_apply(&request, &unmet);
+            return Ok(());
+        }
+        let Some(RootSearch::Done { job }) = self.state.pull_record.root_search() else {
+            return Ok(());
+        };
+        let discovery = match self.job(job).await? {
+            Some(job) => Some(discovery_of(self.control, &job).await),
+            None => None,
+        };
+        match discovery {
+            Some(Ok(discovery)) => self.state.serve_plan(&request, &discovery),
+            // It has expired.
+            None | Some(Err(Error::Refused(_))) => {
+                self.state.pull_record.requests.insert(0, request);
+                self.state.pull_record.set_root_search(RootSearch::Wanted);
+            }
+            Some(Err(error)) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    async fn unmet_requirements(&self, pull: &Pull) -> ForgeResult<Vec<String>> {
+        let (required, mut unmet) = (&self.state.repository.pulls.require, Vec::new());
+        if required.contains(&Requirement::Approved) && !self.is_approved(pull).await? {
+            let head = pull.head.short();
+            unmet
+                .push(format!("`{head}` needs the approval of someone else with write permission"));
+        }
+        if required.contains(&Requirement::Mergeable) && pull.state == PullStatus::Open {
+            let obstacle = self.forge.merge_obstacle(pull).await?;
+            unmet.extend(obstacle.map(|why| format!("it cannot be merged: {}", code(&why))));
+        }
+        Ok(unmet)
+    }
+
+    /// Anyone may approve on a public repository. Under another base, the same head is another change.
+    async fn is_approved(&self, pull: &Pull) -> ForgeResult<bool> {
+        for approver in self.forge.approvers(pull, self.state.pull_record.retargeted_at).await? {
+            if approver.id != pull.author.id
+                && self.forge.permission(&approver).await? >= Permission::Write
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

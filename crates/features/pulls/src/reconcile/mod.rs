@@ -1,0 +1,142 @@
+//! One turn of one topic: read, decide, and carry that out.
+
+mod forge;
+mod jobs;
+mod storage;
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tfleet_control::{Control, Error};
+use tfleet_ports::{Forge, ForgeError};
+use tfleet_types::{JobId, Timestamp};
+
+pub(crate) use self::forge::ForgeView;
+use self::storage::Saved;
+use crate::Pulls;
+use crate::decide::PullState;
+use crate::inbox::Inbox;
+
+/// How often a topic looks for itself at what an event or a delivery should have told it: that a
+/// job has ended, or that a pull request with a hold was closed.
+const LOOK_AGAIN: Duration = Duration::from_secs(600);
+const CALLS_AT_ONCE: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error(transparent)]
+    Forge(#[from] ForgeError),
+    #[error(transparent)]
+    Control(#[from] Error),
+}
+
+impl Fault {
+    pub(crate) fn may_pass(&self) -> bool {
+        !matches!(self, Self::Forge(ForgeError::Gone(_) | ForgeError::Refused(_)))
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Fault>;
+
+pub(crate) enum Next {
+    Reconciler(Timestamp),
+    /// It is over, and its jobs have expired.
+    Forget,
+}
+
+pub(crate) struct Reconciler<'a> {
+    pulls: &'a Pulls,
+    pub(crate) control: &'a Control,
+    pub(crate) forge: &'a dyn Forge,
+    pub(crate) state: PullState<'a>,
+    saved: Saved,
+}
+
+impl<'a> Reconciler<'a> {
+    /// Also says whether the agenda's commands have been dealt with.
+    pub(crate) async fn take(
+        pulls: &Pulls,
+        control: &Control,
+        inbox: &Inbox,
+    ) -> (bool, Result<Next>) {
+        let new_job = || control.new_job_id();
+        let decided = async {
+            let mut reconcile = Reconciler::begin(pulls, control, inbox, &new_job).await?;
+            let seen = reconcile.decide(inbox).await?;
+            Ok((reconcile, seen))
+        };
+        match decided.await {
+            Ok((mut reconcile, seen)) => (true, reconcile.finish(&seen, inbox.was_queued).await),
+            Err(fault) => (false, Err(fault)),
+        }
+    }
+
+    async fn begin(
+        pulls: &'a Pulls,
+        control: &'a Control,
+        Inbox { subject, .. }: &Inbox,
+        new_job: &'a (dyn Fn() -> JobId + Sync),
+    ) -> Result<Self> {
+        let name = &subject.repository;
+        let found = control.config().repository(name).zip(pulls.forges.get(name));
+        let (repository, forge) = found
+            .ok_or_else(|| ForgeError::Refused(format!("the config gives `{name}` no forge")))?;
+        let (saved, holds) = tokio::try_join!(pulls.load(subject), pulls.holds_in(name))?;
+        let state = PullState {
+            pull_record: saved.pull_record().unwrap_or_else(|| pulls.new_review(subject)),
+            roots: saved.roots(),
+            repository,
+            holds,
+            now: control.now(),
+            new_job,
+            cancellations: Default::default(),
+        };
+        Ok(Self { pulls, control, forge: &**forge, state, saved })
+    }
+
+    async fn decide(&mut self, inbox: &Inbox) -> Result<ForgeView> {
+        let seen = self.follow_forge(inbox).await?;
+        let root_search = self.state.pull_record.root_search().cloned();
+        let mut made = self.read_jobs().await?;
+        let mut is_surveyed = self.state.pull_record.root_search() != root_search.as_ref();
+        self.run_command(&inbox.comment_command, &seen).await?;
+        loop {
+            self.state.advance();
+            self.find_workspaces(std::mem::take(&mut is_surveyed), &made).await?;
+            self.cancel_unwanted().await?;
+            self.save().await?;
+            if !self.submit(&mut made).await? {
+                return Ok(seen);
+            }
+        }
+    }
+
+    async fn finish(&mut self, seen: &ForgeView, was_queued: bool) -> Result<Next> {
+        let (state, is_over) = (&self.state, seen.is_over());
+        let waits = !is_over && state.shown().any(|root| state.holder_of(root).is_some());
+        let published = self.publish(seen, was_queued).await;
+        self.save().await?;
+        let (state, now) = (&self.state, self.control.now());
+        let expiry = state.pull_record.active_at + self.control.config().jobs.retention;
+        Ok(match published? {
+            Some(rest) => Next::Reconciler(rest),
+            None if waits || state.is_busy() || state.own_holds().next().is_some() => {
+                Next::Reconciler(now + LOOK_AGAIN)
+            }
+            None if now < expiry => Next::Reconciler(expiry),
+            None if is_over => Next::Forget,
+            None => Next::Reconciler(now + self.control.config().jobs.retention.max(LOOK_AGAIN)),
+        })
+    }
+}
+
+/// Runs a few of `calls` at a time, and gives their answers in order.
+pub(crate) fn each<T, F>(
+    calls: impl IntoIterator<Item = F>,
+) -> impl Future<Output = tfleet_control::Result<Vec<T>>>
+where
+    F: Future<Output = tfleet_control::Result<T>>,
+{
+    // Collected first, or the compiler cannot tell that the closures behind them are `Send`.
+    stream::iter(calls.into_iter().collect::<Vec<_>>()).buffered(CALLS_AT_ONCE).try_collect()
+}

@@ -1,0 +1,173 @@
+//! Teams, tokens, freezes and export.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use tfleet_api_types::{
+    Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
+    PageQuery, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
+};
+use tfleet_control::Control;
+use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
+use tfleet_http::{Answer, Routes};
+use tfleet_types::{Freeze, Principal, TeamName, TokenId};
+use utoipa_axum::routes;
+
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(show_caller))
+        .routes(routes!(list_teams, create_team))
+        .routes(routes!(show_members, set_members))
+        .routes(routes!(unlink_user))
+        .routes(routes!(list_tokens, create_token))
+        .routes(routes!(revoke_token))
+        .routes(routes!(export_states))
+        .routes(routes!(list_freezes, freeze))
+        .routes(routes!(unfreeze))
+}
+
+/// Show whose token this is.
+#[utoipa::path(get, path = "/me", responses((status = 200, description = "The caller", body = Principal)))]
+async fn show_caller(User(user): User) -> Json<Principal> {
+    Json(user)
+}
+
+/// List the teams that the caller may see.
+#[utoipa::path(get, path = "/teams", responses((status = 200, description = "The teams", body = Vec<TeamView>)))]
+async fn list_teams(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+) -> Answer<Vec<TeamView>> {
+    Ok(Json(control.identity().list_teams(&user).await?))
+}
+
+/// Make a team.
+#[utoipa::path(post, path = "/teams", request_body = TeamView,
+    responses((status = 200, description = "The team", body = TeamView)))]
+async fn create_team(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(team): Body<TeamView>,
+) -> Answer<TeamView> {
+    Ok(Json(control.identity().create_team(&user, team).await?))
+}
+
+/// Show a team's members.
+#[utoipa::path(get, path = "/teams/{team}/members", params(("team" = TeamName, Path)),
+    responses((status = 200, description = "The members", body = MembersView)))]
+async fn show_members(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+) -> Answer<MembersView> {
+    Ok(Json(control.identity().show_members(&user, &team).await?))
+}
+
+/// Say who a team's members are. The tokens of those who leave are revoked.
+#[utoipa::path(put, path = "/teams/{team}/members", params(("team" = TeamName, Path)),
+    request_body = MembersRequest,
+    responses((status = 200, description = "The members", body = MembersView)))]
+async fn set_members(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Body(request): Body<MembersRequest>,
+) -> Answer<MembersView> {
+    Ok(Json(control.identity().set_members(&user, &team, &request).await?))
+}
+
+/// Free a user's name for the next single sign-on account that signs in with it.
+#[utoipa::path(post, path = "/sign-on/unlink", request_body = UnlinkRequest,
+    responses((status = 200, description = "The name is free", body = UnlinkRequest)))]
+async fn unlink_user(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(request): Body<UnlinkRequest>,
+) -> Answer<UnlinkRequest> {
+    control.identity().unlink_user(&user, &request.user).await?;
+    Ok(Json(request))
+}
+
+/// List a team's tokens.
+#[utoipa::path(get, path = "/teams/{team}/tokens", params(("team" = TeamName, Path), PageQuery),
+    responses((status = 200, description = "A page of tokens", body = Page<TokenView>)))]
+async fn list_tokens(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Page<TokenView>> {
+    Ok(Json(control.identity().list_tokens(&user, &team, &page).await?))
+}
+
+/// Make a token.
+#[utoipa::path(post, path = "/teams/{team}/tokens", request_body = TokenRequest,
+    params(
+        ("team" = TeamName, Path),
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat gets the same token")),
+    responses((status = 200, description = "The token", body = IssuedToken)))]
+async fn create_token(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    IdempotencyKey(key): IdempotencyKey,
+    Body(request): Body<TokenRequest>,
+) -> Answer<IssuedToken> {
+    Ok(Json(control.identity().create_token(&user, &team, &request, key.as_deref()).await?))
+}
+
+/// Revoke a token.
+#[utoipa::path(post, path = "/teams/{team}/tokens/{token}/revoke",
+    params(("team" = TeamName, Path), ("token" = TokenId, Path)),
+    responses((status = 200, description = "It opens nothing now", body = Revoked)))]
+async fn revoke_token(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path((team, token)): Path<(TeamName, TokenId)>,
+) -> Answer<Revoked> {
+    Ok(Json(Revoked { revoked: control.identity().revoke_token(&user, &team, &token).await? }))
+}
+
+/// Get a URL for each of a team's managed states.
+#[utoipa::path(get, path = "/teams/{team}/states", params(("team" = TeamName, Path), PageQuery),
+    responses((status = 200, description = "A page of workspaces", body = Page<Exported>)))]
+async fn export_states(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Page<Exported>> {
+    Ok(Json(control.states().export_states(&user, &team, &page).await?))
+}
+
+/// List the freezes that hold for the caller's team; for an admin of the fleet, all.
+#[utoipa::path(get, path = "/freezes", responses((status = 200, description = "The freezes", body = Vec<Freeze>)))]
+async fn list_freezes(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+) -> Answer<Vec<Freeze>> {
+    Ok(Json(control.jobs().list_freezes(&user).await?))
+}
+
+/// Refuse applies and destroys.
+#[utoipa::path(post, path = "/freezes", request_body = FreezeRequest,
+    responses((status = 200, description = "The freeze", body = Freeze)))]
+async fn freeze(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(request): Body<FreezeRequest>,
+) -> Answer<Freeze> {
+    Ok(Json(control.jobs().freeze(&user, &request).await?))
+}
+
+/// Lift a freeze.
+#[utoipa::path(post, path = "/freezes/lift", request_body = FreezeScope,
+    responses((status = 200, description = "The freezes that still hold", body = Vec<Freeze>)))]
+async fn unfreeze(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(scope): Body<FreezeScope>,
+) -> Answer<Vec<Freeze>> {
+    Ok(Json(control.jobs().unfreeze(&user, &scope).await?))
+}

@@ -1,0 +1,113 @@
+//! The HTTP face of the control plane. Handlers authenticate and translate; `tfleet_control`
+//! decides.
+
+mod admin;
+mod agent;
+mod external;
+mod jobs;
+mod operations;
+mod pools;
+mod roots;
+mod variables;
+mod webhook;
+mod workspaces;
+
+use std::sync::Arc;
+
+use axum::http::{Method, StatusCode, Uri};
+use axum::{Extension, Json, Router};
+use tfleet_api_types::{ErrorBody, PlanFormat};
+use tfleet_control::Control;
+use tfleet_http::extract::User;
+pub use tfleet_http::extract::read_body;
+use tfleet_http::{Refusal, Routes};
+use tfleet_types::Problem;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
+use utoipa_axum::routes;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "tfleet", description = "Runs Terraform and OpenTofu jobs on a fleet."),
+    components(schemas(ErrorBody, PlanFormat)),
+    security(("bearer" = []))
+)]
+struct Document;
+
+fn api_routes(features: FeatureRoutes) -> Routes {
+    let v1 = jobs::routes()
+        .merge((features.v1)())
+        .merge(workspaces::routes())
+        .merge(roots::routes())
+        .merge(admin::routes())
+        .merge(pools::routes())
+        .merge(operations::routes())
+        .merge(variables::routes())
+        .merge(external::routes())
+        .merge(agent::routes())
+        .routes(routes!(describe));
+    Routes::default().nest("/api/v1", v1).routes(routes!(health))
+}
+
+/// The routes that features add.
+#[derive(Clone, Copy)]
+pub struct FeatureRoutes {
+    /// To be served under `/api/v1`.
+    pub v1: fn() -> Routes,
+    /// Describes those that a feature serves by itself.
+    pub others: fn() -> utoipa::openapi::OpenApi,
+}
+
+/// The `api` function: all that users and agents call.
+pub fn api(control: Arc<Control>, features: FeatureRoutes) -> Router {
+    let unknown = async |method: Method, uri: Uri| {
+        Refusal::from(Problem::not_found(format!("there is no {method} {}", uri.path())))
+    };
+    let wrong_method =
+        async move |method, uri| (StatusCode::METHOD_NOT_ALLOWED, unknown(method, uri).await);
+    Router::from(api_routes(features))
+        .layer(Extension(features))
+        .fallback(unknown)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(control)
+}
+
+/// The `webhook` function.
+pub fn webhooks(control: Arc<Control>) -> Router {
+    Router::from(webhook::routes()).with_state(control)
+}
+
+/// The OpenAPI document, made from the routes themselves.
+fn openapi(features: FeatureRoutes) -> utoipa::openapi::OpenApi {
+    let routes = Routes::with_openapi(Document::openapi());
+    let mut document = routes.merge(api_routes(features)).merge(webhook::routes()).into_openapi();
+    document.merge((features.others)());
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
+
+    let body = ContentBuilder::new().schema(Some(Ref::from_schema_name("ErrorBody"))).build();
+    let refusal =
+        ResponseBuilder::new().description("Refused").content("application/json", body).build();
+    for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.put].into_iter().flatten() {
+            operation.responses.responses.insert("default".into(), refusal.clone().into());
+        }
+    }
+    document
+}
+
+/// Whether the server is up.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "Up", body = String)))]
+async fn health() -> &'static str {
+    "ok\n"
+}
+
+/// This document.
+#[utoipa::path(get, path = "/openapi.json", responses((status = 200, description = "OpenAPI 3.1")))]
+async fn describe(
+    _: User,
+    Extension(features): Extension<FeatureRoutes>,
+) -> Json<utoipa::openapi::OpenApi> {
+    Json(openapi(features))
+}

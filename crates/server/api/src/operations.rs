@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use tfleet_api_types::{AuditFilter, Page, PageQuery, SignInTicket, StatusView};
+use tfleet_control::Control;
+use tfleet_http::extract::{Bearer, Path, Query, User};
+use tfleet_http::{Answer, Routes};
+use tfleet_types::{AuditEntry, TeamName};
+use utoipa_axum::routes;
+
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(show_status))
+        .routes(routes!(list_audit))
+        .routes(routes!(issue_ticket))
+}
+
+/// Show the pools, the runners, and the jobs that have not ended with what each waits for.
+#[utoipa::path(get, path = "/status", responses((status = 200, description = "The fleet", body = StatusView)))]
+async fn show_status(State(control): State<Arc<Control>>, User(user): User) -> Answer<StatusView> {
+    Ok(Json(control.fleet().status(&user).await?))
+}
+
+/// List who did what in a team, newest first.
+#[utoipa::path(get, path = "/teams/{team}/audit", params(("team" = TeamName, Path), AuditFilter, PageQuery),
+    responses((status = 200, description = "A page of entries", body = Page<AuditEntry>)))]
+async fn list_audit(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Query(filter): Query<AuditFilter>,
+    Query(page): Query<PageQuery>,
+) -> Answer<Page<AuditEntry>> {
+    Ok(Json(control.audit_log().list_audit(&user, &team, &filter, &page).await?))
+}
+
+/// Get a ticket that signs a browser in to the console once.
+#[utoipa::path(post, path = "/tickets", responses((status = 200, description = "The ticket", body = SignInTicket)))]
+async fn issue_ticket(
+    State(control): State<Arc<Control>>,
+    Bearer(token): Bearer,
+) -> Answer<SignInTicket> {
+    Ok(Json(control.identity().issue_ticket(&token).await?))
+}

@@ -1,0 +1,131 @@
+//! The routes that tie workspaces to names, roots and backends.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use tfleet_api_types::{
+    BindRequest, DeleteRequest, RenameRequest, RootOutputs, RootQuery, RootView, WorkspaceView,
+};
+use tfleet_control::Control;
+use tfleet_http::extract::{Body, Lease, Path, User};
+use tfleet_http::{Answer, Routes};
+use tfleet_types::{BackendState, RootId, WorkspaceName};
+use utoipa_axum::routes;
+
+pub(crate) fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(rename_workspace))
+        .routes(routes!(delete_workspace))
+        .routes(routes!(bind_workspace))
+        .routes(routes!(unbind_workspace))
+        .routes(routes!(look_up_root))
+        .routes(routes!(unmatched_globs))
+        .routes(routes!(look_up_root_for_job))
+        .routes(routes!(root_outputs))
+        .routes(routes!(report_backend))
+}
+
+/// Rename a workspace.
+#[utoipa::path(post, path = "/workspaces/{name}/rename", params(("name" = WorkspaceName, Path)),
+    request_body = RenameRequest,
+    responses((status = 200, description = "The workspace", body = WorkspaceView)))]
+async fn rename_workspace(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    Body(request): Body<RenameRequest>,
+) -> Answer<WorkspaceView> {
+    Ok(Json(control.workspaces().rename_workspace(&user, &name, &request).await?))
+}
+
+/// Delete a workspace that no template made. Its state versions stay.
+#[utoipa::path(post, path = "/workspaces/{name}/delete", params(("name" = WorkspaceName, Path)),
+    request_body = DeleteRequest,
+    responses((status = 200, description = "The deleted workspace", body = WorkspaceView)))]
+async fn delete_workspace(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    Body(request): Body<DeleteRequest>,
+) -> Answer<WorkspaceView> {
+    Ok(Json(control.workspaces().delete_ordinary_workspace(&user, &name, &request).await?))
+}
+
+/// Bind a workspace to a repository's root, so that the root's pull requests run there.
+#[utoipa::path(post, path = "/workspaces/{name}/bind", params(("name" = WorkspaceName, Path)),
+    request_body = BindRequest,
+    responses((status = 200, description = "The workspace", body = WorkspaceView)))]
+async fn bind_workspace(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    Body(request): Body<BindRequest>,
+) -> Answer<WorkspaceView> {
+    Ok(Json(control.workspaces().bind_workspace(&user, &name, &request).await?))
+}
+
+/// End a workspace's binding.
+#[utoipa::path(post, path = "/workspaces/{name}/unbind", params(("name" = WorkspaceName, Path)),
+    responses((status = 200, description = "The workspace", body = WorkspaceView)))]
+async fn unbind_workspace(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+) -> Answer<WorkspaceView> {
+    Ok(Json(control.workspaces().unbind_workspace(&user, &name).await?))
+}
+
+/// Find the workspace that a root's jobs run in when they name none.
+#[utoipa::path(post, path = "/roots/lookup", request_body = RootQuery,
+    responses((status = 200, description = "The root's workspaces", body = RootView)))]
+async fn look_up_root(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Body(query): Body<RootQuery>,
+) -> Answer<RootView> {
+    Ok(Json(control.workspaces().look_up_root(&user, &query).await?))
+}
+
+/// List the globs of hooks, variable sets, drift rules and notifications that select no workspace.
+#[utoipa::path(get, path = "/rules/unmatched",
+    responses((status = 200, description = "A sentence for each", body = Vec<String>)))]
+async fn unmatched_globs(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+) -> Answer<Vec<String>> {
+    Ok(Json(control.workspaces().unmatched_globs(&user).await?))
+}
+
+/// Find the workspaces of a root in the job's own repository.
+#[utoipa::path(post, path = "/agent/roots/lookup", request_body = RootQuery,
+    responses((status = 200, description = "The root's workspaces", body = RootView)))]
+async fn look_up_root_for_job(
+    State(control): State<Arc<Control>>,
+    Lease(lease): Lease,
+    Body(query): Body<RootQuery>,
+) -> Answer<RootView> {
+    Ok(Json(control.workspaces().look_up_root_for_job(&lease, &query).await?))
+}
+
+/// Get the current outputs of a root in the job's own repository.
+#[utoipa::path(post, path = "/agent/roots/outputs", request_body = RootId,
+    responses((status = 200, description = "Null without a managed state", body = Option<RootOutputs>)))]
+async fn root_outputs(
+    State(control): State<Arc<Control>>,
+    Lease(lease): Lease,
+    Body(root): Body<RootId>,
+) -> Answer<Option<RootOutputs>> {
+    Ok(Json(control.agents().root_outputs(&lease, &root).await?))
+}
+
+/// Say which state the root's own backend holds. The job is refused if that is not its workspace's.
+#[utoipa::path(post, path = "/agent/backend", request_body = BackendState,
+    responses((status = 200, description = "Recorded")))]
+async fn report_backend(
+    State(control): State<Arc<Control>>,
+    Lease(lease): Lease,
+    Body(found): Body<BackendState>,
+) -> Answer<()> {
+    Ok(Json(control.agents().report_backend(&lease, &found).await?))
+}

@@ -1,0 +1,54 @@
+//! The visitor's own page.
+
+use axum::response::{IntoResponse, Redirect};
+use maud::html;
+
+use crate::failure::Answer;
+use crate::frame::{self, Area};
+use crate::sign_in;
+use crate::visitor::{Posted, Visitor};
+use crate::widgets::{self, fact};
+
+pub(crate) async fn page(visitor: Visitor) -> Answer {
+    let (who, teams) = (visitor.who(), visitor.session.teams());
+    let content = html! {
+        .title { h1 { (who.name) } (visitor.form("/ui/sign-out", "", html! { button { "Sign out" } })) }
+        dl.facts.card { (fact("Team", who.team.as_str())) (fact("Role", who.role.as_str())) }
+        @if teams.len() > 1 {
+            h2 { "Your other teams" }
+            (visitor.form("/ui/account/team", "actions", html! {
+                @for team in teams.keys().filter(|&team| *team != who.team) {
+                    button name="team" value=(team) { "Switch to " (team) }
+                }
+            }))
+        }
+        @if !teams.is_empty() {
+            h2 { "The command line" }
+            p { "Make a token, and give it to " code { "tfleet login " (visitor.control.public_url().unwrap_or("URL")) } "." }
+            (visitor.form("/ui/account/token", "actions", html! { button.primary { "Make a token" } }))
+        }
+    };
+    frame::page(&visitor, Area::Account, &who.name, &content)
+}
+
+pub(crate) async fn switch_team(Posted(visitor, form): Posted) -> Answer {
+    let session =
+        visitor.control.identity().switch_team(&visitor.session, &form.required("team")?).await?;
+    Ok(sign_in::redirect_signed_in(&visitor.jar, &session, None))
+}
+
+pub(crate) async fn make_token(Posted(visitor, form): Posted) -> Answer {
+    let issued =
+        visitor.control.identity().issue_own_token(&visitor.session, form.text("once")).await?;
+    frame::page(
+        &visitor,
+        Area::Account,
+        "A new token",
+        &widgets::new_token(&issued, visitor.control.now()),
+    )
+}
+
+pub(crate) async fn sign_out(Posted(visitor, _): Posted) -> Answer {
+    visitor.control.identity().sign_out(&visitor.session).await?;
+    Ok((visitor.jar.clear_session(), Redirect::to("/ui/sign-in")).into_response())
+}

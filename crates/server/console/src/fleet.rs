@@ -1,0 +1,126 @@
+//! The first page: what runs, what waits and why.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use tfleet_api_types::{JobFilter, PageQuery, PoolView, RunnerStatus, RunnerView};
+use tfleet_types::{PoolMode, describe_tags, limits};
+
+use crate::chart::{History, Wait};
+use crate::failure::{Answer, Failure};
+use crate::frame::Area;
+use crate::visitor::Visitor;
+use crate::widgets::{Tone, badge, table};
+use crate::{frame, jobs, widgets};
+
+const PERIODS: [(&str, u64); 3] = [("hour", 1), ("day", 24), ("week", 7 * 24)];
+const LATEST_JOBS: usize = 5;
+const SHOWN_RUNNERS: usize = 200;
+
+pub(crate) async fn page(visitor: Visitor) -> Answer {
+    let asked = PERIODS.into_iter().find(|(name, _)| visitor.query.text("last") == Some(name));
+    let (period, hours) = asked.unwrap_or(PERIODS[0]);
+    let (present, history) =
+        tokio::try_join!(present(&visitor), history(&visitor, Duration::from_secs(hours * 3600)))?;
+    let content = html! {
+        h1 { "Fleet" }
+        (present)
+        .title {
+            h2 { "The queue over time" }
+            nav.switch aria-label="Period" {
+                @for (name, _) in PERIODS {
+                    a href={ "?last=" (name) } aria-current=[(name == period).then_some("true")] { "Last " (name) }
+                }
+            }
+        }
+        (history.charts())
+    };
+    frame::page(&visitor, Area::Fleet, "Fleet", &content)
+}
+
+pub(crate) async fn news(visitor: Visitor) -> Answer {
+    frame::fragment(present(&visitor).await?)
+}
+
+async fn present(visitor: &Visitor) -> Result<Markup, Failure> {
+    let status = visitor.control.fleet().status(visitor.who()).await?;
+    let figures = [
+        ("Waiting", status.queued),
+        ("Running", status.running),
+        ("Runners", status.runners.len()),
+    ];
+    let runners = status.runners.iter().take(SHOWN_RUNNERS);
+    let few = PageQuery { after: None, limit: Some(LATEST_JOBS) };
+    let mut ended =
+        visitor.control.jobs().list_jobs(visitor.who(), &JobFilter::default(), &few).await?.items;
+    ended.retain(|job| job.status.is_final());
+    Ok(html! {
+        #now data-replace data-follow="/ui/now" data-wait="3" {
+            dl.figures { @for (name, figure) in figures { (widgets::fact(name, figure)) } }
+            @for freeze in &status.freezes {
+                p.notice.wary { code { (freeze.glob) } " was frozen by " (freeze.by) " " (visitor.when(freeze.at)) ": " (freeze.reason) }
+            }
+            @if !status.jobs.is_empty() { h2 { "Jobs under way" } (jobs::table(visitor, &status.jobs, "")) }
+            @if !ended.is_empty() { h2 { "Lately ended" } (jobs::table(visitor, &ended, "")) }
+            h2 { "Pools" }
+            (table(&["Pool", "Status", "Provider", "Runners", "Kept warm", "Tags"], &status.pools, "No pool is open to this team. A one-shot command brings its own runner.", pool))
+            h2 { "Runners" }
+            (table(&["Runner", "Status", "Pool", "Machine", "Job", "Launched"], runners, "None is running.", |it| runner(visitor, it)))
+        }
+    })
+}
+
+fn pool(pool: &PoolView) -> Markup {
+    let tone = if pool.mode == PoolMode::Open { Tone::Good } else { Tone::Wary };
+    html! {
+        td { b { (pool.name) } }
+        td { (badge(tone, pool.mode.as_str())) (launch_error(pool.launch_error.as_deref())) }
+        td { (pool.provider) }
+        td { meter value=(pool.runners) max=(pool.max) {} " " (pool.runners) " of " (pool.max) }
+        td { (pool.warm) }
+        td.long { (describe_tags(&pool.tags)) }
+    }
+}
+
+fn runner(visitor: &Visitor, runner: &RunnerView) -> Markup {
+    let tone = if runner.status == RunnerStatus::Busy { Tone::Busy } else { Tone::Plain };
+    html! {
+        td { span.id { (runner.id) } }
+        td { (badge(tone, runner.status.as_str())) (launch_error(runner.launch_error.as_deref())) }
+        td { (runner.pool) }
+        td { @if let Some(name) = &runner.name { (name) } @else if let Some(id) = &runner.machine { span.id { (id) } } }
+        td { @if let Some(id) = &runner.job { (widgets::job_link(id)) } }
+        td { (visitor.when(runner.created_at)) }
+    }
+}
+
+fn launch_error(error: Option<&str>) -> Markup {
+    html! { @if let Some(error) = error { p.why.red { (widgets::prose(error)) } } }
+}
+
+/// It is worked out from the jobs themselves, so that an idle fleet records nothing.
+async fn history(visitor: &Visitor, period: Duration) -> Result<History, Failure> {
+    let until = visitor.control.now();
+    let mut history = History { from: until - period, until, waits: Vec::new(), is_cut: false };
+    let mut page = PageQuery { after: None, limit: Some(50) };
+    loop {
+        let jobs =
+            visitor.control.jobs().list_jobs(visitor.who(), &JobFilter::default(), &page).await?;
+        let waits = jobs.items.iter().map(|job| Wait {
+            from: job.created_at,
+            until: job.started_at.or(job.finished_at).unwrap_or(until),
+        });
+        history.waits.extend(waits);
+        let oldest = history.waits.last().map_or(until, |wait| wait.from);
+        if jobs.next.is_none() || oldest < history.from {
+            return Ok(history);
+        }
+        if history.waits.len() >= limits::SEARCHED_ITEMS {
+            return Ok(History { from: oldest, is_cut: true, ..history });
+        }
+        page = PageQuery {
+            after: jobs.next,
+            limit: Some(limits::PAGE_ITEMS.min(limits::SEARCHED_ITEMS - history.waits.len())),
+        };
+    }
+}

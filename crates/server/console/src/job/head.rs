@@ -1,0 +1,71 @@
+//! The top of a job's page, which is kept up to date while the job runs.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+use tfleet_api_types::JobView;
+use tfleet_types::{Source, StageStatus};
+
+use super::actions;
+use crate::visitor::Visitor;
+use crate::widgets::{fact, job_link, span_of};
+use crate::{jobs, widgets};
+
+pub(super) fn head(visitor: &Visitor, job: &JobView) -> Markup {
+    html! {
+        #head data-replace {
+            .title {
+                h1 { span.sentence { (jobs::operation(job)) } " " (widgets::workspace_link(&job.workspace)) }
+                span #status { (jobs::status(job)) }
+                (jobs::changes(job))
+                .actions { (actions::buttons(visitor, job)) }
+            }
+            @if let Some(why) = &job.waiting_for { p.notice { "It waits for " (widgets::prose(why)) "." } }
+            @if let Some(problem) = &job.error { (widgets::problem(problem)) }
+            .card {
+                ol.stages aria-label="Stages" {
+                    @for stage in &job.stages {
+                        li class=(stage.status.as_str()) {
+                            b { (stage.name.as_str()) } " "
+                            span.quiet {
+                                @if stage.status == StageStatus::Succeeded { (span_of(Duration::from_millis(stage.duration_ms))) }
+                                @else { (stage.status.as_str()) }
+                            }
+                        }
+                    }
+                }
+                dl.facts { (facts(visitor, job)) }
+            }
+        }
+    }
+}
+
+fn facts(visitor: &Visitor, job: &JobView) -> Markup {
+    html! {
+        (fact("Job", html! { span.id { (job.id) } }))
+        (fact("Queued", html! { (visitor.when(job.created_at)) ", by " (job.actor) }))
+        @if let Some(vcs_trigger) = &job.vcs_trigger { (fact("For", &vcs_trigger.subject)) }
+        @if let Some(time) = jobs::ran_for(visitor, job) { (fact("Ran for", time)) }
+        (fact("Pool", job.pool.as_str()))
+        @if job.attempts > 1 { (fact("Attempts", job.attempts)) }
+        @if let Some(engine) = &job.engine { (fact("Engine", engine.to_string())) }
+        @if let Some(edit) = &job.edit { (fact("Edit", edit.to_string())) }
+        (fact("Source", source(job)))
+        @if let Some(id) = &job.applied_by { (fact("Applied by", job_link(id))) }
+    }
+}
+
+fn source(job: &JobView) -> Markup {
+    html! {
+        @match (&job.template, &job.source) {
+            (Some(run), _) => { a href={ "/ui/templates/" (run.template) } { (run.template) } ", version " (run.version) },
+            (None, Source::Upload { .. }) => "an upload",
+            (None, Source::Plan { job }) => { "the plan of " (job_link(job)) },
+            (None, Source::Git(git)) => {
+                (git.url) " " code { (git.dir) }
+                @if let Some(reference) = &git.reference { " " (reference.short()) }
+                @if let Some(commit) = &git.commit { " " span.id { (commit.short()) } }
+            },
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Who is signed in, and what they sent.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Redirect};
+use maud::{Markup, html};
+use serde::de::DeserializeOwned;
+use tfleet_control::{Control, Error, Session};
+use tfleet_types::{Digest, Principal, Problem, ProblemCode, Role, Timestamp};
+
+use crate::cookies::Jar;
+use crate::failure::{Answer, Failure};
+use crate::fields::Fields;
+use crate::{HOME, widgets};
+
+pub(crate) struct Visitor {
+    pub(crate) control: Arc<Control>,
+    pub(crate) session: Session,
+    pub(crate) jar: Jar,
+    pub(crate) query: Fields,
+    /// Only one who has the session's secret or a page can know it.
+    form_key: String,
+}
+
+/// A form from a page that we gave to this session.
+pub(crate) struct Posted(pub(crate) Visitor, pub(crate) Fields);
+
+pub(crate) struct Path<T>(pub(crate) T);
+
+impl Visitor {
+    pub(crate) fn who(&self) -> &Principal {
+        self.session.principal()
+    }
+
+    pub(crate) fn is(&self, role: Role) -> bool {
+        self.who().role >= role
+    }
+
+    pub(crate) fn when(&self, at: Timestamp) -> Markup {
+        widgets::time(at, self.control.now())
+    }
+
+    /// Its field `once` is an idempotency key, so that a double click acts once.
+    pub(crate) fn form(&self, action: &str, class: &str, inside: Markup) -> Markup {
+        html! {
+            form method="post" action=(action) class=(class) {
+                input type="hidden" name="csrf" value=(self.form_key);
+                input type="hidden" name="once" value=(self.control.nonce());
+                (inside)
+            }
+        }
+    }
+
+    /// For an action that takes no idempotency key: the same form, sent again, does nothing.
+    pub(crate) async fn once<T>(
+        &self,
+        form: &Fields,
+        act: impl Future<Output = tfleet_control::Result<T>>,
+    ) -> Result<(), Failure> {
+        let (request, key) = (form.digest(), form.required::<String>("once")?);
+        if !self.control.storage().is_repeat(self.who(), request.as_str(), &key).await? {
+            act.await?;
+            self.control.storage().remember_request(self.who(), request.as_str(), &key).await?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn go_to(path: &str) -> Answer {
+    Ok(Redirect::to(path).into_response())
+}
+
+impl FromRequestParts<Arc<Control>> for Visitor {
+    type Rejection = Failure;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        control: &Arc<Control>,
+    ) -> Result<Self, Failure> {
+        let signed_out = || {
+            let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe());
+            Failure::SignedOut { on_the_way_to: here.map_or(HOME, |here| here.as_str()).to_owned() }
+        };
+        let jar = Jar::of(control, &parts.headers);
+        let secret = jar.session().ok_or_else(signed_out)?;
+        let session = match control.identity().session(&secret).await {
+            Err(Error::Refused(Problem { code: ProblemCode::Unauthenticated, .. })) => {
+                return Err(signed_out());
+            }
+            session => session?,
+        };
+        Ok(Self {
+            control: Arc::clone(control),
+            session,
+            jar,
+            query: Fields::of(parts.uri.query().unwrap_or_default().as_bytes()),
+            form_key: Digest::of(format!("forms of {}", secret.expose())).to_string(),
+        })
+    }
+}
+
+impl FromRequest<Arc<Control>> for Posted {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, control: &Arc<Control>) -> Result<Self, Failure> {
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, control).await?;
+        let fields = Fields::read(body).await?;
+        // By their hashes, so that the time it takes tells nothing.
+        if fields.text("csrf").map(Digest::of) != Some(Digest::of(&visitor.form_key)) {
+            let problem =
+                Problem::new(ProblemCode::Forbidden, "that form is not from this session");
+            return Err(problem.hint("load its page again").into());
+        }
+        Ok(Self(visitor, fields))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        Ok(Self(tfleet_http::extract::Path::from_request_parts(parts, state).await?.0))
+    }
+}

@@ -1,0 +1,89 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use tfleet_config::{Config, ConfigError, Pool};
+use tfleet_files::read_text;
+use tfleet_local::Home;
+use tfleet_types::{Diagnostic, Place, Problem, ProblemCode, limits};
+
+use crate::StartError;
+
+/// `tfleet.toml`, or else the defaults.
+pub struct ConfigFile(Option<PathBuf>);
+
+impl ConfigFile {
+    pub(crate) fn for_a_command(home: &Home) -> Self {
+        Self(Some(home.config()).filter(|path| path.exists()))
+    }
+
+    pub fn for_a_server(named: Option<PathBuf>, home: &Home) -> Self {
+        let here = Some(PathBuf::from("tfleet.toml")).filter(|path| path.exists());
+        Self(named.or(here).or(Self::for_a_command(home).0))
+    }
+
+    /// With its text.
+    pub fn read(&self) -> Result<(Config, String), Problem> {
+        let Some(path) = &self.0 else { return Ok(Default::default()) };
+        let text = read_text(path, limits::CONFIG_FILE_BYTES)?;
+        let config = Config::parse(&text).map_err(|fault| self.describe(fault, &text))?;
+        Ok((config, text))
+    }
+
+    /// Words an error that came of using the config, with its line in `text`.
+    pub fn explain(&self, error: StartError, text: &str) -> Problem {
+        match error {
+            StartError::Config(error) => self.describe(error.locate(text), text),
+            StartError::Other(problem) => problem,
+        }
+    }
+
+    fn describe(&self, error: ConfigError, text: &str) -> Problem {
+        let (file, ConfigError { message, span, hint, .. }) = (self.to_string(), error);
+        let problem = match span {
+            Some(span) => {
+                // A line that holds a URL's credential is not repeated.
+                let quote = !message.contains("credential");
+                let place = Some(Place::at(&file, text, span, quote));
+                let diagnostic = Diagnostic { summary: message, detail: String::new(), place };
+                Problem::diagnosed(ProblemCode::Invalid, vec![diagnostic])
+            }
+            None => Problem::invalid(format!("{file}: {message}")),
+        };
+        problem.hint(
+            hint.unwrap_or_else(|| "docs/reference/configuration.md lists the settings".into()),
+        )
+    }
+}
+
+impl fmt::Display for ConfigFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(path) => path.display().fmt(f),
+            None => f.write_str("none, so there is one default pool"),
+        }
+    }
+}
+
+/// Refuses the settings that only a fleet on AWS can honour.
+pub(crate) fn check_runs_here(config: &Config) -> Result<(), ConfigError> {
+    if config.has_roles() {
+        return Err(ConfigError::at(
+            "role_bindings",
+            "`role_bindings` names roles, which only a fleet on AWS can assume",
+        )
+        .hint("a pool's `pass_env` gives its jobs the server's own credentials"));
+    }
+    Ok(())
+}
+
+/// Makes absolute the variables that name files, since the engine runs in another directory.
+pub(crate) fn anchor_paths(pool: &mut Pool) {
+    for name in ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"] {
+        let path = std::env::var_os(name).and_then(|path| std::path::absolute(path).ok());
+        if let Some(path) = path.as_deref().and_then(Path::to_str)
+            && pool.environment().passes(name)
+        {
+            pool.env.entry(name.to_owned()).or_insert_with(|| path.to_owned());
+        }
+    }
+}

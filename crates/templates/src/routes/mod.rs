@@ -1,9 +1,0 @@
-mod templates;
-mod workspaces;
-
-use tfleet_api::Routes;
-
-/// For the `api` function, which puts them under its prefix.
-pub fn routes() -> Routes {
-    templates::routes().merge(workspaces::routes())
-}
