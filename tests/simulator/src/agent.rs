@@ -1,5 +1,7 @@
 //! An agent, as the real one behaves, with an engine that only takes time and counts serials.
 
+use serde_json::json;
+use tfleet_types::{Changes, JobKind, Transition};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -26,6 +28,7 @@ struct Agent {
 struct Work {
     agent: Arc<Agent>,
     job: Assignment,
+    plan: PlanSummary,
     must_stop: AtomicBool,
     is_over: AtomicBool,
 }
@@ -34,7 +37,8 @@ impl World {
     pub(crate) async fn run_agent(self: Arc<Self>, machine: MachineId, data: LaunchData) {
         self.pause(1000..=40_000).await;
         let agent = Arc::new(Agent { world: Arc::clone(&self), machine: machine.clone() });
-        if agent.serve(data.launch_token).await.is_some() && self.one_in(2) {
+        let is_external = self.cloud.machine(&machine, |truth| truth.is_external);
+        if agent.serve(data.launch_token).await.is_some() && (is_external || self.one_in(2)) {
             // As an instance powers off when its agent exits.
             self.kill_machine(&machine, false).await;
         }
@@ -96,13 +100,24 @@ impl Agent {
                 Ok(Claim::Wait { .. }) => self.pause(1000..=10_000).await?,
                 Ok(Claim::Run(job)) => {
                     let (must_stop, is_over) = Default::default();
-                    Arc::new(Work { agent: Arc::clone(self), job: *job, must_stop, is_over })
+                    let (agent, plan) = (Arc::clone(self), self.plan(&job));
+Arc::new(Work { agent, job: *job, plan, must_stop, is_over })
                         .run()
                         .await?;
                 }
                 Ok(Claim::Exit) | Err(_) => return Some(()),
             }
         }
+    }
+
+    fn plan(&self, job: &Assignment) -> PlanSummary {
+        let daily_cost = match job.kind.template().map(|run| run.transition) {
+            Some(Transition::Start) => 10,
+            Some(Transition::Stop) => 1,
+            _ => 0,
+        };
+        let changes = Changes { destroy: self.world.one_in(4).into(), ..Changes::default() };
+        PlanSummary { has_changes: true, changes, daily_cost, ..PlanSummary::default() }
     }
 
     /// Sets up what will befall the machine during a job.
@@ -177,8 +192,7 @@ impl Work {
     }
 
     async fn request_permit(&self, process: &str) -> Heard<()> {
-        let (token, update) =
-            (&self.job.job_token, ProgressUpdate { progress: Progress::default(), log_chunks: 0 });
+        let (token, update) = (&self.job.job_token, ProgressUpdate { progress: self.progress(1), log_chunks: 0 });
         let request =
             PermitRequest { nonce: format!("{} {process}", self.agent.machine).into(), update };
         self.agent
@@ -198,6 +212,7 @@ impl Work {
         let (world, machine) = (&self.agent.world, &self.agent.machine);
         world.trace(|| format!("{machine} applies {}", self.job.job));
         world.oracle.lock().began_apply(machine, &self.job);
+        world.oracle.lock().check_feature_rules(&self.job, &self.plan, &world.repository.lock());
         if world.one_in(5) {
             // Another process with the same token, as after an agent was started twice.
             let work = Arc::clone(self);
@@ -212,7 +227,7 @@ impl Work {
         for serial in current + 1..=current + world.pick(1..=3) {
             self.agent.pause(1000..=20_000).await?;
             let written = state.insert(crate::users::state(serial, self.job.job.as_str())).clone();
-            world.cloud.machine(machine, |truth| truth.disk = Some(written.clone()));
+            world.cloud.machine(machine, |truth| truth.disk = Some((self.job.job.clone(), written.clone())));
             let work = Arc::clone(self);
             world.time.spawn(async move { work.checkpoint(written).await.unwrap_or_default() });
             if self.must_stop.load(Ordering::Relaxed) {
@@ -224,9 +239,9 @@ impl Work {
         Some(outcome)
     }
 
-    async fn upload(&self, kind: JobUploadKind, state: String) -> Option<Digest> {
+    async fn upload(&self, kind: JobUploadKind, text: String) -> Option<Digest> {
         let token = &self.job.job_token;
-        let upload = JobUpload { kind, content: Content::of(state.as_bytes()) };
+        let upload = JobUpload { kind, content: Content::of(text.as_bytes()) };
         let offer = call!(
             [token, upload]
                 | api
@@ -235,10 +250,11 @@ impl Work {
                     .job_upload(&api.identity().authenticate_job(&token).await?, &upload)
                     .await
         );
-        if let Some(url) =
-            self.agent.ask(offer).await?.expect("an apply's state is always taken").upload
-        {
-            assert!(self.agent.world.blobs.upload(&url, state.into()).await);
+        let answer = self.agent.ask(offer).await?;
+        let is_state = matches!(upload.kind, JobUploadKind::State | JobUploadKind::Checkpoint);
+        assert!(answer.is_ok() || !is_state, "an apply's state is always taken");
+        if let Ok(UploadAnswer { upload: Some(url) }) = answer {
+            assert!(self.agent.world.blobs.upload(&url, text.into()).await);
         }
         Some(upload.content.digest)
     }
@@ -268,13 +284,38 @@ impl Work {
         Some(())
     }
 
+    fn progress(&self, revision: u64) -> Progress {
+        let (plan, fingerprint) = (Some(self.plan.clone()), Some(Digest::of("the same changes")));
+        Progress { revision, plan, fingerprint, ..Progress::default() }
+    }
+
+    /// What features read of a job: the roots or the template that it found, or its changes.
+    async fn artifacts(&self) -> Option<Artifacts> {
+        let mut artifacts = Artifacts::default();
+        let (slot, kind, content) = match self.job.kind {
+            JobKind::Discover(_) => {
+                let net = json!({"name": "net", "dir": "net", "because": ["net/main.tf"]});
+                let app = json!({"name": "app", "dir": "app", "because": ["x"], "after": ["net"]});
+                (&mut artifacts.discovery, JobUploadKind::Artifact, json!({"roots": [net, app]}))
+            }
+            JobKind::ImportTemplate(_) => (&mut artifacts.blueprint, JobUploadKind::Bundle, json!({})),
+            JobKind::Plan | JobKind::PlanTemplate(_) => {
+                let change = json!({"address": "a.b", "type": "a", "action": "update"});
+                let results = json!({ "planned": [change] });
+                (&mut artifacts.results, JobUploadKind::Artifact, results)
+            }
+            _ => return Some(artifacts),
+        };
+        *slot = Some(self.upload(kind, content.to_string()).await?);
+        Some(artifacts)
+    }
+
     async fn report(&self, outcome: Outcome, state: Option<String>) -> Option<()> {
-        let plan = Some(PlanSummary { has_changes: true, ..PlanSummary::default() });
         let report = Report {
             outcome,
-            progress: Progress { revision: 1, plan, ..Progress::default() },
+            progress: self.progress(2),
             log_chunks: 0,
-            artifacts: Artifacts::default(),
+            artifacts: self.artifacts().await?,
             state: match state {
                 Some(state) => Some(self.upload(JobUploadKind::State, state).await?),
                 None => None,

@@ -1,5 +1,6 @@
 //! Machines: what the provider says of them, and what is really so.
 
+use tfleet_types::JobId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,8 +37,17 @@ pub(crate) struct Truth {
     is_ending: bool,
     listed_from: Timestamp,
     pub(crate) cut_off_until: Timestamp,
-    /// The state that its engine last wrote.
-    pub(crate) disk: Option<String>,
+    /// The state that its engine last wrote, and for which job.
+    pub(crate) disk: Option<(JobId, String)>,
+    /// It is an agent on a host of the external pool, which no provider knows of.
+    pub(crate) is_external: bool,
+}
+
+impl Truth {
+    fn new(pool: PoolName, listed_from: Timestamp, now: Timestamp) -> Self {
+        let (is_alive, is_ending, is_external) = (true, false, false);
+        Self { pool, is_alive, is_ending, listed_from, cut_off_until: now, disk: None, is_external }
+    }
 }
 
 impl Cloud {
@@ -54,6 +64,11 @@ impl Cloud {
 
     pub(crate) fn machine<T>(&self, id: &MachineId, look: impl FnOnce(&mut Truth) -> T) -> T {
         look(self.machines.lock().get_mut(id).unwrap())
+    }
+
+    pub(crate) fn add_external(&self, id: &MachineId, pool: PoolName, now: Timestamp) {
+        let truth = Truth { is_external: true, ..Truth::new(pool, now, now) };
+        self.machines.lock().insert(id.clone(), truth);
     }
 
     fn has_refused(&self, key: &LaunchKey) -> bool {
@@ -87,15 +102,7 @@ impl World {
         let lag =
             if self.strikes(Fault::LaggingList) { self.pick(0..=millis(LIST_LAG)) } else { 0 };
         let listed_from = now + Duration::from_millis(lag);
-        let truth = Truth {
-            pool: shape.pool.clone(),
-            is_alive: true,
-            is_ending: false,
-            listed_from,
-            cut_off_until: now,
-            disk: None,
-        };
-        machines.insert(id.clone(), truth);
+        machines.insert(id.clone(), Truth::new(shape.pool.clone(), listed_from, now));
         self.trace(|| format!("{id} is made for {key}"));
         let in_pool =
             machines.values().filter(|other| other.is_alive && other.pool == shape.pool).count();
@@ -118,9 +125,9 @@ impl World {
         self.oracle.lock().stopped_work(id);
         let disk = self.cloud.machine(id, |truth| {
             truth.is_alive = false;
-            truth.disk.take()
+            truth.disk.take_if(|_| !truth.is_external)
         });
-        if let Some(state) = disk.filter(|_| self.cloud.keeps_disks) {
+        if let Some((_, state)) = disk.filter(|_| self.cloud.keeps_disks) {
             self.blobs
                 .put(&BlobKey::salvage(id).join(Digest::of(&state)).unwrap(), state.into())
                 .await

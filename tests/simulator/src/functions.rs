@@ -1,5 +1,9 @@
 //! Running the control plane as Lambda would: each call and each pass is a task that may die.
 
+use tfleet_ports::Forge;
+use tfleet_drift::Drift;
+use tfleet_pulls::{Holds, Pulls};
+use tfleet_templates::{Approvals, Budgets, Templates};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,9 +79,26 @@ impl World {
                 api_url: String::new(),
                 hold: Duration::ZERO,
             };
-            Arc::new(Control::new(ports, settings, Extensions::default()))
+            let extensions = match self.layout.has_features {
+                true => self.features(&ports, &config, &faulty),
+                false => Extensions::default(),
+            };
+            Arc::new(Control::new(ports, settings, extensions))
         };
         *self.controls.lock() = (0..INSTANCES).map(instance).collect();
+    }
+
+    fn features(&self, ports: &Ports, config: &Config, faulty: &Arc<Faulty>) -> Extensions {
+        let forge = (config.repositories[0].name.clone(), faulty.clone() as Arc<dyn Forge>);
+        let pulls = Arc::new(Pulls::new(ports, [forge].into()));
+        let templates = Arc::new(Templates::new(ports, &Scope::Server));
+        let drift = Arc::new(Drift::new(ports, config, &Scope::Server));
+        *self.pulls.lock() = Some(pulls.clone());
+        Extensions {
+            subscribers: vec![pulls.clone(), templates.clone(), drift.clone()],
+            apply_gates: vec![Arc::new(Holds), drift.clone(), Arc::new(Budgets), Arc::new(Approvals)],
+            features: vec![pulls, templates, drift],
+        }
     }
 
     fn any_instance(&self) -> Arc<Control> {

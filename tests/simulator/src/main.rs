@@ -6,7 +6,10 @@ mod agent;
 mod cloud;
 mod executor;
 mod faults;
+mod features;
+mod forge;
 mod functions;
+mod hosts;
 mod oracle;
 mod ports;
 mod users;
@@ -26,7 +29,7 @@ type Tally = BTreeMap<String, u64>;
 
 /// A run this long that lacks one of these has stopped testing it.
 const SEEDS_TO_SEE_ALL: u64 = 1000;
-const OUTCOMES: [&str; 7] = [
+const OUTCOMES: [&str; 14] = [
     "succeeded",
     "failed",
     "canceled",
@@ -34,6 +37,13 @@ const OUTCOMES: [&str; 7] = [
     "state kept aside",
     "stale plan",
     "repeated request",
+    "applied a pull request",
+    "refused by a hold",
+    "built from a template",
+    "over budget",
+    "corrected drift",
+    "applied on an external runner",
+    "state handed over by a host",
 ];
 
 #[derive(Parser)]

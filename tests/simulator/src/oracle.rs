@@ -1,5 +1,7 @@
 //! The invariants. The oracle sees each commit, and what each machine really does.
 
+use crate::features::BUDGET;
+use crate::forge::Repository;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
@@ -28,6 +30,10 @@ pub(crate) struct Oracle {
     planned_from: BTreeMap<JobId, Option<Digest>>,
     applied_plans: BTreeSet<JobId>,
     applied_last: BTreeMap<WorkspaceName, u64>,
+    /// The pull request that was last applied in each workspace.
+    applied_pulls: BTreeMap<WorkspaceName, u64>,
+    /// What each workspace costs a day, as of its latest apply.
+    costs: BTreeMap<WorkspaceName, u64>,
 }
 
 fn decode<T: DeserializeOwned>(body: &str) -> T {
@@ -36,6 +42,35 @@ fn decode<T: DeserializeOwned>(body: &str) -> T {
         value: T,
     }
     serde_json::from_str::<Envelope<T>>(body).unwrap().value
+}
+
+fn pull_of(job: &Job) -> Option<u64> {
+    job.vcs_trigger.as_ref()?.subject.rsplit_once('#')?.1.parse().ok()
+}
+
+/// Whether two jobs serve one request, or check one workspace for drift at once.
+fn is_twin(a: &Job, b: &Job) -> bool {
+    let is_open_check = |job: &Job| !job.spec.kind.is_change() && !job.status().is_final();
+    match a.origin {
+        _ if a.actor != b.actor || a.origin != b.origin || a.vcs_trigger.is_some() => false,
+        Origin::Drift => a.workspace == b.workspace && is_open_check(a) && is_open_check(b),
+        _ => a.actor.starts_with("user-") || a.spec.timeout_ms == b.spec.timeout_ms,
+    }
+}
+
+/// What features had to do with the way that a job ended.
+fn feature_outcome(job: &Job) -> Option<&'static str> {
+    let error = job.ending()?.error.as_ref();
+    Some(match error {
+        Some(error) if error.code == ProblemCode::OverBudget => "over budget",
+        Some(error) if error.message.contains("applied but not merged") => "refused by a hold",
+        _ if job.permit.is_none() || job.status() != JobStatus::Succeeded => return None,
+        _ if job.origin == Origin::Drift => "corrected drift",
+        _ if job.spec.kind.template().is_some() => "built from a template",
+        _ if pull_of(job).is_some() => "applied a pull request",
+        _ if job.pool.as_str() == "rack" => "applied on an external runner",
+        _ => return None,
+    })
 }
 
 impl Oracle {
@@ -51,6 +86,37 @@ impl Oracle {
         if !holds {
             self.fail(invariant, cause());
         }
+    }
+
+    /// Checks a promise of a feature, which is none of the numbered invariants.
+    pub(crate) fn check_rule(&mut self, holds: bool, cause: impl FnOnce() -> String) {
+        if !holds {
+            self.violation.get_or_insert_with(cause);
+        }
+    }
+
+    /// Checks an apply that begins against holds, the budget and the limits of drift correction.
+    pub(crate) fn check_feature_rules(
+        &mut self,
+        Assignment { job: id, workspace, .. }: &Assignment,
+        plan: &PlanSummary,
+        repository: &Repository,
+    ) {
+        let job = self.jobs[id].clone();
+        if let Some(pull) = pull_of(&job) {
+            let holder = self.applied_pulls.insert(workspace.clone(), pull);
+            let holder = holder.filter(|other| *other != pull && repository.is_open(*other));
+            self.check_rule(holder.is_none(), || format!("{id} undoes pull request {holder:?}"));
+        }
+
+        self.costs.insert(workspace.clone(), plan.daily_cost);
+        let cost: u64 = self.costs.values().sum();
+        self.check_rule(cost <= BUDGET, || format!("{id} brings the daily cost to {cost}"));
+
+        let planner = job.reviewed_plan().map_or(&job, |plan| &self.jobs[&plan.id]);
+        let destroys = planner.progress.plan.as_ref().is_some_and(|it| it.changes.destroy > 0);
+        let is_correction = job.origin == Origin::Drift;
+        self.check_rule(!(is_correction && destroys), || format!("{id} corrects by destroying"));
     }
 
     /// Returns what changed, in words.
@@ -109,8 +175,7 @@ impl Oracle {
 
     fn observe_job(&mut self, job: Job) -> Option<String> {
         let (id, before) = (&job.id, self.jobs.insert(job.id.clone(), job.clone()));
-        let twins =
-            self.jobs.values().filter(|other| other.spec.timeout_ms == job.spec.timeout_ms).count();
+        let twins = self.jobs.values().filter(|other| other.id == *id || is_twin(other, &job)).count();
         self.check(2, twins == 1, || format!("{id} repeats the request of another job"));
         let is_astray = job.runner.as_ref().is_some_and(|at| job.is_on(at) && at.pool != job.pool);
         self.check(8, !is_astray, || format!("{id} has a runner of another pool"));
@@ -277,6 +342,6 @@ impl Oracle {
     pub(crate) fn outcomes(&self) -> impl Iterator<Item = &'static str> {
         let aside =
             self.states.iter().filter(|state| state.about.aside).map(|_| "state kept aside");
-        self.jobs.values().map(|job| job.status().as_str()).chain(aside)
+        self.jobs.values().map(|job| job.status().as_str()).chain(aside).chain(self.jobs.values().filter_map(feature_outcome))
     }
 }

@@ -1,5 +1,6 @@
 //! People and their scripts.
 
+use tfleet_types::Digest;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,11 +22,11 @@ pub(crate) fn state(serial: u64, author: &str) -> String {
     json!({"version": 4, "lineage": "one", "serial": serial, "author": author}).to_string()
 }
 
-fn on_git(operation: Operation, workspace: &str, is_odd: bool) -> JobRequest {
+fn on_git(operation: Operation, workspace: &str, pool: Option<&str>) -> JobRequest {
     let source = serde_json::from_value(json!({"type": "git", "url": "/repository"})).unwrap();
     let mut request = JobRequest::new(operation, source);
     request.workspace = workspace.parse().ok();
-    request.tags.extend(is_odd.then(|| ("pool".into(), "odd".into())));
+    request.tags.extend(pool.map(|pool| ("pool".into(), pool.into())));
     request.inputs.environment_variables.insert("name".into(), "value".into());
     request
 }
@@ -42,18 +43,23 @@ impl World {
     }
 
     async fn act(self: &Arc<Self>) -> Option<()> {
-        let (workspace, is_odd) = (format!("w{}", self.pick(1..=3)), self.one_in(4));
+        let workspace = format!("w{}", self.pick(1..=3));
+        let pool = match self.pick(1..=4) {
+            1 => Some("odd"),
+            2 | 3 if self.layout.has_features => Some("rack"),
+            _ => None,
+        };
         match self.pick(1..=10) {
             1 => self.push_state(workspace.parse().unwrap()).await,
             2..=5 => {
-                let plan = self.submit(on_git(Operation::Plan, &workspace, is_odd)).await?;
+                let plan = self.submit(on_git(Operation::Plan, &workspace, pool)).await?;
                 self.time.sleep(Duration::from_secs(self.pick(30..=200))).await;
                 // Two people approve it, or one does twice.
                 let apply = JobRequest::new(Operation::Apply, Source::Plan { job: plan });
                 join_all((0..self.pick(1..=2)).map(|_| self.submit(apply.clone()))).await;
                 Some(())
             }
-            _ => self.submit(on_git(Operation::Apply, &workspace, is_odd)).await.map(drop),
+            _ => self.submit(on_git(Operation::Apply, &workspace, pool)).await.map(drop),
         }
     }
 
@@ -99,21 +105,19 @@ impl World {
         Some(id)
     }
 
+    pub(crate) async fn upload(self: &Arc<Self>, kind: UploadKind, text: String) -> Option<Digest> {
+        let upload = UploadRequest { kind, content: Content::of(text.as_bytes()) };
+        let offer =
+            call!([upload] | api | api.states().begin_upload(&Principal::admin(), &upload).await);
+        if let Some(url) = self.insist(offer).await.ok()?.upload {
+            assert!(self.blobs.upload(&url, text.into()).await);
+        }
+        Some(upload.content.digest)
+    }
+
     async fn push_state(self: &Arc<Self>, workspace: WorkspaceName) -> Option<()> {
         let state = state(self.oracle.lock().serial_of(&workspace) + 1, "a person");
-        let upload =
-            UploadRequest { kind: UploadKind::State, content: Content::of(state.as_bytes()) };
-        if let Some(url) = self
-            .insist(call!(
-                [upload] | api | api.states().begin_upload(&Principal::admin(), &upload).await
-            ))
-            .await
-            .ok()?
-            .upload
-        {
-            assert!(self.blobs.upload(&url, state.into()).await);
-        }
-        let push = StatePush { digest: upload.content.digest, force: false };
+        let push = StatePush { digest: self.upload(UploadKind::State, state).await?, force: false };
         self.insist(call!(
             [workspace, push]
                 | api
@@ -148,9 +152,9 @@ impl World {
     /// pool is full and may be broken.
     pub(crate) async fn probe(self: &Arc<Self>) {
         for _ in 0..=self.layout.max {
-            self.submit(on_git(Operation::Plan, "crowd", true)).await.unwrap();
+            self.submit(on_git(Operation::Plan, "crowd", Some("odd"))).await.unwrap();
         }
-        let job = self.submit(on_git(Operation::Apply, "probe", false)).await.unwrap();
+        let job = self.submit(on_git(Operation::Apply, "probe", None)).await.unwrap();
         let deadline = self.time.now() + PROBE_TIME;
         while !self.oracle.lock().status_of(&job).is_final() && self.time.now() < deadline {
             self.time.sleep(Duration::from_secs(5)).await;

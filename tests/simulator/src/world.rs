@@ -1,5 +1,8 @@
 //! One run: a storm of requests and faults, and then a calm in which the fleet must drain.
 
+use crate::forge::Repository;
+use tfleet_pulls::Pulls;
+use futures_util::future::join;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -32,6 +35,8 @@ pub(crate) struct Layout {
     falls_back: bool,
     /// No runner of the pool `odd` ever starts, in calm or storm.
     pub(crate) has_broken_pool: bool,
+    /// It has pull requests, templates, drift checks and the external pool `rack`.
+    pub(crate) has_features: bool,
 }
 
 pub(crate) struct World {
@@ -47,6 +52,10 @@ pub(crate) struct World {
     pub(crate) oracle: Mutex<Oracle>,
     /// The instances of the control plane, each with a clock of its own.
     pub(crate) controls: Mutex<Vec<Arc<Control>>>,
+    pub(crate) repository: Mutex<Repository>,
+    /// Takes the forge's webhooks.
+    pub(crate) pulls: Mutex<Option<Arc<Pulls>>>,
+    hosts_drain: AtomicBool,
     rng: Mutex<Rng>,
     weather: Weather,
     is_over: AtomicBool,
@@ -62,6 +71,7 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         reuse: rng.u8(0..3) == 0,
         falls_back: seed % 4 == 3,
         has_broken_pool: rng.u8(0..4) == 0,
+        has_features: seed % 3 == 2,
     };
     let world = Arc::new(World {
         cloud: Cloud::new(&time, &mut rng),
@@ -75,6 +85,9 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         entropy: Arc::new(SeededEntropy::new(seed)),
         oracle: Mutex::default(),
         controls: Mutex::default(),
+        repository: Mutex::default(),
+        pulls: Mutex::default(),
+        hosts_drain: false.into(),
         rng: rng.into(),
         is_over: false.into(),
         is_traced,
@@ -86,6 +99,7 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         .run(|| world.is_over.load(Ordering::Relaxed) || world.oracle.lock().violation().is_some());
     // They refer to the world, as it does to them.
     world.controls.lock().clear();
+    world.pulls.lock().take();
     let violation = world
         .oracle
         .lock()
@@ -99,17 +113,29 @@ impl World {
         self.deploy(&self.config(self.layout.warm));
         self.start_timers();
         self.spawn(World::keep_recovering);
-        self.storm_of_requests().await;
+        if self.layout.has_features {
+            self.spawn(World::start_hosts);
+            join(self.storm_of_requests(), self.use_features()).await;
+        } else {
+            self.storm_of_requests().await;
+        }
         self.time.sleep(STORM.saturating_sub(self.time.elapsed())).await;
 
         self.trace(|| "the storm is over".into());
         self.deploy(&self.config(0));
+        if self.layout.has_features {
+            self.set_drift_checks(None).await;
+        }
         self.drain(false).await;
         if let Some(healed) = self.cloud.whole_again_at() {
             self.time.sleep(healed.since(self.time.now())).await;
         }
         self.probe().await;
+        self.hosts_drain.store(true, Ordering::Relaxed);
         self.drain(true).await;
+        if self.layout.has_features {
+            self.check_template_accounts().await;
+        }
         self.oracle.lock().outcomes().for_each(|outcome| self.count(outcome));
         self.is_over.store(true, Ordering::Relaxed);
     }
@@ -119,7 +145,9 @@ impl World {
         let deadline = self.time.now() + LONGEST_DRAIN;
         loop {
             let machines = self.cloud.live_machines();
-            let Some(left) = self.oracle.lock().left_over(to_zero, machines) else { return };
+            let left = self.oracle.lock().left_over(to_zero, machines);
+            let unanswered = || Some((10, self.repository.lock().unanswered()?));
+            let Some(left) = left.or_else(unanswered) else { return };
             if self.time.now() > deadline {
                 return self
                     .oracle
@@ -135,9 +163,16 @@ impl World {
         // Not in the calm, where one pool must be seen to hold up no other.
         let fallback = if falls_back && self.time.elapsed() < STORM { "'usual'" } else { "" };
         let limits = format!("max = {max}\nboot_timeout = '2m'\nfailure_timeout = '5m'");
+        let features = format!(
+            "[[pools]]\nname = 'rack'\ntags.pool = 'rack'\nprovider = 'external'
+            teams = ['default']\nmax = {max}
+            [[repositories]]\nname = 'infra'\nurl = 'https://git.test/a/b'
+            apply_refs = ['main']\nforge.kind = 'github'"
+        );
+        let features = if self.layout.has_features { &features } else { "" };
         format!(
             "[[pools]]\nname = 'odd'\ntags.pool = 'odd'\nfallback = [{fallback}]\n{limits}
-            [[pools]]\nname = 'usual'\nwarm = {warm}\nreuse = {reuse}\n{limits}
+            [[pools]]\nname = 'usual'\nwarm = {warm}\nreuse = {reuse}\n{limits}\n{features}
             [jobs]\ntimeout = '{}s'\ncancel_grace = '20s'\nlease = '60s'",
             JOB_TIMEOUT.as_secs()
         )
@@ -148,6 +183,10 @@ impl World {
         work: impl FnOnce(Arc<Self>) -> F,
     ) {
         self.time.spawn(work(Arc::clone(self)));
+    }
+
+    pub(crate) fn hosts_are_draining(&self) -> bool {
+        self.hosts_drain.load(Ordering::Relaxed)
     }
 
     pub(crate) fn strikes(&self, fault: Fault) -> bool {
