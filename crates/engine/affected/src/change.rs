@@ -1,4 +1,4 @@
-//! A change's files, sorted once so that each root's search is short.
+//! Indexes the changed files once, so that the search for each root is fast.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -15,7 +15,7 @@ use crate::root_scan::RootScan;
 use crate::snapshot::Snapshot;
 use crate::tree::{Tree, name, parent, upwards};
 
-/// Directories that are for other tools, whichever root they lie in.
+/// Directories that belong to other tools. A root does not own the files in them.
 const TOOL_DIRS: [&str; 10] = [
     ".buildkite",
     ".changes",
@@ -35,19 +35,19 @@ pub(crate) struct Change<'a> {
     pub(crate) changed: &'a BTreeSet<String>,
     pub(crate) tree: &'a Tree,
     pub(crate) root_scan: &'a RootScan,
-    /// The var files and backend files that the repository's config gives to some root.
+    /// The var files and backend files that the repository's config assigns to any root.
     pub(crate) given: &'a BTreeSet<String>,
-    /// For each directory of configuration, the changed files, links and var files that are its own.
+    /// The changed files, symlinks and var files that each configuration directory owns.
     pub(crate) own: BTreeMap<&'a str, Files<'a>>,
-    /// Changed var files that lie in no root, by the variables that they set or did set.
+    /// Changed var files outside any root, by each variable that they set now or set before.
     pub(crate) setting: BTreeMap<String, Files<'a>>,
-    /// Those of them that do not parse.
+    /// Changed var files outside any root that do not parse, and so may set any variable.
     pub(crate) setting_any: Files<'a>,
     /// Changed `.hcl` files, by their directory.
     pub(crate) includes: BTreeMap<&'a str, Files<'a>>,
-    /// Version files that changed for an engine, by the directory that they are for.
+    /// Version files whose engine version changed, by the directory that they apply to.
     pub(crate) pinning: BTreeMap<&'a str, Files<'a>>,
-    /// Each with a slash before it.
+    /// The changed paths, each with a leading slash.
     texts: Texts,
     by_outline: Memo<String, Files<'a>>,
     by_pattern: Memo<(String, Option<String>), Matches<'a>>,
@@ -60,32 +60,33 @@ pub(crate) struct Matches<'a> {
     pub(crate) links: Files<'a>,
 }
 
-/// The nearest directory of configuration above `file`. It may read all that is its own, by a script
-/// or a computed path, but hardly its documentation or what is there for other tools.
+/// Returns the nearest configuration directory above `file`, which could read it from a script or a
+/// computed path. Documentation and other tools' files have no owner.
 fn owner<'a>(file: &'a str, root_scan: &RootScan) -> Option<&'a str> {
     let dir = upwards(parent(file)).find(|dir| root_scan.has(dir))?;
     let way = parent(file)[dir.len()..].trim_start_matches('/');
     let is_for_a_tool =
         way.split('/').any(|part| TOOL_DIRS.contains(&part) || CACHES.contains(&part));
-    // Other Markdown may be a site or a prompt, in a directory that is packed whole.
+    // Other Markdown may be an input, such as a website or a prompt, that is archived whole.
     let name = name(file).to_ascii_lowercase();
     let is_documentation = name.ends_with(".md")
         && (name == "readme.md" || matches!(way.split('/').next(), Some("" | "doc" | "docs")));
     (!is_for_a_tool && !is_documentation && !manifest::FILES.contains(&file)).then_some(dir)
 }
 
-/// Whether no root has `file` as its own. Shared files at the top do not make the whole a module.
+/// Whether no root owns `file`. Shared `.tf` files at the top of the repository do not make the top
+/// directory its owner.
 fn is_stray(file: &str, root_scan: &RootScan) -> bool {
     owner(file, root_scan).is_none_or(|dir| dir.is_empty() && !root_scan.roots.contains(dir))
 }
 
-/// A file may list many tools, and a new version of another one affects no root.
+/// The Terraform and OpenTofu versions in `file`. Other tools' versions affect no root.
 fn pins_in(tree: &Tree, file: &str) -> [Option<Vec<String>>; 2] {
     let text = tree.read(file).unwrap_or_default();
     [EngineKind::Terraform, EngineKind::Tofu].map(|kind| versions_in(kind, file, &text).ok())
 }
 
-/// The files that `layouts` give to their roots, but for those that the engine reads unasked.
+/// The files that `layouts` assign to roots, except those that the engine loads automatically.
 pub(crate) fn given_files<'a>(
     tree: &Tree,
     layouts: impl Iterator<Item = &'a Layout>,
@@ -152,7 +153,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The changed files whose paths end as `outline` does, in order.
+    /// The changed files whose paths end with `outline`, sorted. A `*` matches any text.
     pub(crate) fn ending_like(&self, outline: &str) -> Rc<Files<'a>> {
         let find = || {
             let texts = self.texts.fitting(&format!("*/{outline}"));

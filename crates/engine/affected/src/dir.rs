@@ -10,11 +10,11 @@ use crate::stack;
 use crate::terragrunt::{Unit, is_unit_file};
 use crate::tree::{Tree, name};
 
-/// Where tools put what they fetch or generate.
+/// Directories in which Terraform and Terragrunt put downloaded or generated files.
 pub(crate) const CACHES: [&str; 3] = [".terraform", ".terragrunt-cache", ".terragrunt-stack"];
 
 pub(crate) type Settings = BTreeMap<String, Value>;
-/// Where a state is: a backend's type, and its settings.
+/// A backend's type and settings, which together locate a state.
 pub(crate) type Backend = (String, Settings);
 
 fn is_engine_config(file: &str) -> bool {
@@ -31,39 +31,39 @@ pub(crate) fn is_var_file(file: &str) -> bool {
     file.ends_with(".tfvars") || file.ends_with(".tfvars.json")
 }
 
-/// Whether the engine reads it unasked, if it lies in a root.
+/// Whether the engine loads `file` automatically when it is in a root.
 pub(crate) fn is_automatic_var_file(file: &str) -> bool {
     let name = name(file).trim_end_matches(".json");
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }
 
-/// A var file or a backend file. None if it is gone or does not parse.
+/// Parses a var file or a backend file. Returns `None` if it is missing or does not parse.
 pub(crate) fn values_in(tree: &Tree, file: &str) -> Option<Document> {
     Document::values(name(file), &tree.read(file)?).ok()
 }
 
-/// A `terraform_remote_state`.
+/// A `terraform_remote_state` data source.
 pub(crate) struct RemoteState {
     pub(crate) backend: Backend,
-    /// The CLI workspace, as it is written.
+    /// The `workspace` argument as written, which may be an expression.
     pub(crate) workspace: Option<String>,
 }
 
 /// One directory's configuration.
 #[derive(Default)]
 pub(crate) struct Dir {
-    /// The directories of the local modules that it calls.
+    /// The directories of the local modules that this directory calls.
     pub(crate) modules: BTreeSet<String>,
-    /// The links on the way to those.
+    /// The symlinks that the paths to those modules pass through.
     pub(crate) links: Vec<String>,
     pub(crate) mentions: Vec<Mention>,
     pub(crate) variables: BTreeSet<String>,
     pub(crate) backend: Option<Backend>,
     pub(crate) remote_states: Vec<RemoteState>,
     pub(crate) unit: Option<Unit>,
-    /// For a Terragrunt stack, the directories that it makes its units from.
+    /// For a Terragrunt stack, the source directories of its units.
     pub(crate) templates: Option<BTreeSet<String>>,
-    /// A file does not parse, or a module's source is computed.
+    /// Set if a file does not parse or a module's source is computed. Any change may then matter.
     pub(crate) is_unclear: bool,
     pub(crate) configures_a_provider: bool,
 }
@@ -94,7 +94,7 @@ impl Dir {
         self.unit.is_some() || self.templates.is_some()
     }
 
-    /// Whether it shows signs of having a state, and is not a root only for want of a caller.
+    /// Whether the directory seems to have a state, rather than being a module that nothing calls.
     pub(crate) fn looks_applied(&self) -> bool {
         self.is_terragrunt() || self.backend.is_some() || self.configures_a_provider
     }
@@ -109,10 +109,12 @@ impl Dir {
     fn take_in(&mut self, tree: &Tree, dir: &str, Document { body, mut mentions }: Document) {
         for source in body.blocks("module").filter_map(|call| call.body.attributes.get("source")) {
             let written = text(&source.value).unwrap_or_default();
-            // A computed value stands as its own source text, and a string does not.
+            // An expression's value is its own source text. A string literal's value lacks the
+            // quotes.
             self.is_unclear |= written == source.source || written.contains("${");
             if let Some(way) = local_source(&written) {
-                // The call reaches the module, and not all that lies below that.
+                // Do not treat the source as a path that is read: the call depends on the module's
+                // own files, not on every directory below it.
                 for own in Mention::in_text(&written) {
                     if let Some(place) = mentions.iter().position(|mention| *mention == own) {
                         mentions.swap_remove(place);

@@ -1,4 +1,4 @@
-//! What a change does to the roots: which it reaches, removes or hides.
+//! Works out which roots a change affects, removes or hides.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,19 +15,19 @@ use crate::reach::reaching;
 use crate::snapshot::Snapshot;
 use crate::tree::{Tree, Versions, shown};
 
-/// What git says of a [`CommitRange`].
+/// The files that changed in a [`CommitRange`].
 pub(crate) struct Diff {
     changed: BTreeSet<String>,
-    /// Those of `changed` that are, or lead to, the repository's config.
+    /// The changed files that are the repository's config, or symlinks on the path to it.
     edited: BTreeSet<String>,
-    /// The changed files that say what is a root or what reaches one, as they were.
+    /// The old versions of the changed files that define roots or their inputs.
     before: Versions,
-    /// The edited files at the span's end, unless that is the disk.
+    /// The `edited` files at the end of the range. `None` if the range ends at the working tree.
     after: Option<Versions>,
 }
 
 impl Diff {
-    /// None if a commit is gone, so that anything may have changed.
+    /// Returns `None` if either commit is missing, in which case anything may have changed.
     pub(crate) async fn of(
         span: &CommitRange,
         repository: &Repository,
@@ -59,14 +59,14 @@ impl Diff {
 }
 
 pub(crate) struct Effect {
-    /// For each root of the layout, the first few files that reach it.
+    /// For each root of the layout, the first few changed files that affect it.
     pub(crate) because: Vec<Vec<String>>,
     pub(crate) removed: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
 impl Effect {
-    /// Without a `diff`, every root is reached. `most` bounds each list in `because`.
+    /// Without a `diff`, every root is affected. `most` limits each list in `because`.
     pub(crate) fn of(diff: Option<&Diff>, now: &Snapshot, most: usize) -> Self {
         let Layout { roots, .. } = &now.layout;
         let Some(diff) = diff else {
@@ -115,9 +115,9 @@ fn passed_over(layout: &Layout, is_reached: impl Fn(&str) -> bool) -> Option<Str
     ))
 }
 
-/// The names of the roots that were there before the change, and are not now.
+/// The names of the roots that existed before the change and no longer do.
 fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> Vec<String> {
-    // A state that the span still ends with was removed by someone else.
+    // A state that still exists at the end of the range was not removed by this change.
     let kept = edit.and_then(|edit| edit.new.as_ref()).into_iter().chain([&now.layout]);
     let kept: BTreeSet<_> = kept.flat_map(|layout| &layout.roots).map(Root::state).collect();
     let dirs: BTreeSet<_> = now.layout.roots.iter().map(|root| &root.dir).collect();
@@ -140,12 +140,12 @@ fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> Vec<Strin
     earlier.layout.roots.iter().filter(is_removed).map(name).collect()
 }
 
-/// A change of the repository's config. Both versions are laid over today's directories, so that
-/// they differ by the edit alone.
+/// An edit of the repository's config. Both versions are applied to the current directories, so
+/// that the two layouts differ only by the edit.
 struct Edit {
-    /// None if it was broken.
+    /// `None` if the old config was invalid.
     old: Option<Layout>,
-    /// None if it is the one on disk.
+    /// `None` if the new config is the one in the working tree.
     new: Option<Layout>,
 }
 
@@ -155,7 +155,8 @@ impl Edit {
         Self { old: now.layout_by(&earlier.tree), new }
     }
 
-    /// The names of the roots whose entry it changes. What a merge brought in does not count.
+    /// The names of the roots whose settings the edit changes. Edits merged in from the base branch
+    /// do not count.
     fn rewritten<'a>(&self, now: &'a Layout) -> BTreeSet<&'a str> {
         let name = |root: &'a Root| root.name.as_str();
         let Some(old) = &self.old else { return now.roots.iter().map(name).collect() };
@@ -167,7 +168,8 @@ impl Edit {
         now.roots.iter().filter(differs).map(name).collect()
     }
 
-    /// Warnings of what it takes out of sight, so that a change cannot quietly hide a root.
+    /// Warns of what the edit ignores or makes manual, so that a change cannot silently hide a
+    /// root.
     fn hidden(&self, now: &Snapshot, ignored: &BTreeSet<String>) -> Vec<String> {
         let plain = self.old.is_none().then(|| Layout::found(&now.tree, &now.root_scan));
         let Some(old) = self.old.as_ref().or(plain.as_ref()) else { return Vec::new() };

@@ -1,4 +1,4 @@
-//! What git knows of a repository on this disk.
+//! Git queries on a local repository.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -10,7 +10,7 @@ use tfleet_types::{Problem, Result, limits, shorten};
 
 use crate::tree::{Version, Versions};
 
-/// So many paths fit on a command line, however long they are.
+/// This many paths fit on one command line, however long they are.
 const FILES_AT_ONCE: usize = 200;
 
 pub(crate) struct Repository {
@@ -19,7 +19,7 @@ pub(crate) struct Repository {
 
 fn names(listed: &[u8]) -> impl Iterator<Item = String> {
     let names = listed.split(|&byte| byte == 0).filter(|name| !name.is_empty());
-    // A repository within this one is listed with a slash.
+    // Git lists a nested repository with a trailing slash.
     names.map(|name| String::from_utf8_lossy(name).trim_end_matches('/').to_owned())
 }
 
@@ -51,7 +51,7 @@ impl Repository {
         })
     }
 
-    /// Those that git tracks, and those that it does not ignore.
+    /// Lists the tracked files, and the untracked files that git does not ignore.
     pub(crate) async fn files(&self) -> Result<BTreeSet<String>> {
         let args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
         Ok(names(&ask_git(&self.top, &args).await?).collect())
@@ -61,7 +61,7 @@ impl Repository {
         self.line(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).await.is_ok()
     }
 
-    /// Without `to`, up to the files on disk. A rename counts as both of its names.
+    /// Without `to`, compares with the working tree. A rename lists both the old and the new path.
     pub(crate) async fn changed(&self, from: &str, to: Option<&str>) -> Result<BTreeSet<String>> {
         let mut diff =
             vec!["diff", "-z", "--name-only", "--no-renames", "--ignore-submodules=none"];
@@ -78,12 +78,12 @@ impl Repository {
         Ok(names(&diff).chain(names(&untracked)).collect())
     }
 
-    /// What each of `files` was in `commit`.
+    /// Reads each of `files` as it was in `commit`.
     pub(crate) async fn versions(&self, commit: &str, files: &[&String]) -> Result<Versions> {
         let mut versions: Versions =
             files.iter().map(|&file| (file.clone(), Version::Absent)).collect();
         for files in files.chunks(FILES_AT_ONCE) {
-            // Git would take a leading colon for magic.
+            // The `./` stops git from reading a leading colon as pathspec magic.
             let paths: Vec<_> = files.iter().map(|file| format!("./{file}")).collect();
             let mut list = vec!["ls-tree", "-z", "--long", commit, "--"];
             list.extend(paths.iter().map(String::as_str));
@@ -105,7 +105,8 @@ impl Repository {
         Ok(versions)
     }
 
-    /// By hash. Git prints them with nothing between, so their sizes part them.
+    /// Returns the blobs' contents by hash. Git prints no separator, so the output is split by
+    /// size.
     async fn contents<'a>(&self, blobs: &'a [Blob]) -> Result<BTreeMap<&'a str, Vec<u8>>> {
         let fitting = blobs.iter().filter(|blob| blob.size as u64 <= limits::CONFIG_FILE_BYTES);
         let sizes: BTreeMap<_, _> = fitting.map(|blob| (blob.hash.as_str(), blob.size)).collect();
@@ -130,7 +131,7 @@ struct Blob {
 }
 
 impl Blob {
-    /// From a line of `git ls-tree --long`.
+    /// Parses a line of `git ls-tree --long`.
     fn listed(line: &str) -> Option<Self> {
         let (about, path) = line.split_once('\t')?;
         let [mode, "blob", hash, size] = about.split_whitespace().collect::<Vec<_>>()[..] else {

@@ -1,9 +1,9 @@
-//! Finding the roots that a pull request or a push reaches, in a repository that is fetched.
+//! Fetches a repository and finds the roots that a pull request or a push affects.
 
 use tfleet_sources::{CommitRange, Git};
 use tfleet_types::{Change, Comparison, Discovery, Result};
 
-/// Checks out the source, and finds the roots that `comparison` reaches.
+/// Checks out the source, and finds the roots that `comparison` affects.
 pub async fn fetch_and_discover(git: Git<'_>, comparison: &Comparison) -> Result<Discovery> {
     git.init().await?;
     let commit = git.check_out_with_history(&[]).await?;
@@ -21,7 +21,7 @@ pub async fn fetch_and_discover(git: Git<'_>, comparison: &Comparison) -> Result
         moved = git.find(earlier, &[]).await.map(|from| CommitRange { from, to: Some(base) });
     }
     let mut discovery = crate::discover(git.dir, change.as_ref(), moved.as_ref()).await?;
-    // The base was rewritten, so any plan may be out of date.
+    // The earlier base commit is gone, as after a force push, so any plan may be out of date.
     if comparison.earlier_base.is_some() && moved.is_none() {
         discovery.roots.iter_mut().for_each(|root| root.moved = true);
     }

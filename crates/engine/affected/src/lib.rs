@@ -1,6 +1,6 @@
-//! A repository's roots, and which of them a change reaches.
+//! Finds a repository's roots, and which of them a change affects.
 //!
-//! A missed root is the fault that matters, so whatever cannot be told counts as reached.
+//! Missing a root is worse than an extra plan, so a root counts as affected when in doubt.
 
 mod change;
 mod dir;
@@ -34,15 +34,15 @@ pub use crate::repository_config::RepositoryConfig;
 use crate::snapshot::Snapshot;
 use crate::tree::Tree;
 
-/// How many of the files that reach a root a discovery names.
+/// The most changed files that [`discover`] lists for each affected root.
 const FILES_NAMED: usize = 3;
 
-/// As `tfleet affected --json` prints it. Paths are from the top of the repository.
+/// The output of `tfleet affected --json`. Paths are relative to the top of the repository.
 #[derive(Debug, Serialize)]
 pub struct Affected {
-    /// Each comes after those that it names in `after_names`, and after every lower group.
+    /// In apply order: a root comes after its `after_names` and after every lower group.
     pub roots: Vec<AffectedRoot>,
-    /// The names of roots whose configuration is gone. Their resources are not.
+    /// The names of roots whose configuration was deleted. Their resources still exist.
     pub removed: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -52,9 +52,9 @@ pub struct Affected {
 pub struct AffectedRoot {
     pub name: String,
     pub dir: String,
-    /// All the changed files that it reads, or may.
+    /// All the changed files that the root reads or might read.
     pub because: BTreeSet<String>,
-    /// The other directories in which `after_names` lie.
+    /// The directories of the roots in `after_names`, except this root's own.
     pub after: BTreeSet<String>,
     pub after_names: Vec<String>,
     pub workspace: CliWorkspace,
@@ -69,7 +69,7 @@ pub struct AffectedRoot {
 
 /// Finds the roots of the working tree at `top`. Without a `change` every root is affected.
 ///
-/// A span with a commit that the repository lacks reaches every root.
+/// A range with a commit that the repository lacks affects every root.
 pub async fn discover(
     top: &Path,
     change: Option<&CommitRange>,
@@ -78,7 +78,7 @@ pub async fn discover(
     find(&Repository::around(top).await?, change, moved, FILES_NAMED).await
 }
 
-/// Compares the repository around `dir`, as it is on disk, with its merge base with `base`.
+/// Compares the working tree that contains `dir` with the merge base of `HEAD` and `base`.
 pub async fn affected(dir: &Path, base: &str) -> Result<Affected> {
     let repository = Repository::around(dir).await?;
     let from = repository.merge_base(base).await?.parse();
@@ -127,7 +127,7 @@ async fn find(
         Some(span) => Some(Diff::of(span, repository, &tree).await?),
         None => None,
     };
-    // Seconds of parsing would hold up a job's heartbeats.
+    // Parsing can take seconds, which would delay a job's heartbeats on an async thread.
     let work = move || {
         let now = Snapshot::of(tree)?;
         let moved = moved.map(|diff| Effect::of(diff.as_ref(), &now, 1));

@@ -1,4 +1,4 @@
-//! Ordering the affected roots: by group, and after those that they read or are told to follow.
+//! Orders the affected roots by group, by the states that they read, and by their `after` lists.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -9,14 +9,14 @@ use crate::pattern::Globs;
 use crate::snapshot::Snapshot;
 use crate::states::States;
 
-/// Roots are known by their places in the layout.
+/// The order in which to apply roots. Each root is identified by its index in the layout.
 pub(crate) struct ApplyOrder {
-    /// Every root, with the affected ones that it follows.
+    /// Every root in order, with the affected roots that must be applied before it.
     pub(crate) roots: Vec<(usize, Vec<usize>)>,
     pub(crate) warnings: Vec<String>,
 }
 
-/// What `after` and `depends_on` can name.
+/// Resolves the entries of `after` and `depends_on` to roots.
 struct Names<'a> {
     by_name: HashMap<&'a str, usize>,
     by_dir: BTreeMap<&'a str, Vec<usize>>,
@@ -35,7 +35,7 @@ impl<'a> Names<'a> {
         Self { by_name, by_dir, dirs, globs: Globs::default() }
     }
 
-    /// The root with that name, or else those in the directories that it matches.
+    /// Returns the root named `text`, or else the roots in the directories that `text` matches.
     fn find(&mut self, text: &str) -> Vec<usize> {
         if let Some(&place) = self.by_name.get(text) {
             return vec![place];
@@ -50,7 +50,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// For each affected root, those that it is told to follow. Also the texts that name no root.
+/// Resolves each affected root's `after` list. Also returns the entries that match no root.
 fn told<'a>(roots: &'a [Root], affected: &[bool]) -> (Vec<BTreeSet<usize>>, Vec<&'a str>) {
     let texts: BTreeSet<_> = roots.iter().flat_map(|root| &root.settings.after).collect();
     let (mut names, mut named, mut unknown) = (Names::new(roots), HashMap::new(), Vec::new());
@@ -63,7 +63,7 @@ fn told<'a>(roots: &'a [Root], affected: &[bool]) -> (Vec<BTreeSet<usize>>, Vec<
     let of_root = |(place, root): (usize, &Root)| {
         let mut told = BTreeSet::new();
         for text in root.settings.after.iter().filter(|_| affected[place]) {
-            // A directory's states follow each other only by name.
+            // A root waits for another state in its own directory only if it names that state.
             let is_meant = |other: &&usize| {
                 **other != place && (roots[**other].dir != root.dir || roots[**other].name == *text)
             };
@@ -85,11 +85,11 @@ pub(crate) fn in_order(now: &Snapshot, affected: &[bool]) -> ApplyOrder {
     let needs_of = |place: usize| {
         let mut needs = told[place].clone();
         if affected[place] {
-            // What people say wins over what is guessed.
+            // An explicit `after` wins over an opposite order inferred from the configuration.
             let read = states.read_by(&roots[place], MOST_AFTER);
             needs.extend(read.into_iter().filter(|&other| !told[other].contains(&place)));
         }
-        // To wait for a higher group would be to wait for ever.
+        // Higher groups are applied later, so waiting for one would deadlock.
         needs.retain(|&other| other != place && group(other) <= group(place));
         needs
     };
@@ -110,7 +110,8 @@ pub(crate) fn in_order(now: &Snapshot, affected: &[bool]) -> ApplyOrder {
     ApplyOrder { roots: ordered, warnings: unknown.into_iter().chain(dropped).collect() }
 }
 
-/// Each comes after what it needs, and has those in order. Of a cycle, one need is dropped.
+/// Sorts topologically, and pairs each root with its sorted dependencies. A cycle is broken by
+/// dropping one dependency.
 fn depth_first(starts: &[usize], needs: &[BTreeSet<usize>]) -> Vec<(usize, Vec<usize>)> {
     let (mut seen, mut done) = (vec![false; needs.len()], vec![false; needs.len()]);
     let mut pending: Vec<_> = starts.iter().rev().map(|&place| (place, false)).collect();

@@ -1,4 +1,4 @@
-//! Finding paths and names by pattern, without looking at those that cannot match.
+//! Finds paths and names by pattern, using sorted sets to skip those that cannot match.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ const PATTERN_BYTES: usize = 1000;
 /// A path or a glob from the repository's config.
 #[derive(Clone)]
 pub(crate) struct Pattern {
-    /// The directories before the first that has a glob in it, or the whole of a plain path.
+    /// The leading directories that have no glob characters. For a plain path, the whole path.
     pub(crate) base: String,
     glob: Option<Arc<Glob>>,
 }
@@ -38,7 +38,7 @@ impl std::fmt::Display for BadPattern {
     }
 }
 
-/// Compiles each glob once, though a thousand roots have it.
+/// A cache that compiles each glob once, however many roots use it.
 #[derive(Default)]
 pub(crate) struct Globs(HashMap<String, Arc<Glob>>);
 
@@ -95,12 +95,12 @@ impl Pattern {
         glob.set.is_match(rest) || glob.text.ends_with("/**") && glob.set.is_match(join(rest, ""))
     }
 
-    /// Whether it matches `path` or a directory above it.
+    /// Whether the pattern matches `path` or a directory above it.
     pub(crate) fn covers(&self, path: &str) -> bool {
         upwards(path).any(|path| self.matches(path))
     }
 
-    /// Those of `paths` that it may match or cover.
+    /// The `paths` at or below `base`, which are the only ones that the pattern can match or cover.
     pub(crate) fn near<'a>(&self, paths: &'a BTreeSet<String>) -> Vec<&'a String> {
         let (itself, below) = (paths.get(&self.base), join(&self.base, ""));
         itself.into_iter().chain(starting_with(paths, &below).filter(|it| !it.is_empty())).collect()
@@ -120,7 +120,7 @@ impl PartialEq for Pattern {
     }
 }
 
-/// Texts to be found by what is known of them, with `*` for each part that is computed.
+/// A set of strings to search with patterns in which `*` stands for each computed part.
 pub(crate) struct Texts {
     forwards: BTreeSet<String>,
     backwards: BTreeSet<String>,

@@ -1,4 +1,4 @@
-//! The changed files that a root reads, or may.
+//! Finds the changed files that a root reads or might read.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use crate::tree::{join, name, parent, starting_with, upwards};
 
 const TERRAGRUNT_VERSION_FILE: &str = ".terragrunt-version";
 
-/// The first `most` of the changed files that reach `root`.
+/// Returns the first `most` of the changed files that affect `root`.
 pub(crate) fn reaching(change: &Change, root: &Root, most: usize) -> BTreeSet<String> {
     let mut search = Search {
         change,
@@ -29,7 +29,7 @@ pub(crate) fn reaching(change: &Change, root: &Root, most: usize) -> BTreeSet<St
     for path in change.root_scan.modules_of(&root.dir) {
         match change.root_scan.dirs.get(path) {
             Some(dir) => search.take_dir(path, dir),
-            // It was deleted, or lies in a submodule.
+            // The module was deleted, or is in a git submodule.
             None => search.take("", path),
         }
     }
@@ -47,20 +47,20 @@ struct Search<'a, 'b> {
     root: &'b str,
     most: usize,
     found: BTreeSet<&'a String>,
-    /// The starts of paths that have been taken.
+    /// The path prefixes that have already been searched.
     walked: BTreeSet<String>,
-    /// Directories above the root that are named, most likely for a path to be built on.
+    /// Ancestors of the root that the configuration names, probably as a base for other paths.
     bases: BTreeSet<String>,
     unanchored: Vec<Mention>,
-    /// It reads a path of which both the start and the next name are computed.
+    /// Whether the root reads a path whose first two parts are both computed.
     builds_anything: bool,
     own_links: Vec<&'a String>,
-    /// What is taken now is not named, so the files that are given to other roots stay theirs.
+    /// While set, files that the config assigns to roots are skipped: they belong only to those.
     spares_given: bool,
 }
 
 impl<'a> Search<'a, '_> {
-    /// `files` are in order, so a long list costs no more than is asked for.
+    /// `files` is sorted, so only the first `most` need to be recorded.
     fn note(&mut self, files: impl IntoIterator<Item = &'a String>) {
         self.found.extend(files.into_iter().take(self.most));
     }
@@ -98,7 +98,7 @@ impl<'a> Search<'a, '_> {
         mentions.iter().for_each(|mention| self.take_mention(self.root, mention));
     }
 
-    /// What a root gets from outside without naming it.
+    /// Adds the outside inputs that a root never names, such as version files and stray var files.
     fn add_implicit_inputs(&mut self) {
         let Change { tree, root_scan, setting, setting_any, includes, pinning, .. } = self.change;
         let Some(dir) = root_scan.dirs.get(self.root) else { return };
@@ -109,12 +109,13 @@ impl<'a> Search<'a, '_> {
             for file in version_files::NAMES.into_iter().filter(is_link).chain(of_terragrunt) {
                 self.follow(above, file);
             }
-            // A stack's units are made below it, and find their includes from there.
+            // A stack's units are generated below it, and may include any `.hcl` file above.
             if dir.templates.is_some() {
                 self.note(includes.get(above).into_iter().flatten().copied());
             }
         }
-        // Only a flag can say which roots these are given to.
+        // A var file outside any root could be passed with `-var-file` to any root that declares
+        // one of its variables.
         for files in dir.variables.iter().filter_map(|variable| setting.get(variable)) {
             self.note(files.iter().copied());
         }
@@ -136,7 +137,7 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    /// Last, since a directory that is walked sparingly is not walked again.
+    /// Must run last: this search skips assigned files, and no directory is searched twice.
     fn take_own_links(&mut self) {
         self.spares_given = true;
         std::mem::take(&mut self.own_links).into_iter().for_each(|link| self.take("", link));
@@ -146,7 +147,7 @@ impl<'a> Search<'a, '_> {
         let from = match mention.anchor {
             Anchor::Module => module,
             Anchor::Root => {
-                // A unit's engine runs in its source.
+                // Terragrunt runs the engine in the unit's source, so that is `path.root`.
                 let units = self.change.root_scan.dirs[self.root].unit.iter();
                 units.flat_map(|unit| &unit.sources).for_each(|it| self.take_from(it, mention));
                 self.root
@@ -161,7 +162,7 @@ impl<'a> Search<'a, '_> {
         let is_literal = !mention.pattern.contains(GLOB_MARKS);
         let target = self.change.tree.resolve(from, &mention.pattern, &mut Vec::new());
         match target.filter(|target| is_literal && upwards(self.root).any(|dir| dir == target)) {
-            // `cd ..` in a command is no reason to take all that lies there.
+            // `cd ..` in a command does not make the whole parent directory an input.
             Some(above) => self.bases.extend(mention.alone.then_some(above)),
             None => self.take_pattern(from, &mention.pattern),
         }
@@ -180,20 +181,20 @@ impl<'a> Search<'a, '_> {
                 self.take("", base);
             }
         }
-        // A function reads these, from wherever a variable says.
+        // A function reads these paths from a computed directory, so match on how they end.
         for mention in unanchored.iter().filter(|mention| mention.is_read) {
             let files = self.change.ending_like(&outline(&mention.pattern));
             self.note(files.iter().copied());
         }
     }
 
-    /// A computed path reaches what lies under its literal start.
+    /// Treats everything under the literal prefix of a computed path as an input.
     fn take_pattern(&mut self, from: &str, pattern: &str) {
         let Some((literal, computed)) = pattern.split_once(GLOB_MARKS) else {
             return self.take(from, pattern);
         };
         let (way, start) = (parent(literal), name(literal));
-        // The computed part is at least one name, which the first `..` undoes.
+        // The computed part is at least one path component, which the first `..` cancels.
         match computed.split('/').filter(|part| *part == "..").count() {
             0 => {
                 if let Some(dir) = self.follow(from, way) {
@@ -204,14 +205,15 @@ impl<'a> Search<'a, '_> {
         }
     }
 
-    /// Takes the file or the directory that `way` leads to.
+    /// Treats the file or directory at the path `way`, relative to `from`, as an input.
     fn take(&mut self, from: &str, way: &str) {
         if let Some(path) = self.follow(from, way) {
             self.take_all_starting(join(&path, ""));
         }
     }
 
-    /// Where `way` leads. What has changed on the way there is taken: a link, a submodule or the end.
+    /// Resolves the path `way`. Records any changed symlink or submodule along it, and the target
+    /// if that changed.
     fn follow(&mut self, from: &str, way: &str) -> Option<String> {
         let (changed, mut links) = (self.change.changed, Vec::new());
         let path = self.change.tree.resolve(from, way, &mut links);
@@ -231,7 +233,7 @@ impl<'a> Search<'a, '_> {
     }
 }
 
-/// How a path that matches `pattern` must end, with `*` as the only mark.
+/// The suffix that any path matching `pattern` must have, with `*` as the only wildcard.
 fn outline(pattern: &str) -> String {
     let end = pattern.rsplit("../").next().unwrap_or(pattern).replace("**/", "*");
     let end =

@@ -1,4 +1,4 @@
-//! What a command needs of `.tfleet.yaml`, without finding all of the repository's roots.
+//! Reads the few settings that a command needs from `.tfleet.yaml`, without searching for roots.
 
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,8 @@ struct Entry {
 }
 
 impl RepositoryConfig {
-    /// The nearest one in `dir` or above it, but not above `top`. It is empty if there is none.
+    /// Reads the nearest config file from `dir` up to `top`. Returns an empty config if none
+    /// exists.
     pub fn around(dir: &Path, top: &Path) -> Result<Self> {
         let dirs = dir.ancestors().take_while(|dir| dir.starts_with(top));
         let mut files = dirs.flat_map(|dir| FILES.map(|file| (file, dir.join(file))));
@@ -37,8 +38,8 @@ impl RepositoryConfig {
         Ok(Self { path, ..source.parse()? })
     }
 
-    /// Refuses a command's own fleet, which knows nothing of the states on the pinned server. The
-    /// URL is only ever shown: whoever can commit may have written it.
+    /// Fails if the config names a `server`, because a local run would not see that server's
+    /// states. The URL is only displayed, never used: anyone who can commit may have written it.
     pub fn check_no_server(&self) -> Result<()> {
         let Some(server) = &self.server else { return Ok(()) };
         let (server, file) = (shorten(server, 200), self.path.display());

@@ -1,4 +1,4 @@
-//! A repository's directories of configuration, and which of them are roots by their own look.
+//! Finds a repository's configuration directories, and which of them look like roots.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::dir::{Dir, is_automatic_var_file, is_config};
 use crate::tree::{Tree, parent, upwards};
 
-/// The files of configuration in each directory.
+/// The configuration files in each directory.
 type Files<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
 pub(crate) struct RootScan {
@@ -14,7 +14,7 @@ pub(crate) struct RootScan {
     /// The keys of `dirs`.
     pub(crate) paths: BTreeSet<String>,
     pub(crate) roots: BTreeSet<String>,
-    /// Those that are no roots because others call them or borrow their files.
+    /// Directories that are not roots, because others call them, link to them or include them.
     pub(crate) parts: BTreeSet<String>,
 }
 
@@ -23,7 +23,8 @@ impl RootScan {
         Self::reusing(tree, |_| None)
     }
 
-    /// The survey of `tree`, which differs from the tree of this one only in `changed`.
+    /// Scans `tree`, which differs from this scan's tree only in `changed`. Unchanged directories
+    /// are not parsed again.
     pub(crate) fn again(&self, tree: &Tree, changed: &BTreeSet<String>) -> Self {
         let configs = changed.iter().chain(&tree.links).filter(|file| is_config(file));
         let stale: BTreeSet<_> = configs.map(|file| parent(file)).collect();
@@ -60,7 +61,7 @@ impl RootScan {
         self.dirs.contains_key(dir)
     }
 
-    /// `root` and its local modules at any depth, also those that are missing.
+    /// Returns `root` and its local modules at any depth, including modules that are missing.
     pub(crate) fn modules_of<'a>(&'a self, root: &'a str) -> BTreeSet<&'a str> {
         let (mut found, mut pending) = (BTreeSet::new(), vec![root]);
         while let Some(path) = pending.pop() {
@@ -77,15 +78,15 @@ impl RootScan {
     }
 }
 
-/// What directories do with each other.
+/// How configuration directories use each other.
 #[derive(Default)]
 struct Uses<'a> {
     called: BTreeSet<&'a String>,
-    /// The directories that stacks make units from.
+    /// The source directories of Terragrunt stacks' units.
     templates: BTreeSet<&'a String>,
-    /// Files that stand in other directories, by links or Terragrunt's includes.
+    /// Files that other directories use, through symlinks or Terragrunt includes.
     linked: BTreeSet<String>,
-    /// Directories that keep an automatic var file to themselves.
+    /// Directories with an automatically loaded var file that no other directory links to.
     with_values: BTreeSet<&'a str>,
 }
 
@@ -113,7 +114,7 @@ impl<'a> Uses<'a> {
     fn is_a_part(&self, path: &String, dir: &Dir, files: &[&str]) -> bool {
         let only_lends = files.iter().all(|file| self.linked.contains(*file))
             && (dir.unit.is_some() || !self.with_values.contains(path.as_str()));
-        // A module for Terragrunt has an empty block for it to fill.
+        // An empty backend block does not count: modules have one for Terragrunt to fill in.
         let names_a_state = dir
             .backend
             .as_ref()
@@ -123,14 +124,15 @@ impl<'a> Uses<'a> {
     }
 }
 
-/// A file that names a source, and stands apart from the unit that includes it, runs by itself too.
+/// Whether `file` is only an include of the unit `by`. A file that has a `source` and is not in a
+/// directory above `by` is also a unit of its own.
 fn is_only_included(dirs: &BTreeMap<String, Arc<Dir>>, file: &str, by: &str) -> bool {
     let included = dirs.get(parent(file)).and_then(|dir| dir.unit.as_ref());
     upwards(by).any(|above| above == parent(file))
         || included.is_none_or(|unit| !unit.names_a_source)
 }
 
-/// On every core, since parsing is most of the work.
+/// Reads the directories on all cores, since parsing is most of the work.
 fn read_all(
     tree: &Tree,
     files: &Files,

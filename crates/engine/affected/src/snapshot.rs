@@ -1,4 +1,4 @@
-//! A repository's roots at one time.
+//! A repository's files and roots at one point in its history.
 
 use std::collections::BTreeSet;
 
@@ -20,8 +20,8 @@ impl Snapshot {
         Ok(Self { layout: manifest.layout(&tree, &root_scan)?, tree, root_scan })
     }
 
-    /// As it was with `versions`. A config that was broken then must not stop the change that
-    /// mends it, so it counts as none.
+    /// The snapshot with the old file `versions` restored. An invalid old config counts as no
+    /// config, so that it cannot block the change that fixes it.
     pub(crate) fn earlier(&self, versions: &Versions) -> Self {
         let tree = self.tree.with(versions);
         let root_scan =
@@ -31,7 +31,8 @@ impl Snapshot {
         Self { tree, root_scan, layout }
     }
 
-    /// What the config in `other` makes of this snapshot's directories. None if it is broken.
+    /// Applies the config in `other` to this snapshot's directories. Returns `None` if it is
+    /// invalid.
     pub(crate) fn layout_by(&self, other: &Tree) -> Option<Layout> {
         Manifest::read(other).ok()?.layout(&self.tree, &self.root_scan).ok()
     }

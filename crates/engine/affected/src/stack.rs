@@ -1,4 +1,4 @@
-//! What a Terragrunt stack makes its units from.
+//! Finds the source directories of a Terragrunt stack's units.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,8 @@ use tfleet_hcl::Body;
 
 use crate::tree::{Tree, join, upwards};
 
-/// The directories that its `unit` and `stack` blocks name. None if one cannot be told.
+/// Returns the local source directories of the `unit` and `stack` blocks, or `None` if a source
+/// cannot be evaluated.
 pub(crate) fn templates(
     tree: &Tree,
     dir: &str,
@@ -30,7 +31,7 @@ fn is_remote(source: &str) -> bool {
     ["::", "://", "git@", "github.com/"].iter().any(|mark| source.contains(mark))
 }
 
-/// The directory that `source` starts in, and the way from there.
+/// Splits `source` into its starting directory and the path from there.
 fn split_start<'a>(tree: &Tree, dir: &str, source: &'a str) -> Option<(String, &'a str)> {
     let Some(computed) = source.strip_prefix("${") else { return Some((dir.into(), source)) };
     let (call, way) = computed.split_once('}')?;

@@ -1,4 +1,4 @@
-//! Whose state a root reads.
+//! Finds the roots whose state another root reads.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use crate::tree::{locate, upwards};
 /// The settings that name a state in each backend; the first that is set counts.
 const NAMES: [&str; 7] =
     ["key", "prefix", "path", "address", "secret_suffix", "schema_name", "name"];
-/// Those that say where that name is.
+/// The settings that name the bucket or container that holds the state.
 const PLACES: [&str; 3] = ["bucket", "container_name", "storage_account_name"];
 
 /// A setting's text, with `*` for what is computed.
@@ -29,7 +29,7 @@ fn pattern(settings: &Settings, name: &str) -> Option<String> {
     Some(pieces.fold(start, |text, piece| text + "*" + piece.split_once('}').map_or("", |it| it.1)))
 }
 
-/// Where a state is kept, as far as that is written out.
+/// A state's location, as far as the configuration gives it literally.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Address {
     kind: String,
@@ -43,7 +43,7 @@ impl Address {
         Some(Self { kind: kind.clone(), name, places: PLACES.map(|name| pattern(settings, name)) })
     }
 
-    /// By its `backend` block, and the files that complete that.
+    /// The address of a root's state, from its `backend` block and its backend files.
     fn of_root(root: &Root, now: &Snapshot) -> Option<Self> {
         let mut backend = now.root_scan.dirs.get(&root.dir)?.backend.clone()?;
         for values in root.backend_files.iter().filter_map(|file| values_in(&now.tree, file)) {
@@ -63,13 +63,13 @@ impl Address {
     }
 }
 
-/// The states of some of a snapshot's roots, which are known by their places in its layout.
+/// An index of the states of some roots. Each root is identified by its index in the layout.
 pub(crate) struct States<'a> {
     now: &'a Snapshot,
     by_dir: BTreeMap<&'a str, Vec<usize>>,
     by_name: BTreeMap<String, Vec<(usize, Address)>>,
     names: Texts,
-    /// Many roots call the one module that reads a state.
+    /// Caches lookups, since many roots may call the same module that reads a state.
     looked_up: HashMap<Address, Rc<[usize]>>,
 }
 
@@ -88,7 +88,8 @@ impl<'a> States<'a> {
         Self { now, by_dir, by_name, names, looked_up: HashMap::new() }
     }
 
-    /// Those that `root` reads, or that its unit depends on. It stops soon after `most`.
+    /// Returns the roots whose state `root` reads, or that its Terragrunt unit depends on. Each
+    /// remote state adds only slightly more than `most` roots.
     pub(crate) fn read_by(&mut self, root: &Root, most: usize) -> Vec<usize> {
         let Snapshot { root_scan, layout, .. } = self.now;
         let unit = root_scan.dirs.get(&root.dir).and_then(|dir| dir.unit.as_ref());
@@ -120,7 +121,7 @@ impl<'a> States<'a> {
                 file.iter().flat_map(|file| upwards(file)).find(|dir| self.now.root_scan.has(dir));
             return dir.map_or(&[][..], |dir| self.in_dir(dir)).into();
         }
-        // One that is wholly computed would put its reader after every other root.
+        // A fully computed name would match every state, and put its reader after all roots.
         let address = Address::of(backend).filter(|it| it.name.contains(|c| c != '*'));
         let Some(address) = address else { return Rc::default() };
         let find = |address: &Address| {
@@ -135,7 +136,8 @@ impl<'a> States<'a> {
     }
 }
 
-/// None if it cannot be told. Without the argument, the state's name may still hold a workspace.
+/// The CLI workspace that `remote` reads, or `None` if unknown. A missing `workspace` argument
+/// counts as unknown, because the state's key may include a workspace.
 fn workspace_read<'a>(remote: &'a RemoteState, reader: &'a Root) -> Option<&'a str> {
     match remote.workspace.as_deref()? {
         "terraform.workspace" | "\"${terraform.workspace}\"" | "${terraform.workspace}" => {

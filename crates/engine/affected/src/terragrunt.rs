@@ -1,4 +1,4 @@
-//! Terragrunt's units in a repository.
+//! Lets the Terragrunt parser read units from a [`Tree`].
 
 use tfleet_terragrunt::UNIT_FILES;
 use tfleet_terragrunt::references::Files;

@@ -1,4 +1,4 @@
-//! A repository's files, by their paths from its top. The top itself is the empty path.
+//! A repository's files, by path relative to its top directory. The top is the empty path.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -8,17 +8,18 @@ pub(crate) use tfleet_files::paths::{join, name, parent, upwards};
 use tfleet_files::{read_lossy, read_text, relative, text_from};
 use tfleet_types::{Problem, Result, decode_lossy, limits};
 
-/// As many as the kernel follows.
+/// The number of symlinks that Linux follows in one path.
 const MAX_LINKS: usize = 40;
-/// Stands in a path for bytes that are not UTF-8.
+/// Replaces the bytes of a path that are not UTF-8.
 pub(crate) const NOT_UTF8: char = char::REPLACEMENT_CHARACTER;
 
-/// As people write a directory.
+/// Formats a directory for display, with `.` for the top.
 pub(crate) fn shown(dir: &str) -> &str {
     if dir.is_empty() { "." } else { dir }
 }
 
-/// Where `way` leads from the directory `from` if it passes no link. None if that is outside.
+/// Joins the path `way` to the directory `from`, without following symlinks. Returns `None` if the
+/// result is outside the repository.
 pub(crate) fn locate(from: &str, way: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in from.split('/').chain(way.split('/')) {
@@ -55,9 +56,9 @@ pub(crate) struct Tree {
     top: PathBuf,
     pub(crate) files: BTreeSet<String>,
     pub(crate) links: BTreeSet<String>,
-    /// Each link's target, from the link's directory.
+    /// Each symlink's target, relative to the symlink's directory.
     targets: BTreeMap<String, String>,
-    /// Files that are not to be read from the disk.
+    /// File versions from git, which take the place of the files on disk.
     versions: Versions,
 }
 
@@ -66,7 +67,7 @@ impl Tree {
         let mut targets = BTreeMap::new();
         files.retain(|file| {
             let path = top.join(file);
-            // A name that is not UTF-8 cannot be looked up, but its root must not go unseen.
+            // A non-UTF-8 name cannot be looked up. Keep it, so that its root is reported.
             let Ok(about) = path.symlink_metadata() else { return file.contains(NOT_UTF8) };
             if about.is_symlink()
                 && let Ok(target) = path.read_link()
@@ -81,7 +82,7 @@ impl Tree {
         Self { top: top.to_owned(), files, links, targets, versions: Versions::new() }
     }
 
-    /// With these files in other versions, or without them.
+    /// Returns a copy of the tree in which `versions` replace, add or remove files.
     pub(crate) fn with(&self, versions: &Versions) -> Self {
         let mut tree = self.clone();
         for (file, version) in versions {
@@ -107,7 +108,8 @@ impl Tree {
         starting_with(&self.files, &join(dir, "")).next().is_some()
     }
 
-    /// The text of a file whose comments may be in any encoding. No link is followed outside.
+    /// Reads a file lossily, since its comments may be in any encoding. Symlinks that lead out of
+    /// the repository are not followed.
     pub(crate) fn read(&self, file: &str) -> Option<String> {
         let file = self.target(file)?;
         match self.versions.get(&file) {
@@ -117,7 +119,7 @@ impl Tree {
         }
     }
 
-    /// As [`Self::read`], for a file that must be text throughout and whose faults are told.
+    /// Like [`Self::read`], but the whole file must be valid text, and errors are returned.
     pub(crate) fn read_strictly(&self, file: &str, limit: u64) -> Result<String> {
         let target = self.target(file).filter(|target| self.files.contains(target));
         let target = target.ok_or_else(|| {
@@ -137,8 +139,8 @@ impl Tree {
         self.resolve("", path, &mut Vec::new())
     }
 
-    /// Where `way` leads from the directory `from`, whether or not something is there. None if
-    /// that is outside the repository. The links on the way are added to `passed`.
+    /// Resolves the path `way` from the directory `from`, and adds the symlinks it follows to
+    /// `passed`. The result need not exist. Returns `None` if it is outside the repository.
     pub(crate) fn resolve(
         &self,
         from: &str,

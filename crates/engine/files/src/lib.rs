@@ -39,12 +39,12 @@ fn bytes_from(source: impl Read, path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads a text file however an editor saved it.
+/// Reads a UTF-8 or UTF-16 text file, dropping any byte order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     text_from(File::open(path).doing("read", path)?, path, limit)
 }
 
-/// As [`read_text`]; `path` only names `source` in errors.
+/// Like [`read_text`], but from `source`. `path` is used only in errors.
 pub fn text_from(source: impl Read, path: &Path, limit: u64) -> Result<String> {
     decode_text(&bytes_from(source, path, limit)?).ok_or_else(|| {
         Problem::invalid(format!("{} is not UTF-8 text", path.display())).hint("save it as UTF-8")
@@ -57,7 +57,7 @@ pub fn read_lossy(path: &Path, limit: u64) -> Result<String> {
     Ok(decode_lossy(&read_bytes(path, limit)?))
 }
 
-/// Removes a file, a link or a directory, also one that a job made read-only.
+/// Removes a file, a symlink or a directory tree, even if a job made it read-only.
 pub fn remove_tree(path: &Path) -> Result<()> {
     let remove = || -> io::Result<()> {
         if !fs::symlink_metadata(path)?.is_dir() {
@@ -77,7 +77,7 @@ pub fn remove_tree(path: &Path) -> Result<()> {
     }
 }
 
-/// The way from the directory `from` to `to`. Both are absolute and free of links.
+/// The relative path from the directory `from` to `to`. Both must be absolute, with no symlinks.
 pub fn relative(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
@@ -104,7 +104,7 @@ pub fn hash_file(path: &Path) -> io::Result<Digest> {
     Ok(hasher.finish())
 }
 
-/// Takes a file lock, which lasts as long as the returned file. `on_wait` is called if it is held.
+/// Locks a file until the returned handle is dropped. Calls `on_wait` once if it has to wait.
 pub async fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
     let file =
         File::options().create(true).truncate(false).write(true).open(path).doing("open", path)?;

@@ -1,4 +1,4 @@
-//! Paths as text, from some top that is itself the empty path.
+//! Helpers for relative paths held as strings. The top directory is the empty string.
 
 pub fn parent(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(dir, _)| dir)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tfleet_types::{Layout, Problem, RelativePath, Result};
 
-/// The directory that one job has to itself. A saved plan must come back to the same path.
+/// One job's working directory. A saved plan must be restored to the path where it was made.
 #[derive(Debug, Clone)]
 pub struct WorkDir {
     base: PathBuf,
@@ -12,7 +12,7 @@ pub struct WorkDir {
 }
 
 impl WorkDir {
-    /// `base` is absolute and free of links.
+    /// `base` must be absolute, with no symlinks.
     pub fn new(base: PathBuf, layout: Layout) -> Self {
         Self { base, layout }
     }
@@ -26,7 +26,7 @@ impl WorkDir {
         self.above_tree().join(&self.layout.tree).components().collect()
     }
 
-    /// It holds the tree, under the names of the directories that were above that.
+    /// The directory that holds the source tree, nested under the names of its original parents.
     pub fn above_tree(&self) -> PathBuf {
         self.base.join("tree")
     }
@@ -35,17 +35,17 @@ impl WorkDir {
         &self.layout.dir
     }
 
-    /// The bundle or the saved plan. It stays, to tell what a changed file was before.
+    /// The bundle or saved plan archive. It is kept to look up the originals of changed files.
     pub fn source_archive(&self) -> PathBuf {
         self.scratch().join("source.tar.zst")
     }
 
-    /// Where that was unpacked. Only a saved plan brings a review.
+    /// Where the source archive was unpacked. Only a saved plan's archive has a `review.json`.
     pub fn top_of_archive(&self) -> PathBuf {
         if self.review_file().exists() { self.base.clone() } else { self.tree() }
     }
 
-    /// What a job writes for itself, apart from the user's files and never saved.
+    /// The job's temporary files, which are kept apart from the user's files and never saved.
     pub fn scratch(&self) -> PathBuf {
         self.base.join("scratch")
     }

@@ -8,7 +8,7 @@ use tfleet_types::{Diagnostic, Place, Problem, ProblemCode, Result, quoted, shor
 
 /// Enough for a generated list of 10,000 projects.
 pub const FILE_BYTES: u64 = 8 << 20;
-/// With aliases written out.
+/// This limit and `TEXT_BYTES` apply after aliases are expanded.
 const MOST_VALUES: usize = 1_000_000;
 const TEXT_BYTES: usize = 64 << 20;
 const MOST_DEPTH: usize = 20;
@@ -36,15 +36,16 @@ pub fn list_keys(_unknown: &str, known: &[&str]) -> String {
     format!("the keys here are `{}`", known.join("`, `"))
 }
 
+/// A YAML file's name and text, kept so that errors can point into it.
 pub struct Source {
     pub file: &'static str,
     pub text: String,
-    /// The hint for an unknown key, given the known ones.
+    /// Builds the hint for an unknown key, from that key and the known keys.
     pub advise: fn(&str, &[&str]) -> String,
 }
 
 impl Source {
-    /// An empty file gives the default.
+    /// Parses the file. An empty file gives `T::default()`.
     pub fn parse<T: DeserializeOwned + Default>(&self) -> Result<T> {
         let options = serde_saphyr::options! {
             with_snippet: false,
@@ -55,7 +56,7 @@ impl Source {
                 max_merge_keys: MOST_VALUES,
                 max_total_scalar_bytes: TEXT_BYTES,
                 max_depth: MOST_DEPTH,
-                // One anchor for every project is how such files are written.
+                // Real files often alias one anchor from every project.
                 enforce_alias_anchor_ratio: false,
             },
         };
@@ -93,7 +94,7 @@ impl Source {
         Problem::diagnosed(ProblemCode::Invalid, vec![diagnostic])
     }
 
-    /// Says that `value` cannot be used, and why.
+    /// Builds an error that points at `value`, and says why it cannot be used.
     pub fn refuse(&self, value: &Spanned<String>, cause: impl std::fmt::Display) -> Problem {
         self.fault(Some(value.defined), format!("cannot use {}: {cause}", quoted(&value.value)))
     }

@@ -1,4 +1,4 @@
-//! Where a root's state is: managed by the caller, or in the user's own backend.
+//! Where a root's state is stored: managed by tfleet, or in the user's own backend.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -23,12 +23,13 @@ const CREDENTIAL_WORDS: [&str; 6] =
     ["password", "secret", "token", "credentials", "_key", "conn_str"];
 
 pub fn is_named_like_a_credential(name: &str) -> bool {
-    // These say where a state lies.
+    // These settings locate a state, and are not secret.
     let is_a_place = name.ends_with("_prefix") || name == "secret_suffix";
     !is_a_place && CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
 }
 
-/// What an earlier `init` chose in the user's own `.terraform`, which is only ever read.
+/// The backend and CLI workspace that `init` recorded in the user's `.terraform`. tfleet never
+/// writes to that directory.
 #[derive(Debug, Default)]
 pub struct Initialized {
     pub backend: Option<Secret>,
@@ -70,7 +71,7 @@ pub struct Backend {
     kind: Option<String>,
     cli_workspace: CliWorkspace,
     given: Vec<BackendInput>,
-    /// Used only when nothing is `given`.
+    /// The backend record from an earlier `init`. Used only when `given` is empty.
     initialized: Option<Secret>,
     /// Where managed state is kept, if not in the root.
     #[serde(default)]
@@ -117,17 +118,18 @@ impl Backend {
         Ok(backend)
     }
 
-    /// For a root whose directory is not ours alone: Terragrunt copies over its cache, and clears it.
+    /// Keeps managed state outside the root. Terragrunt needs this: it overwrites and clears the
+    /// cache directory in which the engine runs.
     pub fn keep_managed_state_in(&mut self, dir: PathBuf) {
         self.state_dir = self.remote().is_none().then_some(dir);
     }
 
-    /// The type of the user's own backend; none for managed state.
+    /// The type of the user's own backend, or `None` for managed state.
     pub fn remote(&self) -> Option<&str> {
         self.kind.as_deref().filter(|kind| *kind != "local")
     }
 
-    /// Whether the engine will find a `local` block, be that the root's or ours.
+    /// Whether the engine will see a `local` backend block, either the root's or tfleet's override.
     fn is_local(&self) -> bool {
         self.kind.as_deref() == Some("local") || self.state_dir.is_some()
     }
@@ -155,7 +157,7 @@ impl Backend {
         Ok(settings)
     }
 
-    /// The settings that look like credentials, or are among those called `sensitive`.
+    /// The values of the settings that are named like credentials or are listed in `sensitive`.
     pub fn secrets(&self, module: &Module, sensitive: &BTreeSet<String>) -> Result<Vec<Value>> {
         Ok(self
             .settings(module)?
@@ -178,7 +180,8 @@ impl Backend {
         self.remote().is_none().then(|| self.state_file(dir, STATE_FILE, WORKSPACE_DIR))
     }
 
-    /// What a source may bring that the engine would take for this run's state, or write through.
+    /// The paths to remove from a job's source: files that the engine would mistake for this run's
+    /// state, and symlinks that it would write the state through.
     pub fn stale_state_files(&self, root: &Path) -> Vec<PathBuf> {
         let state = self.state_file(root, STATE_FILE, WORKSPACE_DIR);
         let links =
@@ -188,7 +191,7 @@ impl Backend {
         files.reverse();
         files.extend([state, root.join(STATE_FILE), root.join(ERRORED_STATE_FILE)]);
         if self.is_local() {
-            // A first init would want to migrate the states of the other CLI workspaces.
+            // Otherwise the first `init` would offer to migrate the other CLI workspaces' states.
             files.push(root.join(WORKSPACE_DIR));
         }
         files
@@ -211,8 +214,8 @@ impl Backend {
         ))
     }
 
-    /// Whether settings from outside the root choose between local state files, as one root with
-    /// several environments does.
+    /// Whether backend settings from outside the root change the local state file's path, as when
+    /// one root serves several environments.
     pub fn chooses_local_file(&self, module: &Module) -> Result<bool> {
         let as_written = Self { given: Vec::new(), initialized: None, ..self.clone() };
         let file = |backend: &Self| backend.local_state_file(Path::new(""), module);
@@ -226,8 +229,8 @@ impl Backend {
         Ok(vec![state, backup])
     }
 
-    /// Refuses to run past a state file that the engine would have read, unless it is one of
-    /// those `known` to `workspace`. The user knows the root as `shown_as`.
+    /// Fails if the root has a local state file that the engine would read but tfleet would ignore,
+    /// unless its digest is `known` to `workspace`. Errors show the root's path as `shown_as`.
     pub fn check_no_stray_state(
         &self,
         (root, shown_as): (&Path, &Path),
@@ -268,7 +271,8 @@ impl Backend {
     }
 
     /// Prepares `root` for init, and returns the values of init's `-backend-config` flags.
-    /// `scratch` is relative to the root: a flag's path must not hold `=`, and ours could.
+    /// `scratch` is relative to the root: a path in that flag must not contain `=`, and an absolute
+    /// one could.
     pub fn prepare_init(&self, root: &Path, scratch: &Path) -> Result<Vec<PathBuf>> {
         if self.is_local() {
             if self.kind.is_none() {
@@ -280,7 +284,7 @@ impl Backend {
                 format!("workspace_dir={}", dir.join(WORKSPACE_DIR).display()).into(),
             ]);
         }
-        // Given its own record, the engine can tell whether the block has changed since.
+        // With its earlier record, the engine can detect that the backend block has changed.
         if let Some(initialized) = self.initialized.as_ref().filter(|_| self.remote().is_some()) {
             let data_dir = root.join(".terraform");
             fs::create_dir_all(&data_dir).doing("make", &data_dir)?;
@@ -308,8 +312,8 @@ impl Backend {
     }
 }
 
-/// The engine reads a setting as HCL when its schema has a collection there. We have no schema,
-/// and of the settings that look like one, only `credentials` is a string.
+/// Whether `value` is a list or map in HCL. The engine decides this from the backend's schema,
+/// which we lack. `credentials` is the only string setting whose value looks like a collection.
 fn is_collection(name: &str, value: &str) -> bool {
     value.starts_with(['[', '{'])
         && name != "credentials"
@@ -317,7 +321,7 @@ fn is_collection(name: &str, value: &str) -> bool {
         && is_expression(value)
 }
 
-/// A path as it can be pasted into a shell.
+/// Quotes a path so that it can be pasted into a shell.
 pub fn for_pasting(path: &Path) -> String {
     shell_word(&path.to_string_lossy())
 }

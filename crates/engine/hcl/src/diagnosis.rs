@@ -1,4 +1,4 @@
-//! Having the engine say what is wrong with a file that does not parse.
+//! Gets the engine's own error message for a file that does not parse.
 
 use std::fs;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::syntax::unparsed_file;
 use crate::{TERRAFORM_SUFFIXES, TOFU_SUFFIXES};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// A job's own settings, which do not fit a directory with one file.
+/// The job's environment variables that would not work in a directory with a single file.
 const UNSET: [&str; 4] = ["TF_CLI_ARGS", "TF_CLI_ARGS_plan", "TF_DATA_DIR", "TF_WORKSPACE"];
 
 /// A file that we could not parse.
@@ -43,11 +43,11 @@ impl Unparsed {
         Some(Self { name: wanted.to_owned(), text })
     }
 
-    /// `problem` in the words of `engine`, which is shown this file alone in a directory below
-    /// `scratch`. It stays in ours if the engine does not answer.
+    /// Rewrites `problem` with the errors that `engine` reports for this file alone, in a directory
+    /// under `scratch`. Returns `problem` unchanged if the engine reports none.
     pub async fn diagnose(&self, problem: Problem, engine: Command, scratch: &Path) -> Problem {
         let mut errors = self.errors(engine, scratch).await.unwrap_or_default();
-        // The later lines are mostly blamed for the first one's fault, and may hold secrets.
+        // Errors on later lines mostly follow from the first, and those lines may hold secrets.
         let line = |error: &Diagnostic| error.place.as_ref().map(|place| place.line);
         let Some(first) = errors.first().map(line) else { return problem };
         errors.retain(|error| line(error) == first);
@@ -83,7 +83,7 @@ impl Unparsed {
         let byte = |end: &str| usize::try_from(range[end]["byte"].as_u64()?).ok();
         let text = |field: &str| diagnostic[field].as_str().map(str::to_owned);
         let span = byte("start")?..byte("end")?;
-        // A file of values is never quoted, as it may hold secrets.
+        // A var file or backend file is never quoted, as it may hold secrets.
         let place = Some(Place::at(&self.name, &self.text, span, self.is_config()));
         Some(Diagnostic { summary: text("summary")?, detail: text("detail")?, place })
     }

@@ -1,4 +1,4 @@
-//! The JSON syntax, where only a schema tells a block from an attribute.
+//! Parses HCL's JSON syntax, in which only a schema distinguishes blocks from attributes.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ const TOP_LEVEL: &str = "";
 const UNIT: &str = "a file of Terragrunt's";
 const VALUES: &str = "a file of values";
 
-/// How many labels a block of `kind` has within `parent`; none if it is no block that we read.
+/// The number of labels of a `kind` block within `parent`, or `None` if we read no such block.
 fn label_count(parent: &str, kind: &str) -> Option<usize> {
     match (parent, kind) {
         (TOP_LEVEL, "resource" | "data") => Some(2),
@@ -60,7 +60,7 @@ fn mentions_in(body: &Body) -> Vec<Mention> {
     own.chain(body.blocks.iter().flat_map(|block| mentions_in(&block.body))).collect()
 }
 
-/// An object's members in order. A name may repeat, and then each stands for its own blocks.
+/// An object's members in order. A name may repeat, and each occurrence declares its own blocks.
 struct Members<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
         part.get().as_ptr().addr().saturating_sub(self.text.as_ptr().addr())
     }
 
-    /// An object, or each of an array of them.
+    /// Returns the elements of `json` if it is an array, and otherwise `json` itself.
     fn objects(&self, json: &'a RawValue) -> Vec<&'a RawValue> {
         match json.get() {
             "null" => Vec::new(),
@@ -121,7 +121,8 @@ impl<'a> Reader<'a> {
             if let Some(labels) = label_count(schema, &name) {
                 self.blocks(&name, &[], labels, json, &mut body.blocks)?;
             } else {
-                // The engines take larger numbers and deeper nesting than a `Value` does.
+                // The engines accept larger numbers and deeper nesting than `Value`. Keep those as
+                // text.
                 let value = serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().into());
                 body.attributes.insert(name, Attribute { value, source: json.get().to_owned() });
             }

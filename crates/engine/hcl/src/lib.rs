@@ -1,4 +1,4 @@
-//! Reading a module's source, with no engine.
+//! Reads a module's source without running Terraform or OpenTofu.
 
 pub mod backend;
 pub mod lock_file;
@@ -29,7 +29,7 @@ use tfleet_files::Context;
 use tfleet_types::{EngineKind, Result};
 pub use unit::parse_unit;
 
-/// A directory's files whose names end in one of `suffixes`, in the engines' order.
+/// A directory's files whose names end in one of `suffixes`, in the order that engines load them.
 pub fn files_in(dir: &Path, suffixes: &[&str]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir).doing("read", dir)? {
@@ -71,13 +71,13 @@ pub fn config_files(dir: &Path, engine: EngineKind) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Those of a directory's configuration files that can be read, for either engine.
+/// Parses a directory's `.tf` and `.tofu` files, skipping any that cannot be read or parsed.
 pub fn documents_in(dir: &Path) -> impl Iterator<Item = Document> + use<> {
     let files = files_in(dir, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).unwrap_or_default();
     files.into_iter().filter_map(|path| Document::read_config(&path, &file_name(&path)).ok())
 }
 
-/// The engine that a directory's file names point to.
+/// Guesses the engine from file names: OpenTofu if `dir` has `.tofu` files, otherwise Terraform.
 pub fn likely_engine(dir: &Path) -> EngineKind {
     match files_in(dir, &TOFU_SUFFIXES) {
         Ok(files) if !files.is_empty() => EngineKind::Tofu,
@@ -85,7 +85,7 @@ pub fn likely_engine(dir: &Path) -> EngineKind {
     }
 }
 
-/// What the var files that an engine reads unasked come to.
+/// The merged values of the var files that the engine loads automatically.
 pub fn automatic_values(root: &Path) -> Result<BTreeMap<String, Value>> {
     let mut values = BTreeMap::new();
     for path in automatic_var_files(root)? {
@@ -95,7 +95,7 @@ pub fn automatic_values(root: &Path) -> Result<BTreeMap<String, Value>> {
     Ok(values)
 }
 
-/// The var files that an engine reads unasked, weakest first.
+/// The var files that the engine loads automatically, lowest precedence first.
 pub fn automatic_var_files(root: &Path) -> Result<Vec<PathBuf>> {
     let named = ["terraform.tfvars", "terraform.tfvars.json"].map(|name| root.join(name));
     let automatic = files_in(root, &[".auto.tfvars", ".auto.tfvars.json"])?;

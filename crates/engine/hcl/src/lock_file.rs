@@ -11,6 +11,7 @@ use crate::Document;
 
 pub const NAME: &str = ".terraform.lock.hcl";
 
+/// One provider's entry in the lock file.
 pub struct Pin {
     /// `HOST/NAMESPACE/TYPE`
     pub address: String,
@@ -27,7 +28,7 @@ impl Pin {
     }
 }
 
-/// None where the file is missing or broken, which is left to the engine to report.
+/// The pinned providers. Empty if the lock file is missing or invalid; the engine reports that.
 pub fn pins(root: &Path) -> Vec<Pin> {
     let lock = Document::read_values(&root.join(NAME)).unwrap_or_default();
     let pins = lock.body.blocks("provider").filter_map(|provider| {
@@ -40,13 +41,13 @@ pub fn pins(root: &Path) -> Vec<Pin> {
     pins.collect()
 }
 
-/// As an engine does once it has unpacked a zip that the file pins.
+/// Adds `hash` to a provider's entry, as the engine does after it unpacks a pinned zip.
 pub fn add_hash(root: &Path, address: &str, hash: &str) -> Option<()> {
     let path = root.join(NAME);
     let mut lock: Body = read_text(&path, limits::CONFIG_FILE_BYTES).ok()?.parse().ok()?;
     let provider = lock.get_blocks_mut("provider").find(|it| it.has_exact_labels(&[address]))?;
     provider.body.get_attribute_mut("hashes")?.value_mut().as_array_mut()?.insert(0, hash);
-    // It may be a link to a file that other roots share.
+    // Replace the file instead of writing to it: it may be a symlink that other roots share.
     let staged = tempfile::NamedTempFile::new_in(root).ok()?;
     fs::write(&staged, lock.to_string()).ok()?;
     staged.persist(path).ok().map(drop)

@@ -1,18 +1,19 @@
 //! Strings that could name a file.
 //!
-//! Any string may end up in `file()` or in a shell, so all are looked at. A guess that names
-//! nothing on disk costs nothing.
+//! Any string may end up in `file()` or in a shell command, so all strings are examined. A wrong
+//! guess is harmless, because it matches no file.
 
 use serde_json::Value;
 
 use crate::native::ast::{Body, Expression, Kind};
 use crate::native::parse_template;
 
-// Stand-ins for what a template interpolates.
+// Placeholders for the values that a template interpolates.
 const MODULE_DIR: char = '\u{1}';
 const ROOT_DIR: char = '\u{2}';
 const ANYTHING: char = '*';
 
+/// The directory that a mentioned path is relative to.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Anchor {
     Module,
@@ -21,14 +22,15 @@ pub enum Anchor {
     Unknown,
 }
 
+/// A string in the configuration that may be a path.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mention {
     pub anchor: Anchor,
     /// A relative path, with `*` for each part that is computed.
     pub pattern: String,
-    /// It is the whole string, rather than a word in a command.
+    /// Whether the path is the whole string, rather than one word in a command.
     pub alone: bool,
-    /// A function reads it, so it surely is a path.
+    /// Whether a function such as `file()` reads it, so that it is certainly a path.
     pub is_read: bool,
 }
 
@@ -50,7 +52,7 @@ impl Mention {
         mentions
     }
 
-    /// For the path that a function is given. One with no other start is the root's.
+    /// The mentions in a file function's path argument. A plain relative path starts at the root.
     fn of_a_read(text: &str) -> Vec<Self> {
         let mut mentions = Self::read(text, true);
         if mentions.is_empty() && !text.starts_with(['/', '~']) {
@@ -66,7 +68,7 @@ impl Mention {
         } else if let Some(path) = text.strip_prefix(ROOT_DIR) {
             (&[Anchor::Root], path)
         } else if text.starts_with("%s/../") || text.starts_with("*/../") {
-            // What comes first is most likely `path.module`.
+            // The computed prefix is most likely `path.module`.
             (EITHER, text.split_once('/').map_or(text, |(_, path)| path))
         } else if let Some(path) = text.strip_prefix("*/").or(text.strip_prefix("%s/")) {
             (if path.starts_with(ANYTHING) { &[] } else { &[Anchor::Unknown] }, path)
@@ -121,7 +123,7 @@ fn in_expression(expression: &Expression) -> Vec<Mention> {
     mentions
 }
 
-/// The string that `expression` gives, with stand-ins for what is not written out.
+/// The string that `expression` evaluates to, with placeholders for the computed parts.
 fn render(expression: &Expression) -> String {
     let known = || match &expression.kind {
         Kind::Literal(Value::String(text)) | Kind::Text(text) => Some(text.clone()),

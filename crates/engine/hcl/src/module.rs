@@ -13,7 +13,7 @@ use crate::native::parenthesize_loops;
 use crate::syntax::{Block, Body, Document, text};
 use crate::{config_files, file_name, likely_engine};
 
-/// As `tfleet inspect --json` prints it.
+/// A module's declarations, as `tfleet inspect --json` prints them.
 #[derive(Debug, Default, Serialize)]
 pub struct Module {
     pub required_version: Vec<String>,
@@ -24,19 +24,19 @@ pub struct Module {
     /// Managed resources only.
     pub resources: Vec<String>,
     pub data_sources: Vec<String>,
-    /// Its type; `cloud` for a `cloud` block.
+    /// The backend's type, or `cloud` for a `cloud` block.
     pub backend: Option<String>,
-    /// From `coder_workspace_tags`; a computed value stands as its source text.
+    /// The tags from `coder_workspace_tags`. A computed value is given as its source text.
     pub tags: BTreeMap<String, Value>,
-    /// The same, as each block writes them.
+    /// The source text of each `coder_workspace_tags` block's `tags`.
     #[serde(skip)]
     pub tag_sources: Vec<String>,
-    /// Of each `coder_parameter` whose default is a constant, by its block's name.
+    /// The constant defaults of `coder_parameter` blocks, by block name.
     #[serde(skip)]
     pub parameter_defaults: BTreeMap<String, String>,
     #[serde(skip)]
     pub provider_blocks: usize,
-    /// They may hold credentials.
+    /// Never serialized, since these settings may hold credentials.
     #[serde(skip)]
     pub(crate) backend_settings: BTreeMap<String, Value>,
 }
@@ -174,7 +174,7 @@ impl Module {
                 }
                 ("required_providers", _) => {
                     for (name, attribute) in &block.body.attributes {
-                        // The old form is the version alone.
+                        // The legacy form is only a version string.
                         let version = attribute.value.get("version").unwrap_or(&attribute.value);
                         let source = attribute.value.get("source").and_then(text);
                         let versions = text(version).into_iter().collect();
@@ -301,13 +301,13 @@ impl Variable {
         self.sensitive || self.ephemeral
     }
 
-    /// Whether text from a flag or the environment is the value itself, rather than HCL for it.
+    /// Whether text from a flag or the environment is taken literally, rather than parsed as HCL.
     pub fn takes_plain_text(&self) -> bool {
         self.kind.as_deref().is_none_or(|kind| matches!(kind, "string" | "number" | "bool"))
     }
 }
 
-/// Enough to survive the edits that come with a move.
+/// Enough addresses that some still match if the root is edited when it is moved.
 const KEPT_ADDRESSES: usize = 8;
 const ADDRESS_BYTES: usize = 100;
 
@@ -317,7 +317,7 @@ impl Module {
         calls.chain(self.resources.clone()).filter(|address| address.len() <= ADDRESS_BYTES)
     }
 
-    /// What a workspace keeps, to recognise its root after a move.
+    /// The addresses that a workspace stores, to recognise its root in another directory.
     pub fn first_addresses(&self) -> Vec<String> {
         self.addresses().take(KEPT_ADDRESSES).collect()
     }

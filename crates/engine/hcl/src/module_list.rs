@@ -15,11 +15,11 @@ pub struct InstalledModule {
     pub key: String,
     pub source: String,
     pub version: Option<String>,
-    /// From the root.
+    /// Relative to the root.
     pub dir: String,
 }
 
-/// Local ones too, and the root itself.
+/// Lists all installed modules, including local modules and the root itself.
 pub fn all(root: &Path) -> Result<Vec<InstalledModule>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "PascalCase")]
@@ -34,7 +34,7 @@ pub fn all(root: &Path) -> Result<Vec<InstalledModule>> {
     Ok(read_json::<Manifest>(&path)?.modules)
 }
 
-/// Those that it had to fetch.
+/// Lists the modules that init had to download.
 pub fn remote(root: &Path) -> Result<Vec<InstalledModule>> {
     let mut installed = all(root)?;
     installed.retain(|module| module.dir.starts_with(DIR) && !module.source.starts_with('.'));

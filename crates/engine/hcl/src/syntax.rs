@@ -1,4 +1,4 @@
-//! What we keep of a file, whether it is written in HCL or in JSON.
+//! The parsed form of a file, which is the same for HCL and JSON.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -14,7 +14,7 @@ const INVALID_SYNTAX: &str = "Invalid syntax";
 #[derive(Debug, Default)]
 pub struct Document {
     pub body: Body,
-    /// Every string in it that could be a path.
+    /// Every string in the file that could be a path.
     pub mentions: Vec<Mention>,
 }
 
@@ -34,7 +34,7 @@ pub struct Block {
 
 #[derive(Debug, Clone)]
 pub struct Attribute {
-    /// A part that is not a constant stands as its source text.
+    /// Any part that is not a constant is given as its source text.
     pub value: Value,
     pub source: String,
 }
@@ -48,7 +48,7 @@ impl Body {
         text(self.value(name)?)
     }
 
-    /// One whose value we cannot tell counts as set, which is the safe side of `sensitive`.
+    /// Reads a boolean. An unknown value counts as true, which is the safe choice for `sensitive`.
     pub fn flag(&self, name: &str) -> bool {
         self.value(name).is_some_and(|it| !it.is_null() && native::as_flag(it) != Some(false))
     }
@@ -58,7 +58,7 @@ impl Body {
     }
 }
 
-/// A primitive as the engines convert it to a string.
+/// Converts a primitive value to a string, as the engines do.
 pub fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -67,7 +67,7 @@ pub fn text(value: &Value) -> Option<String> {
     }
 }
 
-/// A fault at a byte of the text that was parsed.
+/// A syntax error at a byte offset of the parsed text.
 pub(crate) struct SyntaxError {
     pub offset: usize,
     pub message: String,
@@ -80,7 +80,7 @@ impl SyntaxError {
 }
 
 impl Document {
-    /// Reads a configuration file. Errors call it `name`.
+    /// Reads a configuration file. Errors refer to the file as `name`.
     pub fn read_config(path: &Path, name: &str) -> Result<Self> {
         Self::config(name, &read_lossy(path, limits::CONFIG_FILE_BYTES)?)
     }
@@ -113,7 +113,7 @@ pub fn values_in(name: &str, text: &str) -> Result<BTreeMap<String, Value>> {
     Ok(attributes.into_iter().map(|(name, attribute)| (name, attribute.value)).collect())
 }
 
-/// The text of a var file or a backend file. Only its comments may be in another encoding.
+/// Reads a var file or a backend file. Invalid UTF-8 is allowed only in its comments.
 pub fn read_values_file(path: &Path) -> Result<String> {
     read_text(path, limits::INPUTS_BYTES).or_else(|problem| {
         let text = read_lossy(path, limits::INPUTS_BYTES)?;
@@ -128,7 +128,7 @@ pub fn read_values_file(path: &Path) -> Result<String> {
     })
 }
 
-/// Finds the line of each offset in one pass over the text.
+/// Maps byte offsets to line numbers, scanning the text only once.
 pub(crate) struct LineIndex(Vec<usize>);
 
 impl LineIndex {
@@ -141,7 +141,7 @@ impl LineIndex {
     }
 }
 
-/// The file, if `problem` is that one did not parse.
+/// Returns the file's name if `problem` is a syntax error.
 pub(crate) fn unparsed_file(problem: &Problem) -> Option<&str> {
     let diagnostic = problem.diagnostics.first().filter(|it| it.summary == INVALID_SYNTAX)?;
     diagnostic.place.as_ref().map(|place| place.file.as_str())

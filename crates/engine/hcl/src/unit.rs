@@ -1,11 +1,11 @@
-//! A Terragrunt file as expressions, whichever syntax it is written in.
+//! Parses a Terragrunt file, in HCL or JSON, into a syntax tree.
 
 use serde_json::Value;
 
 use crate::native::ast::{Block, Body, Expression, Kind};
 use crate::{json, native, syntax};
 
-/// None if it does not parse.
+/// Returns `None` if the file does not parse.
 pub fn parse_unit(name: &str, text: &str) -> Option<Body> {
     match name.ends_with(".json") {
         true => body(&json::unit(text).ok()?.body),
@@ -17,7 +17,7 @@ fn body(json: &syntax::Body) -> Option<Body> {
     let mut body = attributes(json.attributes.iter().map(|(name, it)| (name, &it.value)))?;
     for written in &json.blocks {
         let block = |labels, body| Block { kind: written.kind.clone(), labels, body, offset: 0 };
-        // An `include` may have a label or none, which only its members tell.
+        // An `include` block's label is optional. If it has one, all its members are objects.
         let members = &written.body.attributes;
         if written.kind == "include" && members.values().all(|it| it.value.is_object()) {
             for (label, include) in members {
@@ -40,7 +40,7 @@ fn attributes<'a>(members: impl IntoIterator<Item = (&'a String, &'a Value)>) ->
 fn expression(value: &Value) -> Option<Expression> {
     let kind = match value {
         Value::String(text) => match native::parse_template(text)?.kind {
-            // JSON has no other way to write an expression.
+            // In JSON, an expression can only be written as `"${...}"`, so unwrap it.
             Kind::Template(mut pieces) if pieces.len() == 1 => pieces.pop()?.kind,
             other => other,
         },

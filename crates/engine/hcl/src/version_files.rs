@@ -1,4 +1,4 @@
-//! The files in which tfenv, tofuenv, tenv, asdf and mise are told an engine's version.
+//! Reads engine versions from the files of tfenv, tofuenv, tenv, asdf and mise.
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
@@ -12,9 +12,9 @@ use toml::{Table, Value};
 use crate::files_in;
 
 const TOOL_VERSIONS: &str = ".tool-versions";
-/// Each `.toml` file in it counts, and the last by name wins.
+/// mise reads every `.toml` file in this directory, and the last by name wins.
 const MISE_FRAGMENTS: &str = ".config/mise/conf.d";
-/// Within one directory, the first that names an engine decides.
+/// Version files by precedence: within one directory, the first that names an engine wins.
 pub const NAMES: [&str; 19] = [
     ".terraform-version",
     ".opentofu-version",
@@ -37,15 +37,15 @@ pub const NAMES: [&str; 19] = [
     TOOL_VERSIONS,
 ];
 
-/// What a version file asks of one engine.
+/// The versions that a version file requests for one engine.
 #[derive(Debug, Clone)]
 pub struct Pin {
     pub file: String,
-    /// Each later one is to be used if those before it cannot be had.
+    /// In order of preference: later versions are fallbacks.
     pub versions: Vec<String>,
 }
 
-/// The version files in `dir`, the strongest first.
+/// The version files in `dir`, highest precedence first.
 pub fn files_of(dir: &Path) -> impl Iterator<Item = PathBuf> {
     let expand = |name: &&str| match *name {
         MISE_FRAGMENTS => files_in(&dir.join(name), &[".toml"]).unwrap_or_default(),
@@ -54,7 +54,7 @@ pub fn files_of(dir: &Path) -> impl Iterator<Item = PathBuf> {
     NAMES.iter().map(expand).flat_map(|files| files.into_iter().rev()).filter(|it| it.is_file())
 }
 
-/// The directories for which `file` may be a version file, or the lock file of one.
+/// The directories that `file` may apply to, if it is a version file or a mise lock file.
 pub fn dirs_served_by(file: &str) -> Vec<&str> {
     let is_ours = |way: &str| {
         NAMES.contains(&way)
@@ -67,20 +67,20 @@ pub fn dirs_served_by(file: &str) -> Vec<&str> {
     splits.chain([("", file)]).filter(|(_, way)| is_ours(way)).map(|(dir, _)| dir).collect()
 }
 
-/// From `root` up to `top`.
+/// The version files in `root` and each directory above it, up to `top`.
 fn files_above(root: &Path, top: &Path) -> impl Iterator<Item = PathBuf> {
     root.ancestors().take_while(move |dir| dir.starts_with(top)).flat_map(files_of)
 }
 
-/// What the nearest version file says of `kind`.
+/// The versions of `kind` in the nearest version file that names it.
 pub fn pinned(kind: EngineKind, root: &Path, top: &Path) -> Result<Option<Pin>> {
     files_above(root, top).find_map(|file| read(kind, &file).transpose()).transpose()
 }
 
-/// The engine that the nearest version file names. None if that is as near for both.
+/// The engine that the nearest version file names. Returns `None` if the two engines tie.
 pub fn pinned_kind(root: &Path, top: &Path) -> Option<EngineKind> {
     root.ancestors().take_while(|dir| dir.starts_with(top)).find_map(|dir| {
-        // A file for one engine says more than a list of tools, which may well have both.
+        // A single-engine file outranks a list of tools, which may name both engines.
         let weight = |kind| {
             let file = files_of(dir).find(|file| !matches!(read(kind, file), Ok(None)))?;
             Some(sole_engine_of(&file.to_string_lossy()).is_some())
@@ -94,8 +94,8 @@ pub fn pinned_kind(root: &Path, top: &Path) -> Option<EngineKind> {
     })?
 }
 
-/// `file` with only what it says of the engines, since mise's may hold secrets too. None if it
-/// says nothing of them.
+/// Returns only the engine versions in `file`, since a mise config may also hold secrets. Returns
+/// `None` if the file names no engine.
 pub fn excerpt(file: &Path) -> Result<Option<String>> {
     let mut text = String::new();
     for kind in [Terraform, Tofu] {
@@ -117,7 +117,7 @@ fn read(kind: EngineKind, path: &Path) -> Result<Option<Pin>> {
     let mut versions = in_file(path)?;
     let Some(first) = versions.first() else { return Ok(None) };
     if let Some(lock_file) = lock_file_of(path) {
-        // The other versions of a list are installed beside the first, and never stand in for it.
+        // mise installs the other listed versions too, but never uses them as fallbacks.
         let start = format!("{}.", first.trim_start_matches("prefix:"));
         let fits = |locked: &String| first.ends_with("latest") || locked.starts_with(&start);
         let locked = if lock_file.is_file() { in_file(&lock_file)? } else { Vec::new() };
@@ -126,14 +126,14 @@ fn read(kind: EngineKind, path: &Path) -> Result<Option<Pin>> {
     Ok(Some(Pin { file: crate::file_name(path), versions }))
 }
 
-/// Where mise records what the versions in `config` came to.
+/// The lock file in which mise records the resolved versions of `config`.
 fn lock_file_of(config: &Path) -> Option<PathBuf> {
     let stem = config.file_name()?.to_str()?.strip_suffix(".toml")?;
     let dir = config.ancestors().skip(1).find(|dir| !dir.ends_with("conf.d"))?;
     Some(dir.join(if stem.ends_with(".local") { "mise.local.lock" } else { "mise.lock" }))
 }
 
-/// None for a file that lists many tools.
+/// The engine that a single-engine version file is for. `None` for a file that lists many tools.
 pub fn sole_engine_of(file: &str) -> Option<EngineKind> {
     match name(file) {
         ".terraform-version" | ".tfswitchrc" => Some(Terraform),
@@ -142,7 +142,7 @@ pub fn sole_engine_of(file: &str) -> Option<EngineKind> {
     }
 }
 
-/// What the version file `file`, whose content is `text`, says of `kind`.
+/// The versions of `kind` that the version file `file` requests. `text` is its content.
 pub fn versions_in(kind: EngineKind, file: &str, text: &str) -> Result<Vec<String>> {
     let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
     let mut lines = lines.filter(|line| !line.is_empty());
@@ -162,13 +162,13 @@ pub fn versions_in(kind: EngineKind, file: &str, text: &str) -> Result<Vec<Strin
         is_tool(kind, words.next()?).then(|| words.collect::<Vec<_>>())
     });
     Ok(match listed.unwrap_or_default() {
-        // A constraint is one version, however it is spaced.
+        // A constraint such as `>= 1.5, < 2` is one entry, even though it has spaces.
         words if words.concat().starts_with(['~', '<', '>', '=', '!']) => vec![words.join(" ")],
         words => words.into_iter().map(as_prefix).collect(),
     })
 }
 
-/// To asdf, `latest:1.9` is a prefix and no regular expression.
+/// In asdf, `latest:1.9` is a prefix, not a regular expression.
 fn as_prefix(version: &str) -> String {
     let is_numbers = |text: &&str| text.chars().all(|c| c.is_ascii_digit() || c == '.');
     version.strip_prefix("latest:").filter(is_numbers).unwrap_or(version).to_owned()
@@ -178,7 +178,7 @@ fn versions_in_toml(kind: EngineKind, file: &str, text: &str) -> Result<Vec<Stri
     if !text.contains(kind.binary()) {
         return Ok(Vec::new());
     }
-    // The parser's whole error would quote the line.
+    // Use only the message: the full error quotes the line, which may hold a secret.
     let config: Table = text.parse().map_err(|error: toml::de::Error| {
         Problem::invalid(format!("{file} is not valid TOML: {}", error.message()))
     })?;

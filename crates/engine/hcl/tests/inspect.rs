@@ -1,4 +1,4 @@
-//! What parse reads from a directory.
+//! What `Module::load_root` reads from a directory.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use std::fs;

@@ -1,4 +1,4 @@
-//! What the processes below this one use.
+//! Lists and kills this process's descendants, and reports what they use.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,13 +11,13 @@ use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 pub struct Descendant {
     id: u32,
     parent: u32,
-    /// Linux cuts it to 15 bytes.
+    /// The process name, which Linux truncates to 15 bytes.
     pub name: String,
     /// In bytes.
     pub memory: u64,
 }
 
-/// The live processes below this one at one moment, each after its parent.
+/// Lists this process's live descendants, each after its parent.
 pub fn descendants() -> Vec<Descendant> {
     let (mut system, bare) = (System::new(), ProcessRefreshKind::nothing().without_tasks());
     let wanted = if cfg!(target_os = "linux") { bare } else { bare.with_memory() };
@@ -38,7 +38,8 @@ pub fn descendants() -> Vec<Descendant> {
     found
 }
 
-/// Without the pages of files, which many copies of one provider share and the kernel can drop.
+/// A process's resident memory, excluding file-backed pages: copies of one provider share those,
+/// and the kernel can drop them.
 fn own_memory(process: u32) -> Option<u64> {
     let status = fs::read(format!("/proc/{process}/status")).ok()?;
     let kib = |line: &str| {
@@ -49,7 +50,7 @@ fn own_memory(process: u32) -> Option<u64> {
 }
 
 impl Descendant {
-    /// A link to each file that it has open for writing. Only Linux tells.
+    /// The `/proc` link of each file that the process has open for writing. Empty except on Linux.
     pub fn open_for_writing(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let links = fs::read_dir(format!("/proc/{}/fd", self.id)).into_iter().flatten().flatten();
         links
@@ -58,7 +59,7 @@ impl Descendant {
     }
 }
 
-/// Kills the processes below this one, except those that `is_spared` names and their ancestors.
+/// Kills all descendants, except those whose name passes `is_spared` and their ancestors.
 pub fn kill_descendants_except(is_spared: impl Fn(&str) -> bool) {
     let (mut ancestors, mut doomed) = (Vec::new(), Vec::new());
     for process in descendants().iter().rev() {

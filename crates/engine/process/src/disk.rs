@@ -1,11 +1,13 @@
+//! Free disk space, and how much of it one job may use.
+
 use std::io;
 use std::path::Path;
 
-/// On a disk with less than this free, a job may take only half of what is left. The rest is for
-/// the states of all jobs.
+/// When less than this is free, a job may use only half of what is left. The rest is reserved so
+/// that all jobs can still write their states.
 pub const LOW_DISK_BYTES: u64 = 1 << 30;
 
-/// The bytes that any user could still write on the file system of `path`.
+/// The bytes that an unprivileged user can still write on the file system of `path`.
 #[allow(clippy::useless_conversion, reason = "the types differ between systems")]
 pub fn free_disk(path: &Path) -> io::Result<u64> {
     let stats = nix::sys::statvfs::statvfs(path)?;

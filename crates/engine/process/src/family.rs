@@ -1,4 +1,4 @@
-//! Finds and ends all the processes of one runner, also those that left its process groups.
+//! Finds and kills all the processes of one runner, including those that left its process groups.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -13,7 +13,7 @@ use crate::helper::HELPER_MARK;
 /// Every process of a runner inherits this variable, whose value is the machine's id.
 pub const MARK: &str = "TFLEET_MACHINE";
 
-/// The live processes of one machine at one moment, less the caller.
+/// A snapshot of one runner's live processes, excluding the calling process.
 #[derive(Debug)]
 pub struct Family {
     machine: String,
@@ -23,8 +23,8 @@ pub struct Family {
 }
 
 impl Family {
-    /// Finds its agent, and those that carry the machine's mark, share the agent's session, or
-    /// descend from one that does.
+    /// Finds the runner's agent, the processes that have its [`MARK`] or share the agent's session,
+    /// and all their descendants.
     pub fn of(machine: &str, agent: Option<u32>) -> Self {
         let mut system = System::new();
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
@@ -80,13 +80,13 @@ impl Family {
         self.members.iter().copied().filter(|id| !self.helpers.contains(id)).filter(leads)
     }
 
-    /// Whether something is left that could still save a state.
+    /// Whether the agent or one of its commands is still running, and so could still save a state.
     pub fn is_working(&self) -> bool {
         self.has_agent() || self.commands().next().is_some()
     }
 
-    /// Asks the agent to stop or, when it is gone, the engine that it left behind. Ask only once:
-    /// a second interrupt makes an engine exit without saving its state.
+    /// Asks the agent to stop or, if it has died, the engine that it left running. Call this only
+    /// once: a second interrupt makes an engine exit without saving its state.
     pub fn ask_to_stop(&self) {
         match self.agent.filter(|_| self.has_agent()) {
             Some(agent) => send(agent, Signal::SIGTERM),
@@ -94,8 +94,8 @@ impl Family {
         }
     }
 
-    /// Kills every member, and any that they start meanwhile. False if some will not die.
-    /// It blocks for a moment.
+    /// Kills every member, and any process that they start meanwhile. Blocks briefly, and returns
+    /// false if some survive.
     pub fn kill(mut self) -> bool {
         for _ in 0..50 {
             if self.is_empty() {
@@ -118,7 +118,8 @@ pub fn is_suspended(process: u32) -> bool {
     matches!(status, Some(ProcessStatus::Stop | ProcessStatus::Tracing))
 }
 
-/// A shielded agent's environment cannot be read, but its arguments can. A zombie has none.
+/// Whether `process` has the machine's id as an argument. A non-dumpable agent's environment cannot
+/// be read, but its arguments can. A zombie has no arguments.
 fn is_named_for(process: u32, machine: &str) -> bool {
     let (mut system, id) = (System::new(), sysinfo::Pid::from_u32(process));
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cmd(UpdateKind::Always);
@@ -126,7 +127,7 @@ fn is_named_for(process: u32, machine: &str) -> bool {
     system.process(id).is_some_and(|process| process.cmd().iter().any(|word| word == machine))
 }
 
-/// Never zero, which to a signal means the caller's own group.
+/// Rejects zero, which `kill` would take to mean the caller's own process group.
 pub(crate) fn pid(id: u32) -> Option<Pid> {
     i32::try_from(id).ok().filter(|&id| id > 0).map(Pid::from_raw)
 }

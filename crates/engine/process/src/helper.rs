@@ -1,4 +1,4 @@
-//! A process that serves a command, and has nothing of its own to save.
+//! A background process that supports a command, and has no state of its own to save.
 
 use std::io;
 
@@ -7,10 +7,10 @@ use tokio::process::{Child, Command};
 use crate::orphans::{self, Awaited};
 use crate::shell::Group;
 
-/// By this variable a [`crate::Family`] knows not to wait for it.
+/// Marks a helper, so that [`crate::Family`] does not wait for it to finish.
 pub(crate) const HELPER_MARK: &str = "TFLEET_HELPER";
 
-/// It is killed, with all that it started, when this is dropped.
+/// A running helper. Dropping this kills the helper's whole process group.
 pub struct Helper {
     _group: Group,
     pub child: Child,

@@ -1,10 +1,12 @@
+//! Reads a command's output line by line, in bounded memory.
+
 use std::fs::File;
 use std::io::{self, Read};
 
 const READ_BYTES: u64 = 64 * 1024;
-/// A longer line comes in pieces, so that memory stays bounded whatever a command prints.
+/// A longer line is split, so that memory stays bounded whatever a command prints.
 const MAX_LINE_BYTES: usize = 64 * 1024;
-/// JSON is of no use in pieces.
+/// A higher limit for JSON lines, which cannot be parsed once they are split.
 const MAX_JSON_BYTES: usize = 512 * 1024;
 
 /// Reads lines from a file that may still be growing.
@@ -18,7 +20,7 @@ impl Lines {
         Self { file, unfinished: Vec::new() }
     }
 
-    /// Hands over the lines of one more piece of the file. False at the end of what is written.
+    /// Reads one more chunk and calls `on_line` for its lines. Returns false if nothing was new.
     pub fn read_some(&mut self, on_line: &mut impl FnMut(&str)) -> io::Result<bool> {
         let scanned = self.unfinished.len();
         let read = (&mut self.file).take(READ_BYTES).read_to_end(&mut self.unfinished)?;
@@ -29,7 +31,7 @@ impl Lines {
                 .for_each(|line| emit(line, on_line));
             self.unfinished.drain(..=end);
         } else if self.unfinished.len() >= self.longest_line() {
-            // The last character may be only half there.
+            // The last UTF-8 character may be incomplete.
             let last = self.unfinished.iter().rev().take(4).position(|byte| byte & 0xc0 == 0xc0);
             let end = self.unfinished.len() - last.map_or(0, |back| back + 1);
             emit(self.unfinished.drain(..end).as_slice(), on_line);
@@ -41,7 +43,7 @@ impl Lines {
         if self.unfinished.starts_with(b"{") { MAX_JSON_BYTES } else { MAX_LINE_BYTES }
     }
 
-    /// Hands over the rest, with a last line that has no line break.
+    /// Calls `on_line` for the remaining lines, including a last line with no line break.
     pub async fn finish(mut self, on_line: &mut impl FnMut(&str)) -> io::Result<()> {
         // A process that outlives the command could keep the file growing for ever.
         let pieces = self.file.metadata()?.len().div_ceil(READ_BYTES);

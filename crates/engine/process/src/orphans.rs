@@ -1,5 +1,5 @@
-//! Standing in for init. A daemon then stays our descendant, however it detaches, and ends with
-//! its job.
+//! Makes this process a subreaper. A daemon then stays our descendant however it detaches, and can
+//! be killed when its job ends.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,15 +7,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::process::{Child, Command};
 
-/// The children whose status a command is waiting for; none until we adopt orphans.
+/// The children whose exit status is awaited elsewhere. `None` until `adopt_orphans` is called.
 static AWAITED: Mutex<Option<BTreeSet<u32>>> = Mutex::new(None);
 
 fn awaited() -> MutexGuard<'static, Option<BTreeSet<u32>>> {
     AWAITED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Call this only in a program whose children are all started by a [`crate::Shell`]. It does
-/// nothing but on Linux.
+/// Adopts orphaned descendants, on Linux only. Call this only in a program whose children are all
+/// started by a [`crate::Shell`].
 pub fn adopt_orphans() {
     #[cfg(target_os = "linux")]
     if nix::sys::prctl::set_child_subreaper(true).is_ok() {
@@ -23,7 +23,7 @@ pub fn adopt_orphans() {
     }
 }
 
-/// Keeps a child from being taken for an orphan, until it is dropped.
+/// Stops `reap` from collecting a child's exit status, until this guard is dropped.
 pub(crate) struct Awaited(Option<u32>);
 
 pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, Awaited)> {
@@ -42,7 +42,7 @@ impl Drop for Awaited {
     }
 }
 
-/// Collects the orphans that have died, for which a script may be waiting to vanish.
+/// Reaps dead orphans, since a script may be waiting for their process ids to disappear.
 pub(crate) fn reap() {
     #[cfg(target_os = "linux")]
     if let Some(awaited) = awaited().as_ref() {

@@ -1,3 +1,5 @@
+//! Runs a job's commands, streams their output, and stops them on request.
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -17,9 +19,10 @@ use crate::{Lines, orphans};
 
 const OUTPUT_POLL: Duration = Duration::from_millis(25);
 
+/// How to stop a running command.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stop {
-    /// One SIGINT, and a kill if that is not heeded in time.
+    /// Sends one SIGINT, then SIGKILL if the command outlasts the grace period.
     Interrupt,
     Kill,
 }
@@ -27,12 +30,12 @@ pub enum Stop {
 /// How a command ended.
 #[derive(Debug, Clone, Copy)]
 pub struct Exit {
-    /// None when it was told to stop before it began.
+    /// `None` if the job was stopped before the command started.
     pub status: Option<ExitStatus>,
 }
 
 impl Exit {
-    /// None when a signal ended it, or it never began.
+    /// Returns `None` if a signal ended the command, or it never started.
     pub fn code(self) -> Option<i32> {
         self.status?.code()
     }
@@ -51,7 +54,7 @@ impl std::fmt::Display for Exit {
     }
 }
 
-/// Runs one job's commands, with its environment and under its order to stop.
+/// Runs one job's commands, with the job's environment and stop signal.
 #[derive(Clone)]
 pub struct Shell {
     /// The whole environment; nothing else is inherited.
@@ -61,11 +64,11 @@ pub struct Shell {
     pub grace: Duration,
     /// Where output is kept while a command runs.
     pub scratch: PathBuf,
-    /// A second name for that output, by which it outlives us.
+    /// A path at which to hard-link the output, so that it survives if this process dies.
     pub transcript: Option<PathBuf>,
 }
 
-/// A process group that is emptied when this is dropped.
+/// A process group that is killed when this is dropped.
 pub(crate) struct Group(pub(crate) Pid);
 
 impl Drop for Group {
@@ -93,8 +96,8 @@ impl Shell {
         }
     }
 
-    /// Runs `command` to its end, handing over each line that it prints. With `stdout`, only its
-    /// errors are handed over.
+    /// Runs `command` to completion, calling `on_line` for each line of output. If `stdout` is
+    /// given, only stderr goes to `on_line`.
     pub async fn run(
         &self,
         mut command: Command,
@@ -108,7 +111,7 @@ impl Shell {
         // A file, never a pipe: if we died, a broken pipe would kill the engine mid-resource.
         let output = NamedTempFile::new_in(&self.scratch)?;
         if let Some(transcript) = &self.transcript {
-            // A second chance, so failing to make it fails nothing.
+            // The transcript is only a fallback, so a failure here is ignored.
             let _ = std::fs::hard_link(output.path(), transcript);
         }
         let errors = File::options().append(true).open(output.path())?;
@@ -132,7 +135,7 @@ impl Shell {
             if order == Some(Stop::Kill) || kill_at.is_some_and(|at| at <= Instant::now()) {
                 let _ = killpg(group.0, Signal::SIGKILL);
             } else if order.is_some() && kill_at.is_none() {
-                // To the command alone, and once: it winds its own children down, and a second
+                // Signal only the command, which stops its own children, and only once: a second
                 // interrupt would make an engine exit without saving its state.
                 let _ = kill(leader, Signal::SIGINT);
                 kill_at =

@@ -1,4 +1,5 @@
-//! Bundles: tar in zstd, with modes and links but no times or owners, so equal trees hash alike.
+//! Bundles: tar in zstd. Modes and symlinks are kept but not times or owners, so that equal trees
+//! have equal hashes.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
@@ -14,10 +15,10 @@ use tfleet_files::Context;
 use tfleet_types::{Problem, Result, limits};
 use walkdir::WalkDir;
 
-/// A higher one takes longer than reading the files does.
+/// At a higher level, compressing takes longer than reading the files.
 const COMPRESSION_LEVEL: i32 = 1;
 const PIPE_BYTES: usize = 32 * 1024;
-/// A larger file is written anew.
+/// A larger file is always rewritten, without comparing it to the existing copy.
 const COMPARED_BYTES: u64 = 1 << 20;
 /// Room for one entry's header, and a long name and link.
 const HEADER_BYTES: u64 = 32 * 1024;
@@ -27,13 +28,13 @@ pub(crate) enum Kind {
     Dir,
     File,
     Link(PathBuf),
-    /// These two are not read from the disk.
+    /// `MadeDir` and `MadeFile` are generated, not read from the disk.
     MadeDir,
     MadeFile(String),
 }
 
 impl Kind {
-    /// None for a socket, a device or a pipe, which no bundle holds.
+    /// Returns `None` for a socket, a device or a pipe, which bundles never hold.
     pub(crate) fn of(path: &Path, kind: fs::FileType) -> Option<Self> {
         if kind.is_symlink() {
             fs::read_link(path).ok().map(Self::Link)
@@ -45,7 +46,7 @@ impl Kind {
     }
 }
 
-/// Absolute paths.
+/// The entries to pack, by absolute path.
 pub(crate) type Entries = BTreeMap<PathBuf, Kind>;
 
 pub(crate) fn check_file_count(count: usize) -> Result<()> {
@@ -81,10 +82,10 @@ pub(crate) fn pack(top: &Path, entries: &Entries, to: &Path) -> Result<()> {
     let (reader, writer) = io::pipe().doing("write", to)?;
     let file = File::create(to).doing("write", to)?;
     std::thread::scope(|scope| {
-        // It takes about as long as reading the files does.
+        // Compress on another thread, since that takes about as long as reading the files.
         let compress = scope.spawn(|| zstd::stream::copy_encode(reader, file, COMPRESSION_LEVEL));
         let packed = write_tar(top, entries, BufWriter::with_capacity(PIPE_BYTES, writer));
-        // Its failure breaks the pipe, and so is the cause of any other.
+        // A compression error breaks the pipe and causes the packing error, so report it first.
         compress.join().unwrap_or_else(|panic| resume_unwind(panic)).doing("write", to).and(packed)
     })
 }
@@ -100,7 +101,7 @@ fn write_tar(top: &Path, entries: &Entries, to: impl Write) -> Result<()> {
     archive.into_inner().and_then(|mut to| to.flush()).doing("pack", top)
 }
 
-/// Adds a file's size to `total`, and leaves the file out if that is then over the limit.
+/// Appends one entry, and adds a file's size to `total`. Skips the file if that exceeds the limit.
 fn append(
     archive: &mut Builder<impl Write>,
     path: &Path,
@@ -116,7 +117,7 @@ fn append(
     if let Kind::Link(target) = kind {
         header.set_entry_type(EntryType::Symlink);
         header.set_mode(0o777);
-        // `append_link` would tidy a target that fits in the header.
+        // `append_link` would normalize a target that is short enough for the header.
         return match header.set_link_name_literal(target.as_os_str().as_encoded_bytes()) {
             Ok(()) => archive.append_data(&mut header, name, io::empty()),
             Err(_) => archive.append_link(&mut header, name, target),
@@ -133,7 +134,7 @@ fn append(
         return archive.append_data(&mut header, name, io::empty());
     }
     let file = match File::open(path) {
-        // The engine could not read it either.
+        // Skip the file: the engine could not have read it either.
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
             return Ok(());
         }
@@ -155,7 +156,7 @@ fn append(
     if content.limit() > 0 { Err(io::Error::other("it changed while it was read")) } else { Ok(()) }
 }
 
-/// Reads no more than its allowance. `tar` holds a name in memory, however long it claims to be.
+/// Fails after a given number of bytes, because `tar` reads a name of any length into memory.
 struct LimitedReader<'a, R>(R, &'a Cell<u64>);
 
 impl<R: Read> Read for LimitedReader<'_, R> {
@@ -176,8 +177,8 @@ pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
     unpack_over(bundle, to, &mut HashSet::new())
 }
 
-/// As [`unpack`], where `to` holds the directories and plain files in `old`. Those that the bundle
-/// has too are taken out of `old`, and written only if they differ.
+/// Like [`unpack`], but `to` already holds the directories and regular files listed in `old`. Paths
+/// that are also in the bundle are removed from `old`, and rewritten only if they differ.
 pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut HashSet<PathBuf>) -> Result<()> {
     let broken = |error: io::Error| Problem::invalid(format!("the bundle cannot be read: {error}"));
     let decoder = zstd::Decoder::new(File::open(bundle).doing("read", bundle)?).map_err(broken)?;
@@ -231,7 +232,8 @@ pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut HashSet<PathBuf>) 
     Ok(())
 }
 
-/// Makes `dir` and its parents, unless one of them is a link or a file. `known` are real ones.
+/// Creates `dir` and its parents. Returns false if one of them is a symlink or a file. `known`
+/// caches the paths that are real directories.
 fn make_dirs(dir: &Path, known: &mut HashSet<PathBuf>) -> io::Result<bool> {
     let missing: Vec<_> = dir.ancestors().take_while(|dir| !known.contains(*dir)).collect();
     for dir in missing.into_iter().rev() {

@@ -19,14 +19,14 @@ pub(crate) const FETCHED: &str = "refs/tfleet/fetched";
 const LOGIN_HELPER: &str = r#"!f() { [ "$1" != get ] ||
     printf 'username=%s\npassword=%s\n' "$TFLEET_GIT_USER" "$TFLEET_GIT_TOKEN"; }; f"#;
 
-/// Where a repository is fetched to, and with what.
+/// A repository to fetch, the directory to fetch it into, and the means to run git.
 #[derive(Clone, Copy)]
 pub struct Git<'a> {
     pub source: &'a GitSource,
-    /// It is empty.
+    /// The checkout directory, which must start empty.
     pub dir: &'a Path,
     pub shell: &'a Shell,
-    /// For the source's own URL. Submodules do not get it, since their URLs are the commit's choice.
+    /// Used only for the source's own URL. Submodules do not get it: the commit chooses their URLs.
     pub login: Option<&'a GitLogin>,
 }
 
@@ -35,7 +35,7 @@ pub struct Git<'a> {
 pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
     git.init().await?;
     let commit = match &git.source.base {
-        // A merge needs every commit, but few versions of files.
+        // A merge needs the whole history, but few of its blobs.
         Some(_) => git.check_out_with_history(&["--filter=blob:none"]).await?,
         None => {
             let commit = git.fetch_commit().await?;
@@ -56,7 +56,7 @@ pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
         commits.push((dir.clone(), submodule.commit("HEAD").await?));
     }
     commits.iter().try_for_each(|(dir, commit)| write_stub(dir, Some(commit)))?;
-    // A bundle has none, and a job should not depend on how its files came.
+    // Remove `.terraform` directories, as a bundle does, so that both kinds of source behave alike.
     data_dirs.iter().try_for_each(|dir| remove_tree(dir))?;
     Ok(commit)
 }
@@ -93,7 +93,7 @@ impl Git<'_> {
     async fn fetch_commit(&self) -> Result<CommitHash> {
         let (url, wanted) = (&self.source.url, self.source.commit.as_ref());
         if let (None, Some(commit)) = (&self.source.reference, wanted) {
-            // Not every server gives out a commit by its hash, and none by a short one.
+            // Some servers refuse to fetch a commit by its hash, and all refuse a short hash.
             if self.fetch(&["--depth=1", commit.as_str()]).await.is_err() {
                 self.fetch(&["+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"])
                     .await?;
@@ -104,7 +104,7 @@ impl Git<'_> {
 
         let name = self.find_ref().await?;
         let refspec = format!("+{name}:{FETCHED}");
-        // Plain HTTP servers cannot give a shallow copy.
+        // Servers with git's "dumb" HTTP protocol do not support shallow fetches.
         let shallow = self.fetch(&["--depth=1", &refspec]).await.is_ok();
         if !shallow {
             self.fetch(&[&refspec]).await?;
@@ -164,7 +164,7 @@ impl Git<'_> {
 
     pub async fn run(&self, args: &[&str]) -> Result<String> {
         let url = &self.source.url;
-        // Only a repository on this disk may name others on this disk.
+        // Only a local repository may refer to other local repositories, as in a submodule.
         let file_protocol = if url.is_local() { "always" } else { "never" };
         let mut command = self.shell.command("git");
         command.args(["-c", &format!("protocol.file.allow={file_protocol}")]);
@@ -177,15 +177,15 @@ impl Git<'_> {
             "maintenance.auto=false",
         ]);
         if let Some(GitLogin { user, token }) = self.login {
-            // The empty one drops the runner's own helpers, which would store the token.
+            // The empty helper disables the runner's own helpers, which would store the token.
             for helper in ["", LOGIN_HELPER] {
                 command.args(["-c", &format!("credential.{url}.helper={helper}")]);
             }
-            // Otherwise git-lfs asks for the host alone, which the helper is not for.
+            // Otherwise git-lfs looks up credentials by host alone, which would miss the helper.
             command.args(["-c", &format!("credential.{url}.useHttpPath=true")]);
             command.env("TFLEET_GIT_USER", user).env("TFLEET_GIT_TOKEN", token.expose());
         }
-        // A runner's own LFS filter would download for commits that are only passed through.
+        // A runner's own LFS filter would download files for intermediate checkouts too.
         command.env("GIT_LFS_SKIP_SMUDGE", "1");
         command.args(args).current_dir(self.dir);
 
@@ -211,7 +211,7 @@ impl Git<'_> {
     }
 }
 
-/// Git may quote a URL that `insteadOf` or a submodule gave a credential.
+/// Strips credentials from URLs. Git may print one that came from `insteadOf` or a submodule.
 fn without_credentials(line: &str) -> String {
     let mut pieces = line.split("://");
     let start = pieces.next().unwrap_or_default().to_owned();

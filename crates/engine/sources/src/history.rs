@@ -1,10 +1,10 @@
-//! What takes a repository's history: merging a commit into its base, and finding what changed.
+//! Operations that need git history: merging a commit into its base, and finding commit ranges.
 
 use tfleet_types::{CommitHash, GitSource, Problem, Result, Revision, shorten};
 
 use crate::git::{FETCHED, Git};
 
-/// The files that differ between `from` and `to`; none for `to` means the files on disk.
+/// Two commits to compare. If `to` is `None`, `from` is compared with the working tree.
 #[derive(Debug, Clone)]
 pub struct CommitRange {
     pub from: CommitHash,
@@ -12,7 +12,7 @@ pub struct CommitRange {
 }
 
 impl Git<'_> {
-    /// Leaves the source's commit, or its merge into its base, in the directory and the index.
+    /// Checks out the source's commit or, if it has a base, their uncommitted merge.
     pub async fn check_out_with_history(&self, flags: &[&str]) -> Result<CommitHash> {
         let GitSource { reference: Some(reference), commit: Some(commit), base, .. } =
             self.source.clone()
@@ -56,7 +56,8 @@ impl Git<'_> {
         self.find(commit, flags).await.ok_or_else(|| fetched.err().unwrap_or_else(missing))
     }
 
-    /// A forge moves its refs a moment after it tells of a commit, and a push may rewrite them.
+    /// Finds `commit`, fetching it by hash if needed. A ref may lack it: a forge updates refs just
+    /// after it sends the webhook, and a force push may rewrite them.
     pub async fn find(&self, commit: &CommitHash, flags: &[&str]) -> Option<CommitHash> {
         if let Ok(found) = self.commit(commit.as_str()).await {
             return Some(found);
@@ -65,7 +66,8 @@ impl Git<'_> {
         self.commit(commit.as_str()).await.ok()
     }
 
-    /// None if that cannot be told.
+    /// The range from the merge base with `base` to `head`. Returns `None` if it is unknown or
+    /// empty.
     pub async fn own_commits_of(&self, head: &Revision, base: &CommitHash) -> Option<CommitRange> {
         let (head, base) =
             (self.fetch_revision(head, &[]).await.ok()?, self.find(base, &[]).await?);

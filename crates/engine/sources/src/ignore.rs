@@ -1,7 +1,7 @@
 //! `.terraformignore`, matched as Terraform's packer (hashicorp/go-slug) matches it.
 //!
-//! That differs from git. Each path is judged alone, so `!*.json` brings back a file in a directory
-//! that is left out, and `docs` without a slash does not cover what is in `docs`.
+//! The rules differ from git's. Each path is matched on its own, so `!*.json` brings back a file in
+//! an excluded directory, and `docs` without a slash does not exclude the files in `docs`.
 
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
@@ -10,15 +10,15 @@ use regex_automata::meta::Regex;
 use tfleet_files::read_lossy;
 use tfleet_types::{Result, limits};
 
-/// The rules of the files in a root and above it. The last one that matches decides.
+/// The rules of the `.terraformignore` files in a root and above it. The last match wins.
 #[derive(Clone)]
 pub(crate) struct IgnoreRules(Vec<Rule>);
 
 #[derive(Clone)]
 struct Rule {
-    /// Where its file is.
+    /// The directory of the rule's `.terraformignore`.
     dir: PathBuf,
-    /// None for a pattern that is invalid, which the packer passes over.
+    /// `None` for an invalid pattern, which go-slug skips.
     regex: Option<Regex>,
     negated: bool,
 }
@@ -42,7 +42,7 @@ impl IgnoreRules {
         self.excluding(path, "").is_some() || is_dir && self.excluding(path, "/").is_some()
     }
 
-    /// Whether the packer leaves `dir` out without a look into it.
+    /// Whether go-slug skips `dir` entirely, without listing its contents.
     pub(crate) fn prune(&self, dir: &Path) -> bool {
         let is_related = |rule: &Rule| dir.starts_with(&rule.dir) || rule.dir.starts_with(dir);
         let is_final =
@@ -50,7 +50,7 @@ impl IgnoreRules {
         self.excluding(dir, "/").is_some_and(is_final) && self.excluding(dir, "").is_none()
     }
 
-    /// The place of the rule that decides on `path` with `suffix`, if that rule leaves it out.
+    /// The index of the last rule that matches `path` plus `suffix`, if that rule excludes it.
     fn excluding(&self, path: &Path, suffix: &str) -> Option<usize> {
         let mut end = self.0.len();
         for rules in self.0.chunk_by(|a, b| a.dir.as_os_str() == b.dir.as_os_str()).rev() {
@@ -83,7 +83,7 @@ impl Rule {
     }
 }
 
-/// The packer rewrites only these marks. Any other, such as `+` or `(`, reaches Go's `regexp`.
+/// Converts a glob as go-slug does. Other characters, such as `+` or `(`, keep their regex meaning.
 fn go_regex(glob: &str) -> String {
     let (mut regex, mut chars) = (String::from("^"), glob.chars().peekable());
     while let Some(c) = chars.next() {
@@ -102,7 +102,7 @@ fn go_regex(glob: &str) -> String {
     regex + "$"
 }
 
-/// Rewrites a regular expression of Go's for our library. None if Go refuses it.
+/// Translates a Go regular expression for `regex_automata`. Returns `None` if Go would reject it.
 fn from_go_syntax(mut rest: &str) -> Option<String> {
     let (mut ours, mut follows_repeat) = (String::new(), false);
     while let Some(c) = rest.chars().next() {
@@ -129,7 +129,7 @@ fn from_go_syntax(mut rest: &str) -> Option<String> {
     Some(ours)
 }
 
-/// Braces around anything but a count stand for themselves.
+/// Returns the repetition operator that starts `text`. Braces without a count are literal.
 fn repeat_at_start(text: &str) -> Option<&str> {
     if text.starts_with(['*', '+', '?']) {
         return text.get(..1);
@@ -140,7 +140,7 @@ fn repeat_at_start(text: &str) -> Option<&str> {
     (is_count(least) && (most.is_empty() || is_count(most))).then(|| &text[..counts.len() + 2])
 }
 
-/// Copies a class, from after its `[`. Returns what follows it.
+/// Copies a character class, starting after its `[`. Returns the remaining text.
 fn copy_class<'a>(inside: &'a str, ours: &mut String) -> Option<&'a str> {
     *ours += if inside.starts_with('^') { "[^" } else { "[" };
     let mut rest = inside.strip_prefix('^').unwrap_or(inside);
@@ -164,7 +164,7 @@ fn copy_class<'a>(inside: &'a str, ours: &mut String) -> Option<&'a str> {
     }
 }
 
-/// In Go these hold only ASCII.
+/// Expands classes such as `\d`, which in Go match only ASCII.
 fn perl_class(text: &str) -> Option<&'static str> {
     Some(match text.get(..2)? {
         "\\d" => "[0-9]",
@@ -177,7 +177,7 @@ fn perl_class(text: &str) -> Option<&'static str> {
     })
 }
 
-/// Copies one character or escape, so that it means nothing more. Returns what follows it.
+/// Copies one character or escape, keeping a literal character literal. Returns the remaining text.
 fn copy_char<'a>(text: &'a str, ours: &mut String) -> Option<&'a str> {
     if let Some(class) = perl_class(text) {
         *ours += class;

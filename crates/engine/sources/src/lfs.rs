@@ -1,4 +1,4 @@
-//! Files in Git LFS, of which a checkout at first holds only pointers.
+//! Downloads Git LFS files, which a fresh checkout holds only as pointers.
 
 use std::path::Path;
 
@@ -38,10 +38,11 @@ impl Git<'_> {
             return Err(Problem::failed(format!("{kept}, and `git-lfs` is not on PATH"))
                 .hint("install git-lfs on the runner"));
         }
-        // Git writes them again from its index, which holds a pull request's merge too.
+        // Delete the pointers so that git restores them from the index, which includes any merge.
         pointers.iter().try_for_each(|name| remove_tree(&self.dir.join(name)))?;
         let settings = SETTINGS.into_iter().flat_map(|setting| ["-c", setting]);
-        // git-lfs asks for the remote's credential, and a team's token is for a rewritten URL.
+        // git-lfs looks up credentials by the remote's URL, but a team's token is set for the URL
+        // after `insteadOf` rewriting.
         let (url, mut shell) =
             (self.run(&["remote", "get-url", "origin"]).await?, self.shell.clone());
         shell.env.insert("TFLEET_GIT_URL".into(), url.trim_end().into());

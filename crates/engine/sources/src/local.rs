@@ -21,24 +21,25 @@ use crate::select::Selection;
 const GIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct LocalRoot {
-    /// Absolute and free of links.
+    /// Absolute, with no symlinks.
     path: PathBuf,
     repository: Option<Repository>,
     delivered: Delivered,
 }
 
+/// The result of packing a local root into a bundle.
 pub struct Packed {
-    /// Where the bundle belongs.
+    /// Where to unpack the bundle on the runner, and where the root is within it.
     pub layout: Layout,
     /// Files that the engine would have read, and that `.terraformignore` kept out.
     pub left_out: Vec<PathBuf>,
-    /// Where the files that an apply changes belong.
+    /// Where to write back the files that an apply changes.
     pub destination: Destination,
 }
 
 struct Repository {
     top: PathBuf,
-    /// That of its `origin`, or else of its path.
+    /// Derived from the `origin` URL, or else from the repository's path.
     identity: String,
 }
 
@@ -60,7 +61,7 @@ impl LocalRoot {
         Ok(Self { path, repository, delivered: Delivered::default() })
     }
 
-    /// Packs what earlier applies have written too.
+    /// Makes the bundle also include the files that earlier applies wrote.
     #[must_use]
     pub fn with_delivered(self, delivered: Delivered) -> Self {
         Self { delivered, ..self }
@@ -70,12 +71,12 @@ impl LocalRoot {
         &self.path
     }
 
-    /// The top of its repository, or `/` outside one.
+    /// The top of the root's repository, or `/` outside a repository.
     pub fn top(&self) -> &Path {
         self.repository.as_ref().map_or(Path::new("/"), |repository| &repository.top)
     }
 
-    /// The same in every clone of a repository, and for its webhooks.
+    /// The root's id, which is the same in every clone and for jobs that webhooks start.
     pub fn id(&self, cli_workspace: &CliWorkspace) -> Result<RootId> {
         Ok(RootId {
             repository: self.repository.as_ref().map(|it| it.identity.clone()).unwrap_or_default(),
@@ -85,7 +86,7 @@ impl LocalRoot {
         })
     }
 
-    /// Whether git shows that each file of `from` went to `to`, with its name and its content.
+    /// Whether git shows that every file in `from` moved to `to` with the same name and content.
     pub async fn was_moved_unchanged(&self, from: &RelativePath, to: &RelativePath) -> bool {
         let Some(Repository { top, .. }) = &self.repository else { return false };
         let from_dir = format!(":(literal){from}");
@@ -110,7 +111,7 @@ impl LocalRoot {
         dir.ok_or_else(not_text)?.parse().map_err(|error| Problem::invalid(format!("{error}")))
     }
 
-    /// Packs all that the engine could read from here, less `excluded`.
+    /// Packs every file that the engine could read from this root, except `excluded`.
     pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Packed> {
         let top = self.repository.as_ref().map(|repository| repository.top.as_path());
         let mut selection = Selection::new(&self.path, top, excluded.clone())?;
@@ -162,7 +163,8 @@ fn is_plain_move(changes: &str, from: &Path, to: &Path) -> bool {
     !fields.is_empty() && fields.chunks(3).all(is_moved)
 }
 
-/// For a submodule this is its superproject, where the same repository may stand twice.
+/// The top of the repository that contains `path`. For a submodule this is the superproject, which
+/// may include the same repository twice.
 async fn enclosing_repository(path: &Path) -> Option<&Path> {
     let mut tops = path.ancestors().filter(|dir| dir.join(".git").exists());
     let mut top = tops.next()?;
@@ -194,7 +196,7 @@ fn mentions(inputs: &Inputs) -> Vec<Mention> {
     given.chain(inherited.flat_map(|value| Mention::in_text(value.expose()))).collect()
 }
 
-/// What git prints; none when it is absent or fails, since a root can be packed without it.
+/// Returns git's output, or `None` if git is missing or fails: a root can be packed without git.
 async fn git(repository: &Path, args: &[&str]) -> Option<Vec<u8>> {
     ask_git(repository, args).await.ok()
 }
@@ -202,7 +204,7 @@ async fn git(repository: &Path, args: &[&str]) -> Option<Vec<u8>> {
 pub async fn ask_git(repository: &Path, args: &[&str]) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
     command.arg("-C").arg(repository).args(args).stdin(Stdio::null()).kill_on_drop(true);
-    // Set within a git hook, where they name the hook's repository.
+    // Git sets these inside a hook, where they point to the hook's repository.
     command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let cause = match tokio::time::timeout(GIT_TIMEOUT, command.output()).await {
         Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),

@@ -1,5 +1,5 @@
-//! What a job has in place of a repository's `.git`: a stub that knows the commit, so that
-//! `git rev-parse` works. The real one is large, and its config may hold credentials.
+//! The stub that replaces `.git` in a job. It records the commit, so that `git rev-parse` works. A
+//! real `.git` is large, and its config may hold credentials.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use crate::archive::Kind;
 
 const CONFIG: &str = "# Made by tfleet. This repository knows its commit, and has no history.\n";
 
-/// The entries of a stub in `top`. A repository with no commit yet has none.
+/// The entries of a stub `.git` in `top`. `commit` is `None` if the repository has no commits.
 pub(crate) fn stub(top: &Path, commit: Option<&CommitHash>) -> [(PathBuf, Kind); 5] {
     let head = commit.map_or("ref: refs/heads/main", CommitHash::as_str);
     let git = top.join(".git");
@@ -25,7 +25,7 @@ pub(crate) fn stub(top: &Path, commit: Option<&CommitHash>) -> [(PathBuf, Kind);
     ]
 }
 
-/// Puts a stub in the place of the `.git` in `top`.
+/// Replaces the `.git` in `top` with a stub.
 pub fn write_stub(top: &Path, commit: Option<&CommitHash>) -> Result<()> {
     remove_tree(&top.join(".git"))?;
     stub(top, commit).into_iter().try_for_each(|(path, kind)| match kind {
@@ -39,7 +39,7 @@ pub fn is_stub(git: &Path) -> bool {
         && read_text(&git.join("config"), 1 << 16).is_ok_and(|it| it.starts_with(CONFIG))
 }
 
-/// Whether `path` is a `.git` that an engine or a script has made, and that is never packed.
+/// Whether `path` is a real `.git`, made by the engine or a script. These are never packed.
 pub fn is_real_git_dir(path: &Path) -> bool {
     path.ends_with(".git") && !is_stub(path)
 }
@@ -55,7 +55,7 @@ pub fn move_stub_out_of_tree(work: &WorkDir) -> Result<()> {
     fs::rename(tree.join(".git"), &to).doing("write", &to)?;
     let way = relative(&to, &tree).to_string_lossy().replace('\\', "\\\\");
     let way = way.replace('"', "\\\"").replace('\n', "\\n");
-    // Git reads `worktree` only beside a format version.
+    // Git ignores `worktree` unless `repositoryformatversion` is set.
     let config = format!("{CONFIG}[core]\nrepositoryformatversion = 0\nworktree = \"{way}\"\n");
     remove_tree(&to.join("config"))?;
     fs::write(to.join("config"), config).doing("write in", &to)

@@ -19,20 +19,21 @@ use crate::archive::{Entries, Kind, check_file_count};
 use crate::ignore::IgnoreRules;
 use crate::repository::stub;
 
-/// As many as the kernel follows.
+/// The number of symlinks that Linux follows in one path.
 const MAX_LINKS: u32 = 40;
 
-/// What is never packed, whoever asks for it.
+/// Paths that are never packed, even if the configuration refers to them.
 #[derive(Clone)]
 struct Exclusions {
     paths: Vec<PathBuf>,
     rules: IgnoreRules,
-    /// The outermost directory that the rules prune, of those that the root is in.
+    /// The outermost directory containing the root that the ignore rules prune.
     pruned: Option<PathBuf>,
 }
 
 impl Exclusions {
-    /// For a directory, whether all in it is left out. Ask for each directory on the way first.
+    /// Whether `path` is excluded, with all its contents. The caller must check its ancestors
+    /// first.
     fn cover(&self, path: &Path, is_dir: bool) -> bool {
         path.file_name()
             .is_some_and(|name| name == ".terraform" || name == ".git" || name == CACHE_DIR)
@@ -47,11 +48,11 @@ pub(crate) struct Selection<'a> {
     repository: Option<&'a Path>,
     exclusions: Exclusions,
     entries: Entries,
-    /// Directories that were taken whole, and links that were followed.
+    /// Directories that were already added whole, and symlinks that were followed.
     expanded: BTreeSet<PathBuf>,
     /// The directories of local modules.
     modules: BTreeSet<PathBuf>,
-    /// Directories that are named but too wide to take whole, and the paths that may lie in one.
+    /// Named directories that are too broad to add whole. `unanchored` paths are looked up in them.
     bases: BTreeSet<PathBuf>,
     unanchored: Vec<Mention>,
 }
@@ -77,7 +78,8 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// The root's files that an engine reads unasked, and that were left out all the same.
+    /// The root's files that the engine loads automatically, but that were excluded from the
+    /// bundle.
     pub(crate) fn left_out(&self) -> Result<Vec<PathBuf>> {
         let mut files = files_in(self.root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())?;
         files.extend(automatic_var_files(self.root)?);
@@ -93,7 +95,7 @@ impl<'a> Selection<'a> {
         modules.cloned().chain([self.repository.unwrap_or(self.root).to_owned()]).collect()
     }
 
-    /// The deepest directory that holds all entries, and the entries.
+    /// Returns the deepest directory that contains all the entries, and the entries.
     pub(crate) fn finish(mut self) -> (PathBuf, Entries) {
         let mut top = self.root;
         for path in self.entries.keys() {
@@ -119,14 +121,14 @@ impl<'a> Selection<'a> {
     }
 
     fn insert(&mut self, path: &Path, kind: Kind) -> Result<()> {
-        // Such a directory is still made for any file in it that is packed.
+        // An excluded directory is still created on unpacking if any file in it is packed.
         if kind != Kind::Dir || !self.exclusions.rules.exclude(path, true) {
             self.entries.insert(path.to_owned(), kind);
         }
         check_file_count(self.entries.len())
     }
 
-    /// Adds the paths that git lists as not ignored. One may be a repository of its own.
+    /// Adds the paths that git lists as not ignored. A listed directory is a nested repository.
     pub(crate) fn add_listed(
         &mut self,
         top: &Path,
@@ -152,7 +154,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// Adds all of a repository that its ignore files do not name, without asking git.
+    /// Adds the files of a repository that its ignore files allow, without running git.
     pub(crate) fn add_unignored(&mut self, top: &Path) -> Result<()> {
         let exclusions = self.exclusions.clone();
         let walk = WalkBuilder::new(top)
@@ -194,7 +196,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// Adds what the version files say of the engine, where they are not packed themselves.
+    /// Adds an excerpt with the engine versions for each version file that is not packed itself.
     pub(crate) fn add_version_files(&mut self) -> Result<()> {
         let repository = self.repository;
         let is_ours = |dir: &&Path| repository.map_or(!is_shared(dir), |top| dir.starts_with(top));
@@ -225,14 +227,14 @@ impl<'a> Selection<'a> {
         dirs.into_iter().filter(|dir| dir.join(".git").exists()).map(Path::to_owned).collect()
     }
 
-    /// With no commit, only Terragrunt has a use for it: to find the repository's top.
+    /// Adds a stub `.git`. With no commit only Terragrunt needs one, to find the repository's top.
     pub(crate) fn add_stub(&mut self, top: &Path, commit: Option<&CommitHash>) {
         if commit.is_some() || has_unit_file(self.root) {
             self.entries.extend(stub(top, commit));
         }
     }
 
-    /// Adds what the root names as a Terragrunt unit, and the units whose outputs it may read.
+    /// Adds the paths that a Terragrunt root refers to, and the units whose outputs it may read.
     fn add_units(&mut self) -> Result<()> {
         let root = self.root;
         let repository = root.ancestors().find(|dir| dir.join(".git").exists());
@@ -260,7 +262,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// `root` is a directory that the engine runs in.
+    /// Adds `root`, a directory that the engine runs in, with its local modules and their mentions.
     fn add_modules(&mut self, root: &Path) -> Result<()> {
         let (mut pending, mut seen) = (vec![root.to_owned()], BTreeSet::new());
         while let Some(dir) = pending.pop() {
@@ -270,7 +272,7 @@ impl<'a> Selection<'a> {
             self.add_whole(&dir)?;
             self.modules.insert(dir.clone());
             for file in files_in(&dir, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat())? {
-                // A module may lie above the root, where only its own files are taken.
+                // A module above the root may not be added whole, so add its own files one by one.
                 self.add_path(&dir, Path::new(file.file_name().unwrap_or_default()))?;
                 // A file that does not parse is packed as it is, and reported by the parse stage.
                 let Ok(document) = Document::read_config(&file, &file_name(&file)) else {
@@ -303,7 +305,7 @@ impl<'a> Selection<'a> {
 
     fn add_matches(&mut self, from: &Path, mention: &Mention) -> Result<()> {
         for way in expand(from, &mention.pattern) {
-            // `cd ..` in a command is no reason to take all that lies there.
+            // `cd ..` in a command is no reason to pack the whole parent directory.
             if let Some(found) = self.resolve(from, &way, 0)?
                 && (mention.alone || !self.root.starts_with(&found))
             {
@@ -317,7 +319,7 @@ impl<'a> Selection<'a> {
         self.resolve(from, way, 0)?.map_or(Ok(()), |found| self.add_whole(&found))
     }
 
-    /// Walks `way` as the kernel would, adding the links and directories that it passes.
+    /// Resolves the path `way` as the kernel would, adding the symlinks and directories along it.
     fn resolve(&mut self, from: &Path, way: &Path, depth: u32) -> Result<Option<PathBuf>> {
         if depth > MAX_LINKS || !from.join(way).exists() {
             return Ok(None);
@@ -352,9 +354,9 @@ impl<'a> Selection<'a> {
         Ok(Some(at))
     }
 
-    /// Adds all below `path`, ignored by git or not, and what the links there point to.
+    /// Adds everything below `path`, even files that git ignores, and the targets of its symlinks.
     fn add_whole(&mut self, path: &Path) -> Result<()> {
-        // Above the root, git's rules say best what belongs to the project.
+        // A directory above the root is too broad. There, git's ignore rules decide what is packed.
         let above_root = path != self.root && self.root.starts_with(path);
         if above_root && (self.repository.is_some() || is_shared(path)) {
             self.bases.insert(path.to_owned());
@@ -415,7 +417,7 @@ fn expand(from: &Path, pattern: &str) -> Vec<PathBuf> {
                 .collect()
         };
         ways = ways.iter().flat_map(matches).filter(|way| from.join(way).exists()).collect();
-        // Whatever follows could be at any depth, so the directories are taken whole.
+        // The rest of the pattern could match at any depth, so return these directories whole.
         if part == "**" {
             break;
         }

@@ -1,5 +1,5 @@
-//! The trees of the last few jobs. Comparing a large one with a bundle is much faster than making
-//! and removing all of its files.
+//! Reuses the source trees of the last few jobs. Updating a large tree from a bundle is much faster
+//! than creating and deleting all of its files.
 
 use std::collections::HashSet;
 use std::fs::Metadata;
@@ -16,14 +16,14 @@ use crate::archive::{unpack, unpack_over};
 
 const MOST_TREES: usize = 4;
 const MOST_BYTES: u64 = 1 << 30;
-/// A smaller tree is soon made anew.
+/// A tree with fewer files is quick to unpack, and not worth keeping.
 const LEAST_FILES: usize = 200;
 
-/// A job's tree, which may be put aside for a later job.
+/// A job's source tree, which can be kept for a later job to reuse.
 pub struct SpareTree {
     tree: PathBuf,
     aside: PathBuf,
-    /// By the disk's own clock. Whatever has changed since is the job's.
+    /// When unpacking ended, by the file system's clock. Any later change was made by the job.
     unpacked_at: (i64, i64),
 }
 
@@ -32,7 +32,7 @@ fn changed_at(meta: &Metadata) -> (i64, i64) {
 }
 
 impl SpareTree {
-    /// Gives the same `tree` as [`unpack`] does, from the one at `aside` if there is one.
+    /// Produces the same `tree` as [`unpack`], reusing the tree at `aside` if there is one.
     pub fn unpack(bundle: &Path, tree: PathBuf, aside: PathBuf) -> Result<Self> {
         let parent = tree.parent().unwrap_or(&tree);
         fs::create_dir_all(parent).doing("make", parent)?;
@@ -44,7 +44,8 @@ impl SpareTree {
         Ok(Self { unpacked_at: changed_at(&now.doing("write in", parent)?), tree, aside })
     }
 
-    /// Once no process of the job is left. It keeps no file that the job made or changed.
+    /// Keeps the tree for reuse, without the files that the job created or changed. Call it after
+    /// all the job's processes have exited.
     pub fn put_aside(self) -> io::Result<()> {
         let (mut files, mut bytes) = (0, 0);
         let new_dir = fs::metadata(self.tree.parent().unwrap_or(&self.tree))?.permissions();
@@ -83,7 +84,7 @@ fn refresh(bundle: &Path, tree: &Path) -> io::Result<()> {
     unpack_over(bundle, tree, &mut old).map_err(io::Error::other)?;
     let mut unwanted = Vec::from_iter(old);
     unwanted.sort();
-    // One by one: where names ignore case, a directory may hold new files under another spelling.
+    // Not recursive: on a case-insensitive file system, an old directory may hold new files.
     let remove = |path: &PathBuf| fs::remove_file(path).or_else(|_| fs::remove_dir(path));
     unwanted.iter().rev().try_for_each(remove)
 }
@@ -93,7 +94,7 @@ fn trim(store: &Path) -> io::Result<()> {
     let mut trees: Vec<_> = fs::read_dir(store)?.flatten().filter_map(describe).collect();
     trees.sort();
     for (_, tree) in trees.iter().rev().skip(MOST_TREES) {
-        // Moved first, or a job could take it while it is being removed.
+        // Move the tree first, or a job could take it while it is being deleted.
         fs::rename(tree, TempDir::new_in(store)?.path().join("old"))?;
     }
     Ok(())

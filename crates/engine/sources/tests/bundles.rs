@@ -221,7 +221,7 @@ async fn equal_trees_make_equal_bundles_whenever_they_were_written() {
     assert_eq!(bundles[0], bundles[1]);
 }
 
-/// A bundle that our own packer would never make: each entry is a name, a kind and a link.
+/// Writes a bundle that our packer never would. Each entry is a name, a type and a link target.
 fn forge(path: &Path, entries: &[(&str, EntryType, &str)]) {
     let mut archive =
         tar::Builder::new(zstd::Encoder::new(fs::File::create(path).unwrap(), 0).unwrap());
@@ -369,7 +369,7 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
     fs::write(disk.at("large"), large + "y").unwrap();
     fs::set_permissions(disk.at("a/z1"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::remove_dir_all(disk.at("gone")).unwrap();
-    // As after a power cut.
+    // Corrupt a kept file, as a power cut might.
     fs::write(aside.join("a/z2"), "\0").unwrap();
     assert_eq!(run_job(), first);
 

@@ -32,7 +32,7 @@ fn archive(changes: Value, add: impl FnOnce(&Path)) -> Result<ChangedFiles, Prob
     ChangedFiles::open(&out.path().join("archive"))
 }
 
-/// Its `top` holds the writable `root`, as a home directory may.
+/// A disk on which only `top/root` is writable, as when `top` is a home directory.
 struct Disk(TempDir);
 
 impl Disk {

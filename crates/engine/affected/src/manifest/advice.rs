@@ -1,8 +1,8 @@
-//! What to do instead of a key that tfleet does not take.
+//! Hints for config keys that tfleet does not support.
 
 const ONLY_THE_SERVER: &str = "a repository cannot grant itself anything: only the server's config \
                                gives pools, roles, secrets, variables and hooks";
-/// A key that has one of these in it asks for something that is the server's to give.
+/// A key that contains one of these words asks for something that only the server can grant.
 const GRANTS: [&str; 13] = [
     "pool",
     "role",

@@ -1,4 +1,4 @@
-//! An `atlantis.yaml`, read as Atlantis reads it as far as tfleet can do the same.
+//! Reads `atlantis.yaml`, following Atlantis's behaviour where tfleet can reproduce it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,7 @@ const DEFAULT_WORKFLOW: &str = "default";
 const MOST_KEY_WARNINGS: usize = 30;
 
 type Text = Spanned<String>;
-/// The keys that are not honoured.
+/// The keys that tfleet ignores, with a warning.
 type Others = BTreeMap<String, IgnoredAny>;
 
 #[derive(Default, Deserialize)]
@@ -129,7 +129,7 @@ impl File {
         Ok(reader.root_scan.roots.iter().filter(is_found).collect())
     }
 
-    /// One for each key, however many projects have it.
+    /// Returns one warning for each unsupported key, however many projects have it.
     fn key_warnings(&self, file: &str) -> Vec<String> {
         let mut keys: BTreeSet<_> = self.others.keys().cloned().collect();
         let below = |parent: &str, others: &Others| -> Vec<_> {
@@ -156,18 +156,18 @@ struct Reader<'a> {
     source: &'a Source,
     tree: &'a Tree,
     root_scan: &'a RootScan,
-    /// Each as tfleet would run it, or the step that it cannot.
+    /// Each workflow by name, or the reason why tfleet cannot run it.
     workflows: BTreeMap<&'a str, std::result::Result<Workflow, Unsupported>>,
     globs: Globs,
 }
 
 impl Reader<'_> {
-    /// Also whether they are found by a glob.
+    /// Returns the project's directories, and whether its `dir` is a glob.
     fn dirs_of(&mut self, project: &Project) -> Result<(Vec<String>, bool)> {
         let pattern = self.globs.pattern("", &project.dir.value);
         let pattern = pattern.map_err(|cause| self.source.refuse(&project.dir, cause))?;
         if !pattern.is_glob() {
-            // Its refusal is better than silence, if it is a link or a submodule.
+            // Keep a symlink or a submodule too, so that it is refused and not silently skipped.
             let is_there =
                 self.tree.has_dir(&pattern.base) || self.tree.files.contains(&pattern.base);
             return Ok((Vec::from_iter(is_there.then_some(pattern.base)), false));
@@ -179,7 +179,7 @@ impl Reader<'_> {
     fn root(&mut self, project: &Project, dir: &str, is_glob: bool) -> Result<Root> {
         let mut root = Root { is_listed: true, ..Root::new(dir) };
         self.follow_workflow(&mut root, project.workflow.as_deref(), project.workspace.as_deref());
-        // Atlantis too gives no name to what a glob finds.
+        // Atlantis also ignores `name` when `dir` is a glob.
         if let Some(name) = project.name.as_ref().filter(|_| !is_glob) {
             match name_fault(name) {
                 Some(rule) => root.refuse(format!("cannot use the name {}: {rule}", quoted(name))),
@@ -197,7 +197,7 @@ impl Reader<'_> {
                 path.strip_prefix('!').map_or((path, false), |it| (it, true));
             match self.globs.pattern(dir, path) {
                 Ok(pattern) => settings.reads.push(Read { pattern, is_exception }),
-                // No change can lie there.
+                // No changed file can be outside the repository.
                 Err(BadPattern::Outside) => {}
                 Err(cause) => return Err(self.source.refuse(text, cause)),
             }
@@ -206,7 +206,7 @@ impl Reader<'_> {
         Ok(root)
     }
 
-    /// Gives `root` its workspace and files, or else a refusal.
+    /// Sets the CLI workspace and files of `root` from its workflow, or refuses the root.
     fn follow_workflow(&self, root: &mut Root, name: Option<&str>, workspace: Option<&str>) {
         let (name, built_in) = (name.unwrap_or(DEFAULT_WORKFLOW), Workflow::default());
         let refuse = |root: &mut Root, cause: &str| {
@@ -232,7 +232,8 @@ impl Reader<'_> {
         let is_unit = self.root_scan.dirs.get(&root.dir).is_some_and(|dir| dir.is_terragrunt());
         let workspace = workspace.filter(|name| !name.is_empty()).unwrap_or("default");
         if workflow.runs_terragrunt {
-            // Only Atlantis's own `plan` step selects the workspace. Here it names just a clone.
+            // Only Atlantis's built-in `plan` step selects the workspace. With a custom `run` step,
+            // `workspace` only names Atlantis's clone of the repository.
             if !is_unit {
                 refuse(root, "runs Terragrunt where there is no unit");
             }

@@ -1,6 +1,6 @@
-//! The repository's own config, and the roots that it makes of those that are found.
+//! The repository's config file, and how it adjusts the roots that were found.
 //!
-//! Whoever opens a pull request can write this file, so it grants nothing: it only says what to
+//! Anyone who opens a pull request can edit this file, so it grants nothing: it only says what to
 //! plan, with which files, and in what order.
 
 mod advice;
@@ -20,10 +20,10 @@ use super::pattern::Pattern;
 use super::root_scan::RootScan;
 use super::tree::Tree;
 
-/// The first that is there counts.
+/// The config file's possible names. The first that exists is used.
 pub(super) const FILES: [&str; 4] =
     [".tfleet.yaml", ".tfleet.yml", "atlantis.yaml", "atlantis.yml"];
-/// Globs multiply a short file by the size of the repository.
+/// The limit on roots plus settings. With globs, a short file can expand to a huge number.
 const MOST_EXPANDED: usize = 1_000_000;
 
 pub(super) enum Manifest {
@@ -32,20 +32,20 @@ pub(super) enum Manifest {
     Atlantis(Source, atlantis::File),
 }
 
-/// A repository's roots, as its config has them.
+/// A repository's roots, after its config has been applied.
 #[derive(Default)]
 pub(super) struct Layout {
     pub(super) file: Option<&'static str>,
     pub(super) is_of_atlantis: bool,
-    /// By directory, and then as they are listed.
+    /// Sorted by directory, and then in the order of the config.
     pub(super) roots: Vec<Root>,
-    /// Directories that would be roots without the config.
+    /// Directories that look like roots, but that the config leaves out.
     pub(super) skipped: BTreeSet<String>,
     ignored_files: Vec<Pattern>,
     pub(super) warnings: Vec<String>,
 }
 
-/// The paths at which a change can alter the config.
+/// The paths whose change can alter the config: the config files, and any symlinks to them.
 pub(super) fn sources(tree: &Tree) -> BTreeSet<String> {
     let mut links = Vec::new();
     let targets = FILES.map(|file| tree.resolve("", file, &mut links));
@@ -89,7 +89,7 @@ impl Manifest {
 }
 
 impl Layout {
-    /// Without a config.
+    /// The layout of a repository that has no config file.
     pub(super) fn found(tree: &Tree, root_scan: &RootScan) -> Self {
         let mut roots: Vec<_> = root_scan.roots.iter().map(|dir| Root::new(dir)).collect();
         roots.iter_mut().for_each(|root| root.check(tree, root_scan));

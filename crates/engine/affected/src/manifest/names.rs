@@ -1,4 +1,4 @@
-//! Giving each root a name of its own, and finding the roots that clash.
+//! Gives each root a unique name, and finds roots that share a state or a name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use tfleet_types::quoted;
 use super::Root;
 use crate::tree::{join, shown};
 
-/// A root, by its place, that cannot stand beside another.
+/// A root that shares a state or a name with another. `place` is its index.
 pub(super) struct Clash {
     pub(super) place: usize,
     pub(super) cause: String,
@@ -19,7 +19,7 @@ impl Root {
         self.settings.stem.as_deref().unwrap_or(shown(&self.dir))
     }
 
-    /// Tells it from the other states of its directory.
+    /// A name that distinguishes this root from the other states of its directory.
     pub(crate) fn full_name(&self) -> String {
         let inside = join(&self.dir, "");
         let files =

@@ -1,4 +1,4 @@
-//! A root, with what the repository's config says of it.
+//! A root and its settings from the repository's config.
 
 use serde_saphyr::Location;
 use tfleet_types::{CliWorkspace, EngineKind, FoundRoot, RelativePath, quoted};
@@ -8,11 +8,11 @@ use crate::root_scan::RootScan;
 use crate::tree::{NOT_UTF8, Tree, shown, upwards};
 
 pub(crate) const MOST_AFTER: usize = 500;
-/// Of var files, of backend files and of tags.
+/// The limit on each of a root's lists of var files, backend files and tags.
 const MOST_ITEMS: usize = 50;
 const NAME_BYTES: usize = 200;
 
-/// A directory with one state. Paths are from the top of the repository.
+/// A directory with one state. Paths are relative to the top of the repository.
 #[derive(Clone, Default)]
 pub(crate) struct Root {
     pub(crate) name: String,
@@ -20,18 +20,18 @@ pub(crate) struct Root {
     pub(crate) workspace: CliWorkspace,
     pub(crate) backend_files: Vec<String>,
     pub(crate) settings: Settings,
-    /// The config asks for this very state, rather than adjusting what is found.
+    /// Whether the config declares this state, rather than only adjusting a root that was found.
     pub(crate) is_listed: bool,
-    /// It would be a var file if it were there, so its deletion reaches this root alone.
+    /// A var file that the root would use if it existed. Deleting it affects only this root.
     pub(super) absent_var_file: Option<String>,
-    /// The last entry that says something of it.
+    /// The location of the last config entry for this root, for error messages.
     pub(super) origin: Option<Location>,
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(super) name: Option<String>,
-    /// What stands for the directory in the names of its states.
+    /// Replaces the directory in the generated names of the directory's states.
     pub(super) stem: Option<String>,
     pub(super) var_files: Vec<String>,
     pub(super) engine: Option<EngineKind>,
@@ -39,16 +39,16 @@ pub(crate) struct Settings {
     pub(super) refusal: Option<String>,
     pub(crate) manual: bool,
     pub(crate) group: i32,
-    /// Names, directories and globs.
+    /// The roots to apply first, by name, directory or glob.
     pub(crate) after: Vec<String>,
     pub(crate) reads: Vec<Read>,
 }
 
-/// Files that reach a root although its configuration does not show it.
+/// A pattern for files that affect a root although its `.tf` files do not mention them.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Read {
     pub(crate) pattern: Pattern,
-    /// It takes files away from those before it.
+    /// A `!` pattern, which excludes files that earlier patterns matched.
     pub(crate) is_exception: bool,
 }
 
@@ -66,7 +66,7 @@ impl Root {
         Self { name: shown(dir).into(), dir: dir.into(), ..Self::default() }
     }
 
-    /// Two roots that agree in this would share a state.
+    /// Identifies the root's state: two roots with equal values would share one.
     pub(crate) fn state(&self) -> (&str, &CliWorkspace, &[String]) {
         (&self.dir, &self.workspace, &self.backend_files)
     }
@@ -79,7 +79,7 @@ impl Root {
         self.settings.var_files.iter().chain(&self.backend_files)
     }
 
-    /// How much of [`super::Expansion`] it takes.
+    /// What this root adds to the [`super::Expansion`] count.
     pub(super) fn size(&self) -> usize {
         let Settings { tags, after, reads, .. } = &self.settings;
         1 + self.needed_files().count() + tags.len() + after.len() + reads.len()
@@ -97,12 +97,12 @@ impl Root {
         Some(format!("{} is over the limit of {most} {things}", quoted(shown(&self.dir))))
     }
 
-    /// The first cause stands.
+    /// Marks the root as unable to run. Only the first cause is kept.
     pub(super) fn refuse(&mut self, cause: String) {
         self.settings.refusal.get_or_insert(cause);
     }
 
-    /// Refuses it if the files that it needs are not to be had.
+    /// Refuses the root if a path is invalid, or its configuration or a file it needs is missing.
     pub(super) fn check(&mut self, tree: &Tree, root_scan: &RootScan) {
         let is_unfit =
             |path: &&String| path.contains(NOT_UTF8) || path.parse::<RelativePath>().is_err();
@@ -121,7 +121,7 @@ impl Root {
         self.refuse(cause);
     }
 
-    /// What does not fit is left out, and the root has a refusal that says so.
+    /// Invalid paths and those over the limit are left out. The root's refusal reports them.
     pub(crate) fn found(&self) -> FoundRoot {
         let Settings { var_files, engine, tags, refusal, manual, group, .. } = &self.settings;
         let paths =

@@ -20,7 +20,7 @@ type Text = Spanned<String>;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct File {
-    /// Only commands read it; see [`crate::RepositoryConfig`].
+    /// Not used to find roots; see [`crate::RepositoryConfig`].
     #[serde(rename = "server")]
     _server: Option<String>,
     ignore: Option<Ignore>,
@@ -34,7 +34,8 @@ struct Ignore {
     files: List<Text>,
 }
 
-/// An item of `roots` or of `states`. Flattening what they share would cost errors their places.
+/// An item of `roots` or of `states`. One type serves both, because `serde(flatten)` would lose the
+/// line numbers in errors.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Entry {
@@ -55,7 +56,7 @@ struct Entry {
 }
 
 impl Entry {
-    /// What is wrong with it as an item of `roots`.
+    /// Why this entry is invalid as an item of `roots`, if it is.
     fn fault(&self, is_glob: bool) -> Option<&'static str> {
         if self.workspace.is_some() {
             Some("`workspace` belongs in one of `states`; here, use `workspaces: [NAME]`")
@@ -78,11 +79,11 @@ impl Entry {
     }
 }
 
-/// What the entries say of one directory.
+/// The config entries that match one directory.
 #[derive(Default)]
 struct Adjusted<'a> {
     is_root: bool,
-    /// It is a root because an entry says so.
+    /// Whether an entry declares the directory a root.
     is_listed: bool,
     entries: Vec<&'a Spanned<Entry>>,
 }
@@ -135,7 +136,7 @@ impl File {
             roots.extend(reader.roots_in(dir, adjusted)?);
         }
         let clashes = names::settle(&mut roots);
-        // The last is the one that came too many.
+        // Report the last clash, which is the duplicate rather than the original.
         if let Some(clash) = clashes.into_iter().next_back() {
             return Err(source.fault(roots[clash.place].origin, clash.cause).hint(clash.way_out));
         }
@@ -155,7 +156,7 @@ struct Reader<'a> {
     expansion: Expansion,
 }
 
-/// A path with a leading slash is from the top, and any other from the root's directory.
+/// The directory that `path` is relative to: the top with a leading slash, otherwise the root.
 fn start<'a>(root: &'a Root, path: &str) -> &'a str {
     if path.starts_with('/') { "" } else { &root.dir }
 }
@@ -175,7 +176,7 @@ impl Reader<'_> {
         texts.iter().map(|text| self.pattern(text)).collect()
     }
 
-    /// Checks the entry's shape on the way.
+    /// Returns the entry's `dir` pattern, after checking that its keys are valid together.
     fn dir_of(&mut self, entry: &Spanned<Entry>) -> Result<Pattern> {
         let source = self.source;
         let fault = |entry: &Spanned<_>, summary: &str| {
@@ -194,7 +195,8 @@ impl Reader<'_> {
         }
     }
 
-    /// The last entry that lists states says which there are. Every entry applies to them all.
+    /// Builds a root for each state of `dir`. The last entry that lists states defines them, and
+    /// every entry's settings apply to all of them.
     fn roots_in(&mut self, dir: &str, adjusted: &Adjusted) -> Result<Vec<Root>> {
         let listing = adjusted.entries.iter().rfind(|entry| entry.value.lists_states());
         let mut states: Vec<(CliWorkspace, Option<&Entry>, Option<Location>)> = Vec::new();
@@ -226,7 +228,7 @@ impl Reader<'_> {
         states.into_iter().map(build).collect()
     }
 
-    /// Lists grow, and other settings are replaced.
+    /// Applies `entry` to `root`. Lists are extended, and other settings are replaced.
     fn apply(&mut self, entry: &Entry, root: &mut Root) -> Result<()> {
         let source = self.source;
         let filled = |text: &Text| text.value.replace(WORKSPACE_MARK, root.workspace.as_str());

@@ -1,12 +1,12 @@
-//! Whether one of Atlantis's workflows does just what tfleet would, and with which files.
+//! Checks that tfleet can reproduce an Atlantis workflow, and extracts the files that it uses.
 
 use serde_json::Value;
 use tfleet_types::{EngineKind, quoted};
 
 const WORKSPACE_MARKS: [&str; 2] = ["${WORKSPACE}", "$WORKSPACE"];
-/// These change nothing of what is planned.
+/// Arguments that do not affect the plan.
 const IDLE_ARGS: [&str; 4] = ["-input=false", "-no-color", "-compact-warnings", "-reconfigure"];
-/// These only carry the plan from one of Terragrunt's commands to the next.
+/// Arguments that only pass the plan between Terragrunt commands, or turn off prompts and colour.
 const TERRAGRUNT_ARGS: [&str; 11] = [
     "-out",
     "-out=$PLANFILE",
@@ -20,20 +20,20 @@ const TERRAGRUNT_ARGS: [&str; 11] = [
     "--no-color",
     "--terragrunt-no-color",
 ];
-/// How Atlantis's manual passes on a comment's flags. Without any, it gives nothing.
+/// The snippet from Atlantis's manual that passes on a comment's flags. It is empty without flags.
 const COMMENT_ARGS: &str = r"$(printf '%s' $COMMENT_ARGS | sed 's/,/ /g' | tr -d '\\')";
 const ENGINE_VARIABLES: [&str; 2] = ["TG_TF_PATH", "TERRAGRUNT_TFPATH"];
 const IDLE_VARIABLES: [&str; 4] =
     ["TF_IN_AUTOMATION", "TF_INPUT", "TG_NON_INTERACTIVE", "TERRAGRUNT_NON_INTERACTIVE"];
 
-/// What a workflow does that tfleet does not, in words that follow the workflow's name.
+/// Why tfleet cannot run a workflow. The text completes "its workflow NAME ...".
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(super) struct Unsupported(String);
 
 type Reading<T = ()> = Result<T, Unsupported>;
 
-/// Files are from a project's directory, and may name its workspace.
+/// A supported workflow. Paths are relative to the project's directory and may use `$WORKSPACE`.
 #[derive(Default)]
 pub(super) struct Workflow {
     pub(super) var_files: Vec<String>,
@@ -69,19 +69,19 @@ impl Workflow {
         Ok(workflow)
     }
 
-    /// The stages that tfleet does not have, and the like.
+    /// The workflow's keys other than `plan` and `apply`, which tfleet ignores.
     pub(super) fn other_keys(written: &Value) -> impl Iterator<Item = String> {
         let keys = written.as_object().into_iter().flat_map(|stages| stages.keys());
         keys.filter(|key| !matches!(key.as_str(), "plan" | "apply"))
             .map(|key| format!("workflows.*.{key}"))
     }
 
-    /// Atlantis runs its steps in a shell that has the workspace's name.
+    /// Expands `$WORKSPACE`, as the shell that runs Atlantis's steps would.
     pub(super) fn fill(file: &str, workspace: &str) -> String {
         WORKSPACE_MARKS.iter().fold(file.to_owned(), |file, mark| file.replace(mark, workspace))
     }
 
-    /// Whether the step runs the command that its stage is named for.
+    /// Reads one step. Returns whether it runs its stage's command, `plan` or `apply`.
     fn step(&mut self, stage: &str, step: &Value) -> Reading<bool> {
         let only = step.as_object().filter(|keys| keys.len() == 1).and_then(|it| it.iter().next());
         let (kind, body) = match (step, only) {
@@ -131,7 +131,7 @@ impl Workflow {
             match (command, name) {
                 ("plan", "var-file") => self.var_files.push(file),
                 ("init", "backend-config") => self.backend_files.push(file),
-                // A saved plan has its values already.
+                // The saved plan already holds this file's values.
                 ("apply", "var-file") if self.var_files.contains(&file) => {}
                 _ => return Err(refusal("")),
             }
@@ -179,7 +179,7 @@ impl Workflow {
     }
 }
 
-/// Not a `key=value`, and nothing that a shell would have to work out.
+/// Whether `text` is a relative path, and not a `key=value` or something that a shell expands.
 fn is_a_plain_path(text: &str) -> bool {
     let path = Workflow::fill(text, "default");
     !path.is_empty()
@@ -187,7 +187,8 @@ fn is_a_plain_path(text: &str) -> bool {
         && !path.contains(['=', '$', '`', '*', ';', '|'])
 }
 
-/// The engine's command, if `words` call Terragrunt on one unit and add nothing to it.
+/// Returns the command, such as `plan`, if `words` run Terragrunt on one unit with no arguments
+/// that change the result.
 fn plain_terragrunt_command(words: &[String]) -> Option<&str> {
     let adds_nothing = |word: &&str| IDLE_ARGS.contains(word) || TERRAGRUNT_ARGS.contains(word);
     let words: Vec<_> =

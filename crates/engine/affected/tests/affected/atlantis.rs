@@ -1,4 +1,4 @@
-//! What is made of an `atlantis.yaml`.
+//! How `atlantis.yaml` is interpreted.
 
 use tfleet_types::EngineKind;
 

@@ -1,4 +1,4 @@
-//! Config files that are wrong, too large, or saved in other ways.
+//! Config files that are invalid, too large, empty or in other encodings.
 
 use std::fs;
 

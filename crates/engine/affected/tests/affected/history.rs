@@ -1,4 +1,4 @@
-//! Spans, and changes of the repository's config.
+//! Commit ranges, and edits of the repository's config.
 
 use tfleet_affected::discover;
 use tfleet_sources::CommitRange;
@@ -101,7 +101,7 @@ async fn change_that_hides_roots_or_its_own_files_is_warned_of_and_later_ones_ar
 }
 
 #[tokio::test]
-async fn change_that_mends_a_broken_config_reaches_every_root() {
+async fn change_that_fixes_a_broken_config_reaches_every_root() {
     let repository =
         Repository::new(&[(".tfleet.yaml", "roots: ["), ("a/main.tf", ""), ("b/main.tf", "")]);
     repository.write(".tfleet.yaml", "roots: [{dir: a, workspaces: [dev]}]");

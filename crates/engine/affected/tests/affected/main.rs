@@ -1,4 +1,4 @@
-//! The roots that a change reaches, in real git repositories.
+//! The roots that a change affects, in real git repositories.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod atlantis;

@@ -1,4 +1,4 @@
-//! What reaches a root, with no config in the repository.
+//! Which changes affect a root, in a repository with no config file.
 
 use std::fs;
 

@@ -1,3 +1,5 @@
+//! A temporary git repository, and helpers to check which of its roots are affected.
+
 use std::fs;
 use std::process::Command;
 
@@ -9,7 +11,8 @@ use tfleet_types::{Discovery, FoundRoot, Problem, RelativePath};
 pub(crate) struct Repository(pub(crate) TempDir);
 
 impl Repository {
-    /// With `files` committed on `main`. A text that starts with `-> ` makes a link.
+    /// Commits `files` on `main`, then starts a branch. Content starting with `-> ` makes a
+    /// symlink.
     pub(crate) fn new(files: &[(&str, &str)]) -> Self {
         let repository = Self(tempfile::tempdir().unwrap());
         repository.git("init --initial-branch=main");
@@ -50,7 +53,7 @@ impl Repository {
         self.affected().await.roots.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// Every root.
+    /// Discovers every root, whatever has changed.
     pub(crate) async fn discovery(&self) -> Discovery {
         discover(self.0.path(), None, None).await.unwrap()
     }
@@ -64,7 +67,7 @@ impl Repository {
         CommitRange { from: hash(from), to: to.map(hash) }
     }
 
-    /// Each case is a file to add a comment to, or to make, and the roots that this alone reaches.
+    /// Each case is a file to edit or create, and the roots that this one change must affect.
     pub(crate) async fn check(&self, cases: &[(&str, &str)]) {
         for (file, roots) in cases {
             let before = fs::read_to_string(self.0.path().join(file)).unwrap_or_default();

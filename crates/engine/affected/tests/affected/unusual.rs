@@ -78,7 +78,7 @@ async fn linked_version_file_and_paths_computed_from_a_base_reach_a_root() {
 }
 
 #[tokio::test]
-async fn root_that_becomes_a_module_is_reported_as_removed_but_a_mended_callers_module_is_not() {
+async fn root_that_becomes_a_module_is_reported_as_removed_but_a_fixed_callers_module_is_not() {
     let repository = Repository::new(&[
         ("app/main.tf", "module {"),
         ("lib/main.tf", ""),

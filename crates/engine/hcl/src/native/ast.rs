@@ -21,11 +21,11 @@ pub struct Block {
 #[derive(Debug)]
 pub struct Expression {
     pub kind: Kind,
-    /// Its bytes in the source, with any parentheses around it.
+    /// The expression's byte range in the source, including any parentheses around it.
     pub span: Range<usize>,
 }
 
-/// Chains are lists, so that the tree is only as deep as its source is nested.
+/// Chains such as `a + b + c` are flat lists, so the tree is only as deep as the source's nesting.
 #[derive(Debug)]
 pub enum Kind {
     Literal(Value),
@@ -87,14 +87,14 @@ impl Body {
 }
 
 impl From<Kind> for Expression {
-    /// For one that has no source text of its own.
+    /// Makes an expression that has no source text.
     fn from(kind: Kind) -> Self {
         Self { kind, span: 0..0 }
     }
 }
 
 impl Expression {
-    /// The string, if it is written out whole.
+    /// Returns the string if the expression is a literal with no interpolation.
     pub fn as_str(&self) -> Option<&str> {
         let Kind::Literal(value) = &self.kind else { return None };
         value.as_str()

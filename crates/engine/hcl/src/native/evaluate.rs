@@ -1,4 +1,4 @@
-//! The values of constant expressions, which are all that a var file or a default may hold.
+//! Evaluates constant expressions, the only kind that a var file or a default may hold.
 
 use serde_json::{Map, Value};
 
@@ -8,7 +8,7 @@ use crate::text;
 /// The operators, from those that bind tightest.
 const PRECEDENCE: [&[&str]; 6] =
     [&["*", "/", "%"], &["+", "-"], &["<", "<=", ">", ">="], &["==", "!="], &["&&"], &["||"]];
-/// Loops multiply time and memory. This counts their steps and bytes in one file.
+/// Limits the steps and bytes that one file's loops may use, since nested loops multiply both.
 const LOOP_BUDGET: usize = 2_000_000;
 
 pub(super) struct Evaluator<'a> {
@@ -22,11 +22,12 @@ impl<'a> Evaluator<'a> {
         Self { scope: Vec::new(), budget: LOOP_BUDGET }
     }
 
-    /// None if it refers to anything, calls a function, or has an error for the engine to report.
+    /// Returns `None` if the expression has a reference, a function call or an error. The engine
+    /// reports errors later.
     pub(super) fn value(&mut self, expression: &'a Expression) -> Option<Value> {
         let value = self.compute(&expression.kind)?;
         if !self.scope.is_empty() {
-            // A budget that is overdrawn stays spent.
+            // Once the budget is used up, every later loop in the file fails too.
             self.budget = self.budget.saturating_sub(size(&value));
             return (self.budget > 0).then_some(value);
         }
@@ -106,7 +107,7 @@ impl<'a> Evaluator<'a> {
         cases: &'a [(Expression, Expression)],
         otherwise: &'a Expression,
     ) -> Option<Value> {
-        // The result that is not chosen may have an error, but its type counts.
+        // The branch that is not chosen may have an error, but its type affects the result's type.
         let mut result = self.value(otherwise);
         for (condition, then) in cases.iter().rev() {
             let (then, holds) = (self.value(then), self.flag(condition));
@@ -172,7 +173,7 @@ fn size(value: &Value) -> usize {
     }
 }
 
-/// As the engines convert a value to a `bool`.
+/// Converts a value to a `bool` as the engines do.
 pub(crate) fn as_flag(value: &Value) -> Option<bool> {
     match value.as_str() {
         Some("true" | "1") => Some(true),
@@ -208,7 +209,7 @@ fn operate(left: &Value, operator: &str, right: &Value) -> Option<Value> {
     Some(holds.into())
 }
 
-/// A whole number stays one, as it does in the engines' JSON.
+/// Converts to JSON, writing a whole number as an integer, as the engines do.
 pub(super) fn number(number: f64) -> Option<Value> {
     if number.fract() == 0.0 && number.abs() < 2f64.powi(53) {
         return Some((number as i64).into());

@@ -1,8 +1,8 @@
-//! The native syntax, by the grammar of the engines' own parser.
+//! Parses HCL's native syntax, following the grammar of the engines' own parser.
 //!
-//! The parsers on crates.io refuse some of what the engines accept, such as a repeated key or a
-//! conditional over several lines of a `for`. A file that we could not read could not be run, since
-//! it may name the backend or mark a variable as sensitive.
+//! The parsers on crates.io reject some input that the engines accept, such as a repeated key or a
+//! multi-line conditional in a `for`. tfleet cannot run a file that it cannot parse, since the file
+//! may name the backend or mark a variable as sensitive.
 
 pub mod ast;
 mod evaluate;
@@ -29,7 +29,7 @@ pub(super) fn parse_tree(source: &str) -> Result<ast::Body, SyntaxError> {
     Parser::new(source).file()
 }
 
-/// A string of the JSON syntax, which may hold interpolations.
+/// Parses a string from the JSON syntax, which may hold interpolations.
 pub(super) fn parse_template(text: &str) -> Option<Expression> {
     Parser::new(text).bare_template().ok().map(Expression::from)
 }
@@ -41,8 +41,8 @@ pub fn is_expression(text: &str) -> bool {
     parser.expression().is_ok() && parser.peek().is_empty()
 }
 
-/// `source` with parentheses around each part of a `for`. A template's tags are worked out by a
-/// library that takes a new line there for the end of the expression.
+/// Puts parentheses around each part of a `for`. The library that evaluates a template's tags would
+/// otherwise take a newline there for the end of the expression.
 pub(super) fn parenthesize_loops(source: &str) -> String {
     let Ok(whole) = Parser::new(source).expression() else { return source.to_owned() };
     let (mut pending, mut marks) = (vec![&whole], Vec::new());

@@ -18,7 +18,7 @@ impl Parser<'_> {
         if self.peek().is_empty() { Ok(body) } else { Err(self.expected("an argument or a block")) }
     }
 
-    /// Reads for as long as a name comes next.
+    /// Reads attributes and blocks until the next token is not a name.
     fn body(&mut self) -> Parsed<Body> {
         let (mut body, mut names) = (Body::default(), HashSet::new());
         loop {
@@ -145,7 +145,7 @@ impl Parser<'_> {
 
     fn number(&mut self) -> Parsed<Kind> {
         let (rest, mut end, mut at) = (self.peek(), 0, 0);
-        // It starts and ends with a digit, so the dots of `1...` are no part of it.
+        // A number starts and ends with a digit, so the dots of `1...` are not part of it.
         loop {
             match rest.as_bytes()[at..] {
                 [b'0'..=b'9', ..] => (at, end) = (at + 1, at + 1),
@@ -158,7 +158,7 @@ impl Parser<'_> {
         let written = &rest[..end];
         let float: f64 = written.parse().map_err(|_| self.expected("an expression"))?;
         self.take(written);
-        // One that is too large for us stands as its text, which converts to it.
+        // A number too large for `f64` is kept as a string, which HCL converts to that number.
         let value = written.parse::<u64>().map(Value::from).ok().or_else(|| number(float));
         Ok(Kind::Literal(value.unwrap_or_else(|| written.into())))
     }
@@ -223,7 +223,7 @@ impl Parser<'_> {
         }
     }
 
-    /// After the word `for`.
+    /// Parses `KEY, VALUE in COLLECTION`, after the keyword `for`.
     pub(super) fn loop_head(&mut self) -> Parsed<Box<Loop>> {
         let first = self.name()?;
         let (key, value) = if self.take(",") { (Some(first), self.name()?) } else { (None, first) };

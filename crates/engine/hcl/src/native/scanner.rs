@@ -1,8 +1,8 @@
-//! The parser's place in the text, and the tokens that it reads there.
+//! Tracks the parser's position in the text, and reads tokens.
 
 use crate::syntax::SyntaxError;
 
-/// The parser and all that walks its tree are recursive.
+/// Prevents a stack overflow: the parser and the code that walks its tree are recursive.
 const MAX_DEPTH: usize = 128;
 
 pub(super) type Parsed<T> = Result<T, SyntaxError>;
@@ -94,7 +94,7 @@ impl<'a> Parser<'a> {
         Err(SyntaxError::new(self.at, message))
     }
 
-    /// Parses one level further in.
+    /// Runs `parse` one nesting level deeper.
     pub(super) fn nested<T>(
         &mut self,
         heeds_newlines: bool,

@@ -15,7 +15,8 @@ pub(super) enum Until<'a> {
     EndOfText,
 }
 
-/// A template as a flat list, in which white space is stripped before the directives are nested.
+/// One item of a flat template. White space is stripped from the flat list before directives are
+/// nested.
 enum Part {
     /// At most one line of the source.
     Text(String),
@@ -27,12 +28,12 @@ enum Part {
 }
 
 impl Parser<'_> {
-    /// After the opening quote.
+    /// Parses a quoted string, after its opening quote.
     pub(super) fn quoted(&mut self) -> Parsed<Kind> {
         self.parts(Until::Quote).map(assemble)
     }
 
-    /// After `<<`.
+    /// Parses a heredoc, after its `<<`.
     pub(super) fn heredoc(&mut self) -> Parsed<Kind> {
         let (line, _) = self.rest().split_once('\n').unwrap_or_default();
         let marker = line.strip_prefix('-').unwrap_or(line).trim_end_matches('\r');
@@ -98,7 +99,7 @@ impl Parser<'_> {
         Ok(end.is_some())
     }
 
-    /// `open` has the last keyword of each directive that has yet to end.
+    /// `open` holds the latest keyword of each directive that is not yet closed.
     fn directive(&mut self, open: &mut Vec<&'static str>) -> Parsed<Part> {
         let fault = self.expected("`if`, `for`, or the next part of an open directive");
         Ok(match (self.take_name(), open.last().copied()) {
@@ -172,7 +173,7 @@ impl Parser<'_> {
     }
 }
 
-/// Removes the indentation that all lines share, but for those that are blank.
+/// Removes the indentation that all non-blank lines share.
 fn unindent(parts: &mut [Part]) {
     let (mut lines, mut starts_a_line) = (Vec::new(), true);
     for part in parts {
@@ -205,7 +206,8 @@ fn assemble(parts: Vec<Part>) -> Kind {
     }
 }
 
-/// An interpolation that stands alone keeps its type, so this puts an empty text before it.
+/// Like `nest`, but always yields a string: it prepends empty text, because an interpolation on its
+/// own would keep its type.
 fn nest_text(parts: &mut vec::IntoIter<Part>) -> (Expression, bool) {
     nest(parts, vec![Kind::Text(String::new()).into()])
 }

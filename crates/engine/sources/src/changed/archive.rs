@@ -1,5 +1,5 @@
-//! The archive of a job's changes: a bundle with a manifest, and each file under its hash. So no
-//! path of the job's is a name in it, and unpacking it changes nothing of the user's.
+//! The archive of a job's changed files: a manifest, and each file stored under its hash. The job
+//! chooses no entry's name, so unpacking the archive cannot overwrite the user's files.
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -20,13 +20,13 @@ const MANIFEST: &str = "manifest.json";
 
 #[derive(Serialize, Deserialize)]
 struct Manifest {
-    /// The root, from the top of the source.
+    /// The root's path, relative to the top of the source.
     root: RelativePath,
     changes: Vec<Change>,
 }
 
-/// Packs what the job's plan and apply have changed, once no process of the job is left. Returns
-/// whether there was anything.
+/// Packs the files that the job's plan and apply changed. Call it after all the job's processes
+/// have exited. Returns whether there was anything to pack.
 pub fn pack_changes(work: &WorkDir, log: &Log, to: &Path) -> Result<bool> {
     let mut found = Vec::new();
     for (name, touched) in Ledger::load(work)?.0 {
@@ -63,7 +63,7 @@ pub fn pack_changes(work: &WorkDir, log: &Log, to: &Path) -> Result<bool> {
     pack_directory(staged.path(), |_| true, to).map(|()| true)
 }
 
-/// None if the path is again as it was.
+/// Returns `None` if the path is back in its original state.
 fn change(work: &WorkDir, name: &str, touched: Touched, after: Option<Entry>) -> Option<Change> {
     let Touched { existed, before, in_unit } = touched;
     let path = work.base().join(in_unit.as_deref().unwrap_or(name));
@@ -72,12 +72,13 @@ fn change(work: &WorkDir, name: &str, touched: Touched, after: Option<Entry>) ->
         Some(after) => before.as_ref().is_some_and(|before| before.matches(after)),
         None => !existed,
     };
-    // A change to Terragrunt's copy of a file is no reason to replace the user's original.
+    // A change to the copy in Terragrunt's cache must not overwrite the user's original.
     let before = before.filter(|before| in_unit.is_none() || before.is_directory());
     (!is_as_it_was).then_some(Change { path, before, after })
 }
 
-/// Takes out and returns what is over the limits, so that a large build costs no small key.
+/// Removes and returns the largest changes until the rest fit the limits, so that a large build
+/// output cannot displace a small file such as a key.
 fn keep_smallest<T>(found: &mut Vec<(Change, T)>, count: usize, bytes: u64) -> Vec<(Change, T)> {
     found.sort_by_key(|(change, _)| change.size());
     let mut total = 0;
@@ -99,7 +100,7 @@ impl ChangedFiles {
         let mut private = tempfile::Builder::new();
         let private = private.permissions(Permissions::from_mode(0o700));
         let unpacked = private.tempdir().doing("write in", &std::env::temp_dir())?;
-        // One level down, since an archive may set the mode of the directory it is unpacked in.
+        // Use a subdirectory, since an archive can change the mode of its target directory.
         unpack(archive, &contents(&unpacked))?;
         let file = plain_file(&unpacked, MANIFEST).doing("read", "the list of files".as_ref())?;
         let json = read_bytes(&file, limits::CHANGED_FILES_LIST_BYTES)?;
@@ -112,12 +113,12 @@ impl ChangedFiles {
         Ok(Self { manifest, unpacked })
     }
 
-    /// The job's root, from the top of the source.
+    /// The job's root, relative to the top of the source.
     pub fn root(&self) -> &RelativePath {
         &self.manifest.root
     }
 
-    /// A directory comes before what it holds.
+    /// The changes sorted by path, so a directory comes before its contents.
     pub fn changes(&self) -> &[Change] {
         &self.manifest.changes
     }
@@ -136,13 +137,13 @@ fn contents(unpacked: &TempDir) -> PathBuf {
     unpacked.path().join("contents")
 }
 
-/// A link in the archive could lead to any file of the user's.
+/// Returns the path of a regular file. A symlink is refused: it could point to any user file.
 fn plain_file(unpacked: &TempDir, name: &str) -> io::Result<PathBuf> {
     let file = contents(unpacked).join(name);
     if !file.symlink_metadata().is_ok_and(|meta| meta.is_file()) {
         return Err(io::Error::other("it is not in the job's archive"));
     }
-    // It came with the mode that the job gave it.
+    // The file still has the mode that the job gave it, which may be unreadable.
     fs::set_permissions(&file, Permissions::from_mode(0o600))?;
     Ok(file)
 }

@@ -1,4 +1,4 @@
-//! Carrying out a job's changes on the user's disk, where that can lose nothing.
+//! Writes a job's changed files to the user's disk, skipping any change that could lose data.
 
 use std::collections::BTreeMap;
 use std::fs::Permissions;
@@ -14,28 +14,29 @@ use tfleet_terragrunt::CACHE_DIR;
 use super::{Change, ChangedFiles, Entry, is_behind_link};
 use crate::archive::{Entries, Kind};
 
-/// Git, the engine and Terragrunt run what they find in these.
+/// A job may not write in these, because git, the engine and Terragrunt run code from them.
 const RESERVED: [&str; 3] = [".git", ".terraform", CACHE_DIR];
 
-/// Where a job's changes may go. Its paths are absolute and free of links.
+/// Where a job's changed files may be written. All paths are absolute and have no symlinks.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Destination {
-    /// What the job's paths start from.
+    /// The directory that the job's paths are relative to.
     pub top: PathBuf,
     pub root: PathBuf,
-    /// Outside a repository, `top` may be a home directory of which little was uploaded.
+    /// The directories that a job may change. This can be narrower than `top`, which outside a
+    /// repository may be a whole home directory.
     pub writable: Vec<PathBuf>,
-    /// What is never uploaded either, such as a state file or `TFLEET_HOME`.
+    /// Paths that are neither uploaded nor written, such as a state file or `TFLEET_HOME`.
     pub excluded: Vec<PathBuf>,
 }
 
-/// What earlier applies of a root have put on this disk, by absolute path.
+/// The files that earlier applies of a root wrote to this disk, by absolute path.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Delivered(BTreeMap<PathBuf, Entry>);
 
 impl Delivered {
-    /// Adds those below `top` that are as they were written, whatever ignores them. Without them
-    /// each plan would make them again, and they hold nothing that the fleet has not seen.
+    /// Adds the delivered files below `top` that are unmodified, even ignored ones. Otherwise every
+    /// plan would recreate them. They came from a runner, so uploading them reveals nothing new.
     pub(crate) fn add_to(&self, entries: &mut Entries, top: &Path) {
         for (path, delivered) in &self.0 {
             if !entries.contains_key(path)
@@ -73,14 +74,14 @@ pub enum Skipped {
     Io(#[from] io::Error),
 }
 
-/// What became of one change.
+/// The outcome of writing one change to the user's disk.
 pub struct Delivery<'a> {
     pub change: &'a Change,
     pub skipped: Option<Skipped>,
 }
 
 impl Destination {
-    /// Carries out each change that it can, and adds it to `delivered`.
+    /// Writes each change that is safe to write, and records it in `delivered`.
     pub fn deliver<'a>(
         &self,
         files: &'a ChangedFiles,
@@ -88,7 +89,7 @@ impl Destination {
     ) -> Vec<Delivery<'a>> {
         let (removed, written): (Vec<_>, Vec<_>) =
             files.changes().iter().partition(|change| change.after.is_none());
-        // A directory is emptied before it goes, and made before it is filled.
+        // Empty a directory before removing it, and create a directory before filling it.
         let in_order = removed.into_iter().rev().chain(written);
         let deliver =
             |change| Delivery { change, skipped: self.carry_out(change, files, delivered).err() };
@@ -129,7 +130,7 @@ impl Destination {
         Ok(())
     }
 
-    /// `way` below `from`, if a job may write there.
+    /// Joins the path `way` to `from`, and checks that a job may write there.
     fn admit(&self, from: &Path, way: &Path) -> Result<PathBuf, Skipped> {
         let mut path = from.to_owned();
         for part in way.components() {
@@ -139,7 +140,7 @@ impl Destination {
                 _ => return Err(Skipped::Outside),
             };
             path.push(name);
-            // Some disks ignore case.
+            // Some file systems ignore case.
             let is_excluded = |it: &PathBuf| it.as_os_str().eq_ignore_ascii_case(&path);
             if RESERVED.iter().any(|it| name.eq_ignore_ascii_case(it))
                 || self.excluded.iter().any(is_excluded)
@@ -151,9 +152,10 @@ impl Destination {
         if is_writable { Ok(path) } else { Err(Skipped::Outside) }
     }
 
-    /// The next upload would follow the link, and send whatever it leads to.
+    /// Refuses a symlink to outside the writable directories: the next upload would send its
+    /// target.
     fn admit_link(&self, link: &Path, target: &Path) -> Result<(), Skipped> {
-        // A later `..` is refused, since it could follow another link.
+        // Only leading `..` are allowed, since a later one could come after another symlink.
         let is_up = |part: &Component| *part == Component::ParentDir;
         let down: PathBuf = target.components().skip_while(is_up).collect();
         let from = link.ancestors().nth(1 + target.components().take_while(is_up).count());
@@ -162,7 +164,7 @@ impl Destination {
     }
 }
 
-/// Puts `new` in the place of `old`. A file is whole or absent, and never has a wider mode.
+/// Replaces `old` with `new`. A file appears atomically, and never with wider permissions.
 fn replace(
     path: &Path,
     old: Option<&Entry>,

@@ -1,7 +1,7 @@
-//! The files that a job's engine wrote or removed, and their way back to the user's disk.
+//! Copies the files that a job wrote or removed back to the user's disk.
 //!
-//! On the runner a [`Tracker`] notes them, and [`pack_changes`] makes an archive of them. The
-//! command reads that as [`ChangedFiles`], and writes them to a [`Destination`].
+//! On the runner, a [`Tracker`] records the changes and [`pack_changes`] archives them. The CLI
+//! opens the archive as [`ChangedFiles`], and writes them to a [`Destination`].
 
 mod archive;
 mod destination;
@@ -19,7 +19,7 @@ use tfleet_files::hash_file;
 use tfleet_types::Digest;
 pub use tracker::Tracker;
 
-/// What stands at a path.
+/// The file, directory or symlink at a path.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Entry {
@@ -29,7 +29,7 @@ pub enum Entry {
 }
 
 impl Entry {
-    /// None if nothing is there, or only a socket, a device or a pipe. It follows no link.
+    /// Returns `None` for a missing path, a socket, a device or a pipe. Does not follow symlinks.
     fn read(path: &Path) -> io::Result<Option<Self>> {
         let meta = match fs::symlink_metadata(path) {
             Err(error) if is_absent(&error) => return Ok(None),
@@ -51,7 +51,7 @@ impl Entry {
         matches!(self, Self::Directory { .. })
     }
 
-    /// A bundle does not keep every directory's mode, so those are not compared.
+    /// Compares entries, ignoring directory modes, which a bundle does not always keep.
     fn matches(&self, other: &Self) -> bool {
         self == other || self.is_directory() && other.is_directory()
     }
@@ -69,16 +69,16 @@ fn is_behind_link(path: &Path) -> bool {
 /// What a job did to one path.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    /// From the top of the source. It begins with `..` if the job wrote outside that.
+    /// Relative to the top of the source. Begins with `..` if the job wrote outside the source.
     pub path: String,
-    /// What the upload had there. It is the only thing that the change may replace.
+    /// What the uploaded bundle had at this path. The change may overwrite nothing else.
     pub before: Option<Entry>,
-    /// None if the job removed it.
+    /// `None` if the job removed the path.
     pub after: Option<Entry>,
 }
 
 impl Change {
-    /// Users are told of files and links. Directories come and go with those.
+    /// Directory changes are not shown to users, since they follow from the files and symlinks.
     pub fn is_of_a_directory(&self) -> bool {
         self.after.as_ref().or(self.before.as_ref()).is_some_and(Entry::is_directory)
     }

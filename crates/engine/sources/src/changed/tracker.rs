@@ -1,7 +1,7 @@
 //! Noticing which files a plan or an apply changes.
 //!
-//! Only those two commands are watched, so what init, tfleet and the server's hooks put in the
-//! tree is never taken for the root's work. A large tree is only listed, not read.
+//! Only those two commands are watched, so files written by init, tfleet or the server's hooks
+//! never count as changes. Changes are found from file metadata, without reading a large tree.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -20,7 +20,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{Entry, is_absent};
 
-/// What the engine and git keep for themselves, anywhere in the tree.
+/// Internal files of the engine and git, which are ignored anywhere in the tree.
 const UNWATCHED: [&str; 7] = [
     lock_file::NAME,
     ".terraform/providers",
@@ -30,21 +30,21 @@ const UNWATCHED: [&str; 7] = [
     ".git/modules",
     ".git/objects",
 ];
-/// How the names of the state's files begin, in the directory that the engine runs in.
+/// The name prefixes of state files, which are ignored in the engine's working directory.
 const STATE_FILES: [&str; 3] = [STATE_FILE, ".terraform.tfstate.", ERRORED_STATE_FILE];
 
-/// The paths that have changed so far, from the job's directory. It is a file there, so a saved
-/// plan hands it to its apply.
+/// The paths that have changed so far, relative to the job's directory. The ledger is stored there,
+/// so a saved plan carries it to the apply.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Ledger(pub(super) BTreeMap<String, Touched>);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Touched {
-    /// Whether anything stood there before the first change.
+    /// Whether the path existed before its first change.
     pub(super) existed: bool,
-    /// What that was, if it came in the job's archive.
+    /// The original entry, if it came in the job's archive.
     pub(super) before: Option<Entry>,
-    /// For a path in Terragrunt's cache, the one in the unit that Terragrunt copies to it.
+    /// For a path in Terragrunt's cache, the path in the unit that Terragrunt copies it from.
     pub(super) in_unit: Option<String>,
 }
 
@@ -64,7 +64,7 @@ impl Ledger {
     }
 }
 
-/// It differs after any write to the path.
+/// File metadata that changes with every write to the path.
 #[derive(PartialEq)]
 enum Stamp {
     Directory,
@@ -81,11 +81,12 @@ impl Stamp {
     }
 }
 
+/// Records which files a job changes, by comparing listings of its tree.
 pub struct Tracker {
     work: WorkDir,
     /// Where the engine runs.
     dir: PathBuf,
-    /// The directory of a Terragrunt unit, in whose cache `dir` then lies.
+    /// The Terragrunt unit's directory, if any. `dir` is then inside the unit's cache.
     unit: Option<PathBuf>,
     log: Log,
     seen: HashMap<PathBuf, Stamp>,
@@ -98,23 +99,23 @@ impl Tracker {
         Self { seen: tracker.list(), ..tracker }
     }
 
-    /// Notes all that has changed since the last look.
+    /// Records everything that has changed since the previous listing.
     pub fn note_engine(&mut self) {
         self.note(|_| true);
     }
 
-    /// Notes what a unit's hooks have changed, but not in the cache, which Terragrunt fills anew.
+    /// Records what a unit's hooks changed, except in the cache, which Terragrunt refills.
     pub fn note_terragrunt(&mut self) {
         if let Some(cache) = self.unit.as_ref().map(|unit| unit.join(CACHE_DIR)) {
             self.note(|path| !path.starts_with(&cache));
         }
     }
 
-    /// A failure is only logged, since the engine's result must be reported all the same.
+    /// A failure is only logged, since the engine's result must still be reported.
     fn note(&mut self, counts: impl Fn(&Path) -> bool) {
         let now = self.list();
         let written = now.iter().filter(|(path, stamp)| self.seen.get(*path) != Some(stamp));
-        // What cannot be listed any more, such as a directory without permissions, is not gone.
+        // A path that can no longer be listed, say for lack of permission, is not deleted.
         let is_gone = |path: &Path| path.symlink_metadata().is_err_and(|error| is_absent(&error));
         let removed = self.seen.iter().filter(|(it, _)| !now.contains_key(*it) && is_gone(it));
         let changed = written.chain(removed).map(|(path, _)| path.as_path());
@@ -158,7 +159,7 @@ impl Tracker {
             };
             let existed = self.seen.contains_key(path);
             let in_unit = self.unit.as_ref().zip(path.strip_prefix(&self.dir).ok());
-            // A file of the module itself stays in the cache. In the unit it would hide the module's.
+            // A module's own file keeps its cache path: a copy in the unit would shadow it.
             let in_unit = in_unit.map(|(unit, below)| unit.join(below));
             let in_unit = in_unit.filter(|it| !existed || self.seen.contains_key(it));
             let in_unit = in_unit.as_deref().and_then(name_of);
@@ -168,7 +169,7 @@ impl Tracker {
         ledger.save(&self.work)
     }
 
-    /// What the job's archive has at those of `paths` that are not new. A git source has none.
+    /// Looks up the pre-existing `paths` in the job's archive. A git source has no archive.
     fn originals(&self, paths: &[&Path]) -> Result<HashMap<PathBuf, Entry>> {
         let old = paths.iter().filter(|path| self.seen.contains_key(**path));
         let mut found: HashMap<_, _> = old.map(|path| (path.to_path_buf(), None)).collect();
