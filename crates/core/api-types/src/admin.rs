@@ -1,4 +1,4 @@
-//! What admins and the control plane say to each other.
+//! Request and response bodies of the admin API.
 
 use std::collections::BTreeMap;
 
@@ -34,16 +34,16 @@ pub struct MembersView {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MembersRequest {
-    /// All of them.
+    /// The complete new list of members.
     pub members: Members,
-    /// A user to remove, even one who is no member and has only tokens or single sign-on.
+    /// A user to remove, even a non-member who has only tokens or single sign-on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remove: Option<UserName>,
     /// A change is refused unless this is the current version.
     pub if_version: Option<u64>,
-    /// Only the same may change them afterwards.
+    /// If set, only this manager may change the members afterwards.
     pub manager: Option<Manager>,
-    /// Let anyone change them again.
+    /// Clear the manager, so that other callers may change the members again.
     #[serde(default)]
     pub release: bool,
 }
@@ -51,7 +51,7 @@ pub struct MembersRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TokenRequest {
-    /// Whom its jobs and changes are put down to.
+    /// The user to whom the token's jobs and changes are attributed.
     pub user: UserName,
     pub role: Role,
     /// 90 days when absent.
@@ -64,7 +64,7 @@ pub struct TokenView {
     pub team: TeamName,
     pub user: String,
     pub role: Role,
-    /// Null for the first admin token alone.
+    /// Null only for the first admin token, which never expires.
     pub expires_at: Option<Timestamp>,
 }
 
@@ -76,7 +76,7 @@ impl From<Token> for TokenView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct IssuedToken {
-    /// Shown this once; only its hash is kept.
+    /// Shown only once; the server keeps only its hash.
     pub token: Secret,
     #[serde(flatten)]
     pub about: TokenView,
@@ -92,7 +92,7 @@ pub struct Revoked {
 #[serde(default, deny_unknown_fields)]
 pub struct FreezeScope {
     pub glob: WorkspaceGlob,
-    /// In place of the caller's.
+    /// Defaults to the caller's team.
     pub team: Option<TeamName>,
     pub all_teams: bool,
 }
@@ -109,7 +109,7 @@ pub struct FreezeRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Exported {
     pub workspace: WorkspaceName,
-    /// The user's own backend, which has its state instead.
+    /// The user's own backend, if the state is there instead.
     pub backend: Option<String>,
     pub state: Option<StateDownload>,
 }
@@ -120,16 +120,16 @@ pub struct PoolView {
     pub provider: ProviderName,
     pub tags: BTreeMap<String, String>,
     pub mode: PoolMode,
-    /// Only the roots that the config binds to it run there.
+    /// The pool runs only the roots that the config binds to it.
     #[serde(default)]
     pub reserved: bool,
     pub max: u32,
-    /// The minimum that holds now.
+    /// The minimum number of idle runners that applies now.
     pub warm: u32,
     pub runners: usize,
-    /// Why its launches keep failing, if they do.
+    /// Why the pool's launches keep failing, if they do.
     pub launch_error: Option<String>,
-    /// What will stop its launches unless someone acts, such as an image that is to expire.
+    /// A problem that will stop launches unless someone acts, such as an image about to expire.
     pub warning: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! What agents and the control plane say to each other.
+//! Request and response bodies of the agent API.
 
 use serde::{Deserialize, Serialize};
 use tfleet_config::{EngineMirrors, Environment, HookCall, JobLimits};
@@ -12,10 +12,10 @@ use utoipa::ToSchema;
 
 use crate::{Content, Download};
 
-/// Where, in its own directory, an agent keeps the states that it has not yet delivered.
+/// The subdirectory in which an agent keeps the states that it has not yet uploaded.
 pub const SALVAGE_DIR: &str = "salvage";
 
-/// All that a new machine is told. Its only secret is good for one use.
+/// Everything that a new machine is given. The launch token is the only secret, and works once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LaunchData {
     pub api_url: String,
@@ -25,7 +25,7 @@ pub struct LaunchData {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Register {
-    /// From the agent's memory, so that only it can repeat the exchange.
+    /// Kept only in the agent's memory, so that no other process can repeat the registration.
     pub nonce: Secret,
     pub machine: MachineId,
     #[serde(flatten)]
@@ -37,6 +37,7 @@ pub struct Registered {
     pub runner_token: Secret,
 }
 
+/// The response to an agent's request for a job.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "next", rename_all = "snake_case")]
 pub enum Claim {
@@ -51,16 +52,16 @@ pub enum Claim {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Assignment {
     pub job: JobId,
-    /// Good for this job and this lease alone.
+    /// Valid only for this job and this lease.
     pub job_token: Secret,
     pub epoch: u32,
     pub team: TeamName,
     pub workspace: WorkspaceName,
     pub workspace_id: WorkspaceId,
     pub root: Option<RootId>,
-    /// Nobody named the workspace, so the job must make sure that its root has not just moved.
+    /// The request named no workspace, so the job must check that its root has not just moved.
     pub uses_default_workspace: bool,
-    /// It runs on the fleet of one command, and not on a server's.
+    /// The job runs for a one-shot command, without a server.
     pub is_one_shot: bool,
     #[schema(value_type = Object)]
     pub kind: JobKind,
@@ -68,7 +69,7 @@ pub struct Assignment {
     #[serde(rename = "occasion")]
     pub vcs_trigger: Option<VcsTrigger>,
     pub source: Source,
-    /// For fetching a git source, and nothing else.
+    /// Used only to fetch a git source.
     pub git_login: Option<GitLogin>,
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
@@ -85,7 +86,7 @@ pub struct Assignment {
     #[serde(default)]
     #[serde(rename = "kept")]
     pub variable_sets: ResolvedVariables,
-    /// None on a fleet that gives no job a role.
+    /// The job's cloud roles. Null on a fleet that gives no job a role.
     pub access: Option<Access>,
     #[serde(default)]
     pub speed_ups: bool,
@@ -94,20 +95,20 @@ pub struct Assignment {
     pub timeout_ms: u64,
     pub cancel_grace_ms: u64,
     pub lease_ms: u64,
-    /// How long to keep trying to report, past the timeout.
+    /// How long after the timeout the agent keeps trying to report.
     pub patience_ms: u64,
 }
 
-/// What a job gets of its team's variable sets.
+/// The variables that a job gets from its team's variable sets.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct ResolvedVariables {
-    /// Those that gave it something, weakest first.
+    /// The sets and workspaces that supplied a variable, lowest precedence first.
     pub owners: Vec<Owner>,
     pub variables: Vec<Variable>,
-    /// The root's variables that only another kind of job is given.
+    /// The Terraform variables that are set only for another kind of job.
     #[serde(default)]
     pub withheld: Vec<String>,
-    /// Why it cannot have them, and must fail.
+    /// Why the variables cannot be given to the job, which must then fail.
     pub refusal: Option<Problem>,
 }
 
@@ -120,7 +121,7 @@ pub enum StopRequest {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Heartbeat {
-    /// What the agent has already heard, so that the server answers early only with news.
+    /// The stop request that the agent already has. The server answers early only with a newer one.
     pub stopping: Option<StopRequest>,
 }
 
@@ -155,10 +156,10 @@ pub enum JobDownload {
 #[serde(tag = "blob", rename_all = "snake_case")]
 pub enum JobUploadKind {
     Artifact,
-    /// What an import leaves for its version.
+    /// The files that an import stores for its template version.
     Bundle,
     State,
-    /// A state from the middle of an apply, which a later one replaces.
+    /// A state from the middle of an apply, which a later state replaces.
     Checkpoint,
     Log {
         chunk: u32,
@@ -191,7 +192,7 @@ pub struct ProgressUpdate {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct PermitRequest {
-    /// From the agent's memory, so that only it can ask again.
+    /// Kept only in the agent's memory, so that no other process can repeat the request.
     pub nonce: Secret,
     #[serde(flatten)]
     pub update: ProgressUpdate,
@@ -200,7 +201,7 @@ pub struct PermitRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Checkpoint {
     pub digest: Digest,
-    /// It is what the user's own backend holds, before an edit.
+    /// The state is a backup of the user's own backend, taken before an edit.
     #[serde(default)]
     pub backup: bool,
 }
@@ -225,8 +226,8 @@ pub struct Report {
     pub log_chunks: u32,
     pub artifacts: Artifacts,
     pub state: Option<Digest>,
-    /// What the engine could not write to its backend.
+    /// The state that the engine could not write to its backend.
     pub errored_state: Option<Digest>,
-    /// The engine ended without saving all that it had begun.
+    /// The engine ended without saving every change that it had begun.
     pub state_may_lack_resources: bool,
 }

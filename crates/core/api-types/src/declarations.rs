@@ -1,4 +1,4 @@
-//! Saying what a workspace or a template is to be, as often as the caller likes.
+//! Declarations: idempotent requests that give the desired state of a workspace or a template.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use crate::PushRequest;
 
 checked_text!(
-    /// Who declares a thing. No other may change it until this one lets go.
+    /// The owner of a declaration. No other manager may change it until the owner releases it.
     Manager,
     "manager",
     |text| require(
@@ -22,7 +22,7 @@ checked_text!(
 );
 
 impl Manager {
-    /// Refuses `self` a `thing` that `holder` has.
+    /// Fails if a different manager, `holder`, owns `thing`.
     pub fn check_is(&self, holder: Option<&Self>, thing: &str) -> Result<(), Problem> {
         match holder.filter(|holder| *holder != self) {
             Some(holder) => Err(Problem::conflict(format!("{thing} is declared by {holder}"))
@@ -51,7 +51,7 @@ pub struct WorkspaceDeclaration {
     /// A change is refused unless this is the current version; 0 before the first.
     pub if_version: Option<u64>,
     pub definition: Definition,
-    /// Any text. A new one makes a new version of the same definition.
+    /// Any text. Changing it creates a new version, even if the definition is the same.
     #[serde(default)]
     pub revision: String,
     #[serde(default)]
@@ -68,7 +68,7 @@ pub enum Definition {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RootDefinition {
-    /// An upload, or git.
+    /// An upload or a git source.
     pub source: Source,
     pub cli_workspace: Option<CliWorkspace>,
     #[serde(default)]
@@ -83,7 +83,7 @@ pub struct RootDefinition {
 #[serde(deny_unknown_fields)]
 pub struct TemplateDefinition {
     pub name: TemplateName,
-    /// When absent, whichever is active as it is declared.
+    /// Defaults to the version that is active at the time of the declaration.
     pub version: Option<u32>,
     pub preset: Option<String>,
     #[serde(default)]
@@ -95,7 +95,7 @@ pub struct TemplateDefinition {
 pub enum Approval {
     #[default]
     Automatic,
-    /// Only this plan may be applied, or one that changes nothing.
+    /// Apply only this plan, or a plan that changes nothing.
     Plan(Option<JobId>),
 }
 
@@ -103,7 +103,7 @@ pub enum Approval {
 #[serde(deny_unknown_fields)]
 pub struct TemplateDeclaration {
     pub manager: Manager,
-    /// Of the declaration, which counts apart from the template's own versions.
+    /// The declaration's version, which is counted separately from the template's versions.
     pub if_version: Option<u64>,
     pub definition: PushRequest,
     /// The variables to mask, whether or not the root calls them sensitive.
@@ -113,6 +113,7 @@ pub struct TemplateDeclaration {
     pub revision: String,
 }
 
+/// A request to remove a declaration.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Retraction {
@@ -127,13 +128,13 @@ pub struct Retraction {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DeclarationStatus {
-    /// Its job is queued or running.
+    /// The declaration's job is queued or running.
     Running,
     AwaitingApproval,
     Applied,
-    /// A repeat of the request tries again, from `retry_at`.
+    /// The job failed. From `retry_at` on, repeating the request tries again.
     Failed,
-    /// Someone canceled its job, so only a new version runs.
+    /// Someone canceled the job. Nothing runs until a new version is declared.
     Canceled,
     Removed,
 }
@@ -153,14 +154,14 @@ impl DeclarationStatus {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct DeclarationView {
-    /// Null before the first version, and once it is removed.
+    /// Null before the first version, and after the declaration is removed.
     pub manager: Option<Manager>,
     pub version: u64,
     pub status: DeclarationStatus,
     /// This version destroys the workspace's resources.
     pub destroying: bool,
     pub job: Option<JobId>,
-    /// When that was accepted.
+    /// When `job` was accepted.
     pub job_created_at: Option<Timestamp>,
     /// What a plan that awaits approval would do.
     pub changes: Option<Changes>,

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DriftRequest {
-    /// Null for those of the server's config.
+    /// Null to use the settings in the server's config.
     pub settings: Option<DriftSettings>,
 }
 
@@ -39,13 +39,13 @@ impl DriftStatus {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct DriftView {
     pub settings: DriftSettings,
-    /// The settings are the workspace's own, and not the config's.
+    /// The settings were set on the workspace, and do not come from the server's config.
     pub has_own_settings: bool,
     pub status: DriftStatus,
-    /// What it would take to undo the drift. The check's `planned` has any that are left out.
+    /// The changes that would undo the drift. If truncated, the check's `planned` has the rest.
     pub resources: Vec<PlannedChange>,
     pub resource_count: u32,
-    /// The plan job that found this.
+    /// The plan job of the check that gave this status.
     pub check: Option<JobId>,
     pub checked_at: Option<Timestamp>,
     /// Applying the check's plan would undo the drift.

@@ -1,4 +1,4 @@
-//! What external runners, and the admins of their keys, say to the control plane.
+//! Request and response bodies for external runners and their keys.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
@@ -12,17 +12,17 @@ use crate::Content;
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyRequest {
-    /// One whose provider is `external`.
+    /// A pool whose provider is `external`.
     pub pool: PoolName,
 }
 
-/// What a runner's key is good for.
+/// A runner key's scope and origin.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct KeyView {
     pub id: TokenId,
     pub team: TeamName,
     pub pool: PoolName,
-    /// The pool's, when the key was made.
+    /// The pool's tags when the key was created.
     pub tags: Tags,
     pub created_by: String,
     pub created_at: Timestamp,
@@ -30,7 +30,7 @@ pub struct KeyView {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct IssuedKey {
-    /// Shown this once; only its hash is kept.
+    /// Shown only once; the server keeps only its hash.
     pub key: Secret,
     #[serde(flatten)]
     pub about: KeyView,
@@ -51,14 +51,14 @@ pub struct Enrolled {
     pub key: KeyView,
 }
 
-/// What a machine is to do with one of its runners.
+/// The server's instruction to an external machine about one of its runners.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct RunnerDirective {
-    /// End all its processes now: its job was canceled by force, or is no longer its own.
+    /// Kill all of the runner's processes now: its job was canceled by force, or was taken away.
     pub kill: bool,
 }
 
-/// Among the files that an agent keeps for salvage, the one that says whose they are.
+/// A file in an agent's salvage directory that names the job to which the other files belong.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SalvageLabel {
@@ -71,11 +71,11 @@ pub struct SalvageUpload {
     pub content: Content,
 }
 
-/// Word that a runner's agent is dead, with all its processes.
+/// A machine's report that a runner's agent and all its processes are dead.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Departure {
-    /// The apply that it left unreported, if any.
+    /// The apply that the agent did not report on, if any.
     pub job: Option<JobId>,
-    /// What was uploaded from its disk.
+    /// The hashes of the files that were uploaded from the runner's disk.
     pub files: Vec<Digest>,
 }

@@ -1,4 +1,4 @@
-//! The bodies of API requests and answers. Fields may be added, never changed.
+//! The bodies of API requests and responses. Fields may be added, never changed.
 
 mod admin;
 mod agent;
@@ -50,13 +50,13 @@ pub use workspaces::{
     BindRequest, DeleteRequest, RenameRequest, RootHolder, RootOutputs, RootQuery, RootView,
 };
 
-/// The body of every answer that is not a success.
+/// The body of every error response.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ErrorBody {
     pub error: Problem,
 }
 
-/// A short-lived way to read or write one blob. It needs no token.
+/// A short-lived URL for reading or writing one blob. It needs no token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct BlobUrl {
     /// Absolute, or relative to the server's own URL.
@@ -73,7 +73,7 @@ pub struct Download {
     pub digest: Digest,
 }
 
-/// What the caller means to upload.
+/// The hash and size of a blob that the caller wants to upload.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Content {
     pub digest: Digest,
@@ -88,6 +88,6 @@ impl Content {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct UploadAnswer {
-    /// Where to PUT it; null when the server already has it.
+    /// Where to PUT the blob; null if the server already has it.
     pub upload: Option<BlobUrl>,
 }

@@ -1,4 +1,4 @@
-//! What whoever is on call asks for.
+//! Request and response bodies for operators: status, audit log, sign-in and forge checks.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
@@ -11,20 +11,20 @@ use crate::{JobView, PoolView, RunnerView};
 /// The fleet, as the caller's team sees it.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct StatusView {
-    /// The server's.
+    /// The server's version.
     pub version: String,
     pub now: Timestamp,
     pub caller: Principal,
     pub queued: usize,
     pub running: usize,
-    /// The oldest hundred of those.
+    /// The oldest 100 queued or running jobs.
     pub jobs: Vec<JobView>,
     pub pools: Vec<PoolView>,
     pub runners: Vec<RunnerView>,
     pub freezes: Vec<Freeze>,
 }
 
-/// With any of these, a page may be short or empty and still have a `next`.
+/// With any filter, a page may be short or empty and still have a `next`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct AuditFilter {
@@ -45,12 +45,12 @@ impl AuditFilter {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SignInTicket {
-    /// `/ui/sign-in?ticket=` takes it once, and starts a session as the caller.
+    /// Works once at `/ui/sign-in?ticket=`, and starts a session as the caller.
     pub ticket: Secret,
     pub expires_at: Timestamp,
 }
 
-/// What came of trying a repository's forge credential.
+/// The result of testing a repository's forge credential.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ForgeCheck {
     pub repository: RepositoryName,
@@ -62,10 +62,10 @@ pub struct ForgeCheck {
 /// A permission or an event that a forge's credential or webhook lacks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ForgeGap {
-    /// In the forge's own words.
+    /// The missing permission or event, as the forge names it.
     pub lacks: String,
     /// What tfleet cannot do without it.
     pub needed_to: String,
-    /// False if pull requests can be planned and applied all the same.
+    /// False if pull requests can still be planned and applied without it.
     pub is_required: bool,
 }

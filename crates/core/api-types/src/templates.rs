@@ -12,24 +12,24 @@ use crate::JobView;
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PushRequest {
-    /// An upload, or git.
+    /// An upload or a git source.
     pub source: Source,
     #[serde(default)]
     pub message: String,
-    /// Each names its variable, so none is a file.
+    /// Each entry must name a variable; var files are not accepted.
     #[serde(default)]
     pub variables: Vec<VariableInput>,
-    /// Take no value from the active version for a variable that is left out.
+    /// Do not inherit omitted variables from the active version.
     #[serde(default)]
     pub fresh_variables: bool,
-    /// Of all the version's jobs.
+    /// The tags of all of the version's jobs.
     #[serde(default)]
     pub tags: Tags,
-    /// More for the import job alone, which runs before the template's own tags are known.
+    /// More tags for the import job only, which runs before the template's own tags are known.
     #[serde(default)]
     pub import_tags: Tags,
     pub engine: Option<EngineKind>,
-    /// Leave the active version as it is.
+    /// Do not make the new version the active one.
     #[serde(default)]
     pub no_promote: bool,
 }
@@ -44,10 +44,10 @@ pub struct Pushed {
 pub struct TemplateView {
     pub name: TemplateName,
     pub created_at: Timestamp,
-    /// How many have been pushed.
+    /// How many versions have been pushed.
     pub versions: u32,
     pub active_version: Option<u32>,
-    /// It takes no new workspaces.
+    /// No new workspaces can be created from the template.
     pub archived: bool,
     pub prebuilds: Vec<PrebuildsView>,
     /// Why the last prebuilt workspace could not be made or deleted.
@@ -96,7 +96,7 @@ pub struct VersionView {
     pub message: String,
     pub actor: String,
     pub created_at: Timestamp,
-    /// As it was pushed, with the commit that a git source had.
+    /// The source as pushed. A git source includes the commit that was fetched.
     pub source: Source,
     pub binding: Option<Binding>,
     pub tags: Tags,
@@ -116,7 +116,7 @@ pub struct Promotion {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ArchiveRequest {
-    /// The whole template when absent.
+    /// When absent, the request applies to the whole template.
     pub version: Option<u32>,
     pub undo: bool,
 }
@@ -151,26 +151,26 @@ impl Action {
 #[serde(deny_unknown_fields)]
 pub struct BuildRequest {
     pub action: Action,
-    /// With `create`, as are the next two.
+    /// `template`, `owner` and `schedule` are only for `create`.
     pub template: Option<TemplateName>,
     pub owner: Option<UserName>,
-    /// Laid over the template's.
+    /// Overrides the template's schedule, field by field.
     pub schedule: Option<Schedule>,
-    /// With `create` or `update`, as is the next. The active one when absent.
+    /// `version` and `preset` are only for `create` and `update`. Defaults to the active version.
     pub version: Option<u32>,
-    /// The template's default when absent from a `create`, and none when empty.
+    /// When absent from a `create`, the template's default preset is used. Empty means no preset.
     pub preset: Option<String>,
-    /// With `create`, `start` or `update`.
+    /// Only for `create`, `start` and `update`.
     #[serde(default)]
     pub parameters: Values,
     /// Only plan.
     #[serde(default)]
     pub dry_run: bool,
-    /// The `etag` of the workspace as the caller saw it. Any other refuses the request.
+    /// The request is refused unless this is the workspace's current `etag`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub if_match: Option<String>,
-    /// What an `update`, or a `start` with new values, may destroy or replace although a stop
-    /// would keep it: addresses as in a plan's `destroyed`, or `*` for anything.
+    /// The persistent resources (those that a stop keeps) that an `update`, or a `start` with new
+    /// values, may destroy or replace: addresses as in a plan's `destroyed`, or `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub may_destroy: Vec<String>,
 }
@@ -191,7 +191,7 @@ impl BuildRequest {
         }
     }
 
-    /// Asks again for a build that stopped for approval, and allows what its `plan` destroys.
+    /// Repeats a build that stopped for approval, allowing everything that its `plan` destroys.
     pub fn approving(build: BuildView, plan: PlanSummary) -> Self {
         Self {
             version: (build.action == Action::Update).then_some(build.version),
@@ -204,7 +204,7 @@ impl BuildRequest {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct BuildResponse {
-    /// Null for a dry run, and for the repeat of a request that needed no job.
+    /// Null for a dry run, and for a repeated request that needed no job.
     pub build: Option<BuildView>,
     /// Null when there is nothing to stop or destroy.
     pub job: Option<JobView>,
@@ -221,11 +221,11 @@ pub struct BuildView {
     pub parameters: Values,
     /// A user, `schedule` or `prebuilds`.
     pub actor: String,
-    /// The prebuilt workspace that it took over.
+    /// The prebuilt workspace that the build claimed.
     pub claimed: Option<WorkspaceName>,
     pub job: Option<JobId>,
     pub created_at: Timestamp,
-    /// Null until it has ended, as are the rest.
+    /// This field and those after it are null until the build has ended.
     pub status: Option<JobStatus>,
     pub finished_at: Option<Timestamp>,
     pub daily_cost: Option<u64>,
@@ -241,7 +241,7 @@ pub enum LifecycleStatus {
     Stopped,
     Deleting,
     Deleted,
-    /// No build has been applied, or the last was applied in part.
+    /// No build has been applied, or the last build was only partly applied.
     Failed,
 }
 
@@ -259,7 +259,7 @@ impl LifecycleStatus {
     }
 }
 
-/// When a workspace's schedule next acts.
+/// When a workspace's schedule will next start, stop and delete it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Alarms {
     pub start: Option<Timestamp>,
@@ -267,7 +267,7 @@ pub struct Alarms {
     pub delete: Option<Timestamp>,
 }
 
-/// What a workspace that was made from a template has beyond any other.
+/// The extra details of a workspace that was created from a template.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct LifecycleView {
     pub name: WorkspaceName,
@@ -278,21 +278,21 @@ pub struct LifecycleView {
     pub owner: String,
     pub template: TemplateName,
     pub version: u32,
-    /// The template's.
+    /// The template's active version.
     pub active_version: Option<u32>,
-    /// The template has another active version.
+    /// The workspace is not on the template's active version.
     pub outdated: bool,
     pub status: LifecycleStatus,
     pub preset: Option<String>,
     pub prebuilt: bool,
     pub parameters: Values,
-    /// What it takes from its budgets.
+    /// The amount that the workspace counts against its budgets.
     pub daily_cost: u64,
     pub schedule: Schedule,
     pub next: Alarms,
     /// The job of the last build that was applied, which has the resources and the outputs.
     pub applied_by: Option<JobId>,
-    /// Why its last build failed, or its schedule was refused.
+    /// Why the last build failed, or a scheduled build was refused.
     pub error: Option<String>,
 }
 
@@ -303,7 +303,7 @@ pub struct LifecycleFilter {
     pub owner: Option<String>,
 }
 
-/// Whose spending a limit is on.
+/// Whose spending a budget limits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Spender {
@@ -317,7 +317,7 @@ pub enum Spender {
 #[serde(deny_unknown_fields)]
 pub struct BudgetRequest {
     pub of: Spender,
-    /// Null for none.
+    /// Null removes the limit.
     pub limit: Option<u64>,
 }
 
@@ -332,7 +332,7 @@ pub struct BudgetsView {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct OwnerBudget {
     pub owner: String,
-    /// Their own, or else `each_owner`.
+    /// The owner's own limit, or else `each_owner`.
     pub limit: Option<u64>,
     pub spent: u64,
 }

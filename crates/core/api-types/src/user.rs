@@ -1,4 +1,4 @@
-//! What users and the control plane say to each other.
+//! Request and response bodies for jobs, states, workspaces and runners.
 
 use std::collections::BTreeMap;
 
@@ -20,25 +20,25 @@ use crate::{BlobUrl, Content, Download};
 pub struct JobRequest {
     pub operation: Operation,
     pub source: Source,
-    /// Made on first use. When absent, it is that of the saved plan or of the root.
+    /// Created on first use. Defaults to the saved plan's workspace, or the root's.
     pub workspace: Option<WorkspaceName>,
-    /// Which root an upload is. An upload without it must name its workspace.
+    /// Identifies the root of an upload. Without it, an upload must name its workspace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<RootId>,
-    /// What the repository's config calls the root. It chooses no workspace, but the job does not
-    /// start from an empty state while a workspace of this name has resources.
+    /// The root's name in the repository's config. It does not choose the workspace, but the job
+    /// refuses to start from an empty state while a workspace of this name has resources.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_name: Option<String>,
     pub cli_workspace: Option<CliWorkspace>,
     #[serde(default)]
     pub options: PlanOptions,
-    /// With the operation `edit_state`, and no other.
+    /// Only for the operation `edit_state`.
     pub edit: Option<StateEdit>,
     #[serde(default)]
     pub inputs: Inputs,
     #[serde(default)]
     pub tags: Tags,
-    /// For admins, in place of `tags`: any pool of their team that is not reserved.
+    /// Admins only, instead of `tags`: any pool of their team that is not reserved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<PoolName>,
     #[serde(default, skip_serializing_if = "JobShape::is_usual")]
@@ -68,7 +68,7 @@ impl JobRequest {
         }
     }
 
-    /// The root that its source is, if that is known.
+    /// The root that the request's source refers to, if known.
     pub fn root(&self) -> Option<RootId> {
         let cli_workspace = self.cli_workspace.clone().unwrap_or_default();
         match &self.source {
@@ -88,7 +88,7 @@ impl JobRequest {
 #[derive(Debug, Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookPayload {
-    /// Its name in the server's config.
+    /// The repository's name in the server's config.
     pub repository: RepositoryName,
     /// `plan` when absent.
     pub operation: Option<Operation>,
@@ -128,7 +128,7 @@ pub struct JobView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<Box<TemplateRun>>,
     pub source: Source,
-    /// For a change, its place in the workspace's order of arrival.
+    /// For a job that may change the state, its sequence number in the workspace's queue.
     pub sequence: Option<u64>,
     pub pool: PoolName,
     #[serde(default, skip_serializing_if = "JobShape::is_usual")]
@@ -141,14 +141,14 @@ pub struct JobView {
     pub finished_at: Option<Timestamp>,
     pub cancel_requested: bool,
     pub stages: Vec<Stage>,
-    /// What the plan counts; zeros until there is one.
+    /// The plan's resource counts; zeros until there is a plan.
     pub changes: Changes,
     pub daily_cost: u64,
     pub plan: Option<PlanSummary>,
-    /// A finished plan with changes that is not spent, discarded or stale.
+    /// The job is a finished plan with changes, and is not applied, discarded or stale.
     pub awaiting_approval: bool,
     pub applied_by: Option<JobId>,
-    /// It wrote or removed files, which are kept with it for appliers.
+    /// The job wrote or removed files, which users with the applier role can download.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_changed_files: bool,
     /// This and the other results are left out of lists and log pages.
@@ -175,7 +175,7 @@ pub struct JobView {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PageQuery {
-    /// The `next` of the page before.
+    /// The `next` value of the previous page.
     pub after: Option<String>,
     /// From 1 to 200; 100 when absent.
     pub limit: Option<usize>,
@@ -187,7 +187,7 @@ pub struct WorkspaceFilter {
     pub workspace: Option<WorkspaceName>,
 }
 
-/// With any but `workspace`, a page may be short or empty and still have a `next`.
+/// With any filter but `workspace`, a page may be short or empty and still have a `next`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct JobFilter {
@@ -201,7 +201,7 @@ pub struct JobFilter {
 }
 
 impl JobFilter {
-    /// Whether it leaves out any of a workspace's jobs.
+    /// Whether any filter other than `workspace` is set.
     pub fn is_narrow(&self) -> bool {
         *self != Self { workspace: self.workspace.clone(), ..Self::default() }
     }
@@ -235,7 +235,7 @@ pub struct LogQuery {
 pub struct LogPage {
     pub job: JobView,
     pub revision: String,
-    /// Each holds log lines as JSON, one to a line.
+    /// Each chunk holds log lines as JSON, one to a line.
     pub chunks: Vec<BlobUrl>,
     /// The log has more chunks already.
     pub more: bool,
@@ -246,7 +246,7 @@ pub struct LogPage {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CancelRequest {
-    /// Kill the engine at once. What it was making may be missing from the state.
+    /// Kill the engine at once. Resources that it was creating may be missing from the state.
     pub force: bool,
 }
 
@@ -275,9 +275,9 @@ pub struct UploadRequest {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatePush {
-    /// Of a state that was uploaded.
+    /// The hash of a state that was uploaded.
     pub digest: Digest,
-    /// Take it whatever its lineage and serial.
+    /// Accept the state whatever its lineage and serial.
     #[serde(default)]
     pub force: bool,
 }
@@ -285,21 +285,22 @@ pub struct StatePush {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ResumeQuery {
-    /// The apply that the caller has looked at. If another has been cut off, it is refused.
+    /// The interrupted apply that the caller has reviewed. If a different apply was interrupted,
+    /// the request is refused.
     pub job: Option<JobId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rollback {
-    /// An earlier version, or one that was kept aside.
+    /// An earlier version, or a version that was set aside.
     pub version: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct StateQuery {
-    /// The current one when absent.
+    /// Defaults to the current version.
     pub version: Option<u64>,
 }
 
@@ -311,16 +312,16 @@ pub struct StateDownload {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct WorkspaceView {
-    /// It stays the same when the workspace is renamed.
+    /// Stays the same when the workspace is renamed.
     pub id: WorkspaceId,
     pub name: WorkspaceName,
     pub team: TeamName,
     pub created_at: Timestamp,
     pub cli_workspace: Option<CliWorkspace>,
     pub binding: Option<Binding>,
-    /// The root that it was last applied from, or is bound to.
+    /// The root that the workspace was last applied from, or is bound to.
     pub root: Option<RootId>,
-    /// The template whose jobs it takes.
+    /// The template that the workspace belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<TemplateName>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -329,18 +330,18 @@ pub struct WorkspaceView {
     /// The user's own backend; null for managed state.
     pub backend: Option<String>,
     pub generation: u64,
-    /// The last job that had leave to apply its root, however that ended.
+    /// The last job that was permitted to apply the root, however the job ended.
     #[serde(default)]
     pub applied_by: Option<JobId>,
-    /// The change whose turn it is.
+    /// The change at the head of the workspace's queue.
     pub held_by: Option<JobId>,
-    /// An apply that was cut off. No other may run until the workspace is resumed.
+    /// An interrupted apply. No other apply may run until the workspace is resumed.
     pub interrupted: Option<JobId>,
-    /// The latest job that may have left its backend locked.
+    /// The latest job that may have left the backend locked.
     pub dead_locker: Option<DeadLocker>,
     /// The current managed state.
     pub state: Option<StateVersion>,
-    /// The hashes of the states lately pushed.
+    /// The hashes of recently pushed states.
     pub pushed: Vec<Digest>,
 }
 
@@ -373,7 +374,7 @@ pub struct RunnerView {
     pub provider: ProviderName,
     pub status: RunnerStatus,
     pub machine: Option<MachineId>,
-    /// Null also when the job is another team's.
+    /// Null if the runner has no job, or the job is another team's.
     pub job: Option<JobId>,
     pub created_at: Timestamp,
     pub launch_error: Option<String>,
@@ -381,7 +382,7 @@ pub struct RunnerView {
     pub name: Option<RunnerName>,
     #[serde(default)]
     pub tags: Tags,
-    /// Null until its agent has called in, as is the next.
+    /// This and `version` are null until the runner's agent has registered.
     pub last_contact: Option<Timestamp>,
     pub version: Option<String>,
 }

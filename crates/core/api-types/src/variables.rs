@@ -1,4 +1,4 @@
-//! The bodies of the calls about variable sets.
+//! Request and response bodies for variable sets.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{Owner, Reach, SetName, Timestamp, Variable, VariableId};
@@ -23,13 +23,13 @@ pub struct VariableRequest {
 #[serde(deny_unknown_fields)]
 pub struct RemovalRequest {
     pub owner: Owner,
-    /// When absent, all that the owner has, and the set itself.
+    /// When absent, removes all of the owner's variables, and the set itself.
     pub variable: Option<VariableId>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Removed {
-    /// False when there was no such thing.
+    /// False if there was nothing to remove.
     pub removed: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct SetView {
     pub owner: Owner,
     pub reach: Reach,
     pub variables: Vec<VariableView>,
-    /// In the answer to saving it, the globs that select no workspace.
+    /// In the response to saving a set, a warning for each glob that selects no workspace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

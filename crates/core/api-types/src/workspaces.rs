@@ -1,4 +1,4 @@
-//! The bodies of the calls that find and manage workspaces.
+//! Request and response bodies for finding and managing workspaces.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -16,20 +16,21 @@ pub struct RenameRequest {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeleteRequest {
-    /// Delete it although it has resources, and leave those as they are.
+    /// Delete the workspace even if it has resources, and leave the resources as they are.
     pub orphan: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BindRequest {
-    /// Its name in the server's config.
+    /// The repository's name in the server's config.
     pub repository: RepositoryName,
     #[serde(default)]
     pub dir: RelativePath,
-    /// When absent, the one that the workspace holds.
+    /// Defaults to the CLI workspace that the workspace already holds.
     pub cli_workspace: Option<CliWorkspace>,
-    /// As the repository's config lists them for the root, from the top of the repository.
+    /// The root's backend files as the repository's config lists them, from the top of the
+    /// repository.
     #[serde(default)]
     pub backend_files: Vec<RelativePath>,
 }
@@ -45,14 +46,14 @@ pub struct RootQuery {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct RootView {
-    /// Where a job on the root runs if it names no workspace. That may not exist yet.
+    /// The root's default workspace, which may not exist yet.
     pub workspace: WorkspaceName,
     pub has_state: bool,
-    /// What the server's config calls the root's repository, if it lists that.
+    /// The name of the root's repository in the server's config, if it is listed there.
     pub repository: Option<RepositoryName>,
     /// The workspaces whose resources were applied from the root's directory.
     pub holders: Vec<RootHolder>,
-    /// Without their backend files.
+    /// The repository's other roots that have a state, without their backend files.
     pub neighbours: Vec<RootId>,
 }
 
@@ -62,7 +63,7 @@ pub struct RootHolder {
     /// Whether jobs that name no workspace run there.
     pub is_default: bool,
     pub is_bound: bool,
-    /// The first few resources and module calls of its root; none if they are not known.
+    /// The root's first few resources and module calls; empty if unknown.
     pub addresses: Vec<String>,
 }
 
@@ -71,9 +72,9 @@ pub struct RootHolder {
 pub struct RootOutputs {
     pub workspace: WorkspaceName,
     pub workspace_id: WorkspaceId,
-    /// The version of the state that they are from.
+    /// The state version that the outputs come from.
     pub version: u64,
-    /// As that state has them.
+    /// The outputs exactly as the state has them.
     #[schema(value_type = Value)]
     pub outputs: Box<RawValue>,
 }

@@ -1,4 +1,4 @@
-//! Where the server tells of drift, failures and plans that wait.
+//! Notification channels, for drift, failures and plans that await approval.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
@@ -30,9 +30,9 @@ pub struct Channel {
     pub name: ChannelName,
     #[serde(default)]
     pub format: ChannelFormat,
-    /// Of a webhook. Slack's is a secret.
+    /// The webhook's URL. A Slack URL is kept in a secret instead.
     pub url: Option<String>,
-    /// Each of these lists narrows what it is told, unless it is empty.
+    /// This list and those below filter the notifications. An empty list allows all.
     #[serde(default)]
     pub on: Vec<NoticeKind>,
     #[serde(default)]
@@ -46,7 +46,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// It holds a webhook's signing key, or Slack's URL.
+    /// The secret that holds a webhook's signing key, or the Slack URL.
     pub fn secret(&self) -> SecretName {
         SecretName::notification(&self.name)
     }

@@ -20,7 +20,7 @@ pub struct DriftRule {
     pub correct: bool,
     #[serde(default)]
     pub follow: bool,
-    /// Each of these lists narrows the workspaces that it is for, unless it is empty.
+    /// This list and those below filter the workspaces. An empty list allows all.
     #[serde(default)]
     pub teams: Vec<TeamName>,
     #[serde(default)]
@@ -44,7 +44,7 @@ impl DriftRule {
 }
 
 impl Config {
-    /// Those of the first rule that covers it.
+    /// The settings of the first drift rule that selects `workspace`.
     pub fn drift_settings(&self, workspace: &Workspace) -> DriftSettings {
         let target = Target::of_workspace(workspace, self);
         let covers = |rule: &&DriftRule| rule.selector().selects(&target);
@@ -59,7 +59,7 @@ pub struct DriftSettings {
     pub every_ms: Option<u64>,
     /// Apply a check's plan, unless it destroys or forgets something.
     pub correct: bool,
-    /// Check against the latest commit of a git source's ref, and not the one that was applied.
+    /// Check against the latest commit of a git source's ref, instead of the applied commit.
     pub follow: bool,
 }
 

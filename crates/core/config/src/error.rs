@@ -11,9 +11,9 @@ use toml::de::{DeTable, DeValue};
 pub struct ConfigError {
     pub message: String,
     pub hint: Option<String>,
-    /// The way from the top of the config to the value at fault.
+    /// The path from the top of the config to the faulty value.
     path: Vec<Step>,
-    /// The bytes at fault, once the file's text is known.
+    /// The faulty value's byte range in the file, once the file's text is known.
     pub span: Option<Range<usize>>,
 }
 
@@ -41,7 +41,8 @@ impl ConfigError {
         Self { path: vec![Step::Key(list), Step::Index(index)], ..Self::new(message) }
     }
 
-    /// An error that a parser gave, with the known word that an unknown one is most like.
+    /// Wraps a parser's error. For an unknown key or value, the hint suggests the closest known
+    /// one.
     pub(crate) fn of_parser(message: &str, span: Option<Range<usize>>) -> Self {
         let hint = likely_word(message).map(|word| format!("did you mean `{word}`?"));
         Self { hint, span, ..Self::new(message) }
@@ -52,7 +53,7 @@ impl ConfigError {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Puts it inside the entry `index` of `list`, which the message then calls `label`.
+    /// Places the error inside entry `index` of `list`, and prefixes the message with `label`.
     #[must_use]
     pub(crate) fn in_entry(self, list: &'static str, index: usize, label: &str) -> Self {
         self.inside([Step::Key(list), Step::Index(index)], label)
@@ -96,7 +97,7 @@ fn descend<'a>(from: &'a Value<'a>, step: &Step) -> Option<&'a Value<'a>> {
     }
 }
 
-/// Serde lists the known words only in its message, after the unknown one.
+/// The known word closest to the unknown one. Serde lists both only in its message text.
 fn likely_word(message: &str) -> Option<&str> {
     let mut words = message.strip_prefix("unknown ")?.split('`').skip(1).step_by(2);
     let written = words.next()?;

@@ -1,4 +1,4 @@
-//! A repository's forge, and the rules for its pull requests.
+//! A repository's forge (GitHub, GitLab or Gitea), and the rules for its pull requests.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{GitUrl, SecretName};
@@ -22,7 +22,7 @@ impl ForgeKind {
         }
     }
 
-    /// What comes before the number of a pull request to make a link of it.
+    /// The character that turns a pull request's number into a link, as in `#12`.
     pub fn pull_sign(self) -> char {
         if self == Self::GitLab { '!' } else { '#' }
     }
@@ -42,7 +42,7 @@ pub struct ForgeSettings {
 #[derive(Debug, Clone, PartialEq)]
 pub struct ForgeAddress {
     pub kind: ForgeKind,
-    /// With no slash at its end.
+    /// Has no trailing slash.
     pub api_url: String,
     /// `owner/name`. GitLab's may have more parts.
     pub project: String,
@@ -55,7 +55,7 @@ pub struct ForgeAddress {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
-    /// Anything less than write. On a public repository everyone has it.
+    /// Anything less than write. On a public repository, everyone has this permission.
     #[serde(skip)]
     Read,
     Write,
@@ -90,10 +90,10 @@ pub enum OnPush {
 pub struct PullRules {
     pub apply: ApplyTime,
     pub require: Vec<Requirement>,
-    /// The least that one who asks for an apply must have.
+    /// The lowest permission that may request an apply.
     pub apply_permission: Permission,
     pub on_push: OnPush,
-    /// More roots than this are planned only when someone asks.
+    /// If more roots than this are affected, they are planned only on request.
     pub ask_above: usize,
     pub plan_drafts: bool,
     /// Whether commands may start with `atlantis` too.

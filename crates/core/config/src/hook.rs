@@ -31,11 +31,11 @@ pub enum HookPoint {
 pub struct Hook {
     pub name: HookName,
     pub when: HookPoint,
-    /// For `sh -c`.
+    /// The command, which runs with `sh -c`.
     pub run: String,
     #[serde(default = "usual_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
-    /// Each of these lists narrows the jobs that it is for, unless it is empty.
+    /// This list and those below filter the jobs. An empty list allows all.
     #[serde(default)]
     pub teams: Vec<TeamName>,
     #[serde(default)]
@@ -52,7 +52,7 @@ fn usual_timeout() -> Duration {
     Duration::from_secs(600)
 }
 
-/// A hook as its runner is told of it.
+/// A hook as it is sent to the runner.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HookCall {
     pub name: HookName,
@@ -82,7 +82,7 @@ impl Hook {
         } else if self.timeout.is_zero() {
             ("timeout", "`timeout` must be more than zero".to_owned())
         } else if let Some(pool) = self.pools.iter().find(|pool| config.pool(pool).is_none()) {
-            // A misspelt name would let jobs by unchecked.
+            // With a misspelt pool name, jobs would silently skip the hook.
             ("pools", format!("there is no pool `{pool}`"))
         } else {
             return Ok(());
@@ -92,20 +92,21 @@ impl Hook {
 }
 
 impl Config {
-    /// Whether a hook singles `workspace` out.
+    /// Whether a hook selects `workspace` by name, repository or path.
     pub fn has_hook_for(&self, workspace: &Workspace) -> bool {
         let target = Target::of_workspace(workspace, self);
         self.hooks.iter().map(Hook::selector).any(|it| it.is_narrow() && it.selects(&target))
     }
 
-    /// In the config's order.
+    /// The hooks that `job` runs, in the config's order.
     pub fn hooks_of(&self, job: &Job, workspace: &Workspace) -> Vec<HookCall> {
-        // An upload says itself which root it is, and must not escape a hook that way.
+        // Match the workspace's root too: an upload names its own root, and could lie to skip a
+        // hook.
         let target = Target::of_job(job, self).with(workspace.root.as_ref(), self);
         let call = |Hook { name, when, run, timeout, .. }: &Hook| HookCall {
             name: name.clone(),
             when: *when,
-            // A file that was saved on Windows must not put returns into the script.
+            // A config saved on Windows must not put carriage returns into the script.
             run: run.replace("\r\n", "\n"),
             timeout_ms: millis(*timeout),
         };

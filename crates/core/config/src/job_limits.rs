@@ -1,3 +1,5 @@
+//! Limits on a job's disk, memory and processes.
+
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
@@ -5,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{JobSettings, Pool};
 
-/// The most that one job may use. Where one is not set, only its machine limits the job.
+/// The most that one job may use. Where a limit is unset, only the machine's size applies.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobLimits {
@@ -23,7 +25,7 @@ impl JobLimits {
         memory_mib: NonZeroU32::new(8 * 1024),
         processes: NonZeroU32::new(1024),
     };
-    /// Its pool or its shape has chosen the machine's size.
+    /// No disk or memory limit, because the pool or the job's shape chose the machine's size.
     const ON_ITS_OWN_MACHINE: Self =
         Self { disk_mib: None, memory_mib: None, ..Self::ON_A_SHARED_MACHINE };
 

@@ -1,4 +1,4 @@
-//! `tfleet.toml`. `docs/reference/configuration.md` describes each key for users.
+//! The model of `tfleet.toml`. `docs/reference/configuration.md` describes each key for users.
 
 mod channel;
 mod drift;
@@ -46,7 +46,7 @@ pub struct Config {
     pub public_url: Option<String>,
     pub pools: Vec<Pool>,
     pub repositories: Vec<Repository>,
-    /// The first that covers a root is its own.
+    /// A root uses the first binding that covers it.
     pub role_bindings: Vec<RoleBinding>,
     pub hooks: Vec<Hook>,
     pub drift: Vec<DriftRule>,
@@ -83,7 +83,7 @@ impl Config {
         Ok(config)
     }
 
-    /// The same settings as JSON, which Terraform can write.
+    /// Parses the same settings from JSON, which Terraform can write.
     pub fn parse_json(json: &[u8]) -> Result<Self, ConfigError> {
         let config: Self = serde_json::from_slice(json)
             .map_err(|error| ConfigError::of_parser(&error.to_string(), None))?;
@@ -127,13 +127,13 @@ pub struct JobSettings {
     /// How long an interrupted engine has to finish before it is killed.
     #[serde(deserialize_with = "duration")]
     pub cancel_grace: Duration,
-    /// How long an agent may be silent before its job is put back.
+    /// How long an agent may be silent before its job is queued again.
     #[serde(deserialize_with = "duration")]
     pub lease: Duration,
     /// How long finished jobs, their logs and their plans are kept. State is kept for good.
     #[serde(deserialize_with = "duration")]
     pub retention: Duration,
-    /// Off, the engine runs as it would by hand.
+    /// When false, the cache and other speed-ups are off, and the engine runs as it would by hand.
     pub speed_ups: bool,
     pub limits: JobLimits,
 }
@@ -155,12 +155,12 @@ impl Default for JobSettings {
 }
 
 impl JobSettings {
-    /// Six to a lease, so that a few dropped requests do not cost a runner its job.
+    /// Six heartbeats per lease, so that a few dropped requests do not cost a runner its job.
     pub fn heartbeat(&self) -> Duration {
         (self.lease / 6).min(Duration::from_secs(10))
     }
 
-    /// How long after telling an agent to stop we go on waiting for its report.
+    /// How long the server waits for an agent's report after asking the agent to stop.
     pub fn patience(&self) -> Duration {
         self.cancel_grace.saturating_add(self.lease.saturating_mul(4))
     }
@@ -174,19 +174,19 @@ pub struct AuditSettings {
 }
 
 impl Default for AuditSettings {
-    /// A yearly audit still finds all of its year.
+    /// Over a year, so that a yearly audit still finds all of its entries.
     fn default() -> Self {
         Self { retention: Duration::from_secs(400 * 24 * 3600) }
     }
 }
 
-/// Where runners download engines, in place of the makers' sites.
+/// Mirrors from which runners download engines, instead of the official sites.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EngineMirrors {
     pub terraform_mirror: Option<String>,
     pub tofu_mirror: Option<String>,
-    /// ASCII-armored RSA public keys that sign the releases, in place of the maker's key.
+    /// ASCII-armored RSA public keys that sign the releases, instead of the official key.
     pub terraform_signing_key: Option<String>,
     pub tofu_signing_key: Option<String>,
 }

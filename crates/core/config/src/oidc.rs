@@ -14,14 +14,15 @@ pub struct Oidc {
     pub issuer: String,
     pub client_id: String,
     pub groups: Vec<GroupGrant>,
-    /// Beside `openid`.
+    /// The scopes to request in addition to `openid`.
     #[serde(default = "usual_scopes")]
     pub scopes: Vec<String>,
     #[serde(default = "email")]
     pub user_claim: String,
     #[serde(default = "groups")]
     pub groups_claim: String,
-    /// Of the tokens that users make for themselves. It is how long one outlasts their groups.
+    /// The lifetime of tokens that users create for themselves. Such a token can outlast its user's
+    /// group membership by this long.
     #[serde(default = "a_week", deserialize_with = "duration")]
     pub token_life: Duration,
 }

@@ -1,3 +1,5 @@
+//! The settings of a pool of runners.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use crate::{
     optional_duration,
 };
 
-/// A pass reads all of a pool's runners at once.
+/// Limited because a background pass reads all of a pool's runners at once.
 const MAX_POOL_SIZE: u32 = 2000;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -21,46 +23,46 @@ const MAX_POOL_SIZE: u32 = 2000;
 pub struct Pool {
     pub name: PoolName,
     pub provider: ProviderName,
-    /// The provider's own settings, which only it can read.
+    /// The provider's own settings, which only the provider can parse.
     pub compute: serde_json::Map<String, Value>,
     pub tags: Tags,
-    /// Takes untagged jobs although it has tags.
+    /// The pool accepts untagged jobs although it has tags.
     pub default: bool,
-    /// Takes only the jobs that a role binding sends it.
+    /// The pool accepts only the jobs that a role binding sends to it.
     pub reserved: bool,
-    /// The teams that may use it; all when empty.
+    /// The teams that may use the pool; all when empty.
     pub teams: Vec<TeamName>,
     pub max: u32,
-    /// Where its jobs go, in order, when its provider has no capacity.
+    /// The pools to try, in order, when this pool's provider has no capacity.
     pub fallback: Vec<PoolName>,
     /// How many idle runners to keep.
     pub warm: u32,
-    /// The first that holds takes the place of `warm`.
+    /// The first period that matches the current time overrides `warm`.
     pub warm_schedule: Vec<WarmPeriod>,
     /// At this age a runner is replaced, once it is idle.
     #[serde(deserialize_with = "optional_duration")]
     pub max_age: Option<Duration>,
-    /// Which other machines its jobs may ask for; none without it.
+    /// Which machine shapes jobs may ask for. Without a policy, they may ask for none.
     pub shapes: Option<ShapePolicy>,
     /// Lets a runner take another job after its first.
     pub reuse: bool,
-    /// How long a reusable runner beyond `warm` waits for that job.
+    /// How long a reusable runner in excess of `warm` waits for its next job.
     #[serde(deserialize_with = "duration")]
     pub idle_timeout: Duration,
     #[serde(deserialize_with = "duration")]
     pub boot_timeout: Duration,
-    /// How long a job waits while none of the pool's runners will start.
+    /// How long a job waits, while the pool's runners keep failing to start, before it fails.
     #[serde(deserialize_with = "duration")]
     pub failure_timeout: Duration,
-    /// In place of `jobs.timeout`.
+    /// Overrides `jobs.timeout`.
     #[serde(deserialize_with = "optional_duration")]
     pub job_timeout: Option<Duration>,
-    /// In place of those in `jobs.limits`.
+    /// Overrides the limits in `jobs.limits`.
     pub limits: JobLimits,
-    /// When a machine ends itself, even if the control plane is gone.
+    /// The age at which a machine shuts itself down, even if the control plane is gone.
     #[serde(deserialize_with = "optional_duration")]
     pub max_life: Option<Duration>,
-    /// More of the runner's variables for the engine to see. A name may end in `*`.
+    /// More of the runner's environment variables to pass to the engine. A name may end in `*`.
     pub pass_env: Vec<String>,
     /// Variables to set for the engine. They are not treated as secret.
     pub env: BTreeMap<String, String>,
@@ -111,22 +113,22 @@ impl Pool {
         self.teams.is_empty() || self.teams.contains(team)
     }
 
-    /// Whether its runners enrol themselves, so that it launches none.
+    /// Whether the pool's runners enrol themselves instead of being launched.
     pub fn is_external(&self) -> bool {
         self.provider == ProviderName::external()
     }
 
-    /// Whether a key that was made for `team` and `tags` covers all that it would be given.
+    /// Whether a runner key made for `team` and `tags` covers every job that this pool could get.
     pub fn fits_key(&self, team: &TeamName, tags: &Tags) -> bool {
         self.is_external() && self.teams == std::slice::from_ref(team) && self.tags == *tags
     }
 
-    /// Differs when the machines that it launches do, as in what their jobs can reach.
+    /// A hash of the settings that define a launched machine, including what its jobs can reach.
     pub fn launch_digest(&self) -> Digest {
         Digest::of(serde_json::json!([self.compute, self.pass_env]).to_string())
     }
 
-    /// A setting that is about launching, which an external pool does not do.
+    /// The first launch-related key that is set. An external pool may have none.
     fn launch_setting(&self) -> Option<&'static str> {
         let settings = [
             ("compute", !self.compute.is_empty()),
@@ -154,17 +156,17 @@ impl Pool {
         Environment { pass: self.pass_env.clone(), set: self.env.clone() }
     }
 
-    /// The longest that one of its jobs may run.
+    /// The longest that a job in this pool may run.
     pub fn timeout(&self, jobs: &JobSettings) -> Duration {
         self.job_timeout.unwrap_or(jobs.timeout)
     }
 
-    /// How long a booted machine must have left to claim a job, run it and report.
+    /// The lifetime that a booted machine must have left to claim a job, run it and report.
     pub fn life_for_a_job(&self, jobs: &JobSettings) -> Duration {
         self.timeout(jobs).saturating_add(jobs.lease).saturating_add(jobs.patience())
     }
 
-    /// The provider's settings, as its own type.
+    /// Parses `compute` into the provider's own settings type.
     pub fn compute_settings<T: serde::de::DeserializeOwned>(&self) -> Result<T, ConfigError> {
         serde_json::from_value(self.compute.clone().into())
             .map_err(|error| ConfigError::at("compute", format!("in `compute`: {error}")))
@@ -238,7 +240,8 @@ impl Pool {
 #[serde(try_from = "Value")]
 pub enum Network {
     Off,
-    /// What the host can reach, except its loopback, link-local addresses and metadata services.
+    /// Whatever the host can reach, except its loopback, link-local addresses and metadata
+    /// services.
     #[default]
     Outbound,
     Host,
@@ -259,14 +262,14 @@ impl TryFrom<Value> for Network {
     }
 }
 
-/// What of a runner's environment reaches the engine.
+/// The engine's environment: the runner's variables to pass on, and more variables to set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Environment {
     pub pass: Vec<String>,
     pub set: BTreeMap<String, String>,
 }
 
-/// What any program needs to find its tools and the network, and no credential.
+/// The variables that any program needs to find its tools and the network. None is a credential.
 const ALWAYS_PASSED: &[&str] = &[
     "PATH",
     "HOME",

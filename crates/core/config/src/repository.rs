@@ -1,10 +1,12 @@
+//! The repositories that the server knows, and which of their refs may be applied.
+
 use globset::Glob;
 use serde::Deserialize;
 use tfleet_types::{GitRef, GitUrl, RepositoryName, SecretName, Tags, TeamName};
 
 use crate::{ForgeSettings, PullRules};
 
-/// A repository whose webhooks the server takes.
+/// A repository whose webhooks the server accepts.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Repository {
@@ -53,7 +55,7 @@ impl RefPattern {
     }
 }
 
-/// Reads a short name as a branch's, so that a tag can never pass for a branch.
+/// Expands a short name to a branch ref, so that a tag can never pass for a branch.
 pub fn full_ref(name: &str) -> String {
     if name.starts_with("refs/") { name.to_owned() } else { format!("refs/heads/{name}") }
 }

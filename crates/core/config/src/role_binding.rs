@@ -1,3 +1,5 @@
+//! Role bindings, which give cloud roles and a pool to a repository's roots.
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -14,7 +16,7 @@ use crate::{Config, ConfigError, route_bound};
 pub struct RoleBinding {
     pub repository: RepositoryName,
     pub paths: Vec<PathPattern>,
-    /// In place of the pool that the repository's tags choose.
+    /// Overrides the pool that the repository's tags choose.
     pub pool: Option<PoolName>,
     pub plan_role: Option<RoleArn>,
     pub apply_role: Option<RoleArn>,
@@ -23,7 +25,7 @@ pub struct RoleBinding {
     #[serde(default)]
     pub profiles: BTreeMap<ProfileName, Profile>,
     pub external_id: Option<ExternalId>,
-    /// Each of these two needs a grant of its own in the role's trust policy.
+    /// This and `session_tags` each need their own permission in the role's trust policy.
     #[serde(default)]
     pub source_identity: bool,
     #[serde(default)]
@@ -35,7 +37,7 @@ pub struct RoleBinding {
 pub struct Profile {
     pub plan_role: Option<RoleArn>,
     pub apply_role: Option<RoleArn>,
-    /// The binding's, when absent.
+    /// Defaults to the binding's region.
     pub region: Option<Region>,
 }
 
@@ -54,7 +56,8 @@ impl RoleBinding {
         [Operation::Plan, Operation::Apply].into_iter().any(|job| !self.access(job).is_empty())
     }
 
-    /// A change never falls back to the plan role, nor a plan to the apply role.
+    /// The roles for `operation`. A change never falls back to the plan role, nor a plan to the
+    /// apply role.
     pub fn access(&self, operation: Operation) -> Access {
         let grant = |plan: &Option<RoleArn>, apply: &Option<RoleArn>, region: &Option<Region>| {
             let role = if operation.is_change() { apply } else { plan }.clone()?;

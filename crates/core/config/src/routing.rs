@@ -1,8 +1,11 @@
+//! Chooses a job's pool.
+
 use tfleet_types::{Job, Problem, Tags, TeamName, describe_tags};
 
 use crate::{Config, Pool, Repository, RoleBinding};
 
-/// The pool of a root in `repository`: its role binding's, or else the one that the tags choose.
+/// The pool for a root in `repository`: the role binding's pool, or else the pool that the
+/// repository's tags choose.
 pub fn route_bound<'a>(
     config: &'a Config,
     repository: &Repository,
@@ -16,8 +19,8 @@ pub fn route_bound<'a>(
     pool.ok_or_else(|| Problem::invalid(format!("team `{team}` has no pool `{name}`")))
 }
 
-/// The pools that `job` may yet fall back to, in order. A saved plan needs the paths and the
-/// architecture that it was made on, so its apply has none.
+/// The pools that `job` can still fall back to, in order. The apply of a saved plan has none,
+/// because it needs the paths and the architecture that the plan was made on.
 pub fn fallbacks_of<'a>(job: &Job, config: &'a Config) -> Vec<&'a Pool> {
     let first = config.pool(job.first_pool.as_ref().unwrap_or(&job.pool));
     let Some(first) = first.filter(|_| job.source_plan().is_none()) else { return Vec::new() };

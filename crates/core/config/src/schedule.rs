@@ -1,3 +1,5 @@
+//! Schedules for a pool's number of warm runners.
+
 use croner::Cron;
 use jiff::tz::TimeZone;
 use serde::de::Error;

@@ -11,7 +11,7 @@ use crate::Config;
 pub struct Target<'a> {
     team: &'a TeamName,
     name: WorkspaceName,
-    /// The roots that it is known by, each with its repository if the config lists that.
+    /// The target's roots, each with its repository's name if the config lists the repository.
     roots: Vec<(Option<&'a RepositoryName>, &'a RelativePath)>,
 }
 
@@ -26,7 +26,7 @@ impl<'a> Target<'a> {
             .with(job.spec.root.as_ref(), config)
     }
 
-    /// Known by its binding alone, which no caller can choose.
+    /// A target whose only root is its binding, which a caller cannot choose.
     pub fn new(team: &'a TeamName, name: WorkspaceName, binding: Option<&'a Binding>) -> Self {
         let roots = binding.map(|it| (Some(&it.repository), &it.dir)).into_iter().collect();
         Self { team, name, roots }
@@ -40,7 +40,7 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Each list narrows what is selected, unless it is empty.
+/// Selects workspaces. A target must match every list that is not empty.
 #[derive(Clone, Copy, Default)]
 pub struct Selector<'a> {
     pub teams: &'a [TeamName],
@@ -71,12 +71,12 @@ impl Selector<'_> {
                 || target.roots.iter().any(selects_root))
     }
 
-    /// Whether it leaves out any of a team's workspaces.
+    /// Whether the selector filters by workspace name, repository or path.
     pub fn is_narrow(&self) -> bool {
         !(self.workspaces.is_empty() && self.repositories.is_empty() && self.paths.is_empty())
     }
 
-    /// A sentence for each of its globs that selects none of `targets`. `rule` names its owner.
+    /// A warning for each glob that selects none of `targets`. `rule` names the selector's rule.
     pub fn unmatched(&self, rule: &str, targets: &[Target<'_>]) -> Vec<String> {
         use std::slice::from_ref;
         let names = self.workspaces.iter().map(|glob| {
@@ -94,7 +94,7 @@ impl Selector<'_> {
 }
 
 impl Config {
-    /// Each rule's selector, with what to call the rule.
+    /// Each rule's selector, with the rule's name for messages.
     pub fn selectors(&self) -> impl Iterator<Item = (String, Selector<'_>)> {
         let hooks = self.hooks.iter().map(|it| (format!("hook `{}`", it.name), it.selector()));
         let drift = (1..).zip(&self.drift);

@@ -20,7 +20,8 @@ checked_text!(
     )
 );
 
-/// A key with no rule takes any value, but for `image` and a key that would get around a rule.
+/// Which shapes a pool's jobs may ask for. A key without a rule accepts any value, except for
+/// `image` and any key that could bypass another key's rule.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShapePolicy {
@@ -30,7 +31,7 @@ pub struct ShapePolicy {
     pub memory_mib: NumberRule,
     pub disk_gib: NumberRule,
     pub image: NameRule,
-    /// What the pool's provider cannot set, whatever the rules say.
+    /// The keys that the pool's provider cannot set, whatever the rules say.
     #[serde(skip)]
     pub unsupported: Vec<ShapeKey>,
 }
@@ -50,7 +51,7 @@ pub struct NumberRule {
     pub max: Option<NonZeroU32>,
 }
 
-/// The part of a rule that a value breaks, and what that part says.
+/// Describes the list (`allowed` or `denied`) that rejects a value, as the end of a message.
 fn broken_list<T: ToString>(
     allowed: Option<&[T]>,
     denied: &[T],
@@ -67,7 +68,7 @@ fn broken_list<T: ToString>(
 }
 
 impl NameRule {
-    /// With `needs_a_list`, no list allows nothing.
+    /// With `needs_a_list`, a missing `allowed` list allows nothing.
     fn broken_by(&self, name: &ShapeName, needs_a_list: bool) -> Option<String> {
         let allowed = self.allowed.as_deref().or(needs_a_list.then_some(&[]));
         broken_list(allowed, &self.denied, |glob| {
@@ -78,7 +79,7 @@ impl NameRule {
 }
 
 impl NumberRule {
-    /// The most that it allows, if there is a most.
+    /// The largest value that the rule allows, if it has an upper bound.
     pub fn largest(&self) -> Option<NonZeroU32> {
         let listed = self.allowed.iter().flatten().copied().max();
         listed.into_iter().chain(self.max).min()
@@ -101,7 +102,8 @@ impl ShapePolicy {
         if self.blocked.contains(&key) {
             return Some("`shapes.blocked` lists it".into());
         }
-        // A type and a size each choose the machine, so neither may be a way around the other.
+        // An instance type and a size both choose the machine, so neither may bypass the other's
+        // rule.
         let limits_type = self.instance_type != NameRule::default();
         let limits_size = [&self.cpu, &self.memory_mib] != [&NumberRule::default(); 2];
         let part = match key {
@@ -120,7 +122,7 @@ impl ShapePolicy {
 }
 
 impl Pool {
-    /// Refuses a shape that its jobs may not ask for, and names the rule.
+    /// Refuses a shape that the pool's jobs may not ask for, and names the rule that it breaks.
     pub fn check_shape(&self, shape: &JobShape) -> Result<(), Problem> {
         for key in ShapeKey::ALL {
             let Some(value) = shape.get(key) else { continue };

@@ -100,7 +100,7 @@ impl Config {
         repository.validate_forge()
     }
 
-    /// A misspelt repository would let jobs by unchecked.
+    /// With a misspelt repository name, the rule would silently select nothing.
     fn validate_selector(&self, selector: &Selector<'_>) -> Result<(), ConfigError> {
         match selector.repositories.iter().find(|name| self.repository(name).is_none()) {
             Some(name) => {

@@ -1,4 +1,4 @@
-//! Whether a request becomes a job, and which.
+//! Admission: validates a request and turns it into a job.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use tfleet_types::{
 use crate::binding::{bind, bound, check_may_apply, claimant, is_a_server, is_misplaced};
 use crate::{Authority, ownership};
 
-/// Each unfinished plan of a workspace puts its next job this much further back, so that a flood
-/// of them lets other workspaces by, and still gets its turn.
+/// Each unfinished plan in a workspace ranks the workspace's next job this much later. If one
+/// workspace queues many plans, other workspaces still get runners, and no plan starves.
 pub(crate) const RANK_STEP: Duration = Duration::from_secs(900);
 
-/// A new job, with all that the decision about it needs.
+/// A request for a job, with everything needed to decide on it.
 pub struct AdmissionRequest<'a> {
     pub id: JobId,
     pub now: Timestamp,
@@ -30,7 +30,7 @@ pub struct AdmissionRequest<'a> {
     pub plan: Option<&'a Job>,
 }
 
-/// Makes the job and gives it its place in `workspace`.
+/// Creates the job and adds it to `workspace`.
 pub fn admit(
     admission: &AdmissionRequest<'_>,
     workspace: &mut Workspace,
@@ -61,7 +61,7 @@ pub fn admit(
     if spec.kind.applies_a_plan() {
         workspace.check_not_interrupted()?;
     }
-    // Changes take turns anyway, and are ranked when theirs comes.
+    // Changes run one at a time anyway, and are ranked when they reach the head of the queue.
     let earlier = if spec.kind.is_change() { 0 } else { workspace.open_plans };
     let rank = now + spec.priority.delay() + RANK_STEP * earlier;
     count_in(workspace, spec.kind.operation(), config)?;
@@ -179,14 +179,14 @@ fn fresh_spec<'a>(
     if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config))
         && git.url.identity() == repository.url.identity()
     {
-        // However the caller spelt it, the runner fetches the address that the config trusts.
+        // However the caller spelt the URL, the runner fetches the URL that the config trusts.
         git.url.clone_from(&repository.url);
     }
     if admission.kind.is_change() && admission.kind.template().is_none() {
         check_may_apply(workspace, &source, false, config)?;
     }
     if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config)) {
-        // The runner must fetch the very branch that the rule allows, not a tag of that name.
+        // Use the full ref, so that the runner fetches the allowed branch and not a same-named tag.
         if let Some(name) = git.reference.as_mut().filter(|name| repository.may_apply(name)) {
             *name = full_ref(name.as_str()).parse().unwrap_or_else(|_| name.clone());
         }
@@ -200,7 +200,7 @@ fn fresh_spec<'a>(
         Source::Plan { .. } => Layout::default(),
     };
 
-    // Once it has a state and a root, only an apply can give it another.
+    // Once the workspace has a state and a root, only an apply can change its root.
     if let Some(root) = root.as_ref().filter(|_| workspace.root.is_none() || !workspace.has_state())
     {
         workspace.set_root(root);
@@ -247,7 +247,7 @@ fn choose_pool<'a>(
         }
         return Ok((pool, Tags::new()));
     }
-    // A template's tags are not the caller's to leave out.
+    // The caller cannot omit a template's tags, so ignore them where tags choose no pool.
     let is_moot = workspace.template.is_some() && (repository.is_some() || !is_a_server);
     let tags = if is_moot { Tags::new() } else { request.tags.clone() };
     let Some(repository) = repository.filter(|_| is_a_server) else {
@@ -314,7 +314,7 @@ fn reviewed_spec<'a>(
         let status = plan.status().as_str();
         return Err(Problem::conflict(format!("{} has no plan to apply: it is {status}", plan.id)));
     }
-    // An edit takes only the plan's files and settings, so a spent one will do.
+    // An edit uses only the plan's files and settings, so the plan may already be applied.
     if request.operation.applies_a_plan() {
         check_fresh(plan, workspace)?;
     }
@@ -322,10 +322,10 @@ fn reviewed_spec<'a>(
         let message = format!("the plan of {} is stale: it is for another CLI workspace", plan.id);
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
     }
-    // Recovering from a pull request's apply takes an edit in that apply's files.
+    // Recovering from a pull request's apply needs a state edit in that apply's merged files.
     let may_merge = admission.authority.trigger().is_some() || plan.applied_by.is_some();
     check_may_apply(workspace, &plan.spec.source, may_merge, config)?;
-    // Its roles and its pool are those of the root that it was planned as.
+    // A plan's roles and pool come from the binding that it was planned with.
     let moved = is_a_server(config) && !plan.pool.is_private() && is_misplaced(plan, config);
     if plan.spec.binding != workspace.binding || moved {
         let message =
@@ -333,7 +333,7 @@ fn reviewed_spec<'a>(
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
     }
 
-    // One-shot commands count as one pool.
+    // The private pools of all one-shot commands count as the same pool.
     let same =
         |pool: &&Pool| pool.name == plan.pool || pool.name.is_private() && plan.pool.is_private();
     let pool = config.pools.iter().find(same).ok_or_else(|| {
@@ -349,7 +349,7 @@ fn reviewed_spec<'a>(
         (_, PlanMode::Destroy) => JobKind::Destroy,
         _ => JobKind::Apply,
     };
-    // Whoever approves a plan that tfleet made was never told its ephemeral values.
+    // Whoever approves an automatic plan does not know its ephemeral values, so reuse its inputs.
     let lends_inputs = plan.origin.is_automatic()
         && plan.progress.plan.as_ref().is_some_and(|it| !it.ephemeral_variables.is_empty());
     let spec = JobSpec {
@@ -357,7 +357,7 @@ fn reviewed_spec<'a>(
         inputs_of: plan.inputs_holder().filter(|_| lends_inputs).cloned(),
         source: Source::Plan { job: plan.id.clone() },
         priority: request.priority,
-        // A plan can be run again if its machine is taken back, and an apply cannot.
+        // Drop `spot = true`: a plan can be rerun if its machine is reclaimed, but an apply cannot.
         shape: JobShape {
             spot: plan.spec.shape.spot.filter(|spot| !spot),
             ..plan.spec.shape.clone()
@@ -367,7 +367,7 @@ fn reviewed_spec<'a>(
     Ok((spec, pool))
 }
 
-/// Refuses a plan that is spent, or whose workspace has moved on.
+/// Refuses a plan that was applied or discarded, or whose workspace has changed since.
 pub(crate) fn check_fresh(plan: &Job, workspace: &Workspace) -> Result<(), Problem> {
     let cause = match &plan.applied_by {
         Some(job) => format!("it was already applied by {job}"),

@@ -3,7 +3,7 @@
 use tfleet_config::Repository;
 use tfleet_types::{JobKind, Principal, Problem, Role, VcsTrigger};
 
-/// On whose word a job runs.
+/// Who or what authorised a job.
 pub enum Authority<'a> {
     /// A user, or a feature that acts as one. Their role must allow the job's kind.
     User(&'a Principal),
@@ -14,7 +14,7 @@ pub enum Authority<'a> {
 }
 
 impl<'a> Authority<'a> {
-    /// Whom the job and its audit entry are put down to.
+    /// The principal to whom the job and its audit entry are attributed.
     pub fn principal(&self) -> Principal {
         let (repository, name) = match self {
             Self::User(user) => return (*user).clone(),

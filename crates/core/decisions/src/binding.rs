@@ -12,7 +12,7 @@ pub(crate) fn bound<'a>(workspace: &Workspace, config: &'a Config) -> Option<&'a
     Some(repository).filter(|repository| repository.team == workspace.team)
 }
 
-/// Whether the config no longer sends a bound job's root to the job's team and pool.
+/// Whether a bound job's team or pool no longer matches what the config gives its root.
 pub fn is_misplaced(job: &Job, config: &Config) -> bool {
     job.spec.binding.as_ref().is_some_and(|root| {
         let repository = config.repository(&root.repository).filter(|repo| repo.team == job.team);
@@ -27,8 +27,8 @@ pub fn is_misplaced(job: &Job, config: &Config) -> bool {
     })
 }
 
-/// The repository that a job on `git` ties its workspace to, as a webhook would: roles come only
-/// with the repository's rules.
+/// The repository that a user's git job binds its workspace to, as a webhook would. A root with a
+/// role binding gets its roles only together with the repository's rules.
 pub(crate) fn claimant<'a>(
     workspace: &Workspace,
     git: &GitSource,
@@ -58,7 +58,7 @@ pub(crate) fn bind(
     };
     let taken_by = match &workspace.binding {
         Some(binding) if *binding == wanted => return Ok(()),
-        // A mistyped directory must not hold the name for good.
+        // Rebind an unused workspace, so that a mistyped directory does not take the name forever.
         Some(binding)
             if binding.repository == wanted.repository
                 && workspace.is_blank()
@@ -86,7 +86,8 @@ pub(crate) fn bind(
     Ok(())
 }
 
-/// With `may_merge`, a merge into a ref counts as that ref.
+/// Refuses a source that a bound workspace may not apply. With `may_merge`, a merge into a ref
+/// counts as that ref.
 pub(crate) fn check_may_apply(
     workspace: &Workspace,
     source: &Source,

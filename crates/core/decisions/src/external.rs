@@ -1,4 +1,4 @@
-//! Runners that enrol themselves. Only their own machines can say that they are dead.
+//! Runners that enrol themselves. Only such a runner's own machine can confirm that it is dead.
 
 use std::time::Duration;
 
@@ -8,10 +8,11 @@ use tfleet_types::{External, Runner, RunnerId, Timestamp};
 use crate::fleet::free_places;
 use crate::{RunnerExt, new_runner};
 
-/// Its agent is started at once. A record whose answer was lost holds a place for this long.
+/// Short, because the agent starts at once. If the enrolment's response is lost, the runner's
+/// record takes up a place in the pool for this long.
 const TIME_TO_REGISTER: Duration = Duration::from_secs(30);
 
-/// The record of a machine that offers to run a job; none if `pool` is full.
+/// The runner record for a machine that offers to run a job. Returns `None` if `pool` is full.
 pub fn enrolled_runner(
     pool: &Pool,
     runners: &[Runner],

@@ -1,4 +1,4 @@
-//! Which runners to make and which to end.
+//! Which runners to launch and which to end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -11,11 +11,11 @@ use tfleet_types::{
     RunnerRef, Timestamp, Work, shorten,
 };
 
-/// How long a launch call may take before another pass replays it.
+/// How long a launch call may take before another pass repeats it.
 pub const LAUNCH_WINDOW: Duration = Duration::from_secs(30);
-/// How far behind a provider's list may be.
+/// How out of date a provider's list of machines may be.
 pub const LIST_LAG: Duration = Duration::from_secs(60);
-/// How long a machine with no record is left alone. Its launch may be about to be recorded.
+/// How long a machine without a runner record is left alone, since it may be about to get one.
 pub const UNKNOWN_MACHINE_GRACE: Duration = Duration::from_secs(600);
 
 const CAUSE_BYTES: usize = 700;
@@ -35,7 +35,7 @@ pub fn slots(pool: &Pool, jobs: &JobSettings, runners: &[Runner], now: Timestamp
         .filter(|runner| {
             runner.is_idle()
                 && match &runner.registration {
-                    // Each silent one would cost the job an attempt.
+                    // Skip silent runners: each would cost the job an attempt.
                     Some(agent) => now.since(agent.last_seen) <= jobs.lease,
                     None => now < runner.boot_by && !pool.is_external(),
                 }
@@ -88,7 +88,7 @@ pub fn new_runner(pool: &Pool, place: u32, id: RunnerId, now: Timestamp) -> Runn
 
 #[ext(RunnerExt)]
 pub impl Runner {
-    /// Notes a launch before it is made, so that a crash leaves the machine accounted for.
+    /// Records a launch before the provider is called, so that a crash cannot leak the machine.
     fn begin_launch(&mut self, now: Timestamp) {
         self.launch.retry_at = now + LAUNCH_WINDOW;
         self.launch.unconfirmed = true;
@@ -103,7 +103,7 @@ pub impl Runner {
         if attempt != self.launch.attempt || self.machine.is_some() {
             return;
         }
-        // A machine that says why it cannot boot may be heard before its launcher is.
+        // A machine's boot failure report may arrive before the launch call returns.
         let keeps_cause = self.is_ending() && result.is_ok();
         let launch = &mut self.launch;
         if !keeps_cause {
@@ -120,7 +120,7 @@ pub impl Runner {
         };
         launch.failures += 1;
         launch.retry_at = now + backoff(launch.failures);
-        // After a throttled replay the first call may still have made a machine.
+        // Not for a throttled retry: the first call may still have created a machine.
         if matches!(error, LaunchError::NoCapacity(_) | LaunchError::Invalid(_)) {
             launch.unconfirmed = false;
             launch.attempt += 1;
@@ -131,7 +131,8 @@ pub impl Runner {
         }
     }
 
-    /// Takes the first agent that calls in, and then only that one. True if it is this one.
+    /// Registers the first agent that calls, and no other. Returns whether the caller is that
+    /// agent.
     fn register(
         &mut self,
         attempt: u32,
@@ -142,7 +143,7 @@ pub impl Runner {
         if self.awaits_agent(attempt) {
             self.registration =
                 Some(Registration { nonce: nonce.clone(), last_seen: now, build: build.clone() });
-            // Should one launch have made two machines, ours is the one that holds the token.
+            // If one launch created two machines, keep the machine that registered.
             self.machine = None;
             self.settle_launch(attempt, &Ok(machine.clone()), now);
         }
@@ -150,7 +151,8 @@ pub impl Runner {
         is_theirs && !self.is_ending() && self.launch.attempt == attempt
     }
 
-    /// Takes a machine's word that it will never have an agent. False if it is too late for that.
+    /// Records a machine's report that it cannot start its agent. Returns false if the report is
+    /// too late.
     fn fail_boot(&mut self, attempt: u32, cause: &str, now: Timestamp) -> bool {
         let awaited = self.awaits_agent(attempt);
         if awaited {
@@ -165,14 +167,15 @@ pub impl Runner {
         awaited
     }
 
-    /// Why the machine of an ending runner never had an agent, unless it was not given the time.
+    /// Why an ending runner's machine never registered. `None` if it was ended before it had time
+    /// to.
     fn boot_failure(&self, now: Timestamp) -> Option<&str> {
         let late = (self.boot_by <= now).then_some("no agent called in before `boot_timeout`");
         let cause = self.launch.last_error.as_deref().or(late);
         cause.filter(|_| self.machine.is_some() && self.registration.is_none())
     }
 
-    /// The machine that this runner has, going by the record or else by the provider's tags.
+    /// Finds the runner's machine by the recorded id, or else by the provider's tags.
     fn find_machine<'a>(&self, machines: &'a [Machine]) -> Option<&'a Machine> {
         machines.iter().find(|machine| match &self.machine {
             Some(id) => machine.id == *id,
@@ -180,22 +183,22 @@ pub impl Runner {
         })
     }
 
-    /// Whether its last launch is so long ago that the provider cannot still be catching up.
+    /// Whether the last launch was so long ago that the provider's list must show its machine.
     fn would_be_listed(&self, now: Timestamp) -> bool {
-        // A call that seemed to fail may have gone on for the rest of its window.
+        // A call that seemed to fail may have kept running for the rest of its launch window.
         let overrun = LAUNCH_WINDOW * self.launch.failures.min(1);
         now >= self.launch.retry_at + overrun + LIST_LAG
     }
 
-    /// Whether its machine has surely ended itself, however late it booted.
+    /// Whether the machine has certainly shut itself down by `max_life`, however late it booted.
     fn is_past_its_life(&self, now: Timestamp) -> bool {
         let late_start = self.boot_by.since(self.created_at);
         self.ends_at.is_some_and(|end| now >= end + late_start + UNKNOWN_MACHINE_GRACE)
     }
 
-    /// Whether an ending runner with no live machine must keep its record. One whose launch is
-    /// unconfirmed does while any of `strays` could be its own. A warm one that failed to start
-    /// does for a while, or its pool would replace it in a tight loop.
+    /// Whether an ending runner with no live machine must keep its record. It must while its launch
+    /// is unconfirmed and any of `strays` could be its machine. A warm runner that failed to start
+    /// also stays for a while, or the pool would replace it in a tight loop.
     fn must_keep_its_place(
         &self,
         machine_is_known: bool,
@@ -223,7 +226,7 @@ impl Runner {
         !self.is_ending() && self.launch.attempt == attempt && self.registration.is_none()
     }
 
-    /// Why it is to be given no job.
+    /// Why the runner must not be given a job, if there is a reason.
     fn why_unfit(&self, pool: &Pool, jobs: &JobSettings, now: Timestamp) -> Option<&'static str> {
         let is_stranger = match &self.external {
             Some(external) => !pool.fits_key(&external.team, &external.tags),
@@ -251,9 +254,10 @@ impl Runner {
             && now < last_launch + LAUNCH_WINDOW + LIST_LAG
     }
 
-    /// Whether `stray`, which has no tag, could come from a launch of ours whose answer was lost.
+    /// Whether the untagged `stray` could come from a launch of this runner whose response was
+    /// lost.
     fn may_have_made(&self, stray: &Machine) -> bool {
-        // The provider's clock is not ours.
+        // `LIST_LAG` allows for skew between the provider's clock and the server's.
         self.machine.is_none()
             && self.launch.unconfirmed
             && stray.runner.is_none()
@@ -266,8 +270,8 @@ pub fn backoff(failures: u32) -> Duration {
     Duration::from_secs(1 << failures.saturating_sub(1).min(6)).min(Duration::from_secs(60))
 }
 
-/// The runners to end, as they are once marked. `machines` is one provider's list, made before
-/// `runners` were read; `silent` are the busy runners whose lease has run out.
+/// Returns the runners to end, already marked as ending. `machines` is one provider's list, taken
+/// before `runners` were read. `silent` are the busy runners whose lease has expired.
 pub fn runners_to_end(
     config: &Config,
     runners: &[Runner],
@@ -323,11 +327,11 @@ fn surplus(
     let Work::Idle { since } = runner.work else { return None };
     let Some(pool) = config.pool(&runner.at.pool) else { return Some("its pool is gone") };
     let why_unfit = runner.why_unfit(pool, &config.jobs, now);
-    // An external runner costs us nothing, and would only come back.
+    // An idle external runner costs nothing, and would only enrol again.
     if why_unfit.is_some() || pool.is_external() {
         return why_unfit;
     }
-    // Booted runners are worth keeping most, then the oldest.
+    // Prefer to keep runners that have booted, then the oldest.
     let rank = |runner: &Runner| (runner.registration.is_none(), runner.at.id.clone());
     let kept_first = runners.iter().filter(|other| {
         other.at.pool == pool.name && other.is_idle() && rank(other) < rank(runner)
@@ -343,7 +347,8 @@ pub fn strays<'a>(runners: &[Runner], machines: &'a [Machine]) -> Vec<&'a Machin
     machines.iter().filter(|machine| !known.contains(&machine.id)).collect()
 }
 
-/// Those of them that are past their grace, and whose agent could no longer be taken in.
+/// The stray machines that are stopped or past their grace period, and that no runner still
+/// expects.
 pub fn unknown_machines(
     runners: &[Runner],
     machines: &[Machine],

@@ -1,4 +1,4 @@
-//! A pool whose launches keep failing.
+//! Backoff for a pool whose launches keep failing.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use tfleet_types::{PoolName, Problem, Runner, Timestamp, friendly};
 
 use crate::{Slot, backoff};
 
-/// Fewer in a row are everyday luck.
+/// Fewer consecutive failures than this are normal bad luck.
 const FAILURES_TO_BACK_OFF: u32 = 3;
 
-/// A pool's run of failures. It has none once a launch goes well.
+/// A pool's consecutive launch failures. A successful launch clears the record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LaunchFailures {
     pub pool: PoolName,
@@ -19,7 +19,7 @@ pub struct LaunchFailures {
     pub latest: Timestamp,
     pub failures: u32,
     pub cause: String,
-    /// Machines are made but no agent comes, so making one proves nothing.
+    /// Machines launch but their agents never register, so a successful launch call proves nothing.
     pub at_boot: bool,
 }
 
@@ -43,7 +43,7 @@ impl LaunchFailures {
         }
     }
 
-    /// A pool that has tried nothing for long starts afresh.
+    /// Failures are forgotten when the pool has had none for a long time.
     fn is_current(&self, pool: &Pool, now: Timestamp) -> bool {
         now.since(self.latest) <= pool.boot_timeout.saturating_mul(2).max(Duration::from_secs(600))
     }
@@ -52,7 +52,8 @@ impl LaunchFailures {
         self.failures >= FAILURES_TO_BACK_OFF && self.is_current(pool, now)
     }
 
-    /// Leaves idle runners, and one new runner at a time, after a pause.
+    /// Limits `slots` to the idle runners, plus one new runner at a time once the backoff has
+    /// passed.
     pub fn narrow(&self, slots: &mut Vec<Slot>, runners: &[Runner], now: Timestamp) {
         let is_trial = |runner: &Runner| runner.registration.is_none() && !runner.is_ending();
         let mut may_try =
@@ -60,8 +61,8 @@ impl LaunchFailures {
         slots.retain(|opening| matches!(opening, Slot::Idle(_)) || std::mem::take(&mut may_try));
     }
 
-    /// Why a job that was accepted at `accepted` is to wait no longer: a launch has failed after
-    /// its deadline. A pool with a working runner is only full, whatever its provider says.
+    /// The error for a job accepted at `accepted`, once launches have failed for `failure_timeout`
+    /// while it waited. A pool with a working runner counts as full, not as failing.
     pub fn verdict(&self, pool: &Pool, runners: &[Runner], accepted: Timestamp) -> Option<Problem> {
         let works =
             runners.iter().any(|runner| runner.registration.is_some() && !runner.is_ending());

@@ -1,5 +1,5 @@
-//! The steps of a job's life after admission. Each changes a [`JobSnapshot`], and the caller commits
-//! all that changed at once.
+//! The steps of a job's life after admission. Each changes a [`JobSnapshot`], and the caller
+//! commits all that changed at once.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct JobSnapshot<'a> {
     pub workspace: Workspace,
     /// The runner that the step is about, while its record exists.
     pub runner: Option<Runner>,
-    /// The first change in line behind the job, when the job holds the workspace.
+    /// The next change in the workspace's queue, if the job holds the workspace.
     pub next: Option<Job>,
     /// The plan that the job applies.
     pub plan: Option<Job>,
@@ -49,14 +49,15 @@ pub fn renew_lease(
 ) -> Result<(), Problem> {
     let mut lease = Lease { expires_at: now + config.jobs.lease, ..job.check_lease(epoch)? };
     if job.is_canceled_by_force() {
-        // An agent that answers is killing its engine, and needs time to deliver the state.
+        // An agent that still sends heartbeats is killing its engine, and needs time to upload the
+        // state.
         lease.give_up_at = lease.expires_at.min(lease.stop_at + config.jobs.patience());
     }
     job.phase = Phase::Leased(lease);
     Ok(())
 }
 
-/// Whether the holder of `epoch` should interrupt its engine.
+/// Whether the agent with lease `epoch` should interrupt or kill its engine.
 pub fn stop_request(job: &Job, epoch: u32, now: Timestamp) -> Option<StopRequest> {
     match (&job.phase, &job.cancel) {
         (Phase::Leased(_), _) if epoch != job.epoch => Some(StopRequest::Interrupt),
@@ -67,7 +68,8 @@ pub fn stop_request(job: &Job, epoch: u32, now: Timestamp) -> Option<StopRequest
 }
 
 impl JobSnapshot<'_> {
-    /// Gives a ready job to `self.runner`, or parks a plan that has to wait. True if it was given.
+    /// Assigns a ready job to `self.runner`, or parks a plan that has to wait. Returns whether the
+    /// job was assigned.
     pub fn assign(&mut self) -> bool {
         if self.job.phase != Phase::Ready {
             return false;
@@ -76,7 +78,8 @@ impl JobSnapshot<'_> {
             self.park();
             return false;
         }
-        // It would be refused leave, after waiting for a lock that the lost apply may hold.
+        // Fail now: the job would wait for a lock that the lost apply may hold, and then be refused
+        // the apply permit.
         if let Err(problem) = self.check_not_interrupted() {
             self.fail_queued(problem);
             return false;
@@ -106,7 +109,8 @@ impl JobSnapshot<'_> {
         self.workspace.parked_plans += 1;
     }
 
-    /// Leases the job to `runner`; a repeat keeps the same lease. False if it is not theirs.
+    /// Leases the job to `runner`; a repeated claim keeps the same lease. Returns false if the
+    /// runner does not get the job.
     pub fn claim(&mut self, runner: &RunnerRef) -> bool {
         if !self.job.is_on(runner) {
             return false;
@@ -125,8 +129,8 @@ impl JobSnapshot<'_> {
         }
         let settings = &self.config.jobs;
         let mut stop_at = self.now + Duration::from_millis(self.job.spec.timeout_ms);
-        // After a change of config the job may be longer than its machine's life. Stopping it in
-        // time saves its state.
+        // After a config change, the job's timeout may exceed its machine's life. Stopping the job
+        // early saves its state.
         if let Some(end) = self.runner.as_ref().and_then(|runner| runner.ends_at) {
             stop_at = stop_at.min(end - settings.patience());
         }
@@ -144,8 +148,8 @@ impl JobSnapshot<'_> {
         true
     }
 
-    /// Lets the job apply: spends the plan and advances the generation. Only the process that
-    /// holds `nonce` may repeat this.
+    /// Grants the apply permit, marks the plan as applied and advances the generation. Only the
+    /// process that holds `nonce` may repeat the call.
     pub fn grant_permit(&mut self, epoch: u32, nonce: &Digest) -> Result<(), Problem> {
         let stop_at = self.job.check_lease(epoch)?.stop_at;
         match &self.job.permit {
@@ -203,16 +207,16 @@ impl JobSnapshot<'_> {
         });
     }
 
-    /// Stores a state from the job's apply. It becomes current only if the job may still write and
-    /// it follows the current one; otherwise it is kept aside.
+    /// Stores a state from the job's apply. The state becomes current only if the job may still
+    /// write and the state follows the current one; otherwise it is set aside.
     pub fn save_state(&mut self, epoch: u32, candidate: ParsedState) -> Result<(), Problem> {
         self.job.check_may_save_state(epoch)?;
         let ParsedState { blob, mut about } = candidate;
         let current = self.workspace.state.as_ref().map(|state| &state.about);
         let is_known = self.job.saved_states.contains(&about.digest)
             || current.is_some_and(|current| current.digest == about.digest);
-        // The final state takes the last checkpoint's place even if they are the same, because it
-        // is stored where nothing is deleted.
+        // The final state replaces the last checkpoint even if they are identical, because
+        // checkpoint blobs can be deleted and final states cannot.
         let replaces_checkpoint = about.kind == StateKind::Final
             && self.job.check_lease(epoch).is_ok()
             && current.is_some_and(|current| {
@@ -251,7 +255,7 @@ impl JobSnapshot<'_> {
         let applying = self.job.permit.is_some();
         let state_set_aside = self.new_states.iter().any(|state| state.about.aside);
         if self.job.progress.locker.is_none() && report.outcome == Outcome::Succeeded && applying {
-            // It has had the lock itself since.
+            // This apply took and released the backend's lock, so no dead runner still holds it.
             self.workspace.dead_locker = None;
         }
         let (status, error) = match &report.outcome {
@@ -348,13 +352,13 @@ impl JobSnapshot<'_> {
         self.job.phase = Phase::Done(Ending { status, at: self.now, error, reported_by: None });
     }
 
-    /// Passes the workspace to the next change in line.
+    /// Passes the workspace to the next change in its queue.
     pub(crate) fn release_workspace(&mut self) {
         if !self.workspace.is_held_by(&self.job.id) {
             return;
         }
         if self.job.permit.is_some() {
-            // A plan may have read the backend while this applied.
+            // A plan may have read the backend during this apply, and must become stale.
             self.workspace.generation += 1;
         }
         self.workspace.unblocked = self.workspace.parked_plans > 0;
@@ -390,7 +394,7 @@ impl JobSnapshot<'_> {
                 return runner.end("it was shaped for one job");
             }
             runner.work = Work::Idle { since };
-            // While it worked, its job's lease stood for its contact.
+            // While the runner was busy, its heartbeats renewed the lease instead of `last_seen`.
             if let Some(registration) = &mut runner.registration {
                 registration.last_seen = since;
             }

@@ -1,4 +1,4 @@
-//! The steps of a job whose runner is not to be had, or is late, silent or dead.
+//! What happens to a job whose runner is unavailable, late, silent or dead.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::{JobSnapshot, ParsedState};
 
 /// How many runners a job may lose before apply.
 pub const MAX_ATTEMPTS: u32 = 3;
-/// How long an apply waits for word that its runner was killed, before it counts as lost.
+/// How long an apply waits for confirmation that its runner was killed, before it counts as lost.
 const TIME_TO_KILL: Duration = Duration::from_secs(15);
 
 /// What was found on a dead runner's disk.
@@ -35,7 +35,7 @@ impl JobSnapshot<'_> {
         match &self.job.phase {
             Phase::Assigned { .. } => self.put_back(&self.boot_failure()),
             Phase::Leased(_) if self.job.permit.is_some() => {
-                // The machine may be working still, so the workspace stays held.
+                // The machine may still be applying, so the workspace stays held.
                 self.lose("its runner did not report before the deadline");
                 self.end_runner("its job passed the deadline");
             }
@@ -53,8 +53,8 @@ impl JobSnapshot<'_> {
         }
     }
 
-    /// Orders the kill of a runner whose agent has not acted on a cancel by force. True if the job
-    /// now waits for its death, so that it does not end while its engine still runs.
+    /// Marks the runner to be killed if its agent has not acted on a forced cancel. Returns true if
+    /// the job must wait for the runner's death, so that it does not end while its engine runs.
     fn kill_unanswering_runner(&mut self) -> bool {
         let (is_forced, job) = (self.job.is_canceled_by_force(), self.job.reference());
         let is_due =
@@ -98,7 +98,7 @@ impl JobSnapshot<'_> {
         Ok(())
     }
 
-    /// Lets applies go on after someone has looked at this job, if it was cut off.
+    /// Allows applies again after someone has reviewed this interrupted job.
     pub fn resume_workspace(&mut self) {
         self.workspace.interrupted.take_if(|job| *job == self.job.id);
         if self.job.status() == JobStatus::Lost {
@@ -106,7 +106,7 @@ impl JobSnapshot<'_> {
         }
     }
 
-    /// Queues the job in `to`, if it waits in `from` and surely has no machine there.
+    /// Moves the job to pool `to`, if it is waiting in `from` and certainly has no machine there.
     pub fn fall_back(&mut self, from: &PoolName, to: &PoolName) -> bool {
         let has_no_machine =
             |runner: &Runner| runner.machine.is_none() && !runner.launch.unconfirmed;
@@ -132,10 +132,11 @@ impl JobSnapshot<'_> {
         }
     }
 
-    /// Queues the job again, since nothing before apply has an effect.
+    /// Queues the job again, unless it is canceled or out of attempts. This is safe because nothing
+    /// before apply has an effect.
     pub(crate) fn put_back(&mut self, cause: &str) {
-        // A launch that made no machine is the pool's failure, which has a deadline of its own.
-        // With a shape, it is the job's.
+        // A launch that created no machine costs no attempt: the pool's `failure_timeout` covers
+        // it. If the job asked for a shape, though, the failure counts against the job.
         let never_launched = matches!(self.job.phase, Phase::Assigned { .. })
             && !self.job.pool.is_private()
             && self.job.spec.shape.is_usual()
@@ -174,14 +175,16 @@ impl JobSnapshot<'_> {
         format!("see what happened with `tfleet workspace recover {}`", self.job.workspace)
     }
 
-    /// An edit that is cut off during a recovery must not hide the apply that began it.
+    /// Keeps the first interrupted job, so that an interrupted recovery edit does not hide the
+    /// apply.
     pub(crate) fn interrupt(&mut self) {
         self.workspace.interrupted.get_or_insert_with(|| self.job.id.clone());
     }
 
     pub(crate) fn note_dead_locker(&mut self) {
         if let Some(locker) = self.job.progress.locker.clone() {
-            // Its death may be noticed days later, and people lock from that host too.
+            // `until` ends with the lease: the death may be noticed days later, and people take
+            // locks from the same host.
             let lease = self.job.check_lease(self.job.epoch);
             let until = lease.map_or(self.now, |lease| lease.expires_at.min(self.now));
             self.workspace.dead_locker =

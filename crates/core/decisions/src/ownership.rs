@@ -1,4 +1,4 @@
-//! Workspaces that belong to a template, and take only its jobs.
+//! Workspaces that belong to a template, and accept only its jobs.
 
 use tfleet_types::{Operation, Problem, ProblemCode, TemplateRun, Workspace};
 
@@ -41,7 +41,8 @@ fn take_for(run: &TemplateRun, workspace: &mut Workspace) -> Result<(), Problem>
 
 fn check_open(operation: Operation, workspace: &Workspace) -> Result<(), Problem> {
     let Some(template) = &workspace.template else { return Ok(()) };
-    // A state may need mending. The template's own workspace has none, and has its secrets.
+    // Allow edits, since a state may need repair. The exception is the template's own workspace,
+    // which has no state and gets the template's secrets.
     if operation == Operation::EditState && workspace.name != template.workspace() {
         return Ok(());
     }

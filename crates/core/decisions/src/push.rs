@@ -1,10 +1,12 @@
+//! Pushing a state to a workspace, and rolling back to an earlier version.
+
 use tfleet_types::{
     EngineKind, Problem, StateKind, StateVersion, StoredState, Timestamp, Workspace,
 };
 
 use crate::ParsedState;
 
-/// Makes a user's state current. None when it already is.
+/// Makes a user's state current. Returns `None` if that state is already current.
 pub fn push_state(
     workspace: &mut Workspace,
     candidate: ParsedState,
@@ -32,7 +34,7 @@ pub fn push_state(
     Ok((moved || !unchanged).then(|| workspace.add_state(blob, about)))
 }
 
-/// Makes a stored version current again, as a new one. None when it already is.
+/// Copies a stored version to a new current version. Returns `None` if it is already current.
 pub fn roll_back(
     workspace: &mut Workspace,
     to: &StoredState,
@@ -63,7 +65,7 @@ pub fn roll_back(
     Ok(Some(workspace.add_state(to.blob.clone(), about)))
 }
 
-/// A job that was given up holds its workspace still, but cannot write to it.
+/// An interrupted job may still hold its workspace but cannot write state, so it does not count.
 fn check_no_running_change(workspace: &Workspace) -> Result<(), Problem> {
     match workspace.running_change().filter(|&job| workspace.interrupted.as_ref() != Some(job)) {
         Some(job) => {

@@ -1,6 +1,7 @@
-//! The parts of a request, each refused in our own error format. A handler names its caller
-//! first, so no other work is done for a stranger. An agent is named in the current span, where
-//! that has the fields `runner` and `job`.
+//! Axum extractors that reject bad requests in tfleet's error format.
+//!
+//! List the caller's extractor first in a handler, so that no work is done before authentication.
+//! Agent extractors fill in the current span's `runner` or `job` field, if the span has one.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,12 +21,15 @@ use crate::Refusal;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// A caller with a launch token.
 pub struct Launch(pub LaunchAccess);
+/// A caller with an external runner's key.
 pub struct Key(pub KeyAccess);
 pub struct User(pub Principal);
 /// A token that is yet to be checked.
 pub struct Bearer(pub Secret);
 pub struct Runner(pub RunnerAccess);
+/// A caller with a job token.
 pub struct Lease(pub JobAccess);
 pub struct IdempotencyKey(pub Option<String>);
 pub struct Path<T>(pub T);

@@ -1,4 +1,4 @@
-//! What every HTTP route shares: who is calling, bounded bodies, signatures and refusals.
+//! What every HTTP route shares: authentication, body limits, signatures and error responses.
 
 pub mod extract;
 pub mod signature;

@@ -1,10 +1,12 @@
+//! Turns errors into HTTP responses.
+
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use tfleet_api_types::ErrorBody;
 use tfleet_types::{Problem, ProblemCode};
 
-/// A [`Problem`] as an HTTP answer.
+/// A [`Problem`] as an HTTP response.
 pub struct Refusal(pub Problem);
 
 impl From<Problem> for Refusal {

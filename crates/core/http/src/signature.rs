@@ -18,7 +18,7 @@ const MIN_KEY_BYTES: usize = 24;
 pub struct SigningKey(Hmac<Sha256>);
 
 impl SigningKey {
-    /// None unless the secret is at least 24 bytes in base64, with or without `whsec_` before it.
+    /// Returns `None` unless the secret is at least 24 bytes in base64. `whsec_` is optional.
     pub fn parse(secret: &Secret) -> Option<Self> {
         let text = secret.expose().trim();
         let encoded = text.strip_prefix("whsec_").unwrap_or(text).trim_end_matches('=');
@@ -62,7 +62,7 @@ impl<'a> Delivery<'a> {
 
     pub fn verify(&self, key: &SigningKey, body: &[u8], now: Timestamp) -> Result<(), Problem> {
         let expected = key.mac(self.id, self.timestamp, body);
-        // A sender that is changing its secret signs with both.
+        // A sender that is rotating its secret signs with both the old and the new one.
         let mut signatures = self
             .signatures
             .split(' ')

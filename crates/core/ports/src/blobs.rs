@@ -1,3 +1,5 @@
+//! The port for blob storage.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -10,8 +12,8 @@ use crate::Unavailable;
 
 pub const URL_LIFETIME: Duration = Duration::from_secs(900);
 
-/// Large values, each written once. An adapter that finds one damaged says so when it is read or
-/// measured, and lets it be written again.
+/// Storage for large values, each written once. An adapter reports a damaged blob from `get` or
+/// `size`, and lets the blob be written again.
 #[async_trait]
 pub trait Blobs: Send + Sync {
     /// Writing the same bytes again succeeds.
@@ -35,10 +37,10 @@ pub trait Blobs: Send + Sync {
         Ok(())
     }
 
-    /// Takes a PUT of exactly `content`, for [`URL_LIFETIME`].
+    /// A URL that accepts a PUT of exactly `content`, valid for [`URL_LIFETIME`].
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError>;
 
-    /// Answers a GET, for [`URL_LIFETIME`].
+    /// A URL to GET the blob from, valid for [`URL_LIFETIME`].
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError>;
 }
 
@@ -73,8 +75,8 @@ impl BlobKey {
         }
     }
 
-    /// Below this key, a provider that can read a dead machine's disk leaves the states that the
-    /// agent had not delivered. It does so before it confirms the termination.
+    /// The prefix under which a provider stores the undelivered states from a dead machine's disk,
+    /// if it can read the disk. The provider does this before it confirms the termination.
     pub fn salvage(machine: &MachineId) -> Self {
         Self(format!("salvage/{machine}"))
     }
@@ -83,12 +85,12 @@ impl BlobKey {
         Self::new(format!("{}/{name}", self.0))
     }
 
-    /// The hash of the blob, if its key ends with that.
+    /// The blob's hash, if the key ends with one.
     pub fn digest(&self) -> Option<Digest> {
         self.0.rsplit('/').next()?.parse().ok()
     }
 
-    /// What to tell a user who reads this blob when it is damaged.
+    /// The error for a user who reads this blob when it is damaged.
     pub fn damaged(&self) -> Problem {
         Problem::failed(BlobError::Damaged(self.clone()).to_string())
             .hint("`tfleet doctor`, run where the data is kept, says how to mend it")

@@ -1,3 +1,5 @@
+//! The ports for time and randomness.
+
 use std::time::Duration;
 
 use async_trait::async_trait;

@@ -1,3 +1,5 @@
+//! The port for compute providers.
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -6,10 +8,11 @@ use tfleet_types::{JobShape, LaunchError, Machine, MachineId, PoolName, RunnerId
 
 use crate::Unavailable;
 
-/// Makes and ends the machines that agents run on.
+/// Launches and terminates the machines that agents run on.
 #[async_trait]
 pub trait Compute: Send + Sync {
-    /// Starts an agent with `data`. A replay of `key` gives the same machine.
+    /// Launches a machine and starts an agent with `data`. Repeating `key` returns the same
+    /// machine.
     async fn launch(
         &self,
         key: &LaunchKey,
@@ -17,27 +20,27 @@ pub trait Compute: Send + Sync {
         data: &LaunchData,
     ) -> Result<MachineId, LaunchError>;
 
-    /// The machines that are not known to be terminated. It may lag.
+    /// The machines that are not known to be terminated. The list may be out of date.
     async fn list(&self) -> Result<Vec<Machine>, Unavailable>;
 
-    /// Asks for these to end. Ask again for those that are not in the answer.
+    /// Requests the termination of `machines`. Call again for any that the result does not list.
     async fn terminate(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable>;
 
-    /// As `terminate`, but with no time for their agents to stop, where the provider gives any.
+    /// Like `terminate`, but skips any grace period that the provider gives agents.
     async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.terminate(machines).await
     }
 
-    /// Keeps up what the provider launches from, such as images. Housekeeping calls it. For each pool
-    /// that it looked at, the answer has what an operator should know, if anything.
+    /// Maintains what the provider launches from, such as images. Housekeeping calls this. Returns
+    /// each pool that was checked, with a warning for the operator if there is one.
     async fn maintain(&self) -> Vec<(PoolName, Option<String>)> {
         Vec::new()
     }
 }
 
-/// Checks a provider's signed word of which machine is calling.
+/// Verifies a provider's signed proof of which machine is calling.
 pub trait Attestor: Send + Sync {
-    /// None unless `proof` is genuine.
+    /// The machine that `proof` identifies, or `None` if the proof is not genuine.
     fn machine(&self, proof: &str) -> Option<MachineId>;
 }
 
@@ -65,10 +68,11 @@ impl std::fmt::Display for LaunchKey {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Shape {
     pub pool: PoolName,
-    /// Its job could be retried, so the provider may use capacity that can be taken back.
+    /// The job can be retried, so the provider may use reclaimable capacity, such as spot
+    /// instances.
     pub interruptible: bool,
-    /// How long after its launch the machine is to end, whatever it is doing.
+    /// How long after launch the machine must shut down, whatever it is doing.
     pub max_life: Option<Duration>,
-    /// What its job asks for, within the pool's policy.
+    /// The shape that the job asks for, within the pool's policy.
     pub asked: JobShape,
 }

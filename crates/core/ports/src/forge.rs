@@ -1,3 +1,5 @@
+//! The port for forges: GitHub, GitLab and Gitea.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use tfleet_api_types::ForgeGap;
 use tfleet_config::Permission;
 use tfleet_types::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
 
-/// How the name of each status that tfleet sets begins.
+/// The prefix of the name of every commit status that tfleet sets.
 pub const STATUS_PREFIX: &str = "tfleet/";
 
 pub type ForgeResult<T> = Result<T, ForgeError>;
@@ -15,48 +17,50 @@ pub type ForgeResult<T> = Result<T, ForgeError>;
 /// One repository on GitHub, GitLab or Gitea. No call is retried here.
 #[async_trait]
 pub trait Forge: Send + Sync {
-    /// Reads a delivery from this kind of forge, for whichever project. It proves nothing.
+    /// Parses a webhook delivery for any project on this kind of forge. Does not check the
+    /// signature.
     fn read(&self, delivery: &Delivery<'_>) -> Result<WebhookEvent, Problem>;
 
     fn is_signed(&self, delivery: &Delivery<'_>, secret: &Secret) -> bool;
 
-    /// Makes up for the deliveries that may have been missed after `since`.
+    /// Recovers the webhook deliveries that may have been missed after `since`.
     async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed>;
 
-    /// Tries the credential, and names what it or the webhook lacks. It changes nothing.
+    /// Tests the credential, and lists what it or the webhook lacks. Changes nothing.
     async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>>;
 
     async fn pull(&self, number: u64) -> ForgeResult<Pull>;
 
-    /// `branch` is a full ref. None if there is no such branch.
+    /// `branch` is a full ref. Returns `None` if there is no such branch.
     async fn branch_head(&self, branch: &GitRef) -> ForgeResult<Option<CommitHash>>;
 
     async fn permission(&self, account: &Account) -> ForgeResult<Permission>;
 
-    /// Those whose last word is an approval of `pull.head` itself, whatever their permission.
-    /// One from before `since` does not count.
+    /// The accounts whose latest review approves exactly `pull.head`, whatever their permission.
+    /// Approvals from before `since` do not count.
     async fn approvers(&self, pull: &Pull, since: Option<Timestamp>) -> ForgeResult<Vec<Account>>;
 
-    /// Why it cannot be merged now, in words that follow "it cannot be merged:". The statuses whose
-    /// names start with [`STATUS_PREFIX`] count for nothing.
+    /// Why the pull request cannot be merged now, in words that follow "it cannot be merged:".
+    /// Statuses whose names start with [`STATUS_PREFIX`] are ignored.
     async fn merge_obstacle(&self, pull: &Pull) -> ForgeResult<Option<String>>;
 
     /// The most bytes that a comment may have.
     fn comment_limit(&self) -> usize;
 
-    /// The first comment that we ourselves wrote, and that starts with `marker`.
+    /// The id of tfleet's own first comment that starts with `marker`.
     async fn find_comment(&self, number: u64, marker: &str) -> ForgeResult<Option<u64>>;
 
     async fn add_comment(&self, number: u64, body: &str) -> ForgeResult<u64>;
 
-    /// [`ForgeError::Gone`] if it was deleted.
+    /// Returns [`ForgeError::Gone`] if the comment was deleted.
     async fn edit_comment(&self, number: u64, comment: u64, body: &str) -> ForgeResult<()>;
 
-    /// Setting the same again succeeds. Text that is too long is cut, and long names stay distinct.
+    /// Setting the same status again succeeds. Long text is truncated, and long names stay
+    /// distinct.
     async fn set_status(&self, target: &StatusTarget, status: &Status) -> ForgeResult<()>;
 
-    /// Cancels our pending statuses on `commit`, where they would keep a pipeline running.
-    /// Those in the pipeline `except` stay.
+    /// Cancels tfleet's pending statuses on `commit`, on forges where they keep a pipeline running.
+    /// Statuses in the pipeline `except` stay.
     async fn cancel_statuses(&self, commit: &CommitHash, except: Option<u64>) -> ForgeResult<()>;
 
     /// How long a write that is not urgent should wait, to leave room under the forge's rate limit.
@@ -65,59 +69,61 @@ pub trait Forge: Send + Sync {
     /// The commit that a merge queue is testing for the pull request, if it is in one.
     async fn merge_queue_commit(&self, number: u64) -> ForgeResult<Option<CommitHash>>;
 
-    /// For a job that starts now. It can do as little as the forge allows besides fetching.
+    /// Git credentials for a job that starts now, as close to fetch-only as the forge allows.
     async fn git_login(&self) -> ForgeResult<GitLogin>;
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum ForgeError {
-    /// The same call may succeed later. A write may have happened all the same.
+    /// The same call may succeed later. A write may have taken effect despite the error.
     #[error("{cause}")]
     Unavailable { cause: String, retry_after: Option<Duration> },
-    /// It is not there, or we may not see it.
+    /// The resource does not exist, or the credential may not see it.
     #[error("{0}")]
     Gone(String),
-    /// It will fail again until someone mends a credential, a permission or the config.
+    /// The call will keep failing until someone fixes a credential, a permission or the config.
     #[error("{0}")]
     Refused(String),
 }
 
-/// A webhook as it came.
+/// A webhook request, unparsed.
 pub struct Delivery<'a> {
-    /// By their names in lower case.
+    /// Keyed by lower-case name.
     pub headers: BTreeMap<&'a str, &'a str>,
     pub body: &'a [u8],
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct WebhookEvent {
-    /// As in `ForgeAddress::project`, in any case. None for an event of a whole App or server.
+    /// As in `ForgeAddress::project`, but in any letter case. `None` for an App-wide or server-wide
+    /// event.
     pub project: Option<String>,
     pub event: ForgeEvent,
 }
 
-/// Deliveries come late, twice and out of order, so they say where to look and not what is so.
+/// Deliveries arrive late, twice and out of order, so an event says only what to fetch again.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ForgeEvent {
-    /// Its head, its base, or whether it is open or a draft may have changed.
+    /// A pull request's head, base, open state or draft state may have changed.
     Pull { number: u64 },
     /// A new comment on a pull request.
     Comment { number: u64, comment: Comment },
-    /// `branch` is a full ref, and `before` is none for a new one.
+    /// `branch` is a full ref. `before` is `None` for a new branch.
     Push { branch: GitRef, before: Option<CommitHash> },
-    /// A pipeline of a branch may have begun, and so have replaced the one that has our statuses.
+    /// A branch's pipeline may have started, replacing the pipeline that has tfleet's statuses.
     Pipeline { commit: CommitHash },
     /// A pull request may have entered a merge queue.
     Queued { number: u64 },
-    /// Why it is nothing to us.
+    /// The delivery is irrelevant to tfleet, for this reason.
     Ignored(String),
 }
 
+/// The result of [`Forge::catch_up`].
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Missed {
     /// How many deliveries the forge was asked to send again.
     pub redelivered: usize,
-    /// What the forge's API shows to have happened, oldest first. Most of it was delivered too.
+    /// The events that the forge's API shows, oldest first. Most were also delivered as webhooks.
     pub event: Vec<ForgeEvent>,
 }
 
@@ -141,14 +147,14 @@ pub struct Pull {
     pub number: u64,
     pub state: PullStatus,
     pub author: Account,
-    /// Once it is closed, the last commit that it had then.
+    /// For a closed pull request, its last commit at the time of closing.
     pub head: CommitHash,
     /// Where the base repository keeps `head`, such as `refs/pull/1/head`.
     pub head_ref: GitRef,
-    /// The full ref of the branch that it is to be merged into.
+    /// The full ref of the target branch.
     pub base: GitRef,
     pub is_draft: bool,
-    /// Also when the repository that it came from is gone.
+    /// Also true if the source repository was deleted.
     pub is_fork: bool,
     /// Where a status must be set to count for the merge.
     pub status_target: StatusTarget,
@@ -158,7 +164,7 @@ pub struct Pull {
 pub struct StatusTarget {
     /// The head, or the merge commit that a GitLab pipeline tests.
     pub commit: CommitHash,
-    /// On GitLab a status belongs to a pipeline. Without one, it goes to the commit's newest.
+    /// On GitLab a status belongs to a pipeline. If `None`, the commit's newest pipeline gets it.
     pub pipeline: Option<u64>,
 }
 
@@ -174,7 +180,8 @@ pub enum PullStatus {
     Closed,
     Merged {
         at: Timestamp,
-        /// A commit that the base branch had before the merge, and after `head` last took it in.
+        /// A base branch commit from before the merge, and no older than the last that `head`
+        /// includes.
         base_before: CommitHash,
     },
 }

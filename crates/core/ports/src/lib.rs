@@ -1,8 +1,8 @@
-//! What the control plane needs from the world.
+//! The ports: traits for everything that the control plane needs from the outside world.
 //!
 //! Each port has a trait here, a fake in [`memory`] and a suite in [`contract`] that every adapter
-//! passes; [`Forge`]'s suite and fakes are with its adapters. The limits are AWS's, so what works on
-//! a laptop works there.
+//! passes. [`Forge`]'s suite and fakes are with its adapters. All adapters enforce AWS's limits, so
+//! what works on a laptop works on AWS.
 
 pub mod contract;
 pub mod memory;
@@ -49,13 +49,13 @@ pub struct Ports {
     pub compute: BTreeMap<ProviderName, Arc<dyn Compute>>,
     /// For the providers whose launch data can be read from outside the machine.
     pub attestors: BTreeMap<ProviderName, Arc<dyn Attestor>>,
-    /// None where there is no cloud to ask.
+    /// `None` if the deployment has no cloud to assume roles in.
     pub roles: Option<Arc<dyn Roles>>,
     pub clock: Arc<dyn Clock>,
     pub entropy: Arc<dyn Entropy>,
 }
 
-/// An adapter could not do what was asked. A write may have happened all the same.
+/// An adapter could not complete a call. A write may have taken effect despite the error.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unavailable(pub String);

@@ -1,15 +1,17 @@
+//! The port that wakes background functions.
+
 use async_trait::async_trait;
 
 use crate::Unavailable;
 
-/// Wakes a function ahead of its timer. A wake-up carries no work, so losing, repeating or merging
-/// them costs time alone.
+/// Wakes a background function ahead of its timer. A wake-up carries no work, so losing, repeating
+/// or merging wake-ups costs only time.
 #[async_trait]
 pub trait Queue: Send + Sync {
     async fn wake(&self, function: Function) -> Result<(), Unavailable>;
 }
 
-/// The functions that run without a request; `api` and `webhook` are the other two.
+/// The control plane's background functions. The other two, `api` and `webhook`, serve requests.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Function {
     ScaleUp,

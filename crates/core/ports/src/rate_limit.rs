@@ -7,14 +7,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tfleet_types::Timestamp;
 
-/// Past this many keys, those that have their whole burst again are forgotten.
+/// Above this many keys, the limiter forgets keys whose burst has fully refilled.
 const REMEMBERED_KEYS: usize = 10_000;
 
 /// For each key, lets `burst` calls through at once, and then one each `interval`.
 pub struct RateLimiter<K> {
     interval: Duration,
     burst: u32,
-    /// When each key will have its whole burst again.
+    /// When each key's burst will have fully refilled.
     full_at: Mutex<HashMap<K, Timestamp>>,
 }
 
@@ -23,8 +23,8 @@ impl<K: Hash + Eq> RateLimiter<K> {
         Self { interval, burst, full_at: Mutex::default() }
     }
 
-    /// Counts a call if it can go within `patience`, and returns how long it must wait first.
-    /// Otherwise the error is that wait, and nothing is counted.
+    /// Counts a call that can proceed within `patience`, and returns how long it must wait first. A
+    /// longer wait is returned as the error, and the call is not counted.
     pub fn acquire(
         &self,
         key: K,
@@ -44,7 +44,7 @@ impl<K: Hash + Eq> RateLimiter<K> {
         Ok(wait)
     }
 
-    /// How long until `calls` could go at once.
+    /// How long until `calls` calls could proceed at once.
     pub fn time_until(&self, key: &K, calls: u32, now: Timestamp) -> Duration {
         self.full_at
             .lock()

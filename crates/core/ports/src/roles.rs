@@ -1,3 +1,5 @@
+//! The port for assuming cloud roles.
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -6,7 +8,7 @@ use tfleet_types::{Credentials, RoleArn};
 
 use crate::Unavailable;
 
-/// The most that AWS gives to a caller that is itself a role, as a function is.
+/// The longest session that AWS gives to a caller that is itself a role, such as a Lambda.
 pub const SESSION_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Gives out the credentials of cloud roles.
@@ -16,7 +18,7 @@ pub trait Roles: Send + Sync {
     async fn assume(&self, session: &Session) -> Result<Credentials, RoleError>;
 }
 
-/// Who is to act as a role, as the cloud's audit log will show it.
+/// A request to assume a role, with the identity that the cloud's audit log will show.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Session {
     pub role: RoleArn,
@@ -28,7 +30,7 @@ pub struct Session {
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum RoleError {
-    /// The role is missing or does not trust us, in the cloud's own words.
+    /// The role is missing or does not trust the server. Holds the cloud's own message.
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]

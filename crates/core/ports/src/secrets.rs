@@ -1,3 +1,5 @@
+//! The port for secret storage.
+
 use async_trait::async_trait;
 use tfleet_types::{Secret, SecretName};
 

@@ -1,3 +1,5 @@
+//! The port for the record store.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -8,7 +10,7 @@ use crate::Unavailable;
 pub const MAX_WRITES: usize = 25;
 pub const MAX_RECORD_BYTES: usize = 64 * 1024;
 pub const MAX_KEY_BYTES: usize = 1024;
-/// For how long a store knows a commit that it has already made.
+/// How long a store remembers a commit, to recognise a repeat of it.
 pub const REPEAT_WINDOW: Duration = Duration::from_secs(600);
 
 /// Small records, read consistently and changed by conditional commits.
@@ -16,9 +18,9 @@ pub const REPEAT_WINDOW: Duration = Duration::from_secs(600);
 pub trait Store: Send + Sync {
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError>;
 
-    /// Items of one partition in byte order of their sort keys. Fewer than the limit means that
-    /// there are no more. A commit that has not returned yet may show in part, even after `get` has
-    /// shown it.
+    /// Items of one partition, in byte order of their sort keys. Fewer than the limit means that
+    /// there are no more. A commit that is still in progress may show only in part, even after
+    /// `get` has returned one of its writes.
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError>;
 
     /// Makes all of the writes or none. Repeating a commit that was made, within
@@ -101,10 +103,11 @@ impl Query {
     }
 }
 
+/// The condition that an item must meet for a write to succeed.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Expect {
     Absent,
-    /// At any version. For index entries, which the version of their record guards.
+    /// The item exists at any version. For index entries, which their record's version guards.
     Present,
     Version(Version),
 }
@@ -129,7 +132,7 @@ pub struct Write {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Commit {
-    /// Becomes the version of each item that it puts.
+    /// Becomes the version of each item that the commit writes.
     pub id: Version,
     pub writes: Vec<Write>,
 }

@@ -1,3 +1,5 @@
+//! Runs the contract suites against the in-memory adapters.
+
 use std::sync::Arc;
 
 use tfleet_ports::memory::{

@@ -24,7 +24,8 @@ checked_text!(RoleArn, "role ARN", |text| {
 });
 
 checked_text!(
-    /// As in a provider's `profile`. It needs no quoting in an AWS config file or a shell.
+    /// An AWS profile name, as in a provider's `profile`. It needs no quoting in a config file or
+    /// shell.
     ProfileName,
     "profile name",
     |text| require(
@@ -45,7 +46,7 @@ checked_text!(Region, "region", |text| require(
 /// The roles that one job may ask for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Access {
-    /// For whatever names no profile.
+    /// The role for providers and backends that name no profile.
     pub default: Option<Grant>,
     pub profiles: BTreeMap<ProfileName, Grant>,
 }

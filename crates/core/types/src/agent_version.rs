@@ -1,15 +1,15 @@
-//! Whether a runner and a server understand each other.
+//! The check that an agent and the server speak the same protocol.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Problem, limits};
 
-/// Rises whenever an agent that ignored something new in an assignment would do harm, as one
-/// that skipped a hook would.
+/// Raise this when an assignment gains something that is unsafe for an older agent to ignore, such
+/// as hooks.
 const PROTOCOL: u32 = 4;
 
-/// Which tfleet a runner has.
+/// The tfleet version and protocol number of a runner's agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct AgentVersion {

@@ -1,10 +1,11 @@
-//! Who did what.
+//! The audit log's entries: who did what.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{JobId, TeamName, Timestamp, WorkspaceName};
 
+/// The kind of action that an audit entry records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AuditAction {
@@ -12,11 +13,11 @@ pub enum AuditAction {
     /// Queued the apply of a saved plan.
     Approved,
     Canceled,
-    /// Was given a state, or something else that holds its secrets.
+    /// Read a state, or other data that contains a state's secrets.
     ReadState,
     ChangedState,
     SignedIn,
-    /// Tokens, keys, members and teams.
+    /// Changed tokens, keys, members or teams.
     ChangedAccess,
     ChangedSettings,
 }
@@ -47,16 +48,16 @@ impl AuditAction {
     }
 }
 
-/// It holds no secret, and no value of a variable.
+/// One entry of a team's audit log. It never contains a secret or a variable's value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AuditEntry {
-    /// Sorts by time.
+    /// Ids sort by time.
     pub id: String,
     pub at: Timestamp,
-    /// Whose log it is in.
+    /// The team whose log contains the entry.
     pub team: TeamName,
     pub actor: String,
-    /// Another than `team` where an admin of the fleet has acted.
+    /// Differs from `team` when a fleet admin acted on another team.
     pub actor_team: TeamName,
     #[serde(rename = "deed")]
     pub action: AuditAction,

@@ -1,3 +1,5 @@
+//! Roles, principals and tokens.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ pub const ADMIN_TOKEN_HINT: &str = "set TFLEET_TOKEN; the admin token is in the 
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Viewer,
-    /// Has workspaces made from templates, and can run no code of their own.
+    /// May create workspaces from templates, but may not run their own code.
     Developer,
     Planner,
     Applier,
@@ -53,7 +55,7 @@ pub struct Principal {
 }
 
 impl Principal {
-    /// Whom a deployment's first token stands for.
+    /// The principal of a deployment's first admin token.
     pub fn admin() -> Self {
         Self { team: TeamName::default(), name: "admin".into(), role: Role::Admin }
     }
@@ -90,17 +92,18 @@ pub struct Token {
     pub expires_at: Option<Timestamp>,
     #[serde(default)]
     pub kind: TokenKind,
-    /// The token that it was got with, and its hash. It works only while that does.
+    /// The id and hash of the token that created this token, which works only while its parent
+    /// does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<(TokenId, Digest)>,
-    /// For a session by single sign-on, every team that its user's groups give them.
+    /// For a single sign-on session, the user's role in each team, from their groups.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub teams: Grants,
 }
 
 pub type Grants = BTreeMap<TeamName, Role>;
 
-/// No kind passes for another.
+/// A token is accepted only where its own kind is expected.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenKind {
@@ -108,7 +111,7 @@ pub enum TokenKind {
     Api,
     /// A browser's cookie.
     Session,
-    /// It buys one session.
+    /// A sign-in ticket, which can be exchanged once for a session.
     Ticket,
 }
 

@@ -10,8 +10,8 @@ use crate::{Digest, Problem, Workspace};
 pub struct BackendState {
     /// The backend's type, such as `s3`.
     pub kind: String,
-    /// The settings that say where the state is. None of them is a credential. It is empty if
-    /// they are all in the environment.
+    /// The settings that locate the state, without credentials. Empty if they all come from the
+    /// environment.
     pub address: String,
     /// Null if the backend has no state there.
     pub lineage: Option<String>,
@@ -21,19 +21,20 @@ pub struct BackendState {
 }
 
 impl BackendState {
-    /// Whether `other`, which was found later, is this state. A lineage alone does not say so: teams
-    /// split a root by copying its state, and the copies keep the lineage for good.
+    /// Whether `other`, which was found later, is the same state. Equal lineages are not enough:
+    /// teams split a root by copying its state, and the copies keep the lineage.
     pub fn is_same_state_as(&self, other: &Self) -> bool {
         let has_same_address = self.address == other.address;
         match self.lineage {
             Some(_) if self.lineage != other.lineage => false,
             Some(_) => has_same_address || self.has_resources_of(other),
-            // A first apply is writing it, or was cut off before it could say what it wrote.
+            // No lineage yet: the first apply is still running, or was interrupted before it
+            // reported.
             None => has_same_address && self.kind == other.kind && !self.address.is_empty(),
         }
     }
 
-    /// Its address, to follow other words in a message.
+    /// The address in parentheses, to append to a message. Empty if there is no address.
     pub fn place(&self) -> String {
         if self.address.is_empty() { String::new() } else { format!(" ({})", self.address) }
     }
@@ -42,7 +43,8 @@ impl BackendState {
         self.resources > 0 && self.content == other.content
     }
 
-    /// Whether this may be what became of `last`, which is unknown if no job has recorded one.
+    /// Whether this state could be a later version of `last`. `last` is `None` if no job has
+    /// recorded a state.
     fn may_follow(&self, last: Option<&Self>) -> bool {
         match last {
             Some(last @ Self { lineage: Some(_), .. }) => {

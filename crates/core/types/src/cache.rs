@@ -1,14 +1,15 @@
-//! What a team's runners have downloaded, kept so that the next runner need not.
+//! The index of a team's download cache, which saves runners from repeating downloads.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Digest, TeamName, Timestamp, limits};
 
+/// The index of one team's download cache.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cache {
     pub team: TeamName,
-    /// The one that was used last comes first.
+    /// Most recently used first.
     pub entries: Vec<CacheEntry>,
 }
 
@@ -16,7 +17,7 @@ pub struct Cache {
 pub struct CacheEntry {
     pub digest: Digest,
     pub size: u64,
-    /// The hash of what it is, and of whom it is for.
+    /// A hash of the archive's [`CacheLabel`] and of which jobs may use the archive.
     pub label: Digest,
     pub used_at: Timestamp,
 }
@@ -26,13 +27,13 @@ impl Cache {
         Self { team, entries: Vec::new() }
     }
 
-    /// The latest with this label, and with one of `digests` if they are given.
+    /// The most recently used entry with `label`, and with one of `digests` if they are given.
     pub fn find(&self, label: &Digest, digests: Option<&[Digest]>) -> Option<&CacheEntry> {
         let mut labelled = self.entries.iter().filter(|entry| entry.label == *label);
         labelled.find(|entry| digests.is_none_or(|digests| digests.contains(&entry.digest)))
     }
 
-    /// Puts `entry` first, and drops from the end what no longer fits.
+    /// Puts `entry` first, and evicts the least recently used entries that no longer fit.
     pub fn put(&mut self, entry: CacheEntry) {
         self.entries.retain(|old| old.label != entry.label || old.digest != entry.digest);
         self.entries.insert(0, entry);
@@ -51,15 +52,14 @@ impl Cache {
 pub enum CacheLabel {
     /// The zip of one version of an engine or a provider, for one platform.
     Package { name: String },
-    /// What init has installed for the calls that have this hash.
+    /// The modules that `init` installed. `calls` is the hash of the root's module calls.
     Modules { calls: Digest },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct CacheQuery {
     pub label: CacheLabel,
-    /// Those that will do, where they are known. A lock file has one for each platform, and does
-    /// not say which is whose.
+    /// The acceptable hashes, if known. A lock file lists one per platform, without saying which.
     pub digests: Option<Vec<Digest>>,
 }
 

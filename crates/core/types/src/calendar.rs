@@ -1,4 +1,4 @@
-//! Times by cron pattern and time zone.
+//! Schedules, written as cron patterns with a time zone.
 
 use std::time::Duration;
 
@@ -24,9 +24,9 @@ pub fn read_cron(text: &str) -> Result<Cron, Problem> {
     })
 }
 
-/// A pattern that matches each minute of a stretch of time.
+/// Parses a cron pattern that describes a period by matching every minute of it.
 pub fn read_period(text: &str) -> Result<Cron, Problem> {
-    // `0 8 * * *` reads as "from eight on", and would hold for that one minute.
+    // `0 8 * * *` looks like "from 8:00 on", but would match only that one minute.
     let minutes = text.split_whitespace().next().unwrap_or_default();
     if minutes != "*" && !minutes.contains('-') {
         let text = shorten(text, CRON_BYTES);
@@ -44,7 +44,7 @@ pub fn read_time_zone(name: &str) -> Result<TimeZone, Problem> {
             shorten(name, 100)
         ))
     };
-    // Built in, since a Lambda may have no database of its own.
+    // Use the bundled time zone database, since a Lambda may have none.
     TimeZoneDatabase::bundled().get(name).map_err(unknown)
 }
 
@@ -77,35 +77,36 @@ impl Calendar {
 
     pub fn next_after(&self, now: Timestamp) -> Option<Timestamp> {
         let next = self.cron.find_next_occurrence(&self.minute_of(now), false).ok()?;
-        // In the hour that a clock repeats, the next by the clock may have passed.
+        // In the hour that repeats when clocks go back, the next match may already be in the past.
         let next = Timestamp::from(next.timestamp());
         if next > now { Some(next) } else { self.next_after(now + Duration::from_secs(3600)) }
     }
 
-    /// The latest that is not after `now`.
+    /// The latest matching minute at or before `now`.
     pub fn last_by(&self, now: Timestamp) -> Option<Timestamp> {
         let last = self.cron.find_previous_occurrence(&self.minute_of(now), true).ok()?;
         Some(Timestamp::from(last.timestamp()).min(now))
     }
 }
 
-/// When a workspace starts, stops and is deleted by itself.
+/// When a workspace is automatically started, stopped and deleted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Schedule {
-    /// A cron pattern, as is the next.
+    /// A cron pattern. `stop_at` is one too.
     pub start_at: Option<String>,
     pub stop_at: Option<String>,
-    /// Of both patterns; UTC when absent.
+    /// The time zone of both patterns; UTC when absent.
     pub time_zone: Option<String>,
-    /// From each start.
+    /// Stop the workspace this long after each start.
     pub stop_after_ms: Option<u64>,
-    /// From when it is set.
+    /// Delete the workspace this long after this value is set.
     pub delete_after_ms: Option<u64>,
 }
 
 impl Schedule {
-    /// This one, with `base` for what it leaves out. An empty pattern or a zero switches a part off.
+    /// This schedule, with unset fields taken from `base`. An empty pattern or a zero disables a
+    /// field.
     #[must_use]
     pub fn over(&self, base: &Self) -> Self {
         let text = |own: &Option<String>, base: &Option<String>| {
@@ -181,7 +182,7 @@ mod tests {
         for (cron, now, next) in [
             ("0 8 * * MON-FRI", "2027-01-08T07:00:00Z", "2027-01-11T07:00:00Z"),
             ("0 8 * * MON-FRI", "2027-07-05T05:59:59Z", "2027-07-05T06:00:00Z"),
-            // 2:30 is left out in March, and comes twice in October.
+            // 2:30 is skipped in March, and occurs twice in October.
             ("30 2 * * *", "2027-03-27T12:00:00Z", "2027-03-28T01:00:00Z"),
             ("30 2 * * *", "2027-10-31T00:30:05Z", "2027-11-01T01:30:00Z"),
         ] {

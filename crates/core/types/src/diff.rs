@@ -1,5 +1,6 @@
-//! Reading the marks in a plan's diff, to colour it.
+//! Finds the change symbols (`+`, `-`, `~`) in a plan's diff, so that it can be coloured.
 
+/// The kind of change that a symbol in a plan's diff stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
     Destroy,
@@ -20,7 +21,7 @@ const SYMBOLS: [(&str, Mark); 7] = [
     (".", Mark::Forget),
 ];
 
-/// A line that the engine has marked.
+/// A diff line that starts with a change symbol.
 #[derive(Debug, PartialEq)]
 pub struct Marked<'a> {
     pub mark: Mark,
@@ -29,7 +30,7 @@ pub struct Marked<'a> {
     pub rest: &'a str,
 }
 
-/// Give it every line, in order.
+/// Finds each line's change symbol. It tracks heredocs, so it must be given every line in order.
 #[derive(Default)]
 pub struct DiffReader {
     /// The column at which the content of the open heredoc starts.
@@ -45,7 +46,7 @@ impl DiffReader {
             Some(Marked { mark, indent, symbol, rest })
         });
         match self.heredoc {
-            // A YAML list's dashes are content; the engine's own marks stand left of it.
+            // Dashes in a heredoc (a YAML list, say) are content. Change symbols are further left.
             Some(content) if indent.len() >= content => return None,
             Some(_) if text.starts_with("EOT") => self.heredoc = None,
             None if text.contains("<<-EOT") => {

@@ -1,3 +1,5 @@
+//! SHA-256 hashes.
+
 use std::io;
 
 use sha2::{Digest as _, Sha256};

@@ -1,4 +1,4 @@
-//! What a discover job is asked, and what it finds.
+//! The input and result of a discover job, which finds the roots that a change affects.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -16,20 +16,21 @@ pub struct Comparison {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Change {
-    /// All that differs from this commit. Without one, or if it is gone, every root is affected.
+    /// Every difference from this commit. If the commit is absent or gone, every root is affected.
     Since { commit: Option<CommitHash> },
-    /// What a branch changed after it left `base`. The job's files have that already.
+    /// What a branch changed since it forked from `base`. The job's files include those changes.
     Merged { head: Revision, base: CommitHash },
 }
 
+/// The result of a discover job.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Discovery {
-    /// Every root, affected or not. An affected one comes after those that it must follow.
+    /// Every root, affected or not. An affected root comes after the roots that it depends on.
     pub roots: Vec<FoundRoot>,
-    /// The names of roots whose configuration is gone. Their resources are not.
+    /// The names of roots whose configuration was deleted. Their resources still exist.
     pub removed: Vec<String>,
-    /// What the repository's own config asks for in vain.
+    /// Settings in the repository's own config that have no effect.
     pub warnings: Vec<String>,
 }
 
@@ -37,27 +38,28 @@ pub struct Discovery {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct FoundRoot {
-    /// What people call it: its directory, unless that has several states or the repository's
-    /// config names it. No other root has the same.
+    /// The root's unique name. This is its directory, unless the directory has several states or
+    /// the repository's config gives a name.
     pub name: String,
     pub dir: RelativePath,
     pub cli_workspace: CliWorkspace,
-    /// These and `backend_files` are from the top of the repository, and a later one wins.
+    /// Here and in `backend_files`, paths start at the top of the repository, and later files win.
     pub var_files: Vec<RelativePath>,
     pub backend_files: Vec<RelativePath>,
     pub engine: Option<EngineKind>,
-    /// Labels to select it by. They choose no pool.
+    /// Labels for selecting the root. They do not choose a pool.
     pub tags: Vec<String>,
-    /// It is planned only when someone asks.
+    /// The root is planned only on request.
     pub manual: bool,
-    /// It is applied after the affected roots of every lower group.
+    /// The root is applied after the affected roots of every lower group.
     pub group: i32,
-    /// The names of the affected roots whose state it reads, or that it is told to follow.
+    /// The affected roots that go first: this root reads their state, or is configured to follow
+    /// them.
     pub after: Vec<String>,
-    /// The first few changed files that reach it. None if it is not affected.
+    /// The first few changed files that affect the root. Empty if the root is not affected.
     pub because: Vec<String>,
-    /// Whether what the base has gained since `earlier_base` reaches it.
+    /// Whether commits added to the base branch since `earlier_base` affect the root.
     pub moved: bool,
-    /// Why it cannot be run, which fails its status.
+    /// Why the root cannot be run. This fails its commit status.
     pub refusal: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! Jobs that change a state and no resource, and the backend locks that dead runners leave.
+//! State edits, such as `state mv`, and the backend locks that dead runners leave behind.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -15,7 +15,8 @@ pub enum StateEdit {
     Remove {
         addresses: Vec<String>,
     },
-    /// Releases the lock of the user's own backend. With no id, only one that a dead runner took.
+    /// Releases the lock of the user's own backend. Without an id, releases only a dead runner's
+    /// lock.
     Unlock {
         id: Option<String>,
     },
@@ -26,13 +27,14 @@ pub enum StateEdit {
 }
 
 impl StateEdit {
-    /// Whether it has an address such as `a.b[key]`, whose quotes a shell has eaten.
+    /// Whether an address has an unquoted key, as in `a.b[key]`, because a shell removed the
+    /// quotes.
     pub fn has_bare_key(&self) -> bool {
         let is_bare = |key: &str| key.starts_with(char::is_alphabetic);
         self.to_string().split('[').skip(1).any(is_bare)
     }
 
-    /// Each of its words becomes an argument of the engine, and must not pass for a flag.
+    /// Addresses and lock ids become engine arguments, so none may look like a flag.
     pub fn check(&self) -> Result<(), Problem> {
         let words: Vec<_> = match self {
             Self::Move { from, to } => vec![from, to],
@@ -67,7 +69,7 @@ impl std::fmt::Display for StateEdit {
     }
 }
 
-/// What a backend will record of a lock that a job's engine takes.
+/// The host and time by which to recognise a backend lock that a job's engine takes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Locker {
     pub host: String,
@@ -75,7 +77,7 @@ pub struct Locker {
     pub since: Timestamp,
 }
 
-/// A job whose engine may have died with the backend's lock.
+/// A job whose engine may have died while holding the backend's lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct DeadLocker {
     pub job: JobId,

@@ -1,3 +1,5 @@
+//! The engines that run jobs: Terraform and OpenTofu.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -54,7 +56,7 @@ impl fmt::Display for EngineVersion {
     }
 }
 
-/// This machine as Go names it, such as `linux_amd64`.
+/// This machine's OS and architecture in Go's notation, such as `linux_amd64`.
 pub fn platform() -> String {
     let os = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
     let arch = match std::env::consts::ARCH {

@@ -1,3 +1,5 @@
+//! Freezes, which block applies to matching workspaces.
+
 use globset::Glob;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -31,10 +33,10 @@ impl Default for WorkspaceGlob {
     }
 }
 
-/// A stop on applies and destroys, until someone lifts it.
+/// Blocks applies and destroys until someone lifts it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Freeze {
-    /// Null for every team.
+    /// Null if the freeze applies to every team.
     pub team: Option<TeamName>,
     pub glob: WorkspaceGlob,
     pub reason: String,
@@ -47,7 +49,7 @@ impl Freeze {
         self.team.as_ref().is_none_or(|own| own == team)
     }
 
-    /// Refuses a change to `workspace` if this covers it.
+    /// Refuses a change to `workspace` if this freeze covers the workspace.
     pub fn check(&self, workspace: &WorkspaceRef) -> Result<(), Problem> {
         if !self.binds(&workspace.team) || !self.glob.matches(&workspace.name) {
             return Ok(());

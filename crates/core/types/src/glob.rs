@@ -1,15 +1,18 @@
+//! Globs over directories, and glob compilation that cannot panic.
+
 use globset::{Glob, GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{Problem, RelativePath};
 
-/// Matches nothing if the glob is nested too deeply to compile, where its own matcher would panic.
+/// Compiles `glob`. A glob that is nested too deeply matches nothing, where `Glob::compile_matcher`
+/// would panic.
 pub fn matcher_of(glob: &Glob) -> GlobSet {
     GlobSet::new([glob]).unwrap_or_else(|_| GlobSet::empty())
 }
 
-/// A glob over a root's directory, where `*` stays within one name and `**` does not.
+/// A glob over a root's directory. `*` stays within one path component, and `**` spans several.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 pub struct PathPattern(String);
@@ -30,7 +33,7 @@ impl std::str::FromStr for PathPattern {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self, Problem> {
-        // Written as a directory is, so that `./prod/` matches what `prod` does.
+        // Normalise the pattern as a path, so that `./prod/` matches the same as `prod`.
         let path: RelativePath =
             text.parse().map_err(|error| Problem::invalid(format!("{error}")))?;
         let pattern = Self(path.to_string());

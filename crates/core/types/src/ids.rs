@@ -82,8 +82,8 @@ fn name(text: &str) -> Result<(), &'static str> {
 checked_text!(TeamName, "team name", name);
 checked_text!(WorkspaceName, "workspace name", name);
 checked_text!(
-    /// Stays the same when its workspace is renamed. It is the workspace's first name, or a
-    /// generated text if another workspace had that name first.
+    /// A workspace's id, which survives a rename. It is the workspace's first name, or is generated
+    /// if another workspace had that name first.
     WorkspaceId,
     "workspace id",
     |text| name(text.strip_prefix('_').unwrap_or(text))
@@ -102,7 +102,7 @@ checked_text!(RepositoryName, "repository name", name);
 checked_text!(SetName, "name of a variable set", name);
 checked_text!(RunnerName, "runner name", name);
 checked_text!(
-    /// It has room for a repository's name and a prefix.
+    /// A secret's name. It may be longer than other names, to fit a prefix and a repository's name.
     SecretName,
     "secret name",
     |text| require(
@@ -151,7 +151,8 @@ const OF_A_TEMPLATE: &str = "template.";
 const PREBUILT: &str = "prebuilt.";
 
 impl TemplateName {
-    /// Where its imports run. All of its jobs get the variable sets that reach this name.
+    /// The workspace in which the template's imports run. All of the template's jobs get the
+    /// variable sets that select this name.
     pub fn workspace(&self) -> WorkspaceName {
         WorkspaceName(format!("{OF_A_TEMPLATE}{self}"))
     }
@@ -162,7 +163,7 @@ impl TemplateName {
 }
 
 impl WorkspaceName {
-    /// Whether it starts as the names that a template gives do.
+    /// Whether the name has a prefix reserved for templates: `template.` or `prebuilt.`.
     pub fn is_a_templates(&self) -> bool {
         self.0.starts_with(OF_A_TEMPLATE) || self.0.starts_with(PREBUILT)
     }
@@ -180,7 +181,7 @@ impl Default for PoolName {
     }
 }
 
-/// The set that every workspace of a team gets, unless it is narrowed.
+/// The variable set that every workspace of a team gets, unless the set is given a selector.
 impl Default for SetName {
     fn default() -> Self {
         Self("default".into())
@@ -213,7 +214,7 @@ impl ProviderName {
         Self("qemu".into())
     }
 
-    /// No provider at all: the pool's runners enrol themselves.
+    /// Launches nothing: the pool's runners enrol themselves.
     pub fn external() -> Self {
         Self("external".into())
     }
@@ -256,7 +257,7 @@ impl SecretName {
         Self("server-key".into())
     }
 
-    /// Where a deployment that has no disk keeps its admin token.
+    /// The secret that holds the admin token in a deployment without a disk.
     pub fn admin_token() -> Self {
         Self("admin-token".into())
     }
@@ -294,18 +295,18 @@ impl SecretName {
 }
 
 impl WorkspaceName {
-    /// `slug` for people and `hash` for uniqueness, whatever characters `slug` holds.
+    /// Builds a valid name from any `slug`, for readability, and `hash`, for uniqueness.
     pub fn derived(slug: &str, hash: &str) -> Self {
         let words: Vec<_> =
             slug.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty()).collect();
         let joined = words.join("-").to_ascii_lowercase();
-        // The end of a path says more than its start.
+        // Keep the end of a long path, which says more than its start.
         let tail = joined[joined.len().saturating_sub(60)..].trim_start_matches('-');
         Self(format!("{}-{hash}", if tail.is_empty() { "root" } else { tail }))
     }
 }
 
-/// An id that sorts by time: nine characters of milliseconds, then nine of chance.
+/// An id that sorts by time: nine characters of milliseconds, then nine random characters.
 fn sortable(prefix: &str, now: Timestamp, random: u64) -> String {
     const CROCKFORD: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
     let digits = |n: u64| (0..9).rev().map(move |i| CROCKFORD[(n >> (5 * i)) as usize % 32]);
@@ -320,7 +321,7 @@ impl JobId {
 }
 
 impl WorkspaceId {
-    /// No name starts as it does, so it can never be a workspace's first name.
+    /// Starts with `_`, which no name can, so it never collides with an id taken from a name.
     pub fn generate(now: Timestamp, random: u64) -> Self {
         Self(sortable("_", now, random))
     }
@@ -347,7 +348,7 @@ impl From<&RunnerId> for MachineId {
 const PRIVATE_POOL_PREFIX: &str = "command-";
 
 impl PoolName {
-    /// The pool of one one-shot command.
+    /// A new pool for a one-shot command, which runs without a server.
     pub fn private(now: Timestamp, random: u64) -> Self {
         Self(sortable(PRIVATE_POOL_PREFIX, now, random))
     }
@@ -361,8 +362,8 @@ impl PoolName {
     }
 }
 
-/// Whose functions look after a pool and its jobs. Several control planes may share one store,
-/// and each acts only within its own scope.
+/// Which control plane manages a pool and its jobs. Several control planes may share one store, and
+/// each acts only within its own scope.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
@@ -385,23 +386,23 @@ pub struct JobRef {
     pub id: JobId,
 }
 
-/// A workspace as people name it.
+/// Identifies a workspace by its current name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkspaceRef {
     pub team: TeamName,
     pub name: WorkspaceName,
 }
 
-/// A workspace as its records know it, whatever it is called now.
+/// Identifies a workspace by its id, which survives a rename.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WorkspaceKey {
     pub team: TeamName,
-    /// Records of format 1 hold the name, which was the id.
+    /// Records of format 1 store this as `name`.
     #[serde(alias = "name")]
     pub id: WorkspaceId,
 }
 
-/// A runner and its place. Places are used again, so the id tells one tenant from the next.
+/// A runner and its numbered place in a pool. Places are reused, so `id` tells their runners apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunnerRef {
     pub pool: PoolName,

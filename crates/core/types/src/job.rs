@@ -1,3 +1,5 @@
+//! The job record, with its phases, progress and artifacts.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ pub struct Job {
     pub team: TeamName,
     /// The workspace's name when the job was admitted.
     pub workspace: WorkspaceName,
-    /// Absent in format 1, where the name was the id.
+    /// Absent in records of format 1, where the workspace's name is its id.
     #[serde(default)]
     pub workspace_id: Option<WorkspaceId>,
     pub actor: String,
@@ -26,19 +28,19 @@ pub struct Job {
     pub vcs_trigger: Option<VcsTrigger>,
     pub created_at: Timestamp,
     pub pool: PoolName,
-    /// Where it, or its plan, was routed before it fell back.
+    /// If the job or its plan fell back to another pool, the pool that it was first routed to.
     pub first_pool: Option<PoolName>,
     pub spec: JobSpec,
-    /// For a change, its place in the workspace's order of arrival.
+    /// For a job that may change the state, its sequence number in the workspace's queue.
     pub sequence: Option<u64>,
     pub phase: Phase,
-    /// Its place among the jobs that need only a runner; the earliest goes first.
+    /// Orders the jobs that are waiting only for a runner; the earliest goes first.
     pub rank: Timestamp,
-    /// When it fails if no runner has started it.
+    /// The job fails if no runner has started it by this time.
     pub start_by: Timestamp,
-    /// How many runners it has been given.
+    /// How many runners the job has been assigned to.
     pub attempts: u32,
-    /// Rises with each lease, and fences the holders of earlier ones.
+    /// Rises with each lease, so that calls under an earlier lease can be rejected.
     pub epoch: u32,
     /// The latest runner.
     pub runner: Option<RunnerRef>,
@@ -49,19 +51,21 @@ pub struct Job {
     pub permit: Option<ApplyPermit>,
     pub cancel: Option<Cancel>,
     pub progress: Progress,
-    /// The summary of the saved plan that it applies.
+    /// The summary of the saved plan that the job applies.
     pub reviewed: Option<PlanSummary>,
     /// How many log chunks each lease has committed, from epoch 1.
     pub log_chunks: Vec<u32>,
     pub artifacts: Artifacts,
-    /// The states it has stored lately, so that a repeated upload makes no second version.
+    /// Hashes of the states that the job stored recently, so that a repeated upload adds no
+    /// version.
     pub saved_states: Vec<Digest>,
-    /// The role that each profile was given, as the start of its hash. The default's name is empty.
+    /// For each profile, a hash prefix of the role that the job first got, so that the role cannot
+    /// change mid-job. The default profile's key is empty.
     #[serde(default)]
     pub assumed: BTreeMap<String, String>,
-    /// For a plan, the job that spent it.
+    /// For a plan, the job that applied it.
     pub applied_by: Option<JobId>,
-    /// How many events it has put in the outbox.
+    /// How many events the job has put in the outbox.
     pub events: u32,
 }
 
@@ -70,12 +74,13 @@ pub struct JobSpec {
     #[serde(flatten)]
     pub kind: JobKind,
     pub source: Source,
-    /// The workspace's binding when the job was admitted. Only a job that has one gets a role.
+    /// The workspace's binding when the job was admitted. Only a job with a binding gets a cloud
+    /// role.
     pub binding: Option<Binding>,
-    /// None for a template's job, and for an upload that did not say.
+    /// `None` for a template's job, and for an upload that did not identify its root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<RootId>,
-    /// The request named no workspace, so the job has the one that `root` had.
+    /// The request named no workspace, so the job runs in the default workspace of `root`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses_default_workspace: bool,
     pub layout: Layout,
@@ -87,7 +92,7 @@ pub struct JobSpec {
     pub priority: Priority,
     pub timeout_ms: u64,
     pub has_inputs: bool,
-    /// An earlier job, whose inputs it has in place of its own.
+    /// An earlier job whose inputs this job uses instead of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs_of: Option<JobId>,
 }
@@ -96,14 +101,14 @@ pub struct JobSpec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "phase", rename_all = "snake_case")]
 pub enum Phase {
-    /// A change behind earlier changes to its workspace.
+    /// A change that waits behind earlier changes in its workspace's queue.
     #[serde(rename = "in_line")]
     Queued,
-    /// A plan that waits for a running change.
+    /// A plan that waits for a running change to end.
     Parked,
-    /// It needs only a runner.
+    /// The job waits only for a runner.
     Ready,
-    /// Its runner has yet to claim it.
+    /// The job has a runner, which has not claimed it yet.
     Assigned {
         claim_by: Timestamp,
     },
@@ -116,16 +121,18 @@ pub struct Lease {
     pub expires_at: Timestamp,
     /// When the agent must interrupt the engine.
     pub stop_at: Timestamp,
-    /// When we stop waiting for the agent, whatever it says.
+    /// When the control plane stops waiting for the agent's report, even if heartbeats continue.
     pub give_up_at: Timestamp,
 }
 
+/// How and when a job ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub status: JobStatus,
     pub at: Timestamp,
     pub error: Option<Problem>,
-    /// The epoch whose agent reported this; none when the control plane decided it.
+    /// The lease epoch whose agent reported the ending, or `None` if the control plane ended the
+    /// job.
     pub reported_by: Option<u32>,
 }
 
@@ -174,13 +181,13 @@ impl JobStatus {
     }
 }
 
-/// All that the agent has learnt so far. Each report replaces the last.
+/// What the agent has found out about the job so far. Each report replaces the last.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
-    /// Rises with each report, so that a late one is ignored.
+    /// Rises with each report, so that a late report is ignored.
     pub revision: u64,
     pub stages: Vec<Stage>,
-    /// The generation of the state in use, where the agent took a later one than it was first given.
+    /// The generation of the state in use, if the agent fetched a newer state than it was assigned.
     pub generation: Option<u64>,
     pub commit: Option<crate::CommitHash>,
     pub engine: Option<EngineVersion>,
@@ -196,12 +203,13 @@ pub struct Progress {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub reads: BTreeMap<WorkspaceId, u64>,
     pub plan: Option<PlanSummary>,
-    /// Told before leave, so that what a lost apply meant to do is known.
+    /// Reported before the apply permit is granted, so that the plan of a lost apply is known.
     pub plan_json: Option<Digest>,
-    /// Two plans that would do the same have the same. It derives from secrets, so no view has it.
+    /// Equal for two plans that would make the same changes. It derives from secrets, so users
+    /// never see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Digest>,
-    /// Set while its engine may hold the lock of the user's own backend.
+    /// Set while the job's engine may hold the lock of the user's own backend.
     pub locker: Option<Locker>,
 }
 
@@ -210,18 +218,19 @@ pub struct Progress {
 pub struct Artifacts {
     /// Outputs, resources and edges.
     pub results: Option<Digest>,
-    /// The plan file with the tree it was made in.
+    /// The plan file, with the directory tree that it was made in.
     pub saved_plan: Option<Digest>,
     pub plan_json: Option<Digest>,
     pub plan_diff: Option<Digest>,
-    /// The steps of a lost apply, from its runner's disk.
+    /// The steps of a lost apply, recovered from its runner's disk.
     pub steps: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discovery: Option<Digest>,
-    /// A bundle, so that it can outlive the job.
+    /// What a template import found. It is stored as a bundle, so that it can outlive the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blueprint: Option<Digest>,
-    /// An apply's outputs in clear, where some are sensitive and its state cannot be read here.
+    /// An apply's outputs in clear text, if some are sensitive and the server cannot read the
+    /// state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Digest>,
     /// An archive of the files that an apply wrote or removed.
@@ -239,8 +248,8 @@ impl Job {
         WorkspaceKey { team: self.team.clone(), id }
     }
 
-    /// The name by which variable sets, hooks and IAM policies know it. Whoever makes a workspace
-    /// from a template chooses its name, and must not choose those with it.
+    /// The workspace name that variable sets, hooks and IAM policies match. A template's jobs use
+    /// the template's own workspace name, so that users cannot gain access by their choice of name.
     pub fn name_in_rules(&self) -> WorkspaceName {
         let template = self.spec.kind.template();
         template.map_or_else(|| self.workspace.clone(), |run| run.template.workspace())
@@ -261,7 +270,7 @@ impl Job {
         }
     }
 
-    /// Whether it saved a plan that was neither applied nor discarded. That may still be stale.
+    /// Whether the job saved a plan that was neither applied nor discarded. The plan may be stale.
     pub fn holds_unspent_plan(&self) -> bool {
         self.spec.kind.operation() == Operation::Plan
             && self.spec.kind.template().is_none()
@@ -270,7 +279,7 @@ impl Job {
             && self.cancel.is_none()
     }
 
-    /// The job under which its inputs are stored, if it has any.
+    /// The job under whose id this job's inputs are stored, if there are any.
     pub fn inputs_holder(&self) -> Option<&JobId> {
         if self.spec.has_inputs { Some(&self.id) } else { self.spec.inputs_of.as_ref() }
     }
@@ -288,12 +297,13 @@ impl Job {
         }
     }
 
-    /// When job-retry must next look at it. Every unfinished job has such a time, so every job ends.
+    /// When the job-retry function must next check the job. Every unfinished job has such a
+    /// deadline, so every job ends.
     pub fn due_at(&self) -> Option<Timestamp> {
         match &self.phase {
             Phase::Queued | Phase::Parked | Phase::Ready => Some(self.start_by),
             Phase::Assigned { claim_by } => Some(*claim_by),
-            // An applying agent that is silent may be working still, so its lease never lapses.
+            // A silent agent may still be applying, so missed heartbeats do not end its lease.
             Phase::Leased(lease) if self.permit.is_some() => Some(lease.give_up_at),
             Phase::Leased(lease) => Some(lease.expires_at.min(lease.give_up_at)),
             Phase::Done(_) => None,
@@ -306,7 +316,7 @@ impl Job {
             && self.runner.as_ref() == Some(runner)
     }
 
-    /// The epoch and the number within it of each log chunk after the first `read`, in order.
+    /// The (epoch, index within the epoch) of each log chunk after the first `read`, in order.
     pub fn log_from(&self, read: usize) -> impl Iterator<Item = (u32, u32)> + '_ {
         let mut to_skip = u32::try_from(read).unwrap_or(u32::MAX);
         (1..).zip(&self.log_chunks).flat_map(move |(epoch, &count)| {

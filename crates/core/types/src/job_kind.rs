@@ -15,7 +15,7 @@ pub enum JobKind {
         /// Set when the edit recovers a template's build, whose files and values it needs.
         template: Option<Box<TemplateRun>>,
     },
-    /// Finds the roots that a change reaches.
+    /// Finds the roots that a change affects.
     Discover(Box<Comparison>),
     ImportTemplate(Box<TemplateRun>),
     /// A dry run of a build. It saves no plan.
@@ -25,7 +25,7 @@ pub enum JobKind {
 }
 
 impl JobKind {
-    /// The kind that an API request asks for. The other kinds come only from features.
+    /// The kind that an API request asks for. Only features can create the other kinds.
     pub fn requested(operation: Operation, edit: Option<StateEdit>) -> Result<Self, Problem> {
         match (operation, edit) {
             (Operation::EditState, Some(edit)) => Ok(Self::EditState { edit, template: None }),
@@ -87,7 +87,7 @@ impl JobKind {
     }
 }
 
-/// A kind in JSON, where its fields stand beside the job's others.
+/// The JSON form of a [`JobKind`], whose fields are flattened into the job's spec.
 #[derive(Serialize, Deserialize)]
 struct StoredKind {
     operation: Operation,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Job, Lease, Phase, Problem, ProblemCode, Progress, Source, friendly};
 
 impl Job {
-    /// The lease, if it is still that of `epoch`.
+    /// Returns the lease, unless it has ended or a later epoch has replaced it.
     pub fn check_lease(&self, epoch: u32) -> Result<Lease, Problem> {
         match self.phase {
             Phase::Leased(lease) if self.epoch == epoch => Ok(lease),
@@ -22,7 +22,7 @@ impl Job {
         }
     }
 
-    /// Only the lease that got leave may save state, though it need not be current.
+    /// Only the lease that got the apply permit may save state, even after that lease has ended.
     pub fn check_may_save_state(&self, epoch: u32) -> Result<(), Problem> {
         if self.permit.is_none() || epoch != self.epoch {
             return Err(Problem::new(ProblemCode::Forbidden, "only an apply may write state"));
@@ -30,7 +30,7 @@ impl Job {
         Ok(())
     }
 
-    /// Takes in what the agent has done. Reports may repeat or overtake each other.
+    /// Records the agent's progress. Reports may be repeated or arrive out of order.
     pub fn advance(
         &mut self,
         epoch: u32,

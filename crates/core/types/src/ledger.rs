@@ -1,4 +1,4 @@
-//! What an apply has done to each resource, in the engine's own events.
+//! What an apply has done to each resource, read from the engine's JSON events.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,11 +18,11 @@ pub struct Step {
     /// The engine's own word, such as `create`, `update` or `delete`.
     pub action: String,
     pub status: StepStatus,
-    /// The resource's id, where the engine told it.
+    /// The resource's id, if the engine reported it.
     pub id: Option<String>,
 }
 
-/// What an event of `apply -json` says of a resource.
+/// The `hook` field of an `apply -json` event, which describes a resource.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct EventHook {
@@ -54,7 +54,7 @@ impl Step {
         Some(Self { address, action, status, id: hook.id_value.as_ref().and_then(text) })
     }
 
-    /// The steps in all that an engine printed, of which the last line may be cut off.
+    /// The steps in an engine's whole output. The last line may be cut off.
     pub fn all_in(output: &[u8]) -> Vec<Self> {
         #[derive(Deserialize)]
         struct Event {

@@ -1,4 +1,4 @@
-//! tfleet's types and decisions.
+//! The types that all of tfleet shares.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number: callers pass those in, so every
 //! decision can be replayed.

@@ -1,4 +1,4 @@
-//! The size of everything that comes from outside. `docs/reference/limits.md` lists these for users.
+//! Size limits for all outside input. `docs/reference/limits.md` lists them for users.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -9,12 +9,12 @@ const KIB: u64 = 1024;
 const MIB: u64 = 1024 * KIB;
 const GIB: u64 = 1024 * MIB;
 
-/// A Lambda takes 6 MB, and binary bodies grow by a third on the way there.
+/// A Lambda accepts 6 MB, and base64 makes a binary body a third larger.
 pub const REQUEST_BYTES: u64 = 4 * MIB;
-/// What a client reads of one answer.
+/// The most that a client reads of one response.
 pub const ANSWER_BYTES: u64 = 16 * MIB;
 pub const WEBHOOK_BYTES: u64 = MIB;
-/// What a job record holds of a request; the rest of its 64 KB is for results.
+/// The request's share of a 64 KB job record; the rest is for results.
 pub const JOB_SPEC_BYTES: u64 = 24 * KIB;
 pub const PROGRESS_BYTES: u64 = 14 * KIB;
 /// A root's repository, directory and backend files, as JSON.
@@ -23,13 +23,13 @@ pub const BACKEND_STATE_BYTES: u64 = 2 * KIB;
 /// How many other workspaces' outputs one plan may read.
 pub const OUTPUT_READS: usize = 50;
 pub const INPUTS_BYTES: u64 = 2 * MIB;
-/// Outputs, resources and edges travel inside one API answer.
+/// Outputs, resources and edges must fit in one API response.
 pub const RESULTS_BYTES: u64 = 3 * MIB;
 pub const DISCOVERY_BYTES: u64 = 16 * MIB;
 pub const BUNDLE_BYTES: u64 = GIB;
 pub const BUNDLE_UNPACKED_BYTES: u64 = 4 * GIB;
 pub const BUNDLE_FILES: u64 = 250_000;
-/// What is kept of the files that one apply writes or removes.
+/// How many of the files that one apply writes or removes are kept.
 pub const CHANGED_FILES: usize = 50_000;
 pub const CHANGED_FILES_BYTES: u64 = GIB;
 pub const CHANGED_FILES_LIST_BYTES: u64 = 64 * MIB;
@@ -38,7 +38,7 @@ pub const STATE_BYTES: u64 = 512 * MIB;
 pub const CONFIG_FILE_BYTES: u64 = 32 * MIB;
 pub const ENGINE_ARCHIVE_BYTES: u64 = 512 * MIB;
 pub const CACHED_ARCHIVE_BYTES: u64 = GIB;
-/// For each team. Its list is one record.
+/// Per team. The cache's index must fit in one record.
 pub const CACHE_BYTES: u64 = 10 * GIB;
 pub const CACHE_ENTRIES: usize = 200;
 pub const LOG_CHUNK_BYTES: u64 = MIB;
@@ -49,53 +49,53 @@ pub const PAGE_ITEMS: usize = 200;
 /// A longer log keeps this much of its start, and [`LOG_TAIL_BYTES`] or more of its end.
 pub const LOG_HEAD_BYTES: u64 = 96 * MIB;
 pub const LOG_TAIL_BYTES: u64 = 2 * MIB;
-/// A shorter secret would be found everywhere, and is not masked.
+/// A shorter secret is not masked, because it would match all over the log.
 pub const MASKED_BYTES: usize = 4;
 pub const REASON_BYTES: u64 = KIB;
 pub const HOOKS: usize = 100;
 pub const HOOK_BYTES: u64 = 8 * KIB;
 pub const TEAMS: usize = 1000;
-/// For each team.
+/// Per team.
 pub const FREEZES: usize = 100;
 pub const MEMBERS: usize = 400;
 pub const RUNNER_KEYS: usize = 200;
 pub const VARIABLE_SETS: usize = 100;
 pub const VARIABLE_NAME_BYTES: u64 = 256;
 pub const VARIABLE_BYTES: u64 = 16 * KIB;
-/// A set is one record.
+/// A variable set must fit in one record.
 pub const VARIABLE_SET_BYTES: u64 = 60 * KIB;
-/// What one job gets of all its sets travels in one API answer, beside its inputs.
+/// A job's variables from all sets must fit in one API response, together with its inputs.
 pub const JOB_VARIABLES_BYTES: u64 = MIB;
 pub const BLUEPRINT_BYTES: u64 = 3 * MIB;
 pub const README_BYTES: u64 = 256 * KIB;
-/// Sealed, they are part of the version's record.
+/// A template's variables are stored, encrypted, in its version's record.
 pub const TEMPLATE_VARIABLES_BYTES: u64 = 32 * KIB;
-/// A job's record holds a workspace's values, and those of the build before.
+/// A job's record holds both the current and the previous build's values.
 pub const PARAMETER_VALUES_BYTES: u64 = 6 * KIB;
 pub const PARAMETERS: usize = 100;
 pub const PRESETS: usize = 50;
-/// For each template, of all its presets together.
+/// Per template, across all its presets.
 pub const PREBUILDS: usize = 200;
-/// For each workspace.
+/// Per workspace.
 pub const PENDING_BUILDS: usize = 10;
-/// For each template.
+/// Per template.
 pub const PENDING_IMPORTS: usize = 10;
 pub const WORKSPACE_TIMER: Duration = Duration::from_secs(3660 * 24 * 3600);
-/// A job's timings; later ones are left out.
+/// How many timing spans a job keeps; later spans are dropped.
 pub const SPANS: usize = 20_000;
-/// An agent keeps fewer. The rest would be a job's.
+/// An agent keeps fewer files than this, so any extra files were written by the job.
 pub const SALVAGED_FILES: usize = 16;
 pub const DRIFT_RULES: usize = 100;
 pub const DRIFT_INTERVALS: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(90 * 24 * 3600);
-/// A workspace's record of drift names this many; the check's job has the rest.
+/// How many drifted resources a workspace's record lists. The drift check's job lists the rest.
 pub const DRIFTED_RESOURCES: usize = 50;
 pub const NOTIFICATIONS: usize = 20;
 pub const OIDC_GROUPS: usize = 200;
-/// How many entries one call looks through for those that a filter wants.
+/// How many entries one filtered list call scans.
 pub const SEARCHED_ITEMS: usize = 1000;
 pub const TOKEN_LIFE: Duration = Duration::from_secs(366 * 24 * 3600);
-/// For each user's token, after a burst of [`CALLS_AT_ONCE`].
+/// Per user token, after a burst of [`CALLS_AT_ONCE`].
 pub const CALLS_PER_SECOND: u32 = 200;
 pub const CALLS_AT_ONCE: u32 = 2000;
 

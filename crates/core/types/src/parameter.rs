@@ -23,7 +23,7 @@ pub struct Parameter {
     pub form_type: String,
     pub icon: String,
     pub mutable: bool,
-    /// It is back at its default in the next build.
+    /// The value returns to its default in the next build.
     pub ephemeral: bool,
     pub order: i64,
     pub default: String,
@@ -39,14 +39,14 @@ impl Parameter {
         self.address.starts_with("var.")
     }
 
-    /// Whether `value` stands for none, which leaves the template to its own default.
+    /// Whether `value` means "not set", so that the template uses its own default.
     pub fn is_unset(&self, value: &str) -> bool {
         let may_be =
             self.defaults_to_null || !self.required && self.default.is_empty() && !self.is_text();
         may_be && value.is_empty()
     }
 
-    /// Whether a value is the text itself, and not JSON.
+    /// Whether values are plain text rather than JSON.
     pub fn is_text(&self) -> bool {
         matches!(self.kind.as_str(), "" | "string")
     }
@@ -65,7 +65,7 @@ pub struct Choice {
 #[serde(default)]
 pub struct Validation {
     pub regex: String,
-    /// What to say when the regex or a bound refuses a value.
+    /// The error message for a value that fails the regex or a bound.
     pub error: String,
     /// `increasing`, `decreasing` or empty.
     pub monotonic: String,
@@ -78,12 +78,12 @@ pub struct Validation {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Condition {
-    /// In HCL.
+    /// An HCL expression.
     pub condition: String,
     pub error: String,
 }
 
-/// Values with a name.
+/// A named set of parameter values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Preset {
@@ -106,10 +106,10 @@ pub struct PresetValue {
 #[serde(default)]
 pub struct Prebuilds {
     pub instances: u32,
-    /// Seconds until one that nobody has claimed is made anew; zero for never.
+    /// Seconds until an unclaimed workspace is rebuilt; zero for never.
     pub ttl: u64,
     pub timezone: String,
-    /// The first that matches the minute overrules `instances`.
+    /// The first period that matches the current minute overrides `instances`.
     pub schedule: Vec<PrebuildPeriod>,
 }
 

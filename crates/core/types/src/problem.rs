@@ -1,3 +1,5 @@
+//! The error type that users see.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,7 +13,7 @@ pub struct Problem {
     pub message: String,
     /// What to try next.
     pub hint: Option<String>,
-    /// The engine's or the parser's own errors, with their places.
+    /// The engine's or the parser's own errors, with their source locations.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -26,15 +28,15 @@ pub enum ProblemCode {
     NotFound,
     Conflict,
     TooLarge,
-    /// The caller is too quick, and may try again in a second.
+    /// The caller sent too many requests, and may try again in a second.
     RateLimited,
-    /// Someone has stopped applies.
+    /// A freeze blocks applies to the workspace.
     Frozen,
     /// A workspace would cost more than a daily budget has left.
     OverBudget,
-    /// A build would destroy something persistent, which its request did not allow.
+    /// A build would destroy a persistent resource, and its request did not allow that.
     NeedsApproval,
-    /// The plan's workspace has moved on, or the plan was already applied.
+    /// The workspace has changed since the plan was made, or the plan was already applied.
     Stale,
     /// The caller's lease or runner is no longer current.
     Fenced,
@@ -54,7 +56,7 @@ pub struct Diagnostic {
     pub place: Option<Place>,
 }
 
-/// A place in a file. Lines and columns count from 1, and columns in characters.
+/// A location in a source file. Lines and columns count from 1, and columns count characters.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Place {
     pub file: String,
@@ -67,9 +69,9 @@ pub struct Place {
 }
 
 impl Place {
-    /// Where the bytes `span` are in `text`. With `quote`, it carries their first line.
+    /// Locates the byte range `span` in `text`. With `quote`, includes its first line as a snippet.
     pub fn at(file: &str, text: &str, span: std::ops::Range<usize>, quote: bool) -> Self {
-        // A fault at the very end is best shown on the last line that has something on it.
+        // Show an error at the end of the file on the last line that is not blank.
         let (before, after) = split_at_most(text.trim_end(), span.start);
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line = text[line_start..].lines().next().unwrap_or_default();
@@ -138,7 +140,7 @@ impl Problem {
         self
     }
 
-    /// Shortened to fit a job record; the job's log holds the whole.
+    /// Shortens the problem to fit a job record. The job's log has the full text.
     #[must_use]
     pub fn bounded(mut self) -> Self {
         self.diagnostics.truncate(5);

@@ -1,15 +1,15 @@
-//! What every caller of another server needs.
+//! Helpers for code that calls other servers.
 
 use std::error::Error;
 use std::net::IpAddr;
 
-/// Whether a URL's host is this machine, which no proxy could reach for us.
+/// Whether a URL's host is this machine, and so must not be reached through a proxy.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
-/// The innermost cause. Those around it say only that a request failed.
+/// The innermost cause of `error`. The outer errors say only that a request failed.
 pub fn root_cause(mut error: &dyn Error) -> String {
     while let Some(cause) = error.source() {
         error = cause;

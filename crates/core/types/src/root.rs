@@ -1,4 +1,4 @@
-//! Roots: the directories of configuration that workspaces hold the states of.
+//! Roots: directories of Terraform configuration. A workspace holds the state of one root.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -8,7 +8,7 @@ use crate::{
     shell_word,
 };
 
-/// A directory of configuration with one state. It is the same in every clone of its repository.
+/// Identifies a directory of configuration with one state. The id is the same in every clone.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RootId {
@@ -38,8 +38,8 @@ impl RootId {
         }
     }
 
-    /// The name that its workspace gets when nobody gives one. Stored state is found by this name,
-    /// so the recipe must never change.
+    /// The name of the root's workspace when the user gives none. Stored state is found by this
+    /// name, so the algorithm must never change.
     pub fn default_name(&self) -> WorkspaceName {
         if self.repository.is_empty() {
             let path = format!("/{}", self.dir.as_str());
@@ -49,13 +49,13 @@ impl RootId {
         default_workspace_name(&self.repository, &place, &self.cli_workspace)
     }
 
-    /// Its absolute path, if it is known only by where it lies on someone's disk.
+    /// The root's absolute path, if only a local path identifies it: it has no git origin.
     pub fn local_path(&self) -> Option<String> {
         let is_local = self.repository.is_empty() || self.repository.starts_with('/');
         is_local.then(|| format!("{}/{}", self.repository, self.dir.as_str()))
     }
 
-    /// The command that gives this root to `workspace`.
+    /// The command that binds this root to `workspace`.
     pub fn bind_command(&self, workspace: &WorkspaceName, repository: &RepositoryName) -> String {
         let dir = shell_word(&self.dir.to_string());
         let mut command =

@@ -1,3 +1,5 @@
+//! The runner record, and the machines that runners are launched on.
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -5,14 +7,14 @@ use crate::{
     TeamName, Timestamp, TokenId, Workspace,
 };
 
-/// Whether a pool starts jobs. Those that it has started go on in any mode.
+/// Whether a pool starts new jobs. Running jobs continue in every mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PoolMode {
     Open,
-    /// It starts none, and keeps its warm runners.
+    /// The pool starts no jobs, and keeps its warm runners.
     Paused,
-    /// It starts none, and ends each runner once that is idle.
+    /// The pool starts no jobs, and ends each runner once the runner is idle.
     Draining,
 }
 
@@ -26,29 +28,30 @@ impl PoolMode {
     }
 }
 
-/// One machine, from before its launch until its termination is confirmed. While the record
-/// exists it holds a place in its pool.
+/// The record of one machine, from before its launch until its termination is confirmed. The record
+/// takes up a place in its pool for as long as it exists.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Runner {
     pub at: RunnerRef,
     pub provider: ProviderName,
     pub created_at: Timestamp,
-    /// When we give up on its agent calling in.
+    /// The deadline for the machine's agent to register.
     pub boot_by: Timestamp,
-    /// The earliest that its machine may end itself.
+    /// The earliest time at which the machine may shut itself down.
     pub ends_at: Option<Timestamp>,
     pub launch: Launch,
     pub machine: Option<MachineId>,
     pub registration: Option<Registration>,
     pub work: Work,
-    /// Set if it enrolled itself, and was not launched.
+    /// Set if the runner enrolled itself instead of being launched.
     pub external: Option<External>,
 }
 
+/// The identity of a runner that enrolled itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct External {
     pub name: RunnerName,
-    /// The key that it came with, and what that is good for.
+    /// The runner key that the machine enrolled with. `team` and `tags` are that key's scope.
     pub key: TokenId,
     pub team: TeamName,
     pub tags: Tags,
@@ -56,32 +59,33 @@ pub struct External {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
-    /// Part of the launch key. It rises only when the last key surely made no machine.
+    /// Part of the launch key. It rises only when the last attempt certainly created no machine.
     pub attempt: u32,
-    /// Whether the provider may take the machine back. It is fixed, so a replay is identical.
+    /// Whether the provider may reclaim the machine. Stored so that a repeated launch is identical.
     pub interruptible: bool,
-    /// What the job that it was launched for asked of it.
+    /// The shape requested by the job that the runner was launched for.
     #[serde(default)]
     pub shape: JobShape,
-    /// What its pool's machines were like. One from before a change is given no job.
+    /// A hash of the pool's launch settings. A runner with outdated settings is given no job.
     pub settings: Option<Digest>,
     pub failures: u32,
     /// When to launch again, if there is still no machine.
     pub retry_at: Timestamp,
-    /// A call is under way or its answer was lost.
+    /// A launch call is in progress, or its response was lost.
     pub unconfirmed: bool,
     pub last_error: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
-    /// The hash of the nonce that the agent traded its launch token with.
+    /// The hash of the nonce that the agent sent when it exchanged its launch token.
     pub nonce: Digest,
     pub last_seen: Timestamp,
     #[serde(default)]
     pub build: crate::AgentVersion,
 }
 
+/// What a runner is doing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "work", rename_all = "snake_case")]
 pub enum Work {
@@ -91,11 +95,11 @@ pub enum Work {
     Busy {
         job: JobRef,
     },
-    /// It takes no more jobs and is to be terminated. `job` is what it may still be running.
+    /// The runner takes no more jobs and is to be terminated. It may still be running `job`.
     Ending {
         reason: String,
         job: Option<JobRef>,
-        /// It gets no time to stop by itself.
+        /// Terminate the machine without a grace period.
         #[serde(default)]
         kill: bool,
     },
@@ -154,28 +158,28 @@ pub struct Machine {
     /// Absent where the provider has no tags.
     pub runner: Option<RunnerId>,
     pub started_at: Timestamp,
-    /// Its agent will not be heard from again. Only a confirmed termination counts as death, though.
+    /// The machine's agent will not call again. Still, only a confirmed termination counts as dead.
     pub stopped: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum LaunchError {
-    /// Nothing was made; another type, subnet or pool may do.
+    /// No machine was created. Another instance type, subnet or pool may work.
     #[error("no capacity: {0}")]
     NoCapacity(String),
     #[error("throttled: {0}")]
     Throttled(String),
-    /// Nothing was made, and trying again will not help.
+    /// No machine was created, and trying again will not help.
     #[error("{0}")]
     Invalid(String),
-    /// The machine may exist. Replay the same key; never fall back.
+    /// The machine may exist. Retry with the same launch key, and never fall back.
     #[error("unconfirmed: {0}")]
     Unconfirmed(String),
 }
 
 impl Runner {
-    /// Whether its machine may be changing `workspace` still. Any other job of an ending runner is
-    /// fenced, so nothing hangs on its death.
+    /// Whether the machine may still be changing `workspace`. Any other job on an ending runner is
+    /// fenced off, so nothing needs to wait for the machine's death.
     pub fn may_be_applying(&self, job: &Job, workspace: &Workspace) -> bool {
         job.permit.is_some()
             && job.runner.as_ref() == Some(&self.at)

@@ -1,3 +1,5 @@
+//! Secret text, and the values to mask in logs.
+
 use std::collections::BTreeSet;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -7,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::Digest;
 
-/// Text that travels in requests, but that `Debug`, and so no log, ever shows.
+/// Text that is serialized in requests, but hidden from `Debug` and therefore from logs.
 #[derive(Debug, Clone, Deserialize, ToSchema)]
 #[serde(from = "String")]
 #[schema(value_type = String)]
@@ -48,8 +50,8 @@ impl Serialize for Secret {
     }
 }
 
-/// The hashes of a state's strings and numbers that hold a secret. By these a job tells the server
-/// what its log masks, and tells it no secret.
+/// The hashes of the strings and numbers in a state that contain a secret. They let a job tell the
+/// server what its log masks without sending any secret.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct MaskedValues(BTreeSet<Digest>);
 
@@ -67,8 +69,8 @@ impl MaskedValues {
     }
 }
 
-/// Every key, string and number in `json`, at any depth. Numbers stay as they are written, because
-/// the engines' are wider than ours.
+/// Every key, string and number in `json`, at any depth. Numbers stay as text, because the engines
+/// allow more digits than Rust's number types.
 pub fn json_texts(mut json: &str) -> impl Iterator<Item = String> {
     std::iter::from_fn(move || {
         let rest = &json[json.find(|c: char| matches!(c, '"' | '-' | '0'..='9'))?..];

@@ -19,7 +19,7 @@ checked_text!(
     )
 );
 
-/// What is left out is as the pool has it.
+/// The machine that a job asks for. Unset fields take the pool's settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct JobShape {
@@ -68,7 +68,7 @@ impl ShapeKey {
 }
 
 impl JobShape {
-    /// Whether it asks for nothing, so that any of the pool's runners will do.
+    /// Whether no field is set, so that any of the pool's runners will do.
     pub fn is_usual(&self) -> bool {
         *self == Self::default()
     }
@@ -84,7 +84,7 @@ impl JobShape {
         }
     }
 
-    /// Takes in one `KEY=VALUE`.
+    /// Sets one field from `KEY=VALUE`.
     pub fn set(&mut self, pair: &str) -> Result<(), Problem> {
         let (name, value) =
             pair.split_once('=').ok_or_else(|| Problem::invalid("write it as KEY=VALUE"))?;

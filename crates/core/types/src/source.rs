@@ -34,11 +34,11 @@ pub struct GitSource {
     /// A branch, tag or full ref; the default branch when absent.
     #[serde(rename = "ref")]
     pub reference: Option<GitRef>,
-    /// With a ref, the commit must be in its history. Once fetched, a job always has one.
+    /// With a ref, the commit must be in the ref's history. Always set once the job has fetched.
     pub commit: Option<CommitHash>,
     #[serde(default)]
     pub dir: RelativePath,
-    /// With this, the files are those of the merge of the commit into it.
+    /// If set, the job runs on the result of merging the commit into this base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Revision>,
 }
@@ -52,7 +52,7 @@ pub struct Revision {
     pub commit: CommitHash,
 }
 
-/// What git logs in with to fetch a job's source.
+/// The credentials that git uses to fetch a job's source.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GitLogin {
     pub user: String,
@@ -143,7 +143,7 @@ impl GitUrl {
         repository_identity(&self.0)
     }
 
-    /// Where its host most likely serves pages.
+    /// The likely origin of the git host's web interface.
     pub fn web_origin(&self) -> String {
         let UrlParts { scheme, host, .. } = UrlParts::of(&self.0);
         match scheme {
@@ -179,7 +179,7 @@ impl<'a> UrlParts<'a> {
     }
 }
 
-/// `host/path`, the same for each way to write one repository's URL, and free of credentials.
+/// Normalises a repository's URL to `host/path`, without credentials.
 pub fn repository_identity(url: &str) -> String {
     let parts = UrlParts::of(url);
     let host = parts.host.rsplit_once(':').map_or(parts.host, |(host, _port)| host);
@@ -193,8 +193,8 @@ pub fn repository_basename(identity: &str) -> &str {
     identity.rsplit('/').next().unwrap_or(identity)
 }
 
-/// The name of a root's workspace when the user gives none. Stored state is found by this name,
-/// so the recipe must never change.
+/// The name of a root's workspace when the user gives none. Stored state is found by this name, so
+/// the algorithm must never change.
 pub fn default_workspace_name(
     repository_identity: &str,
     dir: &RelativePath,
@@ -206,7 +206,7 @@ pub fn default_workspace_name(
     WorkspaceName::derived(&slug, &hash.as_str()[..8])
 }
 
-/// Where the discover jobs of a repository run. It never has a state.
+/// The workspace in which a repository's discover jobs run. It never has a state.
 pub fn discovery_workspace_name(repository_identity: &str) -> WorkspaceName {
     let slug = format!("{}/discover", repository_basename(repository_identity));
     WorkspaceName::derived(&slug, &Digest::of(repository_identity).as_str()[..8])
@@ -255,7 +255,7 @@ impl AsRef<std::path::Path> for RelativePath {
 }
 
 impl RelativePath {
-    /// Empty for the directory that it starts from.
+    /// Empty for the base directory itself.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -272,7 +272,8 @@ impl RelativePath {
     }
 }
 
-/// Where a tree lies in its workspace's directory on a runner, and where the root lies in it.
+/// Where a runner puts a job's files: `tree` within the workspace's directory, and the root at
+/// `dir` within `tree`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Layout {
     pub tree: RelativePath,

@@ -16,12 +16,12 @@ pub enum Operation {
     Destroy,
     /// Changes the state and no resource; the job's `edit` says how.
     EditState,
-    /// Finds the roots that a change reaches. It runs none of their code.
+    /// Finds the roots that a change affects, without running their code.
     Discover,
-    /// Checks a version of a template, and records what it holds.
+    /// Validates a template version, and records its contents.
     #[serde(rename = "import")]
     ImportTemplate,
-    /// Applies a template, as does the next.
+    /// Starts a workspace by applying its template. `stop` applies the template too.
     Start,
     Stop,
 }
@@ -38,12 +38,12 @@ impl Operation {
         Self::Stop,
     ];
 
-    /// Whether it may change infrastructure.
+    /// Whether the operation may change infrastructure.
     pub fn applies_a_plan(self) -> bool {
         matches!(self, Self::Apply | Self::Destroy | Self::Start | Self::Stop)
     }
 
-    /// Whether it may change the state, and so waits its turn in the workspace's line.
+    /// Whether the operation may change the state, and so waits in the workspace's queue.
     pub fn is_change(self) -> bool {
         !matches!(self, Self::Plan | Self::Discover | Self::ImportTemplate)
     }
@@ -62,7 +62,7 @@ impl Operation {
     }
 }
 
-/// Who gets a free runner first. It never reorders the changes to one workspace.
+/// Which job gets a free runner first. Priority never reorders the changes to one workspace.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Priority {
@@ -73,7 +73,8 @@ pub enum Priority {
 }
 
 impl Priority {
-    /// How much later than a job of the highest priority its job counts as having come.
+    /// How much later a job of this priority is ranked than a high-priority job that arrived with
+    /// it.
     pub fn delay(self) -> Duration {
         Duration::from_secs(3600) * self as u32
     }
@@ -90,7 +91,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Whether tfleet started the job by itself, with values that no person typed then.
+    /// Whether tfleet started the job by itself, from stored inputs.
     pub fn is_automatic(self) -> bool {
         !matches!(self, Self::Api | Self::Webhook)
     }
@@ -102,7 +103,7 @@ pub struct VcsTrigger {
     /// A pull request, as `infra#12`, or a branch, as `infra@main`.
     #[serde(rename = "topic")]
     pub subject: String,
-    /// The reason of an admin who set the requirements aside.
+    /// The reason that an admin gave for overriding the apply requirements.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub override_reason: Option<String>,
 }
@@ -122,7 +123,7 @@ pub enum PlanMode {
     RefreshOnly,
 }
 
-/// How to plan. These are kept in the job's record, so none is secret.
+/// How to plan. These options are stored in the job's record, so none may be secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PlanOptions {
@@ -134,21 +135,21 @@ pub struct PlanOptions {
     #[schema(value_type = Option<u16>, minimum = 1)]
     pub parallelism: Option<std::num::NonZeroU16>,
     pub engine: Option<EngineKind>,
-    /// Files of the source, from its top. The job's own variables and settings beat theirs.
+    /// Paths from the top of the source. The job's own variables and settings override these files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub var_files: Vec<RelativePath>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub backend_files: Vec<RelativePath>,
 }
 
-/// The values a job is given. Any may be secret, so they are kept in a blob that goes when the
-/// job ends, never in its record.
+/// The values a job is given. Any may be secret, so they are stored in a blob that is deleted when
+/// the job ends, never in the job's record.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Inputs {
     /// In order; a later one wins.
     pub variables: Vec<VariableInput>,
-    /// `TF_VAR_` values by variable name. Any var file beats these.
+    /// `TF_VAR_` values by variable name. Any var file overrides these.
     pub environment_variables: BTreeMap<String, Secret>,
     /// In order; a later one wins.
     pub backend_config: Vec<BackendInput>,
@@ -171,7 +172,7 @@ pub enum VariableInput {
 }
 
 impl VariableInput {
-    /// Of its variable, or of its file.
+    /// The name of the variable or file.
     pub fn name(&self) -> &str {
         let (Self::Text { name, .. } | Self::Json { name, .. } | Self::File { name, .. }) = self;
         name

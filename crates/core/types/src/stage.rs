@@ -81,7 +81,7 @@ impl std::fmt::Display for Changes {
     }
 }
 
-/// The small facts about a plan; the long ones are [`Results`].
+/// A plan's counts and other small facts. The long lists are in [`Results`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PlanSummary {
     /// Also true when only outputs change, or resources are imported, moved or forgotten.
@@ -93,18 +93,18 @@ pub struct PlanSummary {
     pub ai_task_count: u32,
     /// Ephemeral variables that the plan was given, and that its apply needs again.
     pub ephemeral_variables: Vec<String>,
-    /// In a template's job, the addresses that it destroys or replaces. A list that is cut short
-    /// ends in `*`.
+    /// In a template's job, the addresses that the plan destroys or replaces. A truncated list ends
+    /// in `*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub destroyed: Vec<String>,
 }
 
-/// Of a list of resources in a record.
+/// The size limit of a list of resource addresses in a record.
 pub const ADDRESS_LIST_BYTES: u64 = 8 * 1024;
-/// In a list of addresses, it stands for all others.
+/// In a list of addresses, this stands for every address that is not listed.
 pub const ANY_RESOURCE: &str = "*";
 
-/// As many as fit in a record, and whether that is all of them.
+/// Returns as many addresses as fit in a record, and whether all of them fit.
 pub fn fit_addresses(addresses: impl Iterator<Item = String>) -> (Vec<String>, bool) {
     let (mut kept, mut bytes) = (Vec::new(), 0);
     for address in addresses {
@@ -126,10 +126,10 @@ pub struct Results {
     pub edges: Vec<Edge>,
     pub replacements: Vec<Replacement>,
     pub planned: Vec<PlannedChange>,
-    /// Of a template, or of another root with Coder's resources.
+    /// Set for a template, and for any other root that has Coder resources.
     pub graph: Option<Topology>,
     pub timings: Vec<Span>,
-    /// Of the states that the job read and wrote. It is shown to nobody.
+    /// Hashes of the secret values in the states that the job read and wrote. Never shown to users.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
     pub masked_values: Option<MaskedValues>,
@@ -139,8 +139,8 @@ pub struct Results {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Output {
-    /// Null when sensitive or not yet known. It stays as the engine wrote it, because the
-    /// engine's numbers are wider than ours.
+    /// Null when sensitive or not yet known. Kept as raw JSON, so that large numbers lose no
+    /// digits.
     #[serde(default)]
     #[schema(value_type = Value)]
     pub value: Option<Box<RawValue>>,
@@ -155,7 +155,7 @@ pub struct Resource {
     pub name: String,
 }
 
-/// `module.a["x]"].b.c[0]` as `module.a.b.c`.
+/// Removes the indexes from an address: `module.a["x]"].b.c[0]` becomes `module.a.b.c`.
 pub fn without_indexes(address: &str) -> String {
     let (mut plain, mut chars) = (String::new(), address.chars());
     let (mut in_index, mut in_key) = (false, false);
@@ -207,7 +207,7 @@ pub struct PlannedChange {
 pub enum ChangeAction {
     Destroy,
     Replace,
-    /// It leaves the state, and goes on existing.
+    /// The resource is removed from the state, but not destroyed.
     Forget,
     Update,
     Create,
@@ -230,7 +230,7 @@ pub struct Replacement {
     pub address: String,
     /// The engine's own word, such as `replace_because_tainted`.
     pub reason: Option<String>,
-    /// The attributes that force it.
+    /// The attributes that force the replacement.
     pub paths: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Managed state: what counts as a state, and which one may follow which.
+//! Managed state: parsing a state file, and checking that it may replace the current state.
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ pub enum StateError {
     Older { found: u64, current: u64 },
 }
 
-/// The facts by which states are ordered.
+/// The fields of a state file that decide whether it may replace another.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StateHeader {
     pub lineage: String,
@@ -65,7 +65,7 @@ impl StateHeader {
         Ok(Self { lineage: file.lineage, serial: file.serial, resources })
     }
 
-    /// A state counts only if it keeps the lineage and does not lower the serial.
+    /// A state may replace `current` only if it keeps the lineage and does not lower the serial.
     pub fn check_follows(&self, current: &Self) -> Result<(), StateError> {
         if self.lineage != current.lineage {
             let (found, current) = (self.lineage.clone(), current.lineage.clone());
@@ -100,10 +100,10 @@ pub fn with_serial(state: &[u8], serial: u64) -> Option<Vec<u8>> {
 pub enum StateKind {
     /// Saved while an apply ran.
     Checkpoint,
-    /// Saved when an apply ended, well or not.
+    /// Saved when an apply ended, whether or not it succeeded.
     Final,
     Push,
-    /// An earlier version, or one kept aside, that was made current.
+    /// A copy of an earlier or set-aside version, which was made current.
     Restored,
     /// What the user's own backend held before an edit.
     Backup,
@@ -127,13 +127,14 @@ impl StateKind {
     }
 }
 
-/// One stored state. None is ever deleted.
+/// One stored version of a state. Versions are never deleted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct StateVersion {
     /// Counts from 1 within the workspace.
     pub version: u64,
     pub kind: StateKind,
-    /// It came late or did not follow the current state, so it never became current.
+    /// The version never became current, because it arrived late or did not follow the current
+    /// state.
     pub aside: bool,
     #[serde(flatten)]
     pub header: StateHeader,

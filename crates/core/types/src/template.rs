@@ -38,7 +38,7 @@ impl Transition {
     }
 }
 
-/// A job's part in a template's life. It is kept in the job's record, so none of it is secret.
+/// The template details of a job. They are stored in the job's record, so none may be secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TemplateRun {
     pub template: TemplateName,
@@ -50,25 +50,26 @@ pub struct TemplateRun {
     pub build: Option<u64>,
     pub prebuild: Option<PrebuildStep>,
     pub values: Vec<GivenValue>,
-    /// The bundle with the lock file and the modules that the import got.
+    /// The bundle with the lock file and the modules that the import downloaded.
     pub pins: Option<Digest>,
-    /// In an import, the variables whose values come from the version before.
+    /// In an import, the variables whose values come from the previous version.
     pub inherited: Vec<String>,
     /// The version's variables to mask, whether or not the root calls them sensitive.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub sensitive: BTreeSet<String>,
-    /// The root that the version was pushed from, whose pool and roles its jobs get.
+    /// The root that the version was pushed from. The version's jobs get that root's pool and
+    /// roles.
     pub binding: Option<Binding>,
 }
 
-/// The workspace that a template is told it is making.
+/// The identity of the workspace being built, as the template sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Subject {
     /// A UUID, which a prebuilt workspace keeps when it is claimed.
     pub id: String,
     pub name: String,
     pub owner: String,
-    /// The owner's name by Coder's rules. Without it, the template is told `owner` as it is.
+    /// The owner's name, adapted to Coder's rules. If absent, the template gets `owner` unchanged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
 }
@@ -86,7 +87,7 @@ pub enum PrebuildStep {
 pub struct GivenValue {
     pub name: String,
     pub value: String,
-    /// That of the build before.
+    /// The value in the previous build.
     pub previous: Option<String>,
     pub via: ValueChannel,
 }
@@ -117,14 +118,14 @@ impl GivenValue {
 pub struct Blueprint {
     pub readme: Option<String>,
     pub engine: Option<EngineKind>,
-    /// Those that are neither parameters nor facts.
+    /// The variables that are neither parameters nor set by tfleet (`tfleet_*`).
     pub variables: Vec<TemplateVariable>,
     pub parameters: Vec<Parameter>,
     pub presets: Vec<Preset>,
     pub external_auth: Vec<ExternalAuth>,
     /// The `tags` of each `coder_workspace_tags`, in HCL.
     pub tags: Vec<String>,
-    /// What a new workspace gets.
+    /// The default schedule of a new workspace.
     pub schedule: Schedule,
     pub started: CostEstimate,
     pub stopped: CostEstimate,
@@ -147,13 +148,13 @@ pub struct TemplateVariable {
     pub kind: String,
     pub required: bool,
     pub sensitive: bool,
-    /// The one in use; null when it is sensitive.
+    /// The value in use; null when it is sensitive.
     pub value: Value,
     /// The conditions of its `validation` blocks.
     pub validations: Vec<String>,
 }
 
-/// What a workspace with the default values consists of.
+/// The resources and daily cost of a workspace with the default values.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct CostEstimate {
@@ -169,17 +170,18 @@ pub struct PinnedModule {
     pub version: Option<String>,
 }
 
-/// A UUID that follows from `seed`, since templates expect ids of that form.
+/// A UUID derived from `seed`, since templates expect ids of that form.
 pub fn uuid_of(seed: &str) -> String {
     let digest = Digest::of(seed);
     let part = |range| digest.as_str().get(range).unwrap_or_default();
     format!("{}-{}-8{}-8{}-{}", part(0..8), part(8..12), part(12..15), part(15..18), part(18..30))
 }
 
+/// What an agent needs to run a template's job.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct TemplateBrief {
     pub run: TemplateRun,
-    /// What the version was pushed with.
+    /// The variable values that the version was pushed with.
     pub variables: Vec<VariableInput>,
     pub server_url: String,
 }

@@ -1,5 +1,7 @@
-/// The text of a file as editors and shells save it: UTF-8, or UTF-16 with a byte order mark.
-/// None for anything else.
+//! Helpers to decode, shorten and quote text.
+
+/// Decodes a file as editors and shells save it: UTF-8, or UTF-16 with a byte order mark. Returns
+/// `None` for any other encoding.
 pub fn decode_text(bytes: &[u8]) -> Option<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     (!is_malformed).then(|| text.into_owned())
@@ -18,7 +20,7 @@ pub fn shorten(text: &str, max_bytes: usize) -> String {
     }
 }
 
-/// A user's text, as a message quotes it.
+/// Shortens a user's text and puts it in backticks, for a message.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", shorten(text, 200))
 }
@@ -39,7 +41,7 @@ pub fn split_at_most(text: &str, max_bytes: usize) -> (&str, &str) {
 
 const ITEMS_SHOWN: usize = 5;
 
-/// The first few of `items`, and how many more there are. None if there are none.
+/// Lists the first few `items` and counts the rest. Returns `None` if there are no items.
 pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
     let mut items = items.into_iter().fuse();
     let first: Vec<_> =

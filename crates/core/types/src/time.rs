@@ -1,3 +1,5 @@
+//! Timestamps and durations.
+
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::Duration;
@@ -25,7 +27,7 @@ impl Timestamp {
         self.0
     }
 
-    /// The time from `earlier` to `self`, or zero when `earlier` is not.
+    /// The time from `earlier` to `self`, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

@@ -1,4 +1,4 @@
-//! What the graph stage makes of a Coder template's plan or state.
+//! The graph stage's result for a Coder template: its resources, agents and apps.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use crate::{Parameter, Preset};
 
-/// As `tfleet graph --json` prints it.
+/// A Coder template's resources and parameters, as `tfleet graph --json` prints them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Topology {
@@ -43,13 +43,13 @@ pub struct Component {
 #[serde(default)]
 pub struct MetadataItem {
     pub key: String,
-    /// In a job, empty when it is sensitive.
+    /// In a job's results, empty if the item is sensitive.
     pub value: String,
     pub sensitive: bool,
     pub is_null: bool,
 }
 
-/// A `coder_agent`, which has nothing to do with our own agent.
+/// A `coder_agent` resource. It is unrelated to tfleet's own agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct CoderAgent {
@@ -65,7 +65,7 @@ pub struct CoderAgent {
     pub motd_file: String,
     pub order: i64,
     pub api_key_scope: String,
-    /// None if it logs in by its instance, and in every job.
+    /// Absent if the agent authenticates by instance identity. Always absent in a job's results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -118,7 +118,7 @@ pub struct Monitoring {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Monitor {
-    /// Of a volume.
+    /// Set only for a volume.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub path: String,
     pub enabled: bool,

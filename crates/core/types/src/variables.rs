@@ -13,9 +13,9 @@ use crate::{
 pub enum VariableKind {
     /// A value for one of the root's variables, as `TF_VAR_` gives it.
     Terraform,
-    /// For the engine's environment.
+    /// A variable in the engine's environment.
     Env,
-    /// A deploy key. This and the two tokens are named `HOST[:PORT][/PATH]`.
+    /// A deploy key. Deploy keys, git tokens and registry tokens are named `HOST[:PORT][/PATH]`.
     SshKey,
     GitToken,
     RegistryToken,
@@ -40,12 +40,12 @@ impl VariableKind {
     }
 }
 
-/// The jobs that a value is kept for, where it is not for all.
+/// Restricts a variable to one kind of job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnlyFor {
     Plan,
-    /// Every change, from its start: its plan needs the backend's lock too.
+    /// Every job that may change the state, including its plan stage, which locks the backend too.
     Apply,
 }
 
@@ -58,7 +58,7 @@ impl OnlyFor {
     }
 }
 
-/// What tells one of a set's variables from the others.
+/// Identifies a variable within its set.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VariableId {
@@ -79,20 +79,20 @@ impl VariableId {
 pub struct Variable {
     pub id: VariableId,
     pub value: Secret,
-    /// It is masked in logs, and no route gives it back.
+    /// The value is masked in logs, and the API never shows it to users.
     pub secret: bool,
-    /// Whom a key or a git token logs in as.
+    /// The user name to log in with, for a deploy key or a git token.
     pub user: Option<String>,
-    /// The keys of a deploy key's host, as OpenSSH lists them.
+    /// For a deploy key, the host's public keys in OpenSSH's `known_hosts` format.
     pub known_hosts: Option<String>,
 }
 
-/// Where a key or a token is good.
+/// The host, port and path for which a key or a token is used.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Address<'a> {
     pub host: &'a str,
     pub port: Option<u16>,
-    /// How the paths of its repositories start.
+    /// The path prefix of the repositories that the credential is for.
     pub path: &'a str,
 }
 
@@ -120,13 +120,13 @@ impl<'a> Address<'a> {
 }
 
 impl Variable {
-    /// Refuses what could not be given to a job as it is. No message holds the value.
+    /// Refuses a variable that could not be given to a job. The error never contains the value.
     pub fn check(&self) -> Result<(), Problem> {
         let VariableId { kind, name, .. } = &self.id;
         let size = |text: &str| text.len() as u64;
         limits::check("a variable's name", size(name), limits::VARIABLE_NAME_BYTES)?;
         limits::check("a variable's value", size(self.value.expose()), limits::VARIABLE_BYTES)?;
-        // A name that is wrong may be `NAME=VALUE`.
+        // A wrong name may be `NAME=VALUE`, so quote nothing after the `=`.
         let name = name.split_inclusive('=').next().unwrap_or_default();
         let refuse = |fault| format!("{name:?} cannot be kept as {}: {fault}", kind.as_str());
         let fault = self.fault_of_name().or_else(|| self.fault_of_value());
@@ -184,11 +184,12 @@ impl Variable {
     }
 }
 
+/// The variable set or workspace that a variable belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Owner {
     Set(SetName),
-    /// That workspace alone. It need not exist yet.
+    /// A single workspace, which need not exist yet.
     Workspace(WorkspaceName),
 }
 
@@ -201,15 +202,15 @@ impl std::fmt::Display for Owner {
     }
 }
 
-/// The workspaces that get a set.
+/// Selects the workspaces that get a variable set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reach {
-    /// All of the team's when empty.
+    /// Empty selects all of the team's workspaces.
     pub workspaces: Vec<WorkspaceGlob>,
-    /// Only those that are bound to it. Whoever may plan can choose a name, but not a binding.
+    /// Only workspaces bound to this repository. A planner can choose a name, but not a binding.
     pub repository: Option<RepositoryName>,
-    /// Only those that are bound to one of these directories, unless it is empty.
+    /// Only workspaces bound to one of these directories. Empty allows any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<PathPattern>,
 }

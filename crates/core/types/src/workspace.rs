@@ -1,3 +1,5 @@
+//! The workspace record.
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -7,7 +9,7 @@ use crate::{
     WorkspaceId, WorkspaceKey, WorkspaceName, WorkspaceRef,
 };
 
-/// How many pushed states a workspace recognises when it finds one lying in a root.
+/// How many pushed states a workspace remembers, to recognise their files when left in a root.
 const REMEMBERED_PUSHES: usize = 16;
 
 /// One root with one state.
@@ -15,35 +17,37 @@ const REMEMBERED_PUSHES: usize = 16;
 pub struct Workspace {
     pub team: TeamName,
     pub name: WorkspaceName,
-    /// Absent in format 1; see [`Workspace::id`].
+    /// Absent in records of format 1; see [`Workspace::id`].
     #[serde(default)]
     pub id: Option<WorkspaceId>,
     pub created_at: Timestamp,
     /// Fixed by the first job.
     pub cli_workspace: Option<CliWorkspace>,
     pub binding: Option<Binding>,
-    /// The root that it was last applied from or is bound to, or else that of its first job.
+    /// The root that the workspace was last applied from or is bound to, or else its first job's
+    /// root.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root: Option<RootId>,
     /// Jobs on `root` that name no workspace run here, also after a rename or a move.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_default: bool,
-    /// `workspace bind` chose `root`, so no job changes that.
+    /// `workspace bind` chose `root`, so no job may change `root`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub bound_by_admin: bool,
-    /// The root's first few resources and module calls, by which it is recognised after a move.
+    /// The root's first few resources and module calls, to recognise the root after a move.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<String>,
-    /// It only runs a repository's discover jobs, and is in no list.
+    /// The workspace only runs a repository's discover jobs, and is hidden from lists.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub internal: bool,
-    /// It takes only this template's jobs.
+    /// If set, the workspace accepts only this template's jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<TemplateName>,
-    /// It is in no list, and its name is free. Its jobs and state versions stay.
+    /// The workspace is hidden from lists, and its name is free. Its jobs and state versions are
+    /// kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleted: bool,
-    /// Where runners put the root. It is kept, so that `abspath()` makes no diff.
+    /// Where runners put the root. The path stays the same, so that `abspath()` causes no diff.
     pub root_path: Option<RelativePath>,
     /// The engine of the last apply.
     pub engine: Option<EngineKind>,
@@ -56,53 +60,56 @@ pub struct Workspace {
     pub applied: Option<Applied>,
     /// Advances whenever the state may have changed. A plan from another generation is stale.
     pub generation: u64,
-    /// How many changes have joined the line.
+    /// How many changes have ever joined the workspace's queue.
     pub changes: u64,
-    /// How many of its jobs have not ended.
+    /// How many of the workspace's jobs have not ended.
     pub open_jobs: u32,
-    /// How many of those are plans.
+    /// How many of the open jobs are plans.
     pub open_plans: u32,
-    /// The change whose turn it is.
+    /// The change at the head of the workspace's queue.
     pub holder: Option<Holder>,
-    /// Rises whenever a plan has to wait for a change, and is zero once none does.
+    /// Rises whenever a plan has to wait for a change, and is reset to zero once no plan waits.
     pub parked_plans: u32,
-    /// A change has stopped running, and scale-up has yet to look at the parked plans.
+    /// A change has stopped running, and the scale-up function has not yet checked the parked
+    /// plans.
     pub unblocked: bool,
-    /// An apply that may have made things which the state lacks.
+    /// An interrupted apply, which may have created resources that are missing from the state.
     pub interrupted: Option<JobId>,
-    /// The latest job that may have left its backend locked.
+    /// The latest job that may have left the backend locked.
     pub dead_locker: Option<DeadLocker>,
     pub state: Option<StoredState>,
     pub state_versions: u64,
     pub pushed: Vec<Digest>,
 }
 
-/// The last job that had leave to apply a root, however it ended.
+/// The last job that was permitted to apply a root, however the job ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Applied {
     pub job: JobId,
-    /// The job whose saved plan it applied.
+    /// The job whose saved plan was applied.
     pub plan: Option<JobId>,
-    /// The job that was given its variables.
+    /// The job under whose id the apply's inputs are stored.
     pub inputs_of: Option<JobId>,
-    /// Someone has changed the state since, and perhaps not yet the root to match.
+    /// Someone has changed the state since the apply, and the configuration may not match it yet.
     pub edited_since: bool,
 }
 
 impl Applied {
-    /// Whether it takes `job` to run the same root again.
+    /// Whether `job` is needed to run the same root again.
     pub fn rests_on(&self, job: &JobId) -> bool {
         [Some(&self.job), self.plan.as_ref(), self.inputs_of.as_ref()].contains(&Some(job))
     }
 }
 
-/// Only this repository's commits may be applied, and only this directory of them.
+/// Ties a workspace to a repository: only this directory of the repository's commits may be
+/// applied.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Binding {
     pub repository: RepositoryName,
     pub dir: RelativePath,
 }
 
+/// The change at the head of a workspace's queue.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Holder {
     pub job: JobId,
@@ -179,7 +186,8 @@ impl Workspace {
     }
 
     pub fn may_hold_resources(&self) -> bool {
-        // A backend that has no state yet may have been given one by an apply that never reported.
+        // No lineage does not prove an empty backend: an apply that never reported may have written
+        // one.
         let is_empty = |found: &BackendState| found.resources == 0 && found.lineage.is_some();
         self.interrupted.is_some()
             || match (&self.backend, &self.state) {
@@ -188,19 +196,21 @@ impl Workspace {
             }
     }
 
-    /// Whether it has the default name of `root`, or had that first.
+    /// Whether the workspace's current or first name is the default name of `root`.
     pub fn is_named_after(&self, root: &RootId) -> bool {
         let name = root.default_name();
         self.name == name || self.id() == (&name).into()
     }
 
-    /// The root that it has now, if that is another directory of the repository of `root`.
+    /// The workspace's current root, if that is a different directory in the same repository as
+    /// `root`.
     pub fn moved_from(&self, root: &RootId) -> Option<&RootId> {
         let is_elsewhere = |now: &&RootId| now.repository == root.repository && now.dir != root.dir;
         self.root.as_ref().filter(is_elsewhere).filter(|_| self.has_state() || self.bound_by_admin)
     }
 
-    /// Records where its resources come from. A root's default workspace stays so when it moves.
+    /// Records the root that the resources come from. A default workspace stays the default when
+    /// its root moves.
     pub fn set_root(&mut self, root: &RootId) {
         let stays = self.is_default && self.has_state();
         if self.bound_by_admin || stays && self.root.iter().any(|old| old.has_dir_of(root)) {
@@ -214,13 +224,13 @@ impl Workspace {
         self.holder_at(HolderPhase::Running)
     }
 
-    /// The holder, if it has come as far as `turn`.
+    /// The job that holds the workspace, if it has reached `phase`.
     pub fn holder_at(&self, phase: HolderPhase) -> Option<&JobId> {
         self.holder.as_ref().filter(|holder| holder.phase >= phase).map(|holder| &holder.job)
     }
 
-    /// Whether a parked plan's turn has come. One that arrived after the next change would only be
-    /// parked again.
+    /// Whether a parked plan may run. A plan that arrived after the change that now holds the
+    /// workspace would only be parked again.
     pub fn may_unpark(&self, plan: &JobId) -> bool {
         self.holder.as_ref().is_none_or(|holder| *plan < holder.job)
     }
@@ -229,7 +239,7 @@ impl Workspace {
         self.holder.as_ref().is_some_and(|holder| holder.job == *job)
     }
 
-    /// Whether no apply or push has touched it, and none is about to.
+    /// Whether no apply or state push has touched the workspace, and no change is queued.
     pub fn is_blank(&self) -> bool {
         self.generation == 0 && self.holder.is_none()
     }
@@ -245,7 +255,7 @@ impl Workspace {
         .hint(format!("see what happened with `tfleet workspace recover {}`", self.name)))
     }
 
-    /// Places a tree so that its root lands where earlier jobs had theirs, if it can.
+    /// Places a job's files so that the root has the same path as in earlier jobs, if possible.
     pub fn lay_out(&mut self, location: &RelativePath, dir: &RelativePath) -> Layout {
         let kept = self.root_path.as_ref().and_then(|root| root.strip_suffix(dir));
         let layout = Layout { tree: kept.unwrap_or_else(|| location.clone()), dir: dir.clone() };
@@ -253,7 +263,7 @@ impl Workspace {
         layout
     }
 
-    /// Numbers a new state and, unless it is kept aside, makes it current.
+    /// Gives a new state its version number, and makes it current unless it is set aside.
     pub fn add_state(&mut self, blob: String, mut about: StateVersion) -> StoredState {
         self.state_versions += 1;
         about.version = self.state_versions;
@@ -284,7 +294,8 @@ impl Workspace {
             .hint(format!("see `tfleet job show {job}`")))
     }
 
-    /// Leaves whatever next takes its name a fresh start.
+    /// Marks the workspace as deleted and resets it, so that the next user of its name starts
+    /// afresh.
     pub fn delete(&mut self) -> Result<(), Problem> {
         self.check_not_held()?;
         *self = Self {
@@ -308,14 +319,14 @@ impl Workspace {
     }
 }
 
-/// Where a workspace's state is, as of the claim.
+/// A workspace's state at the time that the runner claimed the job.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct StateContext {
     pub generation: u64,
     pub managed: Option<StateVersion>,
     /// The user's own backend, as of the last apply.
     pub backend: Option<String>,
-    /// The states lately pushed. A file that is one of them may stay in the root.
+    /// Hashes of recently pushed states. A state file in the root is allowed if it matches one.
     pub pushed: Vec<Digest>,
     pub dead_locker: Option<DeadLocker>,
 }

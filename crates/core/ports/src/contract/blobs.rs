@@ -1,3 +1,5 @@
+//! The contract suite for [`Blobs`].
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use tfleet_api_types::{BlobUrl, Content};
@@ -7,7 +9,7 @@ use crate::{BlobError, BlobKey, Blobs};
 /// Follows an adapter's URLs, as a client would.
 #[async_trait]
 pub trait Transfer: Sync {
-    /// Whether the upload was taken.
+    /// Returns whether the upload was accepted.
     async fn upload(&self, to: &BlobUrl, bytes: Bytes) -> bool;
 
     async fn download(&self, from: &BlobUrl) -> Option<Bytes>;

@@ -1,3 +1,5 @@
+//! The contract suite for [`Compute`].
+
 use std::time::Duration;
 
 use tfleet_api_types::LaunchData;
@@ -5,7 +7,7 @@ use tfleet_types::{MachineId, RunnerId, Timestamp};
 
 use crate::{Clock, Compute, LaunchKey, Shape};
 
-/// `shape` is one that the provider can launch.
+/// `shape` must be a shape that the provider can launch.
 pub async fn compute(compute: &dyn Compute, shape: &Shape, clock: &dyn Clock) {
     let launch = async |n| {
         let runner = RunnerId::generate(Timestamp::from_millis(0), n);

@@ -1,5 +1,5 @@
-//! One suite for each port. An adapter's tests call it with an empty instance; it panics on the
-//! first broken promise.
+//! A contract test suite for each port. An adapter's tests call the suite with an empty instance,
+//! and the suite panics on the first violation.
 #![allow(clippy::unwrap_used, reason = "these are tests, which other crates run")]
 
 mod blobs;
@@ -16,7 +16,7 @@ use crate::{
     Secrets, Session,
 };
 
-/// `woken` waits for a wake-up and returns the functions that have had one since its last call.
+/// `woken` waits for a wake-up, and returns the functions woken since its last call.
 pub async fn queue(queue: &dyn Queue, mut woken: impl AsyncFnMut() -> Vec<Function>) {
     for function in Function::ALL {
         queue.wake(function).await.unwrap();

@@ -1,3 +1,5 @@
+//! The contract suite for [`Store`].
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::join_all;

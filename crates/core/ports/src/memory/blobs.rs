@@ -1,3 +1,5 @@
+//! In-memory blob storage.
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -11,7 +13,7 @@ use crate::{BlobError, BlobKey, Blobs};
 #[derive(Default)]
 pub struct MemoryBlobs {
     blobs: Mutex<BTreeMap<BlobKey, Bytes>>,
-    /// Each URL handed out, with the content it takes if it is for an upload.
+    /// Each URL handed out, with the expected content if it is an upload URL.
     grants: Mutex<BTreeMap<String, (BlobKey, Option<Content>)>>,
     hangs_below: Mutex<Option<&'static str>>,
 }
@@ -21,7 +23,7 @@ impl MemoryBlobs {
         self.blobs.lock().keys().cloned().collect()
     }
 
-    /// A delete of a key with this start never ends, as when its function runs out of time.
+    /// Makes deletes under `prefix` hang forever, to simulate a function that runs out of time.
     pub fn hang_on_deleting(&self, prefix: &'static str) {
         *self.hangs_below.lock() = Some(prefix);
     }

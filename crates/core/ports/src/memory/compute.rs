@@ -1,3 +1,5 @@
+//! An in-memory compute provider.
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -29,7 +31,7 @@ impl MemoryCompute {
         Self { clock, fleet: Mutex::default() }
     }
 
-    /// Fails a coming launch. An unconfirmed one makes its machine all the same.
+    /// Queues a failure for a future launch. An `Unconfirmed` launch still creates its machine.
     pub fn fail_next(&self, error: LaunchError) {
         self.fleet.lock().failures.push_back(error);
     }
@@ -38,29 +40,29 @@ impl MemoryCompute {
         self.fleet.lock().ignores_terminate = ignore;
     }
 
-    /// As if the provider had no record of the machine, yet or any more.
+    /// Simulates a provider that has no record of the machine, either yet or any more.
     pub fn hide(&self, id: &MachineId) {
         self.fleet.lock().hidden.push(id.clone());
     }
 
-    /// As if the machine had crashed.
+    /// Simulates a crash of the machine.
     pub fn stop(&self, id: &MachineId) {
         if let Some((machine, _)) = self.fleet.lock().live.get_mut(id) {
             machine.stopped = true;
         }
     }
 
-    /// The live machines, with what each was told.
+    /// The live machines, each with its launch data.
     pub fn machines(&self) -> Vec<(MachineId, LaunchData)> {
         self.fleet.lock().live.iter().map(|(id, (_, data))| (id.clone(), data.clone())).collect()
     }
 
-    /// What each machine that it has ever made was to be, oldest first.
+    /// The shape of every machine ever launched, oldest first.
     pub fn shapes(&self) -> Vec<Shape> {
         self.fleet.lock().shapes.clone()
     }
 
-    /// How many machines it has ever made.
+    /// How many machines were ever launched.
     pub fn launches(&self) -> usize {
         self.fleet.lock().launched.len()
     }

@@ -21,7 +21,7 @@ use crate::{
     Clock, Entropy, Function, Queue, SecretError, Secrets, Unavailable, check_secret_size,
 };
 
-/// A clock that moves only when it is told to, or slept on.
+/// A clock that moves only on `advance` or `sleep`.
 pub struct ManualClock(Mutex<Timestamp>);
 
 impl Default for ManualClock {
@@ -48,7 +48,7 @@ impl Clock for ManualClock {
     }
 }
 
-/// The same draws for the same seed.
+/// Deterministic randomness: the same seed gives the same values.
 #[derive(Default)]
 pub struct SeededEntropy {
     seed: u64,

@@ -1,3 +1,5 @@
+//! In-memory cloud roles.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -6,7 +8,7 @@ use tfleet_types::{Credentials, RoleArn};
 
 use crate::{Clock, RoleError, Roles, SESSION_LIFETIME, Session};
 
-/// Roles whose credentials open nothing.
+/// Fake roles, whose credentials grant no access.
 pub struct MemoryRoles {
     clock: Arc<dyn Clock>,
     distrusting: Mutex<Vec<RoleArn>>,
@@ -22,7 +24,7 @@ impl MemoryRoles {
         self.distrusting.lock().push(role);
     }
 
-    /// Every session that it has begun, oldest first.
+    /// Every session ever started, oldest first.
     pub fn sessions(&self) -> Vec<Session> {
         self.sessions.lock().clone()
     }

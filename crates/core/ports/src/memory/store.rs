@@ -1,3 +1,5 @@
+//! An in-memory record store.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -26,7 +28,7 @@ impl Contents {
 }
 
 impl MemoryStore {
-    /// How many calls it has had.
+    /// How many calls the store has received.
     pub fn calls(&self) -> u64 {
         self.calls.load(Ordering::Relaxed)
     }
@@ -35,7 +37,7 @@ impl MemoryStore {
         self.contents.lock().partitions.values().flat_map(BTreeMap::values).cloned().collect()
     }
 
-    /// Makes the next `count` commits succeed and yet answer with an error.
+    /// Makes the next `count` commits take effect but return an error.
     pub fn lose_answers(&self, count: u32) {
         self.contents.lock().answers_to_lose = count;
     }
