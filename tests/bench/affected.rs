@@ -11,7 +11,7 @@ use std::time::Instant;
 use crate::support::{Sandbox, items};
 
 const ROUNDS: usize = 5;
-/// Each module calls the one before it, in chains of this many.
+/// Each module calls the previous module, in chains of this length.
 const CHAIN: usize = 5;
 
 fn main() {

@@ -1,4 +1,4 @@
-//! How soon a long plan is on the screen.
+//! How long the console takes to show a long plan.
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 

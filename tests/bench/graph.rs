@@ -18,7 +18,7 @@ fn main() {
     [5000, 50_000].into_iter().for_each(measure);
 }
 
-/// Each machine needs the one before it. One in ten has an agent, two apps and metadata.
+/// Each machine depends on the previous one. One in ten has an agent, two apps and metadata.
 fn plan(machines: usize) -> (Value, String) {
     let (mut resources, mut changes, mut dot) = (Vec::new(), Vec::new(), "digraph {\n".to_owned());
     let mut add = |kind: &str, name: String, values: Value, needs: Vec<String>| {

@@ -51,14 +51,14 @@ fn main() {
     }
 }
 
-/// The kernel's own high-water mark, which no sampling can miss.
+/// The process's peak memory as the kernel records it. Sampling could miss the peak.
 fn peak_megabytes(pid: impl std::fmt::Display) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let kibibytes = status.split("VmHWM:").nth(1)?.split_whitespace().next()?;
     Some(kibibytes.parse::<f64>().ok()? * 1024.0 / 1e6)
 }
 
-/// The flood comes in the engine's place, since the engine would wrap it in tidy events.
+/// A wrapper script prints the flood, because the engine would wrap it in well-formed events.
 fn flood(shape: &str, piece: &str) {
     let root = format!("variable \"secret\" {{ sensitive = true }}\n{ECHO}");
     let sandbox = Sandbox::with_root(TERRAFORM, &root);
@@ -85,8 +85,8 @@ fn flood(shape: &str, piece: &str) {
     println!("{shape}: agent {agent:.0} MB, command {command:.0} MB, {seconds} s");
 }
 
-/// Each job adds three resources, and something is killed while it runs. It panics if a job does
-/// not end or a resource is neither in the state nor named by `recover`.
+/// Each job adds three resources, and a process is killed while the job runs. Panics if a job does
+/// not end, or if a resource is neither in the state nor named by `recover`.
 fn jobs_under_fire(seed: u64) -> Vec<(String, usize)> {
     let (mut rng, engine) = (fastrand::Rng::with_seed(seed), [TERRAFORM, TOFU][seed as usize % 2]);
     let mut sandbox = Sandbox::new(engine);
@@ -94,7 +94,8 @@ fn jobs_under_fire(seed: u64) -> Vec<(String, usize)> {
     let mut server = sandbox.serve("[jobs]\nlease = '5s'");
     let (mut counts, mut tainted, mut usual_time) = (Vec::new(), Vec::new(), Duration::ZERO);
 
-    // The first and the last are spared: one to learn how long a job takes, one to finish the work.
+    // Nothing is killed in the first job, which measures a job's duration, or in the last, which
+    // finishes the work.
     for number in 0..=JOBS_PER_SERVER + 1 {
         let making = format!(
             "sleep 0.$((${{count.index}} % 3 * 3)); {}",

@@ -1,4 +1,5 @@
-//! The controller's memory with 200 Workspaces. `docs/reference/performance.md` has the current figure.
+//! The Kubernetes controller's memory with 200 Workspaces. `docs/reference/performance.md` has the
+//! current figure.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../kube/crowd.rs"]

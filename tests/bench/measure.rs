@@ -19,14 +19,14 @@ pub(crate) fn time(command: &mut Command) -> Duration {
     started.elapsed()
 }
 
-/// In seconds.
+/// The median, in seconds.
 pub(crate) fn median(mut times: Vec<Duration>) -> f64 {
     times.sort();
     times[times.len() / 2].as_secs_f64()
 }
 
-/// The median of each side. They take turns, so that all meet the same noise, and the first round
-/// only warms up.
+/// The median time of each alternative. They take turns, so that all see the same noise. The first
+/// round only warms up.
 pub(crate) fn in_turns<const N: usize>(
     rounds: usize,
     sides: [&dyn Fn(usize) -> Duration; N],
@@ -35,7 +35,7 @@ pub(crate) fn in_turns<const N: usize>(
     std::array::from_fn(|side| median(times[1..].iter().map(|round| round[side]).collect()))
 }
 
-/// The sum of a `field` of /proc/ID/status.
+/// The sum of `field` in `/proc/PID/status` over the processes.
 pub(crate) fn megabytes(processes: &[Pid], field: &str) -> f64 {
     let kibibytes = |id: &Pid| -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();

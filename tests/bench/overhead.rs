@@ -1,4 +1,4 @@
-//! A job against the same stages by hand.
+//! Compares a job with running the same engine commands by hand.
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -49,7 +49,7 @@ fn by_hand(sandbox: &Sandbox, engine: Engine, stages: &[&[&str]]) -> Duration {
     stages.iter().map(|args| time(sandbox.program(engine.path(), args).current_dir(&copy))).sum()
 }
 
-/// Leaves no resource for the next round to find.
+/// Applies in a new workspace, so that each round starts from an empty state.
 fn apply(sandbox: &Sandbox, round: usize) -> Duration {
     time(&mut sandbox.command(&[
         "apply",
@@ -80,9 +80,9 @@ fn aws_plan(engine: Engine) {
     let root = aws_provider("region = \"eu-west-1\"") + TWENTY_QUEUES;
     let [warm, mut cold] = [(); 2].map(|()| {
         let sandbox = Sandbox::with_root(engine, &root);
-        // The program itself, since hashing it is part of what a user waits for.
+        // Use the real provider binary, because hashing it is part of what a user waits for.
         sandbox.take_providers_from(&tool("aws-provider/plugins"));
-        // For its lock file.
+        // Run `init` only to get a lock file.
         sandbox.by_hand(engine.binary, "root", &["init"]);
         fs::remove_dir_all(sandbox.path("root/.terraform")).unwrap();
         sandbox

@@ -31,9 +31,9 @@ fn main() {
     }
 }
 
-/// The times, and what a job's log says of its runner.
+/// Returns the wait times, and what a job's log says about its runner.
 fn measure(isolation: Isolation, warm: usize, rounds: usize) -> (Vec<Duration>, String) {
-    // A guest's clock is its own, so the runner calls us just before it starts the engine.
+    // A VM has its own clock, so the runner connects to us just before it starts the engine.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let host = if isolation == Isolation::MicroVm { "10.0.2.2" } else { "127.0.0.1" };
     let call =

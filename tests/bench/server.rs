@@ -1,4 +1,4 @@
-//! What `tfleet serve` and its agents cost, and how soon they pass a log line on.
+//! The CPU and memory that `tfleet serve` and its agents use, and the latency of a log line.
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -19,7 +19,7 @@ use crate::support::*;
 const PLANS: u32 = 3;
 const LINES: usize = 40;
 const IDLE: Duration = Duration::from_secs(60);
-/// Linux counts a process's time in these.
+/// The unit in which Linux counts a process's CPU time.
 const TICK: Duration = Duration::from_millis(10);
 
 fn main() {
@@ -39,7 +39,7 @@ fn main() {
     }
 }
 
-/// The server and its agents.
+/// The processes of the server and its agents.
 fn ours(sandbox: &Sandbox) -> Vec<Pid> {
     let processes = sandbox.processes().into_iter();
     processes
@@ -48,7 +48,7 @@ fn ours(sandbox: &Sandbox) -> Vec<Pid> {
         .collect()
 }
 
-/// Without that of their children.
+/// The CPU time of the processes, excluding their children.
 fn cpu_time(processes: &[Pid]) -> Duration {
     let ticks = |id: &Pid| -> u32 {
         let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap();
@@ -60,7 +60,7 @@ fn cpu_time(processes: &[Pid]) -> Duration {
 
 /// Seconds of CPU, and megabytes at the peak.
 fn cost_of_a_plan(resources: usize) -> (f64, f64) {
-    // Each is a block of its own, which depends on another.
+    // Each resource is a separate block that depends on another.
     let block = |n: usize| {
         let input = if n == 0 { "0".into() } else { format!("terraform_data.r{}.id", n / 10) };
         format!("resource \"terraform_data\" \"r{n}\" {{ input = {input} }}\n")

@@ -95,7 +95,7 @@ fn start(function: &str, dir: &Path, url: &str, readiness: &Receiver<Instant>) -
     let mut function = command.spawn().unwrap();
     let ready = readiness.recv_timeout(Duration::from_secs(30));
     function.kill().unwrap();
-    // A function that cannot load its config is ready too, and sooner.
+    // A function that cannot load its config also becomes ready, and sooner, so check for errors.
     assert_eq!(String::from_utf8_lossy(&function.wait_with_output().unwrap().stdout), "");
     ready.unwrap() - started
 }

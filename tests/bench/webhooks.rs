@@ -1,4 +1,4 @@
-//! How long a forge waits for the answer to a delivery.
+//! How long a forge waits for the response to a webhook.
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -51,8 +51,8 @@ fn main() {
     pulls.iter().for_each(|&pull| drop(project.comment(pull, "Commands need write permission")));
 }
 
-/// A new command, which must be stored before it is answered. Each has its own author, since one
-/// account may only have a few waiting.
+/// A new comment command, which the server must store before it responds. Each has a different
+/// author, because one account may have only a few commands waiting.
 fn comment(id: u32, pull: u64) -> Value {
     json!({
         "object_kind": "note",
@@ -64,7 +64,7 @@ fn comment(id: u32, pull: u64) -> Value {
     })
 }
 
-/// Each wait counts from when its delivery was due, so a slow answer cannot hide the next.
+/// Each wait counts from when its delivery was due, so a slow response cannot hide later delays.
 async fn deliver(server: &Server, secret: &str, pulls: &[u64]) -> Vec<Duration> {
     let (start, mut deliveries) = (Instant::now(), JoinSet::new());
     for (id, &pull) in (1..=PER_SECOND * SECONDS).zip(pulls.iter().cycle()) {

@@ -1,3 +1,5 @@
+//! The console on Lambda.
+
 use crate::fleet::*;
 use crate::plain::Plain;
 use crate::support::*;

@@ -46,7 +46,8 @@ fn engine_gets_the_apply_roles_and_new_keys_when_the_first_have_expired() {
         fleet.path("started").exists().then_some(())
     });
 
-    // Each role is renewed at half life, so after three more its keys of now are dead.
+    // Sessions are renewed at half life, so after three more for each role, the current keys have
+    // expired.
     let early = sessions_of(&fleet, &job).len();
     poll("the keys have expired", || {
         (sessions_of(&fleet, &job).len() >= early + 2 * 3).then_some(())

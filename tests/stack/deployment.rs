@@ -1,3 +1,5 @@
+//! The deployment itself: its secrets, IAM grants, queues and config changes.
+
 use serde_json::{Value, json};
 
 use crate::fleet::*;
@@ -96,7 +98,7 @@ fn config_changes_under_a_running_apply_a_destroy_does_not_and_every_function_ha
     });
     assert_eq!(fleet.json("plan --workspace during --tag pool=warm")["runner"], warm["id"]);
 
-    // A wake-up that is refused costs only time, so nothing else would show it.
+    // A wake-up call that is denied only causes a delay, so only the logs would show it.
     for (function, group) in outputs["log_groups"]["value"].as_object().unwrap() {
         let refused = |line: &&Value| {
             line["error"]

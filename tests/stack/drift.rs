@@ -1,7 +1,9 @@
+//! Scheduled drift checks on AWS.
+
 use crate::fleet::*;
 use crate::support::*;
 
-/// Nothing asks about the workspace meanwhile, so all of this is the reporter's own work.
+/// The test does not query the workspace meanwhile, so the reporter function does all the work.
 #[test]
 fn reporter_checks_a_workspace_with_its_variables_and_corrects_it() {
     let fleet = Fleet::shared();

@@ -1,3 +1,5 @@
+//! Runners on EC2.
+
 use serde_json::{Value, json};
 use tfleet_types::Digest;
 

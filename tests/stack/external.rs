@@ -1,3 +1,5 @@
+//! External runners with a control plane on AWS.
+
 use nix::sys::signal::Signal;
 
 use crate::fleet::*;

@@ -28,7 +28,7 @@ pub(crate) fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `make test-aws`"))
 }
 
-/// As [`wait_for`], at a pace that an emulator can answer.
+/// Like [`wait_for`], but polls slowly enough for an emulator.
 #[track_caller]
 pub(crate) fn poll<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
     wait_for(what, || found().ok_or_else(|| std::thread::sleep(Duration::from_millis(500))).ok())
@@ -57,7 +57,7 @@ fn http(method: &str, url: &str, headers: &[&str], body: &Value) -> Value {
     run(&mut curl).stdout.parse().unwrap_or_default()
 }
 
-/// The emulators take an unsigned call for their own user.
+/// The emulators treat an unsigned call as coming from their own user.
 fn as_the_operator(service: &str) -> String {
     let scope = format!("test/20260101/us-east-1/{service}/aws4_request");
     format!("authorization: AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0")
@@ -68,7 +68,7 @@ impl Fleet {
         Self { dir: tempfile::tempdir().unwrap(), _turn: Turn::Shared { _held: TURNS.read() } }
     }
 
-    /// For a test that breaks or changes what the others use.
+    /// Takes exclusive use of the fleet, for a test that breaks or changes what other tests use.
     pub(crate) fn alone() -> Self {
         let fleet =
             Self { dir: tempfile::tempdir().unwrap(), _turn: Turn::Alone { _held: TURNS.write() } };
@@ -84,7 +84,7 @@ impl Fleet {
         fs::write(self.path(name), content).unwrap();
     }
 
-    /// Runs the command with `line`, whose words hold no spaces.
+    /// Runs `tfleet` with the arguments in `line`, split at spaces.
     pub(crate) fn tfleet(&self, line: &str) -> Ran {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tfleet"));
         command.args(line.split(' ')).current_dir(&self.dir).env("TFLEET_HOME", self.path(".home"));
@@ -96,7 +96,7 @@ impl Fleet {
         self.tfleet(&format!("{line} --json")).exits(0).json()
     }
 
-    /// The job, once it has ended.
+    /// Waits for the job to end, and returns it.
     pub(crate) fn ended(&self, job: &Value) -> Value {
         self.tfleet(&format!("job wait {} --json", text(&job["id"]))).json()
     }
@@ -127,7 +127,7 @@ impl Fleet {
         git(&["rev-parse", "HEAD"]).trim().to_owned()
     }
 
-    /// Sends a signed webhook, and returns its job. The same words are the same delivery.
+    /// Sends a signed webhook, and returns its job. The same arguments give the same delivery.
     pub(crate) fn webhook(&self, operation: &str, dir: &str) -> Value {
         self.write("secret", setting("TFLEET_WEBHOOK_SECRET"));
         let body =
@@ -142,7 +142,7 @@ impl Fleet {
         http(method, &format!("{}/_shim/{path}", setting("TFLEET_SHIM_URL")), &[], body)
     }
 
-    /// The shim's account of the machine that ran `job`.
+    /// The shim's record of the machine that ran `job`.
     pub(crate) fn machine(&self, job: &Value) -> Value {
         let machines = self.shim("GET", "machines", &Value::Null);
         items(&machines).iter().find(|machine| machine["runner"] == job["runner"]).unwrap().clone()
@@ -219,7 +219,8 @@ impl Fleet {
         }
     }
 
-    /// Takes a webhook's apply of `dir` from its delivery to the end of its machine, which it returns.
+    /// Applies `dir` by webhook, waits until the job's machine is terminated, and returns that
+    /// machine.
     pub(crate) fn apply_by_webhook(&self, dir: &str) -> Value {
         self.commit(dir, ECHO);
         let queued = self.webhook("apply", dir);
@@ -247,7 +248,7 @@ impl Fleet {
     }
 }
 
-/// A resource that makes the file `started`, and is then made when the file `go` is there.
+/// A resource whose provisioner creates the file `started`, and then waits for the file `go`.
 pub(crate) fn gate(fleet: &Fleet, extra: &str) -> String {
     let [started, go] = ["started", "go"].map(|name| fleet.path(name).display().to_string());
     provisioned("gate", &format!("touch {started}; until [ -e {go} ]; do sleep 0.1; done"), extra)

@@ -1,3 +1,5 @@
+//! Runners in MicroVMs.
+
 use serde_json::{Value, json};
 
 use crate::fleet::*;

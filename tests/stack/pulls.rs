@@ -1,3 +1,5 @@
+//! Pull requests with a control plane on AWS.
+
 use std::process::Command;
 
 use tfleet_test_forges::Kind;

@@ -1,7 +1,9 @@
+//! Templates on AWS.
+
 use crate::fleet::*;
 use crate::support::*;
 
-/// The reporter settles the import, makes the prebuilt workspace and plans its claim by itself.
+/// The reporter function alone finishes the import, prebuilds a workspace and plans its claim.
 #[test]
 fn prebuilt_workspace_is_made_claimed_and_deleted() {
     let fleet = Fleet::shared();

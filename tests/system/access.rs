@@ -8,13 +8,14 @@ use crate::support::*;
 /// Who may call a route.
 #[derive(Clone, Copy)]
 enum Least {
-    /// No user's token opens it; `api.rs` tests that.
+    /// No user's token may call the route; `api.rs` tests that.
     NoUser,
     Role(Role),
     FleetAdmin,
 }
 
-/// A new route must be added here. Its body is one that reaches the check of the role.
+/// The least role for each route, and a body valid enough to reach the role check. Add every new
+/// route here.
 fn rule(method: &str, path: &str) -> (Least, Value) {
     use Role::{Admin, Applier, Developer, Planner, Viewer};
     let content = json!({"digest": Digest::of(""), "size": 0});
@@ -59,7 +60,7 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         }
         ("post", "/tickets") => (Viewer, Value::Null),
         ("post", "/roots/lookup") => (Viewer, json!({"root": {}})),
-        // Each of these leaves the workspace as it is.
+        // None of these requests changes the workspace.
         ("post", "/workspaces/{name}/rename") => (Admin, json!({"name": "template.taken"})),
         ("post", "/workspaces/{name}/delete") => (Admin, json!({})),
         ("post", "/workspaces/{name}/bind") => (Admin, json!({"repository": "none"})),
@@ -67,7 +68,8 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             (Admin, Value::Null)
         }
         ("post", "/workspaces/{name}/drift/checks") => (Planner, Value::Null),
-        // These may name a workspace that is yet to be made, so each is one that is then refused.
+        // These routes accept a workspace that does not exist yet, so each body is one that is
+        // refused after the role check.
         ("put", "/workspaces/{name}/drift") => (Applier, json!({"settings": {"every_ms": 0}})),
         ("put", "/workspaces/{name}/declaration") => {
             let root = json!({"source": {"type": "plan", "job": "{id}"}});
@@ -146,7 +148,7 @@ fn every_route_holds_to_roles_and_teams() {
     sandbox.json("template push private root");
     let job = sandbox.json("workspace create private --template private");
     assert_eq!((text(&job["actor"]), text(&job["team"])), ("ours-user", "ours"));
-    // An owner may cancel their own build, so the job of the other routes is a plain one.
+    // An owner may cancel their own build, so the other routes use a job that is not a build.
     sandbox.write("root/file.tf", provisioned("file", "touch written", ""));
     let job = sandbox.json("apply root --workspace private-too --auto-approve");
     sandbox.json("freeze private --reason ours-user");
@@ -175,7 +177,8 @@ fn every_route_holds_to_roles_and_teams() {
                     .send(request.bearer_auth(text(&token["token"])).body(fill(&body.to_string())))
             };
             let (status, answer) = call(&stranger);
-            // What is declared or scheduled need not exist, so there a name is of the caller's own team.
+            // Declarations and drift settings may name a workspace that does not exist, so these
+            // routes look the name up in the caller's own team.
             let is_open =
                 path.contains("/declaration") || method == "put" && path.ends_with("/drift");
             if is_open {

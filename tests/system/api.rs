@@ -1,4 +1,4 @@
-//! The HTTP API, as a program other than ours would call it.
+//! The HTTP API, as a third-party client would call it.
 
 use std::os::unix::fs::PermissionsExt;
 

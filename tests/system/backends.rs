@@ -140,7 +140,7 @@ fn new_cli_workspace_on_s3_is_created_after_init(engine: Engine) {
     assert_has(&sandbox.read("s3/bucket/env:/staging/app.tfstate"), "echo");
     assert!(!sandbox.path("s3/bucket/app.tfstate").exists());
 
-    // Nor does a change to another kind of backend start from nothing.
+    // Changing to another kind of backend must not start from an empty state either.
     sandbox.set("TF_WORKSPACE", "");
     sandbox.json(&format!("apply root --workspace other --auto-approve {endpoint}"));
     sandbox.write("root/main.tf", format!("{HTTP_BACKEND}{ECHO}"));
@@ -227,7 +227,8 @@ fn second_name_does_not_get_round_the_workspace_that_has_the_state() {
     let (destroy, owned) =
         ("destroy --workspace scratch --auto-approve", "belongs to workspace `prod`");
 
-    // A plan alone claims nothing, until its workspace has a rule.
+    // A plan alone does not make a workspace the state's owner, until a rule such as a freeze
+    // selects that workspace.
     sandbox.json(&on("plan --workspace scratch", &url));
     sandbox.json(&on("plan --workspace prod", &url));
     sandbox.json("freeze prod --reason failover");
@@ -240,7 +241,7 @@ fn second_name_does_not_get_round_the_workspace_that_has_the_state() {
     sandbox.run("state rm terraform_data.echo --dir root --workspace scratch").fails(owned);
     assert_has(&store.lock().unwrap().state, "echo");
 
-    // A root that was split off keeps the lineage, and is a state of its own.
+    // A root that was split off keeps the lineage, but counts as a separate state.
     copy_store.lock().unwrap().state = store.lock().unwrap().state.replace("echo", "split");
     sandbox.json(&on("plan --workspace split", &copy));
 }

@@ -71,7 +71,7 @@ fn freeze_stops_applies_from_the_command_and_lets_plans_and_edits_by() {
     assert_eq!(changes(&sandbox.json(&format!("apply --plan {plan}"))), [0, 1, 0]);
 }
 
-/// An emulator of S3, with a root's backend in it. It outlives a kill of all in the sandbox.
+/// An S3 emulator that holds a root's backend. It survives killing all the sandbox's processes.
 struct Bucket {
     _emulator: Running,
     _home: Sandbox,
@@ -132,7 +132,7 @@ fn apply_that_dies_on_s3_is_unlocked_imported_and_resumed(engine: Engine) {
     command.finish();
     sandbox.open_gate();
 
-    // The very next command has settled the dead one's job.
+    // The very next command already sees the dead runner's job as settled.
     let report = sandbox.run("workspace recover w").exits(0).stdout;
     for part in
         ["was lost", "terraform_data.first   made", "terraform_data.second  begun", "--unlock"]

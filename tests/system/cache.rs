@@ -14,7 +14,7 @@ on_both_engines!(
 );
 
 const LOCK_FILE: &str = "root/.terraform.lock.hcl";
-/// Its one `h1:` hash is the Mac's.
+/// Writes a lock file whose only `h1:` hash is for macOS.
 const LOCK_ON_A_MAC: [&str; 3] = ["providers", "lock", "-platform=darwin_arm64"];
 
 fn locked(engine: Engine) -> (Sandbox, Registry) {
@@ -62,7 +62,7 @@ fn provider_that_the_lock_file_does_not_pin_is_refused_and_a_damaged_one_is_repl
     let downloads = [(); 3].map(|()| (registry.downloads(), sandbox.plan("")).0);
     assert_eq!((downloads, registry.downloads()), ([1, 1, 0], 0));
 
-    // As a loss of power may leave it.
+    // Empty the hash file, as a power loss might.
     fs::write(program.parent().unwrap().with_file_name("hash"), "").unwrap();
     sandbox.plan("");
 

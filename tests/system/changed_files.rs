@@ -92,7 +92,7 @@ fn reviewed_plan_brings_its_files_and_its_applys_from_a_sandbox_to_the_planned_d
     assert_eq!(sandbox.names_in("root"), "it made.zip main.tf");
     assert_eq!(sandbox.read("child/note"), "of the child");
 
-    // Without its memory of writing the file, the command goes by what the plan was given.
+    // With no record of having written the file, the command compares with what the plan was given.
     fs::remove_dir_all(sandbox.path("../home/written-files")).unwrap();
     let terminal = nix::pty::openpty(None, None).unwrap();
     let mut asking = sandbox.command(&["apply", "root", "--workspace", "w", "--var", "value=next"]);

@@ -1,5 +1,5 @@
-//! `kill -9`, full disks and spot notices. After each, all that was made is in the state or named
-//! by `workspace recover`, and nothing is made twice.
+//! `kill -9`, full disks and spot notices. After each, every created resource is in the state or
+//! named by `workspace recover`, and no resource is created twice.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -27,7 +27,8 @@ const LEASE: Duration = Duration::from_secs(5);
 const CONFIG: &str = "[jobs]\nlease = '5s'";
 const STAGES: [&str; 5] = ["parse", "init", "plan", "apply", "graph"];
 
-/// Three resources in a row. `before_second` runs within the second, before that is made.
+/// Three resources in a chain. `before_second` runs in the second's provisioner, before that
+/// resource counts as created.
 fn chain(sandbox: &Sandbox, before_second: &str) -> String {
     let second = format!("{before_second}; {}", sandbox.making("second"));
     provisioned("first", &sandbox.making("first"), "")
@@ -39,7 +40,8 @@ fn chain(sandbox: &Sandbox, before_second: &str) -> String {
         )
 }
 
-/// A sandbox whose job waits at the gate in `stage`. Parse runs no engine, so there git stands in.
+/// A sandbox whose job waits at the gate in `stage`. The parse stage runs no engine, so git waits
+/// there instead.
 fn gated_in(stage: &str, engine: Engine) -> Sandbox {
     let sandbox = Sandbox::new(engine);
     let gate = sandbox.gate();
@@ -71,13 +73,14 @@ impl Sandbox {
 fn kill_in_each_stage(victim: Victim, engine: Engine, statuses: [&str; 5]) {
     for (stage, status) in STAGES.into_iter().zip(statuses) {
         let mut sandbox = gated_in(stage, engine);
-        // With them, the engine's graph is made during the plan stage.
+        // With speed-ups, the engine's graph is made during the plan stage, so turn them off there.
         let server = sandbox.serve(&format!("{CONFIG}\nspeed_ups = {}", stage != "graph"));
         let job = sandbox.queue_apply();
         sandbox.wait_at_gate();
         let server = sandbox.strike(victim, server);
         if status != "succeeded" {
-            // Nothing may go on to make the second resource behind our back.
+            // Wait before opening the gate, so that no leftover process creates the second
+            // resource.
             sandbox.ended(&job);
         }
         sandbox.open_gate();
@@ -116,7 +119,7 @@ fn all_three_are_killed_in_each_stage(engine: Engine) {
     );
 }
 
-/// Terraform truncates its state file after each, so that is empty most of the time.
+/// Terraform truncates its state file after each resource, so the file is empty most of the time.
 fn engine_or_all_are_killed_amid_300_resources(engine: Engine) {
     for victim in [Victim::Engine, Victim::All] {
         let mut sandbox = Sandbox::new(engine);
@@ -231,7 +234,7 @@ fn spot_notice_saves_the_state_of_an_apply(engine: Engine) {
     };
     let metadata = serve_locally(axum::Router::new().fallback(notice));
 
-    // A server starts agents by its own path, where they then find a script that adds the flag.
+    // A server starts agents from its own path. Put a script there that adds the flag.
     let (mut sandbox, tfleet) = (gated_in("apply", engine), env!("CARGO_BIN_EXE_tfleet"));
     sandbox.by_hand(
         "sh",

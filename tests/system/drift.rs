@@ -18,7 +18,7 @@ fn check_names_what_drifted_and_its_plan_undoes_that(engine: Engine) {
     sandbox.json("workspace drift w --off");
     sandbox.run("workspace drift w --check").fails("nothing applied that could drift");
     sandbox.apply("--var value=given");
-    // A check is of what was applied, and not of the files as they are now.
+    // A check uses the source that was applied, not the files as they are now.
     sandbox.write("root/main.tf", ECHO);
     assert_eq!(sandbox.json("workspace drift w --check")["status"], "in_sync");
 

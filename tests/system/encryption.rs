@@ -30,7 +30,7 @@ output "copy" { value = terraform_data.copy.output }
 
 #[test]
 fn copies_of_an_encrypted_state_stay_encrypted_and_open_with_its_key() {
-    // It refuses writes while it is none.
+    // The backend refuses writes while `stored` is `None`.
     let stored = Arc::new(Mutex::new(None::<String>));
     let shared = Arc::clone(&stored);
     let handle =
@@ -45,7 +45,7 @@ fn copies_of_an_encrypted_state_stay_encrypted_and_open_with_its_key() {
     sandbox.set("TF_HTTP_ADDRESS", url);
     sandbox.set("TF_VAR_passphrase", "correct horse battery staple");
 
-    // The state that the engine set aside is encrypted, which `state push` does not take.
+    // The state that the engine could not save is encrypted, and `state push` does not accept that.
     sandbox.run("apply root --workspace w --auto-approve").fails("tfleet state list");
     *stored.lock().unwrap() = Some(String::new());
     sandbox.json("workspace recover w --take-state 1 --resume");
@@ -61,7 +61,7 @@ fn copies_of_an_encrypted_state_stay_encrypted_and_open_with_its_key() {
     let backup = &versions[0];
     assert_eq!((text(&backup["kind"]), &backup["serial"]), ("backup", &before["serial"]));
 
-    // As the manual says.
+    // Follow the steps in the manual.
     let pulled = sandbox.run(&format!("state pull --workspace w --version {}", backup["version"]));
     sandbox.write("root/backup.tfstate", pulled.exits(0).stdout);
     let local = "terraform {\n backend \"local\" { path = \"backup.tfstate\" }\n}\n";

@@ -14,7 +14,7 @@ enum Fault {
     OtherArchive,
     OtherChecksums,
     NoSignature,
-    /// The config does not name the mirror's key, so the makers' keys are trusted.
+    /// The config does not name the mirror's key, so only the publishers' keys are trusted.
     UnknownKey,
     /// The first request for each file gets a 503.
     Busy,
@@ -106,7 +106,7 @@ fn engine_on_path_is_used_when_it_fits_and_otherwise_one_is_downloaded_once() {
     assert_eq!(engine_of(&sandbox.json("plan root")), "terraform 1.5.7");
     assert_eq!(asked.lock().unwrap().iter().filter(|path| path.ends_with(".zip")).count(), 1);
 
-    // What the cache holds is no reason to go without the signature.
+    // A cached copy does not excuse a missing signature.
     std::fs::remove_dir_all(sandbox.path("../home/engines")).unwrap();
     mirror(&sandbox, Some(Fault::NoSignature));
     sandbox.run("plan root").fails("the release has no signature");

@@ -6,7 +6,7 @@ use crate::support::*;
 
 on_all_engines!(engines_errors_come_with_file_line_and_snippet, syntax_errors_are_the_engines_own);
 
-/// The exit status and standard error of each command, less ids, times and paths.
+/// The exit status and standard error of each command, without ids, times and paths.
 fn transcript(sandbox: &Sandbox, lines: &[&str]) -> String {
     let run = |line: &&str| {
         let ran = sandbox.run(line);

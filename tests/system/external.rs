@@ -136,7 +136,8 @@ fn machine_that_dies_mid_apply_holds_its_workspace_until_it_confirms_that_and_ha
         left.is_empty()
     });
 
-    // Silence is not death: the job runs on, until a cancel brings its deadline near.
+    // A silent runner is not presumed dead: the job stays running until a cancel shortens its
+    // deadline.
     assert_eq!(user.json(&format!("job show {job}"))["status"], "running");
     user.json(&format!("job cancel {job}"));
     user.run(&format!("job wait {job}")).fails("did not report before the deadline");

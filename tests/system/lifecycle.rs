@@ -1,3 +1,5 @@
+//! Plans, applies and destroys of a root, with real engines.
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -157,7 +159,7 @@ fn variables_follow_the_engines_precedence_and_keep_their_text(engine: Engine) {
         .exits(0)
         .json();
 
-    // The engines disagree on what an apply may see of these, so the plan's values must hold.
+    // The engines differ in which variables an apply may see, so the plan's values must win.
     sandbox.set("TF_VAR_env", "changed");
     let applied: Value = sandbox.json(&format!("apply --plan {}", text(&plan["id"])));
     let expected = json!({"env": "env", "auto": "auto", "file": "file", "flag": "flag",

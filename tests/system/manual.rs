@@ -1,4 +1,4 @@
-//! The manual is true of the program.
+//! Checks that the manual matches the program.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use crate::support::*;
 
-/// What a command cannot do without, where a test has none. Its flags are still checked.
+/// Text that marks a command as needing something that tests lack. Its flags are still checked.
 const OUT_OF_REACH: [&str; 9] = [
     "example.com:",
     "https://tfleet.example.com",
@@ -34,7 +34,7 @@ fn pages() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The calls of tfleet in its shell blocks.
+/// The `tfleet` commands in a page's shell blocks.
 fn commands_in(page: &str) -> Vec<String> {
     let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     calls_in(&blocks.collect::<String>())
@@ -49,7 +49,7 @@ fn calls_in(script: &str) -> Vec<String> {
         .collect()
 }
 
-/// A checkout, and a server with what the pages take for granted.
+/// A checkout, and a server with the setup that the manual's pages assume.
 fn readers_machine() -> (Sandbox, Server) {
     let mut sandbox = Sandbox::new(TERRAFORM);
     sandbox.install("tfleet", env!("CARGO_BIN_EXE_tfleet").as_ref());
@@ -85,7 +85,7 @@ fn run_as_a_reader(sandbox: &Sandbox, command: &str) {
         .iter()
         .any(|it| line.starts_with(it))
     {
-        // There is no terminal to ask at.
+        // Tests have no terminal for the approval prompt.
         line += " --auto-approve";
     }
     let ran = Running::start(&mut sandbox.program(on_path("sh"), &["-c", &line])).finish();

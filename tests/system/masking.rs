@@ -18,7 +18,7 @@ output "name" { value = terraform_data.unrelated.output.name }
 
 #[test]
 fn plain_members_of_a_sensitive_object_do_not_garble_the_diff() {
-    // `output` is a copy that has lost its mark, so the engine prints it.
+    // `output` is a copy that is no longer marked sensitive, so the engine prints it.
     let leak = "echo saw ${terraform_data.db.output.password} ${terraform_data.db.output.pin}";
     let sandbox = Sandbox::with_root(TOFU, DATABASE);
     let plan = sandbox.plan("");
@@ -28,7 +28,7 @@ fn plain_members_of_a_sensitive_object_do_not_garble_the_diff() {
     let applied = sandbox.json(&format!("apply --plan {plan}"));
     assert_eq!(applied["outputs"]["name"]["value"], "production-postgres");
 
-    // Now the state marks them too.
+    // Now the state marks the values as sensitive too.
     sandbox.write("root/main.tf", format!("{DATABASE}{}", provisioned("leak", leak, "")));
     let log =
         sandbox.run("apply root --workspace w --auto-approve --replace terraform_data.unrelated");

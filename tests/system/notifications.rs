@@ -17,7 +17,7 @@ struct Delivery {
     body: String,
 }
 
-/// It refuses the first request to `/hook`.
+/// A notification receiver that refuses the first request to `/hook`.
 struct Receiver {
     url: String,
     deliveries: Arc<Mutex<Vec<Delivery>>>,
@@ -71,7 +71,7 @@ fn failure_waiting_plan_and_drift_are_each_told_once_signed_and_through_an_outag
         sandbox.run("workspace drift w --check").exits(2);
     }
     receiver.wait("hook", 4);
-    // Whatever the second check caused comes before this.
+    // Any notification from the second check arrives before this plan's.
     sandbox.plan("");
 
     let key = SigningKey::parse(&sandbox.read("../home/secrets/notify-ops").trim().into()).unwrap();

@@ -1,4 +1,4 @@
-//! What whoever is on call does.
+//! The commands that an operator uses.
 
 use nix::sys::signal::Signal;
 use reqwest::Method;

@@ -15,7 +15,8 @@ const GIT_TOKEN: &str = "read-only-t0ken$;";
 const REGISTRY_TOKEN: &str = "registry-t0ken";
 const IN_LFS: &str = "large";
 
-/// A forge, by git's plain HTTP protocol and with one file in LFS, and a registry with one module.
+/// Serves a forge, by git's plain HTTP protocol and with one file in LFS, and a registry with one
+/// module.
 async fn forge(State(dir): State<PathBuf>, uri: Uri, headers: HeaderMap) -> Response {
     let is = |wanted: String| headers.get("authorization").is_some_and(|given| *given == wanted);
     match uri.path() {
@@ -146,7 +147,7 @@ fn init_fetches_nested_private_modules_and_leaves_no_credential_behind(engine: E
     sandbox.json(&format!("apply {from_git} --auto-approve --replace terraform_data.snoop"));
     assert_eq!(sandbox.read("../user/.git-credentials"), "");
 
-    // A host that is not the one that was named gets nothing.
+    // A host whose key does not match `--known-hosts` is refused.
     sandbox.write("../ssh/known", format!("ssh.example.test {}", sandbox.read("../ssh/net.pub")));
     let flags = "ssh.example.test/acme/net --kind ssh-key --known-hosts ../ssh/known";
     sandbox.keep_secret(flags, &sandbox.read("../ssh/net"));

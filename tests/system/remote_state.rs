@@ -35,7 +35,7 @@ fn reader_gets_the_current_outputs_and_its_plan_goes_stale_with_them(engine: Eng
     sandbox.write("app/main.tf", reader("\"../net/terraform.tfstate\"") + &snoop);
     sandbox.by_hand(engine.binary, "net", &["apply", "-auto-approve"]);
     sandbox.commit("");
-    // Nothing manages it yet, so the file is what counts.
+    // tfleet does not manage that state yet, so the local file is read.
     assert_eq!(zone(&sandbox.json("plan app")), "old");
 
     sandbox.json("-chdir=net state push terraform.tfstate");

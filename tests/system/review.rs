@@ -1,3 +1,5 @@
+//! Reviewing a saved plan, and applying it later.
+
 use std::fs::{self, File};
 use std::io::Write;
 
@@ -116,7 +118,7 @@ fn ephemeral_variable_is_needed_again_and_never_stored(engine: Engine) {
     );
     for entry in walkdir::WalkDir::new(sandbox.path("../home")).into_iter().flatten() {
         let stored = fs::read(entry.path()).unwrap_or_default();
-        // Blobs are compressed, and a saved plan is in zstd itself.
+        // Unpack twice: blobs are compressed, and a saved plan is itself compressed with zstd.
         let unpack = |stored: Vec<u8>| zstd::decode_all(&stored[..]).unwrap_or(stored);
         let stored = unpack(unpack(stored));
         assert!(!String::from_utf8_lossy(&stored).contains("-time-token"), "{entry:?}");

@@ -1,3 +1,5 @@
+//! Sensitive values stay out of logs, records and errors.
+
 use serde_json::json;
 
 use crate::support::*;
@@ -23,7 +25,7 @@ output "secret" {
 
 fn sensitive_values_stay_out_of_logs_records_and_command_lines(engine: Engine) {
     let sandbox = Sandbox::new(engine);
-    // `output` is a copy that has lost its mark, so the engine prints it.
+    // `output` is a copy that is no longer marked sensitive, so the engine prints it.
     let leak = "echo leak ${terraform_data.kept.output[0]} ${terraform_data.kept.output[1]}; false";
     sandbox.write("root/main.tf", format!("{LEAKY}{}", provisioned("wait", &sandbox.gate(), "")));
     sandbox.write("secret.tfvars", "password = \"correct horse\"");

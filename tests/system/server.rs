@@ -46,7 +46,8 @@ fn forty_webhook_jobs_on_a_pool_of_four_finish_in_order_and_leave_no_runner() {
         let watcher = scope.spawn(|| {
             let mut most = 0;
             wait_until("the jobs are done", || {
-                // Asked of the provider's directory, since a process that has forked shows twice.
+                // Count the provider's directories, because a process that has forked would count
+                // twice.
                 let machines = std::fs::read_dir(sandbox.path("../home/machines/server"))
                     .map_or(0, Iterator::count);
                 most = most.max(machines).max(items(&server.get("runners")).len());

@@ -1,3 +1,5 @@
+//! What reaches the runner from a local directory or a git repository.
+
 use serde_json::json;
 
 use crate::support::*;
@@ -49,7 +51,7 @@ fn all_that_the_engine_would_read_by_hand_reaches_the_runner(engine: Engine) {
     "#;
     sandbox
         .write("root/main.tf", main.to_owned() + &provisioned("script", "../scripts/greet.sh", ""));
-    // Its providers are links into a place that a runner need not have.
+    // This `init` leaves provider symlinks to a directory that a runner may not have.
     sandbox.by_hand(engine.binary, "root", &["init"]);
 
     for workspace in ["plain", "repository"] {

@@ -1,4 +1,4 @@
-//! The speed-ups change no result, and step aside on any doubt.
+//! The speed-ups change no result, and fall back on the plain engine when in doubt.
 
 use std::fs::File;
 
@@ -25,7 +25,7 @@ data "local_file" "it" { filename = var.file }
 resource "terraform_data" "size" { input = length(data.local_file.it.content) }
 "#;
 
-/// Less what differs between any two runs.
+/// Removes the fields that differ between any two runs.
 fn settled(mut document: Value) -> Value {
     let fields = document.as_object_mut().unwrap();
     for passing in ["timestamp", "lineage"] {
@@ -54,7 +54,7 @@ impl Sandbox {
         settled(self.json(&format!("job plan {}", text(&job["id"]))))
     }
 
-    /// Applies, and returns all that came of it.
+    /// Applies, and returns all the results.
     fn outcome_of_apply(&self) -> Value {
         let job = self.apply("");
         assert!(!self.run(&format!("job logs {}", text(&job["id"]))).stdout.contains(RETRIED));
@@ -68,8 +68,8 @@ impl Sandbox {
         })
     }
 
-    /// Puts a script before each provider, which notes its starts in `../starts`. Returns those of
-    /// the provider `local`.
+    /// Wraps each provider in a script that records its starts in `../starts`. Returns the scripts
+    /// of the provider `local`.
     fn watch_providers(&self) -> Vec<String> {
         let (real, starts) = (tool("engines/plugins"), self.path("../starts"));
         let files = WalkDir::new(&real).follow_links(true).into_iter().map(Result::unwrap);
@@ -84,7 +84,7 @@ impl Sandbox {
         scripts.into_iter().filter(|name| name.contains("provider-local")).collect()
     }
 
-    /// Since the last call.
+    /// The provider starts since the last call.
     fn starts(&self) -> Vec<String> {
         let starts = self.read("../starts").lines().map(|line| line.trim().to_owned()).collect();
         self.write("../starts", "");
@@ -137,7 +137,7 @@ fn aliases_keep_their_regions(engine: Engine) {
     assert_eq!(fast, plain);
 }
 
-/// A provider that reads the returned pipe is in the middle of a plan.
+/// A root whose provider blocks in the middle of a plan, reading the returned pipe.
 fn stalling(engine: Engine, config: &str) -> (Sandbox, std::path::PathBuf) {
     let mut sandbox = Sandbox::with_root(engine, READS_A_FILE);
     sandbox.configure(config);

@@ -1,3 +1,5 @@
+//! Managed state: pushes, versions, and which workspace a root gets.
+
 use serde_json::json;
 
 use crate::support::*;
@@ -79,7 +81,7 @@ fn every_version_is_kept_and_a_bad_push_changes_nothing() {
     let first = sandbox.run("state pull --workspace w").exits(0).stdout;
     sandbox.apply("--var value=second");
 
-    // As PowerShell's `>` saves it.
+    // Encode the file as PowerShell's `>` does.
     sandbox.write(
         "first.json",
         format!("\u{feff}{first}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(),

@@ -1,4 +1,4 @@
-//! Cancels, timeouts and deaths.
+//! Cancels, timeouts and killed processes.
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -13,7 +13,7 @@ on_both_engines!(
 
 const APPLY: &str = "apply root --workspace w --auto-approve --json";
 
-/// A root that makes `first`, leaves daemons about, and then waits at the gate in `second`.
+/// A root that creates `first`, starts daemons, and then waits at the gate in `second`.
 fn gated(engine: Engine) -> Sandbox {
     let sandbox = Sandbox::new(engine);
     let daemons =
@@ -78,7 +78,7 @@ fn killed_engine_leaves_its_last_whole_state_and_stops_applies() {
     });
     assert_eq!(sandbox.json("state list --workspace w")[0]["kind"], "checkpoint");
 
-    // As a kill between the engine's truncate and its write leaves the file.
+    // Imitate a kill after the engine truncates its state file and before it writes.
     sandbox.signal("terraform apply", Signal::SIGSTOP);
     let work = walkdir::WalkDir::new(sandbox.path("../home/work")).into_iter().flatten();
     let file = work.into_iter().find(|entry| entry.file_name() == "terraform.tfstate").unwrap();

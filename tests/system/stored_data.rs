@@ -106,7 +106,7 @@ fn templates_of_format_1_open_and_build() {
         .fails("spends 4 of a daily budget of 4");
 }
 
-/// `fixtures/README.md` says what it holds. It is never made again.
+/// `fixtures/README.md` describes the fixture. Never regenerate it.
 #[test]
 fn data_of_format_1_opens_whole() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);

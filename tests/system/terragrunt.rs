@@ -27,7 +27,7 @@ fn with_terragrunt(engine: Engine) -> Sandbox {
     sandbox
 }
 
-/// With a unit in `root` that has no `source`.
+/// A sandbox with a unit in `root` that has no `source`.
 fn with_unit(engine: Engine, unit: &str, main: &str) -> Sandbox {
     let sandbox = with_terragrunt(engine);
     sandbox.write("root/terragrunt.hcl", unit);

@@ -1,4 +1,4 @@
-//! Applies whose engine could not save its state, or had not yet.
+//! Applies whose engine could not save its state, or had not saved it yet.
 
 use nix::sys::signal::Signal;
 
@@ -7,7 +7,7 @@ use crate::support::*;
 const APPLY: &str = "apply root --workspace w --auto-approve";
 const PASSWORD: &str = "resource \"random_password\" \"p\" { length = 20 }\n";
 
-/// Applies a root whose state is too large for the room that is left.
+/// Asserts that the apply failed on a full disk, and that no part of the state was printed.
 #[track_caller]
 fn assert_disk_is_full(sandbox: &Sandbox, apply: Ran) {
     let mut shown = apply.fails("disk is full").all();
@@ -26,7 +26,7 @@ fn large(after: &str) -> String {
 
 #[test]
 fn disk_that_fills_mid_apply_is_named_and_no_state_is_logged() {
-    // The engine's output keeps some room, so that the start of its dump is written.
+    // Reserve some space for the engine's output, so that the start of its state dump is written.
     let fill =
         "fallocate -n -l 64K /proc/$PPID/fd/1; for n in $(seq 9); do cat /dev/zero >$n; done; true";
     let fill = provisioned("fill", fill, "depends_on = [random_password.p]");

@@ -85,7 +85,7 @@ fn forgotten_name_stops_the_job_and_an_explicit_one_makes_a_second_workspace() {
     }
     assert_eq!(changes(&sandbox.json("plan root --workspace second")), [1, 0, 0]);
 
-    // A pushed state has no root yet, but its name may give it away.
+    // A pushed state has no root yet, but its workspace's name may show which root it is for.
     sandbox.write("state.json", sandbox.run("state pull --workspace billing").stdout);
     sandbox.write(".tfleet.yaml", "roots: [{dir: envs/net, name: staging-network}]");
     sandbox.write("envs/net/main.tf", ECHO);
@@ -111,7 +111,7 @@ fn rename_takes_the_state_jobs_plans_secrets_and_drift_checks_along() {
     let (plan, id) =
         (sandbox.json("plan db"), sandbox.json(&format!("workspace show {old}"))["id"].clone());
 
-    // A mistaken plan must not keep the name for itself.
+    // A workspace that a mistaken plan created must not block the name.
     sandbox.json("plan db --workspace billing");
     assert_eq!(sandbox.json(&format!("workspace rename {old} billing"))["id"], id);
     assert_eq!(column(&sandbox.json("workspace list"), "name"), ["billing"]);
@@ -178,7 +178,7 @@ fn command_without_a_login_does_not_answer_for_the_server() {
     laptop.json("plan root --workspace private");
     laptop.run("plan root").fails(&format!("tfleet login {}", server.url));
 
-    // A colleague's laptop has never seen the server, so the repository must say it.
+    // A colleague's laptop has never seen the server, so the repository's config must name it.
     let pinned = "https://tfleet.invalid";
     let mut other = Sandbox::new(TERRAFORM);
     other.write("infra/root/main.tf", ECHO);

@@ -1,5 +1,5 @@
-//! Choosing the workspace and the fleet for a root, so that it never starts from an empty state by
-//! mistake. What the server cannot know is remembered in `TFLEET_HOME`.
+//! Chooses a root's workspace and fleet, so that a job never starts from an empty state by mistake.
+//! History that the server cannot know is recorded in `TFLEET_HOME`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,7 +21,8 @@ use crate::ui;
 /// The workspace of a local root.
 pub(crate) struct Choice {
     pub(crate) name: WorkspaceName,
-    /// The server would choose it too, and should, since it then makes its own checks.
+    /// The server would choose the same workspace. The request then omits the name, so that the
+    /// server runs its own checks.
     pub(crate) is_default: bool,
 }
 
@@ -63,12 +64,12 @@ pub(crate) async fn choose_workspace(
     Ok(Choice { name: view.workspace, is_default: true })
 }
 
-/// The workspaces that a directory was used with. Its default name changes with `git init` or a new
-/// origin, and the server then takes it for another root.
+/// The workspaces that a directory was used with. The directory's default workspace name changes
+/// with `git init` or a new origin, and the server then sees a different root.
 struct UsedWorkspaces {
     memory: Memory,
     default: WorkspaceName,
-    /// Each with the directory's default name at the time.
+    /// Maps each workspace to the directory's default name at the time it was used.
     all: BTreeMap<WorkspaceName, WorkspaceName>,
 }
 
@@ -80,7 +81,7 @@ impl UsedWorkspaces {
         Self { memory, default: id.default_name(), all: all.unwrap_or_default() }
     }
 
-    /// Those from when the directory had another default name.
+    /// The workspaces that were used while the directory had a different default name.
     fn earlier(&self) -> impl Iterator<Item = &WorkspaceName> {
         self.all.iter().filter(|(_, default)| **default != self.default).map(|(name, _)| name)
     }
@@ -116,11 +117,12 @@ async fn check_has_no_resources(
 struct LastServer {
     url: String,
     workspace: WorkspaceName,
-    /// The workspace's. A server on this very `TFLEET_HOME` shows a command the same one.
+    /// When the workspace was created. If a server uses this same `TFLEET_HOME`, a command without
+    /// a login finds the same workspace, and recognises it by this time.
     created_at: Timestamp,
 }
 
-/// Where the request's workspace was last used, and where any workspace of its root was.
+/// The records of the last server for the request's workspace, and for any workspace of its root.
 fn last_servers(request: &JobRequest) -> Option<[Memory; 2]> {
     let default = request.root()?.default_name();
     let name = request.workspace.as_ref().unwrap_or(&default);
@@ -166,7 +168,8 @@ pub(crate) async fn remember_server(request: &JobRequest, job: &JobView, client:
     }
 }
 
-/// One remembered text. With a server there may be no home to write in, and then no memory.
+/// A small file in `TFLEET_HOME`. A client of a server may have no writable home, and then nothing
+/// is stored.
 struct Memory(Option<PathBuf>);
 
 impl Memory {

@@ -1,4 +1,4 @@
-//! Finding a control plane: the server that `TFLEET_URL` or a login names, or one of our own.
+//! Finds a control plane: the server that `TFLEET_URL` or a login names, or else an embedded one.
 
 use tfleet_affected::RepositoryConfig;
 use tfleet_client::Client;
@@ -18,13 +18,13 @@ pub(crate) fn server_url() -> Option<String> {
     setting("TFLEET_URL").or_else(|| Some(Login::read().ok()??.url))
 }
 
-/// None if commands are to run fleets of their own.
+/// The client for the configured server. Returns `None` if each command runs its own fleet.
 pub(crate) fn server() -> Result<Option<Client>, Problem> {
     let (url, token) = (setting("TFLEET_URL"), setting("TFLEET_TOKEN").map(Secret::from));
     let (url, token) = match (url, token) {
         (Some(url), Some(token)) => (url, token),
         (Some(url), None) => {
-            // A remembered token goes to no other server.
+            // Send a saved token only to the server that it was saved for.
             let login = Login::read()?.filter(|login| login.url == url.trim_end_matches('/'));
             let missing = || Problem::invalid("TFLEET_URL is set, and TFLEET_TOKEN is not");
             (url, login.ok_or_else(|| missing().hint(ADMIN_TOKEN_HINT))?.token)
@@ -37,7 +37,7 @@ pub(crate) fn server() -> Result<Option<Client>, Problem> {
     Client::new(&url, token).map(Some)
 }
 
-/// Runs `work` against the control plane, and winds our own down afterwards.
+/// Runs `work` against the server, or else against an embedded fleet that is stopped afterwards.
 pub(crate) async fn with_client<T>(
     work: impl AsyncFnOnce(&Client) -> Result<T, Failure>,
 ) -> Result<T, Failure> {

@@ -1,3 +1,5 @@
+//! A command's failure: its message, its JSON document and its exit status.
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -16,7 +18,7 @@ const USAGE: u8 = 64;
 
 /// Why a command ended without a result.
 pub(crate) struct Failure {
-    /// What could not be done, where the problem does not say.
+    /// What could not be done, if `problem` does not say.
     title: Option<String>,
     problem: Box<Problem>,
     status: u8,
@@ -45,8 +47,8 @@ impl Failure {
         self
     }
 
-    /// Puts a syntax error in `root`, or in a file that a flag names, in the words of an engine on
-    /// `PATH`.
+    /// Replaces our message for a syntax error with the diagnostic from an engine on `PATH`. The
+    /// error may be in `root`, or in a file that a flag names.
     pub(crate) async fn diagnosed(mut self, root: &Path) -> Self {
         let unparsed = |dir| Unparsed::behind(&self.problem, dir, &Inputs::default());
         if let Some(file) = unparsed(root).or_else(|| unparsed(Path::new(".")))
@@ -69,7 +71,7 @@ impl Failure {
     }
 }
 
-/// Prints what the argument parser has to say, which may be the help that was asked for.
+/// Prints clap's output, which is either a usage error or the requested help.
 pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     if !error.use_stderr() {
@@ -84,7 +86,7 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
 
 fn print_document(problem: &Problem, output: Output) {
     if output.json {
-        // With nowhere to write, the exit status still tells.
+        // If the write fails, the exit status still reports the failure.
         let _ = output.json(&json!({ "status": "failed", "error": problem }));
     }
 }

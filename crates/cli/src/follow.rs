@@ -11,9 +11,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::ui;
 use crate::ui::LiveView;
 
-/// A job outlives a restart of its server, and so does whoever follows it.
+/// How long to retry the server. A job survives a server restart, so following it should too.
 const PATIENCE: Duration = Duration::from_secs(300);
-/// A shorter wait is not worth a line.
+/// The reason for a wait is printed only after this long.
 const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// Shows the log, one chunk in memory at a time. With `to_the_end`, until the job has ended.
@@ -54,7 +54,7 @@ pub(crate) async fn follow(
     }
 }
 
-/// The job, once it has ended.
+/// Waits for the job to end, and returns it.
 pub(crate) async fn wait(client: &Client, id: &JobId) -> Result<JobView, Problem> {
     let mut query = LogQuery { from: u32::MAX as usize, revision: None };
     let mut page = client.log_page(id, &query).await?;
@@ -67,7 +67,7 @@ pub(crate) async fn wait(client: &Client, id: &JobId) -> Result<JobView, Problem
     client.job(id).await
 }
 
-/// Ctrl-C and SIGTERM. Once this exists, they no longer end the process by themselves.
+/// Listens for Ctrl-C and SIGTERM. Once this is created, they no longer end the process.
 pub(crate) struct Interrupts([Signal; 2]);
 
 impl Interrupts {
@@ -84,8 +84,8 @@ impl Interrupts {
         }
     }
 
-    /// The first interrupt cancels the job and the second kills its engine. This returns on the
-    /// third, when the user will wait no longer.
+    /// The first interrupt cancels the job, and the second kills its engine. The third makes this
+    /// function return, so that the command stops waiting.
     pub(crate) async fn cancel(&mut self, client: &Client, id: &JobId) -> Problem {
         let steps = [
             (false, "Canceling. The engine will save its state; interrupt again to kill it."),

@@ -13,7 +13,7 @@ const FILE_BYTES: u64 = 16 * 1024;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Login {
-    /// With no slash at its end.
+    /// The server's URL, without a trailing slash.
     pub(crate) url: String,
     pub(crate) token: Secret,
 }
@@ -23,7 +23,7 @@ impl Login {
         Ok(home_path()?.join("login.json"))
     }
 
-    /// A damaged file is an error, or an apply that was meant for the server would run here.
+    /// A damaged file is an error. Otherwise an apply meant for the server would run locally.
     pub(crate) fn read() -> Result<Option<Self>, Problem> {
         let Some(path) = Self::path().ok().filter(|path| path.exists()) else { return Ok(None) };
         serde_json::from_str(&read_text(&path, FILE_BYTES)?).map(Some).map_err(|_| {
@@ -32,7 +32,7 @@ impl Login {
         })
     }
 
-    /// Only its owner can read it.
+    /// Writes the login to a file that only its owner can read.
     pub(crate) fn save(&self) -> Result<(), Problem> {
         let (home, path) = (home_path()?, Self::path()?);
         let write = || {
@@ -44,7 +44,7 @@ impl Login {
         write().map(drop).doing("write", &path)
     }
 
-    /// False if there was none.
+    /// Returns `false` if no login was saved.
     pub(crate) fn forget() -> Result<bool, Problem> {
         let path = Self::path()?;
         path.exists()

@@ -1,4 +1,4 @@
-//! From flags and a directory to a job request.
+//! Builds a job request from flags and a directory.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ fn invalid(error: InvalidText) -> Problem {
     Problem::invalid(error.to_string())
 }
 
-/// A `--var`.
+/// Parses the `NAME=VALUE` of a `--var`.
 pub(crate) fn assignment(text: &str) -> Result<VariableInput, Failure> {
     let (name, value) = text
         .split_once('=')
@@ -44,7 +44,7 @@ pub(crate) fn assignment(text: &str) -> Result<VariableInput, Failure> {
 }
 
 impl GitArgs {
-    /// None without `--git`.
+    /// Returns `None` if `--git` was not given.
     pub(crate) fn source(&self, dir: &Path) -> Result<Option<Source>, Problem> {
         let Some(url) = &self.git else { return Ok(None) };
         Ok(Some(Source::Git(GitSource {
@@ -62,7 +62,7 @@ impl RunArgs {
         self.dir.as_deref().unwrap_or(Path::new("."))
     }
 
-    /// A request with what a saved plan also takes.
+    /// A request with only the settings that also apply to a saved plan.
     pub(crate) fn base_request(
         &self,
         operation: Operation,
@@ -83,7 +83,7 @@ impl RunArgs {
         Ok(request)
     }
 
-    /// A file that a flag names: from here as a shell would find it, else from the root.
+    /// Reads a file that a flag names, relative to the working directory or else to the root.
     fn read_file(&self, path: &Path) -> Result<(String, Secret), Problem> {
         let in_root = self.dir().join(path);
         let found = if !path.exists() && in_root.exists() { &in_root } else { path };
@@ -126,7 +126,7 @@ impl RunArgs {
         Ok(request)
     }
 
-    /// Checks what can be checked here, uploads the root if it is local, and gives the request.
+    /// Runs the local checks, uploads the root if it is local, and returns the request.
     pub(crate) async fn request(
         &self,
         operation: Operation,
@@ -140,7 +140,7 @@ impl RunArgs {
         };
         let mut request = self.planning_request(operation, source)?;
         request.cli_workspace = Some(cli_workspace(self.planning.cli_workspace.clone(), None)?);
-        // Only the runner will know which of them the root declares.
+        // Send every `TF_VAR_` value: only the runner will know which variables the root declares.
         request.inputs.environment_variables = environment_variables(|_| true);
         Ok(Prepared { request, destination: None })
     }
@@ -160,7 +160,7 @@ impl RunArgs {
         let Choice { name: workspace, is_default } =
             choose_workspace(self.workspace.clone(), (&root, &id, module.as_ref()), client).await?;
 
-        // The inputs decide what is packed, so the real source comes last.
+        // The inputs decide what is packed, so use a placeholder source until the upload is done.
         let (dir, location) = Default::default();
         let mut request = self.planning_request(
             operation,
@@ -193,7 +193,8 @@ impl RunArgs {
             backend.check_no_stray_state(place, module, &workspace, &known)?;
             excluded = backend.local_state_files(root.path(), module)?;
         } else {
-            // The cache is not packed. The runner finds a state that lies elsewhere.
+            // Terragrunt's cache is not uploaded, so check it for a state here. The runner checks
+            // the other places.
             terragrunt::check_no_stray_state(place, &workspace, &known)?;
         }
 
@@ -237,7 +238,7 @@ pub(crate) fn environment_variables(wanted: impl Fn(&str) -> bool) -> BTreeMap<S
     variables.collect()
 }
 
-/// A Terragrunt unit has no module until a runner has put it together.
+/// Returns `None` for a Terragrunt unit, which has no module until a runner assembles it.
 fn load_unless_unit(dir: &Path, engine: Option<EngineKind>) -> Result<Option<Module>, Problem> {
     let load = || Module::load_root(dir, engine.unwrap_or_else(|| likely_engine(dir)));
     (!terragrunt::is_unit(dir)?).then(load).transpose()

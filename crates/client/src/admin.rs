@@ -57,7 +57,7 @@ impl Client {
         self.post(&format!("teams/{team}/tokens/{id}/revoke"), &()).await
     }
 
-    /// One page, whose URLs are to be used before the next is asked for.
+    /// Returns one page of states. Its URLs expire, so use them before asking for the next page.
     pub async fn exported(&self, team: &TeamName, page: &PageQuery) -> Result<Page<Exported>> {
         self.call(|| self.request(Method::GET, &format!("teams/{team}/states")).query(page)).await
     }
@@ -82,7 +82,7 @@ impl Client {
         self.post("freezes", request).await
     }
 
-    /// Returns the freezes that still hold.
+    /// Returns the freezes that are still active.
     pub async fn unfreeze(&self, scope: &FreezeScope) -> Result<Vec<Freeze>> {
         self.post("freezes/lift", scope).await
     }

@@ -44,7 +44,7 @@ impl Client {
         Ok(request.content.digest)
     }
 
-    /// Returns the hash of what it wrote to `to`, or none if the cache has no such archive.
+    /// Downloads an archive to `to` and returns its hash, or `None` if the cache lacks it.
     pub async fn cache_download(&self, wanted: &CacheQuery, to: &Path) -> Result<Option<Digest>> {
         self.retry(|| async {
             let ask = self.request(Method::POST, "agent/cache/downloads").json(wanted);

@@ -11,7 +11,7 @@ impl Client {
         self.get(&format!("workspaces/{name}/drift"), &()).await
     }
 
-    /// With none, the server's config decides again.
+    /// Passing `None` returns the workspace to the drift settings in the server's config.
     pub async fn set_drift(
         &self,
         name: &WorkspaceName,

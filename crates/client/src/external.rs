@@ -1,4 +1,4 @@
-//! The calls about runners' keys, and those that take one.
+//! The calls that manage runner keys, and the calls that authenticate with a runner key.
 
 use reqwest::Method;
 use tfleet_api_types::{

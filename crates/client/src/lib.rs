@@ -29,12 +29,12 @@ use tfleet_types::{Problem, ProblemCode, Secret, is_loopback, limits, root_cause
 pub use transfer::Payload;
 use url::Url;
 
-/// Longer than the server ever holds a call.
+/// Longer than the server's longest long poll.
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_RETRY_TIME: Duration = Duration::from_secs(3);
 
-/// A call that failed for good has the server's [`Problem`]; one that may yet succeed has the code
-/// [`ProblemCode::Unavailable`].
+/// A permanent failure carries the server's [`Problem`]. A failure that a retry may fix has the
+/// code [`ProblemCode::Unavailable`].
 pub type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Clone)]
@@ -69,7 +69,7 @@ impl Client {
         self.base.as_str().trim_end_matches('/')
     }
 
-    /// Whether others on the network could read its calls.
+    /// Whether calls go unencrypted to another host, so that others on the network could read them.
     pub fn is_in_clear(&self) -> bool {
         self.base.scheme() == "http" && !self.base.host_str().is_some_and(is_loopback)
     }
@@ -79,14 +79,14 @@ impl Client {
         Self { token, ..self.clone() }
     }
 
-    /// Goes on retrying an unavailable server for this long.
+    /// Returns a client that retries an unavailable server for this long.
     #[must_use]
     pub fn retrying_for(&self, patience: Duration) -> Self {
         Self { patience, ..self.clone() }
     }
 
-    /// For a token that the server itself has signed. If that is refused, the server has the wrong
-    /// key or something else is answering in its place, so it counts as unavailable.
+    /// Treats a rejected token as "server unavailable". Use this for tokens that the server signed:
+    /// a rejection means that the server has the wrong key, or that something else is answering.
     #[must_use]
     pub fn trusting_its_token(self) -> Self {
         Self { trusts_its_token: true, ..self }
@@ -142,7 +142,7 @@ impl Client {
         self.call(|| self.request(Method::POST, path).json(body)).await
     }
 
-    /// For a call that makes something, and must not make it again when it is retried.
+    /// Posts with a new idempotency key, so that a retry does not create a second object.
     async fn post_once<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.post_with_key(path, body, nonce().expose()).await
     }
@@ -171,15 +171,15 @@ impl Client {
     }
 }
 
-/// The root cause, and never the URL, which may be signed.
+/// Describes the root cause without the URL, which may contain a signature.
 fn describe(error: reqwest::Error) -> String {
     root_cause(&error.without_url())
 }
 
-/// In a message, it comes before words that are not a tfleet server's.
+/// In an error message, this separator precedes text that did not come from a tfleet server.
 pub const FOREIGN_ANSWER: &str = ", with: ";
 
-/// It stops once it is past the limit.
+/// Reads the response body, and stops once it exceeds `limits::ANSWER_BYTES`.
 async fn start_of(mut response: Response) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
     while body.len() as u64 <= limits::ANSWER_BYTES
@@ -213,12 +213,12 @@ pub fn nonce() -> Secret {
     hex::encode(bytes).into()
 }
 
-/// A `retry_after` from the server, whatever it holds.
+/// Converts the server's `retry_after` to at most 60 seconds. An invalid value becomes zero.
 pub fn pause(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default().min(Duration::from_secs(60))
 }
 
-/// Turns "not found" into none.
+/// Turns a "not found" error into `None`.
 pub fn unless_missing<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(problem) if problem.code == ProblemCode::NotFound => Ok(None),

@@ -1,4 +1,4 @@
-//! The calls of whoever is on call.
+//! The calls for operators: status, forge checks, the audit log and sign-in links.
 
 use tfleet_api_types::{AuditFilter, ForgeCheck, Page, SignInTicket, StatusView};
 use tfleet_types::{AuditEntry, TeamName};
@@ -14,7 +14,7 @@ impl Client {
         self.get("forges", &()).await
     }
 
-    /// Newest first.
+    /// Returns up to `most` audit entries, newest first.
     pub async fn audit(
         &self,
         team: &TeamName,
@@ -24,7 +24,7 @@ impl Client {
         self.pages(&format!("teams/{team}/audit"), filter, most).await
     }
 
-    /// A URL that opens the console as the caller, once.
+    /// Returns a single-use URL that signs the caller in to the console.
     pub async fn sign_in_link(&self) -> Result<String> {
         let SignInTicket { ticket, .. } = self.post("tickets", &()).await?;
         let ticket: String =

@@ -1,4 +1,4 @@
-//! The way to a server.
+//! How the client connects to a server: sockets, proxies and CAs.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -13,7 +13,8 @@ use crate::{Result, describe};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CA_FILE_BYTES: u64 = 4 << 20;
 
-/// By default it goes through the proxy that the environment names, and trusts the system's CAs.
+/// Connection settings. The default uses the proxy that the environment names, and trusts the
+/// system's CAs.
 #[derive(Debug, Clone, Default)]
 pub struct Route {
     /// A Unix socket to use in place of the network.
@@ -43,8 +44,8 @@ impl Route {
 
 /// The connections to a server, and to the hosts of its blobs.
 ///
-/// Reading the system's CAs takes longer than a call to a plain server on this machine, and fails
-/// where there are none. So for such a server it waits until another host is called.
+/// Loading the system's CAs takes longer than a call to a local HTTP server, and fails if there are
+/// none. So for such a server, the CAs are loaded only when another host is called.
 pub(crate) struct Connections {
     route: Route,
     server: Url,

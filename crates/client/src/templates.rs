@@ -18,7 +18,7 @@ impl Client {
         self.get(&format!("templates/{name}"), &()).await
     }
 
-    /// The newest, up to `most`.
+    /// Returns up to `most` items, newest first.
     pub async fn versions(&self, name: &TemplateName, most: usize) -> Result<Page<VersionView>> {
         self.pages(&format!("templates/{name}/versions"), &(), most).await
     }
@@ -55,7 +55,7 @@ impl Client {
         self.get(&format!("workspaces/{name}/lifecycle"), &()).await
     }
 
-    /// The newest, up to `most`.
+    /// Returns up to `most` items, newest first.
     pub async fn builds(&self, name: &WorkspaceName, most: usize) -> Result<Page<BuildView>> {
         self.pages(&format!("workspaces/{name}/builds"), &(), most).await
     }

@@ -1,4 +1,4 @@
-//! Moving blobs by URL. Each try asks for a fresh URL, since they are short-lived.
+//! Uploads and downloads of blobs. Each attempt asks for a fresh URL, because URLs are short-lived.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ const SLOWEST_BYTES_PER_SECOND: u64 = 100_000;
 /// Something to upload.
 pub enum Payload {
     Bytes(Bytes),
-    /// It must not change until the upload is done.
+    /// The file must not change until the upload is done.
     File(PathBuf),
 }
 
@@ -75,7 +75,8 @@ impl Client {
         Ok(headers.fold(request, |request, (name, value)| request.header(name, value)))
     }
 
-    /// The length goes once, whether or not the URL lists it: S3 signs it, and would sign both.
+    /// Sends `Content-Length` exactly once, even if `to` lists it. S3 checks the header against the
+    /// signature, and a duplicate would not match.
     fn upload_request(&self, to: &BlobUrl, size: u64) -> Result<RequestBuilder> {
         let allowed = CALL_TIMEOUT + Duration::from_secs(size / SLOWEST_BYTES_PER_SECOND);
         Ok(self.blob_request(Method::PUT, to)?.header(CONTENT_LENGTH, size).timeout(allowed))
@@ -85,8 +86,8 @@ impl Client {
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
         match response.status().as_u16() {
             200..300 => Ok(response),
-            // The URL died with the credentials that signed it, or an earlier try has got there.
-            // Asking the server again settles either.
+            // The credentials that signed the URL expired, or an earlier attempt already stored the
+            // blob. Asking the server again resolves both cases.
             400 | 403 | 409 | 412 => {
                 Err(Problem { code: ProblemCode::Unavailable, ..refusal(response).await })
             }

@@ -18,7 +18,7 @@ use tfleet_types::{
 use crate::{Client, Payload, Result};
 
 impl Client {
-    /// Uploads it, unless the server has it already.
+    /// Uploads the payload, unless the server has it already.
     pub async fn put(&self, kind: UploadKind, payload: &Payload) -> Result<Digest> {
         let request = UploadRequest { kind, content: payload.content().await? };
         let ask = || self.request(Method::POST, "uploads").json(&request);
@@ -30,7 +30,7 @@ impl Client {
         self.post_once("jobs", request).await
     }
 
-    /// Any caller who repeats `key` gets the job of the first.
+    /// Submits with an idempotency key. Any later call with the same `key` gets the first job.
     pub async fn submit_once(&self, request: &JobRequest, key: &str) -> Result<JobView> {
         self.post_with_key("jobs", request, key).await
     }
@@ -52,8 +52,8 @@ impl Client {
         self.get(&format!("jobs/{id}/logs"), query).await
     }
 
-    /// The lines of one chunk, less any that this version cannot read. In place of a chunk that is
-    /// damaged or missing comes a line that says so.
+    /// Returns the lines of one chunk, skipping any that this version cannot parse. A damaged or
+    /// missing chunk yields one line that says so.
     pub async fn log_chunk(&self, chunk: &BlobUrl) -> Result<Vec<LogLine>> {
         let bytes = match self.fetch(chunk).await {
             Err(problem) if problem.code == ProblemCode::Failed => {

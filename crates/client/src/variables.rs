@@ -8,7 +8,7 @@ use tfleet_types::{TeamName, WorkspaceName};
 use crate::{Client, Result};
 
 impl Client {
-    /// With `workspace`, those that name it, weakest first.
+    /// With `workspace`, returns only the sets that select it, lowest precedence first.
     pub async fn variable_sets(
         &self,
         team: &TeamName,

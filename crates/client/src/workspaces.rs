@@ -44,7 +44,7 @@ impl Client {
         self.get("rules/unmatched", &()).await
     }
 
-    /// This and the next two take a job token.
+    /// Needs a job token, as do `root_outputs` and `report_backend`.
     pub async fn look_up_root_for_job(&self, query: RootQuery) -> Result<RootView> {
         self.post("agent/roots/lookup", &query).await
     }

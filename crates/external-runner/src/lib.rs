@@ -1,7 +1,8 @@
-//! `runner start`: this machine offers itself to a server's external pool.
+//! `runner start`: runs the jobs of a server's external pool on this machine.
 //!
-//! For each job it enrols a runner and starts a new agent, which never sees the key. When that
-//! agent is dead with all its processes, it says so and hands over what the agent left.
+//! For each job, this process enrols a runner and starts a new agent, which never sees the runner
+//! key. Once the agent and all its processes are dead, this process reports that to the server, and
+//! uploads the files that the agent left.
 
 mod relay;
 mod setup;
@@ -32,7 +33,7 @@ const DEATH_POLL: Duration = Duration::from_millis(200);
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 enum Phase {
     Working,
-    /// Running jobs go on, and no other is taken.
+    /// Running jobs continue, and no new job is taken.
     Draining,
     /// Running jobs are interrupted.
     Stopping,
@@ -43,9 +44,9 @@ struct Host {
     url: String,
     name: RunnerName,
     compute: HostCompute,
-    /// What dead agents left, until the server has it.
+    /// The files that dead agents left, kept until the server has them.
     salvage: FileBlobs,
-    /// Holds a file for each runner whose end the server has yet to hear of.
+    /// A directory with a file for each runner whose exit has not been reported to the server.
     unreported: PathBuf,
     phase: watch::Sender<Phase>,
 }
@@ -105,7 +106,8 @@ impl Host {
         Ok(files.flatten().filter_map(|file| file.file_name().to_str()?.parse().ok()).collect())
     }
 
-    /// One slot: sees out a runner that an `earlier` process left, and then runs one after another.
+    /// Runs one job slot. First supervises the runner that an `earlier` process left, if any, and
+    /// then starts one runner after another.
     async fn work(&self, earlier: Option<RunnerId>, takes_more: bool) -> Result<(), Problem> {
         let run = async {
             if let Some(runner) = earlier {
@@ -127,7 +129,8 @@ impl Host {
         run.await.inspect_err(|_| self.become_at_least(Phase::Draining))
     }
 
-    /// Repeats `call` while the server is away or has no room. None if we drain meanwhile.
+    /// Repeats `call` while the server is unavailable or rate-limits it. Returns `None` if draining
+    /// starts first.
     async fn retry<T, F>(&self, call: impl Fn() -> F) -> Result<Option<T>, Problem>
     where
         F: Future<Output = Result<T, Problem>>,
@@ -169,15 +172,15 @@ impl Host {
         let machine = MachineId::from(runner);
         let dismiss = async {
             self.until(Phase::Draining).await;
-            // Only the server can rule out that a job is on its way to an idle agent. It is asked
-            // again, since a job that is canceled before it begins leaves the agent idle.
+            // Only the server can rule out that a job is on its way to an idle agent. Keep asking,
+            // because a job that is canceled before it begins leaves the agent idle.
             loop {
                 let _ = self.client.dismiss(runner).await;
                 sleep(RETRY_PAUSE).await;
             }
         };
         let machines = std::slice::from_ref(&machine);
-        // A suspended agent cannot hear that its job is to be killed, so we ask for it.
+        // A suspended agent cannot receive a force-cancel, so poll the server on its behalf.
         let kill_when_told = async {
             loop {
                 sleep(SUSPENSION_POLL).await;

@@ -1,4 +1,5 @@
-//! The way from a sandbox to a server on this machine's loopback, which is out of its reach.
+//! Relays a sandbox's connections to a server on this machine's loopback, which a sandbox cannot
+//! reach directly.
 
 use std::io;
 use std::path::Path;
@@ -8,7 +9,7 @@ use tokio::net::{TcpStream, UnixStream};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// Joins each connection at `socket` to `server`, for as long as this process lives.
+/// Forwards each connection at `socket` to `server`, for as long as this process lives.
 pub(crate) fn start(socket: &Path, server: String) -> io::Result<()> {
     let listener = tfleet_local::listen_at(socket)?;
     tokio::spawn(async move {

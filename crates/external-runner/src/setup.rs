@@ -1,4 +1,4 @@
-//! From the flags of `runner start` to a host that can run jobs.
+//! Builds a host that can run jobs from the flags of `runner start`.
 
 use std::collections::BTreeMap;
 use std::path::Path;

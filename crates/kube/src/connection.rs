@@ -1,4 +1,4 @@
-//! The Secret that a resource writes.
+//! The connection Secret, to which a resource writes its outputs or its token.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +13,12 @@ use crate::context::{Namespace, Namespaced, ask};
 
 const TYPE: &str = "connection.crossplane.io/v1alpha1";
 const SECRET_BYTES: u64 = 1 << 20;
-/// What the controller must know of the data, as JSON.
+/// The annotation that holds the controller's own metadata about the Secret's data, as JSON.
 const NOTE: &str = "tfleet.io/note";
 
 pub(crate) struct Connection<'a> {
     namespace: &'a Namespace,
-    /// With no resource version if it is yet to be made.
+    /// Has no resource version if the Secret has not been created yet.
     secret: Secret,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Connection<'a> {
         serde_json::from_str(self.secret.annotations().get(NOTE)?).ok()
     }
 
-    /// Loses the race if the Secret has changed since it was read.
+    /// Fails with a conflict if the Secret has changed since it was read.
     pub(crate) async fn write(
         &mut self,
         data: BTreeMap<String, String>,

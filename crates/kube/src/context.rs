@@ -1,4 +1,4 @@
-//! What all passes share.
+//! The state that all reconcile passes share.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub(crate) struct Context {
     kube: kube::Client,
     pub(crate) options: Options,
     pub(crate) connections: Connections,
-    /// By uid, for the resources whose last pass failed.
+    /// The number of consecutive failed passes, by resource uid.
     failures: Mutex<HashMap<String, u32>>,
 }
 
@@ -38,7 +38,7 @@ impl Context {
         Ok(Self { kube, options, connections: Connections::default(), failures: Mutex::default() })
     }
 
-    /// For watching.
+    /// The API for watches: the configured namespace, or else all namespaces.
     pub(crate) fn in_scope<K: Namespaced>(&self) -> Api<K> {
         match &self.options.namespace {
             Some(namespace) => Api::namespaced(self.kube.clone(), namespace),
@@ -46,12 +46,13 @@ impl Context {
         }
     }
 
-    /// The only way in which a pass reads or writes, so none leaves its resource's namespace.
+    /// The resource's namespace. Passes read and write only through this, so they cannot reach
+    /// another namespace.
     pub(crate) fn beside(&self, resource: &impl Resource) -> Namespace {
         Namespace { kube: self.kube.clone(), name: resource.namespace().unwrap_or_default() }
     }
 
-    /// Returns how many of its passes in a row have failed now.
+    /// Records a failed pass, and returns the resource's number of consecutive failures.
     pub(crate) fn count_failure(&self, resource: &impl Resource) -> u32 {
         let mut failures = self.failures.lock();
         let count = failures.entry(resource.uid().unwrap_or_default()).or_default();
@@ -82,12 +83,12 @@ impl Namespace {
         Api::namespaced(self.kube.clone(), &self.name)
     }
 
-    /// From the API server, and never from a cache.
+    /// Reads an object from the API server, never from a cache.
     pub(crate) async fn find<K>(&self, name: &str) -> Result<Option<K>>
     where
         K: Namespaced + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
     {
-        // The client puts a name into the path as it is, where `../` could lead elsewhere.
+        // The kube client puts the name into the URL unescaped, so `../` could reach other objects.
         let is_plain = (1..=253).contains(&name.len())
             && name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
@@ -111,7 +112,7 @@ impl Namespace {
     }
 }
 
-/// One call to the API server. Losing a race gives [`ProblemCode::Stale`].
+/// Makes one call to the API server, with a timeout. A conflict becomes [`ProblemCode::Stale`].
 pub(crate) async fn ask<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
     let (code, cause) = match tokio::time::timeout(CALL_TIMEOUT, call).await {
         Ok(Ok(answer)) => return Ok(answer),

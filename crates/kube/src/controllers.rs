@@ -1,4 +1,5 @@
-//! What starts a pass: a change to a resource or to anything that it names, or its timer.
+//! The watches. A reconcile pass starts when a resource or an object that it references changes, or
+//! when the resource's timer fires.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ const PASSES_AT_ONCE: u16 = 8;
 /// Small pages keep a first listing from taking much memory.
 const PAGE: u32 = 100;
 
-/// Until a signal comes.
+/// Runs all controllers until a shutdown signal arrives.
 pub(crate) async fn run(context: Arc<Context>) {
     let configs = Builder::new(&context, |config: &ProviderConfig| {
         vec![Reference::Secret(&config.spec.credentials.secret_ref.name)]
@@ -77,8 +78,9 @@ impl<K: HasStatus> Builder<K> {
             .hearing::<Workspace>(|name, _| Reference::Workspace(name))
     }
 
-    /// `reference` is given the name and the external name of what has changed. Only metadata is
-    /// watched, so no Secret's data is fetched unless a resource names it.
+    /// Reconciles a resource when an `Other` that it references changes. `reference` receives the
+    /// changed object's name and external name. Only metadata is watched, so a Secret's data is
+    /// fetched only if a resource names that Secret.
     fn hearing<Other>(mut self, reference: for<'a> fn(&'a str, &'a str) -> Reference<'a>) -> Self
     where
         Other: Namespaced + Clone + Debug + Send + 'static,

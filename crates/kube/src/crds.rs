@@ -31,7 +31,7 @@ fn column(name: &str, kind: &str, json_path: &str) -> Column {
     }
 }
 
-/// Adds what all kinds share.
+/// Adds the categories, printer columns and default status that all kinds share.
 fn finished(mut crd: CustomResourceDefinition, category: &str) -> CustomResourceDefinition {
     crd.spec.names.categories = Some(["crossplane", category, "tfleet"].map(Into::into).into());
     let of_condition =
@@ -53,7 +53,7 @@ fn finished(mut crd: CustomResourceDefinition, category: &str) -> CustomResource
         columns.push(wide(column("Error", "string", &of_condition("Synced", "message"))));
         version.additional_printer_columns = Some(columns);
 
-        // Flux takes a resource with no status for a healthy one.
+        // Flux treats a resource that has no status as healthy, so give it a default status.
         let schema = version.schema.as_mut().and_then(|it| it.open_api_v3_schema.as_mut());
         if let Some(status) = schema.and_then(|it| it.properties.as_mut()?.get_mut("status")) {
             status.default = Some(JSON(json!({"observedGeneration": -1})));

@@ -1,4 +1,4 @@
-//! Events. They are of the core API, since that is the one which Crossplane lets a provider write.
+//! Kubernetes Events. They use the core API, because Crossplane lets a provider write only those.
 
 use k8s_openapi::api::core::v1::{Event, EventSource};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -17,7 +17,7 @@ pub(crate) struct EventText {
     pub(crate) message: String,
 }
 
-/// Of each condition that says something new.
+/// Returns an event for each condition whose reason or message changed, except `ReconcileSuccess`.
 pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<EventText> {
     let mut news = Vec::new();
     for new in after.conditions.iter().filter(|new| !new.is(Reason::ReconcileSuccess)) {
@@ -36,7 +36,7 @@ pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<EventText
     news
 }
 
-/// An event that is lost is only logged.
+/// Creates the event. A failure is only logged.
 pub(crate) async fn publish<K: Namespaced>(namespace: &Namespace, resource: &K, news: EventText) {
     let (EventText { is_bad, reason, message }, name) = (news, resource.name_any());
     tracing::info!(kind = %K::kind(&()), namespace = namespace.name, name, reason, "{}", message.escape_debug());

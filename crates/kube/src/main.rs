@@ -1,6 +1,6 @@
 //! A Kubernetes controller for tfleet's API. It runs no engine, and keeps nothing that a restart
-//! could lose: each pass tells the server what a resource declares, and the server starts a job
-//! only if that has changed.
+//! could lose. Each reconcile pass sends a resource's declaration to the server, and the server
+//! starts a job only if the declaration has changed.
 
 mod connection;
 mod context;
@@ -52,18 +52,18 @@ struct Options {
     /// Watch only this namespace [default: all]
     #[arg(long, env = "TFLEET_KUBE_NAMESPACE")]
     namespace: Option<String>,
-    /// Tells this cluster's resources from those of another with the same server. Never change it
+    /// A name that distinguishes this cluster from others that use the same server. Never change it
     #[arg(long, env = "TFLEET_KUBE_CLUSTER", default_value = "default")]
     cluster: String,
-    /// How often to look at a resource that is at rest
+    /// How often to reconcile a resource that has no work in progress
     #[arg(long, env = "TFLEET_KUBE_POLL", default_value = "5m", value_parser = parse_duration)]
     poll: Duration,
-    /// Answer GET /healthz here
+    /// Serve GET /healthz on this address
     #[arg(long, env = "TFLEET_KUBE_HEALTH", value_name = "ADDR")]
     health: Option<SocketAddr>,
 }
 
-// All that it does is wait for two servers.
+// One thread is enough: the controller only waits for Kubernetes and the tfleet server.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     tfleet_static_libc::use_own_name_services();

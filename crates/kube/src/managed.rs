@@ -1,4 +1,4 @@
-//! What a managed kind is, and what one pass over such a resource has to hand.
+//! The trait for managed kinds, and the state of one reconcile pass.
 
 use std::time::Duration;
 
@@ -14,17 +14,18 @@ use crate::kinds::{Common, EXTERNAL_NAME, Policy};
 use crate::objects::HasStatus;
 
 pub(crate) const FINALIZER: &str = "finalizer.managedresource.crossplane.io";
-/// Of a problem that is no fault, but a wait for another resource. No call of a user's gets it.
+/// The code for "waiting for another resource", which is not a failure. `Fenced` is free for this
+/// use, because the server never returns it for a user's token.
 pub(crate) const WAITING: ProblemCode = ProblemCode::Fenced;
 
-/// Something in a resource's namespace whose change it must hear of.
+/// An object in a resource's namespace whose changes must trigger a reconcile pass.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reference<'a> {
     ProviderConfig(&'a str),
     Secret(&'a str),
     ConfigMap(&'a str),
     Workspace(&'a str),
-    /// By its name on the server, as is the next.
+    /// Templates and teams are identified by their names on the server.
     Template(&'a str),
     Team(&'a str),
 }
@@ -32,21 +33,21 @@ pub(crate) enum Reference<'a> {
 pub(crate) trait Managed: HasStatus {
     fn common(&self) -> &Common;
 
-    /// Besides its ProviderConfig.
+    /// The objects that the resource references, other than its ProviderConfig.
     fn references(&self) -> Vec<Reference<'_>>;
 
-    /// Takes the next step towards what the resource says.
+    /// Takes the next step towards the resource's spec.
     fn converge(pass: &mut Pass<'_, Self>) -> impl Future<Output = Result<Outcome>> + Send;
 
-    /// Takes the next step towards there being nothing.
+    /// Takes the next step towards deleting the object on the server.
     fn delete(pass: &mut Pass<'_, Self>) -> impl Future<Output = Result<Outcome>> + Send;
 
-    /// Leaves what it made for others to manage.
+    /// Stops managing the object on the server, without deleting it.
     fn release(_: &mut Pass<'_, Self>) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
-    /// Stops whatever the server would go on changing by itself.
+    /// Stops the changes that the server makes by itself, such as drift correction.
     fn pause(_: &mut Pass<'_, Self>) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
@@ -54,9 +55,9 @@ pub(crate) trait Managed: HasStatus {
 
 pub(crate) enum Outcome {
     Done,
-    /// What it waits for.
+    /// What the resource is waiting for.
     Pending(String),
-    /// Why the last job failed. The server keeps the time for the next try.
+    /// Why the last job failed. The server schedules the next attempt.
     Failed(String),
 }
 
@@ -66,10 +67,10 @@ pub(crate) struct Pass<'a, K: Managed> {
     pub(crate) fleet: Client,
     pub(crate) manager: Manager,
     pub(crate) seen: K::Observation,
-    /// It has made the thing, or taken it over.
+    /// This resource has created or adopted the object on the server.
     pub(crate) has_hold: bool,
     pub(crate) news: Vec<EventText>,
-    /// On the server.
+    /// The object's name on the server.
     pub(crate) name: String,
     pub(crate) look_in: Duration,
 }
@@ -91,7 +92,8 @@ impl<K: Managed> Pass<'_, K> {
         self.resource.common().may(policy)
     }
 
-    /// Whether to change the thing, which `exists` or not. Refuses one that may not be made.
+    /// Whether the policies allow creating the object or, if it `exists`, updating it. Fails if the
+    /// object is missing and may not be created.
     pub(crate) fn may_write(&self, exists: bool) -> Result<bool> {
         if !exists && !self.may(Policy::Create) {
             let kind = K::kind(&()).to_lowercase();
@@ -105,8 +107,9 @@ impl<K: Managed> Pass<'_, K> {
         self.look_in = self.look_in.min(pause);
     }
 
-    /// Call this between reading a version from the server and asking for a change on that
-    /// condition. A replica with an old copy of the resource then fails one or the other.
+    /// Fails if our copy of the resource is stale. Call this between reading a version from the
+    /// server and writing on condition of that version. A replica with a stale copy then fails
+    /// either this check or the write.
     pub(crate) async fn confirm(&self) -> Result<()> {
         let live =
             ask(self.namespace.api::<K>().get_metadata_opt(&self.resource.name_any())).await?;

@@ -1,4 +1,4 @@
-//! Writing a resource's status and finalizers, on the condition that it is as it was read.
+//! Writes a resource's status and finalizers, only if it has not changed since it was read.
 
 use std::fmt::Debug;
 
@@ -47,7 +47,8 @@ have_status!(
     Token: TokenObservation
 );
 
-/// Of two replicas one loses this race, and so only the other tells the news.
+/// Saves the status, and then publishes the events. If two replicas race, only one write succeeds,
+/// so the events are published once.
 pub(crate) async fn save_status<K: HasStatus>(
     namespace: &Namespace,
     resource: &K,

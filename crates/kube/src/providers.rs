@@ -1,4 +1,4 @@
-//! ProviderConfigs: the clients that they give, their conditions, and their finalizer.
+//! ProviderConfigs: their clients, their conditions and their finalizer.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::values::secret_text;
 const IN_USE: &str = "in-use.crossplane.io";
 pub(crate) const LOOK_FOR_USERS: Duration = Duration::from_secs(5);
 
-/// By the uid of their ProviderConfig.
+/// Cached clients, by the uid of their ProviderConfig.
 #[derive(Default)]
 pub(crate) struct Connections(Mutex<HashMap<String, Known>>);
 
@@ -33,8 +33,8 @@ struct Known {
 }
 
 impl Connections {
-    /// Deleting a namespace takes the token's Secret first, so a resource that `is_deleted` makes do
-    /// with the last token that was read.
+    /// Deleting a namespace deletes the token's Secret first, so a resource that `is_deleted` falls
+    /// back on the last token that was read.
     pub(crate) async fn open(
         &self,
         namespace: &Namespace,
@@ -74,9 +74,11 @@ impl Connections {
     }
 }
 
-/// The client's hints name environment variables, which mean nothing here.
+/// Adapts a client error for a resource's status. The client's hints name environment variables,
+/// which do not apply in a cluster.
 pub(crate) fn for_a_cluster(mut problem: Problem) -> Problem {
-    // The URL may be that of any service which the controller can reach, and its author cannot.
+    // Drop the quoted response. The URL may point to a service that the controller can reach but
+    // the resource's author may not read.
     if let Some((start, _)) = problem.message.split_once(tfleet_client::FOREIGN_ANSWER) {
         problem.message = start.to_owned();
     }
@@ -147,8 +149,8 @@ async fn caller(
     })
 }
 
-/// Says what still needs a token, where `has_it` tells the ProviderConfigs that do. The one that
-/// `resource` itself uses is left out, or it would wait for itself.
+/// Describes a resource that still needs a token. `has_it` selects the ProviderConfigs that use the
+/// token. The ProviderConfig of `resource` is skipped, or `resource` would wait for itself.
 pub(crate) async fn a_need_for_a_token(
     namespace: &Namespace,
     resource: &impl Managed,

@@ -1,4 +1,4 @@
-//! One pass over a managed resource, whatever its kind.
+//! One reconcile pass over a managed resource of any kind.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use crate::status::{Reason, in_words};
 use crate::{Result, events};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// A pass that loses a race says nothing, unless it goes on losing.
+/// How many consecutive conflicts are retried silently before the status reports an error.
 const QUIET_RACES: u32 = 4;
 
 pub(crate) async fn reconcile<K: Managed>(
@@ -48,7 +48,7 @@ pub(crate) async fn reconcile<K: Managed>(
         Err(problem) => Err(problem),
     };
     let stepped = match stepped {
-        // A server that is broken must not keep anyone from walking away.
+        // A broken server must not block the deletion of a resource that is being orphaned.
         Err(problem) if is_orphaned(resource) && problem.code != ProblemCode::Stale => {
             let message = format!("orphaned, but the server was not told: {problem}");
             events::publish(
@@ -88,7 +88,7 @@ pub(crate) async fn reconcile<K: Managed>(
 }
 
 enum Step {
-    /// It has been given its finalizer, and that change starts the next pass.
+    /// The finalizer was just added, and that change starts the next pass.
     Marked,
     Paused,
     Reached(Outcome),
@@ -158,7 +158,8 @@ async fn step<K: Managed>(pass: &mut Pass<'_, K>) -> Result<Step> {
             .hint("orphan this resource, and make another with the new name"));
     }
     if !has_finalizer(resource, FINALIZER) {
-        // Only once the server has answered, so that a resource which never worked can be deleted.
+        // Add the finalizer only once the server has answered, so that a resource that never worked
+        // can be deleted.
         pass.fleet.caller().await?;
         let finalizers = [resource.finalizers(), &[FINALIZER.into()]].concat();
         let metadata = json!({"finalizers": finalizers, "annotations": {EXTERNAL_NAME: pass.name}});
@@ -179,7 +180,7 @@ fn note_outcome<O>(status: &mut Status<O>, outcome: &Outcome, is_deleted: bool) 
     }
 }
 
-/// What was ready stays so while the server cannot be asked, unless the resource has changed.
+/// A Ready resource stays Ready while the server cannot be reached, unless its spec has changed.
 fn note_problem<O>(status: &mut Status<O>, problem: &Problem, is_deleted: bool) {
     let text = in_words(problem);
     if problem.code == WAITING {

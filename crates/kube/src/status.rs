@@ -1,4 +1,4 @@
-//! Conditions. Nothing here does I/O.
+//! Status conditions. Nothing here does I/O.
 
 use tfleet_types::{Problem, Timestamp, shorten};
 
@@ -8,7 +8,7 @@ pub(crate) const READY: &str = "Ready";
 pub(crate) const SYNCED: &str = "Synced";
 const MESSAGE_BYTES: usize = 4000;
 
-/// With all of the engine's diagnostics, and the hint.
+/// Formats a problem with all of the engine's diagnostics, and the hint.
 pub(crate) fn in_words(Problem { message, hint, diagnostics, .. }: &Problem) -> String {
     let others = diagnostics.iter().map(ToString::to_string).filter(|text| !message.contains(text));
     let text = [message.clone()].into_iter().chain(others).collect::<Vec<_>>().join("\n");
@@ -48,13 +48,13 @@ impl<O> Status<O> {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    /// Whether `reason` holds of `generation`, and not only of an earlier one.
+    /// Whether `reason` was set for `generation`, rather than for an earlier generation.
     pub(crate) fn has(&self, reason: Reason, generation: Option<i64>) -> bool {
         self.condition(reason.condition().0)
             .is_some_and(|it| it.is(reason) && it.observed_generation == generation)
     }
 
-    /// Why it is not ready, when it is not being deleted.
+    /// The reason for `Ready=False` on a resource that is not being deleted.
     pub(crate) fn reason_to_wait(&self) -> Reason {
         match self.condition(READY).is_none_or(|ready| ready.is(Reason::Creating)) {
             true => Reason::Creating,
@@ -62,7 +62,7 @@ impl<O> Status<O> {
         }
     }
 
-    /// About its observed generation.
+    /// Sets the condition that `reason` belongs to, for the status's observed generation.
     pub(crate) fn set(&mut self, reason: Reason, message: Option<&str>, now: Timestamp) {
         let (kind, holds) = reason.condition();
         let status = if holds { "True" } else { "False" };
@@ -77,7 +77,7 @@ impl<O> Status<O> {
             observed_generation: self.observed_generation,
         };
         self.conditions.retain(|old| old.kind != kind);
-        // Argo CD's check for Crossplane goes by the first condition that it knows.
+        // Synced goes first: Argo CD's Crossplane health check uses the first condition it knows.
         self.conditions.insert(if kind == SYNCED { 0 } else { self.conditions.len() }, condition);
     }
 }

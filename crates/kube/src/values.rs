@@ -1,4 +1,4 @@
-//! Variables, from wherever a resource says.
+//! Resolves variables from inline values, Secrets, ConfigMaps and other Workspaces' outputs.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,12 @@ use crate::kinds::{KeyRef, OutputRef, ValueFrom, Variable, Workspace};
 use crate::managed::{Reference, WAITING};
 use crate::status::Reason;
 
-/// Each that is not given in place costs a call in every pass.
+/// Limited, because each variable that uses `valueFrom` costs an API call in every pass.
 const MOST_VARIABLES: usize = 500;
 
 pub(crate) struct Resolved {
     pub(crate) name: String,
-    /// JSON, or text for the variable's type to read.
+    /// JSON, or text that the engine parses according to the variable's type.
     pub(crate) text: String,
     is_json: bool,
     pub(crate) is_secret: bool,
@@ -39,7 +39,7 @@ impl Resolved {
     }
 }
 
-/// The names of those that came from Secrets, for the server to mask.
+/// The names of the variables that came from Secrets, for the server to mask.
 pub(crate) fn sensitive<'a>(values: impl IntoIterator<Item = &'a Resolved>) -> BTreeSet<String> {
     values.into_iter().filter(|it| it.is_secret).map(|it| it.name.clone()).collect()
 }
@@ -47,7 +47,7 @@ pub(crate) fn sensitive<'a>(values: impl IntoIterator<Item = &'a Resolved>) -> B
 /// The values that came from Secrets. A root need not have marked their variables sensitive.
 pub(crate) enum Secrets {
     Known(Vec<String>),
-    /// They can no longer be read, so any text may hold one.
+    /// The Secrets can no longer be read, so any text may contain a secret value.
     Unknown,
 }
 
@@ -119,7 +119,7 @@ pub(crate) async fn resolve(
     Ok(resolved)
 }
 
-/// The value, and whether it is secret.
+/// Returns the variable's value, and whether it is secret.
 async fn find(namespace: &Namespace, variable: &Variable) -> Result<(Value, bool)> {
     let from = variable.value_from.as_ref().map(
         |ValueFrom { secret_key_ref, config_map_key_ref, output_ref }| {

@@ -1,3 +1,5 @@
+//! Checks that the shipped CRDs match the Rust types.
+
 use std::process::Command;
 
 #[test]

@@ -16,7 +16,8 @@ use tokio::sync::watch;
 pub(crate) struct Agents {
     machines: Mutex<BTreeMap<MachineId, Machine>>,
     finished: watch::Sender<usize>,
-    /// Making one reads the system's certificates, which is no work of the control plane's.
+    /// Shared, because creating a client reads the system's CAs, which the benchmark must not
+    /// count.
     client: OnceLock<Client>,
 }
 

@@ -18,7 +18,7 @@ use crate::measure::{is_wanted, median};
 use crate::plane::Plane;
 
 const WORKSPACES: usize = 100;
-/// Each has a token of its own, and so a rate limit.
+/// Each user has a separate token, and so a separate rate limit.
 const USERS: usize = 8;
 const ROUNDS: usize = 101;
 

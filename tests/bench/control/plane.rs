@@ -80,7 +80,7 @@ impl Plane {
             .collect()
     }
 
-    /// Reads and commits.
+    /// The number of reads and the number of commits.
     pub(crate) fn store_calls(&self) -> [usize; 2] {
         [&self.store.reads, &self.store.commits].map(|count| count.load(Ordering::Relaxed))
     }

@@ -1,6 +1,6 @@
 //! Forges for tests, on loopback: a real Gitea, and fakes of GitHub and GitLab.
 //!
-//! Every call blocks, so none may be made on an async runtime, and panics if it fails.
+//! Every call blocks, so do not call from an async runtime. A call that fails panics.
 
 #![allow(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
@@ -31,7 +31,7 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Gitea, Self::GitHub, Self::GitHubApp, Self::GitLab];
 
-    /// As in the config, and in the path of a webhook.
+    /// The forge's name in the config and in a webhook's path.
     pub fn name(self) -> &'static str {
         match self {
             Self::Gitea => "gitea",
@@ -55,7 +55,7 @@ impl User {
 
     pub fn login(self) -> &'static str {
         match self {
-            // Forges keep `admin` for themselves.
+            // Forges reserve the name `admin`.
             Self::Admin => "chief",
             Self::Author => "author",
             Self::Reviewer => "reviewer",
@@ -76,7 +76,7 @@ pub struct SeenStatus {
     pub url: Option<String>,
 }
 
-/// Tries until it succeeds, and panics with the last error if it never does.
+/// Repeats `attempt` until it succeeds, and panics with the last error if it never does.
 pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
     let started = Instant::now();
     loop {
@@ -88,9 +88,9 @@ pub fn eventually<T, E: Debug>(what: &str, mut attempt: impl FnMut() -> Result<T
     }
 }
 
-/// What it prints, or else its complaint.
+/// Returns the command's standard output or, if it fails, all that it printed.
 fn run(command: &mut Command, input: &[u8]) -> Result<Vec<u8>, String> {
-    // A file, since a pipe that filled up would block both ends.
+    // Pass the input in a file, because a full pipe would block both ends.
     let mut stdin = tempfile::tempfile().unwrap();
     stdin.write_all(input).and_then(|()| stdin.rewind()).unwrap();
     let output = command.stdin(stdin).output().unwrap();

@@ -1,4 +1,4 @@
-//! What people do on a forge, in the same words for each kind.
+//! What people do on a forge, with one interface for all kinds of forge.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -21,7 +21,7 @@ pub(crate) enum Verdict {
     RequestChanges,
 }
 
-/// The fakes have only the first two.
+/// The fakes support only the first two styles.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum MergeStyle {
     Commit,
@@ -61,8 +61,8 @@ pub(crate) trait Host: Send + Sync {
     }
 }
 
-/// A forge with a bot account for tfleet, and one private repository, `acme/infra`, which is empty
-/// and whose default branch is `main`. It ends when it is dropped.
+/// A forge with a bot account for tfleet, and one empty private repository, `acme/infra`, whose
+/// default branch is `main`. The forge stops when this is dropped.
 pub struct Site {
     kind: Kind,
     host: Box<dyn Host>,
@@ -80,7 +80,7 @@ impl Site {
         self.kind
     }
 
-    /// Without a credential.
+    /// The repository's URL, without a credential.
     pub fn clone_url(&self) -> String {
         format!("http://{}/{PROJECT}.git", self.host.address())
     }
@@ -107,13 +107,13 @@ impl Site {
         self.host.token_with(scopes)
     }
 
-    /// Posts to `{base_url}/webhooks/{github|gitlab|gitea}`.
+    /// Adds a webhook that posts to `{base_url}/webhooks/{github|gitlab|gitea}`.
     pub fn add_webhook(&self, base_url: &str, secret: &str) {
         let url = format!("{}/webhooks/{}", base_url.trim_end_matches('/'), self.kind.name());
         self.host.add_webhook(&url, secret);
     }
 
-    /// With the user's credential.
+    /// The repository's URL, with the user's credential.
     pub fn push_url(&self, user: User) -> String {
         self.url_as(user, PROJECT)
     }
@@ -129,7 +129,7 @@ impl Site {
         format!("http://{}:{token}@{address}/{project}.git", user.login())
     }
 
-    /// From the user's fork if they have one.
+    /// Opens a pull request, from the user's fork if they have one.
     pub fn open(&self, user: User, branch: &str, base: &str) -> u64 {
         self.host.open(user, branch, base, false)
     }
@@ -170,12 +170,12 @@ impl Site {
         self.merge_as(number, MergeStyle::Commit);
     }
 
-    /// Waits until the forge lets it.
+    /// Merges the pull request, retrying until the forge allows it.
     pub fn merge_as(&self, number: u64, style: MergeStyle) {
         eventually("the merge", || self.host.try_merge(number, style));
     }
 
-    /// Gitea's bare repository, for changes behind its back.
+    /// Gitea's bare repository, for making changes that bypass Gitea.
     pub fn repository_dir(&self) -> PathBuf {
         self.host.repository_dir()
     }
@@ -186,13 +186,13 @@ impl Site {
         self.host.require_statuses(names);
     }
 
-    /// As another CI would. `state` is `pending`, `success` or `failure`.
+    /// Sets a status as another CI system would. `state` is `pending`, `success` or `failure`.
     pub fn set_status(&self, commit: &str, name: &str, state: &str) {
         assert!(matches!(state, "pending" | "success" | "failure"), "{state} is not a state");
         self.host.set_status(commit, name, state);
     }
 
-    /// Oldest first.
+    /// The bot's comments, oldest first.
     pub fn bot_comments(&self, number: u64) -> Vec<String> {
         self.host.bot_comments(number)
     }
@@ -201,13 +201,13 @@ impl Site {
         self.host.delete_bot_comments(number);
     }
 
-    /// The last of each name.
+    /// The commit's latest status of each name.
     pub fn statuses(&self, commit: &str) -> BTreeMap<String, SeenStatus> {
         self.host.statuses(commit)
     }
 }
 
-/// What only the fakes have.
+/// Features that only the fakes have.
 impl Site {
     /// On GitLab: runs a pipeline whose own job succeeds, for the branch or for the merged result.
     pub fn run_pipeline(&self, number: u64, tests_the_merge: bool) {
@@ -223,7 +223,7 @@ impl Site {
         self.host.as_fake().world.lock().running_pipelines()
     }
 
-    /// On GitHub: puts it into a merge queue, and returns the commit that needs the statuses.
+    /// On GitHub: adds the pull request to a merge queue. Returns the commit that needs statuses.
     pub fn enqueue(&self, number: u64) -> String {
         self.host.as_fake().world.lock().enqueue(number)
     }
@@ -245,17 +245,17 @@ impl Site {
         self.host.as_fake().world.lock().faults.is_down = is_down;
     }
 
-    /// Each is told to wait for a second.
+    /// Rate-limits the next `calls` API calls, telling each to wait for a second.
     pub fn rate_limit_next(&self, calls: u32) {
         self.host.as_fake().world.lock().faults.to_limit = calls;
     }
 
-    /// How many calls have met an outage or a rate limit.
+    /// How many calls were refused by an outage or a rate limit.
     pub fn refused_calls(&self) -> u32 {
         self.host.as_fake().world.lock().faults.refused
     }
 
-    /// Deliveries are then recorded as failed, and not sent. GitHub's can be redelivered.
+    /// While set, deliveries are recorded as failed and not sent. GitHub's can be redelivered.
     pub fn set_webhooks_failing(&self, are_failing: bool) {
         self.host.as_fake().world.lock().hooks.are_failing = are_failing;
     }

@@ -32,7 +32,7 @@ impl Browser {
         let port = said.rsplit("on port ").next().unwrap().split('.').next().unwrap();
         let profile = format!("--user-data-dir={}", sandbox.path("../chromium").display());
         let mut args: Vec<_> = FLAGS.split_whitespace().chain([LOOPBACK_ONLY, &profile]).collect();
-        // As root it does not start otherwise.
+        // Chromium does not start as root without `--no-sandbox`.
         args.extend((sandbox.path("").metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
         let options = json!({"binary": tool("browser/path/chromium"), "args": args});
         let capabilities =
@@ -49,7 +49,7 @@ impl Browser {
         browser
     }
 
-    /// A command of Chromium's own driver.
+    /// Sends a command that is specific to Chromium's driver.
     fn ask(&self, path: &str, body: &Value) -> Value {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         let request = http.post(format!("{}/{path}", self.session_url)).json(body);
@@ -88,7 +88,7 @@ impl Browser {
         block_on(self.client.execute(&format!("return {expression}"), Vec::new())).unwrap()
     }
 
-    /// What a reader sees in each element. It is empty while a page is being replaced.
+    /// The visible text of each matching element. Empty while a page is being replaced.
     pub(crate) fn texts(&self, selector: &str) -> Vec<String> {
         let script = "return [...document.querySelectorAll(arguments[0])].map(it => it.innerText ?? it.textContent)";
         let found = block_on(self.client.execute(script, vec![selector.into()]));
@@ -102,7 +102,7 @@ impl Browser {
         });
     }
 
-    /// A live page may replace an element between its being found and its being used.
+    /// A live page may replace an element after it is found and before it is used.
     #[track_caller]
     fn with(
         &self,
@@ -137,7 +137,7 @@ impl Browser {
         block_on(async { self.client.active_element().await?.send_keys(keys).await }).unwrap();
     }
 
-    /// Checks what must hold of every page. With `TFLEET_SCREENSHOTS`, it saves pictures there.
+    /// Checks what must be true of every page. With `TFLEET_SCREENSHOTS`, saves screenshots there.
     #[track_caller]
     pub(crate) fn look_over(&self, name: &str) {
         for (screen, scheme, suffix) in [(PHONE, "dark", "-phone"), (DESK, "light", "")] {
@@ -154,7 +154,7 @@ impl Browser {
             .filter(it => !it.labels.length && !it.ariaLabel).map(it => it.name)";
         assert_eq!(self.evaluate(unnamed), json!([]), "{name}");
         assert_eq!(self.evaluate("document.scripts.length"), 1, "{name}");
-        // These are errors in the script, and breaches of the content security policy.
+        // The browser's log holds script errors and content security policy violations.
         let log = self.ask("se/log", &json!({"type": "browser"}));
         let errors: Vec<_> =
             items(&log).iter().filter(|entry| entry["source"] != "network").collect();

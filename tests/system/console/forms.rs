@@ -1,4 +1,4 @@
-//! Each form acts on the thing that it showed, once.
+//! Each form acts on the object that its page showed, and only once.
 
 use reqwest::Method;
 use serde_json::json;
@@ -40,7 +40,8 @@ fn budget_form_that_is_sent_again_does_not_undo_a_later_change() {
     assert_eq!(sandbox.json("budget show")["limit"], 20);
 }
 
-/// A disk that a new `generation` replaces, and a machine that every version does.
+/// Pushes a template whose disk is replaced by a new `generation`, and its machine by a new
+/// `image`.
 fn push_box(sandbox: &Sandbox, generation: u32, image: u32) {
     sandbox.write(
         "box/main.tf",

@@ -1,4 +1,4 @@
-//! A visitor with no browser, who can send what a browser would not.
+//! A plain HTTP client for the console, which can send requests that a browser would not.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ pub(super) struct Plain {
     http: reqwest::Client,
     base: Url,
     pub(super) cookies: BTreeMap<String, String>,
-    /// Where its session has its pages. Tests write `/ui` for that, in paths and in redirects.
+    /// The path prefix of the session's pages. Tests write `/ui` for it, in paths and in redirects.
     pub(super) home: String,
 }
 
@@ -38,7 +38,7 @@ impl Reply {
         self
     }
 
-    /// The form that has this button, with what pressing it sends.
+    /// The form that has this button, with the fields that pressing the button submits.
     #[track_caller]
     pub(super) fn form(&self, button: &str) -> Form {
         let end = format!(">{button}</button>");
@@ -118,14 +118,14 @@ impl Plain {
         self.get("/ui/account").after(r#"name="csrf" value=""#).to_owned()
     }
 
-    /// Sends a form of a page that it was shown, with `typed` filled in.
+    /// Submits a form from a fetched page, with `typed` filled in.
     pub(super) fn submit(&mut self, form: &Form, typed: &str) -> Reply {
         let url = self.base.join(&form.action).unwrap();
         let body = format!("{}&{typed}", form.fields.join("&"));
         self.send(Method::POST, url.as_str(), &body, &[("sec-fetch-site", "same-origin")])
     }
 
-    /// As one of our own forms does.
+    /// Posts `fields` with the CSRF token, as the console's own forms do.
     pub(super) fn post(&mut self, path: &str, fields: &str) -> Reply {
         let body = format!("csrf={}&{fields}", self.form_key());
         self.send(Method::POST, path, &body, &[("sec-fetch-site", "same-origin")])

@@ -69,7 +69,7 @@ fn properly_signed(claims: &Value) -> String {
     signed(&BASE64_URL_SAFE_NO_PAD.decode(PRIVATE_KEY).unwrap(), claims)
 }
 
-/// It gives the token that it was last told to.
+/// A fake OpenID provider that issues whichever token the test last set.
 struct Pliant {
     url: String,
     id_token: Arc<Mutex<String>>,
@@ -84,7 +84,8 @@ impl Pliant {
         let user_info = Arc::new(Mutex::new(json!({"sub": "1", "groups": "ops"})));
         let wants_post = Arc::<Mutex<bool>>::default();
         let (given, info, by_post) = (id_token.clone(), user_info.clone(), wants_post.clone());
-        // As Hydra does, it takes only the client's own method; as Okta does, only one credential.
+        // Like Hydra, accept only the client's registered method. Like Okta, accept only one
+        // credential.
         let token = async move |headers: HeaderMap, body: String| {
             let is_basic = headers.contains_key("authorization");
             let refuse = |status, error| Err((status, Json(json!({"error": error}))));
@@ -117,7 +118,7 @@ impl Pliant {
         self.sign_in_with(&mut Plain::new(server), server, changes, sign)
     }
 
-    /// A null in `changes` takes a claim away.
+    /// A null in `changes` removes a claim.
     fn sign_in_with(
         &self,
         visitor: &mut Plain,
@@ -209,7 +210,7 @@ fn removed_user_loses_their_sessions_and_tokens_and_stays_out_until_added_again(
     ann.get("/ui/teams").is(303, "/ui/teams/web");
     ann.post("/ui/account/team", "team=default").is(403, "not in team");
 
-    // Only her group has let her into this team.
+    // Ann is in this team only through her group.
     let web = sandbox.json("member remove ann@example.test --team web");
     assert_eq!(web["removed"], json!(["ann@example.test"]));
     ann.get("/ui/account").is(303, "/ui/sign-in");

@@ -3,7 +3,7 @@
 use super::plain::Plain;
 use crate::support::*;
 
-/// The state has no mark on any of these copies.
+/// The state marks none of these copies as sensitive.
 const ROOT: &str = r#"
 variable "word" { sensitive = true }
 variable "fails" { default = false }

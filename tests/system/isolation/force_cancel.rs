@@ -1,4 +1,4 @@
-//! `job cancel --force` under an agent that cannot hear it.
+//! `job cancel --force` when the agent is suspended and cannot receive it.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -39,7 +39,7 @@ fn cancel_under_a_suspended_agent(user: &Sandbox, machine: &Sandbox, machines: &
     assert_has(&user.run("workspace recover w").all(), "terraform_data.held");
 }
 
-/// No grace may be waited out.
+/// The grace period is too long for a test to pass by waiting for it.
 const JOBS: &str = "[jobs]\ncancel_grace = '1h'\nlease = '6s'";
 
 #[test]

@@ -1,4 +1,4 @@
-//! Jobs that take too much, and disks that fill.
+//! Jobs that exceed their resource limits, and disks that fill.
 
 use std::path::PathBuf;
 

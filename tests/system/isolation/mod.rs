@@ -1,4 +1,4 @@
-//! Sandboxes and microVMs: what a hostile root gets, and how their machines end.
+//! Sandboxes and microVMs: what a hostile root can access, and how their machines end.
 
 mod force_cancel;
 mod limits;
@@ -13,7 +13,7 @@ use crate::support::*;
 const SNOOP: &str = include_str!("../../fixtures/snoop.sh");
 const NULL_PROVIDER: &str = "registry.terraform.io/hashicorp/null";
 
-/// A resource that is made at once, and then one that says `holding` and never is.
+/// A resource that is created at once, and then one that prints `holding` and never finishes.
 fn holding_root() -> String {
     provisioned("first", "true", "")
         + &provisioned(
@@ -23,7 +23,7 @@ fn holding_root() -> String {
         )
 }
 
-/// Gives the server a provider mirror that may be spoiled, and returns its path on a runner.
+/// Gives the server a disposable copy of the provider mirror, and returns its path on a runner.
 fn own_mirror(sandbox: &Sandbox, isolation: Isolation) -> String {
     let mirror = sandbox.path("../mirror");
     let copy = mirror.join(NULL_PROVIDER);
@@ -40,8 +40,8 @@ fn own_mirror(sandbox: &Sandbox, isolation: Isolation) -> String {
     }
 }
 
-/// Runs a hostile root beside another job, and returns what it got. That job then outlasts a crash
-/// of the server, and is canceled.
+/// Runs a hostile root beside another job, and returns what the root could access. The other job
+/// then survives a crash of the server, and is canceled.
 fn loot(isolation: Isolation, compute: &str) -> BTreeSet<String> {
     let mut sandbox = Sandbox::new(TERRAFORM);
     ["bash", "grep", "head", "find", "chmod"]
@@ -129,7 +129,7 @@ fn microvm_has_the_shape_that_its_job_asks_for_and_saves_its_state_when_it_is_en
         assert_has(&provisioners_said(&log), fact);
     }
 
-    // As the provider asks a machine to stop.
+    // Ask the machine to stop, in the way that the compute provider does.
     let runner = text(&sandbox.json("runner list")[0]["id"]).to_owned();
     sandbox.write(&format!("../home/machines/qemu/{runner}/console"), "\n");
     sandbox.run(&format!("job wait {job}")).fails("shut down mid-apply");
@@ -228,7 +228,7 @@ fn without_bubblewrap_jobs_run_as_processes_only_when_that_is_asked_for() {
 #[test]
 fn microvms_are_not_emulated_unless_that_is_asked_for() {
     let sandbox = Sandbox::without_engine();
-    // As QEMU is where KVM does not work.
+    // Imitate QEMU on a host where KVM does not work.
     sandbox.write_script("../bin/qemu-system-x86_64", "[ $1 = --version ]");
     for file in ["kernel", "initrd", "root.img"] {
         sandbox.write(&format!("../home/image/{file}"), "");

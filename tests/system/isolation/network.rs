@@ -5,8 +5,8 @@ use crate::support::*;
 
 const OWN_NETWORK: &str = include_str!("../../fixtures/own-network.sh");
 
-/// Those of `places` that a job in such a pool gets an answer from. Each is a host, after any
-/// options for curl.
+/// Returns the `places` that a job in such a pool can reach. Each place is a host, optionally
+/// preceded by options for curl.
 fn reached<'a>(isolation: Isolation, compute: &str, places: &[&'a str]) -> Vec<&'a str> {
     let (mut sandbox, tfleet) = (Sandbox::new(TERRAFORM), env!("CARGO_BIN_EXE_tfleet"));
     sandbox.write("../own-network.sh", OWN_NETWORK);
@@ -39,7 +39,7 @@ fn sandbox_reaches_other_hosts_but_no_loopback_or_link_local_address() {
         "[::1]",
         "169.254.7.7",
         "[fe80::7%25tap0]",
-        // What slirp4netns calls the host, and its resolver.
+        // slirp4netns's addresses for the host and for its resolver.
         "169.254.2.2",
         "169.254.2.3",
         "[fd00::2]",
@@ -57,7 +57,7 @@ fn sandbox_has_the_hosts_network_if_its_pool_asks() {
 
 #[test]
 fn microvm_reaches_other_hosts_but_no_loopback_or_link_local_address() {
-    // The third is what QEMU calls the host.
+    // The third is QEMU's address for the host.
     let places = ["192.0.2.7", "by-name.test", "10.0.2.2", "169.254.7.7", "169.254.2.2"];
     assert_eq!(reached(Isolation::MicroVm, "", &places), places[..2]);
 }

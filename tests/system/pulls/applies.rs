@@ -58,7 +58,7 @@ fn applied_pull_request_holds_its_workspace_and_only_a_base_that_reaches_a_root_
         .run(&format!("job wait {}", text(&job["id"])))
         .fails(&format!("held by infra#{first}"));
 
-    // Its plan would undo the first, which the base has now.
+    // The second pull request's plan would undo the first, which is now merged into the base.
     world.site.merge(first);
     wait_until("the hold has ended", || !world.comment(second, "`a`").contains("Held by"));
     world.say(Author, second, "tfleet apply", "`main` has changed it");
@@ -67,7 +67,8 @@ fn applied_pull_request_holds_its_workspace_and_only_a_base_that_reaches_a_root_
     world.say(Author, second, "tfleet apply", "Applied 1 of 1");
     assert_eq!(world.value(&world.jobs(second, "apply")[0]), "first");
 
-    // What it applied is planned for as long as it is open, even once it no longer touches that.
+    // While a pull request is open, a root that it applied is still planned, even if the pull
+    // request no longer changes that root.
     world.push("second", &[("a/more.tf", "")]);
     world.comment(second, "1 root: 1 to destroy");
     assert!(!world.say(Author, second, "tfleet unlock", "freed 1 workspace").contains("holds"));
@@ -103,7 +104,7 @@ fn roots_are_applied_in_order_and_a_failure_stops_those_that_follow() {
     };
     let (app, log) = (reader("data.terraform_remote_state.net.outputs.id"), reader("\"log\""));
 
-    // The reader cannot be planned before there is a state to read.
+    // The root that reads remote state cannot be planned until that state exists.
     let (pull, head) =
         world.propose("all", &[("net/main.tf", &net("one", "true")), ("app/main.tf", &app)]);
     world.status(&head, "tfleet/plan: net", "success");
@@ -119,7 +120,7 @@ fn roots_are_applied_in_order_and_a_failure_stops_those_that_follow() {
     assert!(comment.find("| `net`") < comment.find("| `log`"), "{comment}");
     world.status(&head, "tfleet/apply", "failure");
 
-    // Once `net` is applied, one reader's plan is as reviewed and the other's is not.
+    // Once `net` is applied, one dependent root's plan is as reviewed, and the other's has changed.
     let head = world.push("all", &[("net/main.tf", &net("three", "true"))]);
     world.status(&head, "tfleet/plan", "success");
     let reviewed = world.jobs(pull, "plan");

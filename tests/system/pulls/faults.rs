@@ -39,7 +39,7 @@ on_forges!(what_came_while_the_server_was_down_is_caught_up: github = GitHubApp,
 
 fn what_came_while_the_server_was_down_is_caught_up(kind: Kind) {
     let project = Project::start(kind, &[]);
-    // A real Gitea finds by itself that nobody listens.
+    // A real Gitea needs no fault: its deliveries fail because nothing is listening.
     let set_failing = |site: &Site, are_failing| {
         (kind != Kind::Gitea).then(|| site.set_webhooks_failing(are_failing))
     };

@@ -56,7 +56,7 @@ fn merge_queue_gets_the_statuses_of_the_head(kind: Kind) {
     world.status(&world.site.enqueue(pull), "tfleet/apply", "pending");
     world.say(Author, pull, "tfleet apply", "Applied 1 of 1");
 
-    // The queue makes a new commit whenever one ahead of it leaves.
+    // The queue makes a new commit whenever a pull request ahead of this one leaves the queue.
     world.push("main", &[("README.md", "Changed")]);
     world.status(&world.site.enqueue(pull), "tfleet/apply", "success");
     world.site.merge(pull);

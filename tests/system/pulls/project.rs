@@ -6,7 +6,7 @@ use tfleet_test_forges::{Kind, SeenStatus, Site, User};
 
 use crate::support::*;
 
-/// Files and their contents. An empty one is deleted.
+/// Files and their contents. Empty contents delete the file.
 pub(crate) type Files<'a> = [(&'a str, &'a str)];
 
 pub(crate) struct Project {
@@ -15,7 +15,7 @@ pub(crate) struct Project {
     desk: Sandbox,
 }
 
-/// As [`wait_for`], at a pace that a forge can answer. A failure shows the last thing seen.
+/// Like [`wait_for`], but polls slowly enough for a forge. A failure shows the last value seen.
 #[track_caller]
 fn watch<T: std::fmt::Debug>(what: &str, look: impl Fn() -> T, is_it: impl Fn(&T) -> bool) -> T {
     let deadline = Instant::now() + Duration::from_secs(240);
@@ -30,7 +30,7 @@ fn watch<T: std::fmt::Debug>(what: &str, look: impl Fn() -> T, is_it: impl Fn(&T
 }
 
 impl Project {
-    /// With `files` on `main`.
+    /// Starts a forge whose repository has `files` on `main`.
     pub(crate) fn start(kind: Kind, files: &Files<'_>) -> Self {
         let project = Self { site: Site::start(kind), desk: Sandbox::without_engine() };
         project.desk.write("README.md", "Our infrastructure");
@@ -39,7 +39,7 @@ impl Project {
         project
     }
 
-    /// A server's config for it. `rules` are the lines of its `pulls`.
+    /// A server's config for this repository. `rules` are the lines of its `pulls` table.
     pub(crate) fn config(&self, rules: &str) -> String {
         let (url, forge) = (self.site.clone_url(), self.site.forge_config());
         format!(
@@ -89,7 +89,7 @@ impl Project {
         (self.site.open(User::Author, branch, "main"), head)
     }
 
-    /// The same, once it is planned.
+    /// Like `propose`, but waits until the pull request is planned.
     #[track_caller]
     pub(crate) fn planned(&self, branch: &str, files: &Files<'_>) -> (u64, String) {
         let (pull, head) = self.propose(branch, files);
@@ -106,7 +106,7 @@ impl Project {
         watch(&what, || self.site.statuses(commit), has_it).remove(name).unwrap()
     }
 
-    /// Our one comment, once it has `part`.
+    /// Waits until tfleet's only comment contains `part`, and returns the comment.
     #[track_caller]
     pub(crate) fn comment(&self, pull: u64, part: &str) -> String {
         let has_it = |all: &Vec<String>| all.iter().any(|comment| comment.contains(part));
@@ -115,7 +115,7 @@ impl Project {
         comments.remove(0)
     }
 
-    /// Comments `line`, and waits for `part` in our comment.
+    /// Comments `line`, and waits for `part` in tfleet's comment.
     #[track_caller]
     pub(crate) fn say(&self, user: User, pull: u64, line: &str, part: &str) -> String {
         self.site.comment(user, pull, line);

@@ -58,7 +58,7 @@ pub(crate) fn from_opening_to_merge(project: &Project, fleet: &impl Fleet) {
     );
     assert_eq!(fleet.open(&format!("{link}0")).0, 401);
 
-    // An approval is of one commit, and so is a plan.
+    // Approvals and plans each apply to one commit only.
     site.approve(Reviewer, pull);
     let second = project.push("change", &[("modules/it/main.tf", &holding("\"two\""))]);
     project.status(&second, "tfleet/plan", "success");

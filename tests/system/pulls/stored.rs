@@ -12,7 +12,7 @@ fn pull_request_of_format_1_still_holds_what_it_applied() {
     sandbox.write("old.tfleet", include_bytes!("../../fixtures/format-1-features.tfleet"));
     sandbox.json("restore old.tfleet");
     let project = Project::start(Kind::GitHub, &[("a/main.tf", &holding("1"))]);
-    // The forge has it before the server starts, as it would after an upgrade.
+    // The pull request exists before the server starts, as it would after an upgrade.
     let (pull, _) = project.propose("change", &[("b/main.tf", &holding("2"))]);
     let config = project.config(LAX);
     let world = World::serve_in(sandbox, project, &config);

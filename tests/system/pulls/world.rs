@@ -8,7 +8,7 @@ use super::project::{Files, Project};
 use super::scenario::Fleet;
 use crate::support::*;
 
-/// For tests that are about something else.
+/// Rules with no apply requirements and no jobs on push, for tests that are about something else.
 pub(super) const LAX: &str = "require = []\non_push = 'ignore'";
 
 pub(super) struct World {

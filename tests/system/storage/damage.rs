@@ -1,3 +1,5 @@
+//! Stored states that are damaged or missing.
+
 use std::path::Path;
 
 use super::*;
@@ -15,7 +17,7 @@ fn assert_reported(sandbox: &Sandbox, file: &Path, what: &str) {
 }
 
 #[test]
-fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
+fn damaged_state_is_named_stops_no_other_and_is_repaired_by_a_push() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.apply("");
     let file = sandbox.stored_states().pop().unwrap();
@@ -33,7 +35,7 @@ fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
     sandbox.json("state push good.tfstate --workspace w");
     sandbox.run("doctor").exits(0);
 
-    // Now the pushed copy is there too, and is not taken on trust.
+    // Now the pushed copy is stored too, and must also be verified.
     sandbox.stored_states().iter().for_each(flip_a_bit);
     sandbox.json("state push state.json --workspace zone");
     fs::remove_file(&file).unwrap();
@@ -44,7 +46,7 @@ fn damaged_state_is_named_stops_no_other_and_is_mended_by_a_push() {
 }
 
 #[test]
-fn earlier_version_is_mended_without_becoming_current_or_is_given_up() {
+fn earlier_version_is_repaired_without_becoming_current_or_is_given_up() {
     let sandbox = Sandbox::without_engine();
     sandbox.push("w", 1);
     let (file, first) = (sandbox.stored_states().remove(0), sandbox.read("state.json"));

@@ -1,3 +1,5 @@
+//! Keys that are missing or changed, and a disk that is nearly full.
+
 use super::*;
 
 #[test]

@@ -1,3 +1,5 @@
+//! Recovering from a database that is lost, damaged or outdated.
+
 use super::*;
 
 #[test]

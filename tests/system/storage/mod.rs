@@ -1,4 +1,4 @@
-//! A home whose database, keys or files are lost or damaged, and the room that states take.
+//! A home whose database, keys or files are lost or damaged, and the disk space that states take.
 
 mod damage;
 mod keys;
@@ -39,13 +39,13 @@ impl Sandbox {
         database.execute_batch(sql).unwrap();
     }
 
-    /// The database's own file, once nothing is left in its write-ahead log.
+    /// Checkpoints the write-ahead log, and returns the path of the database file.
     fn whole_database(&self) -> PathBuf {
         self.edit_database("PRAGMA wal_checkpoint(TRUNCATE)");
         self.path("../home/tfleet.db")
     }
 
-    /// Makes the home what the last release left, with no command of this one.
+    /// Unpacks a home in storage format 1, without running any command that would migrate it.
     fn unpack_format_1(&self, backup: &[u8]) {
         let mut archive = tar::Archive::new(zstd::Decoder::new(backup).unwrap());
         archive.unpack(self.path("../home")).unwrap();

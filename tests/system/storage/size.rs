@@ -1,3 +1,5 @@
+//! The disk space that states take.
+
 use super::*;
 
 /// Two megabytes of text in a resource, and then three steps that each wait for a file.

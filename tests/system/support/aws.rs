@@ -3,7 +3,7 @@
 use super::{Engine, Sandbox, tool};
 
 impl Sandbox {
-    /// A script starts the provider, which spares the engine from hashing it.
+    /// The provider starts through a script, so that the engine need not hash the real binary.
     pub(crate) fn with_aws_provider(engine: Engine, main: &str) -> Self {
         let sandbox = Self::with_root(engine, main);
         sandbox.take_providers_from(&tool("aws-provider/launchers"));

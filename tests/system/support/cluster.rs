@@ -8,7 +8,7 @@ use tfleet_test_loopback::ReservedPort;
 use super::{Ran, Running, Sandbox, on_path, tool, wait_until};
 
 pub(crate) struct Cluster {
-    /// In the order in which they must end.
+    /// In the order in which they must be stopped.
     processes: Vec<Running>,
     files: Sandbox,
 }
@@ -50,7 +50,7 @@ impl Cluster {
             cluster.files.path("certs/apiserver.crt").exists()
                 && cluster.kubectl("get --raw /readyz").code == Some(0)
         });
-        // Without these, deleting a job or a volume claim never ends.
+        // Without these controllers, deleting a job or a volume claim never finishes.
         cluster.launch(
             "kube-controller-manager --kubeconfig=kubeconfig --secure-port=0 --leader-elect=false \
              --controllers=garbagecollector,pvc-protection",

@@ -1,4 +1,4 @@
-//! A company's network: a proxy, behind which some names have HTTPS from a private CA.
+//! A company's network: a proxy, behind which some hosts serve HTTPS with a private CA.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -63,7 +63,7 @@ fn acceptor(sandbox: &Sandbox) -> TlsAcceptor {
     Arc::new(config.with_single_cert(vec![certificate], key).unwrap()).into()
 }
 
-/// Answers one `CONNECT`. Any other name is hung up on.
+/// Answers one `CONNECT`. Closes the connection if the host is not in `backends`.
 async fn tunnel(client: TcpStream, tls: TlsAcceptor, backends: Arc<Backends>) -> io::Result<()> {
     let (mut client, mut head) = (BufReader::new(client), String::new());
     while !head.ends_with("\r\n\r\n") && client.read_line(&mut head).await? > 0 {}

@@ -1,3 +1,5 @@
+//! Helpers that the whole-system tests share.
+
 mod aws;
 mod cluster;
 mod front;
@@ -47,7 +49,7 @@ macro_rules! on_both_engines {
     ($($name:ident),+ $(,)?) => { $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU);)+ };
 }
 
-/// As [`on_both_engines`], and for the oldest of each that we test too.
+/// Like [`on_both_engines`], but also for the oldest tested version of each engine.
 macro_rules! on_all_engines {
     ($($name:ident),+ $(,)?) => {
         $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU, old_terraform = OLD_TERRAFORM, old_tofu = OLD_TOFU);)+
@@ -80,7 +82,7 @@ pub(crate) fn on_path(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("the tests need `{name}` on PATH"))
 }
 
-/// It only turns a hang into a failure. A job on an emulator takes minutes on a slow, shared core.
+/// This only turns a hang into a failure. A job on an emulator takes minutes on a slow core.
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Polls until `found` gives something.

@@ -10,8 +10,8 @@ pub(crate) enum Isolation {
 }
 
 impl Sandbox {
-    /// Installs what the provider needs, and gives the settings of a pool of it. `compute` are
-    /// more of the provider's own, one to a line.
+    /// Installs what the provider needs, and returns the config of a pool that uses it. `compute`
+    /// holds more of the provider's settings, one per line.
     pub(crate) fn pool(&self, isolation: Isolation, compute: &str) -> String {
         let compute: String = compute.lines().flat_map(|line| ["compute.", line, "\n"]).collect();
         let settings = match isolation {
@@ -50,7 +50,7 @@ impl Sandbox {
         self.run(&format!("job logs {job} --no-follow")).all()
     }
 
-    /// Returns their ids.
+    /// Returns the ids of the idle runners.
     pub(crate) fn wait_for_idle_runners(&self, count: usize) -> Vec<String> {
         let mut idle = Vec::new();
         wait_until("the runners are idle", || {

@@ -1,3 +1,5 @@
+//! Running commands, and checking their output.
+
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -24,7 +26,7 @@ impl Ran {
         self
     }
 
-    /// Fails, and says `cause` on standard error.
+    /// Asserts that the command failed and printed `cause` on standard error.
     #[track_caller]
     pub(crate) fn fails(self, cause: &str) -> Self {
         let failed = self.exits(1);
@@ -62,7 +64,7 @@ impl Running {
         Ran { code, stdout: read(&self.output[0]), stderr: read(&self.output[1]) }
     }
 
-    /// Waits until it has printed `part`, and returns all that it has printed.
+    /// Waits until the command has printed `part`, and returns all its output so far.
     #[track_caller]
     pub(crate) fn wait_to_see(&mut self, part: &str) -> String {
         self.wait_for(part, |printed| printed.contains(part))

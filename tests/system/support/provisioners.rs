@@ -2,8 +2,8 @@
 
 use super::Sandbox;
 
-/// All that they printed, without blanks. An engine that stalls for 100 ms, as it does in an
-/// emulated guest, cuts the line where it is and trims the pieces.
+/// All provisioner output, without whitespace. An engine that stalls for 100 ms, as it does in an
+/// emulated guest, splits the line there and trims the pieces.
 pub(crate) fn provisioners_said(log: &str) -> String {
     let pieces = log.lines().filter_map(|line| Some(line.split_once("(local-exec): ")?.1));
     let printed = pieces.filter(|piece| !piece.starts_with("Executing: "));
@@ -11,7 +11,7 @@ pub(crate) fn provisioners_said(log: &str) -> String {
 }
 
 impl Sandbox {
-    /// For a job that shares no file with the test.
+    /// Waits for `word` in the provisioners' output, for a job that shares no file with the test.
     #[track_caller]
     pub(crate) fn wait_for_provisioner(&self, job: &str, word: &str) {
         let mut follower = self.start(&format!("job logs {job}"));

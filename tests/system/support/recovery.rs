@@ -1,4 +1,4 @@
-//! A stand-in for the real world, and a careful user's way back from an apply that was cut off.
+//! A stand-in for real infrastructure, and a careful user's recovery from an interrupted apply.
 
 use std::collections::BTreeSet;
 
@@ -31,17 +31,17 @@ pub(crate) fn instances(state: &Value) -> Vec<(String, bool)> {
 }
 
 impl Sandbox {
-    /// A shell command that makes the thing at `terraform_data.NAME` exist outside any state.
+    /// A shell command that records `terraform_data.NAME` as existing, independently of any state.
     pub(crate) fn making(&self, name: &str) -> String {
         format!("echo 'terraform_data.{name}' >> {}", self.path("../made").display())
     }
 
-    /// All that was ever made, with repeats.
+    /// Every resource that was ever created, including repeats.
     pub(crate) fn made(&self) -> Vec<String> {
         self.read("../made").lines().map(str::to_owned).collect()
     }
 
-    /// Of the repository `root`, in the workspace `w`.
+    /// Queues an apply of the repository `root` in the workspace `w`.
     pub(crate) fn queue_apply(&self) -> Value {
         self.json(&format!(
             "apply --git {} --workspace w --auto-approve --detach",
@@ -53,7 +53,7 @@ impl Sandbox {
         self.run(&format!("job wait {} --json", text(&job["id"]))).json()
     }
 
-    /// Kills, and starts the server again if it was among the victims.
+    /// Kills the victim's processes, and restarts the server if it was among them.
     pub(crate) fn strike(&mut self, victim: Victim, server: Server) -> Server {
         let is_engine = |line: &str| {
             ["/bin/terraform ", "/bin/tofu ", "/bin/git "].iter().any(|name| line.contains(name))
@@ -72,7 +72,7 @@ impl Sandbox {
         self.serve_on(&address)
     }
 
-    /// As a power cut would: none of those that `is_victim` picks sees another die.
+    /// Kills the selected processes as a power cut would: none of them sees another die.
     pub(crate) fn kill_at_once(&self, is_victim: impl Fn(&str) -> bool) {
         for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
             for (pid, _) in self.processes().into_iter().filter(|(_, line)| is_victim(line)) {
@@ -81,9 +81,9 @@ impl Sandbox {
         }
     }
 
-    /// Checks that all which was made is in `state`, about to be imported, or named by `recover`.
-    /// Writes import blocks for the last into `root`, and resumes.
-    /// Returns what the engine will rightly make again.
+    /// Checks that every created resource is in `state`, about to be imported, or named by
+    /// `recover`. Writes import blocks for the last group into `root`, and resumes the workspace.
+    /// Returns the tainted resources, which the engine will rightly create again.
     #[track_caller]
     pub(crate) fn recover(&self, workspace: &str, root: &str, state: &Value) -> Vec<String> {
         let recover = format!("workspace recover {workspace}");
@@ -122,7 +122,7 @@ impl Sandbox {
         self.run(&format!("state pull --workspace {workspace}")).stdout.parse().unwrap_or_default()
     }
 
-    /// What was made more often than once, and once more for each time that it was `tainted`.
+    /// The resources that were created too often. Each entry in `tainted` allows one more creation.
     pub(crate) fn made_twice(&self, tainted: &[String]) -> BTreeSet<String> {
         let made = self.made();
         let count =

@@ -20,7 +20,7 @@ const PLATFORMS: [(&str, &str); 4] =
 pub(crate) struct Registry {
     files: Arc<Mutex<BTreeMap<String, Vec<u8>>>>,
     downloads: Arc<Mutex<usize>>,
-    /// A CLI configuration that leads to it.
+    /// An engine CLI configuration that points to this registry.
     pub(crate) cli_config: String,
 }
 
@@ -64,7 +64,7 @@ impl Registry {
         registry
     }
 
-    /// Of zips, since the last call.
+    /// The number of zips downloaded since the last call.
     pub(crate) fn downloads(&self) -> usize {
         std::mem::take(&mut self.downloads.lock())
     }

@@ -1,3 +1,5 @@
+//! A temporary environment in which tests run `tfleet`.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -13,7 +15,7 @@ use tempfile::TempDir;
 
 use super::{Engine, Ran, Running, items, on_path, text, tool, wait_for, wait_until};
 
-/// All that is on `PATH` besides the engine, so that no other engine is found.
+/// The only programs on `PATH` besides the engine, so that no other engine is found.
 const TOOLS: &str = "sh git cat env sleep touch mkdir rmdir seq perl sed basename dirname uname";
 /// Nothing listens here, so a test that forgets its own mirror fails without leaving the machine.
 pub(super) const NO_DOWNLOADS: &str =
@@ -55,7 +57,7 @@ impl Sandbox {
         sandbox
     }
 
-    /// With `main.tf` in the directory `root`.
+    /// A sandbox with `main.tf` in the directory `root`.
     pub(crate) fn with_root(engine: Engine, main: &str) -> Self {
         let sandbox = Self::new(engine);
         sandbox.write("root/main.tf", main);
@@ -197,7 +199,7 @@ impl Sandbox {
         self.by_hand("git", dir, &["rev-parse", "HEAD"])
     }
 
-    /// A shell command that says it has begun, and waits for [`Sandbox::open_gate`].
+    /// A shell command that signals that it has started, and waits for [`Sandbox::open_gate`].
     pub(crate) fn gate(&self) -> String {
         let base = self.base.display();
         format!(

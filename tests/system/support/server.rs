@@ -1,3 +1,5 @@
+//! Starting `tfleet serve` and local HTTP servers, and calling them.
+
 use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -46,7 +48,7 @@ impl Sandbox {
         self.launch_server(launcher, "127.0.0.1:0")
     }
 
-    /// Gives a running server another config, and waits until it has said `outcome`.
+    /// Gives a running server another config, and waits until it logs `outcome`.
     pub(crate) fn reload(&self, server: &mut Server, config: &str, outcome: &str) -> String {
         self.write("../server.toml", format!("{config}\n{NO_DOWNLOADS}"));
         server.process.signal(Signal::SIGHUP);
@@ -84,7 +86,7 @@ impl Server {
         self.http.request(method, format!("{}{path}", self.url))
     }
 
-    /// The status and the JSON of the answer.
+    /// Sends the request, and returns the response's status and JSON.
     pub(crate) fn send(&self, request: RequestBuilder) -> (u16, Value) {
         block_on(async {
             let response = request.send().await.unwrap();
@@ -92,7 +94,7 @@ impl Server {
         })
     }
 
-    /// The status and the text of the answer to a GET without a token.
+    /// Sends a GET without a token, and returns the response's status and text.
     pub(crate) fn text(&self, path: &str) -> (u16, String) {
         block_on(async {
             let response = self.request(Method::GET, path).send().await.unwrap();

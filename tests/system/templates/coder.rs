@@ -1,5 +1,5 @@
-//! Templates for Coder. Its provider cannot be had here, so a real engine runs a plain root, and a
-//! wrapper adds to its answers what that provider's resources would.
+//! Templates for Coder. Its provider is not available to tests, so a real engine runs a plain root,
+//! and a wrapper adds what that provider's resources would add to the engine's output.
 
 use serde_json::{Value, json};
 use tfleet_types::Digest;
@@ -72,7 +72,7 @@ fn with_coder(mut sandbox: Sandbox) -> Sandbox {
     sandbox
 }
 
-/// What a command of the workspace `w` had in its environment, without `CODER_`.
+/// The environment of an engine command in the workspace `w`, without the `CODER_` prefix.
 fn environment(sandbox: &Sandbox, command: &str) -> Value {
     let all = sandbox.read(&format!("../w.{command}"));
     all.split('\0').filter_map(|pair| pair.strip_prefix("CODER_")?.split_once('=')).collect()
@@ -215,7 +215,7 @@ fn claim_keeps_the_running_agents_token() {
     let prebuilt = text(&sandbox.json("workspace list")[0]["name"]).to_owned();
     assert_has(&sandbox.read(&format!("../{prebuilt}.apply")), "CODER_WORKSPACE_IS_PREBUILD=true");
 
-    // The engine cannot plan with such a state, but it is started with what was read from it.
+    // The engine cannot plan with this state, but it is still started with the state's agent token.
     let mut state = sandbox.json(&format!("state pull --workspace {prebuilt}"));
     state["resources"][0]["type"] = "coder_agent".into();
     state["resources"][0]["instances"][0]["attributes"] =

@@ -1,4 +1,4 @@
-//! A server with many developers, and with work of its own.
+//! A server with many developers, and with background work of its own.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ fn twenty_starts_at_once_never_overspend() {
     let server = sandbox.serve("pools = [{ max = 20 }]");
     sandbox.json("template push box root");
     sandbox.json("budget set 37");
-    // Each waits after its plan until all have planned, so that they ask for leave together.
+    // Each job waits until all have planned, so that they ask for the apply permit together.
     let planned = sandbox.path("../planned");
     std::fs::create_dir(&planned).unwrap();
     let gather = format!(

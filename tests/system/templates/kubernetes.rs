@@ -22,7 +22,8 @@ fn whole_template_parses_with_its_sensitive_variable_and_validations() {
     assert!(items(&found["resources"]).contains(&json!("coder_agent.main")));
 }
 
-/// Its Kubernetes half, with our facts where it asks Coder's provider. No pod ever runs.
+/// Writes the template's Kubernetes half, with tfleet's values in place of those from Coder's
+/// provider. No pod ever runs.
 fn write_without_coder(sandbox: &Sandbox, dir: &Path) {
     for name in ["kube_pods.tf", "kube_volumes.tf", "providers.tf", "vars.tf"] {
         let mut text = read_to_string(dir.join(name)).unwrap();

@@ -11,7 +11,7 @@ use std::path::Path;
 use crate::support::*;
 
 impl Sandbox {
-    /// With the example that we ship in `root`.
+    /// A sandbox with the shipped devbox example in `root`.
     fn with_devbox(engine: Engine) -> Self {
         let (sandbox, dir) = (
             Self::new(engine),

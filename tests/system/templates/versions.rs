@@ -89,7 +89,7 @@ fn pushed_values_are_the_publishers_and_a_sensitive_one_shows_nowhere() {
         variable gpu { type = bool }\nvariable role { default = \"none\" }\n\
         output all { value = [nonsensitive(length(var.key)), var.zones, var.size] }";
     let sandbox = Sandbox::with_root(TERRAFORM, root);
-    // As an editor on Windows saves them.
+    // Write the files as a Windows editor does, with a BOM and CRLF.
     sandbox.write("values.tfvars", "\u{feff}key = \"from-a-file\"\r\nzones = [\"$${a}\"]\r\n");
     sandbox.write(
         "root/tfleet-template.yaml",

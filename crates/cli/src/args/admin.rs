@@ -13,7 +13,7 @@ use super::one_of;
 
 #[derive(Subcommand)]
 pub(crate) enum TeamCommand {
-    /// Make a team, whose jobs and workspaces no other can see
+    /// Create a team. Other teams cannot see its jobs and workspaces
     Create { name: TeamName },
     /// List teams
     List,
@@ -25,13 +25,13 @@ pub(crate) enum TeamCommand {
 pub(crate) struct InTeam<C: Subcommand> {
     #[command(subcommand)]
     command: C,
-    /// [default: your own]
+    /// The team [default: your own]
     #[arg(long, global = true, value_name = "NAME")]
     team: Option<TeamName>,
 }
 
 impl<C: Subcommand> InTeam<C> {
-    /// The command, and the team that it is for.
+    /// Returns the subcommand and its team: `--team`, or else the caller's team.
     pub(crate) async fn resolve(self, client: &Client) -> Result<(C, TeamName), Problem> {
         match self.team {
             Some(team) => Ok((self.command, team)),
@@ -44,7 +44,7 @@ impl<C: Subcommand> InTeam<C> {
 pub(crate) enum MemberCommand {
     /// List a team's members
     List,
-    /// Add a member or change their role. Their tokens with a higher one are revoked
+    /// Add a member or change their role. Revokes their tokens that have a higher role
     Set {
         user: UserName,
         #[arg(long, value_parser = one_of(Role::ALL, Role::as_str))]
@@ -52,21 +52,21 @@ pub(crate) enum MemberCommand {
     },
     /// Remove a user: revoke their tokens and sessions, and refuse their single sign-on
     Remove { user: UserName },
-    /// Let another single sign-on account take a user's name, with its roles and workspaces
+    /// Let a different single sign-on account take over a user's name, roles and workspaces
     Unlink { user: UserName },
-    /// Take the list of members back from whatever declares it, such as a cluster
+    /// Stop a manager, such as a Kubernetes resource, from controlling the list of members
     Release,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum TokenCommand {
-    /// Make a token, and print it this once
+    /// Create a token and print it. It is shown only once
     Create {
-        /// Whom its jobs are put down to
+        /// The user that the token acts as
         user: UserName,
         #[arg(long, value_parser = one_of(Role::ALL, Role::as_str))]
         role: Role,
-        /// How long it is good for [default: 90d]
+        /// How long the token is valid [default: 90d]
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         expires: Option<Duration>,
     },
@@ -78,12 +78,12 @@ pub(crate) enum TokenCommand {
 
 #[derive(Args)]
 pub(crate) struct ScopeArgs {
-    /// The workspaces' names, such as 'prod-*' [default: all]
+    /// A glob of workspace names, such as 'prod-*' [default: all]
     glob: Option<WorkspaceGlob>,
-    /// [default: your own]
+    /// The team [default: your own]
     #[arg(long, value_name = "NAME")]
     team: Option<TeamName>,
-    /// In every team, and not only yours
+    /// Match the workspaces of every team, not only yours
     #[arg(long, conflicts_with = "team")]
     all_teams: bool,
 }
@@ -98,10 +98,10 @@ impl From<ScopeArgs> for FreezeScope {
 pub(crate) struct FreezeArgs {
     #[command(flatten)]
     pub(crate) scope: ScopeArgs,
-    /// What to tell those whom it stops
+    /// The reason, shown to anyone whose apply is refused
     #[arg(long, required_unless_present = "list")]
     pub(crate) reason: Option<String>,
-    /// Only list the freezes that hold
+    /// Only list the active freezes
     #[arg(long, conflicts_with_all = ["reason", "glob", "team", "all_teams"])]
     pub(crate) list: bool,
 }
@@ -110,10 +110,10 @@ pub(crate) struct FreezeArgs {
 pub(crate) enum PoolCommand {
     /// List pools
     List,
-    /// Start no more jobs there. Running ones go on, and warm runners stay
+    /// Start no new jobs on a pool. Running jobs continue, and warm runners stay
     Pause { name: PoolName },
-    /// Start no more jobs there, and end each runner once it is idle
+    /// Start no new jobs on a pool, and stop each runner once it is idle
     Drain { name: PoolName },
-    /// Start jobs there again
+    /// Start jobs again on a paused or drained pool
     Resume { name: PoolName },
 }

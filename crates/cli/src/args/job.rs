@@ -1,3 +1,5 @@
+//! The arguments of `tfleet job`.
+
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
@@ -9,10 +11,10 @@ use super::{CountArgs, one_of};
 pub(crate) enum JobCommand {
     /// List jobs, newest first
     List {
-        /// Only this workspace's
+        /// Only this workspace's jobs
         #[arg(long, value_name = "NAME")]
         workspace: Option<WorkspaceName>,
-        /// Only those with this status
+        /// Only jobs with this status
         #[arg(long, value_parser = one_of(JobStatus::ALL, JobStatus::as_str))]
         status: Option<JobStatus>,
         /// Only plans that can be applied
@@ -26,11 +28,11 @@ pub(crate) enum JobCommand {
     /// Print a job's log, and follow it until the job ends
     Logs {
         job: JobId,
-        /// Print what there is, and return
+        /// Print the log so far, and exit
         #[arg(long)]
         no_follow: bool,
     },
-    /// Print a job's diff; with --json, the engine's plan JSON, secrets and all
+    /// Print a job's diff; with --json, the engine's plan JSON, which includes secrets
     Plan { job: JobId },
     /// List, print or fetch the files that an apply wrote or removed
     Files(FilesArgs),
@@ -45,7 +47,7 @@ pub(crate) enum JobCommand {
     /// Cancel a job, or discard its saved plan. A running engine is interrupted, and saves its state
     Cancel {
         job: JobId,
-        /// Kill the engine. What it was making may be missing from the state
+        /// Kill the engine. Resources that it was creating may be missing from the state
         #[arg(long)]
         force: bool,
     },
@@ -56,9 +58,9 @@ pub(crate) enum JobCommand {
 #[derive(Args)]
 pub(crate) struct FilesArgs {
     pub(crate) job: JobId,
-    /// Print this file, named as the list names it
+    /// Print this file. Give the path as the list shows it
     pub(crate) path: Option<String>,
-    /// Write and remove them in this directory, which stands for the top of the job's source
+    /// Write and remove the files in this directory, treated as the top of the job's source
     #[arg(long, value_name = "DIR", conflicts_with = "path")]
     pub(crate) into: Option<PathBuf>,
 }

@@ -40,13 +40,13 @@ Exit status: 0 success, 1 failure, 2 changes (with --detailed-exitcode), 64 wron
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
-    /// Print one JSON document, and all else to standard error
+    /// Print one JSON document to standard output, and everything else to standard error
     #[arg(long, global = true, help_heading = "Output")]
     pub(crate) json: bool,
     /// Print no colours
     #[arg(long, global = true, help_heading = "Output")]
     pub(crate) no_color: bool,
-    /// Enter this directory first
+    /// Change to this directory first
     #[arg(long, value_name = "DIR")]
     pub(crate) chdir: Option<PathBuf>,
 }
@@ -57,27 +57,29 @@ pub(crate) enum Command {
     Plan(PlanArgs),
     /// Plan and apply a root, or apply a saved plan
     Apply(ApplyArgs),
-    /// Destroy what a root's workspace holds
+    /// Destroy the resources in a root's workspace
     Destroy(RunArgs),
     /// Open the web console, signed in
     Ui {
-        /// Only print the link, which works once
+        /// Only print the sign-in link, which works once
         #[arg(long)]
         no_browser: bool,
     },
     /// Show what the fleet is doing, and what each queued job waits for
     Status,
-    /// Check the engines, the stored data, the sandbox, the config, the server, its pools and its forges, and say what to fix
+    /// Check engines, stored data, sandbox, config, server, pools and forges, and say what to fix
     Doctor {
         #[command(flatten)]
         config: ConfigArgs,
-        /// Instead, send a small job through each pool, and print a report for a bug report. It makes no cloud resources but the runners
+        /// Instead, run a small job on each pool, and print a summary for a bug report. Creates no
+        /// cloud resources except runners
         #[arg(long)]
         end_to_end: bool,
     },
-    /// Remember a server and a token for later commands. The token is asked for, or piped in
+    /// Save a server's URL and a token for later commands. Prompts for the token, or reads it from
+    /// standard input
     Login { url: String },
-    /// Forget that server. The token stays valid
+    /// Forget the saved server and token. The token stays valid
     Logout,
     /// List, follow and cancel jobs
     #[command(subcommand)]
@@ -85,40 +87,40 @@ pub(crate) enum Command {
     /// Read, write and edit state
     #[command(subcommand)]
     State(StateCommand),
-    /// List and recover workspaces, and make, start, stop and delete those of templates
+    /// List and recover workspaces; create, start, stop and delete template workspaces
     #[command(subcommand)]
     Workspace(WorkspaceCommand),
-    /// Publish roots that others make workspaces from
+    /// Publish roots as templates, from which others create workspaces
     #[command(subcommand)]
     Template(TemplateCommand),
-    /// Limit what the workspaces of templates may cost
+    /// Limit the daily cost of template workspaces
     Budget(InTeam<BudgetCommand>),
-    /// Release the lock of a root's own backend, as a job
+    /// Release the state lock in a root's own backend, as a job
     ForceUnlock(UnlockArgs),
     /// Refuse applies and destroys from every source, until `unfreeze`
     Freeze(FreezeArgs),
     /// Lift a freeze
     Unfreeze(ScopeArgs),
-    /// Make and list teams
+    /// Create and list teams
     #[command(subcommand)]
     Team(TeamCommand),
-    /// Say who is in a team, and with which role
+    /// Manage a team's members and their roles
     Member(InTeam<MemberCommand>),
-    /// Make, list and revoke tokens
+    /// Create, list and revoke tokens
     Token(InTeam<TokenCommand>),
     /// List who ran, approved or read what, newest first
     Audit(AuditArgs),
-    /// Keep variables for a team's jobs
+    /// Store variables for a team's jobs
     Var(InTeam<VarCommand>),
-    /// Keep secrets, deploy keys and tokens for a team's jobs
+    /// Store secrets, deploy keys and tokens for a team's jobs
     Secret(InTeam<SecretCommand>),
     /// Choose which workspaces get a set of variables and secrets
     Varset(InTeam<SetCommand>),
     /// Write every managed state into a new directory, as plain .tfstate files
     Export { dir: PathBuf },
-    /// Write all that TFLEET_HOME has stored to a new file
+    /// Back up the data in TFLEET_HOME to a new file
     Backup { file: PathBuf },
-    /// Fill a new TFLEET_HOME from a backup, or mend one whose database is lost or damaged
+    /// Restore a backup into a new TFLEET_HOME, or repair one whose database is lost or damaged
     Restore {
         #[arg(required_unless_present = "without_backup")]
         file: Option<PathBuf>,
@@ -126,7 +128,7 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "file")]
         without_backup: bool,
     },
-    /// Go on without a key of TFLEET_HOME that is lost for good
+    /// Replace a key in TFLEET_HOME that is permanently lost
     ResetKey {
         /// variables-key, server-key or blob-url-key
         name: tfleet_types::SecretName,
@@ -134,7 +136,7 @@ pub(crate) enum Command {
     /// List, pause and drain a server's pools
     #[command(subcommand)]
     Pool(PoolCommand),
-    /// List runners, or make this machine one
+    /// List runners, or use this machine as a runner
     #[command(subcommand)]
     Runner(RunnerCommand),
     /// Run the server: the API, the console, webhooks and the fleet
@@ -143,20 +145,20 @@ pub(crate) enum Command {
     Inspect(InspectArgs),
     /// Show the resources, agents, apps and parameters in a Coder template's plan or state
     Graph {
-        /// What `terraform show -json` printed
+        /// The output of `terraform show -json`
         #[arg(long, value_name = "FILE")]
         show: PathBuf,
-        /// What `terraform graph -type=plan` printed
+        /// The output of `terraform graph -type=plan`
         #[arg(long, value_name = "FILE")]
         dot: PathBuf,
     },
-    /// List the roots of this repository that a change reaches, uncommitted changes included
+    /// List the roots in this repository that a change affects, including uncommitted changes
     Affected {
-        /// Compare with the merge base of HEAD and this, such as origin/main
+        /// Compare with the merge base of HEAD and this revision, such as origin/main
         #[arg(long, value_name = "REV")]
         base: String,
     },
-    /// Print a shell's script for completing commands
+    /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a directory
     Man { dir: PathBuf },
@@ -166,10 +168,10 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct CountArgs {
-    /// How many to list
+    /// How many entries to list
     #[arg(long, value_name = "N", default_value_t = 100)]
     limit: usize,
-    /// List every one
+    /// List all entries
     #[arg(long, conflicts_with = "limit")]
     all: bool,
 }
@@ -182,10 +184,11 @@ impl CountArgs {
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
-    /// The address to listen on; port 0 takes a free one
+    /// The address to listen on; port 0 picks a free port
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7480")]
     pub(crate) listen: String,
-    /// What jobs run in where a pool does not say; `auto` is a sandbox, and `process` isolates nothing
+    /// How jobs run in pools that name no provider; `auto` is a sandbox, and `process` isolates
+    /// nothing
     #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = runner::provider())]
     pub(crate) provider: tfleet_types::ProviderName,
     #[command(flatten)]
@@ -196,7 +199,7 @@ pub(crate) struct ServeArgs {
 pub(crate) struct InspectArgs {
     #[arg(default_value = ".")]
     pub(crate) dir: PathBuf,
-    /// Read the files that this engine would [default: tofu if there are .tofu files]
+    /// Read the files that this engine reads [default: tofu if there are .tofu files]
     #[arg(long, value_name = "terraform|tofu")]
     pub(crate) engine: Option<EngineKind>,
 }
@@ -222,7 +225,8 @@ impl Arguments {
     }
 }
 
-/// Gives Terraform's `-var` and its kin their second dash, so that an unknown one is named whole.
+/// Rewrites Terraform-style flags such as `-var` to `--var`. Unknown flags are rewritten too, so
+/// that the error names the whole flag instead of its first letter.
 fn with_long_flags(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut past_flags = false;
     let respell = |arg: OsString| {

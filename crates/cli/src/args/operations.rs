@@ -1,3 +1,5 @@
+//! The `--config` flag, and the arguments of `tfleet audit`.
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -14,13 +16,13 @@ pub(crate) struct ConfigArgs {
 
 #[derive(Args)]
 pub(crate) struct AuditArgs {
-    /// Whose log [default: your own]
+    /// The team whose audit log to list [default: your own]
     #[arg(long, value_name = "NAME")]
     pub(crate) team: Option<TeamName>,
-    /// Only what was done in this workspace
+    /// Only actions in this workspace
     #[arg(long, value_name = "NAME")]
     pub(crate) workspace: Option<WorkspaceName>,
-    /// Only what this user did
+    /// Only actions by this user
     #[arg(long, value_name = "NAME")]
     pub(crate) actor: Option<String>,
     /// Only this kind of action

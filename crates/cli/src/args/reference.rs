@@ -1,4 +1,4 @@
-//! Keeps the manual true to the command line and the config.
+//! Tests that the manual matches the command line and the config.
 
 use std::path::{Path, PathBuf};
 
@@ -71,7 +71,7 @@ fn reference_is_that_of_the_code() {
     );
 }
 
-/// Each table of the config, as the headers that lead into it.
+/// Each table of the config, written as the TOML headers that open it.
 const TABLES: [&str; 14] = [
     "",
     "[[pools]]",
@@ -96,7 +96,7 @@ fn every_key_of_the_config_is_in_the_reference() {
     let words: Vec<_> =
         code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
     for table in TABLES {
-        // Serde lists the keys that it would have taken.
+        // Serde's error for an unknown key lists all the valid keys.
         let refusal = toml::from_str::<Config>(&format!("{table}\nunknown = 1")).unwrap_err();
         let keys =
             refusal.message().split_once("expected").unwrap().1.split('`').skip(1).step_by(2);

@@ -1,3 +1,5 @@
+//! The arguments of `plan`, `apply` and `destroy`.
+
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,7 +19,7 @@ pub(crate) struct PlanArgs {
     /// Exit with 2 when there are changes
     #[arg(long, conflicts_with = "detach")]
     pub(crate) detailed_exitcode: bool,
-    /// Taken only to say what to do instead.
+    /// Accepted only so that the error can say what to use instead
     #[arg(long, hide = true)]
     pub(crate) out: Option<PathBuf>,
 }
@@ -50,7 +52,8 @@ pub(crate) struct RunArgs {
     /// Run on a pool that has this tag
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     pub(crate) tag: Vec<(String, String)>,
-    /// Ask for another machine: instance_type, cpu, memory_mib, disk_gib, image or spot
+    /// Override a setting of the runner's machine: instance_type, cpu, memory_mib, disk_gib, image
+    /// or spot
     #[arg(long, value_name = "KEY=VALUE", value_parser = shape)]
     pub(crate) shape: Vec<String>,
     /// Apply without asking
@@ -62,7 +65,7 @@ pub(crate) struct RunArgs {
     /// Stop the job after this long, such as 30m
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
-    /// Taken for Terraform's sake: no job ever prompts.
+    /// Accepted for compatibility with Terraform, and ignored: jobs never prompt
     #[arg(long, hide = true)]
     pub(super) input: Option<bool>,
     #[command(flatten, next_help_heading = "Planning")]
@@ -74,7 +77,7 @@ pub(crate) struct RunArgs {
 #[derive(Args, Default)]
 #[group(id = "planning")]
 pub(crate) struct PlanningArgs {
-    /// Plan only this resource and what it needs
+    /// Plan only this resource and its dependencies
     #[arg(long, value_name = "ADDRESS")]
     pub(crate) target: Vec<String>,
     /// Replace this resource
@@ -83,7 +86,7 @@ pub(crate) struct PlanningArgs {
     /// Plan to destroy everything
     #[arg(long)]
     pub(crate) destroy: bool,
-    /// Only bring the state up to date
+    /// Only refresh the state
     #[arg(long, conflicts_with = "destroy")]
     pub(crate) refresh_only: bool,
     /// Whether to read the real resources first [default: true]
@@ -92,10 +95,10 @@ pub(crate) struct PlanningArgs {
     /// How many resources to work on at once
     #[arg(long, value_name = "N")]
     pub(crate) parallelism: Option<NonZeroU16>,
-    /// Complete the root's backend block
+    /// Add settings to the root's backend block
     #[arg(long, value_name = "KEY=VALUE|FILE")]
     pub(crate) backend_config: Vec<String>,
-    /// The engine's own workspace [default: TF_WORKSPACE, or the one selected in DIR]
+    /// The Terraform CLI workspace [default: TF_WORKSPACE, or the one selected in DIR]
     #[arg(long, value_name = "NAME")]
     pub(crate) cli_workspace: Option<CliWorkspace>,
     /// Which engine to run
@@ -105,14 +108,14 @@ pub(crate) struct PlanningArgs {
 
 #[derive(Args, Default)]
 pub(crate) struct GitArgs {
-    // Checked later: clap would quote a URL that holds a credential.
+    // Parsed later, because clap's error would print the URL, which may contain a credential.
     /// Have the runner fetch this repository, instead of uploading local files
     #[arg(long, value_name = "URL")]
     pub(crate) git: Option<String>,
     /// A branch or tag [default: the default branch]
     #[arg(long = "ref", value_name = "REF", requires = "git")]
     pub(crate) reference: Option<GitRef>,
-    /// A commit; with --ref, one in its history
+    /// A commit; with --ref, it must be in that ref's history
     #[arg(long, value_name = "HASH", requires = "git")]
     pub(crate) commit: Option<CommitHash>,
 }
@@ -124,7 +127,7 @@ pub(crate) enum VariableArg {
 }
 
 impl RunArgs {
-    /// A later `--var` or `--var-file` beats an earlier one of either kind.
+    /// Merges `--var` and `--var-file` in command-line order, because a later value wins.
     pub(super) fn order_variables(&mut self, matches: &ArgMatches) {
         let places = |flag| matches.indices_of(flag).into_iter().flatten();
         let assignments = places("var").zip(self.var.drain(..).map(VariableArg::Assignment));

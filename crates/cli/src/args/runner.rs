@@ -13,47 +13,48 @@ use super::InTeam;
 pub(crate) enum RunnerCommand {
     /// List live runners
     List,
-    /// Run a server's jobs on this machine. One signal drains it, and a second interrupts its jobs
+    /// Run a server's jobs on this machine. The first Ctrl-C or SIGTERM drains the runner, and the
+    /// second interrupts its jobs
     Start(StartArgs),
-    /// Make, list and revoke the keys of external runners
+    /// Create, list and revoke the keys of external runners
     Key(InTeam<KeyCommand>),
 }
 
 #[derive(Subcommand)]
 pub(crate) enum KeyCommand {
-    /// Make a key, and print it this once
+    /// Create a key and print it. It is shown only once
     Create {
-        /// The external pool whose jobs it opens
+        /// The external pool whose jobs the key may run
         #[arg(long, value_name = "NAME")]
         pool: PoolName,
     },
     /// List keys
     List,
-    /// Revoke a key, and end its runners
+    /// Revoke a key, and stop the runners that use it
     Revoke { id: TokenId },
 }
 
 #[derive(Args)]
 pub(crate) struct StartArgs {
-    /// From `tfleet runner key create` [default: TFLEET_RUNNER_KEY]
+    /// The key from `tfleet runner key create` [default: TFLEET_RUNNER_KEY]
     #[arg(long)]
     pub(crate) key: Option<String>,
     /// A file that holds the key
     #[arg(long, value_name = "FILE", conflicts_with = "key")]
     pub(crate) key_file: Option<PathBuf>,
-    /// The server [default: TFLEET_URL]
+    /// The server's URL [default: TFLEET_URL]
     #[arg(long)]
     pub(crate) url: Option<String>,
-    /// Trust the server's certificate from these CAs too
+    /// Also trust the CA certificates in this file
     #[arg(long, value_name = "FILE")]
     pub(crate) ca_file: Option<PathBuf>,
-    /// What `runner list` calls this machine [default: its host name]
+    /// This machine's name in `runner list` [default: its host name]
     #[arg(long)]
     pub(crate) name: Option<RunnerName>,
     /// How many jobs to run at once
     #[arg(long, value_name = "N", default_value = "1")]
     pub(crate) jobs: NonZeroU8,
-    /// What each job runs in; `auto` is a sandbox, and `process` isolates nothing
+    /// How jobs run; `auto` is a sandbox, and `process` isolates nothing
     #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = provider())]
     pub(crate) provider: ProviderName,
     /// Let sandboxes read this file or directory too

@@ -13,7 +13,7 @@ use super::{
 
 #[derive(Args)]
 pub(crate) struct WorkspaceArg {
-    /// [default: that of the current directory]
+    /// The workspace [default: the current directory's workspace]
     #[arg(long, value_name = "NAME")]
     pub(crate) workspace: Option<WorkspaceName>,
 }
@@ -34,7 +34,7 @@ pub(crate) enum StateCommand {
         file: PathBuf,
         #[command(flatten)]
         of: WorkspaceArg,
-        /// Take it whatever its lineage and serial
+        /// Push the state even if its lineage or serial does not follow the current state
         #[arg(long)]
         force: bool,
     },
@@ -45,9 +45,9 @@ pub(crate) enum StateCommand {
         #[command(flatten)]
         count: CountArgs,
     },
-    /// Make an earlier version of a managed state current. No resource changes
+    /// Make an earlier version of a managed state current. Changes no resources
     Rollback {
-        /// As `state list` shows it
+        /// The version number, as `state list` shows it
         version: u64,
         #[command(flatten)]
         of: WorkspaceArg,
@@ -70,32 +70,32 @@ pub(crate) enum StateCommand {
 
 #[derive(Args)]
 pub(crate) struct UnlockArgs {
-    /// As the engine's error shows it
+    /// The lock's ID, as the engine's error shows it
     #[arg(value_name = "LOCK_ID")]
     pub(crate) id: String,
     #[command(flatten)]
     pub(crate) root: RootArgs,
-    /// Taken for Terraform's sake: this never asks.
+    /// Accepted for compatibility with Terraform, and ignored: this command never prompts
     #[arg(long, hide = true)]
     force: bool,
 }
 
-/// The root whose state a job edits. It says where that state is.
+/// The root whose state a job edits. The root's backend determines where the state is.
 #[derive(Args)]
 pub(crate) struct RootArgs {
     /// The root's directory; with --git, its path in the repository [default: .]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// [default: named after the repository and path]
+    /// The workspace [default: named after the repository and path]
     #[arg(long, value_name = "NAME")]
     workspace: Option<WorkspaceName>,
-    /// Complete the root's backend block
+    /// Add settings to the root's backend block
     #[arg(long, value_name = "KEY=VALUE|FILE")]
     backend_config: Vec<String>,
     /// Set a variable that the backend or a module's source uses
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
-    /// The engine's own workspace
+    /// The Terraform CLI workspace
     #[arg(long, value_name = "NAME")]
     cli_workspace: Option<CliWorkspace>,
     /// Which engine to run
@@ -122,10 +122,10 @@ impl From<RootArgs> for RunArgs {
 pub(crate) enum WorkspaceCommand {
     /// List workspaces
     List {
-        /// Only those that were made from this template
+        /// Only workspaces created from this template
         #[arg(long, value_name = "NAME")]
         template: Option<TemplateName>,
-        /// Only this owner's
+        /// Only this owner's workspaces
         #[arg(long, value_name = "USER")]
         owner: Option<String>,
     },
@@ -141,7 +141,7 @@ pub(crate) enum WorkspaceCommand {
         #[command(flatten)]
         count: CountArgs,
     },
-    /// Show or change when a workspace starts, stops and is deleted by itself
+    /// Show or change when a workspace is automatically started, stopped and deleted
     Schedule {
         name: WorkspaceName,
         #[command(flatten)]
@@ -151,35 +151,37 @@ pub(crate) enum WorkspaceCommand {
     Drift(DriftArgs),
     /// Print a workspace's outputs, with the values of sensitive ones
     Outputs { name: WorkspaceName },
-    /// Take a workspace back from whatever declares it, such as a cluster. Its resources stay
+    /// Stop a manager, such as a Kubernetes resource, from controlling a workspace. The workspace's
+    /// resources stay
     Release { name: WorkspaceName },
-    /// Report on an apply that was cut off; with flags, mend what it left
+    /// Report on an interrupted apply; with flags, repair the workspace
     Recover(RecoverArgs),
 }
 
 #[derive(Subcommand)]
 pub(crate) enum ManageCommand {
-    /// Rename a workspace. Its state, jobs and own variables go with it; for admins
+    /// Rename a workspace, keeping its state, jobs and own variables; for admins
     Rename { old: WorkspaceName, new: WorkspaceName },
-    /// Make it the workspace of a repository's root, and so of its pull requests; for admins
+    /// Bind a workspace to a root in a repository, so that the root's pull requests use it; for
+    /// admins
     Bind(BindArgs),
-    /// End a workspace's binding; for admins
+    /// Remove a workspace's binding to a root; for admins
     Unbind { name: WorkspaceName },
 }
 
 #[derive(Args)]
 pub(crate) struct BindArgs {
     pub(crate) name: WorkspaceName,
-    /// Its name in the server's config
+    /// The repository's name in the server's config
     #[arg(long, value_name = "NAME")]
     pub(crate) repository: RepositoryName,
     /// The root's path in the repository
     #[arg(long)]
     pub(crate) dir: RelativePath,
-    /// The engine's own workspace [default: the one that it holds]
+    /// The Terraform CLI workspace [default: the one that the workspace already uses]
     #[arg(long, value_name = "NAME")]
     pub(crate) cli_workspace: Option<CliWorkspace>,
-    /// One of the root's `backend_files`, from the top of the repository; give them in order
+    /// One of the root's `backend_files`, relative to the top of the repository; repeat in order
     #[arg(long, value_name = "FILE")]
     pub(crate) backend_file: Vec<RelativePath>,
 }
@@ -193,16 +195,16 @@ pub(crate) struct DriftArgs {
     /// Check this often, such as 6h
     #[arg(long, value_name = "DURATION", group = "settings", value_parser = tfleet_types::parse_duration)]
     pub(crate) every: Option<std::time::Duration>,
-    /// Apply what a check finds, unless that destroys something
+    /// Correct drift with an apply, unless that would destroy something
     #[arg(long, requires = "every")]
     pub(crate) correct: bool,
-    /// Check against the latest commit of its ref, not the one that was applied
+    /// Check against the latest commit of the source's ref, not the commit that was applied
     #[arg(long, requires = "every")]
     pub(crate) follow: bool,
-    /// Make no scheduled checks, whatever the server's config says
+    /// Turn scheduled checks off, overriding the server's config
     #[arg(long, group = "settings")]
     pub(crate) off: bool,
-    /// Let the server's config decide again
+    /// Use the drift settings in the server's config again
     #[arg(long, group = "settings")]
     pub(crate) reset: bool,
 }
@@ -210,16 +212,16 @@ pub(crate) struct DriftArgs {
 #[derive(Args)]
 pub(crate) struct RecoverArgs {
     pub(crate) name: WorkspaceName,
-    /// Release the backend's lock, if the dead runner took it
+    /// Release the backend's lock, if the interrupted job's runner took it
     #[arg(long)]
     pub(crate) unlock: bool,
-    /// Make this version the state, such as one that was kept aside
+    /// Make this state version current, such as one that `state list` shows as kept aside
     #[arg(long, value_name = "VERSION")]
     pub(crate) take_state: Option<u64>,
-    /// Write import blocks for what the state lacks to this new file
+    /// Write import blocks for the resources missing from the state to this new file
     #[arg(long, value_name = "FILE")]
     pub(crate) imports: Option<PathBuf>,
-    /// Let applies go on
+    /// Allow applies in the workspace again
     #[arg(long)]
     pub(crate) resume: bool,
 }

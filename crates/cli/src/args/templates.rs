@@ -13,7 +13,7 @@ use super::{CountArgs, GitArgs, tag};
 
 #[derive(Subcommand)]
 pub(crate) enum TemplateCommand {
-    /// Add a version. If its import job succeeds, new workspaces get it
+    /// Add a version. If its import job succeeds, it becomes the active version
     Push(Box<PushArgs>),
     /// List templates, or one template's versions
     List {
@@ -24,19 +24,19 @@ pub(crate) enum TemplateCommand {
     /// Show a version's parameters, presets, resources and cost
     Show {
         name: TemplateName,
-        /// [default: the active one, or else the last]
+        /// The version to show [default: the active one, or else the latest]
         #[arg(long, value_name = "N")]
         version: Option<u32>,
     },
-    /// Make a version the one that new workspaces and updates get
+    /// Make a version active, so that new workspaces and updates use it
     Promote { name: TemplateName, version: u32 },
-    /// Make no more workspaces from a template. Those that there are go on
+    /// Allow no new workspaces from a template. Existing workspaces keep working
     Archive {
         name: TemplateName,
-        /// Only from this version
+        /// Archive only this version
         #[arg(long, value_name = "N")]
         version: Option<u32>,
-        /// Bring it back
+        /// Unarchive the template or version
         #[arg(long)]
         undo: bool,
     },
@@ -51,22 +51,22 @@ pub(crate) struct PushArgs {
     /// What is new in this version
     #[arg(short, long, default_value = "", hide_default_value = true)]
     pub(crate) message: String,
-    /// Set a variable for all its workspaces. It beats any --var-file
+    /// Set a variable for all the template's workspaces. Overrides any --var-file
     #[arg(long, value_name = "NAME=VALUE")]
     pub(crate) var: Vec<String>,
     /// Set variables from a file
     #[arg(long, value_name = "FILE")]
     pub(crate) var_file: Vec<PathBuf>,
-    /// Take no values over from the active version
+    /// Do not inherit variable values from the active version
     #[arg(long)]
     pub(crate) fresh_variables: bool,
-    /// Run its jobs on a pool that has this tag
+    /// Run the template's jobs on a pool that has this tag
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     pub(crate) tag: Vec<(String, String)>,
     /// Which engine to run
     #[arg(long, value_name = "terraform|tofu")]
     pub(crate) engine: Option<EngineKind>,
-    /// Leave the active version as it is
+    /// Do not make the new version active
     #[arg(long)]
     pub(crate) no_promote: bool,
     /// Queue the import on the server and return at once
@@ -78,13 +78,13 @@ pub(crate) struct PushArgs {
 
 #[derive(Subcommand)]
 pub(crate) enum BuildCommand {
-    /// Make a workspace from a template, and start it
+    /// Create a workspace from a template, and start it
     Create {
         #[command(flatten)]
         build: BuildArgs,
         #[arg(long, value_name = "NAME")]
         template: TemplateName,
-        /// Whose it is; for admins [default: you]
+        /// The workspace's owner; for admins [default: you]
         #[arg(long, value_name = "USER")]
         owner: Option<UserName>,
         #[command(flatten)]
@@ -92,33 +92,33 @@ pub(crate) enum BuildCommand {
         #[command(flatten, next_help_heading = "Schedule")]
         schedule: ScheduleArgs,
     },
-    /// Start a workspace, with the version that it has
+    /// Start a workspace, keeping its template version
     Start {
         #[command(flatten)]
         build: BuildArgs,
         #[command(flatten)]
         values: ValueArgs,
-        /// Do not ask before new values destroy or replace something that a stop keeps
+        /// Do not ask before new values destroy or replace a persistent resource
         #[arg(long, visible_alias = "yes")]
         auto_approve: bool,
     },
-    /// Stop a workspace. What its template makes persistent stays
+    /// Stop a workspace. Its persistent resources stay
     Stop(BuildArgs),
-    /// Move a workspace to its template's active version, or to other values
+    /// Update a workspace to its template's active version, or change its parameters
     Update {
         #[command(flatten)]
         build: BuildArgs,
         #[command(flatten)]
         setup: SetupArgs,
-        /// Do not ask before it destroys or replaces something that a stop keeps
+        /// Do not ask before the update destroys or replaces a persistent resource
         #[arg(long, visible_alias = "yes")]
         auto_approve: bool,
     },
-    /// Delete a workspace, and free its name. That of a template has its resources destroyed first
+    /// Delete a workspace, and free its name. A template workspace's resources are destroyed first
     Delete {
         #[command(flatten)]
         build: BuildArgs,
-        /// Forget the resources, and leave them as they are; for admins
+        /// Forget the resources without destroying them; for admins
         #[arg(long, conflicts_with = "dry_run")]
         orphan: bool,
         /// Delete without asking
@@ -140,10 +140,10 @@ pub(crate) struct BuildArgs {
 
 #[derive(Args, Default)]
 pub(crate) struct SetupArgs {
-    /// Another than the active version; for admins
+    /// Use this version instead of the active one; for admins
     #[arg(long, value_name = "N")]
     pub(crate) version: Option<u32>,
-    /// Take this preset's values; '' for none
+    /// Use this preset's values; '' for no preset
     #[arg(long, value_name = "NAME")]
     pub(crate) preset: Option<String>,
     #[command(flatten)]
@@ -152,29 +152,29 @@ pub(crate) struct SetupArgs {
 
 #[derive(Args, Default)]
 pub(crate) struct ValueArgs {
-    /// Set a parameter. A list is JSON, or items with commas between them
+    /// Set a parameter. Write a list as JSON or as comma-separated items
     #[arg(long, alias = "parameter", value_name = "NAME=VALUE", value_parser = tag)]
     pub(crate) param: Vec<(String, String)>,
-    /// Ask for no value at the terminal
+    /// Do not prompt for parameter values
     #[arg(long)]
     pub(crate) no_input: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct ScheduleArgs {
-    /// Start it at these times, such as '30 8 * * MON-FRI'; `off` for never
+    /// Start the workspace at these times, such as '30 8 * * MON-FRI'; `off` for never
     #[arg(long, value_name = "CRON")]
     start_at: Option<String>,
-    /// Stop it at these times, or `off`
+    /// Stop the workspace at these times, or `off`
     #[arg(long, value_name = "CRON")]
     stop_at: Option<String>,
-    /// The clock of those two, such as Europe/Berlin [default: UTC]
+    /// The time zone of --start-at and --stop-at, such as Europe/Berlin [default: UTC]
     #[arg(long, alias = "timezone", value_name = "ZONE")]
     time_zone: Option<String>,
-    /// Stop it this long after each start, such as 8h, or `off`
+    /// Stop the workspace this long after each start, such as 8h, or `off`
     #[arg(long, value_name = "DURATION", value_parser = timer)]
     stop_after: Option<Duration>,
-    /// Destroy it this long from now, such as 7d, or `off`
+    /// Destroy the workspace this long from now, such as 7d, or `off`
     #[arg(long, value_name = "DURATION", value_parser = timer)]
     delete_after: Option<Duration>,
 }
@@ -192,7 +192,7 @@ fn timer(text: &str) -> Result<Duration, Problem> {
 }
 
 impl ScheduleArgs {
-    /// None if no flag was given.
+    /// Returns `None` if no schedule flag was given.
     pub(crate) fn change(self) -> Option<Schedule> {
         let pattern = |text: String| if text == "off" { String::new() } else { text };
         let change = Schedule {
@@ -212,21 +212,21 @@ pub(crate) enum BudgetCommand {
     Show,
     /// Set the team's daily budget, or an owner's
     Set {
-        /// In the unit of the templates' costs
+        /// The daily limit, in the same unit as the templates' costs
         limit: u64,
         #[command(flatten)]
         of: SpenderArgs,
     },
-    /// Lift the team's daily budget, or an owner's
+    /// Remove the team's daily budget, or an owner's
     Unset(SpenderArgs),
 }
 
 #[derive(Args)]
 pub(crate) struct SpenderArgs {
-    /// This owner's, within the team's
+    /// This owner's budget, which applies within the team's budget
     #[arg(long, value_name = "USER")]
     owner: Option<UserName>,
-    /// That of each owner who has none of their own
+    /// The default budget for owners who have no budget of their own
     #[arg(long, conflicts_with = "owner")]
     each_owner: bool,
 }

@@ -12,7 +12,7 @@ use super::one_of;
 
 #[derive(Subcommand)]
 pub(crate) enum VarCommand {
-    /// Keep a value that is no secret
+    /// Store a value that is not secret
     Set {
         #[command(flatten)]
         variable: VariableArgs,
@@ -25,17 +25,17 @@ pub(crate) enum VarCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum SecretCommand {
-    /// Keep a secret, from standard input. Nothing gives it back, and logs mask it
+    /// Store a secret from standard input. It cannot be read back, and logs mask it
     Set {
         #[command(flatten)]
         variable: VariableArgs,
-        /// Read it from this file
+        /// Read the secret from this file
         #[arg(long, value_name = "FILE")]
         file: Option<PathBuf>,
-        /// For an ssh key, its host's keys, as `ssh-keyscan` prints them
+        /// For an SSH key: the host's public keys, as `ssh-keyscan` prints them
         #[arg(long, value_name = "FILE", required_if_eq("kind", "ssh-key"))]
         known_hosts: Option<PathBuf>,
-        /// Whom a key or a git token logs in as [default: git, or x-access-token]
+        /// The user name for an SSH key or a git token [default: git, or x-access-token]
         #[arg(long)]
         user: Option<String>,
     },
@@ -47,11 +47,11 @@ pub(crate) enum SecretCommand {
 pub(crate) enum CommonCommand {
     /// List variables, and the names of secrets
     List {
-        /// Only those that this workspace gets, weakest first
+        /// Only variables that this workspace gets, lowest precedence first
         #[arg(long, value_name = "NAME")]
         workspace: Option<WorkspaceName>,
     },
-    /// Remove one
+    /// Remove a variable or secret
     Unset(VariableArgs),
 }
 
@@ -59,17 +59,17 @@ pub(crate) enum CommonCommand {
 pub(crate) struct VariableArgs {
     /// The variable's name; for a key or a token, HOST[:PORT][/PATH]
     name: String,
-    /// What it is used as
+    /// How jobs use the value
     #[arg(long, default_value = "terraform")]
     #[arg(value_parser = one_of(VariableKind::ALL, VariableKind::as_str))]
     kind: VariableKind,
-    /// For plan jobs alone, or for changes alone
+    /// Give the value only to plan jobs, or only to jobs that make changes
     #[arg(long, value_parser = one_of([OnlyFor::Plan, OnlyFor::Apply], OnlyFor::as_str))]
     only: Option<OnlyFor>,
-    /// The set that it is in [default: default, which the whole team gets]
+    /// The variable set [default: default, which the whole team gets]
     #[arg(long, value_name = "NAME")]
     set: Option<SetName>,
-    /// The one workspace that it is for
+    /// Use the variable in this workspace only
     #[arg(long, value_name = "NAME", conflicts_with = "set")]
     workspace: Option<WorkspaceName>,
 }
@@ -84,19 +84,19 @@ impl VariableArgs {
 
 #[derive(Subcommand)]
 pub(crate) enum SetCommand {
-    /// Make a set, or change which workspaces get it
+    /// Create a set, or change which workspaces get it
     Save {
         name: SetName,
-        /// Those whose names match, such as 'prod-*' or '*'
+        /// Workspaces whose names match, such as 'prod-*' or '*'
         #[arg(long, value_name = "GLOB", required_unless_present_any = ["repository", "paths"])]
         workspaces: Vec<WorkspaceGlob>,
-        /// Only those that are bound to a directory that matches, such as 'envs/prod/**'
+        /// Only workspaces bound to a matching directory, such as 'envs/prod/**'
         #[arg(long, value_name = "GLOB")]
         paths: Vec<PathPattern>,
-        /// Only those that are bound to this repository [default: as it was]
+        /// Only workspaces bound to this repository [default: unchanged]
         #[arg(long, value_name = "NAME")]
         repository: Option<RepositoryName>,
-        /// No longer only those of one repository, or of some directories
+        /// Remove the set's restriction to a repository and paths
         #[arg(long, conflicts_with = "repository")]
         any_repository: bool,
     },

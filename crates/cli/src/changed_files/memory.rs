@@ -1,7 +1,7 @@
-//! What `TFLEET_HOME` remembers for bringing a job's files back.
+//! Records in `TFLEET_HOME` that help to copy a job's changed files to this machine.
 //!
-//! With a server there may be no home to write in. Then nothing is remembered, and so less is
-//! written: the files stay with the job.
+//! A client of a server may have no writable `TFLEET_HOME`. Then nothing is recorded, and fewer
+//! files are copied. The others stay available through `tfleet job files`.
 
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -21,7 +21,7 @@ const DELIVERED: &str = "written-files";
 /// Three times as long as a plan is kept by default.
 const PLAN_MEMORY: Duration = Duration::from_secs(90 * 24 * 3600);
 
-/// So that `apply --plan` finds the directory, from wherever it is run.
+/// Records the plan's directory, so that `apply --plan` finds it from any working directory.
 pub(crate) fn remember_plan(plan: &JobId, destination: &Destination) {
     let Some(file) = file(PLANS, plan.as_str().as_bytes()) else { return };
     let others = file.parent().into_iter().flat_map(fs::read_dir).flatten().flatten();

@@ -11,16 +11,16 @@ use tfleet_types::{JobId, Problem};
 
 use crate::ui;
 
-/// Of each kind of line. `job files` lists them all.
+/// How many changed files, and how many skipped files, to print. `job files` lists them all.
 const LINES_SHOWN: usize = 20;
 
 /// One changed file, as `job files --json` prints it.
 #[derive(Serialize)]
 pub(crate) struct FileView<'a> {
     pub(crate) path: &'a str,
-    /// Null if the job removed it.
+    /// Null if the job removed the file.
     pub(crate) now: Option<&'a Entry>,
-    /// Why the change was not carried out here.
+    /// Why the file was not written or removed on this machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) skipped: Option<String>,
 }
@@ -38,7 +38,7 @@ pub(crate) async fn download(client: &Client, job: &JobId) -> Result<ChangedFile
     ChangedFiles::open(archive.path())
 }
 
-/// Writes and removes what it may, and says what it did and what it left.
+/// Writes and removes the files that are safe to change, and prints which were changed or skipped.
 pub(crate) fn deliver<'a>(
     job: &JobId,
     files: &'a ChangedFiles,
@@ -77,7 +77,8 @@ fn tell(job: &JobId, views: &[FileView]) {
     }
 }
 
-/// After an apply of a local directory. The apply has happened, so a failure here is a warning.
+/// Copies an apply's changed files into the local directory that it ran from. The apply has already
+/// happened, so a failure here is only a warning.
 pub(crate) async fn bring_back(client: &Client, job: &JobId, destination: &Destination) {
     let files = match destination.root.is_dir() {
         true => download(client, job).await,

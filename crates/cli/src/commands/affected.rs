@@ -1,3 +1,5 @@
+//! `affected`.
+
 use std::path::Path;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `budget`.
+
 use std::process::ExitCode;
 
 use tfleet_api_types::BudgetRequest;

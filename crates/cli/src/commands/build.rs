@@ -138,7 +138,8 @@ pub(super) fn warn_if_unattended(lifecycle: &LifecycleView) {
     }
 }
 
-/// Returns the etag of the workspace that the question named.
+/// Asks the user to confirm. Returns the workspace's etag, so that only the confirmed workspace is
+/// deleted.
 async fn confirm_deletion(
     name: &WorkspaceName,
     orphan: bool,
@@ -163,7 +164,8 @@ async fn confirm_deletion(
     }
 }
 
-/// A new workspace is asked for all that was not given, and another only for what it lacks.
+/// Prompts for parameters that have no value. For an existing workspace, and for ephemeral
+/// parameters, it prompts only if the parameter is required.
 async fn ask_for_values(
     name: &WorkspaceName,
     request: &mut BuildRequest,
@@ -178,7 +180,7 @@ async fn ask_for_values(
         }
     };
     let active = client.template(&template).await?.active_version;
-    // The server explains a version that cannot be used.
+    // If the version cannot be used, the server's error will say why.
     let Some(number) = request.version.or(current).or(active) else { return Ok(()) };
     let Some(blueprint) = client.version(&template, number).await?.contents else { return Ok(()) };
     let is_new = request.action == Action::Create;

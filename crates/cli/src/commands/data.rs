@@ -24,7 +24,7 @@ use crate::connection::server_url;
 use crate::ui;
 use crate::ui::Output;
 
-/// A page's URLs must not expire while its states are being fetched.
+/// Small, so that a page's download URLs do not expire while its states are being fetched.
 const STATES_PER_PAGE: usize = 10;
 
 pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
@@ -63,7 +63,8 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Refuses a home whose database is sound, and says whether that is merely out of date.
+/// Fails if the home's database needs no restoring. Returns `true` if the database is only
+/// outdated, rather than lost or damaged.
 fn check_needs_restoring(home: &Home) -> Result<bool, Problem> {
     let is_damaged = matches!(home.check_database(&[]), Err(StoreError::Damaged(_)));
     let loss = if is_damaged { None } else { home.database_loss().map_err(Error::from)? };
@@ -83,7 +84,7 @@ fn check_not_in_use(home: &Home) -> Result<(), Problem> {
     Ok(())
 }
 
-/// Takes the records from the backup, if there is one, and then the states that the home has.
+/// Restores the records from the backup, if one is given, and then adds the states found on disk.
 pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
     let home = storage::open_home()?;
     let (path, is_outdated) = (home.path(), check_needs_restoring(&home)?);
@@ -97,7 +98,8 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
     let recovered = {
         let store = Arc::new(storage::open_database(&unpacked.database())?);
         let adapters = Adapters::with_store(&home, store)?;
-        // Its queued applies and unspent plans may have run since it was made.
+        // Freeze, because the backup's queued applies and saved plans may have run since it was
+        // made.
         let source = if file.is_some() { "a backup" } else { "the states on disk" };
         let reason = format!("restored from {source}; check the states and cancel old jobs first");
         let request =
@@ -133,7 +135,7 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
 
 pub(super) async fn reset_key(name: &SecretName, output: Output) -> Outcome {
     let adapters = Adapters::open_without_keys().await?;
-    // It would go on with the old key.
+    // A running server or command would keep using the old key.
     check_not_in_use(&adapters.home)?;
     let was_lost = adapters.idle_app().control().vault().reset_key(name).await?;
     output.result(&json!({"key": name, "reset": was_lost}), |_| match was_lost {
@@ -166,7 +168,7 @@ pub(super) async fn export(dir: &Path, client: &Client, output: Output) -> Outco
                 let name = format!("{}/{}", team.name, exported.workspace);
                 match write_state(dir, team.name.clone(), exported, client).await {
                     Ok(state) => written.push(state),
-                    // One damaged state must not keep the others back.
+                    // One damaged state must not stop the export of the others.
                     Err(problem) if problem.code == ProblemCode::Failed => {
                         failed.push(format!("\n  {name}: {problem}"));
                     }
@@ -211,7 +213,7 @@ async fn write_state(
         dir.join(format!("{workspace}.tfstate")),
     );
     client.download(&state.download, staged.path()).await?;
-    // On a disk that ignores case, two workspaces could ask for one name.
+    // On a case-insensitive disk, two workspaces could map to the same file.
     staged.persist_noclobber(&file).doing("write", &file)?.sync_all().doing("write", &file)?;
     Ok(Written { team, workspace, file: Some(file), backend })
 }

@@ -24,7 +24,7 @@ use crate::ui::{Output, Verdict};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(20);
 const OLDEST_ENGINE: [u64; 2] = [1, 5];
-/// Webhooks are refused from five minutes on.
+/// Warn early: webhooks are refused once the clocks differ by five minutes.
 const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
@@ -81,7 +81,7 @@ pub(super) async fn run(args: ConfigArgs, output: Output) -> Outcome {
     Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The first line of what it says. None if it is not on `PATH`.
+/// The first line of `PROGRAM version`. Returns `None` if the program is not on `PATH`.
 async fn version_of(program: &str) -> Option<Result<String, Problem>> {
     let mut command = Command::new(program);
     command.arg("version").env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
@@ -131,7 +131,7 @@ async fn tools() -> Vec<Finding> {
     findings
 }
 
-/// `refusal` is why the home cannot be opened, if it cannot.
+/// `refusal` is the error from opening the home, if that failed.
 async fn data(home: &Home, refusal: Option<&Problem>) -> Vec<Finding> {
     let finding = |check, Fault { problem, is_serious }| Finding {
         verdict: if is_serious { Verdict::Problem } else { Verdict::Warning },

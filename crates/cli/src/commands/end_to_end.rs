@@ -22,7 +22,7 @@ use crate::request::upload_root;
 use crate::ui;
 use crate::ui::Output;
 
-/// It needs no provider. With `hang`, its apply waits to be canceled.
+/// The test root, which needs no provider. With `hang`, its apply waits to be canceled.
 const ROOT: &str = r#"
 variable "hang" { type = bool }
 
@@ -34,10 +34,10 @@ resource "terraform_data" "slow" {
 }
 "#;
 const HANGING: &str = "cancel me";
-/// For one step, with the start of its runner.
+/// The time limit for one step, including the start of its runner.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// It names no host and no user, so that it can be pasted anywhere.
+/// The report names no host and no user, so that it can be pasted anywhere.
 #[derive(Serialize)]
 struct Report {
     client: String,
@@ -49,7 +49,7 @@ struct Report {
 struct PoolReport {
     pool: String,
     provider: String,
-    /// Why it was not tried.
+    /// Why the pool was not tested.
     skipped: Option<String>,
     steps: Vec<StepReport>,
 }
@@ -134,7 +134,7 @@ async fn check_pool(
             break;
         }
     }
-    // Its resources exist nowhere but in its state.
+    // Orphaning is safe: the test's resources exist only in the workspace's state.
     match client.delete_workspace(&trial.workspace, true).await {
         Err(problem) if problem.code != ProblemCode::NotFound => {
             ui::warn(&format!(
@@ -211,7 +211,7 @@ impl Trial<'_> {
     }
 }
 
-/// Reads the job's log until it ends, and cancels it once its apply hangs.
+/// Reads the log until the job ends, and cancels the job once its apply hangs.
 async fn watch(client: &Client, id: &JobId) -> Result<(), Problem> {
     let mut query = LogQuery::default();
     loop {

@@ -1,3 +1,5 @@
+//! `graph`.
+
 use std::path::Path;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `inspect`.
+
 use std::process::ExitCode;
 
 use tfleet_hcl::{Module, likely_engine};

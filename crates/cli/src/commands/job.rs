@@ -1,3 +1,5 @@
+//! `job` and its subcommands.
+
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -74,7 +76,7 @@ pub(super) async fn run(command: JobCommand, client: &Client, output: Output) ->
     Ok(ExitCode::SUCCESS)
 }
 
-/// A job's results come with its end.
+/// Fetches a job, and fails if it has not ended, because it has no results until then.
 pub(super) async fn finished(client: &Client, id: &JobId) -> Result<JobView, Problem> {
     let job = client.job(id).await?;
     if !job.status.is_final() {

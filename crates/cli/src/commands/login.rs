@@ -85,7 +85,7 @@ async fn show_link(client: &Client, no_browser: bool, output: Output) -> Outcome
     Ok(ExitCode::SUCCESS)
 }
 
-/// What was approved in the console runs in this command, and would be canceled with it.
+/// Waits for jobs started from the console. They run in this process, so exiting would cancel them.
 async fn own_jobs_end(fleet: &OneShot) -> Result<(), Problem> {
     let mut has_told = false;
     loop {
@@ -98,7 +98,7 @@ async fn own_jobs_end(fleet: &OneShot) -> Result<(), Problem> {
     }
 }
 
-/// False if there is no browser.
+/// Opens the link in a browser. Returns `false` if there is no browser.
 async fn open(link: String) -> Result<bool, Problem> {
     let opened = tokio::task::spawn_blocking(move || webbrowser::open(&link).is_ok());
     opened.await.map_err(|error| Problem::failed(error.to_string()))

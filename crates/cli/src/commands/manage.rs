@@ -34,7 +34,7 @@ pub(super) async fn run(command: ManageCommand, client: &Client, output: Output)
     Ok(ExitCode::SUCCESS)
 }
 
-/// It asks nothing, since it destroys nothing and keeps every version of the state.
+/// Needs no confirmation, because it destroys no resources and keeps every version of the state.
 pub(super) async fn delete(
     BuildArgs { name, dry_run, .. }: BuildArgs,
     orphan: bool,

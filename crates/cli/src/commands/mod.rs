@@ -1,3 +1,5 @@
+//! Dispatches each command to its module.
+
 mod admin;
 mod affected;
 mod budget;
@@ -123,7 +125,7 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
     }
 }
 
-/// Prints a blob only once all of it has come and its hash is right.
+/// Prints a blob only after it is fully downloaded and its hash is verified.
 async fn print_download(
     download: impl AsyncFnOnce(&Path) -> Result<(), Problem>,
 ) -> Result<(), Problem> {

@@ -1,4 +1,4 @@
-//! `workspace recover`: what an apply that was cut off did, and the ways on from there.
+//! `workspace recover`: reports what an interrupted apply did, and repairs the workspace.
 
 use std::fs::File;
 use std::io::{BufReader, Write};
@@ -20,7 +20,8 @@ use crate::failure::Failure;
 use crate::ui;
 use crate::ui::{Output, or_dash};
 
-/// Of the resources that are only known to have been planned; `--json` and `--imports` have all.
+/// How many to print of the resources that are only known to have been planned. `--json` and
+/// `--imports` include all of them.
 const PLANNED_SHOWN: usize = 20;
 
 pub(super) async fn run(args: RecoverArgs, client: &Client, output: Output) -> Outcome {
@@ -65,13 +66,15 @@ struct Recovery {
     backend: Option<String>,
     /// The states that the job saved.
     states: Vec<StateVersion>,
-    /// The version that `missing` was found by. Null if none was at hand, so all is named.
+    /// The state version that `missing` was computed from. Null if no readable state was available;
+    /// then `missing` lists everything that the apply was to create.
     compared_with: Option<u64>,
     #[serde(skip)]
     is_encrypted: bool,
-    /// What it made, or may have, and the state lacks. Null if its plan could not be read.
+    /// Resources that the apply created, or may have, and the state lacks. Null if the job's plan
+    /// could not be read.
     missing: Option<Vec<Missing>>,
-    /// Its machine is not confirmed dead.
+    /// The job's machine is not confirmed dead.
     may_be_running: bool,
     may_hold_lock: bool,
     resumed: bool,
@@ -102,12 +105,12 @@ impl Recovery {
             recovery.may_be_running = client.job(holder).await?.status == JobStatus::Lost;
         }
         let (job, mut states) = (client.job(id).await?, client.states(name, 200).await?.items);
-        // Of the user's own backend we know only what a later job has saved.
+        // For a user's own backend, the only state that we have is a copy saved by a later job.
         let is_later_copy = |state: &&StateVersion| {
             state.kind == StateKind::Backup && Some(state.created_at) >= job.finished_at
         };
         let latest = state.as_ref().or(states.iter().find(is_later_copy));
-        // Only its engine can read an encrypted state.
+        // Only the engine can read an encrypted state.
         recovery.compared_with =
             latest.filter(|state| state.header.resources.is_some()).map(|state| state.version);
         recovery.is_encrypted = latest.is_some() && recovery.compared_with.is_none();
@@ -116,7 +119,7 @@ impl Recovery {
         if job.operation.applies_a_plan() {
             recovery.missing = match recovery.find_missing(client, &job).await {
                 Ok(missing) => Some(missing),
-                // The rest of the report still helps, and the workspace must not stay shut.
+                // The rest of the report still helps, and `--resume` must still work.
                 Err(problem) => {
                     ui::warn(&format!("cannot tell what the state lacks: {problem}"));
                     None

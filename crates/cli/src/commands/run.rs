@@ -153,12 +153,12 @@ fn has_changes(job: &JobView) -> bool {
     job.plan.as_ref().is_some_and(|plan| plan.has_changes)
 }
 
-/// Prints a job that has ended, or was left to the server, and gives the exit status for it.
+/// Prints the result of a job that has ended or was detached, and returns the exit status.
 pub(super) fn conclude(job: &JobView, output: Output) -> Outcome {
     conclude_with(job, job, ui::conclude(job), output)
 }
 
-/// As [`conclude`], with a `document` and a `success` of the command's own.
+/// Like [`conclude`], but the command supplies the JSON `document` and the `success` text.
 pub(super) fn conclude_with(
     job: &JobView,
     document: &impl Serialize,
@@ -175,7 +175,7 @@ pub(super) fn conclude_with(
     Ok(ExitCode::from(if failed { FAILURE } else { 0 }))
 }
 
-/// The jobs of one command, which Ctrl-C cancels.
+/// Runs and follows the jobs of one command, and cancels them on Ctrl-C.
 pub(super) struct Session<'a> {
     client: &'a Client,
     output: Output,
@@ -188,7 +188,7 @@ impl<'a> Session<'a> {
         Ok(Self { client, output, detach, interrupts: Interrupts::listen()? })
     }
 
-    /// However an apply ends, the files that it changed go to `destination`.
+    /// Submits and follows a job. The files that it changed go to `destination`, even if it fails.
     async fn run(
         &mut self,
         request: &JobRequest,

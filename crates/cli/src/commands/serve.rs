@@ -1,3 +1,5 @@
+//! `serve`.
+
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,14 +18,14 @@ use crate::failure::Failure;
 use crate::follow::Interrupts;
 
 const WIND_DOWN: Duration = Duration::from_secs(10);
-/// For the calls under way. One that is held open for news is cut off, and made again.
+/// How long shutdown waits for requests in flight. A long poll is cut off, and its client retries.
 const LAST_ANSWERS: Duration = Duration::from_secs(1);
 
-/// What stays the same from one config to the next.
+/// The parts of the server that survive a reload of the config.
 struct Server {
     adapters: Adapters,
     named_config: Option<PathBuf>,
-    /// For the pools that name none.
+    /// The provider for pools that name none.
     provider: ProviderName,
     listener: Listener,
     metrics: Arc<Prometheus>,
@@ -32,7 +34,7 @@ struct Server {
 pub(super) async fn run(args: ServeArgs) -> Outcome {
     let mut interrupts = Interrupts::listen()?;
     let mut hangups = signal(SignalKind::hangup()).map_err(|it| Problem::failed(it.to_string()))?;
-    // There, a hangup means that the terminal is closing.
+    // At a terminal, SIGHUP means that the terminal is closing, not "reload the config".
     let is_at_a_terminal = std::io::stderr().is_terminal();
     let adapters = Adapters::open().await?;
     let home = adapters.home.clone();

@@ -1,3 +1,5 @@
+//! `state` and its subcommands.
+
 use std::path::Path;
 use std::process::ExitCode;
 

@@ -1,3 +1,5 @@
+//! `template` and its subcommands.
+
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -153,14 +155,14 @@ async fn upload(
     let mut tags = default_tags(dir, &module, variables)?;
     tags.retain(|key, _| args.tag.iter().all(|(given, _)| given != key));
     let inputs = Inputs { variables: variables.to_vec(), ..Inputs::default() };
-    // A state from trying the template by hand is no part of it.
+    // Leave out any state from running the template by hand.
     let states = ["terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d"];
     let root = LocalRoot::open(dir).await?;
     let excluded = states.map(|name| root.path().join(name)).into();
     Ok((upload_root(&root, &inputs, excluded, client).await?.0, tags))
 }
 
-/// The template's own tags by its defaults, as far as they can be told from its source.
+/// The tags that the template declares, evaluated from its source with default and given values.
 fn default_tags(dir: &Path, module: &Module, given: &[VariableInput]) -> Result<Tags, Problem> {
     let defaults = module.variables.iter().filter(|(_, variable)| !variable.required);
     let mut scope = Scope {
@@ -181,6 +183,6 @@ fn default_tags(dir: &Path, module: &Module, given: &[VariableInput]) -> Result<
         declared.map(|variable| *value = variable.converted(value.take())).is_some()
     });
     let mut tags = Tags::new();
-    // The import itself refuses what can never be worked out.
+    // Ignore errors here: the import job rejects tags that can never be evaluated.
     Ok(add_tags(&mut tags, &module.tag_sources, &scope).map(|()| tags).unwrap_or_default())
 }

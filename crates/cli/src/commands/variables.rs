@@ -15,7 +15,7 @@ use crate::failure::Failure;
 use crate::ui;
 use crate::ui::{Output, or_dash};
 
-/// A command's place and its means.
+/// The client, team and output format that the subcommands share.
 struct Call<'a> {
     client: &'a Client,
     team: TeamName,
@@ -61,9 +61,9 @@ pub(super) async fn secret(
     }
 }
 
-/// From `file` or standard input, without what an editor or `echo` added.
+/// Reads `file` or standard input, converts CRLF to LF, and drops trailing newlines.
 fn read_value(file: Option<&Path>) -> Result<String, Problem> {
-    // In UTF-16, the longest value is twice its limit.
+    // Allow for UTF-16 input, in which the longest value takes twice its limit.
     let limit = 4 * limits::VARIABLE_BYTES;
     let text = match file {
         Some(file) => read_text(file, limit)?,
@@ -78,7 +78,8 @@ pub(super) async fn set(args: InTeam<SetCommand>, client: &Client, output: Outpu
         SetCommand::Save { name, workspaces, paths, repository, any_repository } => {
             let mut sets = client.variable_sets(&team, None).await?.into_iter();
             let before = sets.find(|set| set.owner == Owner::Set(name.clone()));
-            // A flag that was left out must not hand its secrets to more workspaces.
+            // Start from the saved scope, so that omitting a flag never gives the set's secrets to
+            // more workspaces.
             let mut reach = before.map(|set| set.reach).unwrap_or_default();
             if any_repository {
                 (reach.repository, reach.paths) = (None, Vec::new());

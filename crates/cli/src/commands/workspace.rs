@@ -1,3 +1,5 @@
+//! `workspace` and its subcommands.
+
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
@@ -20,7 +22,7 @@ struct Whole {
     workspace: WorkspaceView,
     #[serde(skip_serializing_if = "Option::is_none")]
     lifecycle: Option<LifecycleView>,
-    /// Left out of lists, as is the next.
+    /// `drift` and `declaration` are left out of lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     drift: Option<DriftView>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +75,7 @@ pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Outp
     Ok(ExitCode::SUCCESS)
 }
 
-/// False for a template's workspace, also one that is deleted, until its name is taken again.
+/// Returns `false` for a template workspace, even a deleted one, until its name is reused.
 async fn is_ordinary(name: &WorkspaceName, client: &Client) -> Result<bool, Problem> {
     let workspace = unless_missing(client.workspace(name).await)?;
     Ok(workspace.is_some_and(|it| it.template.is_none() && !it.deleted)

@@ -14,7 +14,7 @@ enum Shape {
     App,
 }
 
-/// Nodes are known by their places, so no name is ever read as syntax.
+/// Nodes are identified by index, so a name is never parsed as Mermaid or DOT syntax.
 #[derive(Default)]
 struct Diagram {
     nodes: Vec<(String, Shape)>,
@@ -22,7 +22,8 @@ struct Diagram {
 }
 
 impl Diagram {
-    /// The instances of a block are one node. An edge goes to what a node needs, or to what it carries.
+    /// All instances of a block form one node. Edges point from a node to its dependencies, and to
+    /// the agents or apps that it hosts.
     fn of(job: &JobView) -> Self {
         let mut counts = BTreeMap::<_, u32>::new();
         let drawn_apart =
@@ -83,7 +84,7 @@ impl Diagram {
     }
 }
 
-/// Both notations take a character by its number, after `mark`.
+/// Escapes special characters as `mark` and a code point, which both notations accept.
 fn escape(text: &str, mark: &str) -> String {
     let one = |c: char| match c {
         _ if c.is_alphanumeric() || " ._-()".contains(c) => c.to_string(),

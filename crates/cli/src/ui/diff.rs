@@ -1,3 +1,5 @@
+//! Colours for a plan's diff.
+
 use tfleet_types::{DiffReader, Mark, Marked};
 
 use super::{BOLD, CYAN, GREEN, RED, YELLOW, paint};

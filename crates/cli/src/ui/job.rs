@@ -1,4 +1,4 @@
-//! A job in words.
+//! Formats a job as text.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tfleet_types::{Changes, JobStatus, Operation, Source, Span, StageStatus};
 
 use super::{GREEN, fields, or_dash, paint, plain, report_problem, seconds, section, table};
 
-/// What a job that succeeded came to, and what to do next.
+/// The summary of a successful job, with its outputs if it made changes.
 pub(crate) fn conclude(job: &JobView) -> String {
     let Changes { add, change, destroy } = job.changes;
     let mut what = match (job.operation, &job.plan) {
@@ -54,7 +54,7 @@ pub(super) fn outputs(job: &JobView) -> String {
     section("Outputs", lines.collect())
 }
 
-/// Prints why a job did not succeed, if it has ended so.
+/// Prints the job's error, if it has one.
 pub(crate) fn report_failed_job(job: &JobView) {
     let Some(problem) = &job.error else { return };
     let stopped = |status| matches!(status, StageStatus::Failed | StageStatus::Canceled);

@@ -1,5 +1,5 @@
-//! A running job: its log, a line for each stage that ends, and at a terminal a ticking one for the
-//! stage that runs.
+//! Shows a running job: its log, a line for each finished stage and, at a terminal, a spinner for
+//! the current stage.
 
 use std::time::Duration;
 
@@ -76,7 +76,7 @@ impl LiveView {
         }
     }
 
-    /// Says once why the job waits, where no ticker does.
+    /// Prints once why the job is waiting, if there is no spinner to show it.
     pub(crate) fn explain_wait(&mut self) {
         if let Some(reason) =
             self.waiting_for.as_ref().filter(|_| self.ticker.is_hidden() && !self.wait_explained)
@@ -94,7 +94,7 @@ impl LiveView {
             }
             (self.attempt, self.stages_shown) = (job.attempts, 0);
         }
-        // An import has some stages twice.
+        // Track stages by position, because a template import runs some stages twice.
         let unshown = job.stages.get(self.stages_shown..).unwrap_or_default();
         let end =
             before.map(|name| unshown.iter().position(|stage| stage.name == name).unwrap_or(0));
@@ -106,7 +106,7 @@ impl LiveView {
     }
 }
 
-/// None for a stage that has not run to an end.
+/// The line for a finished stage. Returns `None` if the stage is pending, running or skipped.
 pub(super) fn ended_stage(stage: &Stage) -> Option<String> {
     let (mark, word) = match stage.status {
         StageStatus::Succeeded => (paint(GREEN, "✓"), ""),

@@ -1,4 +1,4 @@
-//! What the user sees. Results go to standard output, and everything about them to standard error.
+//! Terminal output. Results go to standard output; notes, warnings and errors to standard error.
 
 mod diagram;
 mod diff;
@@ -36,7 +36,7 @@ pub(crate) struct Output {
     pub(crate) json: bool,
 }
 
-/// A reader that has had enough, such as `head`, is no failure.
+/// Converts a write error. A closed pipe, as with `| head`, is not a failure.
 pub(crate) fn written(result: io::Result<()>) -> Result<(), Problem> {
     match result {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -66,7 +66,8 @@ impl Output {
         }
     }
 
-    /// Prints text beside the result. A job goes on even if nobody can read this.
+    /// Prints text that is not the result, such as a log. Write errors are ignored, so that the job
+    /// continues.
     fn aside(self, text: &str) {
         let _ = match self.json {
             true => anstream::stderr().write_all(text.as_bytes()),
@@ -84,7 +85,7 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
-    /// Padded, and in its colour.
+    /// The verdict's name, padded and coloured.
     pub(crate) fn label(self) -> String {
         let (word, style) = match self {
             Self::Ok => ("ok", GREEN),
@@ -95,7 +96,7 @@ impl Verdict {
     }
 }
 
-/// A line on standard error.
+/// Prints a line to standard error.
 pub(crate) fn note(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
@@ -104,7 +105,7 @@ pub(crate) fn warn(text: &str) {
     note(&format!("{} {}", paint(YELLOW.bold(), "warning:"), plain(text)));
 }
 
-/// Text from a job or a file, which must not steer the terminal.
+/// Replaces control characters, so that text from a job or a file cannot control the terminal.
 pub(crate) fn plain(text: impl Display) -> String {
     text.to_string().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
 }
@@ -125,7 +126,7 @@ fn seconds(duration: Duration) -> String {
     }
 }
 
-/// Columns under a header; `empty` when there are no rows.
+/// Formats rows as columns under a header. Returns `empty` if there are no rows.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -148,7 +149,7 @@ pub(crate) fn table<const N: usize>(
     rows.iter().fold(paint(BOLD, line(&header)) + "\n", |table, row| table + &line(row) + "\n")
 }
 
-/// Those that are not blank, with a line between them.
+/// Joins the parts that are not blank, with an empty line between them.
 pub(crate) fn parts(parts: impl IntoIterator<Item = String>) -> String {
     parts.into_iter().filter(|part| !part.trim().is_empty()).collect::<Vec<_>>().join("\n")
 }
@@ -157,7 +158,7 @@ fn section(title: &str, lines: String) -> String {
     if lines.is_empty() { lines } else { format!("\n{}\n{lines}", paint(BOLD, title)) }
 }
 
-/// One `name: value` to a line, leaving out those with no value.
+/// Formats one name and value per line, skipping fields that have no value.
 pub(crate) fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
     let mut text = String::new();
     for (name, value) in fields {

@@ -1,3 +1,5 @@
+//! Prints an error with its cause, source snippet and hint.
+
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use tfleet_types::{Diagnostic, Problem};
 

@@ -10,7 +10,7 @@ use super::template::constraints;
 use super::{BOLD, RED, note, paint, plain};
 use crate::follow::Interrupts;
 
-/// The line that is typed, without the blanks around it.
+/// Prints the question, and returns the typed line, trimmed.
 pub(crate) async fn ask(question: String) -> Result<String, Problem> {
     let _ = write!(std::io::stderr(), "{}", plain(question));
     match tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await {
@@ -19,7 +19,7 @@ pub(crate) async fn ask(question: String) -> Result<String, Problem> {
     }
 }
 
-/// As [`ask`], but what is typed does not show.
+/// Like [`ask`], but does not echo what is typed.
 pub(crate) async fn ask_unseen(question: &str) -> Result<String, Problem> {
     let (terminal, mut interrupts) = (std::io::stdin(), Interrupts::listen()?);
     let failed = |error| Problem::failed(format!("could not hide what you type: {error}"));
@@ -35,7 +35,7 @@ pub(crate) async fn ask_unseen(question: &str) -> Result<String, Problem> {
     answer
 }
 
-/// Asks until the value will do. None is the default.
+/// Prompts until the value is valid. Returns `None` if the user accepts the default.
 pub(crate) async fn ask_for(parameter: &Parameter) -> Result<Option<String>, Problem> {
     let Parameter { name, display_name, description, default, required, .. } = parameter;
     let title = if display_name.is_empty() { name } else { display_name };

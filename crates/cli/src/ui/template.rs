@@ -1,4 +1,4 @@
-//! Templates and their workspaces in words.
+//! Formats templates and their workspaces as text.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tfleet_types::{
 use super::job::{describe_source, outputs};
 use super::{YELLOW, fields, paint, parts, plain, section, table};
 
-/// Its type, and all that narrows it.
+/// The parameter's type and constraints.
 pub(super) fn constraints(parameter: &Parameter) -> String {
     let Parameter { kind, options, validation, .. } = parameter;
     let options: Vec<_> = options.iter().map(|option| option.value.as_str()).collect();
@@ -130,7 +130,7 @@ fn footprints(found: &Blueprint) -> String {
     footprint("Started", &found.started) + &footprint("Stopped", &found.stopped)
 }
 
-/// What its users cannot choose.
+/// The variables and pinned modules, which the template's publisher sets and its users cannot.
 fn publishers(found: &Blueprint) -> String {
     let variable = |it: &TemplateVariable| {
         let value = if it.sensitive { "(sensitive)".into() } else { it.value.to_string() };
@@ -184,7 +184,7 @@ pub(crate) fn conclude_build(lifecycle: &LifecycleView) -> String {
     }
 }
 
-/// `applied` is the job of its last build that was applied, unless that has expired.
+/// `applied` is the job of the workspace's last applied build, unless that job has expired.
 pub(crate) fn describe_lifecycle(lifecycle: &LifecycleView, applied: Option<&JobView>) -> String {
     let outdated =
         if lifecycle.outdated { "; `tfleet workspace update` gets the active one" } else { "" };

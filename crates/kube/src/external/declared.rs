@@ -16,8 +16,8 @@ impl<K: Managed> Pass<'_, K> {
         view.manager.as_ref() == Some(&self.manager)
     }
 
-    /// Whether the last pass has declared this generation, and its first job is not over. Then
-    /// there is no need to read its Secrets and declare it again.
+    /// Whether the last pass declared this generation of the resource, and its first job is still
+    /// running. If so, this pass need not read the Secrets and declare it again.
     pub(super) fn is_still_running(&self, view: &DeclarationView, job: Option<&str>) -> bool {
         let generation = self.resource.meta().generation;
         view.status == DeclarationStatus::Running
@@ -27,7 +27,8 @@ impl<K: Managed> Pass<'_, K> {
             && self.resource.status().is_some_and(|it| it.has(Reason::ReconcileSuccess, generation))
     }
 
-    /// `pace` is the time that something has taken, or may take.
+    /// Polls again after a fifth of `pace`, within `BUSY_POLLS`. `pace` is how long the awaited
+    /// work has taken, or may take.
     pub(super) fn poll_at(&mut self, pace: Duration) {
         self.look_again_in((pace / 5).clamp(BUSY_POLLS.0, BUSY_POLLS.1));
     }

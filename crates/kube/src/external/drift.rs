@@ -70,7 +70,8 @@ impl Pass<'_, Workspace> {
                     follow: drift.follow,
                 })
             }
-            // The config's rule may correct, and a person must approve here.
+            // The server's config may turn correction on, but this resource does not allow
+            // automatic applies.
             None if !may_correct && (view.settings.correct || view.has_own_settings) => {
                 Some(DriftSettings { correct: false, ..view.settings })
             }
@@ -90,7 +91,8 @@ impl Pass<'_, Workspace> {
         Ok(())
     }
 
-    /// The plan may be that of an earlier check than the last, if nothing was applied since.
+    /// Applies the drift plan that `approvePlan` names. The plan may come from an earlier check
+    /// than the last, if nothing was applied since.
     async fn approve_correction(&self, name: &WorkspaceName, view: &DriftView) -> Result<bool> {
         let named = self
             .resource

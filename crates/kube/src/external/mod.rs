@@ -1,4 +1,4 @@
-//! What each managed kind asks of the server.
+//! The calls to the tfleet server that reconcile each managed kind.
 
 mod declared;
 mod drift;

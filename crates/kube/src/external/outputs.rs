@@ -11,11 +11,12 @@ use crate::kinds::Workspace;
 use crate::managed::Pass;
 use crate::values::Secrets;
 
-/// What the status has room for. The controller holds every status in memory.
+/// The size limit for outputs in the status. The controller holds every status in memory.
 const SHOWN_BYTES: usize = 64 * 1024;
 
 impl Pass<'_, Workspace> {
-    /// Asks for them only if something has moved, since the server reads the whole state for that.
+    /// Fetches the outputs only if the workspace, the resource or its Secret has changed, because
+    /// the server reads the whole state to answer.
     pub(super) async fn publish_outputs(
         &mut self,
         name: &WorkspaceName,
@@ -34,7 +35,7 @@ impl Pass<'_, Workspace> {
             let resource = self.resource.metadata.generation.unwrap_or_default();
             Some(format!("{}/{resource}/{}", workspace.generation, secret.unwrap_or_default()))
         };
-        // Halfway through an apply, a state may lack some.
+        // Halfway through an apply, the state may lack some outputs.
         let is_midway = workspace.held_by.is_some() && workspace.held_by == workspace.applied_by;
         if is_midway && self.seen.outputs_stamp.is_some()
             || self.seen.outputs_stamp == stamp(&connection)

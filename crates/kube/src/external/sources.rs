@@ -1,4 +1,4 @@
-//! A resource's source, as the API takes it.
+//! Converts a resource's source to the form that the tfleet API takes.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -37,7 +37,7 @@ pub(super) async fn source(
     }
 }
 
-/// The same files give the same bytes, and so no new version.
+/// Packs reproducibly, so that unchanged files do not create a new version.
 fn pack(files: &Files) -> Result<Vec<u8>> {
     let unfit = |name: &str, cause: &str| Problem::invalid(format!("inline file {name:?} {cause}"));
     let (mut archive, mut dirs) = (Builder::new(Vec::new()), BTreeSet::new());

@@ -1,3 +1,5 @@
+//! Reconciles a Team: its members and its budget.
+
 use tfleet_api_types::{BudgetRequest, Members, MembersRequest, MembersView, Spender};
 use tfleet_client::unless_missing;
 use tfleet_types::{ProblemCode, TeamName};
@@ -42,7 +44,7 @@ impl Managed for Team {
         Ok(Outcome::Done)
     }
 
-    /// No team is ever deleted, since it has states. It keeps its budget, and loses its members.
+    /// A team is never deleted, because it owns states. It keeps its budget, and loses its members.
     async fn delete(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
         if let Some(held) = pass.held_members().await? {
             let has_it = |config: &ProviderConfig| {
@@ -68,7 +70,7 @@ impl Managed for Team {
 
 impl Pass<'_, Team> {
     async fn held_members(&self) -> Result<Option<MembersView>> {
-        // A token that may not see the team cannot have taken it.
+        // If the token may not see the team, this resource cannot have become its manager.
         let members = match self.fleet.members(&self.name()?).await {
             Err(problem) if problem.code == ProblemCode::Forbidden && !self.has_hold => None,
             answer => unless_missing(answer)?,

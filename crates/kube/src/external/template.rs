@@ -1,3 +1,5 @@
+//! Reconciles a Template.
+
 use tfleet_api_types::{Approval, ArchiveRequest, PushRequest, Retraction, TemplateDeclaration};
 use tfleet_client::unless_missing;
 use tfleet_types::TemplateName;
@@ -64,7 +66,7 @@ impl Managed for Template {
         Ok(pass.outcome_of(&view, &Secrets::among(&variables)))
     }
 
-    /// Its workspaces go on with it, so it is only archived.
+    /// Only archives the template, because existing workspaces still use it.
     async fn delete(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
         let name = &pass.name()?;
         if pass.holds(&pass.fleet.template_declaration(name).await?) {

@@ -1,4 +1,5 @@
-//! The Secret says which token is current, so two replicas race for that and not for the server.
+//! Reconciles a Token. The Secret records which token is current, so a race between two replicas is
+//! decided by the write to the Secret, not on the server.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -46,7 +47,7 @@ impl Managed for Token {
                 if kept.is_some_and(|it| now() < renewal(it))
                     || works && !pass.may_write(true)? =>
             {
-                // The pass that replaced it may have ended before it revoked it.
+                // The pass that replaced the outdated token may have ended before revoking it.
                 if let Some(outdated) = pass.seen.issued.as_ref().filter(|it| it.id != old.id) {
                     pass.revoke(outdated, old.previous_id.as_deref()).await?;
                 }
@@ -100,7 +101,7 @@ impl Pass<'_, Token> {
             Some(team) => (parsed(&wanted.user)?, parsed(team)?),
             None => (parsed(&wanted.user)?, self.fleet.caller().await?.team),
         };
-        // Or whoever was taken out of the team would be given a new token at once.
+        // Require membership. Otherwise a user removed from the team would get a new token at once.
         let highest = self.fleet.members(&team).await?.members.remove(&user).ok_or_else(|| {
             Problem::not_found(format!("{user} is no member of team `{team}`"))
                 .hint("add them to its Team")

@@ -1,3 +1,5 @@
+//! Reconciles a Workspace.
+
 use std::time::Duration;
 
 use kube::ResourceExt;
@@ -40,7 +42,7 @@ impl Managed for Workspace {
     async fn converge(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
         let (name, wanted) = (&pass.name()?, &pass.resource.spec.for_provider);
         let current = pass.declaration(name).await?;
-        // First, since all that follows may fail.
+        // Turn drift correction off first, because every later step may fail.
         if pass.holds(&current) && !pass.may_correct() {
             pass.stop_correcting(name).await?;
         }
@@ -100,7 +102,7 @@ impl Managed for Workspace {
             pass.poll_at(Duration::ZERO);
             return Ok(Outcome::Pending("waiting for its last job to end".into()));
         }
-        // Its Secrets may be gone, and must not be needed.
+        // The resource's Secrets may already be deleted, so a destroy must work without them.
         let values = tokio::try_join!(
             resolve(pass.namespace, &wanted.variables),
             resolve(pass.namespace, &wanted.backend_config)
@@ -138,7 +140,8 @@ fn approval(wanted: &WorkspaceParameters) -> Result<Approval> {
 }
 
 impl Pass<'_, Workspace> {
-    /// With another team's token or another server's URL, all would be made a second time.
+    /// Fetches the declaration, and fails if the server does not know a workspace that we manage.
+    /// With another team's token or another server's URL, everything would be created again.
     async fn declaration(&self, name: &WorkspaceName) -> Result<DeclarationView> {
         let current = self.fleet.workspace_declaration(name).await?;
         if self.has_hold && current.version == 0 {
@@ -211,7 +214,7 @@ impl Pass<'_, Workspace> {
         self.outcome_of(view, secrets)
     }
 
-    /// What was made from its outputs is destroyed first.
+    /// Finds a Workspace that uses this one's outputs, and so must be destroyed first.
     async fn a_user_of_its_outputs(&self) -> Result<Option<String>> {
         let name = self.resource.name_any();
         let uses_it = |other: &&Workspace| {

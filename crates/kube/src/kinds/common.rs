@@ -1,4 +1,4 @@
-//! What all managed resources have, after Crossplane's conventions.
+//! The fields that all managed resources share, following Crossplane's conventions.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ pub(crate) enum Policy {
 pub(crate) struct ProviderConfigRef {
     #[serde(default)]
     kind: ProviderConfigKind,
-    /// In the same namespace.
+    /// The name of an object in the same namespace.
     pub(crate) name: String,
 }
 
@@ -64,14 +64,14 @@ impl Default for ProviderConfigRef {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct NameRef {
-    /// In the same namespace.
+    /// The name of an object in the same namespace.
     pub(crate) name: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct KeyRef {
-    /// In the same namespace.
+    /// The name of an object in the same namespace.
     pub(crate) name: String,
     pub(crate) key: String,
 }
@@ -84,10 +84,10 @@ pub(crate) struct Status<Observation> {
     pub(crate) observed_generation: Option<i64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) conditions: Vec<Condition>,
-    /// The name under which it has been made or taken over.
+    /// The name on the tfleet server, set once the controller has created or adopted the object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) managed_name: Option<String>,
-    /// What the server says.
+    /// The state that the tfleet server reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) at_provider: Option<Observation>,
 }

@@ -1,3 +1,5 @@
+//! The ProviderConfig resource.
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +22,7 @@ type ProviderConfigStatus = Status<Caller>;
 )]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ProviderConfigSpec {
-    /// As in TFLEET_URL.
+    /// The tfleet server's URL, as in TFLEET_URL.
     pub(crate) url: String,
     pub(crate) credentials: Credentials,
 }
@@ -28,11 +30,11 @@ pub(crate) struct ProviderConfigSpec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Credentials {
-    /// The token. Workspaces need the role applier, and the other kinds admin.
+    /// The Secret key that holds the token. Workspaces need the applier role; other kinds, admin.
     pub(crate) secret_ref: KeyRef,
 }
 
-/// Whom the token stands for.
+/// The team, user and role of the token.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Caller {

@@ -15,14 +15,14 @@ pub(crate) type Files = BTreeMap<String, String>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct GitSource {
-    /// The runner fetches it, with the team's keys and tokens.
+    /// The repository's URL. The runner fetches it with the team's keys and tokens.
     pub(crate) url: String,
-    /// A branch or a tag. It is read when the resource changes, and not when it moves.
+    /// A branch or tag. It is resolved when this resource changes, not when the ref moves.
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
     pub(crate) reference: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) commit: Option<String>,
-    /// The root, within the repository.
+    /// The root's directory in the repository.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) dir: Option<String>,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Variable {
     pub(crate) value_from: Option<ValueFrom>,
 }
 
-/// Exactly one of these.
+/// Where the value comes from. Set exactly one field.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ValueFrom {
@@ -84,7 +84,8 @@ pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
-/// One resource that cannot be read would stop the watch of all the others.
+/// Reads a value that is nested too deeply as `None`. One resource that failed to deserialize would
+/// stop the watch of all the others.
 fn unless_too_deep<'de, D: serde::Deserializer<'de>>(json: D) -> Result<Option<Value>, D::Error> {
     Ok(serde_json::from_str(Box::<serde_json::value::RawValue>::deserialize(json)?.get())
         .unwrap_or_default())

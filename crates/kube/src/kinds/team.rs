@@ -1,3 +1,5 @@
+//! The Team resource.
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,7 @@ pub(crate) struct TeamSpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TeamParameters {
-    /// All of them. Whoever is taken out loses their tokens.
+    /// The complete list of members. A member who is removed loses their tokens.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub(crate) members: Vec<Member>,
@@ -41,11 +43,11 @@ pub(crate) struct TeamParameters {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Member {
     pub(crate) name: String,
-    /// The highest that their tokens may have.
+    /// The highest role that the member's tokens may have.
     pub(crate) role: Role,
 }
 
-/// What the workspaces of templates may cost in a day. There is no limit where one is absent.
+/// Daily cost limits for template workspaces. An absent field means no limit.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Budget {

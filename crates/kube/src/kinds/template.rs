@@ -1,3 +1,5 @@
+//! The Template resource.
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -34,18 +36,18 @@ pub(crate) struct TemplateSpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TemplateParameters {
-    /// Needed unless the template is only observed.
+    /// The template's files. Required unless the template is only observed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<TemplateFiles>,
-    /// Values for all of its workspaces. The server keeps them encrypted.
+    /// Values for all of the template's workspaces. The server stores them encrypted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) variables: Vec<Variable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) engine: Option<Engine>,
-    /// They choose the pool.
+    /// Tags that select the pool that runs the jobs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) tags: BTreeMap<String, String>,
-    /// Any text. Change it to make a version.
+    /// Any text. Change it to create a new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) revision: Option<String>,
 }
@@ -67,12 +69,12 @@ pub(crate) struct TemplateFiles {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TemplateObservation {
-    /// The one that this resource last made.
+    /// The version that this resource last created.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) active_version: Option<u32>,
-    /// Its import, which `tfleet job logs` shows.
+    /// The version's import job. `tfleet job logs` shows its log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<String>,
 }

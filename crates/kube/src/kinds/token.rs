@@ -1,3 +1,5 @@
+//! The Token resource.
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,7 +27,7 @@ type TokenStatus = Status<TokenObservation>;
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TokenSpec {
     pub(crate) for_provider: TokenParameters,
-    /// A Secret to make, with the keys `token` and `url`.
+    /// The Secret to create, with the keys `token` and `url`.
     pub(crate) write_connection_secret_to_ref: NameRef,
     #[serde(flatten)]
     pub(crate) common: Common,
@@ -34,15 +36,15 @@ pub(crate) struct TokenSpec {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TokenParameters {
-    /// A member of the team.
+    /// The token's user, who must be a member of the team.
     pub(crate) user: String,
-    /// When absent, that of the ProviderConfig's token.
+    /// Defaults to the team of the ProviderConfig's token.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) team: Option<String>,
-    /// When absent, the member's.
+    /// Defaults to the member's role.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) role: Option<Role>,
-    /// Such as `7d`; 90 days when absent. It is renewed after two thirds of that.
+    /// The token's lifetime, such as `7d`; 90 days by default. It is renewed after two thirds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) expires_in: Option<String>,
 }
@@ -58,7 +60,7 @@ pub(crate) struct TokenObservation {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Issued {
     pub(crate) id: String,
-    /// The one that it renewed, which works until it expires.
+    /// The token that this one replaced, which works until it expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) previous_id: Option<String>,
     pub(crate) team: String,

@@ -1,3 +1,5 @@
+//! The Workspace resource.
+
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
@@ -32,7 +34,7 @@ type WorkspaceStatus = Status<WorkspaceObservation>;
 pub(crate) struct WorkspaceSpec {
     #[serde(default)]
     pub(crate) for_provider: WorkspaceParameters,
-    /// A Secret to make, with a key for each output.
+    /// The Secret to create, with a key for each output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) write_connection_secret_to_ref: Option<NameRef>,
     #[serde(flatten)]
@@ -42,36 +44,36 @@ pub(crate) struct WorkspaceSpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct WorkspaceParameters {
-    /// Needed unless the workspace is only observed.
+    /// The root's files, or a template. Required unless the workspace is only observed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<WorkspaceSource>,
-    /// The root's variables, or a template's parameters. A later one wins.
+    /// The root's variables, or a template's parameters. If a name repeats, the last entry wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) variables: Vec<Variable>,
-    /// Files of the source, from its top. `variables` beat theirs.
+    /// Variable files, relative to the top of the source. `variables` overrides their values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) var_files: Vec<String>,
-    /// As `-backend-config` gives them, for a root with a backend of its own.
+    /// Backend settings, as with `-backend-config`, for a root that has its own backend.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) backend_config: Vec<Variable>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) engine: Option<Engine>,
-    /// As in `terraform workspace select`.
+    /// The Terraform CLI workspace, as in `terraform workspace select`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cli_workspace: Option<String>,
-    /// They choose the pool.
+    /// Tags that select the pool that runs the jobs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) tags: BTreeMap<String, String>,
-    /// Manual applies and destroys only by the plan that `approvePlan` names. Automatic when absent.
+    /// With Manual, applies and destroys wait for `approvePlan`. Defaults to Automatic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<ApprovalMode>,
-    /// The job in `status.atProvider.pendingPlan`.
+    /// Approves a plan. Set it to the job in `status.atProvider.pendingPlan`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approve_plan: Option<String>,
-    /// When absent, the server's config decides.
+    /// Drift checks. When absent, the server's config decides.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) drift: Option<DriftParameters>,
-    /// Any text. Change it to run again.
+    /// Any text. Change it to run the workspace again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) revision: Option<String>,
 }
@@ -114,13 +116,13 @@ pub(crate) enum ApprovalMode {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct DriftParameters {
-    /// Such as `6h`. When absent, there are no checks.
+    /// How often to check, such as `6h`. When absent, there are no checks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) every: Option<String>,
-    /// Apply what a check finds, unless that destroys something or approval is Manual.
+    /// Correct drift with an apply, unless that would destroy something or approval is Manual.
     #[serde(default)]
     pub(crate) correct: bool,
-    /// Check against the latest commit of a git source's ref. With `correct`, new commits are applied.
+    /// Check against the latest commit of the git ref. With `correct`, new commits are applied.
     #[serde(default)]
     pub(crate) follow: bool,
 }
@@ -134,24 +136,24 @@ pub(crate) struct WorkspaceObservation {
     /// Rises with each change of source, variables or settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) version: Option<u64>,
-    /// `tfleet job logs` shows it.
+    /// The current or last job. `tfleet job logs` shows its log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) template_version: Option<u32>,
-    /// `tfleet job plan` shows it, and `approvePlan` applies it.
+    /// The plan that awaits approval. `tfleet job plan` shows it, and `approvePlan` applies it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pending_plan: Option<PendingPlan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) retry_at: Option<String>,
-    /// Those that are not sensitive.
+    /// The outputs that are not sensitive.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "any_object")]
     pub(crate) outputs: BTreeMap<String, Value>,
     /// The names of the outputs that only the connection Secret has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) hidden_outputs: Vec<String>,
-    /// Changes when the outputs or their Secret may have.
+    /// Changes whenever the outputs or their Secret may have changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) outputs_stamp: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -170,7 +172,7 @@ pub(crate) struct PendingPlan {
 pub(crate) struct DriftObservation {
     /// Unchecked, InSync, Drifted, Corrected or Failed.
     pub(crate) status: String,
-    /// What it takes to undo the drift, such as `create aws_s3_bucket.logs`.
+    /// The actions that would undo the drift, such as `create aws_s3_bucket.logs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) resources: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! What changes a fake forge, and so is announced by webhook.
+//! The actions that change a fake forge and send webhooks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -84,7 +84,7 @@ impl World {
         let was_forced = pull.versions.last().is_some_and(|last| {
             repositories.git(&["merge-base", "--is-ancestor", &last.head, &head]).is_err()
         });
-        // GitHub does this for some forced pushes, and the fake for all.
+        // Move approvals to the new head. GitHub does this for some force pushes, the fake for all.
         let approvals = pull.reviews.iter_mut().filter(|review| review.verdict == Verdict::Approve);
         approvals.filter(|_| was_forced).for_each(|review| review.commit.clone_from(&head));
         let base_tip = repositories.tip(&pull.base).unwrap();
@@ -154,7 +154,7 @@ impl World {
         comment
     }
 
-    /// `id` is as in a URL.
+    /// `id` is the comment's id as it appears in a URL.
     pub(super) fn edit_comment(&mut self, id: &str, body: &str) -> Option<Comment> {
         let now = self.now();
         let comment = self.comments.iter_mut().find(|comment| comment.id.to_string() == id)?;
@@ -177,7 +177,8 @@ impl World {
         self.announce(&Event::Review(number, verdict));
     }
 
-    /// A commit that merges the pull request into its base, on the ref `name`.
+    /// Creates a commit that merges the pull request into its base, and points the ref `name` at
+    /// it.
     pub(super) fn trial_merge(&mut self, number: u64, name: &str) -> String {
         let (repositories, pull) = (&self.repositories, &self.pulls[&number]);
         let (head, tip) = (&pull.latest().head, repositories.tip(&pull.base).unwrap());

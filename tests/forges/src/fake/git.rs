@@ -31,7 +31,7 @@ impl Repositories {
         git
     }
 
-    /// In the main repository.
+    /// Runs git in the main repository.
     pub(super) fn git(&self, words: &[&str]) -> Result<String, String> {
         run(self.command().args(words), b"").map(|out| String::from_utf8_lossy(&out).trim().into())
     }
@@ -53,7 +53,7 @@ impl Repositories {
             && self.git(&["cat-file", "-e", &format!("{commit}^{{commit}}")]).is_ok()
     }
 
-    /// Fails on a conflict.
+    /// Returns the tree that merging `head` into `base` gives. Fails on a conflict.
     pub(super) fn merged_tree(&self, base: &str, head: &str) -> Result<String, String> {
         self.git(&["merge-tree", "--write-tree", &format!("refs/heads/{base}"), head])
     }

@@ -17,7 +17,7 @@ pub(super) struct Hook {
 }
 
 pub(super) struct Message {
-    /// Its index among the hooks.
+    /// The index of the hook that this delivery is for.
     pub(super) hook: usize,
     pub(super) guid: String,
     pub(super) url: String,
@@ -26,7 +26,7 @@ pub(super) struct Message {
 }
 
 impl Message {
-    /// The answer's status, or zero if none came.
+    /// Returns the response's status, or zero if there was no response.
     pub(super) async fn send(&self, http: &reqwest::Client) -> u16 {
         let start = http.post(&self.url).header("content-type", "application/json");
         let request = self.headers.iter().fold(start, |all, (name, text)| all.header(*name, text));
@@ -49,7 +49,7 @@ pub(crate) struct Hooks {
     pub(crate) are_failing: bool,
     pub(super) all: Vec<Hook>,
     pub(super) messages: Vec<Arc<Message>>,
-    /// Those that have ended, oldest first.
+    /// The finished delivery attempts, oldest first.
     pub(super) log: Log,
     queue: UnboundedSender<Attempt>,
 }
@@ -59,7 +59,7 @@ impl Hooks {
         Self { are_failing: false, all: Vec::new(), messages: Vec::new(), log, queue }
     }
 
-    /// The deliveries that were answered with an error.
+    /// The number of deliveries that were answered with an error.
     pub(crate) fn refused(&self) -> usize {
         self.log.lock().iter().filter(|attempt| attempt.status >= 400).count()
     }
@@ -86,13 +86,13 @@ impl Hooks {
         if self.are_failing {
             self.log.lock().push(attempt);
         } else {
-            // It fails only when the site is being dropped.
+            // Sending fails only when the site is being dropped.
             _ = self.queue.send(attempt);
         }
     }
 }
 
-/// In the background, as the real ones do, so that a receiver can call the API meanwhile.
+/// Delivers in the background, as real forges do, so that a receiver can call the API meanwhile.
 pub(super) async fn deliver(mut queue: UnboundedReceiver<Attempt>, log: Log) {
     let http = crate::http_client();
     while let Some(attempt) = queue.recv().await {

@@ -1,4 +1,4 @@
-//! HTTP for the fakes: each call is answered whole, with the world locked.
+//! The fakes' HTTP server. It locks the `World` for the whole of each request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use super::world::{Actor, World};
 use super::{github, gitlab};
 use crate::{Kind, PROJECT, User};
 
-/// Whatever is asked for, to show up a client that reads only the first page.
+/// Used whatever size the client asks for, to expose a client that reads only the first page.
 const PAGE_SIZE: usize = 3;
 
 #[derive(Default)]
@@ -85,7 +85,7 @@ pub(super) struct Reply {
     pub(super) body: Vec<u8>,
 }
 
-/// Either is sent. The error lets a handler leave early.
+/// Both variants are sent as the response. `Err` lets a handler return early.
 pub(super) type Handled = Result<Reply, Reply>;
 
 impl Reply {

@@ -1,4 +1,4 @@
-//! What a fake forge knows, in no forge's words.
+//! A fake forge's state, in terms that are common to GitHub and GitLab.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -56,7 +56,7 @@ pub(super) struct Pull {
     /// Oldest first, and never empty.
     pub(super) versions: Vec<Version>,
     pub(super) reviews: Vec<Review>,
-    /// The head and the base's tip that it was last asked about with.
+    /// The head and the base's tip when mergeability was last requested.
     pub(super) tested: Option<(String, Option<String>)>,
     /// The commit that a merge queue tests.
     pub(super) queued: Option<String>,
@@ -109,9 +109,9 @@ pub(super) struct Comment {
 pub(super) struct Status {
     pub(super) commit: String,
     pub(super) name: String,
-    /// With GitLab's `running` and `canceled` among its states.
+    /// Its state may also be GitLab's `running` or `canceled`.
     pub(super) seen: SeenStatus,
-    /// On GitLab, the index of the pipeline that it belongs to.
+    /// On GitLab, the index of the status's pipeline.
     pub(super) pipeline: Option<usize>,
 }
 
@@ -123,7 +123,7 @@ pub(super) struct Push {
 }
 
 pub(super) enum Mergeability {
-    /// The first answer after a change, as the real ones test in the background.
+    /// The first answer after a change, because real forges test the merge in the background.
     Unknown,
     Conflict,
     Clean,
@@ -144,9 +144,9 @@ pub(crate) struct World {
     pub(super) pushes: Vec<Push>,
     /// The permissions, scopes and events that tfleet was not given, by the forge's names.
     pub(crate) withheld: BTreeSet<String>,
-    /// When each write came, for GitHub's limit.
+    /// The time of each write, for GitHub's rate limit.
     pub(super) writes: Vec<Timestamp>,
-    /// Some once `main` is protected.
+    /// The required statuses, or `None` until `main` is protected.
     pub(super) required: Option<Vec<String>>,
     last_id: u64,
     last_time: Timestamp,
@@ -180,7 +180,7 @@ impl World {
         self.last_id
     }
 
-    /// Never the same millisecond twice, since tests act faster than people.
+    /// Never returns the same millisecond twice, because tests act faster than people.
     pub(super) fn now(&mut self) -> Timestamp {
         self.last_time = Timestamp::now().max(self.last_time + SignedDuration::from_millis(1));
         self.last_time
@@ -195,7 +195,7 @@ impl World {
         }
     }
 
-    /// By its number in a URL.
+    /// Finds a pull request by its number as it appears in a URL.
     pub(super) fn pull(&self, number: &str) -> Result<&Pull, Reply> {
         number.parse().ok().and_then(|number| self.pulls.get(&number)).ok_or_else(Reply::not_found)
     }

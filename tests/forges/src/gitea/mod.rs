@@ -85,7 +85,7 @@ impl Gitea {
         self.act(User::Admin, "GET", path, &Value::Null)
     }
 
-    /// Gitea takes in a push in the background. People are slower than that, and tests are not.
+    /// Waits for Gitea to process a push. It does so in the background, and tests can outrun it.
     fn await_last_push(&self, number: u64) {
         eventually("Gitea to take in a push", || {
             let pull = self.get(&format!("/pulls/{number}"));

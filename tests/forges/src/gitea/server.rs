@@ -19,7 +19,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    /// With `Admin` as its only user.
+    /// Starts Gitea with `Admin` as its only user.
     pub(super) fn start() -> Self {
         let home = tempfile::tempdir().unwrap();
         let port = ReservedPort::any();

@@ -24,10 +24,10 @@ pub(super) const PERMISSIONS: [(&str, &str); 8] = [
 ];
 
 pub(in crate::fake) struct App {
-    /// In PKCS#1, as GitHub hands it out.
+    /// The App's private key in PKCS#1, as GitHub issues it.
     pub(in crate::fake) pem: String,
     public_key: DecodingKey,
-    /// The permissions of each.
+    /// The permissions of each issued token.
     tokens: BTreeMap<String, Value>,
 }
 
@@ -41,7 +41,7 @@ impl App {
         Self { pem: String::from_utf8(pem).unwrap(), public_key, tokens: BTreeMap::new() }
     }
 
-    /// None if it is no token of ours.
+    /// Returns `None` if this App did not issue the token.
     pub(in crate::fake) fn allows(&self, token: &str, permission: &str) -> Option<bool> {
         let held = self.tokens.get(token)?;
         Some(permission == "metadata" || held.get(permission).is_some())

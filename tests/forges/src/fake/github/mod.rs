@@ -31,7 +31,7 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
     }
     let is_allowed = match &world.app {
         Some(app) => app.allows(token, permission_for(path)),
-        // It is a fine-grained token, which cannot be given the Checks API.
+        // The bot has a fine-grained token, which cannot be granted the Checks API.
         None => (token == Actor::Bot.token()).then(|| permission_for(path) != "checks"),
     };
     let is_allowed = is_allowed.ok_or_else(|| Reply::error(401, "Bad credentials"))?;
@@ -168,7 +168,8 @@ fn pull(world: &mut World, number: u64) -> Reply {
     Reply::ok(&body)
 }
 
-/// Their times, and those of events, are finer than GitHub's whole seconds, which tests outrun.
+/// Reviews and events have sub-second times, because GitHub's whole seconds are too coarse for
+/// tests.
 fn reviews(world: &World, call: &Call, number: &str) -> Handled {
     let all = world.pull(number)?.reviews.iter().enumerate().map(|(id, review)| {
         let approves = review.verdict == Verdict::Approve;
@@ -181,7 +182,7 @@ fn reviews(world: &World, call: &Call, number: &str) -> Handled {
     Ok(call.page("page", all))
 }
 
-/// No rule here asks for reviews, so there is no decision.
+/// The fake has no rule that requires reviews, so there is no review decision.
 fn review_state(world: &World, variables: &Value) -> Handled {
     require(variables["owner"] == "acme" && variables["name"] == "infra", 404, "Not Found")?;
     let queued = world.pull(&variables["number"].to_string())?.queued.as_ref();
@@ -218,7 +219,7 @@ fn set_status(world: &mut World, call: &Call, commit: &str) -> Handled {
     Ok(Reply::json(201, &json!({ "id": world.statuses.len() - 1 })))
 }
 
-/// Of one hook, or else of the App.
+/// The deliveries of `hook`, or of the App if `hook` is `None`.
 fn deliveries(world: &World, call: &Call, hook: Option<&str>, path: &[&str]) -> Handled {
     let log = world.hooks.log.lock().clone();
     let mut log =

@@ -1,4 +1,4 @@
-//! GitHub's JSON, in answers and in webhooks.
+//! GitHub's JSON, in API responses and in webhooks.
 
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ pub(super) fn pull(world: &World, pull: &Pull) -> Value {
     })
 }
 
-/// An App gets an event only with the permission to read what it is about.
+/// An App receives an event only if it has permission to read the event's subject.
 pub(super) fn events(world: &World) -> Vec<&'static str> {
     let all = [
         ("push", "contents"),

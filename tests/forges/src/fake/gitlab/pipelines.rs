@@ -11,7 +11,7 @@ use crate::fake::server::{Call, Handled, Reply, require};
 use crate::fake::world::{Pull, REPOSITORY_ID, Status, World};
 
 pub(in crate::fake) struct Pipeline {
-    /// The merge commit, if it tests the result of a merge.
+    /// The commit under test: the merge commit, in a merged-results pipeline.
     pub(super) commit: String,
     /// The commit of the source branch.
     head: String,
@@ -42,7 +42,7 @@ impl World {
         jobs.map(|job| (job.name.clone(), job.seen.clone())).collect()
     }
 
-    /// A merge request's own pipeline beats a later one of its branch.
+    /// A merge request's own pipeline takes precedence over a later pipeline of its branch.
     pub(in crate::fake) fn head_pipeline(&self, pull: &Pull) -> Option<usize> {
         let all = self.pipelines.iter().enumerate();
         let of_head = all.filter(|(_, it)| it.head == pull.latest().head && !pull.is_fork);
@@ -53,7 +53,7 @@ impl World {
         (0..self.pipelines.len()).filter(|&id| self.jobs_of(id).values().any(is_unfinished)).count()
     }
 
-    /// Where a status goes that names no pipeline: to the commit's newest, or else to a new one.
+    /// The pipeline for a status that names none: the commit's newest pipeline, or else a new one.
     pub(in crate::fake) fn pipeline_for(&mut self, commit: &str) -> usize {
         let newest = self.pipelines.iter().rposition(|pipeline| pipeline.commit == commit);
         newest.unwrap_or_else(|| self.add_pipeline(commit, commit, "external", None))
@@ -71,7 +71,7 @@ impl World {
         self.pipelines.len() - 1
     }
 
-    /// Its one job succeeds at once.
+    /// Runs a pipeline whose only job succeeds at once.
     pub(crate) fn run_pipeline(&mut self, number: u64, tests_the_merge: bool) -> usize {
         let head = self.pulls[&number].latest().head.clone();
         let id = if tests_the_merge {
@@ -121,7 +121,7 @@ pub(super) fn set_status(world: &mut World, call: &Call, commit: &str) -> Handle
     let (description, url) = (call.field("description"), call.field("target_url"));
     let fits = [Some(&name), description.as_ref(), url.as_ref()].into_iter().flatten();
     require(fits.map(|text| text.chars().count()).all(|n| n <= 255), 400, "is too long")?;
-    // One that has ended is not changed, but followed by a new one.
+    // A finished status is not changed; a new status is added instead.
     let jobs = world.jobs_of(pipeline);
     let from = jobs.get(&name).map(|seen| seen.state.as_str());
     let state = match (from, call.field("state").unwrap_or_default().as_str()) {
@@ -134,7 +134,7 @@ pub(super) fn set_status(world: &mut World, call: &Call, commit: &str) -> Handle
     };
     let seen = SeenStatus { state, description: description.unwrap_or_default(), url };
     world.statuses.push(Status { commit: commit.into(), name, seen, pipeline: Some(pipeline) });
-    // Our own statuses change the pipeline's, and so are announced too.
+    // tfleet's statuses change the pipeline's status, so they cause a webhook too.
     if jobs.values().any(is_unfinished) != world.jobs_of(pipeline).values().any(is_unfinished) {
         world.announce(&Event::Pipeline(pipeline));
     }
