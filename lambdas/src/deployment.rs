@@ -29,7 +29,7 @@ pub(crate) fn json_variable<T: DeserializeOwned>(name: &str) -> Result<Option<T>
     Ok(parsed.map_err(|error| format!("{name} cannot be read: {error}"))?)
 }
 
-/// The adapters that every function has. Each adds only what it uses.
+/// The adapters that every Lambda function has. Each function adds only the others that it uses.
 pub struct Deployment {
     pub sdk: SdkConfig,
     pub ports: Ports,
@@ -39,7 +39,7 @@ pub struct Deployment {
 
 impl Deployment {
     pub async fn load() -> Result<Self> {
-        // Lambda puts both in the environment, so no other source needs looking for.
+        // Lambda sets the credentials and region in the environment, so skip the other sources.
         let sdk = tfleet_aws::sdk_settings()
             .credentials_provider(EnvironmentVariableCredentialsProvider::new())
             .region(EnvironmentVariableRegionProvider::new())
@@ -47,7 +47,7 @@ impl Deployment {
             .await;
         let bucket = variable("TFLEET_BUCKET")?;
         let blobs = S3Blobs::new(&sdk, &bucket);
-        // By version, so that a function's code and its config change together.
+        // Read a pinned S3 version, so that a function's code and its config change together.
         let (key, version) = (variable("TFLEET_CONFIG_KEY")?, variable("TFLEET_CONFIG_VERSION")?);
         let config = Config::parse_json(&blobs.get_version(&key, &version).await?);
         let config = config.map_err(|error| format!("the fleet's config is not valid: {error}"))?;
@@ -63,7 +63,7 @@ impl Deployment {
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
         };
-        // A held call would keep one of the account's few concurrent invocations.
+        // No long polls: each would occupy one of the account's few concurrent invocations.
         let settings =
             Settings { config, scope: Scope::Server, api_url: String::new(), hold: Duration::ZERO };
         Ok(Self { sdk, ports, settings, subscribers: Vec::new() })

@@ -13,7 +13,7 @@ use crate::{Deployment, Prepared, Result, housekeeping, job_queue, variable};
 
 /// Runs the function that the environment names, until Lambda ends the process.
 pub async fn run() -> Result<()> {
-    // Boxed, or this one future would hold room for them all.
+    // Boxed, or this future would be as large as the largest function's.
     match variable("TFLEET_FUNCTION")?.as_str() {
         "api" => Box::pin(api()).await,
         "webhook" => Box::pin(http(async || Ok(Deployment::load().await?.app().webhooks()))).await,
@@ -31,7 +31,7 @@ async fn api() -> Result<()> {
     http(async || {
         let mut deployment = Deployment::load().await?;
         deployment.ports.roles = Some(Arc::new(StsRoles::new(&deployment.sdk)));
-        // Without a key, the API refuses every instance.
+        // Without the public key, the API refuses every EC2 instance.
         let public_key = variable("TFLEET_EC2_IDENTITY_KEY").unwrap_or_default();
         let identity = Arc::new(InstanceIdentity { public_key });
         deployment.ports.attestors.insert(ProviderName::ec2(), identity);
@@ -67,7 +67,7 @@ async fn job_retry() -> Result<()> {
 async fn reporter() -> Result<()> {
     passes(Function::Reporter, async || {
         let mut deployment = Deployment::load().await?;
-        // The URL is set only where there are comments to link from.
+        // The URL is set only if there are pull request comments that link to the API.
         deployment.settings.api_url = variable("TFLEET_API_URL").unwrap_or_default();
         if let Some(metrics) = Metrics::from_environment() {
             deployment.subscribers.push(Arc::new(tfleet_metrics::JobCounter(metrics)));

@@ -23,7 +23,7 @@ fn span(context: Option<&Context>) -> Span {
     tracing::error_span!("invocation", request, job = Empty, runner = Empty)
 }
 
-/// Answers a function URL with the routes that `make` gives.
+/// Serves a Lambda function URL with the routes that `make` builds.
 pub async fn http<F>(make: impl Fn() -> F + Sync) -> Result<()>
 where
     F: Future<Output = Result<Router>> + Send,
@@ -45,7 +45,7 @@ where
     lambda_http::run(service_fn(answer)).await
 }
 
-/// The caller is still a stranger, so the cause goes to the log alone.
+/// The caller is not authenticated, so the cause goes only to the log.
 fn not_started() -> Response {
     let error = Problem::new(ProblemCode::Unavailable, "the fleet could not read its config")
         .hint("the function's log says why");
@@ -71,7 +71,7 @@ where
     lambda_runtime::run(service_fn(answer)).await
 }
 
-/// Runs one pass of `function` for each timer or wake-up, whatever that holds.
+/// Runs one pass of `function` for each timer or wake-up event, ignoring its payload.
 pub async fn passes<F>(function: Function, make: impl Fn() -> F) -> Result<()>
 where
     F: Future<Output = Result<App>>,

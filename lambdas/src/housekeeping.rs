@@ -1,5 +1,6 @@
-//! Deletes what has expired, and does for Terraform what Terraform cannot: it checks the config, makes
-//! the fleet's secrets outside Terraform's state, and empties the fleet before a destroy.
+//! The housekeeping function. Besides deleting expired data, it is invoked by Terraform to check
+//! the config, create the fleet's secrets outside Terraform's state, and drain the fleet before a
+//! destroy.
 
 use std::time::{Duration, Instant};
 
@@ -13,19 +14,19 @@ use tfleet_types::SecretName;
 
 use crate::{Deployment, Error, Result, handlers, providers, variable};
 
-/// Within the function's five minutes.
+/// How long to retry or drain. It must fit in the function's five-minute timeout.
 const PATIENCE: Duration = Duration::from_secs(200);
 const PAUSE: Duration = Duration::from_secs(3);
 
-/// The timer's event has none of these.
+/// The invocation's payload. A timer event has none of these fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Request {
     prepare: bool,
-    /// As `tfleet reset-key`, for whoever may invoke this function.
+    /// Does what `tfleet reset-key` does, for anyone who may invoke this function.
     reset_key: Option<SecretName>,
     newest_version_of_base: Option<String>,
-    /// Terraform adds this to the calls of a resource whose whole life it reports.
+    /// Terraform adds this field when it invokes us on a resource's create, update and delete.
     tf: Option<Lifecycle>,
 }
 
@@ -37,7 +38,8 @@ struct Lifecycle {
 pub(crate) async fn run() -> Result<()> {
     handlers::events(async |request: Request, _| {
         let is_terraforms = request.prepare || request.newest_version_of_base.is_some();
-        // New grants take a while to spread, and a new bucket may miss what was just written.
+        // Retry, since new IAM grants take time to propagate and a new bucket may miss a fresh
+        // write.
         let pauses = ConstantBuilder::new().with_delay(PAUSE).without_max_times();
         let started = Instant::now();
         let may_pass =

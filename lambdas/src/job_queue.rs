@@ -10,9 +10,10 @@ use tfleet_ports::{Function, Unavailable};
 
 use crate::{Deployment, Prepared, Result, handlers, variable};
 
-/// No pass starts with less of the invocation left, so that it can finish its launches.
+/// No further pass starts with less than this left of the invocation, so its launches can finish.
 const PASS_TIME: Duration = Duration::from_secs(60);
-/// While it waits it holds one of the queue's two consumers, so it looks for new jobs this often.
+/// A waiting invocation occupies one of the queue's two consumers, so it checks for jobs this
+/// often.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 pub async fn consume() -> Result<()> {
@@ -25,7 +26,8 @@ pub async fn consume() -> Result<()> {
     handlers::events(async |event: Value, context| {
         let (app, dead_letters) = prepared.get().await?;
         let pass = scale_up(app, context.deadline());
-        // Anything else is the timer, which makes up for a queue that delivers nothing.
+        // An event without `Records` is the timer, the fallback for when the queue delivers
+        // nothing.
         if event.get("Records").is_none() {
             return pass.await.map(|()| SqsBatchResponse::default());
         }
@@ -35,8 +37,8 @@ pub async fn consume() -> Result<()> {
     .await
 }
 
-/// A pass, and more while a failed launch is soon to be tried again. Sending ourselves a message
-/// instead would make a loop, which Lambda cuts; waiting for job-retry would take up to a minute.
+/// Runs a pass, and repeats while a failed launch is due for a retry soon. Messaging our own queue
+/// would trip Lambda's loop detection, and waiting for job-retry could take a minute.
 async fn scale_up(app: &App, deadline: SystemTime) -> Result<()> {
     loop {
         app.control().fleet().run(Function::ScaleUp).await?;
@@ -49,7 +51,7 @@ async fn scale_up(app: &App, deadline: SystemTime) -> Result<()> {
     }
 }
 
-/// One pass serves every wake-up in a batch. The answer names the messages to be delivered again.
+/// Runs one pass for all the wake-ups in a batch. Returns the messages that SQS must redeliver.
 async fn settle(
     batch: &[SqsMessage],
     pass: impl Future<Output = Result<()>>,
@@ -62,7 +64,7 @@ async fn settle(
             wake_up = wake_up.or(Some(message));
             continue;
         }
-        // At once, since no later delivery could be read either.
+        // Dead-letter it now, since a redelivery would be just as unreadable.
         tracing::error!(id = message.message_id, "a message cannot be read");
         if let Err(error) = set_aside(body).await {
             tracing::error!(%error, "the message is left to the queue's redrive");
@@ -91,7 +93,7 @@ mod tests {
 
     const WAKE: &str = r#"{"wake":"scale-up"}"#;
 
-    /// Returns how many passes ran, what was set aside, and the places of those to come again.
+    /// Returns the number of passes, the dead-lettered bodies, and the indexes to be redelivered.
     async fn outcome(bodies: &[&str], working: bool) -> (u32, Vec<String>, Vec<String>) {
         let message = |(place, body): (usize, &&str)| {
             let mut message = SqsMessage::default();

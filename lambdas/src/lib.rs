@@ -39,8 +39,8 @@ pub fn main(function: impl Future<Output = Result<()>>) -> ExitCode {
     }
 }
 
-/// What a function needs before its first event. A failure to make it is not fatal: each event
-/// tries again and is told the cause, where an exit would tell its caller nothing.
+/// A value that a function builds before its first event. If that fails, each event retries and
+/// gets the error, whereas exiting would tell the caller nothing.
 pub struct Prepared<T, F> {
     made: OnceCell<T>,
     make: F,
@@ -51,7 +51,7 @@ where
     F: Fn() -> Making,
     Making: Future<Output = Result<T>>,
 {
-    /// Makes the first try while Lambda initialises, when it has a whole core.
+    /// Makes the first attempt during Lambda's init phase, when the process has a whole CPU core.
     pub async fn new(make: F) -> Self {
         let prepared = Self { made: OnceCell::new(), make };
         if let Err(error) = prepared.get().await {

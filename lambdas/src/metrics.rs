@@ -13,7 +13,7 @@ use tfleet_metrics::{Metric, RUNNERS, Sample, Sink, WAITING};
 
 use crate::{Result, variable};
 
-/// The only dimension, since each more would multiply the cost.
+/// The only dimension, since each extra one would multiply the cost.
 const FLEET: &str = "Fleet";
 
 pub struct Metrics {
@@ -41,7 +41,7 @@ impl Entry for Line<'_> {
 }
 
 impl Metrics {
-    /// None if they are turned off.
+    /// Returns `None` if metrics are turned off.
     pub fn from_environment() -> Option<Arc<Self>> {
         let [namespace, fleet] = ["TFLEET_METRICS_NAMESPACE", "TFLEET_FLEET"].map(variable);
         Some(Arc::new(Self { namespace: namespace.ok()?, fleet: fleet.ok()? }))

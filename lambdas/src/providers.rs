@@ -1,4 +1,5 @@
-//! The compute providers of a deployment. Each is on if its module has set its variable.
+//! A deployment's compute providers. Each is enabled if its Terraform module has set its
+//! `TFLEET_PROVIDER_*` variable.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::metrics::Metrics;
 use crate::{Deployment, Result, variable};
 
 impl Deployment {
-    /// For a function that ends machines, or keeps up their images.
+    /// Adds the providers, for a function that terminates machines or maintains their images.
     pub fn with_providers(mut self) -> Result<Self> {
         let (sdk, config, clock) = (&self.sdk, &self.settings.config, &self.ports.clock);
         if let Some(settings) = json_variable("TFLEET_PROVIDER_EC2")? {
@@ -26,7 +27,7 @@ impl Deployment {
         Ok(self)
     }
 
-    /// For a function that launches them.
+    /// Adds the providers, the API's URL and launch metrics, for a function that launches machines.
     pub fn with_launchers(self) -> Result<Self> {
         let mut deployment = self.with_providers()?;
         deployment.settings.api_url = variable("TFLEET_API_URL")?;

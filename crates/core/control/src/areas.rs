@@ -33,7 +33,7 @@ macro_rules! areas {
 }
 
 areas! {
-    /// What runners call.
+    /// The operations that runners call.
     agents: Agents,
     /// Each team's log of who did what.
     audit_log: AuditLog,

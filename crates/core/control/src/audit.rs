@@ -27,7 +27,7 @@ impl Record for AuditEntry {
     }
 }
 
-/// An entry, but for who and when.
+/// An audit entry without its actor and time, which are added when it is recorded.
 pub struct AuditEvent<'a> {
     action: AuditAction,
     detail: String,
@@ -47,7 +47,7 @@ impl<'a> AuditEvent<'a> {
         }
     }
 
-    /// In place of the actor's own.
+    /// Records the event in `team`'s log instead of the actor's team's.
     #[must_use]
     pub fn in_team(self, team: &'a TeamName) -> Self {
         Self { team: Some(team), ..self }
@@ -102,7 +102,7 @@ impl AuditLog {
         self.db.change(None, Some(&entry)).await
     }
 
-    /// Newest first.
+    /// Lists a team's audit entries, newest first.
     pub async fn list_audit(
         &self,
         principal: &Principal,

@@ -1,3 +1,5 @@
+//! The control plane's error type, and its conversions.
+
 use tfleet_ports::{BlobError, SecretError, StoreError, Unavailable};
 use tfleet_types::{Problem, ProblemCode};
 
@@ -5,15 +7,15 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
-    /// The request was understood, and the answer is no.
+    /// The request was understood and refused.
     #[error(transparent)]
     Refused(#[from] Problem),
-    /// Something that was read has moved since. Read again and decide again.
+    /// A record changed after it was read. Read it again and retry.
     #[error("too many changes at once")]
     Raced,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    /// Stored data or a limit of an adapter stands in the way, and will again.
+    /// Caused by stored data or an adapter's limit, so a retry would fail too.
     #[error("{0}")]
     Internal(String),
 }

@@ -1,4 +1,4 @@
-//! How features join the control plane, and what it does for them.
+//! The traits through which features, such as pull requests, extend the control plane.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{Control, Result};
 pub type Db = crate::storage::db::Db<Features>;
 pub type Tx = crate::storage::db::Tx<Features>;
 
-/// What features add to the control plane, which knows none of them by name.
+/// The hooks that features register. The control plane knows no feature by name.
 #[derive(Clone, Default)]
 pub struct Extensions {
     pub subscribers: Vec<Arc<dyn Subscriber>>,
@@ -21,53 +21,55 @@ pub struct Extensions {
     pub features: Vec<Arc<dyn Feature>>,
 }
 
-/// Reacts to changes of status.
+/// Receives an event each time a job's status changes.
 #[async_trait]
 pub trait Subscriber: Send + Sync {
-    /// Stored with undelivered events, so it must never change.
+    /// The name is stored with undelivered events, so it must never change.
     fn name(&self) -> &'static str;
 
-    /// After an error the event is offered again later.
+    /// If this fails, the event is delivered again later.
     async fn handle(&self, event: &Event) -> Result<(), Unavailable>;
 }
 
-/// May refuse a job leave to apply.
+/// A check that may refuse a job its apply permit.
 #[async_trait]
 pub trait ApplyGate: Send + Sync {
-    /// What it adds to `tx` is committed with the leave, or not at all.
+    /// Writes added to `tx` are committed atomically with the permit.
     async fn check(&self, snapshot: &JobSnapshot<'_>, db: &Db, tx: &mut Tx) -> Result<()>;
 
-    /// May refuse to let `workspace` be renamed, deleted, bound or unbound, which would get round
-    /// `check`.
+    /// May refuse to let a workspace be renamed, deleted, bound or unbound, since such a change
+    /// could bypass `check`.
     async fn check_changeable(&self, _workspace: &Workspace, _: &Db) -> Result<()> {
         Ok(())
     }
 }
 
-/// Starts jobs of its own.
+/// A feature that starts jobs of its own.
 #[async_trait]
 pub trait Feature: Send + Sync {
-    /// Does what is due, after each pass of the reporter.
+    /// Does the feature's pending work. Each pass of the reporter ends by calling it.
     async fn work(&self, _: &Control) -> Result<()> {
         Ok(())
     }
 
-    /// Whether it may run the workspace's last apply again, whose files and variables then stay.
+    /// Whether the feature may rerun the workspace's last apply. If so, that apply's files and
+    /// variables are kept.
     async fn repeats(&self, _: &Control, _: &Workspace) -> Result<bool> {
         Ok(false)
     }
 
-    /// Whether a person must approve each change there, which rules out correcting its drift.
+    /// Whether a person must approve each change to the workspace, which rules out correcting its
+    /// drift automatically.
     async fn wants_approval(&self, _: &Control, _: &Workspace) -> Result<bool> {
         Ok(false)
     }
 
-    /// What a job fetches its source with.
+    /// The git credentials with which the job fetches its source.
     async fn git_login(&self, _: &Control, _job: &Job) -> Result<Option<GitLogin>> {
         Ok(None)
     }
 
-    /// Variables that the feature keeps for a job, which get no place in the job's record.
+    /// Variables that the feature stores for a job, outside the job's record.
     async fn extra_variables(&self, _: &Control, _job: &Job) -> Result<Vec<VariableInput>> {
         Ok(Vec::new())
     }

@@ -1,8 +1,8 @@
 //! The control plane: jobs, leases, runners and state.
 //!
-//! Each operation reads records, asks `tfleet_decisions` what should change, and commits that
-//! on the condition that nothing it read has moved. It knows the world only through
-//! `tfleet_ports`, and finishes its work before it returns, since a Lambda freezes after.
+//! Each operation reads records, asks `tfleet_decisions` what should change, and commits only if
+//! those records are unchanged. All I/O goes through `tfleet_ports`. An operation finishes its work
+//! before it returns, because Lambda freezes the process afterwards.
 
 pub mod feature;
 
@@ -55,7 +55,7 @@ pub struct Settings {
     pub scope: Scope,
     /// Where agents reach the API.
     pub api_url: String,
-    /// The longest that a call may be held open for news. Zero where that costs money.
+    /// The longest that a long poll may stay open. Zero where open calls cost money.
     pub hold: Duration,
 }
 
@@ -67,7 +67,7 @@ pub struct Control {
     features_db: feature::Db,
     signer: OnceCell<Signer>,
     cipher: OnceCell<Cipher>,
-    /// Each user token's calls. Counting them in the store would make every read a write.
+    /// Rate-limits each token in memory. Counting in the store would make every read a write.
     calls: RateLimiter<Digest>,
 }
 
@@ -90,12 +90,12 @@ impl Control {
         &self.settings.config
     }
 
-    /// The records of features.
+    /// The database handle for features' own records.
     pub fn db(&self) -> &feature::Db {
         &self.features_db
     }
 
-    /// Where people reach the API, if this function knows.
+    /// The URL at which users reach the API, if this process knows it.
     pub fn public_url(&self) -> Option<&str> {
         let url = self.config().public_url.as_ref().unwrap_or(&self.settings.api_url);
         Some(url.trim_end_matches('/')).filter(|url| !url.is_empty())
@@ -109,7 +109,7 @@ impl Control {
         JobId::generate(self.now(), self.random())
     }
 
-    /// Text that nobody can guess.
+    /// Returns an unguessable random string.
     pub fn nonce(&self) -> String {
         identity::tokens::random_text(&*self.ports.entropy)
     }

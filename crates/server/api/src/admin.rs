@@ -27,7 +27,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(unfreeze))
 }
 
-/// Show whose token this is.
+/// Show the user, team and role of the caller's token.
 #[utoipa::path(get, path = "/me", responses((status = 200, description = "The caller", body = Principal)))]
 async fn show_caller(User(user): User) -> Json<Principal> {
     Json(user)
@@ -42,7 +42,7 @@ async fn list_teams(
     Ok(Json(control.identity().list_teams(&user).await?))
 }
 
-/// Make a team.
+/// Create a team.
 #[utoipa::path(post, path = "/teams", request_body = TeamView,
     responses((status = 200, description = "The team", body = TeamView)))]
 async fn create_team(
@@ -64,7 +64,7 @@ async fn show_members(
     Ok(Json(control.identity().show_members(&user, &team).await?))
 }
 
-/// Say who a team's members are. The tokens of those who leave are revoked.
+/// Replace a team's members, and revoke the tokens of removed members.
 #[utoipa::path(put, path = "/teams/{team}/members", params(("team" = TeamName, Path)),
     request_body = MembersRequest,
     responses((status = 200, description = "The members", body = MembersView)))]
@@ -101,7 +101,7 @@ async fn list_tokens(
     Ok(Json(control.identity().list_tokens(&user, &team, &page).await?))
 }
 
-/// Make a token.
+/// Create a token.
 #[utoipa::path(post, path = "/teams/{team}/tokens", request_body = TokenRequest,
     params(
         ("team" = TeamName, Path),
@@ -141,7 +141,7 @@ async fn export_states(
     Ok(Json(control.states().export_states(&user, &team, &page).await?))
 }
 
-/// List the freezes that hold for the caller's team; for an admin of the fleet, all.
+/// List the freezes that apply to the caller's team. A fleet admin sees all freezes.
 #[utoipa::path(get, path = "/freezes", responses((status = 200, description = "The freezes", body = Vec<Freeze>)))]
 async fn list_freezes(
     State(control): State<Arc<Control>>,
@@ -150,7 +150,7 @@ async fn list_freezes(
     Ok(Json(control.jobs().list_freezes(&user).await?))
 }
 
-/// Refuse applies and destroys.
+/// Freeze workspaces, which blocks their applies and destroys.
 #[utoipa::path(post, path = "/freezes", request_body = FreezeRequest,
     responses((status = 200, description = "The freeze", body = Freeze)))]
 async fn freeze(

@@ -1,4 +1,4 @@
-//! The agent's routes. They take the fleet's own tokens, never a user's.
+//! The agent's routes. They take launch, runner or job tokens, never a user's token.
 
 use std::sync::Arc;
 
@@ -45,8 +45,8 @@ async fn program(
     Ok(Redirect::temporary(&control.agents().agent_program(&launch, &digest).await?.url))
 }
 
-/// Say why the machine cannot start its agent, with a launch token. It is plain text, since a
-/// shell script sends it.
+/// Report why the machine cannot start its agent, with a launch token. The body is plain text,
+/// since a shell script sends it.
 #[utoipa::path(post, path = "/agent/boot-failure",
     request_body(content = String, content_type = "text/plain"),
     responses((status = 200, description = "Recorded")))]
@@ -59,7 +59,7 @@ async fn boot_failure(
     Ok(Json(control.agents().fail_boot(&launch, &String::from_utf8_lossy(&cause)).await?))
 }
 
-/// Trade a launch token for a runner token.
+/// Exchange a launch token for a runner token.
 #[utoipa::path(post, path = "/agent/register", request_body = Register,
     responses((status = 200, description = "Registered", body = Registered)))]
 async fn register(
@@ -77,7 +77,7 @@ async fn claim(State(control): State<Arc<Control>>, Runner(runner): Runner) -> A
     Ok(Json(control.agents().claim(&runner).await?))
 }
 
-/// Renew the lease.
+/// Renew the job's lease.
 #[utoipa::path(post, path = "/agent/heartbeat", request_body = Heartbeat,
     responses((status = 200, description = "Renewed", body = HeartbeatAnswer)))]
 async fn heartbeat(
@@ -176,7 +176,7 @@ async fn checkpoint(
     Ok(Json(control.agents().checkpoint(&lease, &checkpoint).await?))
 }
 
-/// End the job.
+/// Report the job's outcome, which ends the job.
 #[utoipa::path(post, path = "/agent/finish", request_body = Report,
     responses((status = 200, description = "Recorded")))]
 async fn finish(

@@ -1,4 +1,4 @@
-//! The keys of external runners, and the routes that those keys open.
+//! Routes that manage the keys of external runners, and routes that accept those keys.
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ async fn list_keys(
     Ok(Json(control.identity().list_keys(&user, &team).await?))
 }
 
-/// Make a key for an external pool.
+/// Create a runner key for an external pool.
 #[utoipa::path(post, path = "/teams/{team}/keys", request_body = KeyRequest,
     params(
         ("team" = TeamName, Path),
@@ -64,7 +64,7 @@ async fn revoke_key(
     Ok(Json(Revoked { revoked: control.identity().revoke_key(&user, &team, &key).await? }))
 }
 
-/// Offer to run one job, with a key.
+/// Enrol an external runner for one job, with a runner key.
 #[utoipa::path(post, path = "/agent/external", request_body = Enrol,
     responses((status = 200, description = "What to start an agent with", body = Enrolled)))]
 async fn enrol(
@@ -86,7 +86,7 @@ async fn runner_directive(
     Ok(Json(control.agents().runner_directive(&key, &runner).await?))
 }
 
-/// Take the offer back, unless it has been given a job.
+/// Withdraw an enrolled runner, unless it has been given a job.
 #[utoipa::path(post, path = "/agent/external/{runner}/dismiss", params(("runner" = RunnerId, Path)),
     responses((status = 200, description = "It gets no job from now on")))]
 async fn dismiss(
@@ -97,7 +97,7 @@ async fn dismiss(
     Ok(Json(control.agents().dismiss(&key, &runner).await?))
 }
 
-/// Get a URL to PUT a dead agent's file to.
+/// Get a URL to upload a file salvaged from a dead agent.
 #[utoipa::path(post, path = "/agent/external/{runner}/uploads", params(("runner" = RunnerId, Path)),
     request_body = SalvageUpload,
     responses((status = 200, description = "Where to upload", body = UploadAnswer)))]

@@ -1,3 +1,5 @@
+//! Routes for uploads, and for submitting, reading and canceling jobs.
+
 use std::sync::Arc;
 
 use axum::Json;

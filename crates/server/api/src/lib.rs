@@ -1,5 +1,5 @@
-//! The HTTP face of the control plane. Handlers authenticate and translate; `tfleet_control`
-//! decides.
+//! The control plane's HTTP API. Handlers only authenticate and convert requests; the logic is in
+//! `tfleet_control`.
 
 mod admin;
 mod agent;
@@ -53,13 +53,13 @@ fn api_routes(features: FeatureRoutes) -> Routes {
 /// The routes that features add.
 #[derive(Clone, Copy)]
 pub struct FeatureRoutes {
-    /// To be served under `/api/v1`.
+    /// Routes to serve under `/api/v1`.
     pub v1: fn() -> Routes,
-    /// Describes those that a feature serves by itself.
+    /// The OpenAPI description of the routes that a feature serves by itself.
     pub others: fn() -> utoipa::openapi::OpenApi,
 }
 
-/// The `api` function: all that users and agents call.
+/// The routes of the `api` function, which users and agents call.
 pub fn api(control: Arc<Control>, features: FeatureRoutes) -> Router {
     let unknown = async |method: Method, uri: Uri| {
         Refusal::from(Problem::not_found(format!("there is no {method} {}", uri.path())))
@@ -73,7 +73,7 @@ pub fn api(control: Arc<Control>, features: FeatureRoutes) -> Router {
         .with_state(control)
 }
 
-/// The `webhook` function.
+/// The routes of the `webhook` function.
 pub fn webhooks(control: Arc<Control>) -> Router {
     Router::from(webhook::routes()).with_state(control)
 }
@@ -97,13 +97,13 @@ fn openapi(features: FeatureRoutes) -> utoipa::openapi::OpenApi {
     document
 }
 
-/// Whether the server is up.
+/// Check that the server is up.
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "Up", body = String)))]
 async fn health() -> &'static str {
     "ok\n"
 }
 
-/// This document.
+/// Get this API's OpenAPI document.
 #[utoipa::path(get, path = "/openapi.json", responses((status = 200, description = "OpenAPI 3.1")))]
 async fn describe(
     _: User,

@@ -1,3 +1,5 @@
+//! Routes for the fleet's status, the audit log and sign-in tickets.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -16,13 +18,13 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(issue_ticket))
 }
 
-/// Show the pools, the runners, and the jobs that have not ended with what each waits for.
+/// Show the pools, the runners, the unfinished jobs and what each job is waiting for.
 #[utoipa::path(get, path = "/status", responses((status = 200, description = "The fleet", body = StatusView)))]
 async fn show_status(State(control): State<Arc<Control>>, User(user): User) -> Answer<StatusView> {
     Ok(Json(control.fleet().status(&user).await?))
 }
 
-/// List who did what in a team, newest first.
+/// List a team's audit log, newest first.
 #[utoipa::path(get, path = "/teams/{team}/audit", params(("team" = TeamName, Path), AuditFilter, PageQuery),
     responses((status = 200, description = "A page of entries", body = Page<AuditEntry>)))]
 async fn list_audit(
@@ -35,7 +37,7 @@ async fn list_audit(
     Ok(Json(control.audit_log().list_audit(&user, &team, &filter, &page).await?))
 }
 
-/// Get a ticket that signs a browser in to the console once.
+/// Get a single-use ticket that signs a browser in to the console.
 #[utoipa::path(post, path = "/tickets", responses((status = 200, description = "The ticket", body = SignInTicket)))]
 async fn issue_ticket(
     State(control): State<Arc<Control>>,

@@ -65,7 +65,7 @@ async fn bind_workspace(
     Ok(Json(control.workspaces().bind_workspace(&user, &name, &request).await?))
 }
 
-/// End a workspace's binding.
+/// Unbind a workspace from its repository's root.
 #[utoipa::path(post, path = "/workspaces/{name}/unbind", params(("name" = WorkspaceName, Path)),
     responses((status = 200, description = "The workspace", body = WorkspaceView)))]
 async fn unbind_workspace(
@@ -119,7 +119,7 @@ async fn root_outputs(
     Ok(Json(control.agents().root_outputs(&lease, &root).await?))
 }
 
-/// Say which state the root's own backend holds. The job is refused if that is not its workspace's.
+/// Report which state the root's backend holds. Fails if it is not the job's workspace's state.
 #[utoipa::path(post, path = "/agent/backend", request_body = BackendState,
     responses((status = 200, description = "Recorded")))]
 async fn report_backend(

@@ -1,4 +1,4 @@
-//! Variable sets. No route gives a secret back.
+//! Routes for variable sets. No route returns a secret's value.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(remove_variables))
 }
 
-/// List a team's sets and its workspaces' own variables, or those that one workspace gets.
+/// List a team's variable sets and workspace variables, or only those that one workspace gets.
 #[utoipa::path(get, path = "/teams/{team}/variable-sets",
     params(("team" = TeamName, Path), WorkspaceFilter, PageQuery),
     responses((status = 200, description = "A page of sets", body = Page<SetView>)))]
@@ -34,7 +34,7 @@ async fn list_sets(
     Ok(Json(control.vault().list_sets(&user, &team, workspace.as_ref(), &page).await?))
 }
 
-/// Make a set, or change which workspaces get it.
+/// Create a variable set, or change which workspaces get it.
 #[utoipa::path(post, path = "/teams/{team}/variable-sets", params(("team" = TeamName, Path)),
     request_body = SetRequest, responses((status = 200, description = "The set", body = SetView)))]
 async fn save_set(

@@ -1,3 +1,5 @@
+//! The generic webhook, which queues a job from a signed request.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -19,13 +21,13 @@ pub(crate) fn routes() -> Routes {
     Routes::default().routes(routes!(generic_webhook))
 }
 
-/// All that is read of a body before its signature is checked.
+/// The only part of a body that is parsed before its signature is checked.
 #[derive(Deserialize)]
 struct Addressee {
     repository: RepositoryName,
 }
 
-/// Queue a job for a listed repository, signed by the Standard Webhooks scheme.
+/// Queue a job for a configured repository. Sign the request as Standard Webhooks specifies.
 #[utoipa::path(post, path = "/webhooks/generic", request_body = WebhookPayload, security(()),
     params(
         ("webhook-id" = String, Header, description = "A repeat makes no second job"),

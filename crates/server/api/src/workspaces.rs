@@ -1,3 +1,5 @@
+//! Routes for workspaces, their outputs and state, and recovery.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -62,7 +64,7 @@ async fn show_outputs(
     Ok(Json(control.states().show_outputs(&user, &name).await?))
 }
 
-/// Let applies go on after one was cut off.
+/// Allow applies again after one was interrupted.
 #[utoipa::path(post, path = "/workspaces/{name}/resume", params(("name" = WorkspaceName, Path), ResumeQuery),
     responses((status = 200, description = "The workspace", body = WorkspaceView)))]
 async fn resume_workspace(
@@ -85,7 +87,7 @@ async fn salvaged_steps(
     Ok(Json(control.states().salvaged_steps(&user, &name).await?))
 }
 
-/// Queue an edit of the state, with the source and settings of the apply that was cut off.
+/// Queue a state edit, with the source and settings of the interrupted apply.
 #[utoipa::path(post, path = "/workspaces/{name}/recovery/jobs", request_body = StateEdit,
     params(
         ("name" = WorkspaceName, Path),

@@ -1,4 +1,4 @@
-//! The control plane with its routes and features, given a deployment's adapters.
+//! Assembles the control plane, its routes and its features from a deployment's adapters.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ pub struct App {
 }
 
 impl App {
-    /// `subscribers` are the deployment's own, beside those of the features.
+    /// `subscribers` are the deployment's own. The features' subscribers are added to them.
     pub fn new(
         ports: Ports,
         settings: Settings,
@@ -58,7 +58,8 @@ impl App {
             ],
             features: vec![templates, drift.clone(), Arc::new(Declarations)],
         };
-        // A one-shot command keeps to the leave checks, and leaves the rest to the server.
+        // A one-shot command still runs the apply gates, but leaves pull requests, drift events and
+        // notifications to the server.
         if settings.scope == Scope::Server {
             extensions.subscribers.push(pulls.clone());
             extensions.subscribers.push(drift);
@@ -80,7 +81,7 @@ impl App {
         &self.pulls
     }
 
-    /// The `api` function.
+    /// The routes of the `api` function, including the console.
     pub fn api(&self) -> Router {
         let v1 = || {
             tfleet_templates::routes()
@@ -95,13 +96,14 @@ impl App {
             .merge(tfleet_console::routes(Arc::clone(&self.control)))
     }
 
-    /// The `webhook` function.
+    /// The routes of the `webhook` function.
     pub fn webhooks(&self) -> Router {
         tfleet_api::webhooks(Arc::clone(&self.control))
             .merge(tfleet_pulls::webhooks(Arc::clone(&self.control), Arc::clone(&self.pulls)))
     }
 
-    /// Gives each webhook, inward or outward, a secret, and refuses one that could sign nothing.
+    /// Creates a secret for each incoming and outgoing webhook that lacks one. Fails if an existing
+    /// secret is not a valid signing key.
     pub async fn prepare_webhooks(&self) -> Result<()> {
         let config = self.control.config();
         let outward = config.notifications.iter().filter(|it| it.format == ChannelFormat::Webhook);
@@ -120,7 +122,7 @@ impl App {
     }
 }
 
-/// Writes each change of status to the server's log.
+/// Logs each change of a job's status.
 struct StatusLog;
 
 #[async_trait]

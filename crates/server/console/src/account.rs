@@ -1,4 +1,4 @@
-//! The visitor's own page.
+//! The signed-in user's account page.
 
 use axum::response::{IntoResponse, Redirect};
 use maud::html;

@@ -1,4 +1,4 @@
-//! The files that pages refer to. A hash in their URL lets browsers keep them for good.
+//! Static files. Their URLs include a hash, so browsers can cache them forever.
 
 use std::sync::LazyLock;
 

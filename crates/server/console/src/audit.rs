@@ -1,3 +1,5 @@
+//! The audit log page.
+
 use maud::html;
 use tfleet_api_types::AuditFilter;
 use tfleet_types::AuditAction;

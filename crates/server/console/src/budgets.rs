@@ -1,3 +1,5 @@
+//! The daily budgets section of a team's page.
+
 use maud::{Markup, html};
 use tfleet_api_types::{BudgetRequest, BudgetsView, Spender};
 use tfleet_types::{Role, TeamName};

@@ -20,7 +20,7 @@ pub(crate) struct History {
     pub(crate) from: Timestamp,
     pub(crate) until: Timestamp,
     pub(crate) waits: Vec<Wait>,
-    /// It starts later than was asked, for there were too many jobs.
+    /// Whether the history starts later than requested, because there were too many jobs.
     pub(crate) is_cut: bool,
 }
 
@@ -35,7 +35,7 @@ impl History {
         self.waits.iter().filter(|wait| wait.until >= self.from)
     }
 
-    /// The most jobs that waited at once.
+    /// For each bar, the most jobs that were waiting at once.
     fn depths(&self) -> [u64; BARS] {
         // Even a job that started at once has waited for an instant.
         let edges = |wait: &Wait| {

@@ -13,9 +13,9 @@ use crate::guard::header;
 use crate::{HOME, session_path};
 
 const SESSION: &str = "tfleet-session";
-/// Names the browser's latest session, for the sign-in page. It is no secret.
+/// Identifies the browser's latest session, for the sign-in page. The value is not secret.
 pub(crate) const LATEST: &str = "tfleet-latest-session";
-/// A single sign-on that is under way.
+/// Holds a single sign-on attempt that is in progress.
 pub(crate) const ATTEMPT: &str = "tfleet-sign-in";
 
 pub(crate) type SetCookies = AppendHeaders<Vec<(HeaderName, String)>>;
@@ -35,7 +35,7 @@ impl Jar {
         }
     }
 
-    /// The prefix keeps another host of the domain from setting it.
+    /// The `__Host-` prefix stops other hosts in the domain from setting the cookie.
     fn full_name(&self, name: &str) -> String {
         if self.over_tls { format!("__Host-{name}") } else { name.to_owned() }
     }
@@ -71,8 +71,8 @@ impl Jar {
         self.set(name, "", Duration::ZERO)
     }
 
-    /// Whether a program with no certificate for this host would get a cookie on another port.
-    /// Browsers send even a `Secure` one to any port of their own machine.
+    /// Whether a program on another port could get our cookies without a certificate for this host.
+    /// On loopback, browsers send even `Secure` cookies to every port.
     fn reaches_other_ports(&self) -> bool {
         let by_host = || Some(format!("http://{}", header(&self.headers, "host")?));
         let origin = header(&self.headers, "origin").map(str::to_owned).or_else(by_host);
@@ -87,7 +87,7 @@ impl Jar {
         }
     }
 
-    /// The cookies of a new session, and the path that stands for `/ui` in it.
+    /// Returns a new session's cookies, and the path that replaces `/ui` for that session.
     pub(crate) fn start_session(&self, session: &Secret) -> (SetCookies, String) {
         let (mut cookies, home) = if self.reaches_other_ports() {
             let (cookie, home) = session_path::split(session);

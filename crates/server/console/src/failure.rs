@@ -1,3 +1,5 @@
+//! Turns errors into an error page, or a redirect to sign-in.
+
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use tfleet_http::{Refusal, status_of};
@@ -58,7 +60,7 @@ pub(crate) fn changed(what: &str) -> Failure {
     problem.hint("nothing was done; load the page again").into()
 }
 
-/// For a part of a page that is left out when it is not there, or not for this visitor.
+/// Maps "forbidden" and "not found" to `None`, for a part of a page that can be left out.
 pub(crate) fn if_any<T>(result: tfleet_control::Result<T>) -> tfleet_control::Result<Option<T>> {
     match result {
         Err(tfleet_control::Error::Refused(Problem {

@@ -1,4 +1,4 @@
-//! What a form or a query holds.
+//! Reads the fields of a form or a query string.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -46,7 +46,7 @@ impl Fields {
         self.optional(name)?.ok_or_else(|| invalid(name, "it is missing"))
     }
 
-    /// A variant, named as in the API.
+    /// Parses an enum variant, spelled as in the API.
     pub(crate) fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Problem> {
         let read = |text: &str| T::deserialize(text.into_deserializer());
         self.text(name)
@@ -55,7 +55,7 @@ impl Fields {
             .map_err(|error: serde::de::value::Error| invalid(name, error))
     }
 
-    /// Tells one form that was sent from another.
+    /// A hash of all the fields, which identifies a form submission.
     pub(crate) fn digest(&self) -> Digest {
         Digest::of(format!("{:?}", self.0))
     }

@@ -1,4 +1,4 @@
-//! The first page: what runs, what waits and why.
+//! The home page: which jobs are running, which are waiting, and why.
 
 use std::time::Duration;
 
@@ -98,7 +98,7 @@ fn launch_error(error: Option<&str>) -> Markup {
     html! { @if let Some(error) = error { p.why.red { (widgets::prose(error)) } } }
 }
 
-/// It is worked out from the jobs themselves, so that an idle fleet records nothing.
+/// Computes the queue's history from job records, so that an idle fleet has no samples to store.
 async fn history(visitor: &Visitor, period: Duration) -> Result<History, Failure> {
     let until = visitor.control.now();
     let mut history = History { from: until - period, until, waits: Vec::new(), is_cut: false };

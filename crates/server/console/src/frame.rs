@@ -1,4 +1,4 @@
-//! What surrounds each page.
+//! The layout around each page's content.
 
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
@@ -49,12 +49,12 @@ pub(crate) fn page(visitor: &Visitor, area: Area, title: &str, content: &Markup)
     Ok(document(title, &body))
 }
 
-/// For one who may not be signed in.
+/// A page without the menu, for a visitor who may not be signed in.
 pub(crate) fn bare(title: &str, content: &Markup) -> Response {
     document(title, &html! { main.bare { p.brand { (brand()) } (content) } })
 }
 
-/// For the script to merge into a page.
+/// An HTML fragment that `console.js` merges into the open page.
 pub(crate) fn fragment(content: Markup) -> Answer {
     Ok(Html(content.into_string()).into_response())
 }

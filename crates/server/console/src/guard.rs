@@ -1,4 +1,4 @@
-//! What holds for every request and every answer.
+//! Middleware that refuses cross-site forms, and adds security headers to every response.
 
 use std::sync::Arc;
 
@@ -45,7 +45,7 @@ pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> 
     headers.get(name)?.to_str().ok()
 }
 
-/// Browsers send `Sec-Fetch-Site` only over TLS and to this machine, and `Origin` with any form.
+/// Browsers send `Sec-Fetch-Site` only over TLS or to loopback, but `Origin` with every form.
 fn is_our_own(headers: &HeaderMap, public_url: Option<&str>) -> bool {
     if let Some(site) = header(headers, "sec-fetch-site") {
         return site == "same-origin";

@@ -1,5 +1,5 @@
-//! The web console. Pages are made on the server, by the same calls to the control plane as the API
-//! makes, so a visitor may do just what their role allows there.
+//! The web console. Pages are rendered on the server with the same control plane calls as the API,
+//! so a user has the same permissions in both.
 //!
 //! All markup is written with `maud`, which checks it at compile time and escapes every value.
 

@@ -1,4 +1,4 @@
-//! A template's README. Its HTML is shown as text, and its images are not fetched.
+//! Renders a template's README. Raw HTML is shown as text, and images are not fetched.
 
 use maud::{Markup, PreEscaped, Render, html};
 use pulldown_cmark::{Event, Options, Parser, Tag};

@@ -1,4 +1,4 @@
-//! A template's parameters as a form's fields, and back.
+//! Renders a template's parameters as form fields, and reads the submitted values.
 
 use maud::{Markup, html};
 use tfleet_types::{Parameter, Preset, Values};
@@ -43,8 +43,8 @@ fn preset_value<'a>(preset: Option<&'a Preset>, parameter: &Parameter) -> Option
     preset?.parameters.iter().find(|it| it.name == parameter.name).map(|it| it.value.as_str())
 }
 
-/// Those that the visitor has changed. The rest are left to the template and the preset, as a
-/// command that does not name them leaves them.
+/// Returns only the parameters that the user changed. The rest come from the template and the
+/// preset, as when a CLI command omits them.
 pub(crate) fn given(parameters: &[Parameter], preset: Option<&Preset>, form: &Fields) -> Values {
     let changed = |parameter: &Parameter| {
         let name = field_name(parameter);

@@ -1,10 +1,11 @@
-//! Keeps a session from the other ports of its host, to which browsers send cookies too.
+//! Protects a session from other ports on the same host, to which browsers also send cookies.
 //!
 //! Such a session has its pages under `/ui/s/KEY`. The key is the end of the session's secret, and
 //! the cookie is the rest, so neither works alone. The cookie is set for that path only, so a
-//! server that does not know the key is not even sent it.
+//! server that does not know the key never receives it.
 //!
-//! Pages know nothing of this. The key is taken out of each request, and put into each answer.
+//! Page handlers see only `/ui` paths. This module strips the key from each request, and adds it to
+//! the links in each response.
 
 use axum::Router;
 use axum::body::{Body, to_bytes};
@@ -22,9 +23,9 @@ use crate::guard::header;
 pub(crate) const PREFIX: &str = "/ui/s/";
 /// Half of a secret's random part, which leaves 128 bits on each side.
 const KEY_LENGTH: usize = 32;
-/// Hands the key on to the pages. A caller who sets it must know the key all the same.
+/// Passes the key to the page handlers. A client that sets this header must still know the key.
 const KEY_HEADER: &str = "tfleet-session-key";
-/// The attributes in which a page names another.
+/// The HTML attributes that hold links to other pages.
 const LINKS: [&str; 3] = ["href", "action", "data-follow"];
 
 pub(crate) fn key(headers: &HeaderMap) -> Option<&str> {
@@ -41,7 +42,7 @@ pub(crate) fn split(session: &Secret) -> (&str, String) {
     (cookie, home(key))
 }
 
-/// Whether the browser says that another site, or another port, led it here.
+/// Whether the browser reports that the request came from another site or port.
 pub(crate) fn is_from_elsewhere(headers: &HeaderMap) -> bool {
     matches!(header(headers, "sec-fetch-site"), Some("same-site" | "cross-site"))
 }
@@ -50,7 +51,7 @@ pub(crate) fn route(pages: Router) -> Router {
     Router::new().route(&format!("{PREFIX}{{*page}}"), any(serve)).with_state(pages)
 }
 
-/// The key, and the address without it.
+/// Returns the session key, and the URL path without it.
 fn parse(uri: &Uri) -> Option<(&str, String)> {
     let rest = uri.path_and_query()?.as_str().strip_prefix(PREFIX)?;
     let (key, page) = rest.split_at_checked(KEY_LENGTH)?;
@@ -61,13 +62,14 @@ async fn serve(State(pages): State<Router>, request: Request) -> Answer {
     let (mut parts, body) = request.into_parts();
     let (uri, no_page) = (parts.uri.clone(), || Problem::not_found("there is no such page"));
     let (key, page) = parse(&uri).ok_or_else(no_page)?;
-    // Another port can set cookies too, and so could lead its visitor into a session of its own.
+    // Another port can set cookies too, so a link from it could put the user in an attacker's
+    // session.
     if parts.method.is_safe() && is_from_elsewhere(&parts.headers) {
         return Ok(Redirect::to(&page).into_response());
     }
     parts.uri = page.parse().map_err(|_| no_page())?;
     parts.headers.insert(KEY_HEADER, key.parse().map_err(|_| no_page())?);
-    // They hold this route's parameter, which a page would take for its own.
+    // The extensions hold this route's path parameter, which a page would mistake for its own.
     parts.extensions.clear();
     let Ok(response) = pages.oneshot(Request::from_parts(parts, body)).await;
     with_links_under(&home(key), response).await

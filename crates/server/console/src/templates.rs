@@ -61,7 +61,8 @@ impl Offer {
         Ok(Self { template, blueprint: contents.unwrap_or_default() })
     }
 
-    /// The template's default, unless `fields` name one, or none by an empty name.
+    /// The preset that `fields` names, or else the template's default. An empty name means no
+    /// preset.
     fn preset(&self, fields: &Fields) -> Option<&Preset> {
         let name = fields.all("preset").next();
         self.blueprint.presets.iter().find(|it| name.map_or(it.default, |name| it.name == name))
@@ -166,7 +167,7 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<TemplateName>) -> An
     Offer::of(&visitor, &name).await?.page(&visitor, None).await
 }
 
-/// A form that is refused comes back as it was filled in.
+/// If the request is refused, shows the form again with the user's values.
 pub(crate) async fn create_workspace(
     Path(name): Path<TemplateName>,
     Posted(visitor, form): Posted,

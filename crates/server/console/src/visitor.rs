@@ -1,4 +1,4 @@
-//! Who is signed in, and what they sent.
+//! Extractors for the signed-in user and the form that they submitted.
 
 use std::sync::Arc;
 
@@ -20,11 +20,11 @@ pub(crate) struct Visitor {
     pub(crate) session: Session,
     pub(crate) jar: Jar,
     pub(crate) query: Fields,
-    /// Only one who has the session's secret or a page can know it.
+    /// The CSRF token. Knowing it takes the session's secret or one of the session's pages.
     form_key: String,
 }
 
-/// A form from a page that we gave to this session.
+/// A submitted form whose CSRF token matches the session.
 pub(crate) struct Posted(pub(crate) Visitor, pub(crate) Fields);
 
 pub(crate) struct Path<T>(pub(crate) T);
@@ -42,7 +42,7 @@ impl Visitor {
         widgets::time(at, self.control.now())
     }
 
-    /// Its field `once` is an idempotency key, so that a double click acts once.
+    /// Renders a form. Its hidden field `once` is an idempotency key, so a double click acts once.
     pub(crate) fn form(&self, action: &str, class: &str, inside: Markup) -> Markup {
         html! {
             form method="post" action=(action) class=(class) {
@@ -53,7 +53,7 @@ impl Visitor {
         }
     }
 
-    /// For an action that takes no idempotency key: the same form, sent again, does nothing.
+    /// Runs `act` unless this form was already submitted. For actions that take no idempotency key.
     pub(crate) async fn once<T>(
         &self,
         form: &Fields,
@@ -108,7 +108,7 @@ impl FromRequest<Arc<Control>> for Posted {
         let (mut parts, body) = request.into_parts();
         let visitor = Visitor::from_request_parts(&mut parts, control).await?;
         let fields = Fields::read(body).await?;
-        // By their hashes, so that the time it takes tells nothing.
+        // Compare hashes, so that timing reveals nothing about the token.
         if fields.text("csrf").map(Digest::of) != Some(Digest::of(&visitor.form_key)) {
             let problem =
                 Problem::new(ProblemCode::Forbidden, "that form is not from this session");

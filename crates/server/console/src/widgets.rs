@@ -1,4 +1,4 @@
-//! Pieces that many pages have.
+//! HTML components that several pages share.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -64,7 +64,7 @@ pub(crate) fn workspace_link(name: &WorkspaceName) -> Markup {
     html! { a href={ "/ui/workspaces/" (name) } { (name) } }
 }
 
-/// Our own messages put names and commands in backticks.
+/// Renders the backticked names and commands in tfleet's messages as `<code>`.
 pub(crate) fn prose(text: &str) -> Markup {
     html! {
         @for (number, part) in text.split('`').enumerate() {
@@ -93,7 +93,7 @@ pub(crate) fn empty(text: &str) -> Markup {
     html! { p.empty { (prose(text)) } }
 }
 
-/// It scrolls sideways where the screen is narrow. With no rows it is `when_empty`.
+/// A table that scrolls sideways on narrow screens. Shows `when_empty` if there are no rows.
 pub(crate) fn table<T>(
     heads: &[&str],
     rows: impl IntoIterator<Item = T>,
@@ -139,12 +139,12 @@ pub(crate) fn choice_filter(query: &Fields, label: &str, name: &str, choices: &[
     }
 }
 
-/// A button that opens `inside`, where the real one is.
+/// A button that reveals `inside`, which has the button that confirms the action.
 pub(crate) fn second_thought(label: &str, inside: &Markup) -> Markup {
     html! { details.confirm { summary.button { (label) } .card { (inside) } } }
 }
 
-/// The engines write these three characters in JSON as escapes.
+/// Unescapes `<`, `>` and `&`, which the engines write as `\u` escapes in JSON.
 pub(crate) fn readable(json: &str) -> String {
     let plain =
         |part: &str| part.replace(r"\u003c", "<").replace(r"\u003e", ">").replace(r"\u0026", "&");

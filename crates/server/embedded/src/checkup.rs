@@ -1,4 +1,4 @@
-//! What `doctor` and `backup` find wrong with a home's data.
+//! The checks that `doctor` and `backup` run on the data in `TFLEET_HOME`.
 
 use std::path::Path;
 
@@ -11,13 +11,14 @@ use tfleet_types::Problem;
 use crate::storage::database_problem;
 
 const MB: u64 = 1_000_000;
-/// With less, an ordinary job may not fit.
+/// With less free space than this, an ordinary job may not fit.
 const FULL_DISK: u64 = 100 * MB;
 const NEARLY_FULL_DISK: u64 = 1000 * MB;
 
+/// A problem that a check found.
 pub struct Fault {
     pub problem: Problem,
-    /// It is more than a warning.
+    /// Whether this is an error rather than a warning.
     pub is_serious: bool,
 }
 
@@ -38,7 +39,7 @@ pub fn check_disks(home: &Home) -> Vec<Fault> {
     home.free_space().into_iter().filter(|(_, free)| *free < NEARLY_FULL_DISK).map(fault).collect()
 }
 
-/// Reads the database, the keys and every stored file. A server may be running.
+/// Checks the database, the keys and every stored file. Safe while a server is running.
 pub async fn check_data(home: &Home) -> Vec<Fault> {
     let read = || home.check_database(Inventory::RECORDS).map(|items| Inventory::of(&items));
     let mut faults = Vec::new();
@@ -72,7 +73,8 @@ fn file_fault(home: &Path, inventory: &Inventory, key: &BlobKey, is_missing: boo
     let (file, home) = (inventory.describe(key), home.display());
     let fault = if is_missing { "missing" } else { "damaged" };
     let from_a_backup = format!("take it from a backup: `tar -xf BACKUP -C {home} blobs/{key}`");
-    // Deleting a file is how it is given up, so one that nothing needs any more is only a warning.
+    // Users discard a damaged file by deleting it, so a missing file is only a warning, unless it
+    // is a current state.
     let may_go = !is_missing && !file.is_current_state;
     let fixes = [
         file.how_to_send_again,

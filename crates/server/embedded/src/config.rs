@@ -1,3 +1,5 @@
+//! Finding and reading `tfleet.toml`, and checking it for a local server.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -8,7 +10,7 @@ use tfleet_types::{Diagnostic, Place, Problem, ProblemCode, limits};
 
 use crate::StartError;
 
-/// `tfleet.toml`, or else the defaults.
+/// The path of the config file, or `None` to use the defaults.
 pub struct ConfigFile(Option<PathBuf>);
 
 impl ConfigFile {
@@ -21,7 +23,7 @@ impl ConfigFile {
         Self(named.or(here).or(Self::for_a_command(home).0))
     }
 
-    /// With its text.
+    /// Returns the parsed config and the file's text.
     pub fn read(&self) -> Result<(Config, String), Problem> {
         let Some(path) = &self.0 else { return Ok(Default::default()) };
         let text = read_text(path, limits::CONFIG_FILE_BYTES)?;
@@ -29,7 +31,7 @@ impl ConfigFile {
         Ok((config, text))
     }
 
-    /// Words an error that came of using the config, with its line in `text`.
+    /// Turns a start-up error into a message. A config error points to its line in `text`.
     pub fn explain(&self, error: StartError, text: &str) -> Problem {
         match error {
             StartError::Config(error) => self.describe(error.locate(text), text),
@@ -41,7 +43,7 @@ impl ConfigFile {
         let (file, ConfigError { message, span, hint, .. }) = (self.to_string(), error);
         let problem = match span {
             Some(span) => {
-                // A line that holds a URL's credential is not repeated.
+                // Do not quote a line that has a credential in a URL.
                 let quote = !message.contains("credential");
                 let place = Some(Place::at(&file, text, span, quote));
                 let diagnostic = Diagnostic { summary: message, detail: String::new(), place };
@@ -76,7 +78,7 @@ pub(crate) fn check_runs_here(config: &Config) -> Result<(), ConfigError> {
     Ok(())
 }
 
-/// Makes absolute the variables that name files, since the engine runs in another directory.
+/// Makes the paths in these variables absolute, since the engine runs in another directory.
 pub(crate) fn anchor_paths(pool: &mut Pool) {
     for name in ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"] {
         let path = std::env::var_os(name).and_then(|path| std::path::absolute(path).ok());

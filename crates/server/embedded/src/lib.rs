@@ -59,7 +59,7 @@ pub struct Adapters {
 }
 
 impl Adapters {
-    /// One that starts no sandbox or microVM.
+    /// Builds a control plane that starts no sandbox or microVM.
     pub fn app(&self, config: Config, scope: Scope, api_url: String) -> App {
         self.app_with(Providers::default(), config, (scope, api_url), None)
     }
@@ -90,14 +90,14 @@ impl Adapters {
         App::new(ports, Settings { config, scope, api_url, hold: HOLD }, subscribers)
     }
 
-    /// Refuses a config that a server here would, whatever its `--provider`.
+    /// Refuses a config that a local server would refuse, whatever its `--provider`.
     pub async fn check(&self, config: &mut Config) -> Result<(), ConfigError> {
         providers::default_to(&tfleet_types::ProviderName::process(), config);
         config::check_runs_here(config)?;
         self.prepare(config).await.map(drop)
     }
 
-    /// What each secret is for that the config needs and a person must give, and its file.
+    /// Lists the missing secrets that the user must supply, each as a description and a file path.
     pub fn missing_secrets(&self, config: &Config) -> Vec<(String, PathBuf)> {
         let forges = config.repositories.iter().filter_map(|repository| {
             Some((
@@ -118,8 +118,8 @@ impl Adapters {
             let config = Config { pools: vec![Pool::private(pool.clone())], ..config.clone() };
             let retired = async {
                 let app = self.app(config, pool.scope(), String::new());
-                // Its agents are still calling its address. Answered there, they end their jobs in
-                // good order; otherwise their states are salvaged.
+                // The dead command's agents still call its address. If we can serve it, they end
+                // their jobs cleanly. Otherwise their states are salvaged from disk.
                 let mut _api = None;
                 if let Some(address) = self.home.address_of_command(&pool)
                     && let Ok(listener) = Listener::bind(&address.to_string()).await
@@ -138,7 +138,7 @@ impl Adapters {
     }
 }
 
-/// Repeats `pass` until it says that it is done, or time is up.
+/// Repeats `pass` until it returns `true`. Returns `false` if `limit` elapses first.
 pub async fn until<F>(limit: Duration, pass: impl Fn() -> F) -> tfleet_app::Result<bool>
 where
     F: Future<Output = tfleet_app::Result<bool>>,
@@ -215,27 +215,28 @@ impl Fleet {
         Ok(Self { app, url, admin_token, functions, api })
     }
 
-    /// The API goes on answering, so that runners can still be told to end.
+    /// Stops the background functions. The API keeps serving, so runners can still be told to exit.
     pub async fn stop_functions(&mut self) {
         self.functions.shutdown().await;
     }
 
-    /// Takes no more calls, and answers those under way.
+    /// Stops accepting requests, and finishes those in progress.
     pub async fn close(mut self) {
         self.stop_functions().await;
         self.api.close().await;
     }
 }
 
-/// The longest that `function` goes without a pass; none if it does not run here.
+/// The longest interval between passes of `function`, or `None` if it does not run here.
 fn timer(function: Function, scope: &Scope, home: &Home) -> Option<Duration> {
     let one_shot = *scope != Scope::Server;
     Some(match function {
-        // This is how a command notices that another has finished with its workspace.
+        // Frequent, since this is how a command notices that another has released a workspace.
         Function::JobRetry if one_shot => Duration::from_millis(100),
         Function::JobRetry => Duration::from_secs(1),
         Function::ScaleDown | Function::Pool | Function::Reporter => Duration::from_secs(2),
-        // A server's retention may be in a config file that a command knows nothing of.
+        // Leave this to the server, whose retention may be in a config file that commands do not
+        // read.
         Function::Housekeeping if one_shot && home.has_served() => return None,
         Function::ScaleUp | Function::Housekeeping => Duration::from_secs(3600),
     })
@@ -243,7 +244,7 @@ fn timer(function: Function, scope: &Scope, home: &Home) -> Option<Duration> {
 
 async fn keep_running(app: App, queue: Arc<ChannelQueue>, function: Function, period: Duration) {
     loop {
-        // A pass keeps nothing in memory, so one that panics must not end all later ones.
+        // A pass keeps nothing in memory, so it is safe to catch a panic and run the next pass.
         let pass = AssertUnwindSafe(app.control().fleet().run(function)).catch_unwind().await;
         if let Err(error) =
             pass.unwrap_or_else(|_| Err(tfleet_app::Error::Internal("it panicked".into())))

@@ -1,3 +1,5 @@
+//! The server's listening sockets, and the HTTP server on them.
+
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::net::UnixListener;
@@ -10,11 +12,11 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-/// It outlives each [`Api`] on it, so no call is refused between two of them.
+/// The listening sockets. They outlive each [`Api`], so no connection is refused between two.
 pub struct Listener {
     socket: std::net::TcpListener,
     for_sandboxes: Option<UnixListener>,
-    /// The address by which this machine reaches it.
+    /// The address at which local clients reach the server.
     pub address: SocketAddr,
 }
 
@@ -34,7 +36,7 @@ impl Listener {
         Ok(Self { socket, for_sandboxes: None, address })
     }
 
-    /// Call it with the server's lock.
+    /// Also listens on the Unix socket that sandboxes use. The caller must hold the server's lock.
     pub fn open_to_sandboxes(
         &mut self,
         #[cfg_attr(not(target_os = "linux"), expect(unused))] home: &Home,
@@ -64,7 +66,7 @@ impl Listener {
     }
 }
 
-/// It takes calls until it is closed or dropped.
+/// A running HTTP server. It accepts requests until it is closed or dropped.
 pub(crate) struct Api {
     open: watch::Sender<()>,
     servers: JoinSet<io::Result<()>>,

@@ -1,3 +1,5 @@
+//! The temporary control plane that a command runs when it uses no server.
+
 use std::time::Duration;
 
 use tfleet_client::Client;
@@ -9,7 +11,7 @@ use tfleet_types::{PoolName, Problem};
 
 use crate::{Adapters, ConfigFile, Fleet, Listener, until};
 
-/// Whatever has not ended by then is left to the next command.
+/// How long a command waits for its jobs and runners to end. The next command cleans up the rest.
 const WIND_DOWN: Duration = Duration::from_secs(10);
 
 /// A control plane for the length of one command, with a private pool.

@@ -30,7 +30,8 @@ pub(crate) struct Providers {
     qemu: BTreeMap<PoolName, QemuSettings>,
 }
 
-/// Completes what sandboxes like `pool`'s may read, and refuses if they do not work here.
+/// Adds the engines' files to the paths that `pool`'s sandboxes may read. Fails if such sandboxes
+/// do not work on this host.
 pub async fn require_sandboxes(
     sandboxes: &Sandboxes,
     pool: &mut (SandboxSettings, Environment),
@@ -53,7 +54,7 @@ async fn require_network(network: Network, home: &Home) -> Result<(), Problem> {
     probed.map_err(|problem| problem.hint(format!("install those, or {HOST_NETWORK}")))
 }
 
-/// Every download of every job would fail, with an error that does not say why.
+/// Refuses a proxy that jobs cannot reach. Every download would fail, with an unhelpful error.
 fn refuse_loopback_proxy(
     network: Network,
     variable: impl Fn(&str) -> Option<OsString>,
@@ -71,14 +72,14 @@ fn refuse_loopback_proxy(
     }
 }
 
-/// One of the variables that a sandbox's jobs get.
+/// The value that a sandbox's jobs get for the environment variable `name`.
 fn variable(environment: &Environment, name: &str) -> Option<OsString> {
     let ours = || std::env::var_os(name).filter(|_| environment.passes(name));
     environment.set.get(name).map(OsString::from).or_else(ours)
 }
 
-/// Gives `provider` to each pool that names none. A pool with `compute` settings is left alone:
-/// those are a sandbox's, and a promise that plain processes would break.
+/// Gives `provider` to each pool that names none. A pool with `compute` settings is skipped: they
+/// configure a sandbox, and plain processes would not enforce them.
 pub fn default_to(provider: &ProviderName, config: &mut Config) {
     for pool in &mut config.pools {
         if pool.provider == ProviderName::auto() && pool.compute.is_empty() {
@@ -101,7 +102,7 @@ fn warn_of_limits(home: &Home) {
     }
 }
 
-/// Adds what the engines need to the paths that were asked for, each of which must exist.
+/// Checks that each configured read-only path exists, and adds the paths that the engines need.
 fn complete_view(settings: &mut SandboxSettings, environment: &Environment) -> Result<(), Problem> {
     let is_unusable = |path: &&PathBuf| !path.is_absolute() || !path.exists();
     if let Some(path) = settings.read_only.iter().find(is_unusable) {
@@ -138,7 +139,7 @@ impl Adapters {
         HostCompute::probe_network(pool.0.network, &self.home.work()).await
     }
 
-    /// Settles each pool's provider, and refuses a pool that could start no runner.
+    /// Chooses each pool's provider, and refuses a pool that could not start a runner.
     pub(crate) async fn prepare(&self, config: &mut Config) -> Result<Providers, ConfigError> {
         let (mut providers, mut kvm_works) = (Providers::default(), None);
         for index in 0..config.pools.len() {
@@ -170,7 +171,7 @@ impl Adapters {
         Ok(providers)
     }
 
-    /// None if the pool is to have plain processes.
+    /// Returns `None` if the pool uses plain processes instead of sandboxes.
     async fn prepare_sandbox(
         &self,
         pool: &mut Pool,
@@ -223,7 +224,7 @@ impl Adapters {
             ));
         }
         let image = settings.image.get_or_insert_with(|| self.home.image());
-        // QEMU runs in its machine's directory.
+        // Make image paths absolute, since QEMU runs in each machine's own directory.
         for image in settings.images.values_mut().chain([&mut *image]) {
             *image = std::path::absolute(&*image)
                 .map_err(|error| ConfigError::at("compute", error.to_string()))?;
@@ -249,7 +250,7 @@ impl Adapters {
         Ok(settings)
     }
 
-    /// A server has every provider, so that it can end the machines of a pool that is gone.
+    /// A server gets every provider, so it can end the machines of a pool removed from the config.
     pub(crate) fn compute(
         &self,
         config: &Config,
@@ -258,7 +259,7 @@ impl Adapters {
     ) -> BTreeMap<ProviderName, Arc<dyn Compute>> {
         let at = |dir| HostSettings {
             dir,
-            // The agent's own wait for the engine comes first.
+            // Longer than the agent's own grace period for the engine, so that one expires first.
             stop_grace: config.jobs.cancel_grace.saturating_add(Duration::from_secs(10)),
             shares_log: false,
             blobs: Arc::new(self.blobs.clone()),

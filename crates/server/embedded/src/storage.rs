@@ -1,4 +1,4 @@
-//! Opening a home's data, which is refused where a part of it is lost.
+//! Opens the data in `TFLEET_HOME`, and refuses to if part of it is lost.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tfleet_types::{Problem, Scope, SecretName};
 
 use crate::Adapters;
 
-/// How many workspaces an error names.
+/// The most workspaces that an error message lists.
 const NAMED: usize = 20;
 const HOW_TO_RESTORE: &str = "stop any server here, and run `tfleet restore FILE` with the newest \
     backup, or else `tfleet restore --without-backup`. Both bring back every state that is on disk.";
@@ -37,8 +37,8 @@ pub(crate) fn database_problem(home: &Home, error: StoreError) -> Problem {
     }
 }
 
-/// Refuses a database that does not know the states beside it, since each of their workspaces
-/// would start from an empty state.
+/// Refuses a database that lacks records for the states on disk, since those workspaces would start
+/// from an empty state.
 pub async fn check_database_is_not_lost(home: &Home) -> Result<(), Problem> {
     let loss = home.database_loss().map_err(|error| database_problem(home, error))?;
     let Some(loss) = loss.filter(|_| home.holds_states()) else { return Ok(()) };
@@ -77,7 +77,7 @@ impl Adapters {
         Self::with_store(&home, Arc::new(store))
     }
 
-    /// No other process honours the blob URLs of these adapters.
+    /// These adapters sign blob URLs with a random key, so no other process accepts them.
     pub fn with_store(home: &Home, store: Arc<dyn Store>) -> Result<Self, Problem> {
         let blobs = FileBlobs::open(home.blobs(), tfleet_client::nonce(), Arc::new(SystemClock));
         Ok(Self {
@@ -95,7 +95,7 @@ impl Adapters {
         self.app(Default::default(), Scope::Server, String::new())
     }
 
-    /// Gives the store every state in the home that it does not know.
+    /// Adds records to the store for every state on disk that it lacks.
     pub async fn recover_workspaces(&self) -> Result<Vec<RecoveredWorkspace>, Problem> {
         let copies = self.home.record_copies(STATE_RECORDS).read();
         let copies = copies.doing("read", &self.home.blobs())?;

@@ -1,4 +1,4 @@
-//! What the fleet measures. A deployment gives a [`Sink`], and so each has the same names.
+//! The fleet's metrics. Each deployment supplies its own [`Sink`], but all use the same names.
 
 mod prometheus;
 
@@ -41,9 +41,9 @@ pub const COUNTS: [Metric; 8] =
     [QUEUED, STARTED, SUCCEEDED, FAILED, CANCELED, LOST, LAUNCHES, LAUNCH_FAILURES];
 pub const DURATIONS: [Metric; 2] = [TO_START, TO_SUCCEED];
 
-/// One thing that happened.
+/// One event to count, with its duration if it has one.
 pub struct Sample<'a> {
-    /// The field and the id by which to find it in the log.
+    /// The log field and id that identify the event, such as `("job", id)`.
     pub subject: (&'static str, &'a str),
     pub count: Metric,
     pub duration: Option<(Metric, Duration)>,
@@ -64,11 +64,12 @@ impl<'a> From<&'a Event> for Sample<'a> {
     }
 }
 
+/// A destination for metrics, such as Prometheus or CloudWatch.
 pub trait Sink: Send + Sync {
     fn record(&self, sample: &Sample<'_>);
 }
 
-/// Tells a sink of each change of a job's status.
+/// Records a sample for each change of a job's status.
 pub struct JobCounter(pub Arc<dyn Sink>);
 
 #[async_trait]
@@ -83,7 +84,7 @@ impl Subscriber for JobCounter {
     }
 }
 
-/// Has each of the providers tell `sink` of its launches.
+/// Wraps each compute provider so that its launches are recorded in `sink`.
 pub fn count_launches(ports: &mut Ports, sink: &Arc<dyn Sink>) {
     for compute in ports.compute.values_mut() {
         *compute = Arc::new(Counted { compute: Arc::clone(compute), sink: Arc::clone(sink) });

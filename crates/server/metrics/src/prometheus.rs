@@ -20,7 +20,7 @@ use tfleet_types::{Problem, ProblemCode, TeamName};
 use crate::{COUNTS, DURATIONS, Metric, RUNNERS, Sample, Sink, WAITING};
 
 const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// From a warm runner's start to a long apply, in seconds.
+/// Histogram buckets in seconds, ranging from a warm runner's start to a long apply.
 const BUCKETS: [f64; 12] = [0.1, 0.5, 1., 5., 15., 30., 60., 120., 300., 900., 3600., 21600.];
 
 pub struct Prometheus {
@@ -62,7 +62,7 @@ impl Prometheus {
     fn text(&self, load: &[PoolLoad]) -> Result<String, Problem> {
         let mut registry = Registry::default();
         for (Metric { name, help }, counter) in &self.counts {
-            // The encoder adds that.
+            // The encoder appends `_total` itself.
             registry.register(name.trim_end_matches("_total"), *help, counter.clone());
         }
         for (Metric { name, help }, histogram) in &self.durations {

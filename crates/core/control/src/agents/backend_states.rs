@@ -1,5 +1,5 @@
-//! One state in the user's own backend is one workspace. Otherwise a second name would get round
-//! the first one's freezes, binding, hooks and queue.
+//! Ties each state in a user's own backend to one workspace. Otherwise a second workspace on the
+//! same state would bypass the first one's freezes, binding, hooks and queue.
 
 use std::cmp::Reverse;
 
@@ -9,7 +9,7 @@ use tfleet_types::{BackendState, Digest, Problem, StateEdit, Workspace, limits};
 use crate::identity::tokens::JobAccess;
 use crate::{Agents, Error, Result};
 
-/// For the whole fleet, since two teams may have credentials for one backend.
+/// The index covers all teams, since two teams may have credentials for the same backend.
 fn partition(lineage_or_address: &str) -> String {
     format!("backend#{}", Digest::of(lineage_or_address))
 }
@@ -20,28 +20,29 @@ pub(crate) fn index(workspace: &Workspace) -> Option<Key> {
     Some(Key::new(partition(known_by), format!("{}#{}", workspace.team, workspace.id())))
 }
 
-/// How good a workspace's claim on a state is.
+/// How strong a workspace's claim to a backend's state is, weakest first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// It has only planned there, and nothing is lost if another name applies.
+    /// The workspace has only planned on this state, so nothing is lost if another one applies.
     Planned,
-    /// It has only planned there, but has a freeze, a binding or a hook.
+    /// The workspace has only planned on this state, but has a freeze, a binding or a hook.
     Guarded,
     Applied,
 }
 
 impl Agents {
-    /// Takes in what a job finds in its backend. Before the job applies, that may refuse it.
+    /// Records the state that a job found in its backend. Until the job is permitted to apply, this
+    /// refuses it if the state is not its workspace's.
     pub async fn report_backend(&self, access: &JobAccess, found: &BackendState) -> Result<()> {
         limits::check_json("the backend's address", found, limits::BACKEND_STATE_BYTES)?;
         let job = self.jobs().job(&access.job).await?;
         job.check_lease(access.epoch)?;
-        // These two mend a backend that has lost its state, or that is locked.
+        // A push or an unlock repairs a backend that has lost its state or is locked.
         let mends =
             matches!(job.spec.kind.edit(), Some(StateEdit::Push { .. } | StateEdit::Unlock { .. }));
         let report = || async {
             let before = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
-            // All of a template's workspaces are tried out in its own.
+            // Dry runs for all of a template's workspaces share the template's own workspace.
             if before.name_in_rules() == before.name && before.template.is_some() {
                 return Ok(());
             }

@@ -1,4 +1,4 @@
-//! What a new machine calls with its launch token, before it has an agent or as that starts.
+//! The calls that a new machine makes with its launch token, before or while its agent starts.
 
 use tfleet_api_types::{BlobUrl, Register, Registered};
 use tfleet_decisions::RunnerExt;
@@ -19,7 +19,7 @@ impl Agents {
         let Some(attestor) = self.ports.attestors.get(&runner.provider) else { return Ok(()) };
         let refusal = match (attestor.machine(proof), &runner.machine) {
             (Some(caller), Some(launched)) if caller == *launched => return Ok(()),
-            // The machine asks again, and a replay of the launch will tell its id.
+            // The machine will retry, and replaying the launch will give us its machine id.
             (Some(_), None) => {
                 return Err(Unavailable("the launch is not confirmed yet".into()).into());
             }
@@ -30,7 +30,7 @@ impl Agents {
         Err(Problem::new(ProblemCode::Unauthenticated, refusal).into())
     }
 
-    /// Where to download the agent whose hash the machine was launched with.
+    /// Returns the URL of the agent binary whose hash the machine was launched with.
     pub async fn agent_program(&self, _: &LaunchAccess, digest: &Digest) -> Result<BlobUrl> {
         let key = blob_keys::agent_program(digest)?;
         if self.ports.blobs.size(&key).await?.is_none() {
@@ -39,7 +39,7 @@ impl Agents {
         Ok(self.ports.blobs.download_url(&key).await?)
     }
 
-    /// Ends a runner whose machine could not start its agent, and keeps the cause for its job.
+    /// Ends a runner whose machine could not start its agent, and records the cause for its job.
     pub async fn fail_boot(&self, access: &LaunchAccess, cause: &str) -> Result<()> {
         let LaunchAccess { runner: at, attempt } = access;
         let fail = |runner: &mut Runner| runner.fail_boot(*attempt, cause, self.now());
@@ -50,7 +50,7 @@ impl Agents {
         Ok(())
     }
 
-    /// Trades a launch token for a runner token. Only the first nonce can do so.
+    /// Exchanges a launch token for a runner token. Only the first nonce to register is accepted.
     pub async fn register(&self, access: LaunchAccess, request: &Register) -> Result<Registered> {
         if let Err(problem) = request.build.check() {
             self.fail_boot(&access, &problem.message).await?;

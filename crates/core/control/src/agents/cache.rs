@@ -1,7 +1,7 @@
 //! Each team's cache of engines, providers and modules.
 //!
-//! A blob is keyed by its hash, so no job can change what another asks for by hash. Modules have no
-//! hash to be checked against, and so stay within one workspace and pool.
+//! Blobs are keyed by hash, so no job can alter what another job requests by hash. Modules have no
+//! known hash to verify, so they are shared only within one workspace and pool.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::storage::db::{Core, Record, won};
 use crate::storage::records::partition;
 use crate::{Agents, Result};
 
-/// How exact an entry's time of last use is. Most uses then need no write.
+/// An entry's last-use time is updated at most this often, so most cache hits need no write.
 const USE_SLACK: Duration = Duration::from_secs(3600);
 
 impl Record for Cache {
@@ -75,7 +75,7 @@ impl Agents {
         let job = self.jobs().job(&access.job).await?;
         job.check_lease(access.epoch)?;
         limits::check("an archive for the cache", content.size, limits::CACHED_ARCHIVE_BYTES)?;
-        // There, an earlier job may have changed where init fetches from.
+        // On a reused runner, an earlier job may have changed where `init` fetches modules from.
         if matches!(label, CacheLabel::Modules { .. })
             && self.config().pool(&job.pool).is_none_or(|pool| pool.reuse)
         {
@@ -87,7 +87,7 @@ impl Agents {
             label: scoped(label, &job),
             used_at: self.now(),
         };
-        // Before the upload, since housekeeping deletes whatever has no entry.
+        // Record the entry before the upload, since housekeeping deletes blobs that have no entry.
         self.note_use(&job.team, entry).await?;
         self.storage().offer_upload(&blob_keys::cached(&job.team, &content.digest)?, content).await
     }
@@ -100,7 +100,7 @@ impl Agents {
         self.db.edit(team, put).await
     }
 
-    /// Deletes what has lost its place, or has not been used within the retention.
+    /// Deletes cached blobs that were evicted, or not used within `jobs.retention`.
     pub(crate) async fn trim_caches(&self) -> Result<()> {
         let blobs = self.ports.blobs.list(&blob_keys::all_cached()?).await?;
         let (cutoff, mut kept) = (self.now() - self.config().jobs.retention, BTreeSet::new());

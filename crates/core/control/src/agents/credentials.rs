@@ -1,4 +1,4 @@
-//! Cloud credentials for running jobs. The config alone decides who gets which.
+//! Cloud credentials for running jobs. Only the config decides which job gets which role.
 
 use std::collections::BTreeMap;
 
@@ -12,21 +12,21 @@ use crate::identity::tokens::JobAccess;
 use crate::{Agents, Result};
 
 impl Agents {
-    /// The root is the one that the job was admitted for, but the config is today's: taking a
-    /// role out of it ends that role's renewals.
+    /// Looks up the root that the job was admitted for in the current config, so removing a role
+    /// from the config stops renewals of its credentials.
     fn role_binding_of<'a>(&'a self, job: &'a Job) -> Option<(&'a Binding, &'a RoleBinding)> {
         let root = job.spec.binding.as_ref()?;
         Some((root, self.config().role_binding(root)?))
     }
 
-    /// None where no job has a role, so that there is nothing to tell the user.
+    /// Returns `None` if the config has no roles at all, since there is then nothing to report.
     pub(crate) fn access_of(&self, job: &Job) -> Option<Access> {
         let bound = self.role_binding_of(job).filter(|_| !is_misplaced(job, self.config()));
         let access = bound.map(|(_, roles)| roles.access(job.spec.kind.operation()));
         self.config().has_roles().then(|| access.unwrap_or_default())
     }
 
-    /// New credentials for one of the job's roles, for as long as its lease lasts.
+    /// Issues credentials for one of the job's roles, while the job's lease is valid.
     pub async fn credentials(
         &self,
         access: &JobAccess,
@@ -60,8 +60,9 @@ impl Agents {
         }
     }
 
-    /// A job keeps the role that it first got, or none: an engine must never change accounts
-    /// halfway. And it gets a first one only where the config would send it now.
+    /// A job gets the role that it first got, or none: an engine must never switch accounts midway.
+    /// A first role is granted only if the current config still routes the job to its team and
+    /// pool.
     fn grant(&self, job: &mut Job, request: &CredentialsRequest) -> Option<Session> {
         let session = self.role_session(job, request)?;
         let profile = request.profile.as_ref().map(ToString::to_string).unwrap_or_default();

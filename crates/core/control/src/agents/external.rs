@@ -1,5 +1,5 @@
-//! What the machine of an external runner calls, with its key. It does for itself what a provider
-//! would: it starts an agent, and says when that is dead.
+//! The calls that an external runner's machine makes with its runner key. No provider manages such
+//! a machine, so it starts its own agent and reports when the agent has died.
 
 use tfleet_api_types::{
     Departure, Enrol, Enrolled, KeyView, RunnerDirective, SalvageUpload, UploadAnswer,
@@ -23,7 +23,7 @@ impl Agents {
         Ok(self.db.list(&query).await?.into_iter().map(|runner| runner.record).collect())
     }
 
-    /// Any key of the pool will do, so that a machine can be given a new one.
+    /// Accepts any key of the pool, so that a machine's key can be rotated.
     async fn enrolled(&self, key: &KeyView, id: &RunnerId) -> Result<Option<Runner>> {
         let is_meant = |runner: &Runner| {
             runner.at.id == *id && runner.external.as_ref().is_some_and(|it| it.team == key.team)
@@ -31,7 +31,7 @@ impl Agents {
         Ok(self.runners_in_pool_of(key).await?.into_iter().find(is_meant))
     }
 
-    /// Takes a place in the key's pool, and gives the launch token for an agent.
+    /// Takes a free place in the key's pool, and returns a launch token for the machine's agent.
     pub async fn enrol(&self, KeyAccess(key): KeyAccess, request: &Enrol) -> Result<Enrolled> {
         request.build.check()?;
         let name = &key.pool;
@@ -70,7 +70,8 @@ impl Agents {
         })
     }
 
-    /// A runner's record is kept for as long as it may be applying, so one with none is of no use.
+    /// Says whether the machine must kill this runner. A runner's record is kept while it may be
+    /// applying, so a runner with no record is safe to kill.
     pub async fn runner_directive(
         &self,
         KeyAccess(key): &KeyAccess,
@@ -80,7 +81,7 @@ impl Agents {
         Ok(RunnerDirective { kill: runner.is_none_or(|runner| runner.is_to_be_killed()) })
     }
 
-    /// Ends a runner unless it has a job. After its job, every external runner ends.
+    /// Ends a runner if it is idle. A busy external runner ends anyway when its job does.
     pub async fn dismiss(&self, KeyAccess(key): &KeyAccess, id: &RunnerId) -> Result<()> {
         if let Some(runner) = self.enrolled(key, id).await? {
             self.fleet()
@@ -90,7 +91,7 @@ impl Agents {
         Ok(())
     }
 
-    /// The job, if that runner had leave to apply it. The runner's record may be long gone.
+    /// Returns the job if `runner` was permitted to apply it, even if the runner's record is gone.
     async fn applied_on(
         &self,
         key: &KeyView,
@@ -104,7 +105,7 @@ impl Agents {
         }))
     }
 
-    /// Gives no URL for what is not wanted.
+    /// Offers an upload URL for a dead agent's file, if that runner was permitted to apply the job.
     pub async fn salvage_upload(
         &self,
         KeyAccess(key): &KeyAccess,
@@ -119,7 +120,7 @@ impl Agents {
         self.storage().offer_upload(&blob, content).await
     }
 
-    /// Takes a machine's word that a runner is dead, with what it has salvaged.
+    /// Accepts a machine's report that a runner is dead, with the files that it salvaged.
     pub async fn depart(
         &self,
         KeyAccess(key): &KeyAccess,
@@ -137,7 +138,7 @@ impl Agents {
                 found.push(blob_keys::artifact(&job.reference(), job.epoch, digest)?);
             }
         }
-        // Marked first, so that it is given no job meanwhile.
+        // Mark the runner as ending first, so that it gets no job in the meantime.
         let end = |runner: &mut Runner| {
             runner.end("its agent has exited");
             runner.clone()

@@ -1,4 +1,4 @@
-//! What agents call. Each call may be repeated.
+//! The calls that an agent makes to claim, run and finish a job. Each is safe to repeat.
 
 use std::time::Duration;
 
@@ -24,7 +24,8 @@ fn check_size(progress: &Progress) -> Result<(), Problem> {
     limits::check_json("the job's progress", progress, limits::PROGRESS_BYTES)
 }
 
-/// What a job cannot have makes it fail with that cause, once it has a log to say so in.
+/// Stores a refusal in the assignment instead of returning it, so that the job starts and then
+/// fails with the cause in its log.
 fn unless_refused<T>(
     asked: Result<Option<T>>,
     variable_sets: &mut ResolvedVariables,
@@ -39,7 +40,7 @@ fn unless_refused<T>(
 }
 
 impl Agents {
-    /// The runner's job, if scale-up has given it one.
+    /// Returns the runner's job, if scale-up has assigned one.
     pub async fn claim(&self, access: &RunnerAccess) -> Result<Claim> {
         let (at, heartbeat) = (&access.runner, self.config().jobs.heartbeat());
         let key = Runner::key(&(at.pool.clone(), at.place));
@@ -164,7 +165,7 @@ impl Agents {
         let Some(json) = self.storage().read_blob(&key).await? else { return Ok(None) };
         let mut inputs: Inputs = serde_json::from_slice(&json)?;
         if job.source_plan().is_some() {
-            // A saved plan brings its own.
+            // A saved plan already contains its backend configuration.
             inputs.backend_config.clear();
         }
         Ok(Some(inputs))
@@ -241,7 +242,8 @@ impl Agents {
         let JobAccess { job: at, epoch } = access;
         let job = self.jobs().job(at).await?;
         let key = match kind {
-            // No lease is needed: a late state is still wanted, to be kept aside.
+            // No lease is needed: a state that arrives late is still stored, as a non-current
+            // version.
             JobUploadKind::State | JobUploadKind::Checkpoint => {
                 job.check_may_save_state(*epoch)?;
                 limits::check("the state", content.size, limits::STATE_BYTES)?;
@@ -261,7 +263,8 @@ impl Agents {
                     return Err(Problem::invalid("only an import job makes bundles").into());
                 }
                 limits::check("the packed bundle", content.size, limits::BUNDLE_BYTES)?;
-                // The version keeps it for good, if it hears of the job before that is forgotten.
+                // The template version keeps the bundle permanently, provided that it handles the
+                // job's event before the job expires.
                 let retention = self.config().jobs.retention;
                 self.storage().keep_bundle_for(retention, &at.team, &content.digest).await?;
                 blob_keys::bundle(&at.team, &content.digest)?
@@ -275,7 +278,7 @@ impl Agents {
         self.storage().offer_upload(&key, content).await
     }
 
-    /// Leave to apply: one commit, which every registered check may join or refuse.
+    /// Grants the apply permit in one commit. Each apply gate may refuse it, or add writes to it.
     pub async fn grant_permit(&self, access: &JobAccess, request: &PermitRequest) -> Result<()> {
         let ProgressUpdate { progress, log_chunks } = &request.update;
         check_size(progress)?;
@@ -324,7 +327,7 @@ impl Agents {
             let key = blob_keys::artifact(&access.job, access.epoch, digest)?;
             let size = self.ports.blobs.size(&key).await?.unwrap_or(0);
             limits::check("the job's results", size, limits::RESULTS_BYTES)?;
-            // Without them the console hides every value, which must not keep a state waiting.
+            // Only warn, so that the state is still saved. The console then hides every value.
             if job.permit.is_some()
                 && let Err(error) = self.jobs().keep_masked_values(&access.job, &key).await
             {
@@ -344,7 +347,7 @@ impl Agents {
             for state in &states {
                 snapshot.save_state(access.epoch, state.clone())?;
             }
-            // A fenced runner is told so only after its states are committed.
+            // A fenced runner gets its error only after its states are committed.
             Ok(snapshot.finish(access.epoch, report))
         });
         let finished = finished.await?;

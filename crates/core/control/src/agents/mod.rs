@@ -1,4 +1,4 @@
-//! What runners call. Each call may be repeated.
+//! The operations that runners call. Each is safe to repeat.
 
 pub(crate) mod backend_states;
 mod boot;

@@ -11,7 +11,7 @@ use crate::identity::tokens::JobAccess;
 use crate::{Agents, Result};
 
 impl Agents {
-    /// None if tfleet manages no state of that root.
+    /// Returns `None` if tfleet manages no state for `root`.
     pub async fn root_outputs(
         &self,
         access: &JobAccess,
@@ -56,7 +56,7 @@ impl Agents {
         Ok(Some(RootOutputs { workspace: name, workspace_id, version, outputs }))
     }
 
-    /// None if the state is encrypted.
+    /// Returns `None` if the state is encrypted.
     async fn outputs_in(&self, state: &StoredState) -> Result<Option<Box<RawValue>>> {
         #[derive(Deserialize)]
         struct State {

@@ -1,4 +1,4 @@
-//! Moving jobs on from a pool that has no capacity.
+//! Moving jobs to a fallback pool when their own pool has no capacity.
 
 use tfleet_config::{Pool, fallbacks_of};
 use tfleet_types::{Job, JobRef, PoolMode, PoolName};
@@ -12,7 +12,7 @@ impl Fleet {
         self.config().pools.iter().any(|pool| !pool.fallback.is_empty())
     }
 
-    /// The next of the job's fallback pools that is open and whose launches go well.
+    /// The job's next fallback pool that is open and whose launches are not failing.
     async fn fallback_pool(&self, job: &Job) -> Result<Option<&PoolName>> {
         for Pool { name, .. } in fallbacks_of(job, self.config()) {
             if self.mode_of(name).await? == PoolMode::Open
@@ -24,7 +24,7 @@ impl Fleet {
         Ok(None)
     }
 
-    /// Moves `job` on if it still waits in `from`, with no machine on its way.
+    /// Moves `job` to a fallback pool if it still waits in `from` with no machine starting for it.
     pub(super) async fn fall_back(&self, job: &JobRef, from: &PoolName) -> Result<()> {
         if !self.has_fallbacks() {
             return Ok(());
@@ -41,9 +41,10 @@ impl Fleet {
         Ok(())
     }
 
-    /// A failing pool tries one job at a time, and the others need not wait to fail too.
+    /// Moves the waiting jobs of a failing pool to their fallbacks. Such a pool launches for one
+    /// job at a time, and the others need not wait for their own launch to fail.
     pub(super) async fn fall_back_all(&self, from: &PoolName) -> Result<()> {
-        // Its trial may just have gone well.
+        // Check again, since the pool's trial launch may just have succeeded.
         if self.has_fallbacks() && self.launch_failures(from).await?.is_some() {
             for job in self.db.entries::<Job>(&self.ready_in(from, BATCH)).await? {
                 self.fall_back(&job.id, from).await?;

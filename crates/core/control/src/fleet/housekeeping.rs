@@ -1,4 +1,4 @@
-//! Deletes what has expired. State never does.
+//! Deletes expired records and blobs. Terraform state never expires.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use crate::storage::idempotency::{EXPIRING_KEYS, UsedKey};
 use crate::storage::records::{Bundle, SeenRequest, partition};
 use crate::{Fleet, Result};
 
-/// Inputs are stored just before their job, so young ones without a job are no orphans.
+/// Inputs are stored just before their job, so inputs newer than this never count as orphans.
 const INPUTS_GRACE: Duration = Duration::from_secs(3600);
 
-/// Whether it is an apply that was cut off, or the plan of one that was or may yet be.
+/// Whether `job` is an apply that was interrupted or still could be, or the plan of such an apply.
 fn awaits_recovery(job: &Job, workspace: &Workspace) -> bool {
     let mut open = workspace.interrupted.iter().chain(workspace.holder.as_ref().map(|it| &it.job));
     open.any(|id| *id == job.id || Some(id) == job.applied_by.as_ref())
@@ -50,8 +50,8 @@ impl Fleet {
             self.for_each_due::<Job, _>(partition::FINISHED_JOBS, cutoff, |job| async move {
                 self.forget(&job).await
             });
-        // A pass may be cut off at its timeout, so what holds secrets comes first, and history, which
-        // may be long, last. Only bundles follow it, since it may find that one is needed for longer.
+        // A pass may time out, so secrets are deleted first and job history, which can be slow,
+        // last. Only bundles come later, because trimming history may extend a bundle's life.
         [
             self.delete_orphaned_inputs().await,
             self.vault().delete_unused_secrets().await,
@@ -69,7 +69,7 @@ impl Fleet {
         .collect()
     }
 
-    /// Checks the record itself, since it may have been extended after its entry was read.
+    /// Rereads the record, since its expiry may have been extended after the index was read.
     async fn delete_if_expired<R: Record<Owner = Core>>(
         &self,
         id: &R::Id,
@@ -82,7 +82,7 @@ impl Fleet {
     async fn forget(&self, at: &JobRef) -> Result<()> {
         let Some(job) = self.db.get::<Job>(at).await? else { return Ok(()) };
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
-        // Its log is the only account of what an interrupted apply did.
+        // The job's log is the only record of what an interrupted apply did.
         if awaits_recovery(&job, &workspace)
             || self.jobs().is_repeatable(&job, &workspace, false).await?
         {
@@ -102,7 +102,7 @@ impl Fleet {
             || self.jobs().is_repeatable(job, &workspace, true).await?)
     }
 
-    /// Inputs go when their job ends; a crash can leave some behind.
+    /// Inputs are normally deleted when their job ends, but a crash can leave some behind.
     async fn delete_orphaned_inputs(&self) -> Result<()> {
         let youngest = JobId::generate(self.now() - INPUTS_GRACE, 0);
         for key in self.ports.blobs.list(&blob_keys::all_inputs()?).await? {

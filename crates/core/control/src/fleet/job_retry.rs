@@ -1,4 +1,4 @@
-//! Acts on deadlines, and makes up for wake-ups that were lost.
+//! Handles jobs whose deadline has passed, and makes up for lost wake-ups.
 
 use tfleet_decisions::{JobSnapshot, renew_lease};
 use tfleet_ports::{Function, Query};
@@ -20,14 +20,14 @@ impl Fleet {
                 .await
         });
         let expired = expired.await;
-        // Scale-up's own timer is slow.
+        // Scale-up's own timer is slow, so wake it in case a wake-up was lost.
         if self.scale_up_has_work().await? {
             self.ports.queue.wake(Function::ScaleUp).await?;
         }
         expired
     }
 
-    /// For a server that starts: its agents were not silent, but unheard.
+    /// Renews all leases when a server starts, since agents could not reach it while it was down.
     pub async fn renew_leases(&self) -> Result<()> {
         for runner in self.own_runners().await? {
             let Some(job) = self.job_of(&runner).await? else { continue };
@@ -36,7 +36,7 @@ impl Fleet {
                     &job.reference(),
                     StepRunner::OwnRunner,
                     |JobSnapshot { job, now, config, .. }| {
-                        // Only a job that has no lease is refused.
+                        // This fails only for a job with no lease, which needs no renewal.
                         let _ = renew_lease(job, job.epoch, *now, config);
                         Ok(())
                     },
@@ -46,7 +46,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// For a deployment that pays for each pass, and so gives scale-down a slow timer.
+    /// Wakes scale-down if any runner exists. A deployment that pays for each pass uses this so
+    /// that scale-down's own timer can be slow.
     pub async fn wake_scale_down_if_needed(&self) -> Result<()> {
         if !self.own_runners().await?.is_empty() {
             self.ports.queue.wake(Function::ScaleDown).await?;

@@ -1,4 +1,4 @@
-//! Launching runners that are already recorded.
+//! Launching machines for runners that are already recorded in the store.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ impl Fleet {
         join_all(runners.iter().map(|runner| self.launch(runner))).await.into_iter().collect()
     }
 
-    /// Launches again where the last try failed, or its launcher died.
+    /// Retries each launch that failed, or whose launching process died.
     pub(super) async fn replay_launches(&self, runners: &[Stored<Runner>]) -> Result<()> {
         let mut ours = Vec::new();
         for before in runners.iter().filter(|runner| runner.launch_is_due(self.now())) {
@@ -31,8 +31,8 @@ impl Fleet {
         self.launch_all(&ours).await
     }
 
-    /// How long until a launch that failed is to be tried again. A deployment whose job-retry runs
-    /// seldom may wait for that itself.
+    /// The time until the next retry of a failed launch. A deployment that seldom runs job-retry
+    /// can wait this long and then run scale-up itself.
     pub async fn next_relaunch(&self) -> Result<Option<Duration>> {
         let runners = self.own_runners().await?;
         let failed = runners.iter().filter(|runner| {
@@ -56,7 +56,8 @@ impl Fleet {
         }
         let settled = self.settle_launch(runner, &result).await;
         let noted = match &result {
-            // One job's odd wish says nothing of the pool, and must not slow its other jobs.
+            // A launch with a custom shape says nothing about the pool's health, and must not slow
+            // down the pool's other jobs.
             _ if !runner.launch.shape.is_usual() => Ok(()),
             Ok(_) => self.note_success(&at.pool, false).await,
             Err(error) => {
@@ -65,7 +66,8 @@ impl Fleet {
         };
         settled.and(noted)?;
         match (result, runner.job()) {
-            // A provider may spend the first attempt on spot capacity alone.
+            // Fall back only after a second attempt, since the first may have tried only spot
+            // capacity.
             (Err(LaunchError::NoCapacity(_)), Some(job)) if runner.launch.attempt > 1 => {
                 self.fall_back(job, &at.pool).await
             }

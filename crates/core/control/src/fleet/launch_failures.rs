@@ -6,7 +6,7 @@ use tfleet_types::PoolName;
 use crate::{Fleet, Result};
 
 impl Fleet {
-    /// The pool's run of failures, if it is long enough to act on.
+    /// The pool's consecutive launch failures, if there are enough to act on.
     pub(crate) async fn launch_failures(&self, name: &PoolName) -> Result<Option<LaunchFailures>> {
         let (found, pool) = (self.db.get::<LaunchFailures>(name).await?, self.config().pool(name));
         let is_serious = |launch_failures: &LaunchFailures| {
@@ -21,7 +21,7 @@ impl Fleet {
         cause: &str,
         at_boot: bool,
     ) -> Result<()> {
-        // A one-shot command's pool is never seen again.
+        // A one-shot command's pool is never used again, so its failures are not counted.
         let Some(pool) = self.config().pool(name).filter(|_| !name.is_private()) else {
             return Ok(());
         };

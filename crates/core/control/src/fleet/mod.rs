@@ -1,5 +1,5 @@
-//! Pools, runners, and the functions that run without a request. Each pass of a function rereads
-//! the store, so running one twice, or two at once, is harmless.
+//! Pools, runners, and the background functions. Each pass of a function rereads the store, so
+//! running a pass twice, or two at once, is harmless.
 
 mod fallback;
 mod housekeeping;
@@ -23,7 +23,7 @@ use crate::storage::db::{Core, Entry, Record, Stored};
 use crate::storage::records::{is_due, partition};
 use crate::{Fleet, Result};
 
-/// How many items one read of a pass takes.
+/// How many items a pass reads from the store at a time.
 const BATCH: usize = 100;
 
 fn runners_of(runners: &[Stored<Runner>], pool: &PoolName) -> Vec<Runner> {
@@ -49,8 +49,8 @@ impl Fleet {
         Query::new(partition::ready(&self.settings.scope), limit).prefix(format!("{pool}#"))
     }
 
-    /// Visits the entries of a partition that sorts by time, up to `cutoff`. One that fails does
-    /// not keep the others from their turn.
+    /// Visits the entries of a time-sorted partition, up to `cutoff`. If one visit fails, the rest
+    /// still run.
     async fn for_each_due<R: Record<Owner = Core>, F>(
         &self,
         partition: &str,

@@ -12,7 +12,7 @@ use crate::storage::db::{Core, Record};
 use crate::storage::records::PoolHold;
 use crate::{AuditEvent, Fleet, Result};
 
-/// What a pool's provider last had to say of it.
+/// The latest warning from a pool's provider.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct PoolWarning {
     pool: PoolName,
@@ -47,7 +47,7 @@ impl Fleet {
         Ok(self.db.get::<PoolHold>(pool).await?.map_or(PoolMode::Open, |hold| hold.mode))
     }
 
-    /// Those of the pools of `runners` that are being drained and have an idle one.
+    /// The pools that are being drained and have an idle runner among `runners`.
     pub(crate) async fn draining_among(&self, runners: &[Runner]) -> Result<BTreeSet<PoolName>> {
         let idle = runners.iter().filter(|runner| runner.is_idle());
         let mut draining = BTreeSet::new();
@@ -85,7 +85,7 @@ impl Fleet {
         Ok(self.all_runners().await?.into_iter().map(|runner| runner.record).collect())
     }
 
-    /// Those that the caller's team may use; for an admin of the fleet, all.
+    /// Lists the pools that the caller's team may use. A fleet admin sees all pools.
     pub async fn list_pools(&self, principal: &Principal) -> Result<Vec<PoolView>> {
         let (runners, mut views) = (self.runner_records().await?, Vec::new());
         for pool in self.shared_pools() {

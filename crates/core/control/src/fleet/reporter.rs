@@ -31,7 +31,7 @@ impl Fleet {
         }
     }
 
-    /// An event that a subscriber fails on goes to the back, for that subscriber alone.
+    /// If a subscriber fails, the event is queued again with a backoff, for that subscriber only.
     async fn deliver(&self, entry: &Stored<Undelivered>) -> Result<()> {
         let (mut again, mut failed) = (entry.record.clone(), false);
         for subscriber in &self.extensions.subscribers {

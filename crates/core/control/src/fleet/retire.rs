@@ -1,4 +1,4 @@
-//! Winding a control plane down.
+//! Ending jobs and runners when a control plane shuts down.
 
 use tfleet_ports::Query;
 use tfleet_types::{Job, Runner};
@@ -8,8 +8,8 @@ use crate::storage::records::partition;
 use crate::{Fleet, Result};
 
 impl Fleet {
-    /// One pass at ending every job and runner of this scope, for a one-shot command that is over
-    /// or dead. True once nothing is left.
+    /// Runs one pass at ending this scope's jobs and runners, after a one-shot command has finished
+    /// or died. Returns `true` once none is left.
     pub async fn retire(&self, by: &str) -> Result<bool> {
         let unfinished = Query::new(partition::due(&self.settings.scope), usize::MAX);
         for job in self.db.entries::<Job>(&unfinished).await? {
@@ -25,8 +25,8 @@ impl Fleet {
         Ok(no_runners && self.db.entries::<Job>(&unfinished).await?.is_empty())
     }
 
-    /// One pass at ending the runners that have no job, for a server that is stopping. True once
-    /// they are gone.
+    /// Runs one pass at ending the runners that have no job, while a server stops. Returns `true`
+    /// once they are gone.
     pub async fn dismiss_idle_runners(&self) -> Result<bool> {
         self.end_runners(|runner| runner.job().is_none() && runner.external.is_none()).await
     }

@@ -1,3 +1,5 @@
+//! Reading, editing and listing runner records.
+
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tfleet_api_types::{RunnerStatus, RunnerView};
 use tfleet_ports::Query;
@@ -8,7 +10,7 @@ use crate::storage::records::partition;
 use crate::{Fleet, Result};
 
 impl Fleet {
-    /// None once the runner is gone, even if another has its place.
+    /// Returns `None` if the runner is gone, even if another runner now has its place in the pool.
     pub(crate) async fn runner(&self, at: &RunnerRef) -> Result<Option<Stored<Runner>>> {
         let found = self.db.get::<Runner>(&(at.pool.clone(), at.place)).await?;
         Ok(found.filter(|runner| runner.at == *at))
@@ -27,19 +29,19 @@ impl Fleet {
         self.db.edit(&place, if_there).await
     }
 
-    /// The pools' maximums bound this list.
+    /// Needs no paging, since each pool's `max` bounds the number of runners.
     pub(crate) async fn all_runners(&self) -> Result<Vec<Stored<Runner>>> {
         self.db.list(&Query::new(partition::RUNNERS, usize::MAX)).await
     }
 
-    /// The runners that this control plane's functions look after.
+    /// The runners in this control plane's scope: the server's, or one command's.
     pub(crate) async fn own_runners(&self) -> Result<Vec<Stored<Runner>>> {
         let mut runners = self.all_runners().await?;
         runners.retain(|runner| runner.at.pool.scope() == self.settings.scope);
         Ok(runners)
     }
 
-    /// None if it has no job, or that has been forgotten.
+    /// Returns `None` if the runner has no job, or if the job's record was deleted.
     pub(crate) async fn job_of(&self, runner: &Runner) -> Result<Option<Stored<Job>>> {
         match runner.job() {
             Some(job) => self.db.get(job).await,
@@ -47,7 +49,7 @@ impl Fleet {
         }
     }
 
-    /// The live runners of the pools that the caller's team may use; for an admin of the fleet, all.
+    /// Lists the live runners of the pools that the caller's team may use. A fleet admin sees all.
     pub async fn list_runners(&self, principal: &Principal) -> Result<Vec<RunnerView>> {
         let mut runners = self.all_runners().await?;
         runners.retain(|runner| {
@@ -58,7 +60,7 @@ impl Fleet {
         views.buffered(PARALLEL_READS).try_collect().await
     }
 
-    /// While it works, its job's lease stands for its contact.
+    /// While a runner has a job, its last contact is derived from the job's lease.
     async fn last_contact(&self, runner: &Runner) -> Result<Option<Timestamp>> {
         let job = self.job_of(runner).await?.filter(|job| job.is_on(&runner.at));
         let heartbeat = match job.map(|job| job.record.phase) {

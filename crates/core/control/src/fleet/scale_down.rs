@@ -19,8 +19,8 @@ impl Fleet {
         outcomes.into_iter().chain([self.scale_down_stranded().await]).collect()
     }
 
-    /// Settles the runners whose machines nothing here can end: external ones, and those of a
-    /// provider that has left the deployment, which end themselves.
+    /// Settles the runners whose machines no provider here can terminate: external runners, and
+    /// those of a provider removed from the deployment, whose machines shut themselves down.
     async fn scale_down_stranded(&self) -> Result<()> {
         let mut stored = self.own_runners().await?;
         stored.retain(|runner| !self.ports.compute.contains_key(&runner.provider));
@@ -35,8 +35,8 @@ impl Fleet {
         outcome
     }
 
-    /// Frees its place with no word of its death, unless it may be applying. That is judged within
-    /// the commit, since leave may be given at this very moment.
+    /// Frees an external runner's place without a report of its death, unless it may be applying.
+    /// The check is inside the commit, since an apply permit could be granted concurrently.
     async fn forget_external(&self, runner: &Runner) -> Result<()> {
         let Some(job) = self.job_of(runner).await? else {
             return self.settle_dead(runner, None).await;
@@ -52,8 +52,8 @@ impl Fleet {
     }
 
     async fn scale_down_provider(&self, name: &ProviderName, compute: &dyn Compute) -> Result<()> {
-        // The list comes first: a runner is recorded before its launch, so every listed machine
-        // of ours then has its record. What the list lacks is judged as of before it was asked for.
+        // List machines before reading runners: a runner is recorded before its launch, so each of
+        // our listed machines then has a record. A missing machine is judged as of `listed_at`.
         let (listed_at, machines) = (self.now(), compute.list().await?);
         let mut stored = self.own_runners().await?;
         stored.retain(|runner| runner.provider == *name);
@@ -80,7 +80,7 @@ impl Fleet {
             let machine = machine_of(runner);
             let gone = machine.as_ref().is_none_or(|machine| {
                 let forgotten = unknown.contains(machine) && runner.would_be_listed(listed_at);
-                // A change of config can take away the right to ask about a machine.
+                // A config change can remove our permission to ask the provider about a machine.
                 let expired =
                     runner.is_past_its_life(self.now()) && runner.find_machine(&machines).is_none();
                 dead.contains(machine) || forgotten || expired
@@ -92,7 +92,7 @@ impl Fleet {
         outcome
     }
 
-    /// Marks the runners that should end, and returns all of them as they then are.
+    /// Marks the runners that should end, and returns all of `stored` with those marks applied.
     async fn mark_endings(
         &self,
         stored: &[Stored<Runner>],
@@ -106,7 +106,7 @@ impl Fleet {
             runners_to_end(self.config(), &runners, machines, &silent, &draining, listed_at);
         for (before, runner) in stored.iter().zip(&mut runners) {
             let Some(ended) = marked.remove(&runner.at.id) else { continue };
-            // Conditional on what we judged, so a runner that has just got a job is spared.
+            // The write is conditional, so a runner that has just been given a job is spared.
             if won(self.db.change(Some(before), Some(&ended)).await)? {
                 *runner = ended;
             }
@@ -143,8 +143,8 @@ impl Fleet {
         Ok(())
     }
 
-    /// Frees the place of a runner whose machine is dead or never was, and settles its job with
-    /// what was `found` on its disk.
+    /// Frees the place of a runner whose machine is dead or never started, and settles its job
+    /// using the files `found` on its disk.
     pub(crate) async fn settle_dead_with(&self, runner: &Runner, found: &[BlobKey]) -> Result<()> {
         let at = &runner.at;
         if let Some(cause) =

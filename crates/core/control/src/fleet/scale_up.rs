@@ -1,4 +1,4 @@
-//! Pairs ready jobs with idle or new runners, and launches.
+//! Pairs ready jobs with idle or new runners, and launches the new ones.
 
 use std::collections::VecDeque;
 
@@ -15,15 +15,15 @@ use crate::storage::records::partition;
 use crate::{Fleet, Result};
 
 enum Pairing {
-    /// The job has a runner, which is still to be launched if it is given here.
+    /// The job was assigned. Holds the runner if it is new and must still be launched.
     Made(Option<Box<Runner>>),
     JobGone,
     OpeningGone,
-    /// The job has a shape, so an idle runner will not do.
+    /// The job asks for a custom machine shape, so it cannot use an idle runner.
     NeedsNewRunner,
 }
 
-/// What is left of a pool's room during one pass.
+/// A pool's remaining capacity during one pass.
 struct Capacity {
     slots: VecDeque<Slot>,
     /// How many places are about to come free, or are held back while launches fail.
@@ -35,7 +35,7 @@ impl Fleet {
         let unparked = self.unpark_plans().await;
         let runners = self.own_runners().await?;
         let pools = self.pools_with_ready_jobs().await?;
-        // Side by side, so that a slow or broken pool holds up no other.
+        // Fill pools concurrently, so that a slow or broken pool does not delay the others.
         let (filled, replayed) = futures_util::join!(
             join_all(pools.iter().map(|pool| self.fill(pool, &runners))),
             self.replay_launches(&runners)
@@ -57,8 +57,8 @@ impl Fleet {
         'plans: loop {
             let plans = self.db.entries::<Job>(&parked).await?;
             if plans.is_empty() {
-                // A list may not show yet a plan that was just parked, so the marks stay while any
-                // plan is open.
+                // The index may not show a newly parked plan yet, so keep the workspace's
+                // `parked_plans` and `unblocked` marks while any plan is unfinished.
                 match workspace.open_plans {
                     0 => workspace.parked_plans = 0,
                     _ => workspace.unblocked = workspace.holder.is_none(),
@@ -76,18 +76,18 @@ impl Fleet {
                 self.db.edit(&plan.id, unpark).await?;
             }
         }
-        // If the workspace has changed meanwhile, the mark stays for the next pass.
+        // If the workspace has changed meanwhile, `unblocked` stays set for the next pass.
         won(self.db.change(Some(before), Some(&workspace)).await).map(drop)
     }
 
-    /// One read for each pool, however many jobs wait.
+    /// Takes one read per pool, however many jobs are waiting.
     async fn pools_with_ready_jobs(&self) -> Result<Vec<PoolName>> {
         let mut query = Query::new(partition::ready(&self.settings.scope), 1);
         let mut pools = Vec::new();
         while let Some(entry) = self.db.entries::<Job>(&query).await?.pop() {
             let pool = entry.sort.split('#').next().unwrap_or_default();
             pools.extend(pool.parse::<PoolName>());
-            // `$` follows `#`, so this is past every entry of the pool.
+            // `$` sorts right after `#`, so this skips the rest of the pool's entries.
             query.after = Some(format!("{pool}$"));
         }
         Ok(pools)
@@ -137,7 +137,7 @@ impl Fleet {
         Ok(())
     }
 
-    /// Gives `job` the best opening that it can use. Returns a runner that is still to be launched.
+    /// Gives `job` the best slot that it can use. Returns the runner if it must still be launched.
     async fn place(
         &self,
         pool: &Pool,
@@ -164,7 +164,7 @@ impl Fleet {
         Ok(None)
     }
 
-    /// Ends an idle runner, or a pool that is full of them would never start a job with a shape.
+    /// Ends an idle runner. Otherwise a pool full of them could never start a custom-shape job.
     async fn make_room(&self, room: &mut Capacity) -> Result<()> {
         if room.coming > 0 {
             room.coming -= 1;
@@ -188,7 +188,7 @@ impl Fleet {
         let is_new = matches!(about, StepRunner::NewRunner(_));
         self.jobs()
             .step(job, about, |snapshot| {
-                // Another pass may have moved it on since it was listed.
+                // Another pass may have moved the job to a fallback pool since it was listed.
                 if snapshot.job.pool != pool.name {
                     return Ok(Pairing::JobGone);
                 }
@@ -198,7 +198,8 @@ impl Fleet {
                 }
                 if let Some(runner) = snapshot.runner.as_mut().filter(|_| is_new) {
                     runner.launch.shape = shape.clone();
-                    // A runner that is reused could go on to an apply.
+                    // A reusable runner is never interruptible, since its next job could be an
+                    // apply.
                     runner.launch.interruptible =
                         !snapshot.job.spec.kind.is_change() && !pool.reuse;
                 }
@@ -211,7 +212,8 @@ impl Fleet {
             .await
     }
 
-    /// Fails the first jobs in the pool that have waited out its trouble.
+    /// Fails the jobs at the front of the queue whose pool has failed to launch runners for longer
+    /// than its `failure_timeout`.
     async fn fail_overdue(
         &self,
         pool: &Pool,

@@ -9,14 +9,15 @@ use tfleet_types::{Job, JobStatus, PoolName, Principal, Scope};
 use crate::storage::records::partition;
 use crate::{Fleet, Result};
 
-/// A longer queue counts as this long.
+/// Counting stops at this many jobs.
 const COUNTED_JOBS: usize = 10_000;
 const NEWEST_JOBS: usize = 20;
 const SHOWN_JOBS: usize = 100;
 
+/// How many waiting jobs and runners a pool has.
 pub struct PoolLoad {
     pub pool: PoolName,
-    /// The jobs that need only a runner.
+    /// How many jobs are waiting only for a runner.
     pub waiting: usize,
     pub runners: usize,
 }
@@ -28,7 +29,7 @@ impl Fleet {
             self.list_runners(principal),
             self.jobs().list_freezes(principal),
         )?;
-        // No list has the one-shot commands, but each has a runner or has lately queued a job.
+        // One-shot commands are not indexed, so find them by their runners and their recent jobs.
         let newest = Query::new(partition::team_jobs(&principal.team), NEWEST_JOBS).descending();
         let newest = self.db.follow(self.db.entries::<Job>(&newest).await?).await?;
         let waiting = newest.iter().filter(|job| !job.status().is_final()).map(|job| &job.pool);
@@ -42,7 +43,7 @@ impl Fleet {
         }
         unfinished.retain(|entry| entry.id.team == principal.team);
         unfinished.sort_by(|a, b| a.id.id.cmp(&b.id.id));
-        // A job that moved in the index while that was read is there twice.
+        // A job that moved in the index during the read appears twice.
         unfinished.dedup_by(|a, b| a.id.id == b.id.id);
         let unshown = unfinished.split_off(SHOWN_JOBS.min(unfinished.len()));
         let mut jobs = self.jobs().summaries(unfinished).await?;
@@ -65,7 +66,7 @@ impl Fleet {
         })
     }
 
-    /// Of all teams.
+    /// Returns each pool's load, counting the jobs of all teams.
     pub async fn load(&self) -> Result<Vec<PoolLoad>> {
         let ready = Query::new(partition::ready(&self.settings.scope), COUNTED_JOBS);
         let (ready, runners) =

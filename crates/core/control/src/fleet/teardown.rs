@@ -11,8 +11,8 @@ use crate::{Error, Fleet, Result};
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
 
 impl Fleet {
-    /// Drains every pool, and waits for its machines to end. It refuses, and opens the pools again,
-    /// if a change is running or if machines are left after `patience`.
+    /// Drains every pool and waits for its machines to end. Fails, and restores the pools' modes,
+    /// if a job is changing a workspace or if machines remain after `patience`.
     pub async fn drain_for_destroy(&self, patience: Duration) -> Result<()> {
         self.change_holds(|hold| {
             hold.before_destroy.get_or_insert(hold.mode);
@@ -26,7 +26,7 @@ impl Fleet {
         emptied
     }
 
-    /// Gives each pool the mode that it had before [`Control::drain_for_destroy`].
+    /// Restores the mode that each pool had before [`Self::drain_for_destroy`].
     pub async fn undo_drain(&self) -> Result<()> {
         self.change_holds(|hold| hold.mode = hold.before_destroy.take().unwrap_or(hold.mode)).await
     }
@@ -74,7 +74,7 @@ impl Fleet {
     }
 }
 
-/// A lost job counts, since its machine may still send a state.
+/// A lost job counts as changing, since its machine may still upload a state.
 fn is_changing(job: &Job) -> bool {
     let has_reported = matches!(&job.phase, Phase::Done(ending) if ending.reported_by.is_some());
     job.spec.kind.is_change() && !has_reported

@@ -1,4 +1,4 @@
-//! Keeps each pool's warm minimum.
+//! Launches idle runners to keep each pool at its warm minimum.
 
 use tfleet_decisions::{new_runner, warm_places};
 use tfleet_types::{Job, PoolMode, PoolName, RunnerId};
@@ -34,7 +34,8 @@ impl Fleet {
 
     async fn may_warm(&self, pool: &PoolName) -> Result<bool> {
         Ok(match self.mode_of(pool).await? {
-            // A free place goes to a waiting job first, whose runner is shaped for it.
+            // Waiting jobs get free places first, since their runners are launched in the shape
+            // they need.
             PoolMode::Open => self.db.entries::<Job>(&self.ready_in(pool, 1)).await?.is_empty(),
             PoolMode::Paused => true,
             PoolMode::Draining => false,

@@ -1,4 +1,4 @@
-//! The users who are members of a team. No token of a member's has a higher role than theirs.
+//! Team membership. A member's tokens never have a higher role than the member.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::storage::db::{Core, Record, Stored, won};
 use crate::storage::records::{Membership, partition};
 use crate::{AuditEvent, Identity, Result};
 
-/// A user who was removed from a team. Single sign-on refuses them whenever they are no member.
+/// A user who was removed from a team. Single sign-on refuses them unless they are a member again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Removal {
     team: TeamName,
@@ -37,7 +37,7 @@ impl Record for Removal {
     }
 }
 
-/// An identity provider may write an address with other capitals, so they do not count.
+/// Ignores case, since an identity provider may capitalize an e-mail address differently.
 fn is_same(user: &str, other: &str) -> bool {
     user.eq_ignore_ascii_case(other)
 }
@@ -115,7 +115,7 @@ impl Identity {
         self.members_view(self.membership(team).await?).await
     }
 
-    /// Asking for what is so already changes nothing.
+    /// Replaces a team's members. A request that matches the current members changes nothing.
     pub async fn set_members(
         &self,
         principal: &Principal,
@@ -140,8 +140,8 @@ impl Identity {
                 let removal = Removal { team: team.clone(), user: user.clone() };
                 won(self.db.change(None, Some(&removal)).await)?;
             }
-            // Before, since after a crash nobody would know who had left; and after, for a token
-            // that was made in between.
+            // Revoke before the write, since after a crash nothing would show who had left. Revoke
+            // again after it, to catch a token created in between.
             self.revoke_outgrown(&after, &gone).await?;
             self.db.change(stored.as_ref(), Some(&after)).await?;
             self.revoke_outgrown(&after, &gone).await?;
@@ -153,8 +153,8 @@ impl Identity {
         self.members_view(self.db.retrying(set).await?).await
     }
 
-    /// Catches a typo, which would leave the user who was meant with all their access. With single
-    /// sign-on, any name may be a user's.
+    /// Refuses to remove an unknown name, since a typo would leave the intended user with access.
+    /// If the team uses single sign-on, any name could be a user's, so all are accepted.
     async fn check_has_access(&self, team: &TeamName, user: &UserName) -> Result<()> {
         let mut groups = self.config().oidc.iter().flat_map(|oidc| &oidc.groups);
         let is_theirs = |token: &Stored<Token>| is_same(user.as_str(), &token.principal.name);
@@ -168,7 +168,8 @@ impl Identity {
         Err(Problem::not_found(message).hint("see `tfleet member list` and `token list`").into())
     }
 
-    /// Looks again until it finds none, since a session can make a token until it is revoked.
+    /// Revokes the tokens of removed users, and tokens above their member's role. Repeats until
+    /// none is left, since a session can create a token until it is revoked.
     async fn revoke_outgrown(
         &self,
         membership: &Membership,
@@ -191,8 +192,8 @@ impl Identity {
         }
     }
 
-    /// The role that their groups grant, or their role as a member where that is lower. None for a
-    /// user who was removed.
+    /// The role that the user's groups grant, capped at their role as a member. Returns `None` for
+    /// a user who was removed.
     pub(crate) async fn role_by_sign_on(
         &self,
         team: &TeamName,

@@ -37,7 +37,7 @@ impl Record for RunnerKey {
     }
 }
 
-/// What a verified key says.
+/// Proof that a runner key was verified, with the key's team, pool and tags.
 #[derive(Debug)]
 pub struct KeyAccess(pub(crate) KeyView);
 
@@ -57,7 +57,7 @@ impl Identity {
         self.keys_of(team).await
     }
 
-    /// A request that repeats `idempotency_key` gets the key of the first, unless that was revoked.
+    /// A request that repeats `idempotency_key` gets the same runner key, unless it was revoked.
     pub async fn create_key(
         &self,
         principal: &Principal,
@@ -103,8 +103,8 @@ impl Identity {
         self.db.retrying(create).await
     }
 
-    /// Also ends the runners that came with it. An apply goes on, since its state is wanted. False
-    /// if there was no such key.
+    /// Revokes a key and ends the runners that enrolled with it. A running apply continues, so that
+    /// its state is saved. Returns `false` if there was no such key.
     pub async fn revoke_key(
         &self,
         principal: &Principal,
@@ -138,7 +138,8 @@ impl Identity {
             .map(drop)
     }
 
-    /// Call this once `runner` is recorded: a revocation before that did not see it.
+    /// Rechecks the key after `runner` is recorded, since an earlier revocation would have missed
+    /// it.
     pub(crate) async fn check_key_stands(&self, key: &KeyView, runner: &Runner) -> Result<()> {
         if self.db.get::<RunnerKey>(&(key.team.clone(), key.id.clone())).await?.is_none() {
             self.end_revoked_runner(runner).await?;

@@ -1,4 +1,4 @@
-//! Browsers' sessions. Each is a token, so it is listed, revoked and cleared away as any other is.
+//! Browser sessions. Each is stored as a token, so it is listed, revoked and expired like one.
 
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use crate::storage::db::{Record, Stored, Tx, won};
 use crate::{AuditEvent, Error, Identity, Result};
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
-/// It travels in a URL, and on a browser's command line.
+/// Short, because a ticket appears in a URL and on a browser's command line.
 const TICKET_LIFE: Duration = Duration::from_secs(120);
 
 pub struct Session(Stored<Token>);
 
 impl Session {
-    /// The start of a session's secret, which says which session it is and opens nothing.
+    /// The prefix of a session's secret, which identifies the session but grants no access.
     pub fn name_in(secret: &Secret) -> &str {
         secret.expose().trim_end_matches(|c| c != '.')
     }
@@ -28,7 +28,7 @@ impl Session {
         &self.0.principal
     }
 
-    /// Those that it may switch to. It has none unless it began by single sign-on.
+    /// The teams that the session may switch to. Empty unless it began by single sign-on.
     pub fn teams(&self) -> &Grants {
         &self.0.teams
     }
@@ -68,7 +68,8 @@ impl Identity {
         Ok(SignInTicket { ticket, expires_at: self.now() + TICKET_LIFE })
     }
 
-    /// Whether the ticket is of someone else than the session with this [name](Session::name_in).
+    /// Whether `ticket` is for a different user than the session with this
+    /// [name](Session::name_in).
     pub async fn would_change_user(&self, session: &str, ticket: &Secret) -> bool {
         let Some(id) = record_id(USER_TOKEN_PREFIX, &session.into()) else { return false };
         let both = futures_util::try_join!(
@@ -78,7 +79,7 @@ impl Identity {
         both.is_ok_and(|(old, ticket)| old.is_some_and(|old| old.principal != ticket.principal))
     }
 
-    /// Trades a user's token, or a ticket, for a cookie.
+    /// Exchanges a user's token, or a ticket, for a session cookie.
     pub async fn sign_in(&self, secret: &Secret, kind: TokenKind) -> Result<Secret> {
         let from = self.verify(secret, kind).await?;
         let (cookie, session) = self.draft_from(&from, TokenKind::Session, SESSION_LIFE);
@@ -88,8 +89,8 @@ impl Identity {
         Ok(cookie)
     }
 
-    /// For a user whom the identity provider has vouched for, in the teams of their `groups`.
-    /// They keep the name that they first signed in with, which is returned beside the cookie.
+    /// Signs in a user verified by the identity provider, with the teams that `groups` grants.
+    /// Returns the name that the user first signed in with, and the session cookie.
     pub async fn sign_in_as(
         &self,
         subject: &str,
@@ -98,7 +99,7 @@ impl Identity {
     ) -> Result<(UserName, Secret)> {
         let mut refusal = forbidden(format!("{claimed} is in no group that has a team here"))
             .hint("an admin maps groups to teams in `oidc.groups`");
-        // Before the name is linked, so that a stranger cannot take one.
+        // Check before linking the name, so that a user with no team cannot claim one.
         if groups.is_empty() {
             return Err(refusal.into());
         }
@@ -136,7 +137,7 @@ impl Identity {
         let (cookie, session) = self.draft(TokenKind::Session, principal, until);
         let how = format!("by single sign-on, as {}", role.as_str());
         self.open_session(&Token { teams, ..session }, &how, old).await?;
-        // A change of the members since the first look did not see this session.
+        // A membership change since the first check would have missed this session, so check again.
         if current_role().await? < Some(role) {
             return Err(Error::Raced);
         }
@@ -164,7 +165,8 @@ impl Identity {
         won(self.db.change(Some(session), None).await).map(drop)
     }
 
-    /// For the command line. Whoever signed in with a token could outlive it with this one.
+    /// Issues a token for the CLI. Only single sign-on sessions may ask: a user who signed in with
+    /// a token could otherwise extend their access past that token's end.
     pub async fn issue_own_token(
         &self,
         Session(session): &Session,
@@ -183,7 +185,7 @@ impl Identity {
         self.db.retrying(grant).await
     }
 
-    /// None for a public client.
+    /// Returns `None` for a public OIDC client, which has no secret.
     pub async fn oidc_client_secret(&self) -> Result<Option<Secret>> {
         Ok(self.ports.secrets.get(&SecretName::oidc_client_secret()).await?)
     }

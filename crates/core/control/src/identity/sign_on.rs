@@ -1,5 +1,5 @@
-//! Whose name is whose. A name such as an e-mail address can change hands at an identity provider,
-//! so each is linked to the account, the `sub`, that first signed in with it.
+//! Links user names to single sign-on accounts. A name such as an e-mail address can change owner
+//! at the identity provider, so it is tied to the account (`sub`) that first signed in with it.
 
 use serde::{Deserialize, Serialize};
 use tfleet_ports::{Key, Query};
@@ -10,7 +10,7 @@ use crate::{AuditEvent, Identity, Result};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Link {
-    /// Of the issuer and the client id, since Entra ID gives each client its own subjects.
+    /// A hash of the issuer and the client id, since Entra ID gives each client its own subjects.
     provider: Digest,
     subject: Digest,
     user: UserName,
@@ -20,7 +20,7 @@ fn links_of(provider: &Digest, subject: &Digest) -> Query {
     Query::new(format!("subjects#{provider}"), 1).prefix(subject.as_str())
 }
 
-/// A provider may write an address with other capitals, so they do not count.
+/// Ignores case, since a provider may capitalize an e-mail address differently.
 fn link_id(provider: &Digest, user: &UserName) -> (Digest, String) {
     (provider.clone(), user.as_str().to_ascii_lowercase())
 }

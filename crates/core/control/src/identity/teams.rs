@@ -1,5 +1,5 @@
-//! Teams and their users' tokens. An admin looks after their own team, and the default team's
-//! admins after every team.
+//! Teams and their users' tokens. An admin manages their own team. The default team's admins,
+//! called fleet admins, manage every team.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -21,7 +21,7 @@ impl Identity {
         Ok(stored.into_iter().map(|team| team.record.name).collect())
     }
 
-    /// Those that the config gives a repository, a pool or a group.
+    /// The teams that the config gives a repository, a pool or an OIDC group.
     fn configured_teams(&self) -> impl Iterator<Item = &TeamName> {
         let of_pools = self.config().pools.iter().flat_map(|pool| &pool.teams);
         let of_groups = self.config().oidc.iter().flat_map(|oidc| &oidc.groups).map(|it| &it.team);
@@ -34,7 +34,8 @@ impl Identity {
         Ok(teams)
     }
 
-    /// A team that leaves the config keeps its tokens and states, so it must stay in sight.
+    /// Stores the configured teams. A team removed from the config keeps its tokens and states, so
+    /// it must stay listed.
     pub(crate) async fn remember_teams(&self) -> Result<()> {
         let mut named: BTreeSet<_> = self.configured_teams().cloned().collect();
         named.remove(&TeamName::default());
@@ -46,7 +47,7 @@ impl Identity {
         Ok(())
     }
 
-    /// Refuses all but the team's admins, and a team that there is not.
+    /// Fails unless `principal` is an admin of `team` or a fleet admin, and `team` exists.
     pub async fn check_admin_of(
         &self,
         principal: &Principal,
@@ -76,7 +77,7 @@ impl Identity {
         Ok(teams.into_iter().map(|name| TeamView { name }).collect())
     }
 
-    /// Making a team that there is changes nothing.
+    /// Creating a team that already exists changes nothing.
     pub async fn create_team(
         &self,
         principal: &Principal,
@@ -98,8 +99,7 @@ impl Identity {
         Ok(TeamView { name })
     }
 
-    /// A request that repeats `idempotency_key` gets the token of the first, unless that was
-    /// revoked.
+    /// A request that repeats `idempotency_key` gets the same token, unless it was revoked.
     pub async fn create_token(
         &self,
         principal: &Principal,
@@ -134,7 +134,7 @@ impl Identity {
         Ok(Page { items: tokens.into_iter().map(|token| token.record.into()).collect(), next })
     }
 
-    /// False if there was no such token.
+    /// Returns `false` if there was no such token.
     pub async fn revoke_token(
         &self,
         principal: &Principal,

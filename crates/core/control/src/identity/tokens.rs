@@ -1,4 +1,5 @@
-//! Bearer tokens. A user's is random and stored hashed; the fleet's own are signed claims.
+//! Bearer tokens. User tokens are random and stored hashed. Launch, runner and job tokens are
+//! signed claims.
 
 use std::time::Duration;
 
@@ -37,21 +38,21 @@ pub(crate) trait Claims: Serialize + DeserializeOwned {
     const KIND: &'static str;
 }
 
-/// What a launch token says. Nothing in it is random, so a replayed launch is identical.
+/// The claims of a launch token. None is random, so a replayed launch gets the same token.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LaunchAccess {
     pub(crate) runner: RunnerRef,
     pub(crate) attempt: u32,
 }
 
-/// What a verified runner token says.
+/// The claims of a verified runner token.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunnerAccess {
     pub(crate) runner: RunnerRef,
     pub(crate) nonce: Digest,
 }
 
-/// What a verified job token says.
+/// The claims of a verified job token.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct JobAccess {
     pub(crate) job: JobRef,
@@ -114,7 +115,7 @@ impl Signer {
     }
 }
 
-/// A user's token or a runner's key names its own record: `PREFIX.TEAM.ID.RANDOM`.
+/// Parses the record's id out of a user token or runner key: `PREFIX.TEAM.ID.RANDOM`.
 pub(crate) fn record_id(prefix: &str, token: &Secret) -> Option<(TeamName, TokenId)> {
     let (named, _random) = token.expose().strip_prefix(prefix)?.rsplit_once('.')?;
     let (team, id) = named.rsplit_once('.')?;
@@ -134,7 +135,7 @@ impl Identity {
         })
     }
 
-    /// Makes a token, in place of any that the team had under `id`.
+    /// Creates a token, replacing any that the team had under `id`.
     pub async fn issue_token(
         &self,
         id: TokenId,
@@ -146,8 +147,8 @@ impl Identity {
         Ok(secret)
     }
 
-    /// Makes the secret `admin-token` if there is none, and makes it the default team's admin
-    /// token. So deleting the secret replaces the token.
+    /// Creates the secret `admin-token` if it is missing, and registers it as the default team's
+    /// admin token. Deleting the secret therefore rotates the token.
     pub async fn ensure_admin_token(&self) -> Result<()> {
         let (id, principal, name) =
             (TokenId::admin(), Principal::admin(), SecretName::admin_token());
@@ -160,8 +161,8 @@ impl Identity {
         self.record_token(Token::new(id, principal, secret.digest(), None)).await
     }
 
-    /// Makes a token that `caller` asked for, in one commit with `tx`. A request that repeats
-    /// `idempotency_key` gets the token of the first, unless that was revoked.
+    /// Creates a token that `caller` asked for, in one commit with `tx`. A request that repeats
+    /// `idempotency_key` gets the same token, unless it was revoked.
     pub(crate) async fn grant_token(
         &self,
         caller: &Principal,
@@ -231,7 +232,8 @@ impl Identity {
         Ok(stored.filter(is_live).ok_or_else(unauthenticated)?)
     }
 
-    /// Where the provider has an attestor, the token must be followed by `~` and the machine's proof.
+    /// If the provider has an attestor, the token must end with `~` and the machine's identity
+    /// proof.
     pub async fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
         let (token, proof) = token.expose().split_once('~').unwrap_or((token.expose(), ""));
         let access = self.vault().signer().await?.verify(&token.into())?;

@@ -1,4 +1,4 @@
-//! What a job left behind, for the feature that started it.
+//! Reading a job's artifacts and log, for the feature that started the job.
 
 use tfleet_types::{Digest, Job, LogLine, limits};
 
@@ -6,7 +6,7 @@ use crate::storage::blob_keys;
 use crate::{Jobs, Result};
 
 impl Jobs {
-    /// None if it is gone, and a refusal if it is over `limit`.
+    /// Returns `None` if the artifact was deleted. Fails if it is larger than `limit` bytes.
     pub async fn read_artifact(
         &self,
         job: &Job,
@@ -19,7 +19,7 @@ impl Jobs {
         Ok(self.storage().read_blob(&key).await?)
     }
 
-    /// The text of as many of the log's last chunks as fit in `limit`.
+    /// Returns the end of the job's log: as many chunks as fit in `limit` bytes.
     pub async fn read_log_end(&self, job: &Job, limit: u64) -> Result<String> {
         const MOST_CHUNKS: usize = 200;
         let (mut pieces, mut room) = (Vec::new(), limit);

@@ -1,4 +1,5 @@
-//! Stopping applies. A freeze is checked when a job is accepted, and again when it asks for leave.
+//! Freezes, which block applies. A freeze is checked when a job is accepted, and again when the job
+//! asks for its apply permit.
 
 use tfleet_api_types::{FreezeRequest, FreezeScope};
 use tfleet_ports::Query;
@@ -10,7 +11,7 @@ use crate::storage::records::{freeze_prefix, partition};
 use crate::{AuditEvent, Jobs, Result};
 
 impl Jobs {
-    /// The team that `scope` means; none for all.
+    /// Checks the caller's role, and returns the team that `scope` names, or `None` for all teams.
     async fn team_of(
         &self,
         principal: &Principal,
@@ -35,7 +36,7 @@ impl Jobs {
         Ok(self.db.list(&query).await?.into_iter().map(|stored| stored.record).collect())
     }
 
-    /// Those that hold for the caller's team; for an admin of the fleet, all.
+    /// Lists the freezes that apply to the caller's team. A fleet admin sees all freezes.
     pub async fn list_freezes(&self, principal: &Principal) -> Result<Vec<Freeze>> {
         if !principal.is_fleet_admin() {
             return self.freezes_on(&principal.team).await;
@@ -56,7 +57,7 @@ impl Jobs {
         Ok(freezes.iter().try_for_each(|freeze| freeze.check(workspace))?)
     }
 
-    /// Edits of a state go on under a freeze, since they are how a bad day ends.
+    /// State edits are allowed during a freeze, since they are needed to recover from an incident.
     pub(crate) async fn check_freezes(&self, job: &Job, workspace: &Workspace) -> Result<()> {
         if job.spec.kind.applies_a_plan() {
             self.check_not_frozen(&workspace.reference()).await?;

@@ -1,4 +1,4 @@
-//! Running a workspace's root again as it was last applied, and keeping what that takes.
+//! Rerunning a workspace's last apply, and keeping the files and variables that this needs.
 
 use tfleet_api_types::JobRequest;
 use tfleet_types::{
@@ -12,7 +12,7 @@ use crate::{Jobs, Result};
 pub struct LastApply {
     pub applied: Applied,
     pub job: Job,
-    /// The job that planned it, which may be the same.
+    /// The job that made the plan, which may be `job` itself.
     pub planner: Job,
     workspace: WorkspaceName,
 }
@@ -25,7 +25,8 @@ impl LastApply {
             && self.job.status() == JobStatus::Succeeded
     }
 
-    /// The same root, commit and settings. Its variables are those of `applied.inputs_of`.
+    /// Builds a request with the same root, commit and settings. The variables are not in it: they
+    /// come from the job `applied.inputs_of`.
     pub fn request(&self, operation: Operation) -> JobRequest {
         let spec = self.planner.spec.clone();
         let options = PlanOptions {
@@ -53,7 +54,7 @@ fn not_kept(what: &str, job: &JobId) -> Problem {
 }
 
 impl Jobs {
-    /// None if there was no apply, and a refusal if it cannot be run again.
+    /// Returns `None` if the workspace was never applied. Fails if the apply cannot be rerun.
     pub async fn last_apply(&self, workspace: &Workspace) -> Result<Option<LastApply>> {
         let Some(applied) = workspace.applied.clone() else { return Ok(None) };
         let at = |id: &JobId| JobRef { team: workspace.team.clone(), id: id.clone() };
@@ -81,8 +82,8 @@ impl Jobs {
         Ok(Some(last))
     }
 
-    /// Whether a feature may run `job` again. With `or_may_be`, also if it is a plan that could
-    /// yet become the last apply.
+    /// Whether a feature may rerun `job` as the last apply. With `or_may_be`, a plan that could
+    /// still become the last apply counts too.
     pub(crate) async fn is_repeatable(
         &self,
         job: &Job,
@@ -102,7 +103,7 @@ impl Jobs {
         Ok(false)
     }
 
-    /// Until after housekeeping has come to the job, and has called this again if need be.
+    /// Keeps the job's bundle until housekeeping reaches the job, and calls this again if needed.
     pub(crate) async fn keep_files(&self, job: &Job) -> Result<()> {
         let Source::Upload { bundle, .. } = &job.spec.source else { return Ok(()) };
         self.storage().keep_bundle_for(self.config().jobs.retention, &job.team, bundle).await

@@ -1,4 +1,4 @@
-//! Which values of its states a job's log masks. That is kept as long as the states are.
+//! Records which values in a job's states its log masks. The record lasts as long as the states.
 
 use tfleet_ports::{BlobError, BlobKey};
 use tfleet_types::{JobId, JobRef, MaskedValues, Principal, Results, Role};
@@ -7,7 +7,7 @@ use crate::storage::blob_keys;
 use crate::{Jobs, Result};
 
 impl Jobs {
-    /// Copies them out of the job's `results`, which expire with it.
+    /// Copies the masked values out of the job's `results`, which expire with the job.
     pub(crate) async fn keep_masked_values(&self, job: &JobRef, results: &BlobKey) -> Result<()> {
         let Some(json) = self.storage().read_blob(results).await? else { return Ok(()) };
         if let Some(values) = serde_json::from_slice::<Results>(&json)?.masked_values {
@@ -17,7 +17,7 @@ impl Jobs {
         Ok(())
     }
 
-    /// None while the job runs, if it never reported, and if they cannot be read.
+    /// Returns `None` if the job is still running, never reported, or the values cannot be read.
     pub async fn masked_values(
         &self,
         principal: &Principal,

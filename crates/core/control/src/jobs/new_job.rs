@@ -1,4 +1,4 @@
-//! A job that someone asks for, by whichever door.
+//! A request for a job, whether from the API, a webhook or a feature.
 
 use tfleet_api_types::{JobRequest, WebhookPayload};
 use tfleet_config::Repository;
@@ -11,7 +11,7 @@ use tfleet_types::{
 use crate::Result;
 use crate::feature::Tx;
 
-/// Adds a feature's own writes to the commit that makes a job, or that finds none to be needed.
+/// Adds a feature's writes to the commit that creates a job. The id is `None` if no job is needed.
 pub type ExtraWrites<'a> = &'a (dyn Fn(Option<&JobId>, &mut Tx) -> Result<()> + Sync);
 
 pub struct NewJob<'a> {
@@ -22,16 +22,16 @@ pub struct NewJob<'a> {
     /// The source, the workspace and the options. `kind` decides the operation.
     pub request: JobRequest,
     pub idempotency: Option<Idempotency>,
-    /// Committed with the job, or not at all. They rest on what the caller has read, so a lost
-    /// race is the caller's to try again.
+    /// Committed atomically with the job. These writes depend on the caller's own reads, so the
+    /// caller must retry after [`Error::Raced`](crate::Error::Raced).
     pub extra_writes: Option<Tx>,
-    /// An earlier job, whose inputs this one has in place of its own.
+    /// An earlier job whose inputs this job uses instead of its own.
     pub inputs_of: Option<JobId>,
-    /// A workspace that the same commit deletes, and whose state the job's workspace starts from.
+    /// A workspace to delete in the same commit. The job's workspace starts from its state.
     pub inherit_state_from: Option<WorkspaceName>,
 }
 
-/// How a repeat of a request is known, so that it makes no second job.
+/// How a repeated request is recognized, so that it creates no second job.
 pub enum Idempotency {
     Key(Digest),
     /// The caller has stored the job's id, and sends the same one again.
@@ -39,7 +39,7 @@ pub enum Idempotency {
 }
 
 impl Idempotency {
-    /// `sender` keeps the keys of different doors apart.
+    /// `sender` namespaces the key, so that keys from the API and from webhooks never collide.
     pub fn key(sender: &str, key: &str) -> Result<Self, Problem> {
         request_key(sender, key).map(Self::Key)
     }
@@ -70,7 +70,7 @@ impl<'a> NewJob<'a> {
         }
     }
 
-    /// The plan, apply, destroy or edit that `request` names.
+    /// Builds the plan, apply, destroy or state edit that `request` asks for.
     pub fn requested(
         id: JobId,
         authority: Authority<'a>,

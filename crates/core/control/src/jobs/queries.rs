@@ -27,11 +27,11 @@ const LOG_HOLD: Duration = Duration::from_secs(20);
 const CHUNKS_PER_PAGE: usize = 64;
 const MOST_CHUNKS: usize = 200;
 
-/// A stretch of a job's log.
+/// A range of lines from a job's log.
 pub struct LogLines {
     pub job: JobView,
     pub lines: Vec<LogLine>,
-    /// Those that the lines are from.
+    /// The numbers of the log chunks that the lines came from.
     pub chunks: Range<usize>,
     pub more: bool,
     pub revision: String,
@@ -47,7 +47,8 @@ fn job_of(principal: &Principal, id: &JobId) -> JobRef {
 }
 
 impl Jobs {
-    /// Cancels a job or discards its plan, unless it has begun to apply. Then it never will.
+    /// Cancels a job or discards its plan, so that it never applies. Does nothing if the job
+    /// already has its apply permit.
     pub async fn withdraw_job(&self, job: &JobRef, by: &str) -> Result<()> {
         self.step(job, StepRunner::OwnRunner, |snapshot| {
             if snapshot.job.permit.is_none() {
@@ -84,7 +85,7 @@ impl Jobs {
         }
     }
 
-    /// Newest first.
+    /// Lists the team's jobs, newest first.
     pub async fn list_jobs(
         &self,
         principal: &Principal,
@@ -115,7 +116,7 @@ impl Jobs {
         try_join_all(jobs.into_iter().map(|job| self.summary(job.record))).await
     }
 
-    /// Waits a while for the job to differ from what the caller has seen.
+    /// Long-polls until the job differs from what the caller last saw.
     async fn hold_job(&self, at: &JobRef, query: &LogQuery) -> Result<LongPoll<Stored<Job>>> {
         let is_news = |job: &Stored<Job>| {
             query.revision != Some(revision(job))
@@ -125,8 +126,8 @@ impl Jobs {
         self.storage().hold(&Job::key(at), (LOG_POLL, LOG_HOLD), || self.job(at), is_news).await
     }
 
-    /// As [`Self::read_log`], with as many lines as fit in `room` in place of URLs. With no `query`
-    /// they are the last.
+    /// Like [`Self::read_log`], but returns up to about `room` bytes of lines instead of URLs.
+    /// Without a `query`, returns the end of the log.
     pub async fn read_log_lines(
         &self,
         principal: &Principal,
@@ -168,7 +169,7 @@ impl Jobs {
         })
     }
 
-    /// The job as it stands, and the log chunks that the caller has not read.
+    /// Returns the job's current view, and URLs for the log chunks that the caller has not read.
     pub async fn read_log(
         &self,
         principal: &Principal,
@@ -224,7 +225,7 @@ impl Jobs {
         Ok(Download { from: self.ports.blobs.download_url(&key).await?, digest })
     }
 
-    /// The masked diff of the job's plan. None if it has none, and a refusal if it is over `limit`.
+    /// Returns the masked diff of the job's plan, if any. Fails if it is larger than `limit` bytes.
     pub async fn read_diff(
         &self,
         principal: &Principal,
@@ -244,7 +245,7 @@ impl Jobs {
         }
     }
 
-    /// Canceling a job that has ended changes nothing, but that it discards a saved plan.
+    /// Canceling a finished job only discards its saved plan, if it has one.
     pub async fn cancel_job(
         &self,
         principal: &Principal,

@@ -1,4 +1,4 @@
-//! One step of a job's life: read its situation, decide, and commit all that changed.
+//! One step of a job's life: read its snapshot, decide, and commit everything that changed.
 
 use tfleet_decisions::JobSnapshot;
 use tfleet_ports::Query;
@@ -14,7 +14,7 @@ use crate::{Error, Jobs, Result};
 pub(crate) enum StepRunner<'a> {
     OwnRunner,
     Runner(&'a RunnerRef),
-    /// One that is recorded only if its place is free and the step gives it work.
+    /// A new runner, which is stored only if its place is free and the step assigns it the job.
     NewRunner(&'a Runner),
 }
 
@@ -72,7 +72,8 @@ impl Jobs {
                 None
             }
         };
-        // The line is read after the workspace, whose version covers anyone who joins it later.
+        // Read the queue after the workspace: a job that joins later changes the workspace's
+        // version.
         let next = match workspace.is_held_by(&job.id) {
             true => self.first_in_queue(&workspace, &job).await?,
             false => None,
@@ -101,7 +102,7 @@ impl Jobs {
     ) -> Result<Option<Stored<Job>>> {
         let queue = Query::new(partition::queue(&workspace.key()), 1);
         let Some(first) = self.db.entries::<Job>(&queue).await?.pop() else {
-            // A list may not show yet what the workspace has already counted.
+            // The queue's index may not yet show a job that the workspace has already counted.
             let open_changes = workspace.open_jobs.saturating_sub(workspace.open_plans);
             let is_someone_waiting = open_changes > u32::from(!holder.status().is_final());
             return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };

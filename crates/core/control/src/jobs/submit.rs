@@ -1,4 +1,4 @@
-//! Accepting jobs. Every job comes through [`Control::submit`], so no door can skip a rule.
+//! Accepting jobs. Every job goes through [`Jobs::submit`], so no entry point can skip a rule.
 
 use std::time::Duration;
 
@@ -15,18 +15,18 @@ use crate::storage::db::Tx;
 use crate::storage::records::{SeenRequest, Undelivered};
 use crate::{AuditEvent, Error, Idempotency, Jobs, Named, NewJob, Result};
 
-/// Longer than any webhook sender goes on retrying.
+/// How long a request's key is remembered: longer than any webhook sender keeps retrying.
 const REPEAT_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Debug)]
 pub struct Submitted {
     pub job: JobView,
-    /// An earlier copy of the request made the job.
+    /// Whether an earlier copy of the request had already created the job.
     pub repeated: bool,
 }
 
 impl Jobs {
-    /// Checks and records a job. For a repeated request it returns the job of the first.
+    /// Checks and records a job. A repeated request gets the job that the first one created.
     pub async fn submit(&self, mut new: NewJob<'_>) -> Result<Job> {
         new.authority.check_may_start(&new.kind)?;
         new.request.operation = new.kind.operation();
@@ -49,7 +49,8 @@ impl Jobs {
             }
         };
 
-        // After any other error the commit may have been made, and then the job needs its inputs.
+        // After any other error the commit may still have succeeded, and the job then needs its
+        // inputs.
         let is_unused = match &result {
             Ok(job) => job.id != at.id,
             Err(error) => matches!(error, Error::Refused(_) | Error::Raced),
@@ -62,7 +63,7 @@ impl Jobs {
         })
     }
 
-    /// [`Control::submit`] for a request to the API.
+    /// Calls [`Self::submit`] for an API request.
     pub async fn submit_request(
         &self,
         principal: &Principal,
@@ -73,7 +74,7 @@ impl Jobs {
         self.submit_once(new.with_key("api", idempotency_key)?).await
     }
 
-    /// [`Control::submit`] for a verified webhook, once for each `delivery`.
+    /// Calls [`Self::submit`] for a verified webhook. Each `delivery` creates at most one job.
     pub async fn submit_webhook(
         &self,
         repository: &Repository,
@@ -86,7 +87,7 @@ impl Jobs {
         Ok(Submitted { repeated: job.id != id, job: self.summary(job).await? })
     }
 
-    /// Refuses a user's key that was used for another request, since that job is not the one meant.
+    /// Submits a job, but fails if the user's idempotency key belongs to a different request.
     pub(crate) async fn submit_once(&self, new: NewJob<'_>) -> Result<Submitted> {
         let (id, workspace) = (new.id.clone(), new.request.workspace.clone());
         let is_change = new.kind.is_change();
@@ -100,7 +101,7 @@ impl Jobs {
         Ok(Submitted { repeated: job.id != id, job })
     }
 
-    /// False if there are none.
+    /// Returns `false` if the job has no inputs to store.
     async fn store_inputs(&self, job: &JobRef, inputs: &Inputs) -> Result<bool> {
         if *inputs == Inputs::default() {
             return Ok(false);
@@ -128,7 +129,7 @@ impl Jobs {
         Ok(Some(self.job(&JobRef { team: team.clone(), id: seen.record.job }).await?.record))
     }
 
-    /// Makes sure that the source is there, and returns the plan job that it names, if any.
+    /// Checks that the source exists, and returns the plan job that it names, if any.
     async fn check_source(&self, team: &TeamName, source: &Source) -> Result<Option<Job>> {
         match source {
             Source::Plan { job } => {
@@ -166,7 +167,7 @@ impl Jobs {
         let mut job = match admit(&admission, &mut workspace, self.config()) {
             Ok(job) => job,
             Err(refusal) => {
-                // What refuses this copy of a request may be the job that another copy just made.
+                // The refusal may be caused by a job that a duplicate of this request just created.
                 let at = JobRef { team: team.clone(), id: id.clone() };
                 let has_copy = self.earlier_copy(new, &at).await?.is_some();
                 return Err(if has_copy { Error::Raced } else { refusal.into() });

@@ -1,4 +1,4 @@
-//! Records as users see them.
+//! Builds the API's view of a job, and pages through lists.
 
 use tfleet_api_types::{JobView, Page, PageQuery};
 use tfleet_config::Pool;
@@ -34,8 +34,8 @@ pub fn next_cursor<T>(
     items.last().map(sort_key)
 }
 
-/// Fills the page of a [`page_query`] with what `read` keeps. One that `is_narrow` may keep little,
-/// and is given a bounded number of large steps.
+/// Fills a [`page_query`]'s page with the items that `read` keeps. A filter that `is_narrow` may
+/// drop most items, so the search then reads large batches, up to a fixed limit.
 pub(crate) async fn search<T, F: Future<Output = Result<Page<T>>>>(
     mut query: Query,
     is_narrow: bool,
@@ -63,7 +63,7 @@ pub(crate) async fn search<T, F: Future<Output = Result<Page<T>>>>(
 }
 
 impl Jobs {
-    /// A job without the results that are kept in blobs.
+    /// Builds a job's view without its results, which are stored in blobs.
     pub async fn summary(&self, job: Job) -> Result<JobView> {
         let plan = job.progress.plan.clone().or_else(|| job.reviewed.clone());
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?.record;

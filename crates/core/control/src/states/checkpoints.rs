@@ -1,4 +1,4 @@
-//! Deleting the checkpoints that a later state of the same apply has made needless.
+//! Deleting the checkpoints that a later state from the same apply has superseded.
 
 use tfleet_ports::{BlobKey, Query};
 use tfleet_types::{Job, StateKind, StoredState};
@@ -8,26 +8,26 @@ use crate::storage::db::won;
 use crate::storage::records::partition;
 use crate::{Result, States};
 
-/// How many of the newest versions are looked at. Each state prunes, so a job has few.
+/// How many of the newest versions are checked. Every save prunes, so a job has few checkpoints.
 const RECENT: usize = 20;
 
-/// Whether it is the state that its apply ended with, and that became current.
+/// Whether `state` is an apply's final state, and became the current one.
 fn is_outcome(state: &StoredState) -> bool {
     state.about.kind == StateKind::Final && !state.about.aside
 }
 
 /// Whether recovery can do without `old`, given `new` of the same job.
 fn supersedes(new: &StoredState, old: &StoredState) -> bool {
-    // Format 1 kept checkpoints among the other states, where nothing is deleted.
+    // Storage format 1 keeps checkpoints among the other states, which are never deleted.
     blob_keys::is_checkpoint(&old.blob)
         && (new.about.version > old.about.version || is_outcome(new))
         && new.about.header.check_follows(&old.about.header).is_ok()
-        // If `new` was kept aside, `old` may be the current state.
+        // If `new` never became current (`aside`), `old` may still be the current state.
         && (old.about.aside || !new.about.aside)
 }
 
 impl States {
-    /// The state is saved by now, so a failure here costs only room.
+    /// Only warns on failure: the new state is already saved, so the only cost is storage.
     pub(crate) async fn prune_checkpoints(&self, job: &Job) {
         let prune = async {
             let recent = Query::new(partition::states(&job.workspace_key()), RECENT).descending();
@@ -37,14 +37,14 @@ impl States {
                 || states.last().is_some_and(|oldest| oldest.about.created_at < job.created_at);
             states.retain(|state| state.about.job.as_ref() == Some(&job.id));
             for old in &states {
-                // The record first, so that none ever names a blob that is gone.
+                // Delete the record first, so that no record ever points to a missing blob.
                 if states.iter().any(|new| supersedes(new, old))
                     && won(self.db.change(Some(old), None).await)?
                 {
                     self.ports.blobs.delete(&BlobKey::new(&old.blob)?).await?;
                 }
             }
-            // The end of the apply may have come between an upload and its record.
+            // The apply may have ended after a checkpoint was uploaded but before it was recorded.
             if has_all && states.iter().any(|state| is_outcome(state)) {
                 for key in self.ports.blobs.list(&blob_keys::checkpoints(&job.reference())?).await?
                 {

@@ -1,4 +1,4 @@
-//! A workspace's outputs, sensitive ones too.
+//! Reading a workspace's outputs, including sensitive ones.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use tfleet_types::{
 
 use crate::{AuditEvent, Error, Result, States, workspace_of};
 
-/// As a state has it, and as `output -json` prints it.
+/// An output as a state file stores it, and as `output -json` prints it.
 #[derive(Deserialize)]
 struct Written {
     value: Box<RawValue>,
@@ -25,7 +25,7 @@ struct State {
     outputs: Option<BTreeMap<String, Written>>,
 }
 
-/// Serde's own message could quote a secret.
+/// Drops serde's message, which could quote a secret.
 fn unreadable(_: serde_json::Error) -> Error {
     Problem::failed("the workspace's outputs cannot be read").into()
 }
@@ -64,8 +64,8 @@ impl States {
                 .hint("an apply that succeeds keeps them")
                 .into());
         };
-        // The agent also marks an output that holds what its log masks. A job that failed or has
-        // expired has no outputs, but has told which values of its state those are.
+        // The agent also marks an output as sensitive if it contains a value masked in the log. A
+        // failed or expired job has no outputs, but its list of masked values is still stored.
         let masked = match workspace.state.as_ref().and_then(|state| state.about.job.as_ref()) {
             Some(job) => self.jobs().masked_values(principal, job).await?.unwrap_or_default(),
             None => MaskedValues::default(),

@@ -1,4 +1,4 @@
-//! Getting a workspace going again after its apply was cut off.
+//! Recovering a workspace after its apply was interrupted.
 
 use tfleet_api_types::{Download, JobRequest, WorkspaceView};
 use tfleet_decisions::{Authority, Salvage};
@@ -25,7 +25,7 @@ impl States {
         Ok(Some(self.jobs().job(&JobRef { team: workspace.team, id }).await?.record))
     }
 
-    /// The edit that holds the workspace although it is lost.
+    /// Returns the state-edit job that is lost but still holds the workspace, if any.
     async fn lost_edit(&self, at: &WorkspaceKey) -> Result<Option<JobRef>> {
         let Some(holder) = self.workspaces().workspace_by_key(at).await?.record.holder else {
             return Ok(None);
@@ -35,8 +35,8 @@ impl States {
             .then(|| job.reference()))
     }
 
-    /// Lets applies go on after one was cut off. With `seen`, only after that one, so that a late
-    /// request cannot wave another through.
+    /// Allows applies again after one was interrupted. With `seen`, fails unless that job is the
+    /// interrupted one, so that a late request cannot clear a newer interruption.
     pub async fn resume_workspace(
         &self,
         principal: &Principal,
@@ -47,7 +47,7 @@ impl States {
             if seen.is_some_and(|seen| *seen != job.id) {
                 return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
             }
-            // An edit may have been lost in turn, during the recovery.
+            // A state edit started during the recovery may have been lost too.
             let edit = self.lost_edit(&job.workspace_key()).await?;
             for job in edit.iter().chain([&job.reference()]) {
                 self.jobs()
@@ -77,8 +77,7 @@ impl States {
         self.workspaces().show_workspace(principal, name).await
     }
 
-    /// Queues an edit of the state with the source, the variables and the backend settings of the
-    /// job that was cut off.
+    /// Queues a state edit with the interrupted job's source, variables and backend settings.
     pub async fn submit_recovery(
         &self,
         principal: &Principal,
@@ -103,7 +102,8 @@ impl States {
         self.jobs().submit_once(new.with_key("api", idempotency_key)?).await
     }
 
-    /// The steps that were found on a dead runner's disk, as a JSON array. Their ids are not masked.
+    /// Returns a URL for the JSON array of steps found on a dead runner's disk. Their resource ids
+    /// are not masked.
     pub async fn salvaged_steps(
         &self,
         principal: &Principal,
@@ -115,13 +115,13 @@ impl States {
         Ok(Some(Download { from: self.ports.blobs.download_url(&key).await?, digest }))
     }
 
-    /// Files what a dead runner's disk held under its job: whole states, oldest first, and the
-    /// steps that its engine had printed.
+    /// Stores the files from a dead runner's disk under its job: valid states, oldest first, and
+    /// the steps that its engine had printed.
     pub(crate) async fn adopt(&self, job: &Job, found: &[BlobKey]) -> Result<Salvage> {
         let (at, mut salvage) = (job.reference(), Salvage::default());
         for key in found {
             let file = match self.ports.blobs.get(key).await {
-                // The runner's place must be freed all the same.
+                // Skip a damaged file, since the runner's place must still be freed.
                 Err(error @ BlobError::Damaged(_)) => {
                     tracing::warn!(job = %job.id, %error, "could not salvage a file");
                     None

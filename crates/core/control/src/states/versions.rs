@@ -18,6 +18,7 @@ use crate::storage::records::{number_key, partition};
 use crate::workspaces::queries::workspace_of;
 use crate::{AuditEvent, Error, Named, Result, States};
 
+/// A state version with its JSON.
 pub struct StateFile {
     pub about: StateVersion,
     pub json: Vec<u8>,
@@ -45,7 +46,7 @@ impl States {
         self.storage().offer_upload(&key, content).await
     }
 
-    /// Reads an uploaded state whole: nobody's word is taken for its lineage and serial.
+    /// Reads and parses an uploaded state, so that its lineage and serial are not taken on trust.
     pub(crate) async fn read_and_parse(
         &self,
         key: &BlobKey,
@@ -86,8 +87,8 @@ impl States {
         Ok(candidate)
     }
 
-    /// Makes an uploaded state current, and the workspace too if it is new. It also mends each
-    /// version that it is a good copy of, even if it is too old to become current.
+    /// Makes an uploaded state current, creating the workspace if needed. Also repairs any damaged
+    /// version with the same content, even if the upload is too old to become current.
     pub async fn push_state(
         &self,
         principal: &Principal,
@@ -111,7 +112,7 @@ impl States {
         }
     }
 
-    /// Makes an earlier version, or one that was kept aside, current.
+    /// Makes a stored version current: an earlier one, or one that never became current.
     pub async fn roll_back(
         &self,
         principal: &Principal,
@@ -141,7 +142,7 @@ impl States {
         .await
     }
 
-    /// Readies a stored version to be the current one again, after `current`.
+    /// Prepares a stored version to replace `current` as the current state.
     async fn prepare_rollback(
         &self,
         current: Option<&StateVersion>,
@@ -149,8 +150,8 @@ impl States {
     ) -> Result<()> {
         let mut json = self.storage().read_stored_state(state).await?;
         let about = &mut state.about;
-        // A serial above the current one keeps a copy of that from being pushed back by mistake. An
-        // encrypted state holds its serial within, too, and must stay as it is.
+        // Raise the serial above the current one, so that a copy of the current state is not pushed
+        // back by mistake. An encrypted state also has its serial inside, so it is left unchanged.
         let serial = current
             .filter(|current| current.digest != about.digest && about.header.resources.is_some())
             .map(|current| current.header.serial.saturating_add(1))
@@ -238,7 +239,8 @@ impl States {
         self.offer_state(state).await
     }
 
-    /// A version and the last current one before it, if there is one. Each is at most `limit`.
+    /// Returns the previous current version, if any, and `version`. Fails if either is larger than
+    /// `limit` bytes.
     pub async fn read_state_pair(
         &self,
         principal: &Principal,
@@ -322,7 +324,7 @@ impl States {
         Ok(Page { items, next })
     }
 
-    /// Newest first.
+    /// Lists a workspace's state versions, newest first.
     pub async fn list_states(
         &self,
         principal: &Principal,

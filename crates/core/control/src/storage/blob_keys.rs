@@ -1,4 +1,4 @@
-//! Where each blob lives. The kind comes first, so that a bucket can treat each kind apart.
+//! The key of each blob. Keys start with the kind, so a bucket can have rules for each kind.
 
 use tfleet_ports::BlobKey;
 use tfleet_types::{Digest, JobId, JobRef, TeamName};
@@ -9,7 +9,7 @@ fn key(text: String) -> Result<BlobKey> {
     Ok(BlobKey::new(text)?)
 }
 
-/// Put there by whoever deploys the fleet.
+/// The agent binary, which is uploaded when the fleet is deployed.
 pub(crate) fn agent_program(digest: &Digest) -> Result<BlobKey> {
     key(format!("agents/{digest}"))
 }
@@ -34,12 +34,12 @@ pub(crate) fn job_state(job: &JobRef, epoch: u32, digest: &Digest) -> Result<Blo
     key(format!("states/{}/{}/{epoch}/{digest}", job.team, job.id))
 }
 
-/// Beside the states that it describes, so that it stays as they do.
+/// Stored with the states that it describes, so that it is kept as long as they are.
 pub(crate) fn masked_values(job: &JobRef) -> Result<BlobKey> {
     key(format!("states/{}/{}/masked-values", job.team, job.id))
 }
 
-/// Apart from the other states, since only these are ever deleted.
+/// Checkpoints have their own prefix, since they are the only states that are ever deleted.
 pub(crate) fn checkpoints(job: &JobRef) -> Result<BlobKey> {
     key(format!("checkpoints/{}/{}", job.team, job.id))
 }

@@ -1,4 +1,4 @@
-//! Uploaded bundles, and how long each is kept.
+//! Bundles, the uploaded archives of source files, and how long each is kept.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ impl Storage {
         self.has_blob(&blob_keys::bundle(team, digest)?).await
     }
 
-    /// None if it is gone, and a refusal if it is over `limit`.
+    /// Returns `None` if the bundle was deleted. Fails if it is larger than `limit` bytes.
     pub async fn read_bundle(
         &self,
         team: &TeamName,

@@ -19,17 +19,18 @@ use crate::storage::long_poll::Changes;
 use crate::storage::records::is_due;
 use crate::{Error, Result};
 
-/// The format of stored records. A record from a later one is refused and left as it is.
+/// The version of the record format. A record in a newer format is refused and left unchanged.
 pub(crate) const FORMAT: u32 = 2;
-/// Each lost race means that someone else made progress, so only a stampede runs out of these.
+/// The most attempts after conflicts. Each conflict means that another writer made progress, so
+/// only extreme contention reaches this limit.
 const RACES: u32 = 100;
 const LOST_ANSWERS: u32 = 3;
 pub(crate) const PARALLEL_READS: usize = 16;
 
-/// Owns the records of jobs, workspaces, runners and tokens.
+/// Marks the records that the control plane owns: jobs, workspaces, runners and tokens.
 pub enum Core {}
 
-/// Owns the records that a feature keeps. Each feature's record types are private to it.
+/// Marks the records that features own. Each feature's record types are private to it.
 pub enum Features {}
 
 pub trait Record: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync {
@@ -41,18 +42,18 @@ pub trait Record: Serialize + DeserializeOwned + Clone + PartialEq + Send + Sync
 
     fn key(id: &Self::Id) -> Key;
 
-    /// Where an entry that holds the record's id should be, given what the record says now.
+    /// The index keys that should point to this record, given its current contents.
     fn indexes(&self) -> Vec<Key> {
         Vec::new()
     }
 
-    /// The functions that have work once the record has changed so.
+    /// The background functions to wake when the record changes from `before` to `after`.
     fn wakes(_before: Option<&Self>, _after: Option<&Self>) -> Vec<Function> {
         Vec::new()
     }
 }
 
-/// A record as it was read.
+/// A record with the version at which it was read.
 #[derive(Debug, Clone)]
 pub struct Stored<R> {
     pub record: R,
@@ -92,13 +93,13 @@ fn decode<T: DeserializeOwned>(item: &Item) -> Result<T> {
     Ok(serde_json::from_str(value.get())?)
 }
 
-/// The records among `items` whose partitions start with `prefix`, less any that cannot be read.
+/// Decodes the `items` whose partition starts with `prefix`, skipping any that cannot be read.
 pub(crate) fn records_in<R: Record>(items: &[Item], prefix: &str) -> impl Iterator<Item = R> {
     let wanted = items.iter().filter(move |item| item.key.partition.starts_with(prefix));
     wanted.filter_map(|item| decode(item).ok())
 }
 
-/// Writes that are made together or not at all.
+/// A transaction: writes that are committed together or not at all.
 pub struct Tx<Owner = Core> {
     writes: Vec<Write>,
     wakes: BTreeSet<Function>,
@@ -112,13 +113,13 @@ impl<Owner> Default for Tx<Owner> {
 }
 
 impl<Owner> Tx<Owner> {
-    /// Joins a feature's writes and the core's in one commit.
+    /// Merges another owner's writes, so that a feature and the core can share one commit.
     pub(crate) fn append<Other>(&mut self, other: Tx<Other>) {
         self.writes.extend(other.writes);
         self.wakes.extend(other.wakes);
     }
 
-    /// A record takes one write, and one more for each index entry that comes or goes.
+    /// A record costs one write, plus one for each index entry that is added or removed.
     pub fn has_room_for(&self, writes: usize) -> bool {
         self.writes.len() + writes <= MAX_WRITES
     }
@@ -127,19 +128,20 @@ impl<Owner> Tx<Owner> {
         self.change(None, Some(record))
     }
 
-    /// Commits only if `record` is still as it was read, and leaves it so.
+    /// Makes the commit conditional on `record` being unchanged since it was read.
     pub fn require<R: Record<Owner = Owner>>(&mut self, record: &Stored<R>) -> Result<()> {
         let (key, body) = (R::key(&record.id()), Some(encode(&record.record)?));
         self.writes.push(Write { key, expect: Expect::Version(record.version), body });
         Ok(())
     }
 
-    /// Commits only if there is still no such record.
+    /// Makes the commit conditional on no record having this id.
     pub fn require_absent<R: Record<Owner = Owner>>(&mut self, id: &R::Id) {
         self.writes.push(Write { key: R::key(id), expect: Expect::Absent, body: None });
     }
 
-    /// Turns `before` into `after`, where none means no record. Equal ones write nothing.
+    /// Replaces `before` with `after`, where `None` means no record. Writes nothing if they are
+    /// equal.
     pub fn change<R: Record<Owner = Owner>>(
         &mut self,
         before: Option<&Stored<R>>,
@@ -198,7 +200,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         self.read(id).await
     }
 
-    /// The records of a partition that holds them directly.
+    /// Lists a partition of records. For a partition of index entries, use [`Self::entries`].
     pub async fn list<R: Record<Owner = Owner>>(&self, query: &Query) -> Result<Vec<Stored<R>>> {
         self.ports.store.list(query).await?.iter().map(stored).collect()
     }
@@ -211,7 +213,7 @@ impl<Owner: Send + Sync> Db<Owner> {
             .collect()
     }
 
-    /// The records that `entries` stand for, less any deleted since.
+    /// Reads the records that `entries` point to, skipping any deleted since.
     pub async fn follow<R: Record<Owner = Owner>>(
         &self,
         entries: Vec<Entry<R>>,
@@ -221,8 +223,8 @@ impl<Owner: Send + Sync> Db<Owner> {
         Ok(found.into_iter().flatten().collect())
     }
 
-    /// Visits what is due in an index of [`timed`](crate::timed) entries. One that fails keeps no
-    /// other waiting.
+    /// Visits the due entries of an index of [`timed`](crate::timed) keys. If one visit fails, the
+    /// rest still run.
     pub async fn visit_due<R: Record<Owner = Owner>, F: Future<Output = Result<()>>>(
         &self,
         partition: &str,
@@ -246,7 +248,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         }
     }
 
-    /// Commits, then wakes whoever has work because of it.
+    /// Commits, then wakes the background functions that the changes give work to.
     pub async fn commit(&self, tx: Tx<Owner>) -> Result<()> {
         if tx.writes.is_empty() {
             return Ok(());
@@ -290,7 +292,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         F: Future<Output = Result<T>>,
     {
         for race in 0..RACES {
-            // On the heap, or the callers' futures would together outgrow a thread's stack.
+            // Boxed, or the callers' nested futures would overflow a thread's stack.
             match Box::pin(attempt()).await {
                 Err(Error::Raced) if race == 0 => {}
                 Err(Error::Raced) => {
@@ -303,7 +305,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         Err(Error::Raced)
     }
 
-    /// Lets `edit` make, change or remove one record.
+    /// Lets `edit` create, change or remove one record, and retries on conflict.
     pub async fn edit<R: Record<Owner = Owner>, T>(
         &self,
         id: &R::Id,
@@ -324,7 +326,8 @@ fn stored<R: Record>(item: &Item) -> Result<Stored<R>> {
     Ok(Stored { record: decode(item)?, version: item.version })
 }
 
-/// Whether a commit was made. For passes, where losing a race means that the work is done or moot.
+/// Maps a lost race to `Ok(false)`. In a background pass, losing a race means that the work is
+/// already done or no longer needed.
 pub(crate) fn won(result: Result<()>) -> Result<bool> {
     match result {
         Err(Error::Raced) => Ok(false),

@@ -1,4 +1,4 @@
-//! Repeated requests that make no job: a retry after a lost answer, or a form that is sent again.
+//! Idempotency for requests that create no job, which a client or a browser may send twice.
 
 use std::time::Duration;
 
@@ -42,14 +42,15 @@ impl Record for UsedKey {
     }
 }
 
-/// The makings of a new token or runner key. A repeated request gets the same.
+/// The id and secret for a new token or runner key. A repeated request gets the same ones.
 pub(crate) struct NewCredential {
     pub(crate) id: Digest,
     pub(crate) secret: Digest,
     pub(crate) is_repeat: bool,
 }
 
-/// The store holds only the salt, so the store alone gives no secret away.
+/// The input that a secret is derived from. Only the salt is stored, so the store reveals no
+/// secret.
 #[derive(Serialize, Deserialize)]
 struct SecretSource {
     salt: String,
@@ -66,7 +67,8 @@ pub(crate) fn revoked_since(what: &str) -> Problem {
 }
 
 impl Storage {
-    /// The record of `key`, and whether it is stored. A key counts for one caller and one request.
+    /// Returns the record for `key`, and whether it was already stored. A key is scoped to one
+    /// caller and one request.
     async fn used_key(
         &self,
         caller: &Principal,
@@ -83,7 +85,8 @@ impl Storage {
         })
     }
 
-    /// Adds the first use of `key` to `tx`.
+    /// Derives a credential from `key`, and records the key in `tx` if this is its first use.
+    /// Without a key, the credential is random.
     pub(crate) async fn seed(
         &self,
         caller: &Principal,
@@ -108,12 +111,12 @@ impl Storage {
         })
     }
 
-    /// Whether [`Control::remember_request`] was told of this request and key.
+    /// Whether [`Self::remember_request`] was already called with this request and key.
     pub async fn is_repeat(&self, caller: &Principal, request: &str, key: &str) -> Result<bool> {
         Ok(self.used_key(caller, request, key).await?.1)
     }
 
-    /// Notes a request that has succeeded, so that a late repeat undoes nothing done since.
+    /// Records that a request succeeded, so that a late duplicate cannot undo later changes.
     pub async fn remember_request(
         &self,
         caller: &Principal,

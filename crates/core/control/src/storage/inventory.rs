@@ -1,4 +1,4 @@
-//! The blobs and keys that the records rest on, for a store that can be read whole.
+//! Lists the blobs and secret keys that records depend on. Needs a store that can be read in full.
 
 use std::collections::BTreeMap;
 
@@ -11,17 +11,18 @@ use crate::storage::db::records_in;
 use crate::vault::server_keys;
 use crate::vault::server_keys::KeyFingerprint;
 
-/// What a blob is, in a user's words.
+/// A description of a blob, for messages to the user.
 #[derive(Debug, Clone, Default)]
 pub struct StoredFile {
     pub what: String,
     pub how_to_send_again: Option<String>,
     pub is_current_state: bool,
     pub is_cache: bool,
-    /// A record says that it is there.
+    /// Whether a record requires this blob to exist.
     is_expected: bool,
 }
 
+/// The secret keys and blobs that a store's records refer to.
 #[derive(Default)]
 pub struct Inventory {
     pub keys: Vec<KeyFingerprint>,
@@ -29,20 +30,20 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// How the partitions start whose items it is made of.
+    /// The prefixes of the partitions that an inventory is built from.
     pub const RECORDS: &[&str] = &["workspace#", "states#", "job#", server_keys::PARTITION];
 
     pub fn of(items: &[Item]) -> Self {
         let keys = records_in(items, server_keys::PARTITION).collect();
         let mut inventory = Self { keys, files: BTreeMap::new() };
         for job in records_in::<Job>(items, "job#") {
-            // Every part of a job's keys was checked when the job was read.
+            // This cannot fail: each part of the job's blob keys was validated when it was read.
             let _ = inventory.add_job(&job);
         }
         let by_id = |it: Workspace| ((it.team.clone(), it.id()), it);
         let workspaces: BTreeMap<_, _> = records_in(items, "workspace#").map(by_id).collect();
         let versions = records_in::<StoredState>(items, "states#");
-        // The current ones last, since versions may share a blob.
+        // Add current states last, so that their description wins when versions share a blob.
         for state in versions.chain(workspaces.values().filter_map(|it| it.state.clone())) {
             let WorkspaceKey { team, id } = state.workspace.clone();
             let Some(workspace) = workspaces.get(&(team, id)) else { continue };

@@ -1,4 +1,4 @@
-//! Holding a call open until its record changes.
+//! Long polling: holding a request open until a record changes.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::pin::pin;
@@ -10,12 +10,13 @@ use tokio::sync::watch;
 
 use crate::{Result, Storage};
 
-/// Keys share this many channels, which costs a rare needless read and no bookkeeping.
+/// Keys are hashed onto this many channels. A collision costs only an extra read, and no per-key
+/// bookkeeping is needed.
 const CHANNELS: usize = 512;
-/// Another process on the same store announces nothing to us.
+/// Waiters also poll this often, since writes by other processes are not announced.
 const POLL: Duration = Duration::from_millis(250);
 
-/// Tells waiters in this process that a record was written.
+/// Notifies waiters in this process that a record was written.
 pub(crate) struct Changes([watch::Sender<()>; CHANNELS]);
 
 impl Default for Changes {
@@ -43,8 +44,8 @@ pub(crate) struct LongPoll<T> {
 }
 
 impl Storage {
-    /// Looks until there is news, or for as long as this deployment holds a call. A caller should
-    /// ask about once an `interval`, and be held for at most `longest`.
+    /// Repeats `look` until `is_news` accepts the result, for at most `longest` or the deployment's
+    /// limit. If that limit is zero, the caller is told to retry after `interval`.
     pub(crate) async fn hold<T, F>(
         &self,
         key: &Key,

@@ -1,4 +1,4 @@
-//! Giving a new or restored store the states that outlived the last one.
+//! Rebuilds workspace records in a new or restored store, from the states that survived on disk.
 //!
 //! Nothing else may use the store meanwhile. No blob is changed.
 
@@ -18,7 +18,7 @@ use crate::storage::db::{Core, Record, Tx, records_in};
 use crate::storage::records::Team;
 use crate::{Error, Result, Storage};
 
-/// How the partitions start whose records say whose each state is.
+/// The prefixes of the partitions that record which workspace each state belongs to.
 pub const STATE_RECORDS: &[&str] = &["workspace#", "name#", "states#"];
 
 #[derive(Debug, Serialize)]
@@ -27,7 +27,7 @@ pub struct RecoveredWorkspace {
     workspace: WorkspaceName,
     /// Null where the state is in the root's own backend.
     state: Option<StateVersion>,
-    /// An apply was running or had been cut off, so the state may lack resources.
+    /// Whether an apply was running or had been interrupted, so that the state may lack resources.
     was_applying: bool,
 }
 
@@ -44,17 +44,19 @@ impl fmt::Display for RecoveredWorkspace {
     }
 }
 
-/// A state that no record names: the copies lack it, or format 1 stored it and kept none.
+/// A state blob that no record points to: its record is not among the copies, or it dates from
+/// storage format 1, which kept no copies.
 struct Orphan {
     team: TeamName,
-    /// As its job's log has it.
+    /// The workspace's name, as found in the job's log.
     name: Option<WorkspaceName>,
     state: ParsedState,
 }
 
 type Workspaces = BTreeMap<(TeamName, WorkspaceId), Workspace>;
 
-/// `copy`, with what `stored` says of jobs: the store has only its own.
+/// Returns `copy` with the job-related fields of `stored`, since the copy's jobs may not be in this
+/// store.
 fn merge(copy: &Workspace, stored: &Workspace) -> Workspace {
     let Workspace { changes, open_jobs, open_plans, parked_plans, unblocked, .. } = *stored;
     let is_same_state = copy.state == stored.state && copy.applied == stored.applied;
@@ -67,7 +69,8 @@ fn merge(copy: &Workspace, stored: &Workspace) -> Workspace {
         holder: stored.holder.clone(),
         interrupted: stored.interrupted.clone(),
         template: stored.template.clone(),
-        // A drift check must not bring an older root back.
+        // If the state has changed, forget the last apply, or a drift check would restore older
+        // code.
         applied: stored.applied.clone().filter(|_| is_same_state),
         generation: copy.generation.max(stored.generation),
         ..copy.clone()
@@ -79,7 +82,7 @@ fn lineage(workspace: &Workspace) -> Option<&String> {
 }
 
 impl Storage {
-    /// `copies` are the last that is known of the [`STATE_RECORDS`]. Returns the workspaces whose
+    /// `copies` are the last known copies of the [`STATE_RECORDS`]. Returns the workspaces whose
     /// states the store did not have.
     pub async fn recover_workspaces(&self, copies: &[Item]) -> Result<Vec<RecoveredWorkspace>> {
         let before = self.listed_workspaces().await?;
@@ -127,7 +130,7 @@ impl Storage {
         Ok(all)
     }
 
-    /// Writes `record` in the place of any other.
+    /// Writes `record`, replacing any record with the same id.
     pub(crate) async fn overwrite<R: Record<Owner = Core>>(&self, record: &R) -> Result<()> {
         self.db.change(self.db.get(&record.id()).await?.as_ref(), Some(record)).await
     }
@@ -146,7 +149,8 @@ impl Storage {
                 Some(stored) if stored.state_versions > copy.state_versions => {}
                 Some(stored) => {
                     merged.push(merge(&copy, &stored));
-                    // All go before any comes back, since two may have swapped names or roots.
+                    // Delete all before recreating any, since two workspaces may have swapped names
+                    // or roots.
                     self.db.change(Some(&stored), None).await?;
                 }
                 None if copy.state_versions > 0 || copy.has_state() || copy.bound_by_admin => {
@@ -168,7 +172,7 @@ impl Storage {
         self.workspaces().restore_names(copies).await
     }
 
-    /// Those of known jobs first, oldest first.
+    /// Lists orphaned states: first those whose workspace is named in a job's log, oldest first.
     async fn orphans(&self, mut seen: BTreeSet<Digest>) -> Result<Vec<Orphan>> {
         let mut orphans = Vec::new();
         for prefix in blob_keys::all_states()? {
@@ -202,7 +206,7 @@ impl Storage {
         Ok(orphans)
     }
 
-    /// Every job says early on which managed state it uses.
+    /// Finds the workspace's name in the `State: managed` line that each job logs near its start.
     async fn name_in_log(
         &self,
         team: &TeamName,
@@ -221,14 +225,14 @@ impl Storage {
         }))
     }
 
-    /// Makes it the current state if it is the newer one, and otherwise keeps it aside.
+    /// Makes the orphan the current state if it is newer, and otherwise a non-current version.
     async fn adopt_orphan(&self, orphan: Orphan, recorded: &Workspaces) -> Result<()> {
         let name = self.workspace_of_orphan(&orphan, recorded).await?;
         let Orphan { team, state: ParsedState { blob, mut about }, .. } = orphan;
         self.keep_team(&team).await?;
         let named = self.workspaces().named(&WorkspaceRef { team, name }).await?;
         let mut workspace = named.workspace;
-        // A deleted workspace is in no list, but keeps its versions.
+        // A deleted workspace is not listed but keeps its versions, so this may be one of them.
         if workspace.deleted
             && self
                 .states()

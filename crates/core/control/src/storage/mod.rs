@@ -1,4 +1,4 @@
-//! Typed records and blobs over the ports, and what keeps them whole.
+//! Typed records and blobs over the storage ports, with integrity checks and repair.
 
 pub(crate) mod blob_keys;
 mod bundles;

@@ -1,4 +1,5 @@
-//! Every stored record, its key and its index entries. No name holds a `#`.
+//! The core's records, with their keys and index entries. `#` separates the parts of a key, and
+//! never occurs in a name.
 
 use std::time::Duration;
 
@@ -20,9 +21,9 @@ use crate::workspaces::roots;
 pub(crate) mod partition {
     use super::{Scope, TeamName, WorkspaceKey};
 
-    /// Runners themselves, by pool and place. Creating one is what takes the place.
+    /// Runner records, by pool and place. Creating the record is what reserves the place.
     pub(crate) const RUNNERS: &str = "runners";
-    /// Workspaces whose parked plans may go on.
+    /// Workspaces whose parked plans, which were waiting for a change to end, may now run.
     pub(crate) const UNBLOCKED: &str = "unblocked";
     pub(crate) const FINISHED_JOBS: &str = "finished";
     pub(crate) const EXPIRING_REQUESTS: &str = "expiring#request";
@@ -63,7 +64,7 @@ pub(crate) mod partition {
         format!("jobs#{}#{}", at.team, at.id)
     }
 
-    /// Changes that wait for their turn, in order of arrival.
+    /// A workspace's queue: the changes that are waiting for it, in order of arrival.
     pub(crate) fn queue(at: &WorkspaceKey) -> String {
         format!("line#{}#{}", at.team, at.id)
     }
@@ -237,7 +238,7 @@ pub(crate) struct Team {
     pub(crate) name: TeamName,
 }
 
-/// Apart from its team's record, since those are all read together.
+/// A team's members. Stored separately from `Team`, since all teams are read at once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Membership {
     pub(crate) team: TeamName,
@@ -272,7 +273,7 @@ impl Record for Team {
     }
 }
 
-/// Where a team's freezes start, or the whole fleet's.
+/// The key prefix of a team's freezes, or of fleet-wide freezes if `team` is `None`.
 pub(crate) fn freeze_prefix(team: Option<&TeamName>) -> String {
     format!("{}#", team.map_or("*", TeamName::as_str))
 }
@@ -290,12 +291,12 @@ impl Record for Freeze {
     }
 }
 
-/// A pool that is not open.
+/// The mode of a pool that is paused or draining. An open pool has no record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PoolHold {
     pub(crate) pool: PoolName,
     pub(crate) mode: PoolMode,
-    /// The mode that it had before a destroy of the fleet drained it.
+    /// The pool's mode before it was drained for a destroy of the fleet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) before_destroy: Option<PoolMode>,
 }
@@ -366,13 +367,13 @@ pub(crate) struct Bundle {
     pub(crate) team: TeamName,
     pub(crate) digest: Digest,
     pub(crate) expires_at: Timestamp,
-    /// If it is to last as long as a finished job, what `jobs.retention` was then.
+    /// For a bundle that must last as long as a finished job, `jobs.retention` when it was kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) retention_ms: Option<u64>,
 }
 
 impl Bundle {
-    /// A job that is kept longer now would otherwise outlast its files.
+    /// Extends the expiry if `jobs.retention` has grown, so that no job outlasts its files.
     pub(crate) fn adjust_to(&mut self, retention: Duration) {
         if let Some(then) = &mut self.retention_ms {
             self.expires_at =
@@ -419,7 +420,7 @@ impl Record for MadeSecret {
     }
 }
 
-/// An event that some subscriber has yet to hear of.
+/// An outbox entry: an event that at least one subscriber has not yet handled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Undelivered {
     pub(crate) scope: Scope,

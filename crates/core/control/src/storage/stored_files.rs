@@ -1,4 +1,4 @@
-//! Reading blobs that may be damaged, and letting whoever has a good copy send it again.
+//! Reading blobs that may be damaged, and repairing them from a new upload.
 
 use tfleet_api_types::{Content, UploadAnswer};
 use tfleet_ports::{BlobError, BlobKey};
@@ -19,7 +19,8 @@ impl Storage {
         }
     }
 
-    /// A damaged blob counts, so that what rests on it is kept until it is mended.
+    /// A damaged blob counts as present, so that whatever depends on it is kept until it is
+    /// repaired.
     pub(crate) async fn has_blob(&self, key: &BlobKey) -> Result<bool> {
         match self.ports.blobs.size(key).await {
             Err(BlobError::Damaged(_)) => Ok(true),
@@ -46,7 +47,7 @@ impl Storage {
         Ok(UploadAnswer { upload })
     }
 
-    /// In place of a damaged chunk comes a line that says so.
+    /// A damaged chunk is replaced by one log line that reports the damage.
     pub(crate) async fn read_log_chunk(
         &self,
         at: &JobRef,
@@ -68,7 +69,7 @@ impl Storage {
         }
     }
 
-    /// Fails as [`Self::read_stored_state`] would, as far as the adapter can tell without a download.
+    /// Fails as [`Self::read_stored_state`] would, as far as can be told without a download.
     pub(crate) async fn check_stored_state(&self, state: &StoredState) -> Result<()> {
         match self.ports.blobs.size(&BlobKey::new(&state.blob)?).await {
             Ok(Some(_)) => Ok(()),
@@ -80,7 +81,7 @@ impl Storage {
 
     async fn unreadable_state(&self, state: &StoredState, fault: &str) -> Result<Error> {
         if self.db.get::<StoredState>(&state.id()).await?.is_none() {
-            // A checkpoint, which a newer state has just replaced.
+            // The state was a checkpoint, and a newer state has just replaced it.
             return Ok(Error::Raced);
         }
         let name = self.workspaces().workspace_by_key(&state.workspace).await?.record.name;
@@ -96,7 +97,7 @@ impl Storage {
         Ok(Problem::failed(message).hint(hint).into())
     }
 
-    /// Writes the blob at `from` over each version that had the same content, and has lost it.
+    /// Copies the blob at `from` over each missing or damaged version that had the same content.
     pub(crate) async fn repair_states(
         &self,
         workspace: &Workspace,

@@ -1,4 +1,4 @@
-//! Encrypts the secrets of variable sets, so that the store alone gives none away.
+//! Encrypts the secrets of variable sets, so that reading the store reveals none of them.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -27,7 +27,7 @@ impl Cipher {
         Digest::of(format!("{}{}", self.pepper, secret.digest()))
     }
 
-    /// The result opens only with the same `place`, so it cannot be moved to another.
+    /// Decrypting needs the same `place`, so the ciphertext cannot be moved to another variable.
     pub(crate) fn seal(
         &self,
         secret: &Secret,
@@ -52,12 +52,12 @@ impl Cipher {
 }
 
 impl Vault {
-    /// Encrypts as for a variable set. The result opens only with the same `place`.
+    /// Encrypts with the key of the variable sets. Decrypting needs the same `place`.
     pub async fn seal(&self, secret: &Secret, place: &str) -> Result<String> {
         self.cipher().await?.seal(secret, place, &*self.ports.entropy)
     }
 
-    /// A hash against which nobody without the key can try guesses.
+    /// Returns a keyed hash of `secret`, so that guesses cannot be tested without the key.
     pub async fn fingerprint(&self, secret: &Secret) -> Result<Digest> {
         Ok(self.cipher().await?.fingerprint(secret))
     }

@@ -1,5 +1,5 @@
-//! The keys that the fleet makes for itself. The store keeps their fingerprints, so that a key
-//! that is missing or different is refused, not taken for a new one.
+//! The keys that the fleet generates for itself. The store keeps their fingerprints, so a missing
+//! or different key is an error instead of being silently replaced.
 
 use serde::{Deserialize, Serialize};
 use tfleet_ports::{Key, Query, SecretError, Secrets};
@@ -33,12 +33,12 @@ impl Record for KeyFingerprint {
 
 impl KeyFingerprint {
     fn of(name: &SecretName, key: &Secret) -> Self {
-        // The plain hash of a key is what signs and encrypts.
+        // Add a prefix, because the key's plain hash is the actual signing and encryption key.
         let fingerprint = Digest::of(format!("key fingerprint\0{}", key.expose()));
         Self { name: name.clone(), fingerprint }
     }
 
-    /// Refuses all but the key that this is the fingerprint of.
+    /// Reads the key from `secrets`. Fails if it is missing or does not match this fingerprint.
     pub async fn read_from(&self, secrets: &dyn Secrets) -> Result<Secret> {
         match read_key(secrets, &self.name).await? {
             Some(key) if Self::of(&self.name, &key) == *self => Ok(key),
@@ -69,7 +69,7 @@ fn refusal(name: &SecretName, fault: &str) -> Error {
     problem.into()
 }
 
-/// What follows when a key is replaced.
+/// Describes, for the user, what is lost when the key `name` is replaced.
 pub fn cost_of_losing(name: &SecretName) -> &'static str {
     if *name == SecretName::variables_key() {
         "every stored secret and template's variable must be set again"
@@ -81,7 +81,7 @@ pub fn cost_of_losing(name: &SecretName) -> &'static str {
 }
 
 impl Vault {
-    /// Read on first use, so that a function which signs nothing needs no right to the key.
+    /// Reads the key on first use, so that a function that signs nothing needs no access to it.
     pub(crate) async fn signer(&self) -> Result<&Signer> {
         let read = async || Ok(Signer::new(&self.own_key(&SecretName::server_key()).await?));
         self.signer.get_or_try_init(read).await
@@ -92,13 +92,13 @@ impl Vault {
         self.cipher.get_or_try_init(read).await
     }
 
-    /// Makes the keys that sign the fleet's own tokens and encrypt secrets, if there never were any.
+    /// Creates the token-signing key and the encryption key, unless they have existed before.
     pub async fn ensure_server_keys(&self) -> Result<()> {
         self.ensure_key(&SecretName::server_key()).await?;
         self.ensure_key(&SecretName::variables_key()).await.map(drop)
     }
 
-    /// Makes a key if there never was one, and records its fingerprint.
+    /// Creates a key unless it has existed before, and records its fingerprint.
     pub async fn ensure_key(&self, name: &SecretName) -> Result<Secret> {
         let key = self.own_key(name).await?;
         let record = |known: &mut Option<KeyFingerprint>| {
@@ -129,15 +129,17 @@ impl Vault {
         Ok(self.ports.secrets.get_or_create(name, fresh).await?)
     }
 
-    /// For data of format 1, which has no fingerprints.
+    /// Infers whether a key was ever used, for data in storage format 1, which has no fingerprints.
     async fn has_used_key(&self, name: &SecretName) -> Result<bool> {
-        // Every fleet makes its keys first, and then this token.
+        // Every fleet creates its keys before the admin token, so the token shows that they
+        // existed.
         let admin = (Principal::admin().team, TokenId::admin());
         let has_started = self.db.get::<Token>(&admin).await?.is_some();
         if !has_started || *name != SecretName::variables_key() {
             return Ok(has_started);
         }
-        // The earliest data has no such key, and nothing that is encrypted.
+        // The oldest data has no variables key, so the key counts as used only if there are records
+        // that may be encrypted.
         for team in self.identity().teams().await? {
             for kind in ["variables", "templates"] {
                 let any = Query::new(format!("{kind}#{team}"), 1);
@@ -149,8 +151,8 @@ impl Vault {
         Ok(false)
     }
 
-    /// Gives up a lost key, for the one that is there or else a new one. False if none was lost.
-    /// It is for whoever holds the fleet's secrets, and has no route.
+    /// Abandons a lost key in favour of the one now stored, or a new one. Returns `false` if the
+    /// key was not lost. No API route calls this: it needs direct access to the fleet's secrets.
     pub async fn reset_key(&self, name: &SecretName) -> Result<bool> {
         if ![SecretName::variables_key(), SecretName::server_key(), SecretName::blob_url_key()]
             .contains(name)

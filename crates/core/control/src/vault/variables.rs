@@ -1,4 +1,4 @@
-//! Variable sets: what admins keep, and what each job gets of it.
+//! Variable sets: how admins edit them, and which variables each job gets.
 
 use std::collections::BTreeMap;
 
@@ -25,23 +25,24 @@ struct VariableSet {
     team: TeamName,
     /// A workspace's own set has the workspace's current name here.
     owner: Owner,
-    /// What it is stored and sealed under. Format 1 has none, since no name could change.
+    /// The owner id that the set is stored and encrypted under. Absent in storage format 1, where
+    /// names never change.
     #[serde(default)]
     key: Option<OwnerKey>,
     reach: Reach,
-    /// In the order of their ids, so that one for a kind of job follows the one for all.
+    /// Sorted by id, so that a variable for one kind of job overrides the one for all jobs.
     variables: Vec<StoredVariable>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct StoredVariable {
-    /// A secret's value is sealed.
+    /// A secret's value is encrypted.
     variable: Variable,
     updated_by: String,
     updated_at: Timestamp,
 }
 
-/// An [`Owner`] that a rename leaves alone. For a workspace's first name, both have the same JSON.
+/// An [`Owner`] that survives a rename. For a workspace never renamed, both have the same JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum OwnerKey {
@@ -80,7 +81,8 @@ impl Record for VariableSet {
     }
 }
 
-/// What a secret is sealed for. Stored data depends on it.
+/// The associated data that a secret is encrypted with. Changing it makes stored secrets
+/// unreadable.
 fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
     Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
 }
@@ -95,7 +97,7 @@ impl VariableSet {
         self.variables.extract_if(.., |stored| stored.variable.id == *id).count() > 0
     }
 
-    /// Its view, if it still fits its record.
+    /// Returns the set's view. Fails if the set is too large for one record.
     fn checked(&self) -> Result<SetView> {
         limits::check_json(&self.owner.to_string(), self, limits::VARIABLE_SET_BYTES)?;
         Ok(self.view())
@@ -143,7 +145,7 @@ impl Vault {
         Ok(self.db.get::<VariableSet>(&own_set(workspace)).await?.is_some())
     }
 
-    /// Adds to `tx` what lists the workspace's own set under the name that it has now.
+    /// Adds a write to `tx` that gives the workspace's own set the workspace's new name.
     pub(crate) async fn rename_variables(&self, workspace: &Workspace, tx: &mut Tx) -> Result<()> {
         let id = own_set(workspace);
         let Some(before) = self.db.get::<VariableSet>(&id).await? else { return Ok(()) };
@@ -151,7 +153,8 @@ impl Vault {
         tx.change(Some(&before), Some(&VariableSet { owner, key, ..before.record.clone() }))
     }
 
-    /// Weakest first: the team's, then narrower ones, each by name, and last `own`.
+    /// Lists sets from lowest to highest precedence: team-wide sets, then narrower sets, each group
+    /// by name, and last the workspace's `own` set.
     async fn sets_of(
         &self,
         own: &SetId,
@@ -164,7 +167,8 @@ impl Vault {
         Ok(sets)
     }
 
-    /// With `workspace`, those that name it, weakest first and on one page.
+    /// With `workspace`, lists only the sets that match its name: one page, lowest precedence
+    /// first.
     pub async fn list_sets(
         &self,
         principal: &Principal,
@@ -175,7 +179,7 @@ impl Vault {
         self.identity().check_admin_of(principal, team, "list the variables").await?;
         if let Some(workspace) = workspace {
             let own = self.set_id(team, &Owner::Workspace(workspace.clone())).await?;
-            // It may not be bound yet.
+            // Match by name only, since the workspace may not be bound to a repository yet.
             let target = Target::new(team, workspace.clone(), None);
             let by_name = |it: Selector<'_>| {
                 Selector { workspaces: it.workspaces, ..Selector::default() }.selects(&target)
@@ -245,7 +249,7 @@ impl Vault {
         let stored =
             StoredVariable { variable, updated_by: principal.name.clone(), updated_at: self.now() };
         let put = |set: &mut Option<VariableSet>| {
-            // A misspelt name must not hand a secret to the whole team.
+            // Never create a named set here: it would be team-wide, so a typo would leak a secret.
             if let (None, Owner::Set(name)) = (&set, owner)
                 && *name != SetName::default()
             {
@@ -268,7 +272,7 @@ impl Vault {
         Ok(view)
     }
 
-    /// False if there was no such thing.
+    /// Returns `false` if there was no such variable or set.
     pub async fn remove_variables(
         &self,
         principal: &Principal,
@@ -309,7 +313,7 @@ impl Vault {
     }
 
     async fn gather(&self, job: &Job) -> Result<ResolvedVariables> {
-        // A saved plan brings its files and its modules.
+        // A saved plan includes its files and modules, so applying it needs no git credentials.
         let fetches = job.source_plan().is_none();
         let needs = |id: &VariableId| {
             id.is_for(job.spec.kind.operation()) && (fetches || !id.kind.is_for_git())

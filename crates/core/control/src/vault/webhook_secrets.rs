@@ -29,7 +29,7 @@ impl Vault {
             let note = |made: &mut Option<MadeSecret>| {
                 Ok(made.replace(MadeSecret { name: name.clone(), unused_since: None }))
             };
-            // Deleting one is how it is replaced, but it may have gone by accident.
+            // Deleting a secret is how users rotate it, but warn in case it was an accident.
             if self.db.edit(&name, note).await?.is_some() {
                 tracing::warn!("secret `{name}` was missing; give the new one to its other side");
             }
@@ -37,8 +37,8 @@ impl Vault {
         Ok(secret)
     }
 
-    /// Deletes the webhook secrets that we made and that the config has not used for as long as
-    /// history is kept. So a repository that drops out of the config by mistake keeps its secret.
+    /// Deletes generated webhook secrets that the config has not used for `jobs.retention`. The
+    /// delay lets a repository that is dropped from the config by mistake keep its secret.
     pub(crate) async fn delete_unused_secrets(&self) -> Result<()> {
         let (config, now) = (self.config(), self.now());
         let all = Query::new(partition::MADE_SECRETS, usize::MAX);

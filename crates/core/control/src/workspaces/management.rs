@@ -29,7 +29,7 @@ impl Workspaces {
         Ok(before.record)
     }
 
-    /// Refuses to change a workspace that something else has a claim on.
+    /// Fails if a template, tfleet itself, a job, a freeze or an apply gate protects the workspace.
     async fn check_changeable(&self, workspace: &Workspace) -> Result<()> {
         let name = &workspace.name;
         if let Some(template) = &workspace.template {
@@ -65,7 +65,7 @@ impl Workspaces {
         Ok(view(after))
     }
 
-    /// Its state, jobs, own variables and drift checks go with it.
+    /// Renames a workspace. It keeps its state, jobs, own variables and drift checks.
     pub async fn rename_workspace(
         &self,
         principal: &Principal,
@@ -77,7 +77,7 @@ impl Workspaces {
             let from = self.named(&workspace_of(principal, old)).await?;
             let Some(before) = &from.stored else {
                 return match self.former_holder(&from).await? {
-                    // The answer to an earlier copy of this request was lost.
+                    // This is a retry of a rename that already succeeded.
                     Some(renamed) if renamed.name == *new => Ok(view(renamed)),
                     _ => self.show_workspace(principal, old).await,
                 };
@@ -91,8 +91,8 @@ impl Workspaces {
             self.check_changeable(&to.workspace).await?;
             let mut tx = Tx::default();
             match &to.stored {
-                // A plan with the wrong name leaves such a workspace. Its entry in the list must be
-                // gone before ours can be written.
+                // A plan with a mistyped name leaves such an unused workspace. Delete it and retry,
+                // since its index entry must be gone before ours can be written.
                 Some(unused) if !unused.deleted => {
                     self.add_deletion(&unused.reference(), &mut tx).await?;
                     self.db.commit(tx).await?;
@@ -179,8 +179,8 @@ impl Workspaces {
         self.db.retrying(delete).await
     }
 
-    /// Makes it the workspace of a repository's root, for pull requests and for every other job
-    /// that names none. It is made if it does not exist.
+    /// Binds the workspace to a repository's root, creating it if needed. The root's pull requests,
+    /// and its jobs that name no workspace, then run there.
     pub async fn bind_workspace(
         &self,
         principal: &Principal,
@@ -217,7 +217,8 @@ impl Workspaces {
         self.db.retrying(bind).await
     }
 
-    /// A typo in the name would otherwise bind an empty workspace, which makes everything again.
+    /// Without this check, a typo would bind an empty workspace, which would recreate every
+    /// resource.
     async fn check_no_other_has_resources(&self, root: &RootId, new: &Workspace) -> Result<()> {
         let all = self.workspaces_in(&new.team, root).await?;
         let mut others =
@@ -235,7 +236,8 @@ impl Workspaces {
         .into())
     }
 
-    /// Takes `root` from the workspace that has it now, if that loses nothing by it.
+    /// Takes `root` from its current default workspace, unless that would strand resources or undo
+    /// an admin's binding.
     async fn displace_default(&self, root: &RootId, by: &Workspace, tx: &mut Tx) -> Result<()> {
         let current = self.default_workspace(&by.team, root).await?.stored;
         let is_rival = |it: &Stored<Workspace>| it.id() != by.id() && it.moved_from(root).is_none();

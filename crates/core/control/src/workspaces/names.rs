@@ -1,4 +1,5 @@
-//! Finding a workspace by its name. Its records are kept under its id, which a rename leaves alone.
+//! Finding a workspace by name. Its records are stored under its id, which a rename does not
+//! change.
 
 use serde::{Deserialize, Serialize};
 use tfleet_ports::{Item, Key};
@@ -7,11 +8,11 @@ use tfleet_types::{Problem, Workspace, WorkspaceId, WorkspaceKey, WorkspaceRef};
 use crate::storage::db::{Core, Record, Stored, Tx, records_in};
 use crate::{Result, Workspaces};
 
-/// A name that a rename has given or freed. Any other name is its workspace's id.
+/// A name that a rename has assigned or freed. A name with no such record is its workspace's id.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Name {
     at: WorkspaceRef,
-    /// Of the workspace that has the name, or that will.
+    /// The id of the workspace that has the name, or of the next one created with it.
     id: WorkspaceId,
     /// The workspace that had the name before.
     renamed: Option<WorkspaceId>,
@@ -30,10 +31,10 @@ impl Record for Name {
     }
 }
 
-/// What a name stands for.
+/// The result of looking up a workspace by name, whether or not the workspace exists.
 pub struct Named {
     pub stored: Option<Stored<Workspace>>,
-    /// The stored workspace, or else the one that using the name would make.
+    /// The stored workspace, or else the new one that using the name would create.
     pub workspace: Workspace,
     name: Option<Stored<Name>>,
 }
@@ -52,7 +53,7 @@ impl Workspaces {
         let stored = self.db.get::<Workspace>(&key).await?;
         let workspace = match &stored {
             Some(stored) if stored.name == at.name => stored.record.clone(),
-            // It was renamed between the two reads.
+            // The workspace was renamed between the two reads.
             Some(_) => return Err(crate::Error::Raced),
             None => Workspace::new(key, at.name.clone(), self.now()),
         };
@@ -85,7 +86,7 @@ impl Workspaces {
         Ok(self.db.get::<Workspace>(&key).await?.map(|stored| stored.record))
     }
 
-    /// Adds to `tx` what gives the name `to` the workspace of `from`, and frees `from`.
+    /// Adds writes to `tx` that give the workspace of `from` the name `to`, and free its old name.
     pub(crate) fn move_name(&self, from: &Named, to: &Named, tx: &mut Tx) -> Result<()> {
         let id = from.workspace.id();
         let given = Name { at: to.workspace.reference(), id: id.clone(), renamed: None };
@@ -98,7 +99,7 @@ impl Workspaces {
         tx.change(from.name.as_ref(), Some(&freed))
     }
 
-    /// Takes the names among `copies`, which are of a store that was lost.
+    /// Restores the name records among `copies`, which come from a lost store.
     pub(crate) async fn restore_names(&self, copies: &[Item]) -> Result<()> {
         for name in records_in::<Name>(copies, "name#") {
             self.storage().overwrite(&name).await?;
@@ -106,7 +107,8 @@ impl Workspaces {
         Ok(())
     }
 
-    /// Lets a freed name start afresh. False if it was not one.
+    /// Forgets which workspace had a freed name, so it can be reused. Returns `false` if none had
+    /// it.
     pub(crate) async fn forget_former_holder(&self, at: &WorkspaceRef) -> Result<bool> {
         let forget = |name: &mut Option<Name>| {
             Ok(name.as_mut().and_then(|name| name.renamed.take()).is_some())

@@ -1,3 +1,5 @@
+//! Showing and listing workspaces.
+
 use tfleet_api_types::{Page, PageQuery, WorkspaceView};
 use tfleet_ports::Query;
 use tfleet_types::{Principal, TeamName, Workspace, WorkspaceName, WorkspaceRef};

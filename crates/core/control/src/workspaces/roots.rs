@@ -1,5 +1,5 @@
-//! Which workspace a root's jobs run in, and keeping them from starting from an empty state when
-//! another workspace has the root's resources.
+//! Chooses the workspace for a root module's jobs, and stops a job from starting with an empty
+//! state when another workspace has that root's resources.
 
 use serde::{Deserialize, Serialize};
 use tfleet_api_types::{RootHolder, RootQuery, RootView};
@@ -15,7 +15,7 @@ use crate::storage::db::{Core, Record, Stored};
 use crate::workspaces::names::Named;
 use crate::{Result, Workspaces};
 
-/// An entry's sort key is this as JSON, so a repository or a directory is a prefix of it.
+/// An index entry's sort key is this tuple as JSON, so a repository or directory is a key prefix.
 type Place = (String, RelativePath, CliWorkspace, WorkspaceId);
 
 fn partition(team: &TeamName) -> String {
@@ -28,7 +28,8 @@ fn prefix(parts: &[&str]) -> String {
     format!("[{}", quoted.collect::<String>())
 }
 
-/// The index entries of a workspace whose root is worth finding.
+/// The by-root index entries of a workspace. It has none unless it has a state or an admin bound
+/// it.
 pub(crate) fn indexes(workspace: &Workspace) -> Vec<Key> {
     let is_found = workspace.has_state() || workspace.bound_by_admin;
     let Some(root) = workspace.root.as_ref().filter(|_| is_found) else { return Vec::new() };
@@ -61,7 +62,7 @@ impl Record for IndexedRepository {
 }
 
 impl Workspaces {
-    /// Where a job on `root` runs if it names no workspace.
+    /// The workspace that a job on `root` runs in if it names none.
     pub(crate) async fn default_workspace(&self, team: &TeamName, root: &RootId) -> Result<Named> {
         self.index_repository(team, &root.repository).await?;
         let name = root.default_name();
@@ -93,7 +94,7 @@ impl Workspaces {
         Ok(named.workspace.name)
     }
 
-    /// Those that have the directory and the CLI workspace of `root`.
+    /// The workspaces with the same repository, directory and CLI workspace as `root`.
     pub(crate) async fn workspaces_in(
         &self,
         team: &TeamName,
@@ -107,8 +108,8 @@ impl Workspaces {
         self.db.follow(self.db.entries::<Workspace>(&query).await?).await
     }
 
-    /// The other roots that have a state, in the repository of `root`. One that is known only by its
-    /// path has all others of that kind as neighbours, since moving its repository renames that.
+    /// The other roots in `root`'s repository that have a state. If `root` is known only by a local
+    /// path, all such roots count, since moving a repository changes that path.
     async fn neighbours(&self, team: &TeamName, root: &RootId) -> Result<Vec<RootId>> {
         let starts = match root.local_path() {
             Some(_) => vec![prefix(&[""]), "[\"/".to_owned()],
@@ -181,7 +182,7 @@ impl Workspaces {
         })
     }
 
-    /// The workspace that a request is for, unless the job would make its resources a second time.
+    /// Finds the workspace for a request. Fails if the job would recreate existing resources.
     pub(crate) async fn workspace_for(&self, admission: &AdmissionRequest<'_>) -> Result<Named> {
         let (team, request) = (&admission.authority.principal().team, admission.request);
         match (admission.plan, &request.workspace, request.root()) {
@@ -226,7 +227,7 @@ impl Workspaces {
         Ok(workspace.into())
     }
 
-    /// A script may still use the name that a workspace had.
+    /// Refuses the old name of a renamed workspace, which a script may still be using.
     async fn check_not_renamed(&self, named: &Named, root: Option<&RootId>) -> Result<()> {
         let is_same_root = |other: &Workspace| match (&other.root, root) {
             (Some(its), Some(root)) => its.has_dir_of(root),
@@ -245,7 +246,7 @@ impl Workspaces {
             .into())
     }
 
-    /// Refuses the default workspace of `root` if the root's resources are in another.
+    /// Refuses the default workspace of `root` if another workspace has the root's resources.
     async fn check_default(
         &self,
         default: &Workspace,
@@ -314,7 +315,8 @@ impl Workspaces {
         for (name, is_given) in names.chain(by_dir.map(|name| (name.as_str(), false))) {
             let Ok(name) = name.parse() else { continue };
             let workspace = self.named(&WorkspaceRef { team: team.clone(), name }).await?.workspace;
-            // A clone without the origin may have used it.
+            // The workspace may have been used from a clone with no `origin`, whose root is a local
+            // path.
             let may_be_ours = |its: &RootId| is_given && its.local_path().is_some();
             if workspace.template.is_none() && workspace.root.as_ref().is_none_or(may_be_ours) {
                 found.push(workspace);
@@ -323,8 +325,8 @@ impl Workspaces {
         Ok(found)
     }
 
-    /// Records the roots of the workspaces that were stored without one, or that are bound to a
-    /// repository whose URL has changed. It is done once for each repository.
+    /// Records the roots of workspaces that were stored without one, or whose bound repository has
+    /// a new URL. Runs once per repository.
     async fn index_repository(&self, team: &TeamName, repository: &str) -> Result<()> {
         let indexed = IndexedRepository(team.clone(), Digest::of(repository));
         if self.db.get::<IndexedRepository>(&indexed).await?.is_some() {
@@ -352,7 +354,8 @@ impl Workspaces {
         self.db.edit(&indexed, note).await
     }
 
-    /// The root in `repository` that `workspace` should have, and has not.
+    /// The root in `repository` that should be recorded for `workspace`, if it is missing or
+    /// outdated.
     fn root_within(&self, repository: &str, workspace: &Workspace) -> Option<RootId> {
         let bound = workspace.binding.as_ref().filter(|_| workspace.template.is_none());
         let url = bound.and_then(|it| self.config().repository(&it.repository)).map(|it| &it.url);
@@ -374,8 +377,8 @@ impl Workspaces {
         };
         let cli_workspace = workspace.cli_workspace.clone()?;
         let root = RootId { repository, dir, cli_workspace, backend_files: Vec::new() };
-        // Under another name, an own backend may have backend files, and a path may be in a
-        // repository. Its next job will say.
+        // Unless the workspace is named after the root, this may be a wrong guess: its own backend
+        // may use backend files, or its path may be in a repository. Its next job records the root.
         let is_clear = workspace.backend.is_none() && !root.repository.is_empty();
         (workspace.has_state() && (is_clear || workspace.is_named_after(&root))).then_some(root)
     }

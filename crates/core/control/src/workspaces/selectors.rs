@@ -1,11 +1,11 @@
-//! Finding the rules whose globs select nothing, and so guard nothing.
+//! Finding rules whose globs match no workspace, and so have no effect.
 
 use tfleet_config::{Selector, Target};
 use tfleet_types::{Principal, Reach, Role, TeamName, Workspace};
 
 use crate::{Result, Workspaces};
 
-/// A set is given by a workspace's name and binding alone.
+/// A variable set selects workspaces only by name and binding.
 fn unmatched_in_set(rule: &str, reach: &Reach, workspaces: &[Workspace]) -> Vec<String> {
     let targets: Vec<_> = workspaces
         .iter()
@@ -15,8 +15,8 @@ fn unmatched_in_set(rule: &str, reach: &Reach, workspaces: &[Workspace]) -> Vec<
 }
 
 impl Workspaces {
-    /// A sentence for each glob that selects no workspace: in the team's variable sets and, for an
-    /// admin of the fleet, in every team's and in the config.
+    /// Returns a message for each glob in the team's variable sets that matches no workspace. For a
+    /// fleet admin, also checks every other team's sets and the config.
     pub async fn unmatched_globs(&self, principal: &Principal) -> Result<Vec<String>> {
         principal.require(Role::Admin, "check the rules")?;
         let teams = match principal.is_fleet_admin() {
@@ -42,7 +42,7 @@ impl Workspaces {
         Ok(found)
     }
 
-    /// As [`Control::unmatched_globs`], for hooks, drift rules and notifications.
+    /// Like [`Self::unmatched_globs`], for the config's hooks, drift rules and notifications.
     pub async fn unmatched_in_config(&self) -> Result<Vec<String>> {
         let (config, mut workspaces) = (self.config(), Vec::new());
         if config.selectors().any(|(_, selector)| selector.is_narrow()) {

@@ -1,3 +1,5 @@
+//! Roles, teams, tokens, and what a webhook may apply.
+
 use serde_json::json;
 use tfleet_api_types::*;
 use tfleet_control::Result;

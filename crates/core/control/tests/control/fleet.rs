@@ -1,3 +1,5 @@
+//! Launching, reusing and ending runners.
+
 use tfleet_api_types::{Claim, LaunchData, Outcome};
 use tfleet_ports::{Compute, Function, LaunchKey, Shape};
 use tfleet_types::*;

@@ -1,3 +1,5 @@
+//! Leases, fencing, cancellation, and jobs whose runner is lost.
+
 use tfleet_api_types::*;
 use tfleet_ports::contract::Transfer;
 use tfleet_ports::{BlobKey, Blobs, Compute};
@@ -171,7 +173,7 @@ async fn unconfirmed_loss_holds_the_workspace_and_keeps_late_state_aside() {
 }
 
 #[tokio::test]
-async fn cancel_reaches_the_agent_and_denies_leave() {
+async fn cancel_reaches_the_agent_and_denies_the_permit() {
     let world = World::new("").await;
     let job = world.apply("w").await;
     let agent = world.start(&job).await;
@@ -216,7 +218,7 @@ async fn runner_that_is_shut_down_hands_its_job_back_unless_it_was_applying() {
 }
 
 #[tokio::test]
-async fn runner_that_is_marked_for_termination_gets_no_leave() {
+async fn runner_that_is_marked_for_termination_gets_no_permit() {
     let world = World::new("").await;
     let agent = world.start(&world.apply("w").await).await;
     world.compute.ignore_terminate(true);

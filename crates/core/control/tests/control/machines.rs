@@ -1,4 +1,5 @@
-//! What real machines do and processes do not: fail to boot, get taken back, grow old, and lag.
+//! What cloud machines do and processes do not: fail to boot, get reclaimed, reach their maximum
+//! life, and show up late in a provider's list.
 
 use std::time::Duration;
 
@@ -190,7 +191,7 @@ async fn silent_machine_is_not_taken_for_gone_until_the_list_must_show_its_last_
     assert_eq!(world.status(&job).await, JobStatus::Lost);
 }
 
-/// Takes a machine's id for its proof.
+/// Accepts a bare machine id as proof of identity.
 struct TrustingAttestor;
 
 impl tfleet_ports::Attestor for TrustingAttestor {

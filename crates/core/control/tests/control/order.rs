@@ -1,3 +1,5 @@
+//! The order in which jobs run, and what a long queue costs.
+
 use tfleet_api_types::{Claim, JobFilter, Outcome, PageQuery};
 use tfleet_types::*;
 
@@ -35,7 +37,7 @@ async fn priority_decides_between_workspaces() {
 }
 
 #[tokio::test]
-async fn canceling_any_place_in_the_line_lets_the_rest_go_on() {
+async fn canceling_any_job_in_the_queue_lets_the_rest_go_on() {
     let world = World::new("").await;
     let (first, second, third) =
         (world.apply("w").await, world.apply("w").await, world.apply("w").await);
@@ -55,7 +57,7 @@ async fn plans_wait_for_a_running_change_and_then_run_side_by_side() {
     let world = World::new("[[pools]]\nmax = 200").await;
     let (_, agent) = world.applying("w").await;
     let mut plans = Vec::new();
-    // More than one commit or one batch could release.
+    // More plans than one commit or one batch can release.
     for _ in 0..120 {
         plans.push(world.plan("w").await);
     }

@@ -1,3 +1,5 @@
+//! Applying a saved plan, and the apply permit.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,7 +18,7 @@ async fn reviewed(world: &World) -> JobId {
 }
 
 #[tokio::test]
-async fn plan_is_spent_by_leave_even_when_its_apply_fails() {
+async fn plan_is_spent_by_the_permit_even_when_its_apply_fails() {
     let world = World::new("").await;
     let plan = reviewed(&world).await;
     assert!(world.job(&plan).await.awaiting_approval);
@@ -40,7 +42,7 @@ async fn plan_is_spent_by_leave_even_when_its_apply_fails() {
 }
 
 #[tokio::test]
-async fn only_the_process_that_got_leave_may_ask_again() {
+async fn only_the_process_that_got_the_permit_may_ask_again() {
     let world = World::new("").await;
     let (_, agent) = world.applying("w").await;
     world.permit(&agent, "nonce").await.unwrap();
@@ -66,7 +68,7 @@ async fn push_or_apply_makes_an_earlier_plan_stale() {
 }
 
 #[tokio::test]
-async fn plan_job_gets_no_leave_and_writes_no_state() {
+async fn plan_job_gets_no_permit_and_writes_no_state() {
     let world = World::new("").await;
     let agent = world.start(&world.plan("w").await).await;
     assert_eq!(refusal(world.permit(&agent, "nonce").await).code, ProblemCode::Forbidden);
@@ -103,7 +105,7 @@ impl ApplyGate for Frozen {
 }
 
 #[tokio::test]
-async fn registered_check_that_refuses_leave_spends_nothing() {
+async fn apply_gate_that_refuses_the_permit_spends_nothing() {
     let world =
         World::with("", Extensions { apply_gates: vec![Arc::new(Frozen)], ..Default::default() })
             .await;

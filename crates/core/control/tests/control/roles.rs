@@ -1,3 +1,5 @@
+//! Which cloud roles a job gets credentials for.
+
 use serde_json::json;
 use tfleet_api_types::*;
 use tfleet_control::Result;

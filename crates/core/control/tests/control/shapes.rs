@@ -1,4 +1,4 @@
-//! Jobs that ask for another machine.
+//! Jobs that ask for a custom machine shape.
 
 use tfleet_api_types::*;
 use tfleet_types::*;

@@ -1,3 +1,5 @@
+//! Checkpoints, pushes and state versions.
+
 use tfleet_api_types::{JobUploadKind, Outcome};
 use tfleet_ports::Blobs;
 use tfleet_ports::contract::Transfer;
@@ -33,7 +35,7 @@ async fn apply_of_any_length_keeps_one_checkpoint_and_then_only_its_final_state(
         assert_eq!(world.states("w").await, [(1, Push, false), (serial, Checkpoint, false)]);
         assert_eq!(world.blobs.keys().len(), 2);
     }
-    // One that the end of the apply cuts off, and one that comes after it.
+    // One checkpoint is uploaded but not recorded before the apply ends. Another arrives later.
     world.upload(&agent, JobUploadKind::Checkpoint, &state("a", 3)).await.unwrap();
     world.finish(&agent, Outcome::Succeeded, Some(&state("a", 30))).await.unwrap();
     assert_eq!(world.blobs.keys().len(), 2);

@@ -1,3 +1,5 @@
+//! Event delivery, housekeeping and retention.
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -32,7 +34,7 @@ impl Subscriber for Listener {
 }
 
 #[tokio::test]
-async fn subscriber_that_was_down_misses_nothing_and_others_hear_once() {
+async fn subscriber_that_was_down_misses_nothing_and_others_get_each_event_once() {
     let listener =
         |name, down: bool| Arc::new(Listener { name, down: down.into(), heard: Mutex::default() });
     let (flaky, steady) = (listener("flaky", true), listener("steady", false));
@@ -153,7 +155,8 @@ async fn deleting_the_admin_secret_replaces_the_token() {
     );
 }
 
-/// The idle cost in `docs/guides/aws.md` rests on these counts. Each more provider adds one to scale-down.
+/// The idle cost in `docs/guides/aws.md` depends on these counts. Each extra provider adds one read
+/// to scale-down.
 #[tokio::test]
 async fn idle_sweeps_make_a_few_reads_and_wake_nobody() {
     use tfleet_ports::Function::{Housekeeping, JobRetry, Reporter, ScaleDown};

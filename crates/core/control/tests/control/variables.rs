@@ -1,4 +1,4 @@
-//! What each job gets of its team's variable sets.
+//! Which of its team's variables each job gets.
 
 use serde_json::json;
 use tfleet_api_types::*;

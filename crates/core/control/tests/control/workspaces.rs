@@ -21,7 +21,7 @@ fn name(text: &str) -> WorkspaceName {
 }
 
 impl World {
-    /// Leaves a resource in the job's workspace, and returns that one's name.
+    /// Runs an apply that creates one resource, and returns the workspace's name.
     async fn make_resource(&self, request: &JobRequest) -> WorkspaceName {
         let id = self.submit(request).await;
         let agent = self.start(&id).await;
@@ -52,7 +52,7 @@ impl World {
         self.job(&id).await.workspace.to_string()
     }
 
-    /// Takes out of the store all that format 1 did not have.
+    /// Strips the store of the records and fields that storage format 1 does not have.
     async fn forget_roots(&self) {
         for (number, item) in self.store.items().into_iter().enumerate() {
             let mut body: Option<Value> = item.body.parse().ok();

@@ -1,3 +1,5 @@
+//! The test fixture: a control plane on in-memory ports, with helpers that act as users and agents.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -132,7 +134,8 @@ impl World {
         panic!("the functions keep waking each other");
     }
 
-    /// Lets time pass, and fires every timer. Scale-up's is too slow to count.
+    /// Advances the clock, and runs every function except scale-up, whose timer is too slow to
+    /// count.
     pub(crate) async fn after(&self, seconds: u64) {
         self.clock.advance(Duration::from_secs(seconds));
         for function in Function::ALL.into_iter().filter(|&f| f != Function::ScaleUp) {
@@ -141,7 +144,7 @@ impl World {
         self.settle().await;
     }
 
-    /// Submits, and leaves the wake-ups unanswered.
+    /// Submits a job without running the functions that it wakes.
     pub(crate) async fn enqueue(&self, request: &JobRequest) -> Result<JobId> {
         self.clock.advance(Duration::from_millis(1));
         Ok(self.control.jobs().submit_request(&admin(), request, None).await?.job.id)
@@ -181,7 +184,7 @@ impl World {
         self.control.workspaces().show_workspace(&admin(), &name.parse().unwrap()).await.unwrap()
     }
 
-    /// Oldest first, as (serial, kind, aside).
+    /// The workspace's state versions, oldest first, as (serial, kind, aside).
     pub(crate) async fn states(&self, name: &str) -> Vec<(u64, StateKind, bool)> {
         let page = self
             .control
@@ -239,7 +242,7 @@ impl World {
             .await
     }
 
-    /// An apply that has leave.
+    /// Starts an apply, and obtains its apply permit.
     pub(crate) async fn applying(&self, workspace: &str) -> (JobId, Agent) {
         let id = self.apply(workspace).await;
         let agent = self.start(&id).await;

@@ -1,4 +1,4 @@
-//! The resources as a picture. Each is to the right of those that it depends on.
+//! Draws a job's resource graph. Each resource is to the right of its dependencies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +31,7 @@ const ACTIONS: [ChangeAction; 5] = [
 struct Node {
     address: String,
     instances: usize,
-    /// The gravest of its instances'.
+    /// The most destructive action among its instances.
     action: Option<ChangeAction>,
 }
 
@@ -39,7 +39,7 @@ fn severity(action: Option<ChangeAction>) -> usize {
     ACTIONS.iter().position(|&own| Some(own) == action).unwrap_or(ACTIONS.len())
 }
 
-/// Those that change come first.
+/// Returns the job's resource blocks, with the changed ones first.
 fn nodes_of(job: &JobView) -> Vec<Node> {
     let mut instances: BTreeMap<_, _> =
         job.resources.iter().flatten().map(|it| (&it.address, None)).collect();
@@ -133,7 +133,7 @@ fn curve((x1, y1): (f64, f64), (x2, y2): (f64, f64)) -> Markup {
 fn draw(node: &Node, (x, y): (f64, f64)) -> Markup {
     let (kind, name) = node.address.rsplit_once('.').unwrap_or(("", &node.address));
     let times = if node.instances > 1 { format!(" ×{}", node.instances) } else { String::new() };
-    // Of `module.a.module.b.type`, the end says the most.
+    // Keep the end of a long `module.a.module.b.type`, which is the most informative part.
     let kind = &kind[kind.ceil_char_boundary(kind.len().saturating_sub(LABEL_BYTES + 3))..];
     html! {
         g class=[node.action.map(ChangeAction::as_str)] transform=(format!("translate({x:.0} {y:.0})")) {

@@ -1,3 +1,5 @@
+//! The log tab of a job's page.
+
 use maud::{Markup, html};
 use tfleet_api_types::{JobView, LogQuery};
 use tfleet_types::{DiffReader, LogKind, LogLine, Step, StepStatus};
@@ -7,10 +9,10 @@ use crate::failure::Failure;
 use crate::visitor::Visitor;
 use crate::widgets;
 
-/// Of stored chunks in one answer. As markup they must still fit in a Lambda's 6 MB.
+/// The most bytes of log in one response. As HTML they must still fit in Lambda's 6 MB limit.
 pub(super) const ROOM: usize = 512 * 1024;
 
-/// The end of the log, unless the query says where to start.
+/// Shows the end of the log, unless the query says where to start.
 pub(super) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Failure> {
     let query = visitor.query.optional("from")?.map(|from| LogQuery { from, revision: None });
     let read =
@@ -46,7 +48,8 @@ pub(super) fn lines(lines: &[LogLine]) -> Markup {
     }
 }
 
-/// By what a line means, since a log holds no escape codes: one could split a secret.
+/// Colours a line by its kind. Logs have no ANSI codes, since one could split a secret and defeat
+/// masking.
 fn colour_of(line: &LogLine) -> Option<&'static str> {
     Some(match (line.kind, &line.step) {
         (LogKind::Error, _) | (_, Some(Step { status: StepStatus::Failed, .. })) => "red",

@@ -74,7 +74,7 @@ pub(crate) async fn page(visitor: Visitor, Path(id): Path<JobId>) -> Answer {
     )
 }
 
-/// Tells the script where to ask for news. With no `from`, they hold no log.
+/// Tells `console.js` where to poll for updates. Without `from`, the updates have no log lines.
 fn follow(job: &JobView, from: Option<usize>, revision: &str, wait: f64) -> Markup {
     let from = from.map(|from| format!("&from={from}")).unwrap_or_default();
     html! { div hidden data-follow={ "/ui/jobs/" (job.id) "/news?revision=" (revision) (from) } data-wait=(wait) {} }
@@ -97,7 +97,7 @@ pub(crate) async fn news(visitor: Visitor, Path(id): Path<JobId>) -> Answer {
     })
 }
 
-/// What a long plan leaves out of its page until it is unfolded.
+/// Serves one resource's diff, which a long plan's page loads only when it is unfolded.
 pub(crate) async fn one_change(
     visitor: Visitor,
     Path((id, number)): Path<(JobId, usize)>,

@@ -1,4 +1,4 @@
-//! The plan as a diff that folds, with what cannot be undone at the top.
+//! The plan tab: a collapsible diff, with irreversible changes at the top.
 
 use maud::{Markup, PreEscaped, Render, html};
 use tfleet_api_types::JobView;
@@ -15,7 +15,7 @@ const PLAN_BYTES: u64 = 32 * 1024 * 1024;
 const CHANGE_BYTES: usize = 256 * 1024;
 /// Past this much markup, a change's lines are fetched when it is unfolded.
 const INLINE_BYTES: usize = 512 * 1024;
-/// Past this much, changes are only counted. A Lambda answers with 6 MB at most.
+/// Past this much markup, changes are only counted. A Lambda response is at most 6 MB.
 const PAGE_BYTES: usize = 3 * 1024 * 1024;
 const UNFOLDED: usize = 20;
 

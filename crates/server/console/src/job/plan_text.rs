@@ -1,14 +1,14 @@
-//! Cutting the engine's own diff into its resources. That text has sensitive values masked as only
-//! the engine knows how, which one made from the plan's JSON would have to imitate.
+//! Splits the engine's own text diff by resource. The engine has already masked sensitive values in
+//! that text, which a diff built from the plan's JSON would have to imitate.
 
 use tfleet_types::{DiffReader, Mark};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     Planned(Mark),
-    /// It is only moved or imported.
+    /// The resource is only moved or imported.
     Noted,
-    /// What the engine found changed outside it.
+    /// The engine found that the resource was changed outside Terraform.
     Drifted,
 }
 
@@ -23,11 +23,12 @@ pub(super) struct Change<'a> {
 #[derive(Default)]
 pub(super) struct PlanText<'a> {
     pub(super) changes: Vec<Change<'a>>,
-    /// What follows the last of them: the summary and the outputs.
+    /// The text after the last change: the summary and the outputs.
     pub(super) rest: &'a str,
 }
 
-/// A value's own lines are indented further, so none can pass for a heading. Remarks may follow one.
+/// Lines inside a value are indented further, so they never look like a heading. Notes and warnings
+/// that follow a heading are not headings.
 fn heading_of(line: &str) -> Option<&str> {
     let heading = line.strip_prefix("  # ").or_else(|| line.strip_prefix(" # "))?;
     Some(heading.trim_end())

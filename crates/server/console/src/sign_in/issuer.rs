@@ -39,7 +39,7 @@ struct Tokens {
 
 #[derive(Deserialize)]
 struct Keys {
-    /// Read one by one, since some may be of a kind that we do not know.
+    /// Parsed one by one, since some keys may be of an unsupported type.
     keys: Vec<Value>,
 }
 
@@ -110,8 +110,8 @@ impl<'a> Issuer<'a> {
         Ok(claims)
     }
 
-    /// A provider lists the methods that it knows, not the one that this client is registered
-    /// with. So the standard's default goes first, and a refusal leaves the code unspent.
+    /// A provider lists the authentication methods it supports, not the one registered for this
+    /// client. So try the standard's default, Basic, first: a refusal does not use up the code.
     async fn tokens(&self, redemption: &Redemption<'_>) -> Result<Tokens, Problem> {
         const WHAT: &str = "a token";
         let id = ("client_id", self.oidc.client_id.as_str());
@@ -124,7 +124,7 @@ impl<'a> Issuer<'a> {
         if offers("client_secret_basic") || !offers_post {
             let encoded =
                 |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-            // Okta refuses a `client_id` in the body beside this.
+            // Okta refuses a `client_id` in the body together with Basic authentication.
             let basic = self.token_request(redemption, &[]);
             let answer = send(WHAT, basic.basic_auth(encoded(id.1), Some(encoded(secret)))).await?;
             let error = answer.body["error"].as_str().unwrap_or_default();
@@ -164,7 +164,7 @@ impl<'a> Issuer<'a> {
         let keys = keys.into_iter().filter_map(|key| serde_json::from_value::<Jwk>(key).ok());
         let keys = keys.filter(|key| header.kid.is_none() || key.common.key_id == header.kid);
         let mut outcome = Err(invalid(&"none of its keys signed it"));
-        // Anyone can read these keys, so with a symmetric one anyone could sign.
+        // These keys are public, so skip symmetric ones: anyone could sign with them.
         for key in keys
             .filter_map(|key| DecodingKey::from_jwk(&key).ok())
             .filter(|key| key.family() != AlgorithmFamily::Hmac)
@@ -195,7 +195,7 @@ async fn fetch<T: DeserializeOwned>(what: &str, request: RequestBuilder) -> Resu
 
 struct Answer {
     status: StatusCode,
-    /// Null unless it is JSON.
+    /// Null if the body is not JSON.
     body: Value,
 }
 

@@ -26,8 +26,9 @@ pub(crate) async fn page(
 ) -> Response {
     let query = Fields::of(query.unwrap_or_default().as_bytes());
     let Some(ticket) = query.text("ticket") else { return form(&control, &query, None) };
-    // A link on another site must not sign its reader in as the link's author unasked.
-    // A link in a chat program looks like one from the command, so it replaces no session either.
+    // Ask before using a ticket from another site, whose link could sign the reader in as its
+    // author. A link from a chat app looks like one from `tfleet ui`, so also ask before switching
+    // users.
     let latest = Jar::of(&control, &headers).get(cookies::LATEST).unwrap_or_default();
     if header(&headers, "sec-fetch-site") == Some("none")
         && !control.identity().would_change_user(&latest, &ticket.into()).await
@@ -101,7 +102,8 @@ fn own_page(next: Option<&str>) -> &str {
 
 fn form(control: &Control, fields: &Fields, problem: Option<&Problem>) -> Response {
     let (next, has_oidc) = (own_page(fields.text("next")), control.config().oidc.is_some());
-    // A link without a session's path finds even a signed-in reader here; the script leads on.
+    // A link without the session's path sends even a signed-in user here. `console.js` then takes
+    // them on to `next`.
     let resume = fields.text("next").filter(|_| problem.is_none()).map(|_| next);
     let body = html! {
         h1 data-resume=[resume] { "Sign in" }

@@ -26,8 +26,8 @@ use crate::{cookies, frame, session_path};
 
 const ATTEMPT_LIFE: Duration = Duration::from_secs(600);
 
-/// All that one attempt must remember comes from one secret in a cookie, so nothing is stored for
-/// a stranger.
+/// One sign-in attempt. Its state, nonce and PKCE verifier all derive from one secret in a cookie,
+/// so the server stores nothing for an unauthenticated visitor.
 struct Attempt<'a>(&'a str);
 
 impl Attempt<'_> {
@@ -48,7 +48,7 @@ fn settings(control: &Control) -> Result<&Oidc, Problem> {
         .ok_or_else(|| Problem::not_found("this server has no single sign-on"))
 }
 
-/// The provider takes only an address that was registered with it, so a forged host leads nowhere.
+/// The provider accepts only registered redirect URLs, so a forged `Host` header is harmless.
 fn callback_url(control: &Control, headers: &HeaderMap) -> String {
     let by_host = || format!("https://{}", header(headers, "host").unwrap_or_default());
     control.public_url().map_or_else(by_host, str::to_owned) + "/ui/oidc/callback"
@@ -117,7 +117,7 @@ pub(crate) async fn callback(
     let (user, session) = control.identity().sign_in_as(subject, &claimed, grants).await?;
     let next = URL_SAFE_NO_PAD.decode(next).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let (cookies, page) = session_cookies(&jar, &session, next.as_deref());
-    // A session's path takes no visitor straight from another site, and the provider is one.
+    // Session paths refuse cross-site navigation, as from the provider, so show a link to click.
     let answer = if page.starts_with(session_path::PREFIX) && is_from_elsewhere(&headers) {
         let body = html! {
             h1 { "Signed in" }
@@ -145,7 +145,7 @@ fn user_of(oidc: &Oidc, claims: &Claims) -> Result<UserName, Problem> {
 }
 
 fn groups_of<'a>(oidc: &Oidc, claims: &'a Claims) -> Result<Vec<&'a str>, Problem> {
-    // Entra ID's ways to say that a user has over 200 groups, which it then leaves out.
+    // Entra ID omits the groups of a user who has over 200, and signals that in these two ways.
     let is_left_out =
         claims.get("_claim_names").is_some_and(|it| it[&oidc.groups_claim].is_string())
             || oidc.groups_claim == "groups" && claims.contains_key("hasgroups");

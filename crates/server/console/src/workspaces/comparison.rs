@@ -20,14 +20,15 @@ pub(super) struct Difference {
     pub(super) attributes: Vec<(String, Option<String>, Option<String>)>,
 }
 
-/// What is to be masked in two states, beyond what they mark.
+/// What to mask in two states, besides the values that they mark as sensitive.
 #[derive(Default)]
 pub(super) struct Masking {
-    /// What the jobs that saved them have reported.
+    /// The masked values reported by the jobs that saved the states.
     pub(super) values: MaskedValues,
-    /// One was saved by no job, so the copies of its marked values are to be found here.
+    /// Set if no job saved one of the states. Copies of its sensitive values must then be found
+    /// here.
     pub(super) finds_copies: bool,
-    /// For before and after, that its job reported nothing, so any value may hold a secret.
+    /// For the old and the new state: whether its job reported nothing, so any value may be secret.
     pub(super) hides_all: [bool; 2],
 }
 
@@ -66,12 +67,12 @@ struct Instance<'a> {
     deposed: Option<String>,
     #[serde(borrow)]
     attributes: Option<&'a RawValue>,
-    /// Paths, each a list of steps.
+    /// The paths of the sensitive attributes, each a list of steps.
     #[serde(default)]
     sensitive_attributes: Value,
 }
 
-/// Values stay as the engine wrote them, because its numbers are wider than ours.
+/// A value as raw JSON, because the engine's numbers can be too large for Rust's number types.
 #[derive(Clone, Copy)]
 struct Leaf<'a> {
     json: &'a str,
@@ -80,7 +81,7 @@ struct Leaf<'a> {
 
 type Leaves<'a> = BTreeMap<String, Leaf<'a>>;
 
-/// `sensitive` has the paths below `value` that are.
+/// `sensitive` holds the sensitive paths, relative to `value`.
 fn flatten<'a>(
     path: String,
     value: &'a RawValue,
@@ -105,7 +106,7 @@ fn flatten<'a>(
     if children.is_empty() && json != "null" {
         into.insert(path.clone(), Leaf { json, is_sensitive: !sensitive.is_empty() });
     }
-    // A value of any type is stored with that type beside it, and paths skip the wrapper.
+    // An attribute of dynamic type is stored as `{type, value}`, and paths skip this wrapper.
     if let [(first, _), (second, inner)] = &children[..]
         && first == "type"
         && second == "value"
@@ -119,7 +120,7 @@ fn flatten<'a>(
         let below = sensitive.iter().filter_map(|steps| match steps.split_first() {
             Some((step, rest)) if key_of(step) == key => Some(rest),
             Some((step, _)) if keys.contains(&key_of(step)) => None,
-            // A step that leads nowhere, as into a set, makes all that is here sensitive.
+            // If a step matches no key, as with a step into a set, treat every child as sensitive.
             _ => Some(&[][..]),
         });
         let path = match key {
@@ -189,7 +190,7 @@ fn read(json: &[u8]) -> Result<State<'_>, Problem> {
     }
 }
 
-/// Those that are gone come first, and those that are new last.
+/// Returns the differences, with removed resources first and new ones last.
 pub(super) fn compare(
     before: Option<&[u8]>,
     after: &[u8],
@@ -207,7 +208,7 @@ pub(super) fn compare(
     secrets.extend(marked.flat_map(|it| json_texts(it.json)));
     secrets.retain(|secret| secret.len() >= limits::MASKED_BYTES);
     let mut finder = AhoCorasick::builder();
-    // The quicker kind takes a kilobyte for each byte of secret.
+    // The faster automaton, a DFA, takes a kilobyte of memory for each byte of secret.
     finder.match_kind(MatchKind::LeftmostLongest).kind(Some(AhoCorasickKind::ContiguousNFA));
     let finder = finder.build(&secrets).map_err(|error| Problem::failed(error.to_string()))?;
     let is_secret = |leaf: &&Leaf<'_>| {
@@ -232,7 +233,7 @@ pub(super) fn compare(
             if both[0].map(|it| it.json) == both[1].map(|it| it.json) {
                 return None;
             }
-            // Were only one side masked, the other could give it away.
+            // Mask both sides if either is secret, since one could reveal the other.
             let is_secret = both.iter().flatten().any(is_secret);
             let [old, new] = [0, 1].map(|side| {
                 let is_hidden = is_secret || masking.hides_all[side];

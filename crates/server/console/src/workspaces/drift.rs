@@ -1,3 +1,5 @@
+//! The drift section of a workspace's page.
+
 use maud::{Markup, html};
 use tfleet_api_types::{DriftStatus, DriftView, WorkspaceView};
 use tfleet_types::{Role, WorkspaceName, friendly};
@@ -59,7 +61,7 @@ pub(crate) async fn check(
     Posted(visitor, form): Posted,
 ) -> Answer {
     let (control, who) = (&visitor.control, visitor.who());
-    // A check may lead to a correction, and the name may be another workspace's by now.
+    // A check can trigger a correction, so make sure that the name still means the same workspace.
     if control.workspaces().show_workspace(who, &name).await?.applied_by
         != Some(form.required("applied")?)
     {

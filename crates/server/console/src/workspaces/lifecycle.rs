@@ -1,4 +1,4 @@
-//! What a workspace from a template has beyond any other.
+//! The parts of a workspace's page that only workspaces made from a template have.
 
 use maud::{Markup, html};
 use tfleet_api_types::{
@@ -47,7 +47,7 @@ fn may_change(visitor: &Visitor, lifecycle: &LifecycleView) -> bool {
         && lifecycle.status != Status::Deleted
 }
 
-/// A form that acts only on the workspace as it is now.
+/// A form with the workspace's ETag, so that it is refused if the workspace has changed.
 fn form(visitor: &Visitor, lifecycle: &LifecycleView, verb: &str, inside: Markup) -> Markup {
     let inside = html! { input type="hidden" name="etag" value=(lifecycle.etag); (inside) };
     visitor.form(&format!("/ui/workspaces/{}/{verb}", lifecycle.name), "stack", inside)
@@ -87,7 +87,7 @@ async fn stopped_build(
     Ok(build.zip(job.filter(|job| job.error.as_ref().is_some_and(needs_approval))))
 }
 
-/// The plan of a build that stopped for approval, and the button that gives it.
+/// Shows the plan of a build that stopped for approval, with an approve button.
 pub(super) async fn preview(
     visitor: &Visitor,
     lifecycle: &LifecycleView,
@@ -149,7 +149,7 @@ pub(crate) async fn approve(
 ) -> Answer {
     let (control, who, id) = (&visitor.control, visitor.who(), form.required("job")?);
     let plan = control.jobs().show_job(who, &id).await?.plan;
-    // A second click finds the build of the first in front.
+    // Read two builds, since after a double click the newest is the one that the first click made.
     let latest = PageQuery { after: None, limit: Some(2) };
     let builds = tfleet_templates::list_builds(control, who, &name, &latest).await?.items;
     let build = builds.into_iter().find(|build| build.job.as_ref() == Some(&id));

@@ -1,4 +1,4 @@
-//! Workspaces: the list, and one's page.
+//! The workspace list, and each workspace's page.
 
 mod comparison;
 pub(crate) mod drift;

@@ -99,7 +99,8 @@ async fn masking(
             None => {}
         }
     }
-    // A state that was rolled back or pushed is mostly one that an earlier job saved.
+    // A pushed or rolled-back state is usually one that an earlier job saved, so also mask what
+    // recent jobs reported.
     if masking.finds_copies {
         let recent = control.states().list_states(who, name, &PageQuery::default()).await?.items;
         for job in recent.into_iter().filter_map(|it| it.job).collect::<BTreeSet<JobId>>() {
