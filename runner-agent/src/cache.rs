@@ -1,4 +1,4 @@
-//! The team's cache, as the control plane keeps it. No fault of it fails a job, or holds one up.
+//! The team's shared cache on the control plane. A cache failure never fails or stalls a job.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,4 +1,4 @@
-//! Keeping the files that an apply changed, before its directory is removed.
+//! Saves the files that an apply changed, before the job's directory is removed.
 
 use std::path::Path;
 
@@ -12,8 +12,8 @@ use tfleet_types::{Digest, JobId, LogKind, Problem, ProblemCode};
 
 use crate::Result;
 
-/// An archive of them in `dir`, if there are any. A failure does not fail the job, whose state
-/// must be reported all the same.
+/// Packs the changed files, if any, into an archive in `dir`. A failure does not fail the job,
+/// whose state must still be reported.
 pub(crate) fn keep(job: &JobId, work: &WorkDir, dir: &Path, log: &Log) -> Option<TempPath> {
     let packed = NamedTempFile::new_in(dir).doing("write in", dir).and_then(|archive| {
         Ok(pack_changes(work, log, archive.path())?.then(|| archive.into_temp_path()))
@@ -26,7 +26,7 @@ pub(crate) fn keep(job: &JobId, work: &WorkDir, dir: &Path, log: &Log) -> Option
     packed.ok().flatten()
 }
 
-/// Fails only while the control plane is away.
+/// Uploads the archive. Fails only if the control plane is unavailable; other errors are warnings.
 pub(crate) async fn upload(
     archive: Option<&TempPath>,
     client: &Client,

@@ -32,14 +32,14 @@ pub(crate) struct StateGuard {
 struct LastState {
     stamp: Option<Stamp>,
     header: Option<StateHeader>,
-    /// None until the engine has written one.
+    /// The last complete state, or `None` until the engine has written one.
     state: Option<Bytes>,
 }
 
 /// The state when the engine has ended.
 pub(crate) struct FinalState {
     pub(crate) state: Option<Bytes>,
-    /// The file is not whole, so `state` is an earlier one.
+    /// The state file is incomplete, so `state` is an earlier copy.
     pub(crate) damaged: bool,
 }
 
@@ -48,7 +48,7 @@ fn stamp(path: &Path) -> Option<Stamp> {
     Some((meta.len(), meta.modified().ok()?))
 }
 
-/// The file, if it is a whole state.
+/// Reads the file if it holds a complete state.
 pub(crate) fn read_state(path: &Path) -> Option<(StateHeader, Bytes)> {
     let mut state = Vec::new();
     File::open(path).ok()?.take(limits::STATE_BYTES).read_to_end(&mut state).ok()?;
@@ -59,20 +59,21 @@ impl StateGuard {
     /// `current` describes the state that `file` starts with.
     pub(crate) fn new(file: PathBuf, current: Option<StateHeader>, salvage: &Path) -> Result<Self> {
         File::options().append(true).create(true).open(&file).doing("write", &file)?;
-        // The engines write in place, so this name follows them and outlives the work directory.
-        // Across file systems there are only our copies.
+        // The engines write in place, so a hard link stays current and outlives the work directory.
+        // Across file systems the link fails, and only our checkpoints remain.
         let _ = fs::hard_link(&file, salvage.join("live.tfstate"));
         let seen = LastState { stamp: stamp(&file), header: current, state: None };
         Ok(Self { file, salvage: salvage.to_owned(), seen: Mutex::new(seen) })
     }
 
-    /// Keeps the file's content if it is a whole state that follows the last.
+    /// Keeps the file's content if it is a complete state that follows the last one seen.
     fn look(&self) {
         let before = stamp(&self.file);
         if before.is_none_or(|(size, _)| size == 0) || before == self.seen.lock().stamp {
             return;
         }
-        // Bytes from two writes could parse by chance.
+        // Check that the file did not change meanwhile: bytes from two writes could
+        // parse by chance.
         let Some((header, state)) = read_state(&self.file).filter(|_| stamp(&self.file) == before)
         else {
             return;
@@ -108,7 +109,7 @@ impl StateGuard {
                     .await?;
                 client.checkpoint(&Checkpoint { digest, backup: false }).await
             };
-            // A failure is made good by the next checkpoint or by the final report.
+            // After a failure, the next checkpoint or the final report sends the state.
             if upload.await.is_ok() {
                 uploaded = Some(state);
             }
@@ -128,8 +129,8 @@ impl StateGuard {
     }
 }
 
-/// Leaves a copy where the provider looks if this agent dies. It is a second chance, so failing
-/// to make it fails nothing.
+/// Leaves a copy of the state where the compute provider looks if this agent dies. It is only a
+/// fallback, so errors are ignored.
 pub(crate) fn keep_for_salvage(salvage: &Path, name: &str, state: &[u8]) {
     let staged = salvage.join("staged");
     let _ = fs::write(&staged, state).and_then(|()| fs::rename(&staged, salvage.join(name)));

@@ -10,11 +10,11 @@ use tfleet_process::Stop;
 use tfleet_types::ProblemCode;
 use tokio::sync::watch;
 
-/// The order to stop that all of a job's commands obey.
+/// The signal that tells all of a job's commands to stop.
 #[derive(Default)]
 pub(crate) struct StopSignal {
     order: watch::Sender<Option<Stop>>,
-    /// What to report; the first cause stands.
+    /// The outcome to report. The first reason to stop wins.
     outcome: OnceLock<Outcome>,
     applying: AtomicBool,
 }
@@ -43,7 +43,8 @@ impl StopSignal {
     }
 }
 
-/// Renews the lease until it is lost. Before apply, `patience` of silence ends the job.
+/// Renews the lease until it is lost. Before the apply, the job is stopped if the control plane
+/// cannot be reached for `patience`.
 pub(crate) async fn keep_lease(client: &Client, stop_signal: &StopSignal, patience: Duration) {
     let (mut stopping, mut last_contact) = (None, Instant::now());
     loop {

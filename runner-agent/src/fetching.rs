@@ -1,4 +1,4 @@
-//! Getting a job's files, and what is read from them before any engine runs.
+//! Fetches a job's files, and reads what is needed from them before any engine runs.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ use crate::Result;
 use crate::pipeline::{Pipeline, unless_stopped};
 
 impl Pipeline<'_> {
-    /// Puts the files in place. For a git source, returns a line that says which they are.
+    /// Puts the job's files in place. For a git source, returns a log line that names the commit.
     pub(crate) async fn fetch(&self) -> Result<Option<String>> {
         let tree = self.work.tree();
         let source = match &self.assignment.source {
@@ -65,7 +65,7 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    /// The job's inputs, after those in the files that its options name.
+    /// The job's inputs, preceded by the var files and backend files that its options name.
     pub(crate) fn inputs(&self) -> Result<Inputs> {
         let (options, mut inputs) = (&self.assignment.options, self.assignment.inputs.clone());
         if let Some(template) = &self.assignment.template {
@@ -85,7 +85,7 @@ impl Pipeline<'_> {
         Ok(inputs)
     }
 
-    /// Puts a syntax error of the parse stage in the engine's words.
+    /// Replaces a syntax error from the parse stage with the engine's own message.
     pub(crate) async fn diagnosed<T>(&self, parsed: Result<T>) -> Result<T> {
         let problem = match parsed {
             Ok(parsed) => return Ok(parsed),
@@ -105,7 +105,7 @@ impl Pipeline<'_> {
         read_text(&file, limits::INPUTS_BYTES).map(Secret::from)
     }
 
-    /// The whole of a discover job. Returns the artifact with what it found.
+    /// Runs a discover job, and returns the digest of the artifact that lists the roots found.
     pub(crate) async fn discover(&self, comparison: &Comparison) -> Result<Digest> {
         self.assignment.variable_sets.refusal.clone().map_or(Ok(()), Err)?;
         let Source::Git(source) = &self.assignment.source else {

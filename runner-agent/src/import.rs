@@ -1,4 +1,4 @@
-//! An import job's own part: two plans, and the bundles that its version keeps.
+//! The steps specific to a template import: two plans, and the bundles stored with the version.
 
 use std::path::Path;
 
@@ -13,7 +13,8 @@ use crate::Result;
 use crate::pipeline::{JobOutput, Pipeline, unless_stopped};
 
 impl Pipeline<'_> {
-    /// Keeps the files of a git source as they were fetched, so that no build needs the repository.
+    /// Uploads the files of a git source as they were fetched, so that no build needs
+    /// the repository.
     pub(crate) async fn keep_files(&self) -> Result<Digest> {
         let bundle = self.work.scratch().join("files.tar.zst");
         pack_directory(&self.work.tree(), |path: &Path| !is_real_git_dir(path), &bundle)?;

@@ -32,7 +32,7 @@ use crate::watchdog::Watchdog;
 use crate::work_dir_lock::WorkDirLock;
 use crate::{Agent, Result, changed_files, results};
 
-/// How long one call waits for the control plane before its caller looks up again.
+/// How long one call retries the control plane before its caller decides whether to go on.
 const CALL_PATIENCE: Duration = Duration::from_secs(1);
 
 struct Job<'a> {
@@ -43,11 +43,11 @@ struct Job<'a> {
     stop_signal: Arc<StopSignal>,
     log: Log,
     started: Instant,
-    /// An archive of what its apply wrote or removed, which outlives its directory.
+    /// An archive of the files that the apply wrote or removed. It outlives the work directory.
     changed_files: OnceLock<TempPath>,
 }
 
-/// An error means that the control plane never heard how the job ended.
+/// Runs one job. An error means that its outcome never reached the control plane.
 pub(crate) async fn run(
     agent: &Agent,
     client: &Client,
@@ -75,7 +75,7 @@ pub(crate) async fn run(
     };
     let _background = job.start_background();
     let mut output = JobOutput::default();
-    // Held until the report is in, so that the next job there finds this one's state.
+    // Held until the job is reported, so that the workspace's next job gets this job's state.
     let work_dir_lock = job.lock_work_dir(client).await;
     let result = match &work_dir_lock {
         Ok(work_dir_lock) => job.work(work_dir_lock, &mut output).await,
@@ -88,7 +88,7 @@ pub(crate) async fn run(
     }
     job.deliver(job.outcome(result), output).await?;
     remove_tree(&salvage)?;
-    // A job that passed a limit may have left files that would count against the next.
+    // Exit after a job that exceeded a limit: its leftover files could count against the next job.
     Ok(match job.stop_signal.outcome() {
         Some(Outcome::Failed { .. }) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
@@ -104,7 +104,8 @@ impl Job<'_> {
         Duration::from_millis(self.assignment.timeout_ms)
     }
 
-    /// Heartbeats, log shipping and the watch for a reason to stop. They end when this is dropped.
+    /// Starts heartbeats, log shipping, and the watch for shutdown or timeout. The tasks end when
+    /// the returned set is dropped.
     fn start_background(&self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         let (client, stop_signal, patience) =
@@ -144,7 +145,7 @@ impl Job<'_> {
         let shell = self.shell(options.directories.dir.clone());
         let work_dir_lock =
             unless_stopped(&shell, WorkDirLock::take(&home, &options.machine, &self.log)).await?;
-        // The job before may have been an apply. Claiming again gives the state as it now is.
+        // The job that we waited for may have been an apply. Claim again to get the current state.
         if work_dir_lock.waited
             && let Claim::Run(again) = unless_stopped(&shell, runner.claim()).await?
             && again.job_token == self.assignment.job_token
@@ -211,7 +212,7 @@ impl Job<'_> {
         if !have_ended {
             self.log.info("Some of the job's processes could not be ended");
         } else if let Some(tree) = pipeline.spare_tree.into_inner() {
-            // What stays is removed next.
+            // On failure, whatever remains of the tree is removed below.
             let _ = tree.put_aside();
         }
         if let Err(problem) = remove_tree(work.base()) {
@@ -222,7 +223,8 @@ impl Job<'_> {
 
     fn environment(&self) -> BTreeMap<OsString, OsString> {
         let allowed = &self.assignment.environment;
-        // In one of Coder's own workspaces, they would describe that to the template.
+        // If the agent runs in a Coder workspace, `CODER_*` would describe that
+        // workspace to the template.
         let misleads =
             |name: &str| self.assignment.template.is_some() && name.starts_with("CODER_");
         let passed = std::env::vars_os()
@@ -232,14 +234,14 @@ impl Job<'_> {
         let mut environment: BTreeMap<_, _> = passed
             .chain(set.chain(ours).map(|(name, value)| (name.into(), value.into())))
             .collect();
-        // Set within a git hook, where they would point every git command at the hook's repository.
+        // Git sets these in its hooks. They would point every git command at the hook's repository.
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
             environment.remove(&OsString::from(name));
         }
         environment
     }
 
-    /// What the team's variable sets add. The server's config has the last word.
+    /// The environment variables from the team's variable sets. The server's config overrides them.
     fn kept_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
         let Assignment { variable_sets, environment, .. } = &self.assignment;
         let variables = variable_sets.variables.iter().filter(|it| it.id.kind == VariableKind::Env);
@@ -262,7 +264,8 @@ impl Job<'_> {
         }
     }
 
-    /// A file, a tool or a host that is missing may only be out of this runner's sight.
+    /// Adds the kind of runner to a vague error, since a missing file, tool or host may only be out
+    /// of this runner's reach.
     fn name_runner(&self, problem: Problem) -> Problem {
         let is_vague = problem.code == ProblemCode::Failed && problem.diagnostics.is_empty();
         let Some(about) = self.agent.options.about.as_ref().filter(|_| is_vague) else {
@@ -274,21 +277,22 @@ impl Job<'_> {
         ))
     }
 
-    /// Reports until the control plane has heard, or there is no more point.
+    /// Sends the final report, and retries until the control plane accepts it or time runs out.
     async fn deliver(&self, outcome: Outcome, output: JobOutput) -> Result<()> {
         let results = Payload::Bytes(within_limit(output.results.clone())?);
         let spare =
             if self.stop_signal.is_applying() { self.timeout() } else { self.started.elapsed() };
         let (give_up_after, ready) = (spare.saturating_add(self.patience()), Instant::now());
         loop {
-            // After an order to end, a control plane that is just coming back gets a moment.
+            // After a shutdown signal, keep trying briefly, in case the control plane
+            // is restarting.
             let last_try =
                 *self.agent.shutdown.borrow() && ready.elapsed() > self.agent.options.last_chance;
             let Err(problem) = self.report(&outcome, &output, &results).await else {
                 return Ok(());
             };
             match problem.code {
-                // Its states were taken all the same, and are kept aside.
+                // The lease is lost, but the server has still stored the job's states aside.
                 ProblemCode::Fenced => return Ok(()),
                 ProblemCode::Unavailable | ProblemCode::Failed
                     if !last_try && self.started.elapsed() < give_up_after =>
@@ -305,7 +309,7 @@ impl Job<'_> {
             Some(state) => self.client.job_upload(JobUploadKind::State, &state).await.map(Some),
             None => Ok(None),
         };
-        // In this order, so that the log can say why the files were refused.
+        // Upload the files first, so that the log can say why they were refused.
         let files_and_log = async {
             let files = changed_files::upload(self.changed_files.get(), &self.client, &self.log);
             (files.await, self.journal.flush(&self.client).await)
@@ -316,7 +320,7 @@ impl Job<'_> {
             self.client.job_upload(JobUploadKind::Artifact, results),
             files_and_log,
         );
-        // Nothing but the control plane's absence keeps the state waiting for the rest.
+        // A refused artifact or log must not block the state. Only an outage delays the report.
         let mut artifacts = output.artifacts.clone();
         artifacts.results = unless_refused(results)?;
         artifacts.changed_files = changed_files?;

@@ -33,13 +33,14 @@ struct Written {
     bytes: u64,
     stage: StageName,
     progress: Progress,
-    /// Once the log is at its limit.
+    /// Set once the log has reached its size limit.
     tail: Option<Tail>,
 }
 
-/// Each thread that uploads keeps the memory of a few. The longest line fits, however escaped.
+/// Small, since each uploading thread retains the memory of a few chunks. The longest line still
+/// fits, however it is escaped.
 const CHUNK_BYTES: u64 = limits::LOG_CHUNK_BYTES / 2;
-/// With room for one more line, however it is escaped.
+/// The tail's size limit, plus room for one more line, however it is escaped.
 const TAIL_ROOM: usize = limits::LOG_TAIL_BYTES as usize + 8 * limits::LOG_LINE_BYTES;
 
 /// The latest lines of a log that is over its limit.
@@ -51,7 +52,7 @@ struct Tail {
 
 impl Tail {
     fn push(&mut self, line: &[u8]) {
-        // Left to itself it would double.
+        // Reserve exactly, or the buffer would double in size as it grows.
         self.lines.reserve_exact(TAIL_ROOM.saturating_sub(self.lines.len()));
         if self.lines.len() + line.len() > TAIL_ROOM {
             let excess = self.lines.len().saturating_sub(limits::LOG_TAIL_BYTES as usize);
@@ -68,8 +69,8 @@ impl Tail {
 struct Shipped {
     bytes: u64,
     chunks: u32,
-    /// Where the next chunk ends, once it has been tried. A chunk is written once, so a second try
-    /// must send the same bytes.
+    /// The end of the next chunk, once its upload has been tried. A chunk is written only once, so
+    /// a retry must send the same bytes.
     tried_until: Option<u64>,
     progress: Progress,
 }
@@ -105,7 +106,7 @@ impl Journal {
             self.append(written, &encode(written.stage, LogKind::Warning, notice, None));
             written.tail = Some(Tail::default());
         }
-        // Recovery needs the steps, so they have an allowance of their own.
+        // Recovery needs the resource steps, so they get extra room past the limit.
         let is_kept = step.is_some() && written.bytes < 2 * self.head_bytes;
         let line = encode(written.stage, kind, text, step);
         match &mut written.tail {
@@ -124,7 +125,7 @@ impl Journal {
     }
 
     fn append(&self, written: &mut Written, lines: &[u8]) {
-        // On a full disk they are dropped: a log must never fail an apply.
+        // On a full disk the lines are dropped: a log must never fail an apply.
         if self.spool.write_all_at(lines, written.bytes).is_ok() {
             written.bytes += lines.len() as u64;
             self.news.notify_one();
@@ -164,7 +165,7 @@ impl Journal {
         self.written.lock().progress.clone()
     }
 
-    /// Ships news as it comes, for as long as it is polled.
+    /// Uploads new log lines and progress as they come, for as long as the future is polled.
     pub(crate) async fn keep_shipping(&self, client: &Client) {
         loop {
             self.news.notified().await;
@@ -174,12 +175,13 @@ impl Journal {
                 self.news.notify_one();
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
-            // A distant control plane gets fewer and larger chunks.
+            // Wait as long as the upload took, so a distant control plane gets fewer,
+            // larger chunks.
             tokio::time::sleep(started.elapsed().min(Duration::from_secs(1))).await;
         }
     }
 
-    /// Returns once the control plane has all that was noted so far.
+    /// Returns once the control plane has all lines and progress recorded so far.
     pub(crate) async fn commit(&self, client: &Client) -> Result<()> {
         self.ship(client, true).await.map(drop)
     }
@@ -189,7 +191,7 @@ impl Journal {
         self.ship(client, false).await
     }
 
-    /// What can be committed without waiting for the log.
+    /// An update that covers only the chunks already uploaded, so it need not wait for the log.
     pub(crate) async fn uploaded(&self) -> ProgressUpdate {
         ProgressUpdate { log_chunks: self.shipped.lock().await.chunks, progress: self.progress() }
     }
@@ -204,7 +206,7 @@ impl Journal {
             if shipped.bytes < end {
                 self.upload_chunk(client, &mut shipped, end).await?;
             }
-            // A stage is shown as over only with all of its lines.
+            // Report new progress only after its lines, so a finished stage has its whole log.
             let caught_up = shipped.bytes >= end;
             if caught_up {
                 shipped.progress = progress.clone();

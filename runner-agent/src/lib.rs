@@ -1,6 +1,6 @@
 //! The agent: it calls the control plane, claims a job, runs its stages and reports.
 //!
-//! Nothing calls it from outside its machine, and it holds its tokens in memory alone.
+//! Nothing connects to the agent from outside its machine, and it keeps its tokens only in memory.
 
 mod cache;
 mod changed_files;
@@ -37,61 +37,61 @@ use tokio::sync::watch;
 
 type Result<T> = std::result::Result<T, Problem>;
 
-/// How long an agent with no job waits for a control plane that is away.
+/// How long an idle agent keeps retrying a control plane that is unavailable.
 const IDLE_PATIENCE: Duration = Duration::from_secs(120);
 const LAUNCH_DATA_BYTES: u64 = 16 * 1024;
 
 #[derive(Debug, Clone, clap::Subcommand)]
 pub enum Command {
-    /// Run jobs, with launch data from standard input
+    /// Run jobs, reading launch data from standard input
     Run(Options),
-    /// Answer a Lambda MicroVM's lifecycle hooks, and run jobs once it has started
+    /// Serve a Lambda MicroVM's lifecycle hooks, and run jobs once the MicroVM has started
     Microvm(HookOptions),
-    /// Within a job, print a profile's credentials as a `credential_process` does
+    /// Print a profile's credentials in `credential_process` format (only inside a job)
     Credentials { profile: ProfileName },
-    /// On a microVM's host, join standard input and output to the server's socket
+    /// Connect standard input and output to the server's socket (on a microVM's host)
     Relay { socket: PathBuf },
 }
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Options {
-    /// The provider's id for this machine
+    /// The compute provider's id for this machine
     #[arg(long)]
     pub machine: MachineId,
     #[command(flatten)]
     pub directories: Directories,
-    /// How long to go on trying to report once the machine is told to end
+    /// How long to keep trying to report a job after a shutdown signal
     #[arg(long, default_value = "2s", value_parser = parse_duration)]
     pub last_chance: Duration,
-    /// The EC2 metadata service, to watch for a spot notice
+    /// The EC2 metadata service to poll for a spot interruption notice
     #[arg(long, value_name = "URL")]
     pub spot_notices: Option<String>,
-    /// Keep this user's other processes, the engine among them, out of the agent's memory
+    /// Stop this user's other processes, including the engine, from reading the agent's memory
     #[arg(long)]
     pub shield: bool,
-    /// Keep the last large trees for later jobs, where the bundles lie on this disk anyway
+    /// Keep recent large source trees for later jobs (use if the bundles are on this disk anyway)
     #[arg(long)]
     pub spare_trees: bool,
-    /// Another directory that only this runner's jobs write to, and that counts towards their limit
+    /// Another directory that only this runner's jobs write to; it counts towards their disk limit
     #[arg(long)]
     pub own_dir: Vec<PathBuf>,
-    /// What kind of runner this is, for each job's log
+    /// A description of this runner, shown in each job's log
     #[arg(long)]
     pub about: Option<String>,
-    /// Reach the server by this Unix socket
+    /// Connect to the server through this Unix socket
     #[arg(long)]
     pub socket: Option<PathBuf>,
-    /// Trust the server's certificate from these CAs too
+    /// A file of additional CA certificates to trust for the server
     #[arg(long)]
     pub ca_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Directories {
-    /// A directory for this agent alone
+    /// A directory that only this agent uses
     #[arg(long)]
     pub dir: PathBuf,
-    /// Where workspaces' trees go; the same on every runner of a pool
+    /// The directory for workspaces' files; must be the same on every runner of a pool
     #[arg(long)]
     pub work_dir: PathBuf,
     /// Where downloaded engines are kept
@@ -103,13 +103,13 @@ struct Agent {
     options: Options,
     /// The command line that runs this program.
     program: Vec<String>,
-    /// Our process id, if we lead a session that holds nothing but our own descendants.
+    /// Our process id, if we lead a session that contains only our own descendants.
     session: Option<u32>,
-    /// Turns true when the machine is told to end.
+    /// Turns true when the machine is told to shut down.
     shutdown: watch::Receiver<bool>,
 }
 
-/// Runs `command` as this process. `prefix` is what comes before it on this program's command line.
+/// Runs `command` in this process. `prefix` is the arguments before it on the command line.
 pub fn main(command: Command, prefix: &[&str]) -> ExitCode {
     let done = own_command_line(prefix).and_then(|program| match command {
         Command::Run(options) => run(options, program),
@@ -156,7 +156,7 @@ fn block_on<T>(runtime: &mut Builder, work: impl Future<Output = Result<T>>) -> 
 }
 
 fn run(options: Options, program: Vec<String>) -> Result<()> {
-    // Apart from the launcher's terminal, whose Ctrl-C would reach the engine as a second interrupt.
+    // Leave the launcher's terminal, whose Ctrl-C would reach the engine as a second interrupt.
     let _ = setsid();
     let session = (getsid(None) == Ok(Pid::this())).then(std::process::id);
     if options.shield {
@@ -171,13 +171,13 @@ fn run(options: Options, program: Vec<String>) -> Result<()> {
     })
 }
 
-/// Only root can trace a process that cannot dump core, or read its memory.
+/// Marks this process as non-dumpable, so that only root can trace it or read its memory.
 #[cfg(target_os = "linux")]
 pub fn shield() -> Result<()> {
     nix::sys::prctl::set_dumpable(false).map_err(failed)
 }
 
-/// Only Linux has a way.
+/// Always fails, since shielding needs Linux.
 #[cfg(not(target_os = "linux"))]
 pub fn shield() -> Result<()> {
     Err(Problem::invalid("--shield works on Linux only"))
@@ -202,7 +202,7 @@ impl Agent {
             match claim? {
                 Claim::Run(assignment) => {
                     let (job, workspace) = (assignment.job.clone(), &assignment.workspace);
-                    // Whoever read our log may be gone, and the job goes on.
+                    // Ignore write errors: the job must go on even if nobody reads standard error.
                     let _ = writeln!(std::io::stderr(), "{job} has begun in workspace {workspace}");
                     let next = job::run(self, &client, *assignment).await?;
                     let _ = writeln!(std::io::stderr(), "{job} has ended");

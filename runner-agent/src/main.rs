@@ -1,3 +1,5 @@
+//! The standalone `tfleet-agent` binary.
+
 use std::process::ExitCode;
 
 use clap::Parser;

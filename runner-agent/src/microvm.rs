@@ -1,7 +1,7 @@
 //! The lifecycle hooks of a Lambda MicroVM.
 //!
-//! Every MicroVM starts as a copy of this process's memory. So this process makes no token, random
-//! number or connection: the `run` hook starts the agent as a new one.
+//! Every MicroVM starts as a copy of this process's memory. So this process creates no token,
+//! random number or connection: the `run` hook starts the agent as a new process.
 
 use std::net::SocketAddr;
 use std::process::Stdio;
@@ -30,7 +30,7 @@ const STOP_WAIT: Duration = Duration::from_secs(55);
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct HookOptions {
-    /// Where the platform calls the hooks
+    /// The address on which to serve the lifecycle hooks
     #[arg(long, default_value = "0.0.0.0:9000")]
     pub listen: SocketAddr,
     #[command(flatten)]
@@ -48,14 +48,15 @@ struct Hooks {
     /// The command line that runs this program.
     program: Vec<String>,
     directories: Directories,
-    /// Once there is an agent, true asks it to stop, and the channel closes when it has.
+    /// Set once the agent has started. Sending true asks it to stop; the channel
+    /// closes on its exit.
     agent: Mutex<Option<watch::Sender<bool>>>,
 }
 
 /// Answers hooks until the control plane ends the MicroVM, or the agent dies.
 pub(crate) async fn serve(options: HookOptions, program: Vec<String>) -> Result<()> {
     let HookOptions { listen, directories } = options;
-    // Failing here fails the image's build, and not each job.
+    // Check now, so that a bad directory fails the image's build rather than every job.
     for dir in [&directories.dir, &directories.work_dir, &directories.engine_dir] {
         std::fs::create_dir_all(dir)
             .and_then(|()| {
@@ -80,7 +81,7 @@ pub(crate) async fn serve(options: HookOptions, program: Vec<String>) -> Result<
     axum::serve(listener, routes).await.map_err(failed)
 }
 
-/// Taken once, since a job can call it as the platform does.
+/// Starts the agent. Accepted only once, since a job can call this hook just as the platform does.
 async fn run(State(hooks): State<Arc<Hooks>>, body: Bytes) -> (StatusCode, String) {
     let request = serde_json::from_slice::<Run>(&body).ok();
     let holds_launch_data =
@@ -103,7 +104,7 @@ async fn run(State(hooks): State<Arc<Hooks>>, body: Bytes) -> (StatusCode, Strin
     }
 }
 
-/// Gives the agent the time that there is to save its state.
+/// Stops the agent, and waits as long as the platform allows for it to save its state.
 async fn terminate(State(hooks): State<Arc<Hooks>>) -> StatusCode {
     let agent = hooks.agent.lock().await.clone();
     if let Some(stop) = agent {
@@ -128,14 +129,14 @@ impl Hooks {
             .arg(work_dir)
             .arg("--engine-dir")
             .arg(engine_dir);
-        // Or a job with no role would act as the MicroVM's own, if that has one.
+        // Otherwise a job with no role would act with the MicroVM's own role, if it has one.
         command.env("AWS_EC2_METADATA_DISABLED", "true");
         let mut agent = command.stdin(Stdio::piped()).spawn()?;
 
         let (stop, mut order) = watch::channel(false);
         tokio::spawn(async move {
             if let Some(mut stdin) = agent.stdin.take() {
-                // It fails only if the agent has exited, which is told below.
+                // The write fails only if the agent has exited, which is logged below.
                 let _ = stdin.write_all(request.run_hook_payload.as_bytes()).await;
             }
             let told_to_stop = tokio::select! {
@@ -150,7 +151,8 @@ impl Hooks {
                 Ok(status) => eprintln!("the agent has ended ({status})"),
                 Err(error) => eprintln!("the agent is lost: {error}"),
             }
-            // A MicroVM ends with its first process, and only that tells the control plane.
+            // Exiting ends the MicroVM, which is the only way the control plane
+            // learns of the failure.
             if !told_to_stop && !ended.is_ok_and(|status| status.success()) {
                 std::process::exit(1);
             }

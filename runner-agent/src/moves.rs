@@ -1,4 +1,4 @@
-//! Noticing that a root with no state is another root that was moved.
+//! Detects that a root with no state is really an existing root whose directory was moved.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use tfleet_hcl::{Module, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, files_in};
 use tfleet_terragrunt::has_unit_file;
 use tfleet_types::{Problem, Result, RootId, limits};
 
-/// A workspace with resources, whose root is gone and looked like the one at hand.
+/// A possible move: a workspace with resources, whose root is gone and resembles the new root.
 pub struct Move {
     pub from: RootId,
     pub holder: RootHolder,
@@ -18,14 +18,14 @@ pub struct Move {
 pub struct NewRoot<'a> {
     pub id: &'a RootId,
     pub dir: &'a Path,
-    /// The top of its repository.
+    /// The top directory of the root's repository.
     pub top: &'a Path,
-    /// None for a Terragrunt unit that has not been put together.
+    /// `None` for a Terragrunt unit whose module has not been assembled.
     pub module: Option<&'a Module>,
 }
 
 impl NewRoot<'_> {
-    /// The moves that could have made it, and what the server knows of it.
+    /// Returns the moves that could have produced this root, and the server's view of the root.
     pub async fn find_moves<F: Future<Output = Result<RootView>>>(
         &self,
         look_up: impl Fn(RootQuery) -> F,
@@ -48,7 +48,7 @@ impl NewRoot<'_> {
             _ if other.repository == self.id.repository && !other.repository.is_empty() => {
                 self.top.join(&other.dir)
             }
-            // A path in another home may be on a colleague's disk.
+            // A path in another home directory may be on a colleague's disk, so it is not checked.
             (Some(theirs), Some(ours)) if theirs.split('/').take(3).eq(ours.split('/').take(3)) => {
                 theirs.into()
             }
@@ -57,10 +57,10 @@ impl NewRoot<'_> {
         config_files(&dir).is_empty() && !has_unit_file(&dir)
     }
 
-    /// What cannot be told counts as alike.
+    /// Whether this root names any of the holder's resources. True if there is nothing to compare.
     fn looks_like(&self, RootHolder { addresses, .. }: &RootHolder) -> bool {
         let Some(module) = self.module.filter(|_| !addresses.is_empty()) else { return true };
-        // A `moved` block may be all that still names one.
+        // Search the text too, since only a `moved` block may still name an old address.
         let names_one = |file: &std::path::PathBuf| {
             let text = read_lossy(file, limits::CONFIG_FILE_BYTES).unwrap_or_default();
             addresses.iter().any(|address| text.contains(address))

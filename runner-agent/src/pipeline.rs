@@ -33,7 +33,7 @@ use crate::credentials::RoleServer;
 use crate::journal::Journal;
 use crate::{Result, results};
 
-/// What a job has to report, however far it came.
+/// Everything that a job has to report, however far it got.
 #[derive(Default)]
 pub(crate) struct JobOutput {
     pub(crate) results: Results,
@@ -41,7 +41,7 @@ pub(crate) struct JobOutput {
     pub(crate) state: Option<Bytes>,
     pub(crate) errored_state: Option<Bytes>,
     pub(crate) state_may_lack_resources: bool,
-    /// The bundle that an import has made of a git source.
+    /// The bundle that a template import made from its git source.
     pub(crate) files: Option<Digest>,
 }
 
@@ -60,13 +60,13 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) work: WorkDir,
     pub(crate) tools: ToolSources,
     pub(crate) salvage: PathBuf,
-    /// Where trees are put aside, if they are.
+    /// The directory that keeps source trees for later jobs, if that is enabled.
     pub(crate) spare_trees: Option<PathBuf>,
     pub(crate) spare_tree: Mutex<Option<SpareTree>>,
     /// What kind of runner this is.
     pub(crate) about: Option<&'a str>,
     pub(crate) shell: Shell,
-    /// With the team's variables too, which nothing needs before init.
+    /// As `shell`, plus the team's environment variables, which nothing needs before init.
     pub(crate) engine_shell: Shell,
     pub(crate) log: Log,
     pub(crate) journal: &'a Journal,
@@ -108,7 +108,7 @@ impl<'a> Pipeline<'a> {
         }
         let result = self.use_root(&root, output).await;
         if self.stop_signal.is_applying() && self.stop_signal.outcome().is_none() {
-            // If this fails, the workspace's next job tells the server.
+            // If this fails, the workspace's next job reports the backend's state instead.
             let _ = self.report_backend(&root).await;
         }
         if !root.was_cut_off() {
@@ -137,7 +137,8 @@ impl<'a> Pipeline<'a> {
             root.show_plan_json().await?;
         }
 
-        // These come before leave, so that a failure does not spend the plan.
+        // Run these hooks before asking for the apply permit, so a failure does not
+        // use up the plan.
         self.hooks(HookPoint::BeforeApply, Some(root)).await?;
         let guard = self.guard_state(root, output)?;
         self.request_permit().await?;
@@ -153,7 +154,7 @@ impl<'a> Pipeline<'a> {
         if applied.is_ok() {
             self.graph(root, root.graph_of_state(), output).await;
         }
-        // A hook may have run the engine.
+        // A hook may have run the engine, and so changed the state.
         if let Some(guard) = guard.as_ref().filter(|_| self.has_hooks_from(HookPoint::AfterApply)) {
             output.state = guard.final_state().state.or(output.state.take());
         }
@@ -187,7 +188,6 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    /// Before init there is no `root`, only its files.
     fn read_template(&self, brief: &'a TemplateBrief) -> Result<Template<'a>> {
         let Assignment { team, job, kind, options, variable_sets, .. } = &self.assignment;
         let mut template = Template::read(&self.work, Facts { brief, team, job }, options.engine)?;
@@ -200,9 +200,10 @@ impl<'a> Pipeline<'a> {
         Ok(template)
     }
 
+    /// Runs the hooks for `now`. Before init there is no `root`, only its files.
     async fn hooks(&self, now: HookPoint, root: Option<&Root>) -> Result<()> {
         let Assignment { hooks, job, team, workspace, kind, .. } = self.assignment;
-        // These may write files, and a saved plan's are as they were reviewed.
+        // These hooks may write files, but a saved plan's files must stay as they were reviewed.
         if now <= HookPoint::AfterParse && matches!(self.assignment.source, Source::Plan { .. }) {
             return Ok(());
         }
@@ -252,7 +253,7 @@ impl<'a> Pipeline<'a> {
         };
         let parsed = Parsed::new(request, self.engine_shell.clone(), self.log.clone()).await?;
         self.check_root(&parsed).await?;
-        // After parse, since a job first says which state it uses.
+        // Logged after parse, so that the log first says which state the job uses.
         let owners: Vec<_> =
             assignment.variable_sets.owners.iter().map(ToString::to_string).collect();
         let variables = (!owners.is_empty()).then(|| format!("Variables: {}", owners.join(", ")));
@@ -297,8 +298,8 @@ impl<'a> Pipeline<'a> {
         Ok(root)
     }
 
-    /// Fails at once where the job would wait an hour for a dead runner's lock, and leaves word of
-    /// how a lock of our own could be known.
+    /// Fails at once if the job would wait an hour for a dead runner's lock. Then reports our host
+    /// and the time, by which our own lock can be recognised if this runner dies.
     async fn prepare_to_lock(&self, root: &Root) -> Result<()> {
         if let Some(dead) = &self.assignment.state.dead_locker {
             root.check_no_orphaned_lock(dead).await?;
@@ -319,7 +320,7 @@ impl<'a> Pipeline<'a> {
         let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
         let guard = self.guard_state(root, output)?;
         self.request_permit().await?;
-        // A managed state is stored already.
+        // Managed state needs no backup, since the server already stores it.
         if root.has_own_backend() {
             unless_stopped(&self.shell, self.back_up(root, output)).await?;
         }
@@ -327,7 +328,7 @@ impl<'a> Pipeline<'a> {
         output.state = guard.and_then(|guard| guard.final_state().state);
         output.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
         edited?;
-        // A recovery compares with the latest copy.
+        // Back up the pushed state too, since recovery compares with the latest copy.
         if pushed.is_some() {
             unless_stopped(&self.shell, self.back_up(root, output)).await?;
         }
@@ -336,7 +337,7 @@ impl<'a> Pipeline<'a> {
 
     async fn back_up(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
         let state = root.pull_state().await?;
-        // A backend with no state gives nothing, or one without a lineage.
+        // A backend with no state returns nothing, or a state without a lineage.
         if state.trim_ascii().is_empty()
             || StateHeader::parse(&state).is_ok_and(|state| state.lineage.is_empty())
         {
@@ -376,7 +377,7 @@ impl<'a> Pipeline<'a> {
         (artifacts.plan_json, artifacts.plan_diff) =
             tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
         self.journal.note(|progress| progress.plan_json.clone_from(&artifacts.plan_json));
-        // After the uploads, so that a plan that a hook refuses can be read.
+        // Run these hooks after the uploads, so that users can read a plan that a hook refuses.
         self.hooks(HookPoint::AfterPlan, Some(root)).await?;
         if !will_apply && self.assignment.template.is_none() {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
@@ -386,7 +387,7 @@ impl<'a> Pipeline<'a> {
         Ok(planned)
     }
 
-    /// Nobody reviews a template's plan before it is applied.
+    /// Warns about replacements, since nobody reviews a template's plan before it is applied.
     fn warn_of_losses(&self, planned: &Planned) {
         let Some(brief) = &self.assignment.template else { return };
         let what = if brief.run.prebuild == Some(PrebuildStep::Claim) { "claim" } else { "build" };
@@ -406,7 +407,8 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn request_permit(&self) -> Result<()> {
-        // The answer may be lost after leave was given, so we ask until we hear or are stopped.
+        // The response may be lost after the permit was granted, so retry until
+        // answered or stopped.
         let client = self.client.retrying_for(Duration::MAX);
         unless_stopped(&self.shell, async {
             let update = self.journal.flush(&client).await?;
@@ -423,8 +425,8 @@ impl<'a> Pipeline<'a> {
         guard: Option<&StateGuard>,
         output: &mut JobOutput,
     ) -> Result<()> {
-        // If we die, the engine may yet write this file. The link is relative, since whoever follows
-        // it may be outside our sandbox.
+        // If the agent dies, the engine may still write `errored.tfstate`, so link to it. The link
+        // is relative, since its reader may be outside our sandbox.
         let _ = self.salvage.canonicalize().and_then(|salvage| {
             symlink(relative(&salvage, &root.errored_state_file()), salvage.join("errored.tfstate"))
         });
@@ -460,7 +462,8 @@ impl<'a> Pipeline<'a> {
         self.hooks(HookPoint::AfterApply, Some(root)).await
     }
 
-    /// The control plane finds them in a managed state, unless that is encrypted.
+    /// Uploads sensitive outputs, unless the control plane can read them from the managed state. It
+    /// cannot if the state is encrypted or in the root's own backend.
     async fn keep_hidden_outputs(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
         results::mask(&mut output.results, &self.log);
         let is_encrypted =
@@ -475,7 +478,7 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    /// The work is done by now, so a failure here fails the stage alone.
+    /// Runs the graph stage. The job's real work is done, so a failure fails only this stage.
     async fn graph(
         &self,
         root: &Root,

@@ -1,4 +1,4 @@
-//! One of a microVM's connections to the server, on the host's side.
+//! Relays one connection from a microVM to the server. It runs on the host.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -7,25 +7,26 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-/// Each is a process on the host, and a job can make them as well as its agent.
+/// Each connection is a process on the host, and a job can open connections just as its agent can.
 const MOST_CONNECTIONS: usize = 32;
 
-/// QEMU gives us the guest's connection as standard input, output and error alike. So a failure is
-/// not told, and the guest sees only that the connection closed.
+/// QEMU gives us the guest's connection as standard input, output and error alike. So errors are
+/// not printed, and the guest sees only that the connection closed.
 pub(crate) fn run(socket: &Path) {
     if let Some(_turn) = lock_relay() {
         let _ = connect(socket).and_then(join);
     }
 }
 
-/// QEMU runs us in its machine's directory.
+/// Takes a free connection slot. The lock files are per machine, since QEMU runs us
+/// in its directory.
 fn lock_relay() -> Option<File> {
     let mut files = (0..MOST_CONNECTIONS).filter_map(|n| File::create(format!("relay-{n}")).ok());
     files.find(|file| file.try_lock().is_ok())
 }
 
 fn connect(socket: &Path) -> io::Result<UnixStream> {
-    // A socket's path may have 107 bytes, and its directory may lie deeper.
+    // A socket's path is limited to 107 bytes, so connect from inside its directory.
     std::env::set_current_dir(socket.parent().unwrap_or(socket))?;
     UnixStream::connect(socket.file_name().unwrap_or_default())
 }
@@ -36,7 +37,8 @@ fn join(server: UnixStream) -> io::Result<()> {
         let _ = pass_on(io::stdin(), &to_server);
         to_server.shutdown(Shutdown::Both)
     });
-    // Standard output's own buffer would hold back an answer that ends in no newline.
+    // Bypass standard output's line buffer, which would hold back a response without
+    // a final newline.
     pass_on(server, File::from(io::stdout().as_fd().try_clone_to_owned()?))
 }
 

@@ -1,4 +1,4 @@
-//! Making a job's results fit to send.
+//! Masks a job's results and limits their size before they are sent.
 
 use bytes::Bytes;
 use tfleet_log::Log;
@@ -6,7 +6,7 @@ use tfleet_types::{Problem, Results, json_texts, limits};
 
 use crate::Result;
 
-/// Whoever may read the job's log sees its results, so they must hide all that the log does.
+/// Anyone who may read the job's log sees its results, so they must hide everything the log does.
 pub(crate) fn mask(results: &mut Results, log: &Log) {
     // An output is hidden whole, so that no program takes `***` for its value.
     for output in results.outputs.values_mut() {
@@ -24,18 +24,18 @@ pub(crate) fn mask(results: &mut Results, log: &Log) {
     }
     for replacement in replacements {
         addresses.push(&mut replacement.address);
-        // A path may lead through a map's key.
+        // An attribute path may contain a map key, which could be a secret.
         replacement.paths.iter_mut().for_each(|path| *path = log.clean(path));
     }
     addresses.into_iter().for_each(|address| *address = log.clean_address(address));
 }
 
-/// Notes what the console must hide of a state that the job read or wrote.
+/// Records which values the console must hide in a state that the job read or wrote.
 pub(crate) fn note_state(results: &mut Results, state: &[u8], log: &Log) {
     results.masked_values.get_or_insert_default().merge(log.masked_values(state));
 }
 
-/// `results` as JSON, less its least important parts if it is too large.
+/// Serialises `results`, dropping the least important parts until they fit the size limit.
 pub(crate) fn within_limit(mut results: Results) -> Result<Bytes> {
     let cuts: [fn(&mut Results); 10] = [
         |results| results.timings.retain(|span| span.action != "refresh"),

@@ -1,4 +1,4 @@
-//! Hearing that the machine is about to end.
+//! Detects that the machine is about to shut down.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use crate::Result;
 
-/// A notice comes two minutes ahead.
+/// A spot notice comes two minutes before the shutdown.
 const NOTICE_POLL: Duration = Duration::from_secs(5);
 
 /// Turns true on a signal, or on a spot notice from the EC2 metadata service at `metadata_url`.

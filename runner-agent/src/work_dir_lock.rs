@@ -1,4 +1,5 @@
-//! A workspace's path is the same for every job, so runners that share a disk take turns there.
+//! Locks a workspace's directory. Its path is the same for every job, so runners that share a disk
+//! must take turns.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -13,10 +14,10 @@ use tfleet_types::MachineId;
 use crate::Result;
 
 pub(crate) struct WorkDirLock {
-    /// Ours alone while this lives.
+    /// No other job uses this directory while the lock is held.
     pub(crate) dir: PathBuf,
     pub(crate) waited: bool,
-    /// Holds our machine's id until the turn ends in good order.
+    /// The lock file. It holds our machine's id until the lock is released cleanly.
     lock: File,
 }
 
@@ -31,7 +32,7 @@ impl WorkDirLock {
         })
         .await?;
 
-        // The lock dies with an agent that is killed, but its engine may be working still.
+        // Killing an agent releases its lock, but its engine may still be running.
         let last = fs::read_to_string(&path).doing("read", &path)?;
         let still_there = || !last.is_empty() && !Family::of(&last, None).is_empty();
         if still_there() {
@@ -50,7 +51,7 @@ impl WorkDirLock {
 
 impl Drop for WorkDirLock {
     fn drop(&mut self) {
-        // At worst the next job looks for our processes, and finds none.
+        // If this fails, the next job looks for our processes and finds none.
         let _ = self.lock.set_len(0);
     }
 }

@@ -1,4 +1,4 @@
-//! The standalone agent on the machines of AWS, whose services are played here on loopback.
+//! Tests the standalone agent as it runs on AWS machines, with AWS's services mocked on loopback.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use std::process::Stdio;
@@ -22,7 +22,7 @@ async fn serve(routes: Router) -> String {
     url
 }
 
-/// A control plane with no job. Returns launch data for it, and the machines that have called in.
+/// Starts a control plane with no jobs. Returns its launch data, and the machines that register.
 async fn idle_control_plane() -> (String, Arc<Mutex<Vec<Value>>>) {
     let machines = Arc::new(Mutex::new(Vec::new()));
     let seen = Arc::clone(&machines);

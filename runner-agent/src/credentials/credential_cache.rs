@@ -11,16 +11,16 @@ use tokio::sync::{OnceCell, watch};
 
 use crate::Result;
 
-/// The pause after a failed renewal, and the shortest between any two.
+/// The pause after a failed renewal, and the shortest time between any two renewals.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// None for the default role.
+/// A profile's name, or `None` for the default role.
 pub(super) type Profile = Option<ProfileName>;
 
 pub(super) struct CredentialCache {
     client: Client,
     log: Log,
-    /// A role is assumed only once something asks for it: a binding may name thirty.
+    /// A role is assumed only on first use, since a role binding may name thirty roles.
     roles: BTreeMap<Profile, OnceCell<watch::Receiver<Credentials>>>,
 }
 
@@ -33,7 +33,7 @@ impl CredentialCache {
         Self { client, log, roles: profiles.map(|profile| (profile, OnceCell::new())).collect() }
     }
 
-    /// The role's latest credentials; none if the job has no such role.
+    /// The role's latest credentials, or `None` if the job has no such role.
     pub(super) async fn current(&self, profile: &Profile) -> Option<Result<Credentials>> {
         let start = async || {
             let role = Role {
@@ -52,7 +52,8 @@ impl CredentialCache {
         };
         let latest = self.roles.get(profile)?.get_or_try_init(start).await;
         Some(latest.map(|latest| {
-            // An SDK uses keys until the time that it is told, and a call must not expire in flight.
+            // Report an early expiry: an SDK uses keys until then, and they must
+            // outlast its last call.
             let credentials = latest.borrow().clone();
             let expires_at = credentials.expires_at - life_left(&credentials) / 6;
             Credentials { expires_at, ..credentials }
@@ -74,12 +75,12 @@ impl Role {
         Ok(credentials)
     }
 
-    /// Renews at half life, so that an apply outlasts half an hour without the control plane.
+    /// Renews halfway to expiry, so that an apply survives half an hour without the control plane.
     async fn keep_renewing(&self, renewed: &watch::Sender<Credentials>) {
         let mut warned = false;
         loop {
             let left = life_left(&renewed.borrow());
-            // Each failure halves the wait, down to the shortest.
+            // Each failure halves the wait, down to `RETRY_PAUSE`.
             tokio::time::sleep(RETRY_PAUSE.max(left / 2)).await;
             match self.assume().await {
                 Ok(credentials) => {

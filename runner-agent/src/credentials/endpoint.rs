@@ -1,5 +1,5 @@
-//! The loopback endpoint that AWS's SDKs ask for credentials, and the command that asks it for a
-//! profile's.
+//! The loopback endpoint from which AWS SDKs get credentials, and the `credential_process` command
+//! that calls it for a named profile.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,8 @@ use tfleet_types::{Credentials, LogKind, Problem, ProfileName, Secret};
 use super::credential_cache::{CredentialCache, Profile};
 use crate::Result;
 
-/// What tells the engine's `credential_process` where to ask. A command line would show the token.
+/// These variables tell `credential_process` how to call the endpoint. A command line
+/// would expose the token.
 pub(super) const URL_VARIABLE: &str = "TFLEET_CREDENTIALS_URL";
 pub(super) const TOKEN_VARIABLE: &str = "TFLEET_CREDENTIALS_TOKEN";
 /// Within the minute that the SDKs give a `credential_process`.
@@ -48,7 +49,7 @@ impl Endpoint {
         match self.credential_cache.current(&profile).await {
             Some(Ok(credentials)) => Ok(credentials),
             Some(Err(problem)) => {
-                // An SDK says little more than that it found no credentials.
+                // Log the cause, since an SDK says little more than that it found no credentials.
                 self.log.write(LogKind::Warning, &format!("No credentials: {problem}"));
                 Err(refuse(StatusCode::BAD_GATEWAY, &problem.message))
             }
@@ -85,7 +86,7 @@ async fn as_for_a_process(
     })))
 }
 
-/// What a `credential_process` prints for `profile`.
+/// Calls the endpoint, and returns the JSON that `credential_process` must print for `profile`.
 pub(crate) async fn ask_for(profile: &ProfileName) -> Result<String> {
     let [Ok(url), Ok(token)] = [URL_VARIABLE, TOKEN_VARIABLE].map(std::env::var) else {
         return Err(Problem::invalid("this command works only within a job that has roles"));

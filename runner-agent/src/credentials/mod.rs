@@ -1,5 +1,5 @@
-//! A job's cloud credentials. Keys in the environment would die an hour into an apply, so the
-//! engine is told where to ask for them instead, and asks again as they run out.
+//! A job's cloud credentials. Keys in the environment would expire an hour into an apply, so the
+//! engine gets the address of an endpoint instead, and fetches new keys as the old ones expire.
 
 mod credential_cache;
 mod endpoint;
@@ -24,9 +24,9 @@ pub(crate) use self::endpoint::ask_for;
 use self::endpoint::{Endpoint, TOKEN_VARIABLE, URL_VARIABLE};
 use crate::Result;
 
-/// An SDK is waiting, and will ask again.
+/// How long to retry the control plane. An SDK is waiting meanwhile, and will ask again.
 const PATIENCE: Duration = Duration::from_secs(20);
-/// The SDKs would take these in preference to the job's roles.
+/// The SDKs would prefer these variables to the job's roles.
 const OVERRIDING_VARIABLES: [&str; 8] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -40,7 +40,7 @@ const OVERRIDING_VARIABLES: [&str; 8] = [
 
 type Environment = BTreeMap<OsString, OsString>;
 
-/// Serves a job's roles until it is dropped.
+/// Serves credentials for a job's roles until it is dropped.
 pub(crate) struct RoleServer<'a> {
     access: &'a Access,
     endpoint: Arc<Endpoint>,
@@ -65,7 +65,7 @@ impl<'a> RoleServer<'a> {
         Ok(Self { access, endpoint, url, _serving: serving })
     }
 
-    /// Points the SDKs in `environment` here. `agent` is the command line that runs this program.
+    /// Sets `environment` so that SDKs use this server. `agent` is this program's command line.
     pub(crate) fn direct(
         &self,
         environment: &mut Environment,
@@ -96,7 +96,7 @@ impl<'a> RoleServer<'a> {
         Ok(())
     }
 
-    /// Says which roles the job has, and fails it now if its default role cannot be assumed.
+    /// Logs the job's roles, and fails early if the default role cannot be assumed.
     pub(crate) async fn check(&self) -> Result<()> {
         let log = &self.endpoint.log;
         if self.access.is_empty() {
@@ -112,8 +112,8 @@ impl<'a> RoleServer<'a> {
     }
 }
 
-/// The region of every role, if they have the same. `AWS_REGION` would override each profile's
-/// own, but the S3 backend reads nothing else.
+/// The region that all roles share, if any. `AWS_REGION` would override each profile's own region,
+/// but the S3 backend reads nothing else.
 fn common_region(access: &Access) -> Option<&Region> {
     let mut regions =
         access.default.iter().chain(access.profiles.values()).map(|g| g.region.as_ref());
@@ -129,7 +129,7 @@ fn config_file(access: &Access, agent: &[String]) -> String {
         format!("[default]\n{}", access.default.as_ref().map(region).unwrap_or_default());
     for (profile, grant) in &access.profiles {
         let words = agent.iter().map(String::as_str).chain(["credentials", profile.as_str()]);
-        // It fails only on a NUL, which no path holds.
+        // Quoting fails only on a NUL, which no path contains.
         let command = shlex::try_join(words).unwrap_or_default();
         let _ =
             write!(file, "[profile {profile}]\ncredential_process = {command}\n{}", region(grant));

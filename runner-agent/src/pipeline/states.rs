@@ -12,12 +12,13 @@ use super::{Pipeline, unless_stopped};
 use crate::Result;
 use crate::moves::NewRoot;
 
-/// The files that were given outputs, each with its workspace and the version of that one's state.
+/// The state files written for `terraform_remote_state`, each with the workspace and the state
+/// version that its outputs came from.
 #[derive(Default)]
 pub(super) struct PlacedOutputs(BTreeMap<PathBuf, (WorkspaceId, u64)>);
 
 impl PlacedOutputs {
-    /// Those that `planned` has read, and so goes stale with.
+    /// The state versions that `planned` has read. The plan goes stale when any of them changes.
     pub(super) fn read_by(
         self,
         root: &Root,
@@ -36,7 +37,7 @@ impl PlacedOutputs {
 }
 
 impl Pipeline<'_> {
-    /// For a git source, the checks that a command makes of a local directory before it uploads.
+    /// For a git source, makes the checks that the CLI makes on a local directory before uploading.
     pub(super) async fn check_root(&self, parsed: &Parsed) -> Result<()> {
         let Assignment { root, source, state, is_one_shot, .. } = self.assignment;
         let has_no_state = state.managed.is_none() && state.backend.is_none();
@@ -60,7 +61,7 @@ impl Pipeline<'_> {
     }
 
     /// Tells the server which state the root's own backend holds. Before an apply, the server
-    /// refuses one that is not this workspace's.
+    /// refuses a state that is not this workspace's.
     pub(super) async fn report_backend(&self, root: &Root) -> Result<Option<usize>> {
         let Some(found) = root.read_backend().await? else { return Ok(None) };
         unless_stopped(&self.shell, self.client.report_backend(&found)).await?;
@@ -88,7 +89,8 @@ impl Pipeline<'_> {
                 Ok(())
             };
             match unless_stopped(&self.shell, placed).await {
-                // A computed path may never lead there. If it does, the engine finds no file.
+                // A computed path may never point to this root. If it does, the
+                // engine finds no file.
                 Err(
                     problem @ Problem { code: ProblemCode::Conflict | ProblemCode::Invalid, .. },
                 ) if !other.is_certain => {

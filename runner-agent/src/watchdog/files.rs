@@ -16,9 +16,9 @@ const LEAST_FILE_BYTES: u64 = 4096;
 
 pub(super) struct JobFiles {
     dirs: Vec<PathBuf>,
-    /// Large files that the job was seen to make, as in a `/tmp` that it shares with others.
+    /// Large files that the job was seen to create, for example in a shared `/tmp`.
     made: BTreeSet<PathBuf>,
-    /// The file system of its work directory.
+    /// The file system of the job's work directory.
     device: Option<u64>,
     began: SystemTime,
 }
@@ -38,7 +38,8 @@ impl JobFiles {
         let mut count = |path: &Path, file: &Metadata| {
             let seen = names_seen.entry((file.dev(), file.ino())).or_default();
             *seen += 1;
-            // A file with a name elsewhere, as in a cache, would be on the disk anyway.
+            // Skip a file with a hard link elsewhere, as in a cache: it would be on
+            // the disk anyway.
             if *seen == if file.is_dir() { 1 } else { file.nlink().max(1) } {
                 let name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 usage.add(size(file).max(LEAST_FILE_BYTES), name);
@@ -48,7 +49,7 @@ impl JobFiles {
         let (mut waiting, mut walked) = (self.dirs.clone(), HashSet::new());
         while let Some(path) = waiting.pop() {
             let Ok(file) = fs::symlink_metadata(&path) else { continue };
-            // What a sandbox is shown of the host may lie within its own directories.
+            // Skip the host's read-only mounts, which may lie inside a sandbox's own directories.
             if (file.is_dir() || size(&file) >= MIB) && is_read_only(&path) {
                 continue;
             }
@@ -63,7 +64,8 @@ impl JobFiles {
             let (Ok(file), Ok(path)) = (fs::metadata(&link), link.read_link()) else { continue };
             let is_its_own = file.created().is_ok_and(|at| at >= self.began) || file.nlink() == 0;
             if is_its_own && size(&file) >= MIB && Some(file.dev()) == self.device {
-                // By the link, since the file may have no name left.
+                // The metadata comes from the descriptor's link, since the file may
+                // have been deleted.
                 count(&path, &file);
                 self.made.insert(path);
             }

@@ -1,7 +1,7 @@
-//! Holds a job to its limits on disk, memory and processes.
+//! Enforces a job's limits on disk, memory and processes.
 //!
-//! An ordinary user has neither cgroups nor quotas. So a thread measures the job, and the kernel's
-//! own limits cover what would be over between two looks: one huge file, or a fork bomb.
+//! An unprivileged user has neither cgroups nor quotas. So a thread measures the job, and kernel
+//! resource limits catch what is too fast for polling: one huge file, or a fork bomb.
 
 mod files;
 mod reserve;
@@ -34,14 +34,14 @@ const MIB: u64 = 1 << 20;
 const TICK: Duration = Duration::from_millis(20);
 const PROCESSES_EVERY: Duration = Duration::from_millis(250);
 const FILES_EVERY: Duration = Duration::from_secs(1);
-/// These have a state to save, so they are interrupted where other processes are killed.
+/// These programs have state to save, so they are interrupted while other processes are killed.
 const SPARED: [&str; 4] = ["terraform", "tofu", "terragrunt", "tfleet"];
-/// A job that passes a limit this often has not heeded the interrupt, and its engine is killed.
+/// A job that exceeds a limit this many times has ignored the interrupt, so its engine is killed.
 const MOST_VIOLATIONS: u32 = 3;
 const DISK_IS_LOW: &str = "make room on the runner's disk, or on QEMU raise `compute.disk_gib`";
 const MEMORY_IS_LOW: &str = "give the runner more memory; on QEMU that is `compute.memory_mib`";
 
-/// It watches until it is dropped.
+/// The thread that watches a job, until this is dropped.
 pub(crate) struct Watchdog {
     last_look: mpsc::Sender<()>,
     thread: JoinHandle<()>,
@@ -100,18 +100,18 @@ impl Watchdog {
     }
 }
 
-/// The job's commands inherit these limits from the agent.
+/// Sets kernel resource limits on the agent, which the job's commands inherit.
 fn tell_the_kernel(disk: &Limit, processes: &Limit) -> Result<()> {
-    // With a handler, the agent's own write past the limit fails and does not kill it.
+    // With a `SIGXFSZ` handler, a write past the limit fails instead of killing the agent.
     drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ)).map_err(failed)?);
     let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE).map_err(failed)?;
     let file_bytes = disk.most.saturating_add(1).min(hard);
     setrlimit(Resource::RLIMIT_FSIZE, file_bytes, hard).map_err(failed)?;
-    // Only in a sandbox, where the agent is the first process, does the kernel count one job
-    // alone. It counts threads too, of which an engine and its providers have hundreds.
+    // The kernel's process count covers just one job only in a sandbox, where the agent is PID 1.
+    // It includes threads, of which an engine and its providers have hundreds.
     if std::process::id() == 1 {
         let threads = processes.most.saturating_mul(4).saturating_add(1024);
-        // It fails where the limit is lower already.
+        // This fails if the limit is already lower.
         let _ = setrlimit(Resource::RLIMIT_NPROC, threads, threads);
     }
     Ok(())
@@ -119,7 +119,7 @@ fn tell_the_kernel(disk: &Limit, processes: &Limit) -> Result<()> {
 
 struct Limit {
     most: u64,
-    /// How to raise it.
+    /// Tells the user how to raise the limit.
     hint: String,
 }
 
@@ -131,12 +131,12 @@ impl Limit {
         }
     }
 
-    /// Lowers it to what the machine has to give.
+    /// Lowers the limit to `most`, which is what the machine can give.
     fn within(self, most: u64, hint: &str) -> Self {
         if most < self.most { Self { most, hint: hint.into() } } else { self }
     }
 
-    /// The limit, if `used` is over it. It then moves up, to leave the job room to stop in.
+    /// Returns the limit if `used` exceeds it, and then raises it to give the job room to stop.
     fn passed_by(&mut self, used: u64) -> Option<u64> {
         (used > self.most).then(|| std::mem::replace(&mut self.most, used + used / 4))
     }
@@ -166,7 +166,7 @@ fn mib(bytes: u64) -> String {
     format!("{} MiB", bytes / MIB)
 }
 
-/// The disk when the job's files were measured.
+/// The job's disk usage and the free space, at the last measurement.
 #[derive(Clone, Copy)]
 struct DiskReading {
     used: u64,
@@ -174,16 +174,16 @@ struct DiskReading {
 }
 
 struct Watch {
-    /// The job, as its error names it.
+    /// The job's name in error messages.
     who: String,
-    /// A directory on its disk.
+    /// A directory on the job's disk.
     dir: PathBuf,
     disk: Limit,
     memory: Limit,
     processes: Limit,
     files: JobFiles,
     last: DiskReading,
-    /// What its files took when the disk ran low.
+    /// The size of the job's files when the disk ran low.
     used_before_low: Option<u64>,
     most_used: u64,
     reserve: Reserve,
@@ -215,7 +215,7 @@ impl Watch {
             if now >= processes_due {
                 let began = Instant::now();
                 self.check_processes();
-                // The more processes there are the longer it takes, and the less it can wait.
+                // Cap the delay: many processes make the check slower, but also more urgent.
                 processes_due = next(began, PROCESSES_EVERY).min(began + FILES_EVERY);
             }
         }
@@ -225,7 +225,7 @@ impl Watch {
         free_disk(&self.dir).unwrap_or(self.last.free)
     }
 
-    /// Whether enough was written since the last look, by this job or any other.
+    /// Whether enough was written since the last measurement, by any job, to measure again early.
     fn could_be_near_a_limit(&self, free: u64) -> bool {
         let headroom = self.disk.most.saturating_sub(self.last.used).min(self.last.free);
         self.last.free.saturating_sub(free) > MIB.max(headroom / 4)
@@ -237,7 +237,7 @@ impl Watch {
         let before = std::mem::replace(&mut self.last, DiskReading { used, free }).used;
         self.used_before_low =
             (free < LOW_DISK_BYTES).then(|| self.used_before_low.unwrap_or(before));
-        // Several jobs may fill a disk together, each within its limit. One that has stopped
+        // Several jobs may fill a disk together, each within its limit. A job that has stopped
         // growing is not to blame for what the others take.
         let is_growing = used >= self.most_used + MIB;
         if is_growing {

@@ -1,4 +1,4 @@
-//! Disk that a change holds back, so that its state can be saved whoever fills the rest.
+//! Reserves disk space for a job that changes state, so it can save the state if the disk fills up.
 
 use std::fs::File;
 use std::path::Path;
@@ -9,22 +9,23 @@ use tfleet_types::Problem;
 use super::{MIB, mib};
 use crate::Result;
 
-/// The engine's, the agent's two and the server's.
+/// The engine keeps one copy, the agent two and the server one.
 const COPIES_OF_A_STATE: u64 = 4;
-/// For what the apply adds to its state, and its log.
+/// Room for what the apply adds to its state and its log.
 const GROWTH_BYTES: u64 = 16 * MIB;
 
-/// It comes in two halves: one to go on with, and one to stop with.
+/// The reserved space, in two halves. The first is freed to keep going, and the
+/// second to stop safely.
 #[derive(Default)]
 pub(super) struct Reserve {
-    /// They have no names, so they are freed however the agent ends.
+    /// The files are unlinked, so their space is freed however the agent ends.
     halves: Vec<File>,
-    /// With less free than this, the engine's next write could fail.
+    /// With less free space than this, the engine's next write could fail.
     needed: u64,
 }
 
 impl Reserve {
-    /// Refuses a change whose state might not fit.
+    /// Reserves the space. Fails if the disk is too full for the job's state to fit.
     pub(super) fn take(dir: &Path, state_bytes: u64, free: u64) -> Result<Self> {
         let copies = state_bytes * COPIES_OF_A_STATE;
         if free < copies + MIB {
@@ -42,7 +43,7 @@ impl Reserve {
         Ok(Self { halves, needed: (state_bytes + MIB).min(half / 2) })
     }
 
-    /// Frees a half if the disk is all but full. True if that was the last.
+    /// Frees one half if the disk is nearly full. Returns true if that was the last half.
     pub(super) fn draw_on(&mut self, free: u64) -> bool {
         free < self.needed && self.halves.pop().is_some() && self.halves.is_empty()
     }

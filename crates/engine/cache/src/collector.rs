@@ -1,14 +1,15 @@
-//! Engines and providers are Go programs, and spend a third of their time collecting garbage.
+//! Tunes Go's garbage collector, in which engines and providers spend a third of their time.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 const GROWTH: &str = "GOGC";
 const LIMIT: &str = "GOMEMLIMIT";
-/// A program that needs more than its limit collects all the time, which is slower than Go's default.
+/// A Go program that needs more than `GOMEMLIMIT` collects garbage constantly, which is slower than
+/// Go's default. So no lower limit is set.
 const LEAST_LIMIT: u64 = 1 << 30;
 
-/// Lets each of `processes` collect less often, until together they hold half of `memory`.
+/// Makes Go processes collect garbage less often, until `processes` of them use half of `memory`.
 pub fn relax_collector(env: &mut BTreeMap<OsString, OsString>, memory: u64, processes: usize) {
     let limit = memory / 2 / processes.max(1) as u64;
     if limit >= LEAST_LIMIT && !env.contains_key(&OsString::from(GROWTH)) {

@@ -1,4 +1,5 @@
-//! Directories that the jobs on one disk share. Each appears whole, and stays while it is held.
+//! A cache of directories, shared by the jobs on one disk. An entry appears atomically, and is not
+//! evicted while a job holds it.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 use tfleet_files::remove_tree;
 use walkdir::WalkDir;
 
-/// Begins the names of those that are being made or removed.
+/// The name prefix of temporary directories, used while an entry is being written or removed.
 const PASSING: &str = ".passing-";
 
 pub struct DiskCache {
@@ -18,14 +19,14 @@ pub struct DiskCache {
     most_bytes: u64,
 }
 
-/// A shared lock on one directory.
+/// A cache entry in use. Its shared lock prevents eviction.
 #[derive(Debug)]
 pub struct Held {
     path: PathBuf,
     lock: File,
 }
 
-/// It is removed unless it is placed.
+/// An entry that is being written. It is deleted on drop unless passed to [`DiskCache::place`].
 pub struct Staged {
     dir: TempDir,
     lock: File,
@@ -60,7 +61,7 @@ impl DiskCache {
         let path = self.dir.join(name);
         let lock = File::open(&path).ok()?;
         lock.try_lock_shared().ok()?;
-        // Those that were used longest ago go first.
+        // Eviction removes the least recently used entries first.
         let _ = lock.set_modified(SystemTime::now());
         is_at(&lock, &path).ok()?.then_some(Held { path, lock })
     }
@@ -73,7 +74,7 @@ impl DiskCache {
         Ok(Staged { dir, lock })
     }
 
-    /// Where another job was quicker, its copy is taken.
+    /// Publishes a staged entry as `name`. If another job got there first, returns that job's copy.
     pub fn place(&self, Staged { dir, lock }: Staged, name: &str) -> io::Result<Held> {
         let path = self.dir.join(name);
         let held = match fs::rename(dir.path(), &path) {
@@ -85,7 +86,7 @@ impl DiskCache {
         Ok(held)
     }
 
-    /// Removes one that is damaged, unless another job holds it too.
+    /// Removes a damaged entry, unless another job holds it too.
     pub fn discard(&self, Held { path, lock }: Held) {
         drop(lock);
         let _ = self.remove_unless_held(&path);
@@ -95,7 +96,7 @@ impl DiskCache {
         let lock = File::open(path)?;
         lock.try_lock()?;
         if is_at(&lock, path)? {
-            // Under another name first, so that none is ever found half removed.
+            // Rename first, so that no job ever finds a half-removed entry.
             let bin = self.stage()?;
             fs::rename(path, bin.path().join("old"))?;
             remove_tree(bin.path()).map_err(io::Error::other)?;
@@ -116,7 +117,7 @@ impl DiskCache {
             let files =
                 WalkDir::new(path).into_iter().flatten().filter(|it| it.file_type().is_file());
             let size: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
-            // An empty one may be about to get its lock.
+            // An empty temporary directory may be new, and not yet locked by its job.
             let is_abandoned = size > 0 && tfleet_hcl::file_name(path).starts_with(PASSING);
             let must_go = is_abandoned || total + size > self.most_bytes;
             if !must_go || self.remove_unless_held(path).is_err() {

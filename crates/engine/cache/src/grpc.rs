@@ -1,4 +1,4 @@
-//! Whole gRPC calls over HTTP/2. No call of a plan needs both sides to talk in turns.
+//! Fully buffered gRPC calls over HTTP/2. A plan needs no bidirectional streaming.
 
 use std::io;
 
@@ -9,13 +9,13 @@ use h2::server::SendResponse;
 use http::header::{CONTENT_TYPE, TE};
 use http::{HeaderMap, HeaderValue, Request, Response};
 
-/// Large, so that a schema is not sent in hundreds of round trips.
+/// The HTTP/2 flow-control window. It is large, so a schema does not take hundreds of round trips.
 pub(crate) const WINDOW: u32 = 16 << 20;
-/// More than the engines take in one message.
+/// More than the engines accept in one message.
 const MOST_BYTES: usize = 512 << 20;
 const GRPC: HeaderValue = HeaderValue::from_static("application/grpc");
 const STATUS: &str = "grpc-status";
-/// A message has a flag for compression and its length before it.
+/// Each gRPC message is preceded by a compression flag and its length.
 const PREFIX_BYTES: usize = 5;
 pub(crate) const EMPTY: Bytes = Bytes::from_static(&[0; PREFIX_BYTES]);
 
@@ -33,7 +33,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// A call of our own, with an empty message.
+    /// Builds a call to `path` with an empty message.
     pub(crate) fn to(path: &str) -> io::Result<Self> {
         let head = Request::post(format!("http://plugin{path}"));
         let head = head.header(CONTENT_TYPE, GRPC).header(TE, "trailers").body(());
@@ -51,7 +51,7 @@ impl Call {
 
     async fn begin(self, client: SendRequest<Bytes>) -> Result<ResponseFuture, h2::Error> {
         let (response, mut stream) = client.ready().await?.send_request(self.head, false)?;
-        // A server may answer without reading, and what it answered is what counts.
+        // A server may answer without reading the request, so only the response decides success.
         let _ = stream.send_data(self.body, true);
         Ok(response)
     }
@@ -64,7 +64,7 @@ impl Call {
         Ok(Answer { head: Response::from_parts(head, ()), body, trailers })
     }
 
-    /// Throws away an answer that has no end.
+    /// Sends a call whose response is an endless stream, and discards the stream.
     pub(crate) async fn drain(self, client: SendRequest<Bytes>) -> Result<(), h2::Error> {
         let mut stream = self.begin(client).await?.await?.into_body();
         while let Some(data) = stream.data().await {
@@ -90,7 +90,7 @@ async fn read_body(stream: &mut RecvStream) -> io::Result<Bytes> {
 pub(crate) struct Answer {
     head: Response<()>,
     pub body: Bytes,
-    /// A failure may have its status in the head instead.
+    /// A failed call may have no trailers, and carry its status in the headers instead.
     trailers: Option<HeaderMap>,
 }
 
@@ -111,7 +111,7 @@ impl Answer {
         headers.get(STATUS) == Some(&HeaderValue::from(status as u16))
     }
 
-    /// The one message of a success, unless it is compressed.
+    /// The single message of a successful call. Returns `None` if it is compressed.
     pub(crate) fn message(&self) -> Option<&[u8]> {
         let (&[compressed, length @ ..], message) =
             self.body.split_first_chunk::<PREFIX_BYTES>()?;

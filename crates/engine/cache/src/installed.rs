@@ -1,4 +1,4 @@
-//! The providers that init has installed, and checked against the lock file.
+//! The providers that init installed and verified against the lock file.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,18 +9,18 @@ use walkdir::WalkDir;
 
 use crate::stamp;
 
-/// An engine checks no provider that it is handed ready. So these are handed over only while they
-/// are equal to what was found right after init.
+/// A snapshot of the installed providers. An engine does not verify a provider that is started for
+/// it, so the proxy is used only while the snapshot equals the one taken right after init.
 #[derive(Debug, PartialEq)]
 pub struct Installed {
     /// Each provider's address and program.
     pub(crate) programs: Vec<(String, PathBuf)>,
-    /// Of the lock file, the root's requirements and every file of every package.
+    /// The [`stamp`] of the lock file, the root's configuration files and each provider's files.
     stamps: Vec<(PathBuf, String)>,
 }
 
 impl Installed {
-    /// None for a root without providers, or with one whose program is not plain to see.
+    /// Returns `None` if the root has no providers, or a provider's program cannot be identified.
     pub fn find(root: &Path) -> Option<Self> {
         let mut files = files_in(root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).ok()?;
         files.push(root.join(lock_file::NAME));

@@ -1,5 +1,5 @@
-//! What makes a job faster than the same commands by hand. None of it may change a result, so on
-//! any doubt it steps aside. `docs/reference/speed-ups.md` has the whole picture.
+//! The speed-ups that make a job faster than the same commands run by hand. They must never change
+//! a result, so each is skipped when in doubt. See `docs/reference/speed-ups.md`.
 
 mod collector;
 mod disk_cache;

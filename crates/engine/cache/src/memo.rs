@@ -1,4 +1,5 @@
-//! Answers that were slow to get, kept on the runner's disk. Losing one costs only time.
+//! A key-value cache on the runner's disk, for results that are slow to compute. Losing an entry
+//! costs only time.
 
 use std::fs::File;
 use std::io::Write;
@@ -14,7 +15,8 @@ use tfleet_types::Digest;
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_ENTRIES: usize = 1000;
 
-/// Each entry is a file, named by the hash of its key, and begins with the hash of its value.
+/// A key-value cache. Each entry is a file that is named by the hash of its key, and starts with
+/// the hash of its value.
 #[derive(Debug, Clone)]
 pub struct Memo {
     dir: PathBuf,
@@ -33,7 +35,7 @@ impl Memo {
         let path = self.path(key);
         let entry = tfleet_files::read_bytes(&path, MOST_BYTES).ok()?;
         let (digest, value) = entry.split_at_checked(64)?;
-        // The entries that were used longest ago go first.
+        // Eviction removes the least recently used entries first.
         let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
         (digest == Digest::of(value).as_str().as_bytes()).then(|| value.to_vec())
     }
@@ -66,7 +68,7 @@ impl Memo {
         for (count, (_, size, path)) in entries.iter().rev().enumerate() {
             total += size;
             if total > most_bytes || count >= most_entries {
-                // Another job may have been quicker.
+                // Another job may have removed the file already.
                 let _ = fs::remove_file(path);
             }
         }
@@ -74,7 +76,7 @@ impl Memo {
     }
 }
 
-/// Changes whenever the file does, since no program can set its `ctime` back.
+/// A string that changes whenever the file does, since no program can set `ctime` back.
 pub fn stamp(path: &Path) -> io::Result<String> {
     let meta = fs::metadata(path)?;
     let (device, inode, size) = (meta.dev(), meta.ino(), meta.size());

@@ -1,4 +1,4 @@
-//! Remote modules, kept from one init for the next where every call names one version for good.
+//! Caches a root's remote modules between inits, if every module call pins an immutable version.
 
 use std::path::{Path, PathBuf};
 
@@ -12,10 +12,11 @@ use tfleet_types::{CacheLabel, CacheQuery, Digest, EngineKind};
 
 use crate::SharedCache;
 
-/// Local modules may call each other without end.
+/// Bounds the search, since local modules may call each other in a cycle.
 const MOST_CALLS: usize = 2000;
 const GIT_STARTS: [&str; 4] = ["git::", "git@", "github.com/", "bitbucket.org/"];
 
+/// Installs one root's remote modules through the shared cache.
 pub struct Modules<'a> {
     root: &'a Path,
     engine: EngineKind,
@@ -23,11 +24,12 @@ pub struct Modules<'a> {
     archive: PathBuf,
 }
 
-/// Those of a module and its local modules.
+/// The module calls of a module and of its local modules.
 #[derive(Debug, Default)]
 struct Calls {
     remote: Vec<Call>,
-    /// The engine's list says where each leads, and is believed even if a link has changed since.
+    /// Part of the cache key: the engine's module list records each local module's directory, and
+    /// the engine trusts that list even if a symlink has changed since.
     local: Vec<(String, PathBuf)>,
 }
 
@@ -40,7 +42,7 @@ struct Call {
 }
 
 impl Call {
-    /// To a commit, or to one version in a registry. A tag or a range may move.
+    /// Whether the call names a commit or an exact registry version. A tag or a range may move.
     fn is_pinned(&self) -> bool {
         let Self { source, version, .. } = self;
         if let Some(version) = version {
@@ -57,7 +59,7 @@ impl Call {
     }
 }
 
-/// None unless all the remote ones are pinned.
+/// Collects the module calls. Returns `None` unless all remote calls are pinned.
 fn pinned_calls(module: &Module, dir: &Path, key: &str, engine: EngineKind) -> Option<Calls> {
     let calls_of = |module: &Module, dir: &Path, key: &str| {
         let call = |(name, ModuleCall { source, version }): (&String, &ModuleCall)| {
@@ -82,7 +84,7 @@ fn pinned_calls(module: &Module, dir: &Path, key: &str, engine: EngineKind) -> O
 }
 
 impl<'a> Modules<'a> {
-    /// None where there is nothing to keep, or something has put modules there already.
+    /// Returns `None` if there are no modules that can be cached, or `.terraform` already exists.
     pub fn of(root: &'a Path, module: &Module, engine: EngineKind, scratch: &Path) -> Option<Self> {
         if root.join(".terraform").symlink_metadata().is_ok() {
             return None;
@@ -98,12 +100,13 @@ impl<'a> Modules<'a> {
         }
     }
 
-    /// Init then finds each of them installed, or else meets the fault again and reports it.
+    /// Installs the modules ahead of init. After a failure, init hits the same error
+    /// and reports it.
     pub async fn install(&self, cache: &dyn SharedCache, engine: &Path, shell: &Shell, log: &Log) {
         if self.restore(cache).await {
             return;
         }
-        // Not by init, whose backend may run a command of the root's that changes them.
+        // Use `get`, not `init`, whose backend may run a user's command that alters the modules.
         log.info("Downloading modules");
         let mut get = shell.command(engine);
         get.arg("get").env_remove("TF_CLI_ARGS").current_dir(self.root);

@@ -1,4 +1,4 @@
-//! Telling whether an engine would fetch a provider from its registry.
+//! Detects whether an engine would fetch a provider from its registry or from another source.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,14 +9,15 @@ use tfleet_process::Shell;
 
 const CONFIG_BYTES: u64 = 1 << 20;
 const CONFIG_VARIABLES: [&str; 2] = ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
-/// Below the home directory, as are the next.
+/// These paths, and those in the next two lists, are relative to the home directory.
 const CONFIG_FILES: [&str; 2] = [".terraformrc", ".tofurc"];
 const CONFIG_DIRS: [&str; 2] = [".terraform.d", ".config/opentofu"];
 const HOME_MIRRORS: [&str; 2] =
     [".terraform.d/plugins", "Library/Application Support/io.terraform/plugins"];
 const DATA_DIRS: &str = "/usr/local/share:/usr/share";
 
-/// Whether the user has a mirror, a cache or a rule of their own for it. That always wins.
+/// Whether the user has configured a mirror, a plugin cache or an installation rule for the
+/// provider. The user's source always wins over tfleet's cache.
 pub(crate) fn has_own_source(root: &Path, pin: &Pin, shell: &Shell) -> bool {
     let has_rules = |file: &PathBuf| {
         read_lossy(file, CONFIG_BYTES).is_ok_and(|it| it.contains("provider_installation"))
@@ -31,7 +32,7 @@ fn home(shell: &Shell) -> PathBuf {
     shell.var("HOME").map(PathBuf::from).unwrap_or_default()
 }
 
-/// Those of both engines.
+/// The CLI configuration files of both Terraform and OpenTofu.
 fn config_files(root: &Path, shell: &Shell) -> Vec<PathBuf> {
     if let Some(named) = CONFIG_VARIABLES.into_iter().find_map(|name| shell.var(name)) {
         return vec![root.join(named)];
@@ -42,7 +43,7 @@ fn config_files(root: &Path, shell: &Shell) -> Vec<PathBuf> {
     in_dirs.chain(CONFIG_FILES.map(|file| home(shell).join(file))).collect()
 }
 
-/// Where the engines look unasked.
+/// The mirror directories that the engines search by default.
 fn implied_mirrors(root: &Path, shell: &Shell) -> Vec<PathBuf> {
     let own =
         shell.var("XDG_DATA_HOME").map_or_else(|| home(shell).join(".local/share"), PathBuf::from);

@@ -1,4 +1,4 @@
-//! Providers, put where init finds them installed. It still checks each against the lock file.
+//! Links cached providers into a root before init. Init still verifies each against the lock file.
 
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Read};
@@ -20,14 +20,15 @@ use tfleet_types::{Digest, limits, platform};
 use crate::origin::has_own_source;
 use crate::{DiskCache, Held, SharedCache};
 
-/// What each directory on the shelf holds.
+/// Each entry of the disk cache holds the unpacked files, and a file with their `h1:` hash.
 const FILES: &str = "files";
 const FILES_HASH: &str = "hash";
 
+/// Installs one root's providers through the disk cache and the shared cache.
 pub struct Packages<'a> {
     pub root: &'a Path,
     pub engine: &'a Path,
-    /// With the registries' tokens.
+    /// Has the registry tokens in its environment.
     pub shell: &'a Shell,
     pub disk_cache: DiskCache,
     pub shared: &'a dyn SharedCache,
@@ -35,14 +36,14 @@ pub struct Packages<'a> {
     pub log: &'a Log,
 }
 
-/// A package that stays on the shelf while this lives.
+/// A provider package that is linked into a root. It stays in the disk cache while this lives.
 pub struct Linked {
     link: PathBuf,
     held: Held,
 }
 
 impl Packages<'_> {
-    /// What it cannot get is left to the engine.
+    /// Links each pinned provider. The engine downloads any that could not be linked.
     pub async fn link_all(&self) -> Vec<Linked> {
         let mut linked = Vec::new();
         for pin in lock_file::pins(self.root) {
@@ -53,7 +54,8 @@ impl Packages<'_> {
         linked
     }
 
-    /// After init, which replaces the link to a package that fails its check.
+    /// Evicts the packages that failed init's verification. Init replaces the link to
+    /// such a package.
     pub fn drop_rejected(&self, linked: &mut Vec<Linked>) {
         let is_rejected =
             |it: &mut Linked| it.link.read_link().ok() != Some(it.held.path().join(FILES));
@@ -66,7 +68,7 @@ impl Packages<'_> {
                 Some(held) => held,
                 None => self.stock(pin).await?,
             };
-        // A lock file from another platform pins this one's zip, but not its files.
+        // A lock file made on another platform has this platform's zip hash, but no `h1:` hash.
         let hash = fs::read_to_string(held.path().join(FILES_HASH)).unwrap_or_default();
         if hash
             .strip_prefix("h1:")
@@ -104,8 +106,8 @@ impl Packages<'_> {
         self.disk_cache.place(staged, &cache_name(pin, &digest)).ok()
     }
 
-    /// By the engine, which knows the way and checks the maker's signature. Init would throw the
-    /// zip away.
+    /// Downloads the zip with `providers mirror`, so the engine finds the registry and checks the
+    /// publisher's signature. Init would discard the zip.
     async fn download(&self, pin: &Pin, dir: &Path, to: &Path) -> Option<Digest> {
         self.log.info(&format!("Downloading {} {}", pin.address, pin.version));
         let wanted =
@@ -123,12 +125,13 @@ impl Packages<'_> {
     }
 }
 
-/// A lock file may list any zip, but only one that came from this provider's registry is its own.
+/// A lock file can list any zip's hash. With the address and version in the name, an entry matches
+/// only if it came from this provider's registry.
 fn cache_name(pin: &Pin, zip: &Digest) -> String {
     Digest::of(format!("{} {} {zip}", pin.address, pin.version)).to_string()
 }
 
-/// Unpacks files that cannot be written, and returns their `h1:` hash.
+/// Unpacks the files as read-only, and returns their `h1:` hash.
 fn unzip(zip: &Path, to: &Path) -> io::Result<String> {
     let mut archive = zip::ZipArchive::new(BufReader::new(File::open(zip)?))?;
     let (mut room, mut sums) = (limits::BUNDLE_UNPACKED_BYTES, Vec::new());

@@ -1,4 +1,4 @@
-//! One process of a provider, started as an engine would start it.
+//! One provider process, started as an engine would start it.
 
 use std::io;
 use std::path::PathBuf;
@@ -16,9 +16,9 @@ use tokio::time::timeout;
 
 use crate::grpc::{Call, WINDOW};
 
-/// By this a provider knows that it was not started by mistake. It is no secret.
+/// Tells a provider that it was not started by mistake. It is not a secret.
 const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
-/// Both as the engines have them.
+/// Both timeouts match the engines' own.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKE_BYTES: u64 = 4096;
@@ -31,7 +31,7 @@ pub(crate) struct Plugin {
     _background: JoinSet<()>,
 }
 
-/// A provider that is killed leaves its socket behind.
+/// Removes the socket file on drop, since a killed provider leaves it behind.
 struct Socket(PathBuf);
 
 impl Drop for Socket {
@@ -69,7 +69,7 @@ impl Plugin {
         Ok(Self { protocol, client, process, _socket: socket, _background: background })
     }
 
-    /// Gives it a moment to tidy up.
+    /// Asks the provider to shut down, and waits briefly for it to exit.
     pub(crate) async fn close(mut self) {
         let exited = async {
             let _ = Call::to("/plugin.GRPCController/Shutdown")?.send(self.client.clone()).await;
@@ -79,7 +79,7 @@ impl Plugin {
     }
 }
 
-/// The protocol and the socket, from a line such as `1|5|unix|/tmp/plugin1|grpc|`.
+/// Reads the protocol version and socket path from a line such as `1|5|unix|/tmp/plugin1|grpc|`.
 fn read_handshake(line: &str) -> Option<(u32, &str)> {
     match line.trim_end().split('|').collect::<Vec<_>>()[..] {
         ["1", protocol @ ("5" | "6"), "unix", path, "grpc"]
@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_plain_grpc_on_a_unix_socket_is_spoken() {
+    fn only_plain_grpc_on_a_unix_socket_is_accepted() {
         assert_eq!(read_handshake("1|5|unix|/tmp/p|grpc|\n"), Some((5, "/tmp/p")));
         assert_eq!(read_handshake("1|6|unix|/tmp/p|grpc\n"), Some((6, "/tmp/p")));
         for other in

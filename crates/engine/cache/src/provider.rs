@@ -1,4 +1,4 @@
-//! One provider during one command: its schemas, and a process for each of the engine's connections.
+//! One provider during one engine command: its cached schemas, and a process per connection.
 
 use std::ffi::OsStr;
 use std::io;
@@ -21,8 +21,9 @@ use crate::proxy::alike;
 use crate::schema::Schema;
 use crate::{Memo, schema, stamp};
 
-/// A provider may choose its schema by its environment. The values of these differ from job to job
-/// and switch no feature, but an argument may be optional only where one of them is set.
+/// A provider's schema may depend on its environment. These variables differ between jobs and
+/// enable no feature, so their values stay out of the cache key. Whether they are set stays in,
+/// since that can make an argument optional.
 const PASSING_PREFIXES: [&str; 6] =
     ["TFLEET_", "TF_VAR_", "CODER_", "AWS_CONTAINER_", "SSH_", "GIT_"];
 const PASSING_NAMES: [&str; 13] = [
@@ -40,22 +41,22 @@ const PASSING_NAMES: [&str; 13] = [
     "TF_WORKSPACE",
     "_",
 ];
-/// An engine never says that it is done with a provider that it was handed. One that was never
-/// configured has nothing to lose, and is started again if it is wanted after all.
+/// An engine never says when it is done with a reattached provider. An unconfigured process has no
+/// state to lose, so it is stopped after this idle time and restarted on demand.
 const UNCONFIGURED_IDLE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Provider {
-    /// Never run; each process gets a copy.
+    /// A template that is never run. Each process gets a copy.
     command: Command,
     memo: Memo,
-    /// The hash of its files and of its environment.
+    /// The cache key: a hash of the provider's files and of its environment.
     key: String,
     /// Each holds one process that was started ahead of need.
     spares: parking_lot::Mutex<Vec<JoinSet<io::Result<Plugin>>>>,
 }
 
 impl Provider {
-    /// Returns it with the protocol that it speaks, and starts `spares` processes.
+    /// Starts `spares` processes, and returns the provider with its plugin protocol version.
     pub(crate) async fn prepare(
         command: Command,
         memo: Memo,
@@ -110,7 +111,7 @@ impl Provider {
     }
 }
 
-/// The program may be a launcher that is the same in every version.
+/// Hashes the program's whole directory: the program may be a launcher that all versions share.
 fn hash_package(program: &Path, memo: &Memo) -> io::Result<Digest> {
     let (dir, mut sums) = (program.parent().unwrap_or(program), String::new());
     for entry in WalkDir::new(dir).follow_links(true).sort_by_file_name() {
@@ -143,8 +144,8 @@ fn hash_environment(command: &Command) -> Digest {
     Digest::of(format!("{:?}", lasting.collect::<Vec<_>>()))
 }
 
-/// The engine makes one connection for each configuration of a provider, so no two may share a
-/// process: that would mix up accounts.
+/// The engine opens one connection per provider configuration. Connections must never share a
+/// process, or they would mix up accounts.
 pub(crate) struct Connection {
     provider: Arc<Provider>,
     state: Mutex<State>,
@@ -153,7 +154,7 @@ pub(crate) struct Connection {
 #[derive(Default)]
 struct State {
     plugin: Option<Plugin>,
-    /// The engine's call for the schema, where each process must hear it first.
+    /// The engine's schema call, kept if the provider needs it replayed to each new process.
     prelude: Option<Call>,
     has_heard_prelude: bool,
     is_configured: bool,
@@ -165,7 +166,7 @@ impl Connection {
         Self { provider, state: Mutex::default() }
     }
 
-    /// An error means that the provider's process has failed us.
+    /// Answers one call. An error means that the provider process failed.
     pub(crate) async fn answer(&self, call: Call) -> io::Result<Answer> {
         let method = call.path().rsplit('/').next().unwrap_or_default();
         if let Some(schema) = Schema::asked_by(method) {
@@ -213,7 +214,7 @@ impl Connection {
         Ok(client)
     }
 
-    /// To be called now and then, while no call is under way.
+    /// Stops an idle, unconfigured process. Call this periodically, while no call is in flight.
     pub(crate) fn rest(&self) {
         if let Ok(mut state) = self.state.try_lock()
             && !state.is_configured

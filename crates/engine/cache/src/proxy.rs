@@ -1,7 +1,7 @@
-//! Stands between one command of an engine and its providers, through `TF_REATTACH_PROVIDERS`.
+//! A proxy between one engine command and its providers, through `TF_REATTACH_PROVIDERS`.
 //!
-//! Most processes that an engine starts are only asked for their schemas, which never change. The
-//! proxy answers that from its memo, and passes all else on.
+//! An engine starts most provider processes only to ask for schemas, which never change. The proxy
+//! answers those calls from the [`Memo`] cache, and forwards all others.
 
 use std::ffi::OsStr;
 use std::fs::Permissions;
@@ -32,7 +32,7 @@ use crate::{Installed, Memo};
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 const REST_PERIOD: Duration = Duration::from_millis(500);
 
-/// Every process that it started is killed when this is dropped.
+/// A running provider proxy. Dropping it kills every process that it started.
 pub struct Proxy {
     listeners: JoinSet<()>,
     ending: watch::Sender<()>,
@@ -41,7 +41,7 @@ pub struct Proxy {
     _sockets: TempDir,
 }
 
-/// `program`, in the directory and the environment of `command`.
+/// Builds a command for `program` with the directory and environment of `command`.
 pub(crate) fn alike(command: &Command, program: impl AsRef<OsStr>) -> Command {
     let (model, mut copy) = (command.as_std(), Command::new(program));
     copy.env_clear().envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -50,22 +50,22 @@ pub(crate) fn alike(command: &Command, program: impl AsRef<OsStr>) -> Command {
 }
 
 impl Proxy {
-    /// Returns it with a copy of the `engine`'s command that is led here. It takes all providers or
-    /// none, so that no child of the engine's inherits the way.
+    /// Returns the proxy, and a copy of the `engine` command that connects to it. It proxies all
+    /// providers or none, so that no child of the engine inherits `TF_REATTACH_PROVIDERS`.
     pub async fn start(
         engine: &Command,
         installed: &Installed,
         memo: &Memo,
         spares: usize,
     ) -> io::Result<(Self, Command)> {
-        // An engine logs what its providers say only when it has started them itself.
+        // An engine logs a provider's output only if it started the provider itself.
         let is_debugging =
             |name: &OsStr| name == REATTACH || name.as_encoded_bytes().starts_with(b"TF_LOG");
         if engine.as_std().get_envs().any(|(name, _)| is_debugging(name)) {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        // The engine watches the process that we name, and kills it if it cannot connect. This one
-        // lives until we let go of its input.
+        // The engine watches the process id that we give it, and kills that process if it cannot
+        // connect. So give it a placeholder, which lives until we close its standard input.
         let mut stand_in = alike(engine, "/bin/sh");
         stand_in.args(["-c", "read line"]).stdin(Stdio::piped());
         let stand_in = Helper::start(stand_in.stdout(Stdio::null()).stderr(Stdio::null()))?;
@@ -108,7 +108,8 @@ impl Proxy {
         ))
     }
 
-    /// Once the command has ended. False if a provider failed it, which it may not have on its own.
+    /// Call after the command has ended. Returns false if a provider failed behind the proxy, in
+    /// which case the command might succeed without the proxy.
     pub async fn end(mut self) -> bool {
         self.ending.send_replace(());
         let closed = async { while self.listeners.join_next().await.is_some() {} };
@@ -144,7 +145,7 @@ async fn listen(
 async fn serve(stream: UnixStream, connection: Arc<Connection>, has_failed: Arc<AtomicBool>) {
     let mut settings = h2::server::Builder::new();
     settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW);
-    // The engine first connects only to see that we are there.
+    // The engine's first connection only checks that the socket is open.
     let Ok(mut engine) = settings.handshake(stream).await else { return };
     let (mut calls, mut rests) = (JoinSet::new(), tokio::time::interval(REST_PERIOD));
     loop {
@@ -168,7 +169,7 @@ async fn pass_on(
     has_failed: Arc<AtomicBool>,
 ) {
     let answering = async {
-        // The engine does without the plugin system's own services, which are endless streams.
+        // The engine does not need the plugin system's own services, which are endless streams.
         if !request.uri().path().starts_with("/tfplugin") {
             return Ok(Answer::failure(Status::Unimplemented));
         }
@@ -186,6 +187,6 @@ async fn pass_on(
         has_failed.store(true, Ordering::Relaxed);
         Answer::failure(Status::Unavailable)
     });
-    // It fails only when the engine no longer wants it.
+    // Sending fails only if the engine has abandoned the call.
     let _ = answer.give(&mut respond);
 }

@@ -1,10 +1,10 @@
-//! The calls that ask for a provider's schemas, and the little that we read of their answers.
+//! Recognises the calls for a provider's schemas, and reads a few fields of their responses.
 
 use prost::decode_length_delimiter as read_number;
 
 use crate::grpc::{Answer, Status};
 
-/// Field numbers, which protocols 5 and 6 share.
+/// Protobuf field numbers, which are the same in plugin protocols 5 and 6.
 const SCHEMA_DIAGNOSTICS: usize = 4;
 const SCHEMA_CAPABILITIES: usize = 6;
 const CAPABILITY_SCHEMA_OPTIONAL: usize = 2;
@@ -25,7 +25,7 @@ impl Schema {
         }
     }
 
-    /// Whether the provider would always answer so. One with diagnostics may not.
+    /// Whether the answer can be cached. An answer with diagnostics may differ next time.
     pub(crate) fn is_lasting(self, answer: &Answer) -> bool {
         let diagnostics = match self {
             Self::Provider => SCHEMA_DIAGNOSTICS,
@@ -37,7 +37,7 @@ impl Schema {
     }
 }
 
-/// Whether the provider says that a process of it works without being asked for its schema.
+/// Whether the provider declares that its processes work without a schema call first.
 pub(crate) fn is_optional(answer: &Answer) -> bool {
     let field = |message, wanted| {
         fields(message)?.into_iter().rfind(|(number, _)| *number == wanted).map(|(_, value)| value)
@@ -46,7 +46,8 @@ pub(crate) fn is_optional(answer: &Answer) -> bool {
     capabilities.and_then(|it| field(it, CAPABILITY_SCHEMA_OPTIONAL)) == Some(&[1])
 }
 
-/// A protobuf message's fields, by number. None for one that is broken or has other kinds of field.
+/// Splits a protobuf message into numbered fields. Returns `None` if it is malformed, or has a
+/// field that is neither a varint nor length-delimited.
 fn fields(mut rest: &[u8]) -> Option<Vec<(usize, &[u8])>> {
     let mut fields = Vec::new();
     while !rest.is_empty() {

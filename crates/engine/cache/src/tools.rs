@@ -1,4 +1,4 @@
-//! Where a job's engine, providers and modules come from, and where they are kept.
+//! Where a job's engine, providers and modules come from, and where they are cached.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use tfleet_types::{CacheLabel, CacheQuery, Digest, EngineKind, platform};
 
 use crate::{DiskCache, Memo};
 
-/// About ten versions of each.
+/// Room for about ten versions of each engine.
 const ENGINE_CACHE_BYTES: u64 = 1 << 30;
-/// About five versions of the largest provider.
+/// Room for about five versions of the largest provider.
 const PROVIDER_CACHE_BYTES: u64 = 4 << 30;
 
-/// Archives that many runners share. It may lose any of them.
+/// A cache of archives that many runners share. Any entry may be evicted.
 #[async_trait]
 pub trait SharedCache: Send + Sync {
     /// Writes the archive to `to`, and returns its hash.
@@ -24,7 +24,7 @@ pub trait SharedCache: Send + Sync {
 }
 
 impl dyn SharedCache + '_ {
-    /// A zip of `name` for this platform that has one of `digests`.
+    /// Fetches this platform's zip of `name`, if its hash is one of `digests`.
     pub async fn fetch_package(&self, name: &str, digests: &[Digest], to: &Path) -> Option<Digest> {
         let label = package(name);
         let found = self.fetch(CacheQuery { label, digests: Some(digests.to_vec()) }, to).await;
@@ -42,7 +42,7 @@ fn package(name: &str) -> CacheLabel {
 
 #[derive(Clone)]
 pub struct ToolSources {
-    /// On the runner's own disk.
+    /// The cache directory on the runner's own disk.
     pub cache: PathBuf,
     pub shared: Arc<dyn SharedCache>,
     pub mirrors: EngineMirrors,
@@ -50,22 +50,22 @@ pub struct ToolSources {
 }
 
 impl ToolSources {
-    /// None when speed-ups are off.
+    /// Returns `None` when speed-ups are off.
     pub fn memo(&self) -> Option<Memo> {
         self.speed_ups.then(|| Memo::new(self.cache.join("memo")))
     }
 
-    /// None when speed-ups are off.
+    /// Returns `None` when speed-ups are off.
     pub fn shared(&self) -> Option<&dyn SharedCache> {
         self.speed_ups.then_some(&*self.shared)
     }
 
-    /// By version.
+    /// The cache of downloaded engines, keyed by version.
     pub fn engines(&self, kind: EngineKind) -> DiskCache {
         DiskCache::new(self.cache.join(kind.binary()), ENGINE_CACHE_BYTES)
     }
 
-    /// By address, version and the hash of the zip that each came in.
+    /// The cache of unpacked providers, keyed by address, version and the zip's hash.
     pub fn providers(&self) -> DiskCache {
         DiskCache::new(self.cache.join("providers"), PROVIDER_CACHE_BYTES)
     }

@@ -18,7 +18,8 @@ use crate::timing::Stopwatch;
 
 type Sink = dyn Fn(LogKind, &str, Option<Step>) + Send + Sync;
 
-/// A job's log. What reaches the sink is one bounded line, masked and free of terminal codes.
+/// A job's log. The sink receives single lines of bounded length, with secrets masked
+/// and terminal codes removed.
 #[derive(Clone)]
 pub struct Log {
     sink: Arc<Sink>,
@@ -31,7 +32,7 @@ impl Log {
         Self { sink: Arc::new(sink), masks: Arc::default(), stopwatch: Arc::default() }
     }
 
-    /// The timings of the events that were logged since it was last asked, as those of `stage`.
+    /// Takes the timings of the events logged since the last call, and assigns them to `stage`.
     pub fn take_spans(&self, stage: StageName, failed: bool) -> Vec<Span> {
         std::mem::take(&mut *self.stopwatch.lock()).finish(stage, failed)
     }
@@ -44,7 +45,7 @@ impl Log {
         self.write_clean(kind, &self.clean(text));
     }
 
-    /// For text that has been through [`Log::clean`] or [`Log::clean_after`].
+    /// Writes text that [`Log::clean`] or [`Log::clean_after`] has already masked.
     pub fn write_clean(&self, kind: LogKind, text: &str) {
         for mut line in text.split('\n') {
             loop {
@@ -58,7 +59,7 @@ impl Log {
         }
     }
 
-    /// `problem`, fit to be shown to whoever may read the log.
+    /// Masks secrets in `problem`, so that anyone who may read the log may see it.
     pub fn redact(&self, problem: Problem) -> Problem {
         problem.map_text(|text| self.clean(text))
     }
@@ -110,7 +111,8 @@ impl Log {
         self.masks.write().exempt(public);
     }
 
-    /// The engines let a value into a key unless they know that it is sensitive.
+    /// Masks secrets in an address's instance keys. The engines allow any value as a key unless
+    /// they know that it is sensitive.
     pub fn clean_address(&self, address: &str) -> String {
         self.masks.read().apply_to_keys(&address.replace(char::is_control, ""))
     }
@@ -129,7 +131,7 @@ impl Log {
         masks.apply(&without_codes(text, &masks))
     }
 
-    /// As [`Log::clean`], for the next of a program's lines. A secret may span several.
+    /// As [`Log::clean`], for the next line of a program's output. A secret may span several lines.
     pub fn clean_next(&self, cut: &mut Cut, text: &str) -> String {
         let masks = self.masks.read();
         let plain = without_codes(text, &masks);
@@ -137,7 +139,7 @@ impl Log {
         lines.join("\n")
     }
 
-    /// A line that says what was done to a resource. `text` is clean already.
+    /// Writes a line about a step on one resource. `text` must already be masked.
     pub fn write_step(&self, text: &str, mut step: Step) {
         step.id.take_if(|id| self.clean(id) != *id);
         step.address = self.clean_address(&step.address);
@@ -145,7 +147,8 @@ impl Log {
     }
 }
 
-/// Colour in the middle of a secret would hide it, and a secret may itself hold a code.
+/// Strips terminal codes, since a colour code inside a secret would defeat the masks. Masks first,
+/// since a secret may itself contain a code.
 fn without_codes<'a>(text: &'a str, masks: &Masks) -> Cow<'a, str> {
     let is_code = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
     if !text.contains(is_code) {

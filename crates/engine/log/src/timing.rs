@@ -1,4 +1,4 @@
-//! How long each thing took, by the times in the engine's events.
+//! Measures init steps and resource operations, from the timestamps in the engine's events.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use tfleet_types::{EventHook, Span, StageName, Timestamp, limits, shorten};
 
 const INIT_STEPS: [&str; 3] = ["backend", "modules", "provider plugins"];
 
-/// A [`Span`] of a stage that is not yet known.
+/// What a [`Span`] measures, before its stage is known.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 struct Work {
     action: String,
@@ -25,7 +25,7 @@ pub struct Stopwatch {
 impl Stopwatch {
     pub fn record(&mut self, at: Timestamp, kind: &str, message: &str, hook: &EventHook) {
         self.latest = Some(at);
-        // Only one of the engines gives these a code.
+        // Match the message text, since only one of the engines gives init steps a message code.
         if let Some(rest) = message.trim_start().strip_prefix("Initializing ")
             && let Some(step) = INIT_STEPS.iter().find(|&step| rest.contains(step))
         {
@@ -68,7 +68,7 @@ impl Stopwatch {
         }
     }
 
-    /// What began and never ended is dropped.
+    /// Returns the spans. Work that began and never ended is dropped.
     pub fn finish(mut self, stage: StageName, failed: bool) -> Vec<Span> {
         self.end_init_step(failed);
         let span = |(Work { action, source, resource }, start, end, failed)| Span {

@@ -1,4 +1,4 @@
-//! Version constraints as the engines read them, which is not as Cargo does.
+//! Version constraints with the engines' semantics, which differ from Cargo's.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -13,21 +13,22 @@ const OLDEST_SUPPORTED: &str = ">= 1.5.0";
 const PREFIX: &str = "prefix:";
 const MOST_FALLBACKS: usize = 8;
 
-/// All that an engine must be for one job.
+/// The kind and version of engine that one job requires.
 #[derive(Debug, Clone)]
 pub struct Requirement {
     kind: EngineKind,
     clauses: Vec<Clause>,
-    /// A saved plan's engine, or a version file's.
+    /// An exact version, from a saved plan or a version file.
     exactly: Option<Version>,
     /// From a version file that says `latest:REGEX`.
     pattern: Option<Regex>,
-    /// From one that says `sub-0.1:latest`: what to take from each number of the latest release.
+    /// From a version file that says `sub-0.1:latest`: what to subtract from each
+    /// number of the latest release.
     behind_latest: Option<Vec<u64>>,
     prefer_oldest: bool,
     takes_prereleases: bool,
     written: Vec<String>,
-    /// For the next version of a list in `.tool-versions`.
+    /// The requirement to try next, if `.tool-versions` lists several versions.
     fallback: Option<Box<Self>>,
 }
 
@@ -38,7 +39,7 @@ struct Clause {
     numbers: Vec<u64>,
 }
 
-/// Of `1`, `1.9` or `1.9.8`.
+/// Parses `1`, `1.9` or `1.9.8`.
 fn numbers_in(text: &str) -> Option<Vec<u64>> {
     let numbers: Vec<_> =
         text.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
@@ -49,7 +50,8 @@ fn subtract(numbers: &[u64], less: &[u64]) -> Vec<u64> {
     numbers.iter().zip(less).map(|(number, less)| number.saturating_sub(*less)).collect()
 }
 
-/// tfenv gives its pattern to `grep`, where these marks need a backslash. No version holds one.
+/// Compiles a tfenv pattern. tfenv passes it to `grep`, where these operators need a backslash. No
+/// version contains them, so they are never meant literally.
 fn pattern(text: &str) -> Option<Regex> {
     let plain = "+?(){}|"
         .chars()
@@ -71,7 +73,7 @@ impl Clause {
         text.split(',').map(Self::parse).collect()
     }
 
-    /// For the versions that start with `numbers`.
+    /// A clause that matches the versions that start with `numbers`.
     fn prefix(numbers: Vec<u64>) -> Self {
         Self { operator: PREFIX, numbers }
     }
@@ -134,7 +136,7 @@ impl Requirement {
         }
     }
 
-    /// Adds what a version file says. None if that is no release, such as `ref:main` or a path.
+    /// Adds a version file's entry. Returns `None` if it names no release, as `ref:main` or a path.
     fn narrow(&mut self, text: &str) -> Option<()> {
         let prefix = |text: &str| numbers_in(text.trim_start_matches('v').trim_end_matches('.'));
         match text.split_once(':').unwrap_or((text, "")) {
@@ -161,7 +163,7 @@ impl Requirement {
         Some(())
     }
 
-    /// A plan file fits only the engine that made it.
+    /// Requires exactly `engine`, since a plan file works only with the engine that made it.
     pub fn same_as(engine: &EngineVersion) -> Self {
         Self {
             exactly: Some(engine.version.clone()),
@@ -199,7 +201,7 @@ impl Requirement {
             && self.clauses.iter().all(|clause| clause.allows(version))
     }
 
-    /// The best of `versions`. A pre-release is taken only when it is asked for.
+    /// Picks the best of `versions`. A pre-release is chosen only if the user asked for one.
     pub(crate) fn choose(&self, versions: impl IntoIterator<Item = Version>) -> Option<Version> {
         let fits = |version: &Version| {
             self.allows(version)

@@ -1,4 +1,4 @@
-//! A syntax error on a runner, which gets an engine just to word it.
+//! Gets an engine on the runner only to report a syntax error in the engine's own words.
 
 use tfleet_cache::ToolSources;
 use tfleet_files::WorkDir;
@@ -10,7 +10,7 @@ use tfleet_types::{EngineKind, Inputs, Problem, Result};
 
 use crate::{Engine, Requirement, default_kind};
 
-/// Puts a syntax error of the parse stage in the engine's words. Any other problem stays as it is.
+/// Replaces a syntax error from the parse stage with the engine's. Other problems are unchanged.
 pub async fn diagnose(
     problem: Problem,
     (work, inputs): (&WorkDir, &Inputs),

@@ -1,4 +1,4 @@
-//! Downloading an engine once, from its maker or a mirror with the same layout.
+//! Downloads and caches an engine, from its official site or a mirror with the same layout.
 
 use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
@@ -31,12 +31,12 @@ const INDEX_BYTES: u64 = 32 << 20;
 const SUMS_BYTES: u64 = 1 << 20;
 const SIGNATURE_BYTES: u64 = 16 << 10;
 
-/// Where one engine's releases are.
+/// The site that serves one engine's releases.
 struct ReleaseSite {
     kind: EngineKind,
     index: String,
     releases: String,
-    /// What must have signed each release's checksums.
+    /// The public keys, one of which must have signed each release's checksums.
     keys: String,
     http: reqwest::Client,
 }
@@ -67,7 +67,7 @@ pub(crate) async fn obtain(
     let version = requirement.choose(offered);
     let version = version.ok_or_else(|| Problem::failed("no release from 1.5.0 on fits"))?;
     log.info(&format!("Downloading {kind} {version}"));
-    // It has lost its binary.
+    // If this version is in the cache, its program file is missing, so discard the entry.
     disk_cache.take(&version.to_string()).into_iter().for_each(|empty| disk_cache.discard(empty));
     let staged = disk_cache.stage().doing("write in", dir)?;
     site.install(&version, &staged.path().join(kind.binary()), tools.shared()).await?;
@@ -75,7 +75,7 @@ pub(crate) async fn obtain(
     Ok(engine_in(held, kind, version))
 }
 
-/// `requirement` in plain numbers, if it counts back from the latest release.
+/// Resolves a requirement that counts back from the latest release to concrete version numbers.
 pub(crate) async fn settle(requirement: &Requirement, tools: &ToolSources) -> Result<Requirement> {
     if !requirement.counts_from_latest() {
         return Ok(requirement.clone());
@@ -193,8 +193,8 @@ impl ReleaseSite {
         extract(&archive, name, to).doing("unpack", Path::new(&archive_name))
     }
 
-    /// A release's checksums. The archive must have one of them, whether the site or the team's
-    /// cache gives it, so neither needs to be trusted.
+    /// Downloads a release's checksums and verifies their signature. The archive must match them,
+    /// so neither the site nor the team's cache needs to be trusted.
     async fn signed_sums(&self, folder: &str, name: &str) -> Result<String> {
         // OpenTofu's `.sig` is for cosign.
         let suffix = if self.kind == EngineKind::Tofu { "gpgsig" } else { "sig" };
@@ -208,7 +208,7 @@ impl ReleaseSite {
         Ok(String::from_utf8_lossy(&sums).into_owned())
     }
 
-    /// Tries again after a failure that may pass. `start` gives an empty place to write to.
+    /// Downloads `url`, and retries transient failures. `start` creates each attempt's writer.
     async fn download<W: Write>(
         &self,
         url: &str,
@@ -242,7 +242,7 @@ impl ReleaseSite {
         let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES);
         let may_pass = |problem: &Problem| problem.code == ProblemCode::Unavailable;
         let downloaded = attempt.retry(pauses).when(may_pass).await;
-        // Another runner would fare no better.
+        // Not `Unavailable`, which would move the job to another runner that would fail too.
         downloaded.map_err(|problem| Problem { code: ProblemCode::Failed, ..problem })
     }
 
@@ -251,7 +251,7 @@ impl ReleaseSite {
     }
 }
 
-/// Puts the binary in the place of its archive.
+/// Extracts the binary, and deletes the archive.
 fn extract(archive: &Path, name: &str, to: &Path) -> io::Result<()> {
     let (mut zip, mut binary) = (zip::ZipArchive::new(File::open(archive)?)?, File::create(to)?);
     io::copy(&mut zip.by_name(name)?.take(4 * limits::ENGINE_ARCHIVE_BYTES), &mut binary)?;

@@ -22,23 +22,23 @@ use tfleet_log::Log;
 use tfleet_process::{Shell, found_in};
 use tfleet_types::{EngineKind, EngineVersion, LogKind, Problem, Result};
 
-/// The engines are about twice as large, and the programs that stand in for them far smaller.
+/// Real engines are about twice this size, and wrappers are far smaller.
 const LEAST_ENGINE_BYTES: u64 = 40 << 20;
 
 #[derive(Debug, Clone)]
 pub struct Engine {
     pub path: PathBuf,
     pub version: EngineVersion,
-    /// So that a downloaded one stays for as long as the job.
+    /// Keeps a downloaded engine in the disk cache until the job ends.
     _held: Option<Arc<Held>>,
 }
 
-/// The commands whose flags differ between engines and versions.
+/// Command-line flags that only some engines and versions support.
 #[derive(Debug, Clone, Copy)]
 pub enum Feature {
     InitJson,
     GraphType,
-    /// `-var-file` on init, show and graph, for what is evaluated early.
+    /// `-var-file` on init, show and graph, for expressions that are evaluated early.
     EarlyVariables,
     /// `-var-file` on `workspace` and `state`.
     BackendVariables,
@@ -60,7 +60,7 @@ impl Engine {
         (version.major, version.minor) >= (1, since)
     }
 
-    /// An engine for the requirement, or else for the first of its fallbacks that has one.
+    /// Finds an engine for `requirement`, or else for the first fallback that can be met.
     pub async fn find(
         mut requirement: &Requirement,
         tools: &ToolSources,
@@ -82,7 +82,7 @@ impl Engine {
         }
     }
 
-    /// The first engine on `PATH` that fits; else the best in the cache; else a download.
+    /// Takes the first match on `PATH`, else the best match in the cache, else downloads one.
     async fn find_fitting(
         requirement: &Requirement,
         tools: &ToolSources,
@@ -127,21 +127,21 @@ fn on_path(kind: EngineKind, shell: &Shell) -> Vec<PathBuf> {
     found_in(shell.var("PATH").unwrap_or_default(), kind.binary())
 }
 
-/// Whether this is the engine itself. A wrapper may choose a version or add credentials.
+/// Whether `path` is the real engine, not a wrapper that may choose a version or add credentials.
 pub fn is_unwrapped(path: &Path, kind: EngineKind) -> bool {
     let is_named = path.canonicalize().is_ok_and(|real| real.ends_with(kind.binary()));
     is_named && path.metadata().is_ok_and(|meta| meta.len() >= LEAST_ENGINE_BYTES)
 }
 
-/// An engine on this process's `PATH`: the `preferred` one, or else the other.
+/// Finds an engine on this process's `PATH`: the `preferred` kind, or else the other kind.
 pub fn installed(preferred: EngineKind) -> Option<PathBuf> {
     let search_path = std::env::var_os("PATH")?;
     let kinds = [preferred, EngineKind::Terraform, EngineKind::Tofu];
     kinds.into_iter().flat_map(|kind| found_in(&search_path, kind.binary())).next()
 }
 
-/// The engine for a root when the user names none. `last` is that of the last apply, and is kept
-/// because a switch of engines should be asked for.
+/// The engine for a root when the user names none. `last` is the engine of the last apply. It is
+/// kept because engines should switch only when the user asks.
 pub fn default_kind(
     root: &Path,
     top: &Path,
@@ -160,8 +160,8 @@ pub fn default_kind(
     }
 }
 
-/// As [`default_kind`], for a Terragrunt unit, which may have `named` a binary. Like Terragrunt, it
-/// prefers OpenTofu.
+/// As [`default_kind`], for a Terragrunt unit. `named` is the binary that the unit names, if any.
+/// Like Terragrunt, this prefers OpenTofu.
 pub fn default_kind_of_unit(
     unit: &Path,
     top: &Path,
@@ -180,7 +180,7 @@ pub fn default_kind_of_unit(
     }
 }
 
-/// Terraform would pass over such a lock file's pins.
+/// Whether the lock file pins providers from OpenTofu's registry, which Terraform would ignore.
 fn is_locked_by_tofu(root: &Path) -> bool {
     let lock = Document::read_values(&root.join(LOCK_FILE)).unwrap_or_default();
     let mut addresses = lock.body.blocks("provider").flat_map(|provider| &provider.labels);

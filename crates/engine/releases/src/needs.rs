@@ -1,4 +1,4 @@
-//! What of a machine's files an engine reads, besides the system's own.
+//! Lists the host's files that an engine reads, apart from system files.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -13,7 +13,8 @@ use crate::found_in;
 const ENGINES: [EngineKind; 2] = [EngineKind::Terraform, EngineKind::Tofu];
 const CLI_CONFIG: &str = "TF_CLI_CONFIG_FILE";
 
-/// The engines, Terragrunt, the provider mirrors and the CAs that the job's `variable`s lead to.
+/// The paths of the engines, Terragrunt, provider mirrors and CA certificates. `variable` looks up
+/// the job's environment.
 pub fn files_needed(variable: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
     let search_path = variable("PATH").unwrap_or_default();
     let engines = ENGINES.map(|kind| found_in(&search_path, kind.binary()));
@@ -26,7 +27,7 @@ pub fn files_needed(variable: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf>
     files
 }
 
-/// The first of each engine on `search_path`, where that only stands for one that is elsewhere.
+/// The first binary of each engine on `search_path`, if it is a shim for a binary elsewhere.
 pub fn shims_in(search_path: &OsStr) -> Vec<PathBuf> {
     let is_shim = |path: &PathBuf| {
         let mut start = [0; 2];

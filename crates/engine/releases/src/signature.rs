@@ -1,8 +1,8 @@
-//! Checking a detached OpenPGP signature (RFC 9580), of the one kind that the makers use: version 4,
-//! with RSA.
+//! Verifies a detached OpenPGP signature (RFC 9580) of the one kind that HashiCorp and OpenTofu
+//! use: version 4, with RSA.
 //!
-//! The keys come from this program or from its config, so all that they hold is trusted. Their dates
-//! are not looked at, or a tfleet would stop working on the day that its copy of a key expired.
+//! The keys are built in or come from the config, so they are fully trusted. Expiry dates are
+//! ignored, or tfleet would stop working on the day that its copy of a key expired.
 
 use aws_lc_rs::signature::{
     RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_2048_8192_SHA384, RSA_PKCS1_2048_8192_SHA512,
@@ -16,10 +16,10 @@ const VERSION: u8 = 4;
 const RSA: u8 = 1;
 const SIGNATURE_TAG: u8 = 2;
 const KEY_TAGS: [u8; 2] = [6, 14];
-/// The type of a signature of a file's exact bytes.
+/// The signature type for a file's exact bytes.
 const OF_BINARY: u8 = 0;
 
-/// Each reads on from a signature's name.
+/// Each message is worded to follow the signature file's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum SignatureError {
     #[error("cannot be checked: the signing key is no ASCII-armored RSA public key")]
@@ -37,7 +37,7 @@ pub(crate) fn makers_key(kind: EngineKind) -> &'static str {
     }
 }
 
-/// Whether one of the ASCII-armored `keys` made `signature` of `content`.
+/// Checks that one of the ASCII-armored `keys` made `signature` over `content`.
 pub(crate) fn verify(keys: &str, content: &[u8], signature: &[u8]) -> Result<(), SignatureError> {
     let keyring = dearmor(keys);
     let keys: Vec<_> = packets(&keyring, &KEY_TAGS).filter_map(public_key).collect();
@@ -76,7 +76,7 @@ impl<'a> Reader<'a> {
         self.bytes(bits.div_ceil(8))
     }
 
-    /// Its tag and its body.
+    /// Reads one packet, and returns its tag and body.
     fn packet(&mut self) -> Option<(u8, &'a [u8])> {
         let header = *self.bytes(1)?.first()?;
         let (tag, length) = match header >> 6 {
@@ -117,7 +117,7 @@ fn check(key: &RsaPublicKeyComponents<&[u8]>, content: &[u8], packet: &[u8]) -> 
     let length = reader.number(2)?;
     reader.bytes(length)?;
     let hashed = &packet[..packet.len() - reader.0.len()];
-    // Passes over the subpackets that are not signed, and two bytes of the hash.
+    // Skip the unsigned subpackets and the two-byte hash prefix.
     let length = reader.number(2)?;
     reader.bytes(length + 2)?;
     // OpenPGP drops leading zeros, and PKCS #1 wants them.
@@ -135,7 +135,7 @@ mod tests {
 
     use super::*;
 
-    /// As HashiCorp released them.
+    /// Real files from a HashiCorp release.
     const SUMS: &[u8] = include_bytes!("../tests/data/terraform-provider-null_3.1.0_SHA256SUMS");
     const SIGNATURE: &[u8] =
         include_bytes!("../tests/data/terraform-provider-null_3.1.0_SHA256SUMS.sig");

@@ -17,7 +17,7 @@ use crate::is_unwrapped;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Each reads on from the program's path.
+/// Each message is worded to follow the program's path.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum VersionProbeError {
     #[error("could not be run: {0}")]
@@ -53,7 +53,7 @@ pub(crate) async fn get_cached(
 async fn ask(path: &Path, shell: &Shell, limit: Duration) -> Result<Version, VersionProbeError> {
     let answer = NamedTempFile::new_in(&shell.scratch)?;
     let mut command = shell.command(path);
-    // Otherwise `version` waits for the makers' update check.
+    // Otherwise `version` waits for an online update check.
     command.args(["version", "-json"]).env("CHECKPOINT_DISABLE", "1").env_remove("TF_CLI_ARGS");
     command.current_dir(&shell.scratch);
     let running = shell.run(command, Some(File::create(answer.path())?), |_| {});

@@ -22,18 +22,18 @@ use crate::{Ran, Root, var_file_flags};
 /// How an apply ended. Whatever the result, the state may have changed.
 pub struct Applied {
     pub outputs: Result<BTreeMap<String, Output>>,
-    /// The engine ended without saving all that it had begun.
+    /// The engine ended without saving every change that it had begun.
     pub cut_off: bool,
 }
 
 impl Root {
-    /// Where the engine leaves a state that its backend would not take.
+    /// The file where the engine writes a state that it could not save to its backend.
     pub fn errored_state_file(&self) -> PathBuf {
         self.dir.join(ERRORED_STATE_FILE)
     }
 
-    /// Applies the plan that [`Root::plan`] made, here or in the job that saved it. All that the
-    /// engine prints is also in `transcript`, unmasked.
+    /// Applies the plan that [`Root::plan`] made, in this job or an earlier one. The engine's
+    /// output is also written to `transcript`, unmasked.
     pub async fn apply(&self, options: &PlanOptions, transcript: PathBuf) -> Applied {
         let engine_call = match self.begin_apply_call().await {
             Ok(engine_call) => engine_call,
@@ -41,7 +41,7 @@ impl Root {
         };
         let Applied { mut outputs, cut_off } =
             self.apply_in(&engine_call, options, transcript).await;
-        // Its hooks may print what the apply has made.
+        // The unit's Terragrunt hooks may print secrets that the apply has just created.
         if self.unit.is_some() && outputs.is_ok() {
             outputs = self.hide_secrets_of_state().await.and(outputs);
         }
@@ -63,17 +63,18 @@ impl Root {
             Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
         };
         let killed = ran.command_output.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1));
-        // After a second interrupt it exits with 1, and abandons what it was making.
+        // After a second interrupt the engine exits with 1, and abandons unfinished resources.
         let abandoned = !ran.exit.success() && !ran.command_output.unfinished.is_empty();
         for address in ran.command_output.unfinished.iter().filter(|_| abandoned) {
             self.log
                 .write(LogKind::Warning, &format!("{address} may exist: its creation was cut off"));
         }
-        // An error or an output may hold a secret that this very apply has made.
+        // An error or an output may hold a secret that this apply has just created.
         if let Some(state) = self.state_file().and_then(|file| File::open(file).ok()) {
             self.log.mask_state(state);
         }
-        // On a full disk the engine may have no room to say so. A managed state's file tells.
+        // On a full disk the engine may have no room to report a lost state. With managed state,
+        // the caller sees the damage in the state file.
         let unsaved = ran.command_output.errors.iter().any(is_lost_state)
             || ran.is_disk_full && self.has_own_backend();
         let cut_off = killed || abandoned || unsaved;
@@ -93,7 +94,8 @@ impl Root {
         }
     }
 
-    /// The apply is done by now, so what cannot be learnt here fails nothing, and is not shown.
+    /// Collects the outputs. The apply is already done, so a failure to read them fails nothing;
+    /// the outputs are left out or hidden instead.
     async fn outputs_after(&self, ran: Ran) -> Result<BTreeMap<String, Output>> {
         ran.check()?;
         let mut outputs = ran.command_output.outputs;
@@ -112,7 +114,7 @@ impl Root {
         Ok(without_secrets(outputs))
     }
 
-    /// A file with what `output -json` prints, sensitive values and all.
+    /// Returns a file with the result of `output -json`, including sensitive values.
     pub async fn outputs_in_clear(&self) -> Result<PathBuf> {
         let command = self.command_with(Feature::EarlyVariables, &["output", "-json"]);
         self.ask_by_proxy(command, "outputs.json").await
@@ -125,7 +127,7 @@ impl Root {
             for (variables, name) in [(&engine_call.variables, "unit"), (&self.variables, "given")]
             {
                 let variables = match self.engine.version.kind {
-                    // It reads the root's own var files again, and objects unless ours overrule them again.
+                    // OpenTofu rereads the root's var files, and fails unless ours override them.
                     EngineKind::Tofu => variables,
                     EngineKind::Terraform => &variables.where_ephemeral(true, &self.module)?,
                 };

@@ -1,24 +1,25 @@
-//! Telling that a command failed for want of space, of which it may have had no room to speak.
+//! Detects that a command failed on a full disk, where it may have had no room to log an error.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use tfleet_types::{Diagnostic, Problem};
 
-/// An engine frees a few blocks as it exits.
+/// An engine frees a few blocks as it exits, so a smaller probe could succeed on a full disk.
 const PROBE_BYTES: usize = 1024 * 1024;
 
-/// The engine could write its state neither to the backend nor to `errored.tfstate`.
+/// Whether the engine could write its state neither to the backend nor to `errored.tfstate`.
 pub(crate) fn is_lost_state(error: &Diagnostic) -> bool {
     error.summary == "Failed to create local state file"
 }
 
-/// `errors` are those of a command that has just failed in `dir`.
+/// Whether the disk is full. `errors` come from a command that has just failed in `dir`.
 pub(crate) fn is_full(dir: &Path, errors: &[Diagnostic]) -> bool {
-    // Another job may have made room since.
+    // Check the errors too, since another job may have freed space since the failure.
     let says_so =
         |it: &Diagnostic| is_lost_state(it) && it.detail.contains("no space left on device");
-    // A write also meets a quota or a lack of inodes, which a count of free bytes would miss.
+    // A real write also detects a quota or a lack of inodes, which a count of free
+    // bytes would miss.
     let probe = || tempfile::tempfile_in(dir)?.write_all(&vec![1; PROBE_BYTES]);
     errors.iter().any(says_so)
         || probe()

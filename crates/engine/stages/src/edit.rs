@@ -1,4 +1,4 @@
-//! Changing a state, and no resource.
+//! State edits (`state mv`, `state rm`, `state push`, `force-unlock`), which change no resource.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -11,11 +11,11 @@ use tokio::process::Command;
 use crate::Root;
 use crate::plan::LOCK_TIMEOUT;
 
-/// An edit that has been checked; none where there is nothing to do.
+/// A checked edit, ready to run. It holds `None` if there is nothing to do.
 pub struct Edit(Option<Command>);
 
 impl Root {
-    /// The state that the backend holds. It takes no lock.
+    /// Returns the state that the backend holds, without taking its lock.
     pub async fn pull_state(&self) -> Result<Vec<u8>> {
         read_bytes(&self.pull_state_file().await?, limits::STATE_BYTES)
     }
@@ -25,7 +25,7 @@ impl Root {
         self.ask(pull, "pulled.tfstate").await
     }
 
-    /// Refuses what it can before anything is changed. `pushed` is the file of a push.
+    /// Checks the edit as far as possible before anything changes. `pushed` is the state to push.
     pub async fn prepare_edit(
         &self,
         edit: &StateEdit,
@@ -68,7 +68,7 @@ impl Root {
         Ok(Edit(Some(command(&[]))))
     }
 
-    /// A mistake that shows only after leave would make saved plans stale.
+    /// Catches mistakes early: a failure after the apply permit would make saved plans stale.
     async fn dry_run(&self, edit: &StateEdit, dry_run: Command) -> Result<()> {
         if self.state_file().is_some_and(|file| !file.exists()) {
             return Err(Problem::not_found("the workspace has no state").hint(
@@ -83,7 +83,7 @@ impl Root {
             false => problem,
         })?;
         let StateEdit::Remove { addresses } = edit else { return Ok(()) };
-        // The engine is content if any one address matches.
+        // The engine succeeds if any one address matches, so check each address here.
         let said = read_text(&said, limits::STATE_BYTES)?;
         let is_found = |address: &&String| {
             let below = |line| str::strip_prefix(line, "Would remove ")?.strip_prefix(*address);

@@ -22,7 +22,7 @@ fn is_encrypted(state: &[u8]) -> bool {
 
 impl Root {
     pub(crate) fn may_encrypt(&self) -> bool {
-        // In JSON it is read as an attribute.
+        // In a JSON file, the `encryption` block is parsed as an attribute.
         let encrypts = |it: &Block| {
             it.body.blocks("encryption").next().is_some() || it.body.value("encryption").is_some()
         };
@@ -31,7 +31,7 @@ impl Root {
                 || documents_in(&self.dir).any(|file| file.body.blocks("terraform").any(encrypts)))
     }
 
-    /// A pulled state, encrypted if the root encrypts its states.
+    /// Encrypts a pulled state if the root uses state encryption.
     pub async fn encrypt(&self, state: Vec<u8>) -> Result<Vec<u8>> {
         if !self.may_encrypt() {
             return Ok(state);
@@ -39,7 +39,7 @@ impl Root {
         let scratch = self.work.scratch();
         let dir = tempfile::tempdir_in(&scratch).doing("write in", &scratch)?;
         let (clear, encrypted) = (dir.path().join("clear"), dir.path().join("encrypted"));
-        // The push adds one.
+        // `state push` increments the serial.
         let serial = StateHeader::parse(&state).map_or(0, |it| it.serial.saturating_sub(1));
         fs::write(&clear, with_serial(&state, serial).as_ref().unwrap_or(&state))
             .doing("write", &clear)?;
@@ -48,7 +48,7 @@ impl Root {
         Ok(if is_encrypted(&encrypted) { encrypted } else { state })
     }
 
-    /// A file with `state` in clear, which is all that `state push` reads.
+    /// Returns a file with `state` decrypted, since `state push` reads only plain text.
     pub(crate) async fn decrypt(&self, state: &Path) -> Result<PathBuf> {
         match is_encrypted(&read_bytes(state, limits::STATE_BYTES)?) {
             true => self.run_on_state_file(state, "pull", None).await,
@@ -63,7 +63,7 @@ impl Root {
         verb: &str,
         operand: Option<&Path>,
     ) -> Result<PathBuf> {
-        // The last override by name has the last word. It is removed when this returns.
+        // Override files apply in name order, so this one wins. It is removed on return.
         let mut named = tempfile::Builder::new();
         let named = named.prefix("zzz_tfleet_").suffix("_override.tf.json");
         let file = named.tempfile_in(&self.dir).doing("write in", &self.dir)?;
@@ -74,7 +74,7 @@ impl Root {
         )
         .doing("write", file.path())?;
 
-        // A data directory of its own leaves the root initialised with its real backend.
+        // A separate data directory leaves the root initialised with its real backend.
         let (scratch, installed) = (self.work.scratch(), self.dir.join(".terraform"));
         let data_dir = tempfile::tempdir_in(&scratch).doing("write in", &scratch)?;
         for name in ["modules", "providers"] {
@@ -86,7 +86,7 @@ impl Root {
         let mut init = self.command_with(Feature::EarlyVariables, &["init"]);
         init.args(["-no-color", "-get=false"])
             .arg(flag("-plugin-dir", &installed.join("providers")));
-        // It may hold the real backend's settings.
+        // This variable may hold the real backend's settings.
         init.env_remove("TF_CLI_ARGS_init");
         let mut command = self.command_with(Feature::BackendVariables, &["state", verb]);
         command.args(operand);

@@ -1,4 +1,4 @@
-//! A unit's plan and apply, between the hooks that Terragrunt runs around them.
+//! Runs a Terragrunt unit's plan or apply between Terragrunt's before and after hooks.
 
 use tfleet_files::remove_tree;
 use tfleet_sources::Tracker;
@@ -13,26 +13,27 @@ use crate::parse::VARIABLE_PREFIX;
 use crate::unit::{Environment, Unit, checked_additions};
 use crate::variables::Variables;
 
-/// The engine's turn, for which Terragrunt waits. That of a plain root is empty.
+/// An engine command that Terragrunt has requested and is waiting for. Empty for a plain root.
 #[derive(Default)]
 pub(crate) struct EngineCall {
     session: Option<Session>,
     tracker: Option<Tracker>,
     flags: Vec<String>,
     env: Environment,
-    /// From `extra_arguments`. The job's own overrule them.
+    /// From `extra_arguments`. The job's own variables override them.
     pub variables: Variables,
 }
 
 impl EngineCall {
-    /// The engine's `verb`. Of two flags it takes the later, so ours must follow.
+    /// Builds the command for `verb`. The engine uses the last of two flags, so add
+    /// ours afterwards.
     pub(crate) fn command(&self, root: &Root, verb: &str) -> Command {
         let mut command = root.command(&[verb]);
         command.args(&self.flags).envs(&self.env);
         command
     }
 
-    /// Lets Terragrunt run its last hooks. Nothing that it says makes a failure a success.
+    /// Lets Terragrunt run its last hooks. A failed `result` stays a failure, whatever they do.
     pub(crate) async fn end<T>(mut self, result: Result<T>) -> Result<T> {
         self.tracker.iter_mut().for_each(Tracker::note_engine);
         let Some(session) = self.session else { return result };
@@ -80,7 +81,7 @@ impl Root {
         let (command, mut taken) = (record.apply_command(), None);
         let session = match session {
             Some(session) => session,
-            // The plan was made in this job, and its Terragrunt has ended.
+            // The plan was made in this job, and that run of Terragrunt has ended.
             None => {
                 taken = Some(Snapshot::take(&unit.launcher.unit, &self.work.scratch())?);
                 unit.launcher.clone().start(command)?
@@ -93,10 +94,10 @@ impl Root {
             .iter()
             .try_for_each(|it| it.dependencies.check_same_as(&record.dependencies))?;
         taken.iter().chain(&unit.snapshot).try_for_each(Snapshot::restore)?;
-        // Terragrunt may have copied an old one in.
+        // Terragrunt may have copied in an old `errored.tfstate`.
         remove_tree(&self.errored_state_file())?;
 
-        // The plan has settled all values but the ephemeral ones.
+        // The plan has fixed the values of all variables except ephemeral ones.
         engine_call.env.retain(|name, _| {
             let variable = name.to_str().and_then(|name| name.strip_prefix(VARIABLE_PREFIX));
             variable.and_then(|it| self.module.variables.get(it)).is_none_or(|it| it.ephemeral)

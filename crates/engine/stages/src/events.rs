@@ -10,17 +10,17 @@ use tfleet_types::{Diagnostic, EventHook, LogKind, Output, Place, Step, StepStat
 
 use crate::variables::{Origin, Written};
 
-/// More would only repeat themselves; the log has them all.
+/// Further errors tend to repeat earlier ones, and the log has them all.
 const MAX_ERRORS: usize = 20;
 const MAX_DETAIL_BYTES: usize = 8192;
 /// Far more than an engine works on at once.
 const MAX_RESOURCES_AT_ONCE: usize = 2000;
 const OUTPUTS_START: &str = r#"{"@level":"info","@message":"Outputs: "#;
 const EVENT_START: &str = r#"{"@"#;
-/// A long line comes in pieces, of which all but the last are longer than this.
+/// A long line arrives in pieces. Every piece but the last is longer than this.
 const PIECE_BYTES: usize = 60 * 1024;
 
-/// One line of `-json`. Engines add kinds and fields, so none but the message is required.
+/// One line of `-json` output. Engines add kinds and fields, so only the message is required.
 #[derive(Deserialize)]
 struct Event {
     #[serde(rename = "@message")]
@@ -68,18 +68,18 @@ struct Snippet {
     start_line: usize,
 }
 
-/// What a command said that its caller acts on.
+/// The parts of a command's output that its caller acts on.
 #[derive(Default)]
 pub(crate) struct CommandOutput {
     pub(crate) errors: Vec<Diagnostic>,
     pub(crate) outputs: BTreeMap<String, Output>,
-    /// They were cut off, or too long to read.
+    /// The outputs event was cut off, or was too long to read.
     pub(crate) missed_outputs: bool,
     pub(crate) began_a_resource: bool,
-    /// Resources that it began to create, and of which it never said how that ended.
+    /// Resources whose creation the engine started, but never reported as finished or failed.
     pub(crate) unfinished: BTreeSet<String>,
     pub(crate) last_line: Option<String>,
-    /// The CLI configuration puts programs of its own in the place of providers.
+    /// The CLI configuration has `dev_overrides`, which replace providers with other programs.
     pub(crate) has_overrides: bool,
 }
 
@@ -88,11 +88,11 @@ pub(crate) struct Events<'a> {
     var_files: &'a [Written],
     has_secret_variables: bool,
     command_output: CommandOutput,
-    /// Of the engine's own text, and of each resource's provisioners.
+    /// Tracks secrets split across lines, in the engine's text and per resource for provisioners.
     cuts: BTreeMap<String, Cut>,
-    /// An error in plain text, whose lines are still coming.
+    /// A plain-text error whose lines are still arriving.
     open_error: Option<Diagnostic>,
-    /// Within an event that is too long to come as one line.
+    /// The last line was a piece of an event that is too long to arrive as one line.
     is_in_event: bool,
 }
 
@@ -146,7 +146,7 @@ impl<'a> Events<'a> {
         }
         match event.kind.as_str() {
             "outputs" => return self.command_output.outputs = event.outputs.unwrap_or_default(),
-            // The diff says all of this better.
+            // The plan's diff shows all of this better.
             "version" | "planned_change" | "resource_drift" => return,
             "change_summary" if event.message.starts_with("Plan:") => return,
             _ => {}
@@ -165,7 +165,7 @@ impl<'a> Events<'a> {
         {
             return;
         }
-        // A provisioner's output comes a line at a time, each behind the same words.
+        // A provisioner's output arrives line by line, each line after the same prefix.
         let output = Some(event.hook.output.as_str())
             .filter(|output| rest.ends_with(output))
             .unwrap_or_default();
@@ -223,7 +223,7 @@ impl<'a> Events<'a> {
 
     fn place(&self, Range { filename, start, end }: Range, snippet: Option<Snippet>) -> Place {
         let is_values = filename.ends_with(".tfvars") || filename.ends_with(".tfvars.json");
-        // A value that the engine rejects may be one that we could not read, and so cannot mask.
+        // A value that the engine rejects may be one that we could not parse, and so cannot mask.
         let may_quote = !(is_values && self.has_secret_variables);
         let snippet = snippet.filter(|_| may_quote).and_then(|snippet| {
             snippet.code.lines().nth(start.line.checked_sub(snippet.start_line)?).map(str::to_owned)
@@ -237,7 +237,7 @@ impl<'a> Events<'a> {
         }
     }
 
-    /// Puts the user's names in place of the var files that we wrote.
+    /// Replaces the paths of our generated var files with the names that the user knows.
     fn name_var_files(&self, diagnostic: &mut Diagnostic) {
         for Written { path, origin } in self.var_files {
             diagnostic.detail =
@@ -282,7 +282,7 @@ impl<'a> Events<'a> {
     }
 
     fn keep_error(&mut self, mut error: Diagnostic) {
-        // Masked before it is cut, or half a secret would stay.
+        // Mask before truncating, or half of a secret could remain.
         let bounded = |text: &str| shorten(self.log.clean(text).trim_end(), MAX_DETAIL_BYTES);
         (error.summary, error.detail) = (bounded(&error.summary), bounded(&error.detail));
         if let Some(Place { file, snippet, .. }) = &mut error.place {
@@ -317,7 +317,7 @@ fn extend_error(error: &mut Diagnostic, text: &str) {
     }
 }
 
-/// What to try after `errors`, in terms of our own flags.
+/// Suggests what to try after `errors`, in terms of tfleet's flags.
 pub(crate) fn hint(errors: &[Diagnostic]) -> String {
     const BY_SUMMARY: [(&str, &str); 8] = [
         ("Missing required provider", "if the other engine made this state, name it with --engine"),

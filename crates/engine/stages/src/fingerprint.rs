@@ -1,4 +1,4 @@
-//! Telling whether two plans would do the same.
+//! Fingerprints a plan, to tell whether two plans would make the same changes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,8 +15,8 @@ struct Plan {
     output_changes: BTreeMap<String, Effect>,
 }
 
-/// The hash of a change that does something. It is made as the plan is read, so that a large one
-/// is never held whole.
+/// The hash of one change, or `None` for a no-op. It is computed while parsing, so that a large
+/// plan is never held in memory.
 #[derive(Deserialize)]
 #[serde(from = "Value")]
 struct Effect(Option<Digest>);
@@ -44,7 +44,7 @@ impl Plan {
     }
 }
 
-/// A hash of each change in the plan JSON at `path`, with its old and new values.
+/// Hashes all changes in the plan JSON at `path`, with their old and new values.
 pub fn fingerprint(path: &Path) -> Result<Digest> {
     read_json(path).map(Plan::fingerprint)
 }

@@ -1,9 +1,8 @@
-//! The keys and tokens for private repositories and registries.
+//! The SSH keys and tokens for private repositories and registries.
 //!
-//! They are lent to the commands that fetch, and are gone before plan begins. Git
-//! is told to reach each covered address under an alias, to which only that address's credential
-//! belongs. So none is in a URL, on a command line or in a clone's config, and where several cover
-//! an address, git takes the longest name.
+//! Only the commands that fetch get them, and they are removed before plan begins. Git rewrites
+//! each covered address to an alias that has only that address's credential. So no credential is in
+//! a URL, a command line or a clone's config. If several cover an address, the longest match wins.
 
 use std::fmt::Write as _;
 use std::fs::File;
@@ -17,7 +16,7 @@ use tfleet_files::Context;
 use tfleet_process::Shell;
 use tfleet_types::{Address, Problem, Result, Variable, VariableKind};
 
-/// A shell that has the credentials, until this is dropped.
+/// A shell that has the credentials. Dropping the guard deletes the credential files.
 pub struct CredentialGuard {
     pub shell: Shell,
     _files: Option<TempDir>,
@@ -29,7 +28,7 @@ struct Credential<'a> {
     alias: String,
 }
 
-/// What the commands are to be told.
+/// The git, SSH and netrc configuration to give to the commands.
 #[derive(Default)]
 struct Settings {
     git: Vec<(String, String)>,
@@ -38,7 +37,7 @@ struct Settings {
 }
 
 impl CredentialGuard {
-    /// `variables` may be of any kind.
+    /// Uses the credentials among `variables`, and ignores other kinds of variable.
     pub fn new(variables: &[Variable], shell: &Shell) -> Result<Self> {
         let mut shell = shell.clone();
         for token in variables.iter().filter(|it| it.id.kind == VariableKind::RegistryToken) {
@@ -64,7 +63,7 @@ impl CredentialGuard {
                 _ => settings.add_token(credential, files.path())?,
             }
         }
-        // After all of those, since of two rules for one address git takes the first.
+        // Add these rules last, since git uses the first of two rules for the same address.
         for credential in credentials.iter().filter(|it| !it.has_counterpart(&credentials)) {
             settings.add_other_protocol(credential);
         }
@@ -83,7 +82,7 @@ impl Credential<'_> {
         self.variable.user.as_deref().unwrap_or(usual)
     }
 
-    /// Whether one of the other protocol has the same name.
+    /// Whether the same host and path also has a credential for the other protocol (SSH or HTTPS).
     fn has_counterpart(&self, all: &[Self]) -> bool {
         all.iter().any(|other| {
             other.is_key() != self.is_key()
@@ -92,7 +91,7 @@ impl Credential<'_> {
         })
     }
 
-    /// What git is to use in place of the addresses that this covers.
+    /// The URL to which git rewrites the addresses that this credential covers.
     fn url(&self) -> String {
         let Self { at, alias, .. } = self;
         match self.is_key() {
@@ -107,7 +106,7 @@ fn write_private(path: &Path, content: &str) -> Result<()> {
     file.and_then(|mut file| file.write_all(content.as_bytes())).doing("write", path)
 }
 
-/// OpenSSH refuses a key with returns, or without its last newline.
+/// OpenSSH refuses a key that has carriage returns or lacks a final newline.
 fn as_lines(text: &str) -> String {
     text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }
@@ -155,22 +154,23 @@ impl Settings {
         let file = dir.join(alias);
         write_private(&file, &format!("username={user}\npassword={password}\n"))?;
         let helper = format!("!f() {{ [ \"$1\" != get ] || cat {}; }}; f", for_sh(&file)?);
-        // The empty one drops the runner's own helpers, which would store the token.
+        // The empty value clears the runner's own helpers, which would store the token.
         for helper in [String::new(), helper] {
             self.git.push((format!("credential.https://{alias}@{host}.helper"), helper));
         }
-        // git-lfs offers a token that worked to the helpers of its real user, not of the alias.
+        // git-lfs offers a working token to the helpers for the real user name, so clear those too.
         let encoded = utf8_percent_encode(user, NON_ALPHANUMERIC);
         self.git.push((format!("credential.https://{encoded}@{host}.helper"), String::new()));
         self.redirect(format!("https://{host}/{}", at.path), token.url());
-        // The engine fetches archives itself, and knows only whole hosts.
+        // The engine downloads archives itself using netrc, which matches only whole hosts.
         if at.path.is_empty() {
             let _ = writeln!(self.netrc, "machine {host} login {user} password {password}");
         }
         Ok(())
     }
 
-    /// A module's author chose its protocol, and the nested ones cannot be edited.
+    /// Redirects the other protocol to this credential too. A module's author chose its protocol,
+    /// and the user cannot edit the sources of nested modules.
     fn add_other_protocol(&mut self, credential: &Credential<'_>) {
         let Address { host, path, .. } = credential.at;
         let spellings = match credential.is_key() {

@@ -19,12 +19,12 @@ pub struct Graph {
     pub resources: Vec<Resource>,
     pub edges: Vec<Edge>,
     pub outputs: BTreeMap<String, Output>,
-    /// Of a template, or of another root with Coder's resources. It holds no secret.
+    /// Set for a template, or any other root with Coder resources. It holds no secrets.
     pub topology: Option<Topology>,
 }
 
 impl Root {
-    /// The resources that there will be once `planned` is applied.
+    /// The graph of the resources that will exist once `planned` is applied.
     pub async fn graph_of_plan(&self, planned: &Planned) -> Result<Graph> {
         let (resources, dependencies) = (planned.resources.clone(), self.dependencies().await?);
         Ok(Graph {
@@ -38,7 +38,7 @@ impl Root {
         })
     }
 
-    /// The resources that there are now.
+    /// The graph of the resources in the current state.
     pub async fn graph_of_state(&self) -> Result<Graph> {
         let file = self.state_file().filter(|_| self.speed_ups.are_on);
         if let Some((resources, outputs)) = file.and_then(|file| state_file::read(&file))

@@ -1,4 +1,4 @@
-//! Running the server's hooks in a root.
+//! Runs the hooks from the server's config in a root.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -14,11 +14,11 @@ use tfleet_types::{LogKind, Problem, ProblemCode, Result, friendly, shorten};
 
 use crate::{Root, WorkDir};
 
-/// How many of its last lines a hook's error repeats.
+/// How many of a failed hook's last lines are quoted in the error.
 const LAST_LINES: usize = 12;
 
 impl Root {
-    /// Masks the secrets that an apply has made, which its plan could not know.
+    /// Masks the state's sensitive values, including those that only became known in the apply.
     pub async fn hide_secrets_of_state(&self) -> Result<()> {
         let state = self.pull_state_file().await?;
         self.log.mask_state(File::open(&state).doing("read", &state)?);
@@ -34,12 +34,12 @@ pub struct HookContext {
 }
 
 impl HookContext {
-    /// In files that are not yet initialised.
+    /// For hooks that run before init.
     pub fn in_source(work: &WorkDir, shell: &Shell, log: &Log) -> Result<Self> {
         Ok(Self { dir: work.find_root()?, shell: shell.clone(), log: log.clone() })
     }
 
-    /// With the engine's own environment, so that a hook can call it.
+    /// For hooks that run after init. They get the engine's environment, so that they can call it.
     pub fn in_root(root: &Root) -> Self {
         let (mut shell, plan) = (root.shell.clone(), root.plan_json_file());
         shell.env.insert("TFLEET_ENGINE".into(), root.engine.path.clone().into());
@@ -47,7 +47,7 @@ impl HookContext {
         Self { dir: root.dir.clone(), shell, log: root.log.clone() }
     }
 
-    /// `facts` are more variables, so that no name of a user's becomes part of a script.
+    /// `facts` become environment variables, so no user-chosen name is pasted into a script.
     pub async fn run(&self, hook: &HookCall, facts: &[(&str, &str)]) -> Result<()> {
         let (name, timeout) = (&hook.name, Duration::from_millis(hook.timeout_ms));
         self.log.info(&format!("Hook: {name}"));

@@ -1,19 +1,19 @@
-//! Whether an `import` block can bring a resource back by its `id`. Providers do not declare that.
+//! Guesses whether a resource can be imported by its `id`, which providers do not declare.
 
-/// What providers and engines give where there is no id to tell.
+/// Values that providers and engines report in place of a real id.
 const PLACEHOLDERS: [&str; 8] =
     ["none", "null", "-", "ignored", "static", "unknown", "<sensitive>", "(sensitive value)"];
 
 /// These providers' resources exist only in the state. An import fails, or gives another value.
 const STATE_ONLY_PROVIDERS: [&str; 8] =
     ["archive", "cloudinit", "coder", "local", "null", "random", "time", "tls"];
-/// The exceptions among them, whose id is all that they have.
+/// Exceptions from those providers: the id is the whole resource, so an import works.
 const ID_ONLY_TYPES: [&str; 1] = ["random_uuid"];
 
-/// Things that join two others are mostly imported by the ids of both.
+/// Resources that join two others are mostly imported by the ids of both.
 const JOINING_ENDS: [&str; 5] =
     ["_attachment", "_association", "_membership", "_member", "_binding"];
-/// Common types that have no import, or one by something other than their id.
+/// Common types that cannot be imported, or are imported by something other than their id.
 const OTHER_TYPES: [&str; 14] = [
     "aws_acm_certificate_validation",
     "aws_api_gateway_deployment",

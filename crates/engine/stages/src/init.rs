@@ -17,7 +17,7 @@ use tokio::process::Command;
 use crate::parse::VARIABLE_PREFIX;
 use crate::{CredentialGuard, Parsed, Root, flag, plugin_cache};
 
-/// They would send the engine to another state or directory than the job's.
+/// These variables would point the engine at a state or directory other than the job's.
 const OVERRIDDEN: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
 
 pub(crate) fn automate(shell: &mut Shell) {
@@ -28,7 +28,7 @@ pub(crate) fn automate(shell: &mut Shell) {
 
 impl Parsed {
     /// `state` is a copy of the managed state, if there is one; it is moved into place. Only the
-    /// engine's `init` gets the keys and tokens among `kept`.
+    /// engine's `init` gets the keys and tokens among the variables in `kept`.
     pub async fn init(
         self,
         tools: &ToolSources,
@@ -101,7 +101,7 @@ impl Root {
         Ok(command)
     }
 
-    /// After init, which fails on a remote backend when `TF_WORKSPACE` names a new workspace.
+    /// Runs after init, which fails on a remote backend if `TF_WORKSPACE` names a new workspace.
     async fn select_cli_workspace(&mut self) -> Result<()> {
         let name = self.backend.cli_workspace().clone();
         if name.is_default() {

@@ -1,5 +1,5 @@
-//! The five stages. [`Parsed::new`] is parse, and [`Parsed::init`] gives the [`Root`] that can
-//! plan, apply and graph.
+//! A job's five stages. [`Parsed::new`] runs parse, and [`Parsed::init`] returns the [`Root`] that
+//! runs plan, apply and graph.
 
 #[cfg(any(test, feature = "properties"))]
 pub mod properties;
@@ -68,14 +68,14 @@ pub struct Root {
     variables: Variables,
     var_files: Vec<Written>,
     unit: Option<Unit>,
-    /// What a unit gives to init, for whatever is evaluated early.
+    /// The variables that a Terragrunt unit passes to init, for expressions evaluated early.
     early_var_files: Vec<Written>,
     pub shell: Shell,
-    /// What only `plan` has in its environment.
+    /// Environment variables that only `plan` gets.
     pub plan_environment: BTreeMap<OsString, OsString>,
     pub is_template: bool,
     pub log: Log,
-    /// One of its commands ended with no chance to release a lock.
+    /// An engine command ended without a chance to release the backend's lock.
     cut_off: AtomicBool,
     speed_ups: SpeedUps,
 }
@@ -85,7 +85,7 @@ impl Root {
         &self.engine
     }
 
-    /// The file that the engine keeps managed state in; none with the user's own backend.
+    /// The file in which the engine keeps managed state, or `None` if the root has its own backend.
     pub fn state_file(&self) -> Option<PathBuf> {
         self.backend.managed_state_file(&self.dir)
     }
@@ -99,7 +99,7 @@ impl Root {
         self.backend.remote().is_some()
     }
 
-    /// Gives later plans these values, over all others.
+    /// Sets variables for later plans, overriding all other values.
     pub fn overrule(&mut self, values: &[VariableInput]) -> Result<()> {
         let variables = Variables::new(values, BTreeMap::new(), &self.module)?;
         self.var_files.extend(variables.write(&self.work.scratch(), "overruling")?);
@@ -112,7 +112,7 @@ impl Root {
         command
     }
 
-    /// A command that takes the variables where the engine has `feature`.
+    /// Builds a command, and adds the var files if the engine has `feature`.
     fn command_with(&self, feature: Feature, args: &[&str]) -> Command {
         let mut command = self.command(args);
         if self.engine.has(feature) {
@@ -145,7 +145,8 @@ impl Root {
         Ok(Ran { name, exit, command_output, is_disk_full })
     }
 
-    /// As [`Root::ask`], for a command that wants only schemas of its providers.
+    /// As [`Root::ask`], through the provider proxy, for a command that needs only
+    /// provider schemas.
     async fn ask_by_proxy(&self, command: Command, file_name: &str) -> Result<PathBuf> {
         let answer = self.work.scratch().join(file_name);
         self.run_by_proxy(command, Some(&answer), 0).await?.check()?;
@@ -186,7 +187,7 @@ impl Ran {
         }
         let mut errors = self.command_output.errors.clone();
         if errors.len() > 1 {
-            // One of init's errors only announces the others.
+            // Init adds an error that only announces the other errors.
             errors.retain(|error| !error.summary.contains("encountered problems during init"));
         }
         if errors.is_empty() {

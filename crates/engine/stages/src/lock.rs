@@ -1,4 +1,4 @@
-//! The lock of the user's own backend.
+//! Inspects the state lock of the root's own backend.
 
 use tfleet_files::Context;
 use tfleet_releases::Feature;
@@ -24,7 +24,7 @@ impl Lock {
             "ID" => value.clone_into(&mut self.id),
             "Who" => value.clone_into(&mut self.who),
             "Created" => {
-                // Go adds the zone's name, which the offset makes needless.
+                // Go appends the zone's name, which is redundant after the offset.
                 let time: Vec<_> = value.split(' ').take(3).collect();
                 let time = jiff::Timestamp::strptime("%Y-%m-%d %H:%M:%S%.f %z", time.join(" "));
                 self.created = time.ok().map(Timestamp::from);
@@ -46,8 +46,8 @@ impl std::fmt::Display for Lock {
 }
 
 impl Root {
-    /// The lock that someone holds. No command only shows it, so this tries one that would lock and
-    /// change nothing.
+    /// Returns the current lock, if any. No command shows a lock, so this runs a command that needs
+    /// the lock but changes nothing, and reads its error.
     pub(crate) async fn find_lock(&self) -> Result<Option<Lock>> {
         let probe = ["state", "rm", "-no-color", "-dry-run", "-lock-timeout=0s"];
         let mut command = self.command_with(Feature::BackendVariables, &probe);
@@ -60,7 +60,8 @@ impl Root {
         Ok(Some(lock).filter(|lock| !lock.id.is_empty()))
     }
 
-    /// It is never released unasked: a person on the same host could have taken it at that time.
+    /// Fails if the `dead` job seems to have left a lock. The lock is never released automatically,
+    /// since a person on the same host could have taken it at that time.
     pub async fn check_no_orphaned_lock(&self, dead: &DeadLocker) -> Result<()> {
         let Some(lock) = self.find_lock().await?.filter(|lock| lock.is_of(dead)) else {
             return Ok(());

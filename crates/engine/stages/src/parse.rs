@@ -1,4 +1,4 @@
-//! The parse stage: all that can be learnt, and refused, before the engine runs in the root.
+//! The parse stage: reads and validates what it can before the engine runs in the root.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -25,6 +25,7 @@ use crate::variables::Variables;
 
 pub(crate) const VARIABLE_PREFIX: &str = "TF_VAR_";
 
+/// The input of the parse stage.
 pub struct Request<'a> {
     pub work: WorkDir,
     /// The work directory holds a saved plan, rather than a source.
@@ -33,24 +34,25 @@ pub struct Request<'a> {
     pub cli_workspace: &'a CliWorkspace,
     pub state: &'a StateContext,
     pub inputs: &'a Inputs,
-    /// From the team's variable sets. Those for the environment are in the shell already.
+    /// From the team's variable sets. Their environment variables are already in the shell.
     pub kept: &'a [Variable],
     pub engine: Option<EngineKind>,
     /// The engine of the workspace's last apply.
     pub last_engine: Option<EngineKind>,
     pub mode: PlanMode,
-    /// Terragrunt needs an engine to put a unit together.
+    /// Needed this early because Terragrunt calls an engine to prepare a unit.
     pub tools: &'a ToolSources,
 }
 
 impl Request<'_> {
-    /// The states whose files may stay in the root.
+    /// The hashes of states that the workspace knows, whose files are allowed to stay in the root.
     pub(crate) fn known_states(&self) -> Vec<Digest> {
         let current = self.state.managed.iter().map(|state| state.digest.clone());
         self.state.pushed.iter().cloned().chain(current).collect()
     }
 }
 
+/// A root that has been parsed, and is ready for init.
 pub struct Parsed {
     pub dir: PathBuf,
     pub(crate) work: WorkDir,
@@ -99,7 +101,7 @@ impl Parsed {
         let mut environment = take_inherited_variables(&mut shell, &module);
         for kept in request.kept.iter().filter(|it| it.id.kind == VariableKind::Terraform) {
             environment.insert(kept.id.name.clone(), kept.value.clone());
-            // So that each part of a list or an object is masked too.
+            // Mark the variable as sensitive, so each part of a list or an object is masked too.
             if let Some(declared) = module.variables.get_mut(&kept.id.name) {
                 declared.sensitive |= kept.secret;
             }
@@ -162,7 +164,7 @@ impl Parsed {
         &self.module
     }
 
-    /// The type of the user's own backend; none for managed state.
+    /// The type of the root's own backend, or `None` for managed state.
     pub fn backend(&self) -> Option<&str> {
         self.backend.remote()
     }
@@ -178,7 +180,7 @@ fn take_inherited_variables(shell: &mut Shell, module: &Module) -> BTreeMap<Stri
     module.variables.keys().filter_map(take).collect()
 }
 
-/// Masks the values of the variables that are named like credentials, and are not paths to them.
+/// Masks environment variables that are named like credentials, unless they hold a path or a URL.
 pub fn hide_credentials(shell: &Shell, log: &Log) {
     let pairs =
         shell.env.iter().filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)));
@@ -191,7 +193,8 @@ pub fn hide_credentials(shell: &Shell, log: &Log) {
     log.mask(&pairs.filter(is_credential).map(|(_, value)| value.into()).collect::<Vec<_>>());
 }
 
-/// Says which state the job uses, or refuses to start a root that had one from none.
+/// Describes the state that the job uses. Refuses a root whose backend block was removed, which
+/// would start from an empty state.
 fn describe_state(
     backend: &Backend,
     workspace: &WorkspaceName,

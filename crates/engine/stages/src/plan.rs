@@ -22,29 +22,30 @@ use crate::{Root, flag, show, var_file_flags};
 
 /// How long a change waits for the lock of the user's own backend.
 pub(crate) const LOCK_TIMEOUT: &str = "-lock-timeout=1h";
-/// What `-detailed-exitcode` gives for changes, even to outputs alone.
+/// The exit code of `-detailed-exitcode` when there are changes, even to outputs alone.
 const HAS_CHANGES: i32 = 2;
 const PLAN_JSON: &str = "plan.json";
 
+/// The result of the plan stage.
 pub struct Planned {
     pub summary: PlanSummary,
     pub replacements: Vec<Replacement>,
     pub changes: Vec<PlannedChange>,
-    /// Each replacement that could lose data, in words, and not yet masked.
+    /// A description of each replacement that could lose data, not yet masked.
     pub losses: Vec<String>,
     pub outputs: BTreeMap<String, Output>,
     /// The engine's plan JSON, which holds secrets in clear.
     pub json: PathBuf,
-    /// The familiar diff, masked.
+    /// The engine's human-readable diff, masked.
     pub diff: PathBuf,
     pub resources: Vec<Resource>,
-    /// It takes addresses out of the state, and so out of the engine's graph.
+    /// The plan removes addresses from the state, and so from the engine's graph.
     pub(crate) drops_addresses: bool,
     pub(crate) secrets: Vec<serde_json::Value>,
 }
 
 impl Root {
-    /// A plan that `will_apply` waits for the backend's lock; any other takes none.
+    /// Makes a plan. It waits for the backend's lock if `will_apply`, and otherwise takes no lock.
     pub async fn plan(&self, options: &PlanOptions, will_apply: bool) -> Result<Planned> {
         let engine_call = self.begin_plan_call().await?;
         let planned = self.plan_in(&engine_call, options, will_apply).await;
@@ -111,7 +112,7 @@ impl Root {
         self.show_plan("-json", PLAN_JSON).await
     }
 
-    /// It exists once [`Root::show_plan_json`] has run.
+    /// The file exists once [`Root::show_plan_json`] has run.
     pub(crate) fn plan_json_file(&self) -> PathBuf {
         self.work.scratch().join(PLAN_JSON)
     }
@@ -144,7 +145,7 @@ impl Root {
     }
 }
 
-/// Whether a line of the diff names a resource and its action. Values stand further in.
+/// Whether a line of the diff names a resource and its action. Values are indented further.
 fn is_heading(line: &str) -> bool {
     let block = line.get(4..).filter(|_| !line.contains(" = ")).unwrap_or_default();
     line.starts_with("  # ") && !line.starts_with("  # (")

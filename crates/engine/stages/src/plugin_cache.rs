@@ -21,7 +21,7 @@ pub(crate) fn make_private(shell: &mut Shell, root: &Path, name: &str) -> Result
     if let Some(shared) = shell.var(CACHE_VARIABLE).map(Path::new) {
         for Pin { package, .. } in lock_file::pins(root) {
             let copy = private.join(&package);
-            // Whatever is missing the engine downloads, and it checks the rest by hash.
+            // The engine downloads any missing provider, and verifies the rest by hash.
             if copy_tree(&shared.join(&package), &copy).is_err() {
                 tfleet_files::remove_tree(&copy)?;
             }

@@ -1,7 +1,7 @@
-//! What an apply that was cut off may have made, and its state lacks.
+//! Finds the resources that an interrupted apply may have created but not saved in the state.
 //!
-//! The engine's steps say much, but their last may have died with the runner. So the plan is what
-//! bounds the answer: whatever it would make, and the state does not have, is named.
+//! The engine's logged steps are evidence, but the last ones may have been lost with the runner. So
+//! the plan decides: every resource that it would create and the state lacks is listed.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -15,34 +15,35 @@ use tfleet_types::{Result, Step, StepStatus, without_indexes};
 use crate::importable::is_importable;
 use crate::show::Plan;
 
-/// How sure it is that a resource exists.
+/// How certain it is that a resource exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
-    /// The engine said that it was made.
+    /// The engine reported that the resource was created.
     Made,
-    /// The engine had begun to make it.
+    /// The engine had begun to create the resource.
     Begun,
-    /// It was in the plan, and nothing more is known.
+    /// The resource was in the plan, and nothing more is known.
     Planned,
 }
 
+/// A resource that may exist, but is not in the state.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Missing {
     pub address: String,
     pub evidence: Evidence,
-    /// Null unless it can be imported by this.
+    /// The resource's id. Null if it is unknown, or the resource cannot be imported by its id.
     pub id: Option<String>,
-    /// The state has another object at its address, which it was to replace.
+    /// The state still has the old object at this address, which the resource was to replace.
     pub shadowed: bool,
 }
 
-/// The latest step of each creation.
+/// The latest logged step of each resource creation, by address.
 #[derive(Default)]
 pub struct Ledger(BTreeMap<String, Step>);
 
 impl Ledger {
-    /// Steps may come twice, and in any order.
+    /// Records a step. Steps may arrive twice, and in any order.
     pub fn note(&mut self, step: Step) {
         let is_later =
             |known: &Step| (step.status, step.id.is_some()) > (known.status, known.id.is_some());
@@ -51,7 +52,7 @@ impl Ledger {
         }
     }
 
-    /// The surest first. With no `state` to compare, all that `plan` would make is named.
+    /// Lists missing resources, most certain first. Without `state`, lists all that `plan` creates.
     pub fn missing(&self, plan: &Path, state: Option<&Path>) -> Result<Vec<Missing>> {
         let state = state.map(read_json::<State>).transpose()?.unwrap_or_default().ids();
         let plan: Plan = read_json(plan)?;
@@ -65,7 +66,7 @@ impl Ledger {
             };
             let id = step.and_then(|step| step.id.clone()).filter(|_| evidence == Evidence::Made);
             let stored = state.get(address);
-            // Only the id tells a new object from the one that had its address.
+            // Only the id distinguishes a new object from the old one at the same address.
             let is_stored = stored.is_some_and(|stored| match (&id, departures.get(address)) {
                 (Some(made), _) => stored.as_ref() == Some(made),
                 (None, Some(old)) => stored.as_deref() != *old,
@@ -88,7 +89,8 @@ fn type_of(address: &str) -> String {
     without_indexes(address).rsplit('.').nth(1).unwrap_or_default().to_owned()
 }
 
-/// A block for each of `missing`. One whose id is not known is a comment, for a person to complete.
+/// Writes an `import` block for each of `missing`. A block without an id is commented out, for a
+/// person to complete.
 pub fn import_blocks(missing: &[Missing]) -> String {
     let mut blocks = String::new();
     for Missing { address, evidence, id, shadowed } in missing {
@@ -117,7 +119,7 @@ pub fn import_blocks(missing: &[Missing]) -> String {
     blocks
 }
 
-/// A string or a number.
+/// Formats a string or a number as an HCL literal.
 fn as_hcl(value: &Value) -> String {
     value.to_string().replace("${", "$${").replace("%{", "%%{")
 }

@@ -1,5 +1,5 @@
-//! `get_repo_root()` and its kin ask git. The answer often goes into a state's key, so it must be
-//! the one that the user gets.
+//! Recreates the repository's top directory for Terragrunt's `get_repo_root()` and similar
+//! functions, which ask git. The result often goes into a state key, so it must match the user's.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ pub(crate) fn top_around(unit: &Path, tree: &Path) -> PathBuf {
     dirs.find(|dir| dir.join(".git").exists()).unwrap_or(tree).to_owned()
 }
 
-/// Makes `top` a repository, unless it is one.
+/// Makes `top` a stub git repository, unless it already is such a stub.
 pub(crate) fn make(top: &Path) -> Result<()> {
     if is_stub(&top.join(".git")) { Ok(()) } else { write_stub(top, None) }
 }

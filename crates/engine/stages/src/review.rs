@@ -20,11 +20,11 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Review {
     format: u32,
-    /// Paths in the plan may be absolute, so it is good only here.
+    /// Paths in the plan may be absolute, so the plan is valid only in this directory.
     root: PathBuf,
     pub(crate) engine: EngineVersion,
     pub backend: Backend,
-    /// None of them is ephemeral.
+    /// The plan's variables, without the ephemeral ones.
     pub variables: Variables,
     ephemeral: BTreeSet<String>,
     /// The values that the plan marks as sensitive, for the apply to mask.
@@ -77,7 +77,7 @@ impl Root {
         let (scratch, state, data_dir) =
             (self.work.scratch(), self.state_file(), self.dir.join(".terraform"));
         let keep = |path: &Path| {
-            // A unit's dependencies have had an init too.
+            // Terragrunt has also run init in a unit's dependencies.
             let is_data_dir =
                 |dir: &Path| dir == data_dir || self.unit.is_some() && dir.ends_with(".terraform");
             let is_engines_own =

@@ -10,7 +10,7 @@ use tfleet_types::{
     ChangeAction, Output, PlanSummary, PlannedChange, Problem, Replacement, Resource, Result,
 };
 
-/// By this output, a root without Coder's provider says what it costs.
+/// The output in which a root without Coder's provider declares its daily cost.
 const COST_OUTPUT: &str = "tfleet_daily_cost";
 
 #[derive(Default, Deserialize)]
@@ -64,7 +64,7 @@ struct ResourceChange {
     change: Change,
 }
 
-/// A change, cut down as it is read, so that a large plan is never held whole.
+/// A change, reduced while parsing so that a large plan is never held in memory.
 #[derive(Default, Deserialize)]
 #[serde(from = "Value")]
 struct Change {
@@ -72,7 +72,7 @@ struct Change {
     imports: bool,
     old_id: Option<String>,
     replace_paths: Vec<String>,
-    /// For each of those, how its value changes.
+    /// For each of `replace_paths`, the old and the new value.
     causes: Vec<String>,
     daily_cost: u64,
     secrets: Vec<Value>,
@@ -122,14 +122,14 @@ fn is_marked(marks: &Value, path: &[Value]) -> bool {
 
 /// The value at `path` on one side of a change.
 fn shown(change: &Value, side: &str, path: &[Value]) -> String {
-    // Were only one side masked, the other could give it away.
+    // If only one side were masked, the other could give the secret away.
     if ["before_sensitive", "after_sensitive"].iter().any(|marks| is_marked(&change[marks], path)) {
         return "(sensitive)".into();
     }
     if side == "after" && is_marked(&change["after_unknown"], path) {
         return "(known after apply)".into();
     }
-    // A value that was cut short could no longer be masked.
+    // Omit a long value, since a truncated secret could no longer be masked.
     let json = path.iter().fold(&change[side], step).to_string();
     if json.len() > 200 { "(a long value)".into() } else { json }
 }
@@ -159,13 +159,13 @@ impl Plan {
         self.resource_changes.iter().filter(|resource| resource.mode == "managed")
     }
 
-    /// The addresses of the resources that it makes.
+    /// The addresses of the resources that the plan creates.
     pub(crate) fn creations(&self) -> impl Iterator<Item = &str> {
         let made = self.managed().filter(|resource| resource.change.does("create"));
         made.map(|resource| resource.address.as_str())
     }
 
-    /// The id of each object that it deletes, or found gone, by address.
+    /// The id of each object that the plan deletes or found already deleted, by address.
     pub(crate) fn departures(&self) -> BTreeMap<&str, Option<&str>> {
         let gone = self.managed().chain(&self.resource_drift).filter(|r| r.change.does("delete"));
         gone.map(|resource| (resource.address.as_str(), resource.change.old_id.as_deref()))
@@ -193,7 +193,7 @@ impl Plan {
         summary
     }
 
-    /// A budget cannot wait for the apply to know it.
+    /// The cost from [`COST_OUTPUT`]. The plan must know it, since a budget cannot wait for apply.
     pub(crate) fn declared_cost(&self) -> Result<u64> {
         let Some(output) = self.planned_values.outputs.get(COST_OUTPUT) else { return Ok(0) };
         let cost =
@@ -208,7 +208,8 @@ impl Plan {
         self.managed().filter(|r| r.change.does("create") && r.change.does("delete"))
     }
 
-    /// Coder's own resources hold nothing, and are replaced in most builds.
+    /// Describes the replacements that could lose data. Coder's own resources are left out: they
+    /// hold no data, and most builds replace them.
     pub(crate) fn losses(&self) -> Vec<String> {
         let describe = |ResourceChange { address, change, .. }: &ResourceChange| match change
             .causes
@@ -220,7 +221,7 @@ impl Plan {
         self.replaced().filter(|it| !it.kind.starts_with("coder_")).map(describe).collect()
     }
 
-    /// What it destroys or replaces, less Coder's own resources.
+    /// The addresses that the plan destroys or replaces, except Coder's own resources.
     pub(crate) fn destroyed(&self) -> impl Iterator<Item = &str> {
         let gone = self.managed().filter(|it| it.change.does("delete"));
         gone.filter(|it| !it.kind.starts_with("coder_")).map(|it| it.address.as_str())

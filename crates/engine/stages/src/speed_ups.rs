@@ -1,4 +1,4 @@
-//! Where the stages use the speed-ups.
+//! Connects the speed-ups in `tfleet_cache` to the stages.
 
 use std::fs::File;
 use std::path::Path;
@@ -20,13 +20,13 @@ use crate::{Planned, Ran, Root};
 
 /// Two engines may run side by side.
 const ENGINES: usize = 2;
-/// A plan has each provider validate, and then has another process of it plan.
+/// A plan starts each provider twice: one process validates, and another plans.
 pub(crate) const PROCESSES_OF_A_PLAN: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct SpeedUps {
     pub(crate) are_on: bool,
-    /// What a proxy needs, where one may be used.
+    /// What the provider proxy needs, or `None` if the proxy must not be used.
     providers: Option<(Installed, Memo)>,
     has_proxy_failed: AtomicBool,
     _packages: Vec<Linked>,
@@ -34,14 +34,15 @@ pub(crate) struct SpeedUps {
     pub(crate) graph: Mutex<Option<Dependencies>>,
 }
 
-/// All that init is told, in its arguments and in its environment.
+/// All of init's flags, from its arguments and from `TF_CLI_ARGS` variables.
 fn init_flags(init: &Command, shell: &Shell) -> String {
     let more = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter_map(|name| shell.var(name));
     init.as_std().get_args().chain(more).map(|flag| flag.to_string_lossy() + " ").collect()
 }
 
 impl Root {
-    /// Runs `init` with as little left to fetch as can be. `lent` has the keys and tokens.
+    /// Installs cached modules and providers, then runs `init`. `with_credentials` is the shell
+    /// that has the keys and tokens.
     pub(crate) async fn init_with_speed_ups(
         &mut self,
         init: Command,
@@ -62,7 +63,8 @@ impl Root {
             may_change_lock_file: !reviewed && !flags.contains("-lockfile"),
             log: &self.log,
         };
-        // A unit has run code of its own by now, and a saved plan has brought its modules.
+        // No module cache for a unit, which has already run its own code, or for a saved plan,
+        // which includes its modules.
         let modules = (self.unit.is_none() && !reviewed)
             .then(|| {
                 Modules::of(&self.dir, &self.module, self.engine.version.kind, &self.work.scratch())
@@ -80,8 +82,8 @@ impl Root {
         ran.check()?;
         self.speed_ups._packages = linked;
         self.enable_speed_ups(memo, &ran.command_output);
-        // Such a lock file may lack this platform's hash, which the engine misses only in a provider
-        // that it starts itself.
+        // A read-only lock file may lack this platform's hash. The engine notices that only if it
+        // starts the provider itself, so do not use the proxy.
         if !reviewed && flags.contains("-lockfile") {
             self.speed_ups.providers = None;
         }
@@ -95,7 +97,7 @@ impl Root {
         }
     }
 
-    /// Right after init, which said `heard`.
+    /// Call right after init, with init's output.
     fn enable_speed_ups(&mut self, memo: Memo, command_output: &CommandOutput) {
         let installed = Installed::find(&self.dir);
         let providers = installed.as_ref().map_or(0, Installed::count);
@@ -122,7 +124,8 @@ impl Root {
         started
     }
 
-    /// As [`Root::run`], for a command that changes nothing and so may be run twice.
+    /// As [`Root::run`], through the provider proxy. The command must change nothing, since it is
+    /// run again if the proxy fails.
     pub(crate) async fn run_by_proxy(
         &self,
         command: Command,
@@ -134,15 +137,15 @@ impl Root {
             if proxy.end().await || self.shell.stop.borrow().is_some() {
                 return ran;
             }
-            // The engine says best what is wrong with a provider that it has started itself.
+            // The engine gives the best error for a provider that it started itself.
             self.speed_ups.has_proxy_failed.store(true, Ordering::Relaxed);
             self.log.info("A provider ended unexpectedly; trying again without speed-ups");
         }
         self.run(command, answer).await
     }
 
-    /// Makes the engine's graph while `plan` runs, for the graph stage to find. The caller sees to
-    /// it that no hook changes the root meanwhile.
+    /// Runs the engine's `graph` alongside `plan`, and keeps the result for the graph stage. The
+    /// caller must ensure that no hook changes the root meanwhile.
     pub async fn graph_beside(
         &self,
         plan: impl Future<Output = Result<Planned>>,
@@ -152,7 +155,7 @@ impl Root {
             return plan.await;
         }
         let drawing = async {
-            // Some backends take their lock to make a first state, and the plan would not wait.
+            // Some backends lock to create their first state, and the plan would not wait for that.
             if self.has_own_backend() {
                 self.speed_ups.plan_ended.notified().await;
             }
@@ -163,7 +166,7 @@ impl Root {
         Ok(planned)
     }
 
-    /// None if anything is amiss, which the graph stage will meet again and report.
+    /// Returns `None` on any failure or warning. The graph stage then runs `graph` and reports it.
     async fn draw_quietly(&self) -> Option<Dependencies> {
         let (command, path) = (self.graph_command(), self.work.scratch().join("early.dot"));
         let (_proxy, command) = match self.start_proxy(&command, 0).await {

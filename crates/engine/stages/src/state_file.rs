@@ -41,7 +41,7 @@ struct Instance {
     index_key: Value,
 }
 
-/// What `show -json` would give. None for a state that only the engine can be sure of.
+/// Returns what `show -json` would, or `None` if only the engine can read the state reliably.
 pub(crate) fn read(path: &Path) -> Option<(Vec<Resource>, BTreeMap<String, Output>)> {
     let state = read_json::<State>(path).ok().filter(|state| state.version == FORMAT)?;
     let mut resources = Vec::new();
@@ -64,7 +64,7 @@ pub(crate) fn read(path: &Path) -> Option<(Vec<Resource>, BTreeMap<String, Outpu
     Some((resources, state.outputs.into_iter().map(output).collect::<Option<_>>()?))
 }
 
-/// None for a key that the engine might escape.
+/// Formats an instance key as `[KEY]`. Returns `None` for a key that the engine might escape.
 fn index(key: &Value) -> Option<String> {
     let is_plain = |c: char| (c == ' ' || c.is_ascii_graphic()) && !"\"\\$%".contains(c);
     match key {
@@ -74,7 +74,7 @@ fn index(key: &Value) -> Option<String> {
     }
 }
 
-/// As text, since the engine's numbers are wider than ours.
+/// Strips whitespace from JSON without parsing it, since the engine's numbers are wider than ours.
 fn without_layout(json: &str) -> String {
     let (mut in_string, mut escaped) = (false, false);
     let counts = |c: &char| {

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 const TIME_TO_SAVE: Duration = Duration::from_secs(3);
 
-/// Passes `orders` on, with an interrupt before a kill that comes without one.
+/// Forwards stop signals to the engine. Sends an interrupt first if a kill arrives without one.
 pub(crate) async fn interrupt_first(
     mut orders: watch::Receiver<Option<Stop>>,
     to_engine: watch::Sender<Option<Stop>>,

@@ -1,7 +1,7 @@
-//! A Terragrunt unit's way through the stages.
+//! Takes a Terragrunt unit through the stages.
 //!
-//! Parse starts `terragrunt run -- plan`, or `apply` for a saved plan, and holds it at its call
-//! for init. By then it has put the module together, and from there the unit is a root like any.
+//! Parse starts `terragrunt run -- plan`, or `apply` for a saved plan, and pauses it when it calls
+//! `init`. By then Terragrunt has assembled the module, and the unit is like any other root.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -38,16 +38,16 @@ pub(crate) struct Unit {
     pub(crate) engine: Engine,
     pub(crate) launcher: Launcher,
     pub(crate) init: Arguments,
-    /// Terragrunt's environment at init, from which that of its later calls may differ.
+    /// The variables that Terragrunt added to init's environment. Its later calls may differ.
     pub env: Environment,
-    /// Held at its call for init, until the plan or the apply takes it.
+    /// The Terragrunt run, paused at its `init` call until the plan or the apply resumes it.
     pub(crate) session: Mutex<Option<Session>>,
-    /// Of a saved plan's files.
+    /// A copy of the Terragrunt cache that came with a saved plan.
     pub(crate) snapshot: Option<Snapshot>,
     pub(crate) record: Mutex<Record>,
 }
 
-/// What a unit's apply must know of its plan.
+/// What a unit's apply needs to know about its plan.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
     /// Where the engine runs.
@@ -55,12 +55,13 @@ pub(crate) struct Record {
     repository: PathBuf,
     destroys: bool,
     pub(crate) dependencies: Dependencies,
-    /// From `extra_arguments`. None of them is ephemeral.
+    /// The variables from `extra_arguments`, without the ephemeral ones.
     pub variables: Variables,
 }
 
 impl Record {
-    /// Terragrunt picks hooks and mocks by the command, and checks `prevent_destroy`.
+    /// The exact command matters: Terragrunt picks hooks and mocks by it, and checks
+    /// `prevent_destroy`.
     pub(crate) fn plan_command(&self) -> &'static [&'static str] {
         if self.destroys { &["plan", "-destroy"] } else { &["plan"] }
     }
@@ -111,7 +112,8 @@ impl Unit {
             shell: shell_of_terragrunt(shell, home, request, review)?,
             log: log.clone(),
         };
-        // For the sources of the unit and of its dependencies, which are here by its call for init.
+        // Terragrunt needs credentials to fetch the sources of the unit and its dependencies. It
+        // has fetched them by the time that it calls `init`.
         let credential_guard = CredentialGuard::new(request.kept, &launcher.shell)?;
         let command = if saved.is_some() { record.apply_command() } else { record.plan_command() };
         let start = |it: &Launcher| {
@@ -120,7 +122,7 @@ impl Unit {
         let mut session = start(&launcher)?;
         let mut call = session.until("init").await?;
         if saved.is_none() {
-            // Only now can the module say which versions it takes.
+            // The module's version constraints can be read only now that it is assembled.
             let constraints = constraints_of(&call.dir, &engine, shell).await?;
             let fitting = find(constraints).await?;
             if fitting.path != engine.path {
@@ -150,7 +152,7 @@ impl Unit {
         self.record.lock().dir.clone()
     }
 
-    /// The job's inputs, after the settings that `remote_state` gives the backend.
+    /// Returns the job's inputs, with the backend settings from `remote_state` placed first.
     pub(crate) fn complete<'a>(unit: Option<&Self>, inputs: &'a Inputs) -> Cow<'a, Inputs> {
         let Some(unit) = unit else { return Cow::Borrowed(inputs) };
         let backend_config = [&*unit.init.backend_config, &inputs.backend_config].concat();
@@ -158,7 +160,7 @@ impl Unit {
     }
 }
 
-/// Those of the module in `dir`. A syntax error is put in the words of `engine`.
+/// The version constraints of the module in `dir`. A syntax error is reported by `engine`.
 async fn constraints_of(dir: &Path, engine: &Engine, shell: &Shell) -> Result<Vec<String>> {
     let kind = engine.version.kind;
     let problem = match Module::load_root(dir, kind).and_then(|it| it.constraints(dir, kind)) {
@@ -171,7 +173,7 @@ async fn constraints_of(dir: &Path, engine: &Engine, shell: &Shell) -> Result<Ve
     })
 }
 
-/// What is asked of the engine before there is a module to read.
+/// What is known about the required engine before Terragrunt has assembled the module.
 struct EngineRequest<'a> {
     kind: EngineKind,
     constraint: Option<String>,
@@ -206,7 +208,7 @@ impl<'a> EngineRequest<'a> {
     }
 }
 
-/// As if the user ran it by hand, with the job's `TF_VAR_` values and CLI workspace.
+/// Terragrunt's shell. As in a run by hand, it has the job's `TF_VAR_` values and CLI workspace.
 fn shell_of_terragrunt(
     shell: &Shell,
     home: &Path,
@@ -228,8 +230,8 @@ fn shell_of_terragrunt(
     Ok(shell)
 }
 
-/// What `call` adds to Terragrunt's `own` environment. It is refused if it would lead the engine
-/// away from `dir` or from the job's state.
+/// Returns the variables that `call` adds to Terragrunt's `own` environment. Refuses a call that
+/// would point the engine away from `dir` or from the job's state.
 pub(crate) fn checked_additions(
     call: &Call,
     own: &Environment,

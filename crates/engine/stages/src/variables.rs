@@ -11,12 +11,14 @@ use tfleet_hcl::{Document, Module, Variable, automatic_var_files, is_expression,
 use tfleet_log::mask::PublicText;
 use tfleet_types::{Problem, Result, Secret, VariableInput};
 
-/// Values in the engine's order of precedence, which has the root's own var files between the two.
+/// A job's variable values. From lowest to highest precedence, the engine reads `environment`, the
+/// root's own var files, and `files`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Variables {
     pub(crate) environment: BTreeMap<String, Secret>,
     files: Vec<VarFile>,
-    /// Those to mask although the root may not call them sensitive. A saved plan remembers them.
+    /// Variables to mask even if the root does not mark them sensitive. A saved plan
+    /// keeps the list.
     #[serde(default)]
     pub(crate) sensitive: BTreeSet<String>,
 }
@@ -28,7 +30,7 @@ struct VarFile {
     content: Secret,
 }
 
-/// What the user knows a var file as.
+/// Where a var file came from, as error messages name it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Origin {
@@ -102,7 +104,7 @@ impl VarFile {
         Document::values_as(self.json, &self.origin.to_string(), self.content.expose())
     }
 
-    /// This file with only the variables that `keep` accepts; none if that leaves nothing.
+    /// This file with only the variables that `keep` accepts, or `None` if no variable is left.
     fn only(&self, keep: impl Fn(&str) -> bool) -> Result<Option<Self>> {
         let attributes = self.parse()?.body.attributes;
         let kept = attributes.iter().filter(|(name, _)| keep(name));
@@ -144,7 +146,7 @@ impl Variables {
         Ok(Self { environment, files, sensitive: BTreeSet::new() })
     }
 
-    /// Every value, weakest first. With a `root`, those of its own var files are among them.
+    /// Every assignment, lowest precedence first. With `root`, includes the root's own var files.
     fn assignments(&self, root: Option<&Path>, module: &Module) -> Result<Vec<(String, Value)>> {
         let mut values = Vec::new();
         for (name, value) in &self.environment {
@@ -172,7 +174,7 @@ impl Variables {
         Ok(given.map(|(_, value)| value).chain(defaults).collect())
     }
 
-    /// What the root's files and its other variables show in clear.
+    /// The text that the root's files and its non-secret variables show in clear.
     pub(crate) fn public_text(&self, root: &Path, module: &Module) -> Result<PublicText> {
         let mut values = self.assignments(Some(root), module)?;
         values.retain(|(name, _)| module.variables.get(name).is_some_and(|it| !it.is_secret()));
@@ -185,7 +187,7 @@ impl Variables {
         Ok(names.filter(|name| is_ephemeral(name, module)).collect())
     }
 
-    /// The values of the variables that are ephemeral, or of those that are not.
+    /// Keeps only the ephemeral variables if `wanted` is true, and only the others if it is false.
     pub(crate) fn where_ephemeral(&self, wanted: bool, module: &Module) -> Result<Self> {
         let keep = |name: &str| is_ephemeral(name, module) == wanted;
         let mut environment = self.environment.clone();
@@ -198,8 +200,8 @@ impl Variables {
         })
     }
 
-    /// A saved plan's values with the ephemeral ones that its apply is `given`. Any other given
-    /// value must be the plan's own.
+    /// Adds the ephemeral values in `given` to a saved plan's values. Any other value in `given`
+    /// must equal the plan's.
     pub(crate) fn with_ephemeral(
         mut self,
         given: &Self,

@@ -1,5 +1,5 @@
-//! What a template is told of its workspace: as `tfleet_*` variables, and as the environment that
-//! Coder's provider reads.
+//! The facts that a template gets about its workspace, both as `tfleet_*` variables and as the
+//! environment variables that Coder's provider reads.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,9 +27,10 @@ const VARIABLES: [&str; 10] = [
     "is_prebuild",
     "is_prebuild_claim",
 ];
-/// What Coder's provider gives an import, which has no workspace.
+/// The workspace and owner name for a template import, which has no workspace. Coder's provider
+/// uses the same default.
 const NOBODY: &str = "default";
-/// Only a Coder server knows these. The team's variable sets may give them.
+/// Only a Coder server knows these values, so they are empty unless a variable set provides them.
 const UNKNOWN: [&str; 8] = [
     "CODER_TASK_ID",
     "CODER_TASK_PROMPT",
@@ -51,14 +52,14 @@ const PLATFORMS: [&str; 7] = [
     "windows_amd64",
     "windows_arm64",
 ];
-/// These stand where Coder's agent would be started. They never end, since a container whose
-/// command they are must stay up.
+/// These scripts replace the one that starts Coder's agent. They never exit, since a container that
+/// runs one as its command must stay up.
 const IDLE_SHELL: &str =
     "#!/usr/bin/env sh\necho 'tfleet runs no Coder agent'\nwhile :; do sleep 3600; done\n";
 const IDLE_POWERSHELL: &str =
     "Write-Output 'tfleet runs no Coder agent'\nwhile ($true) { Start-Sleep -Seconds 3600 }\n";
 
-/// Refuses a misspelt fact, which would keep its default for ever.
+/// Refuses a misspelt `tfleet_*` variable, which would otherwise always keep its default.
 pub(crate) fn check_declared(module: &Module) -> Result<()> {
     let mut ours = module.variables.keys().filter_map(|name| name.strip_prefix(PREFIX));
     match ours.find(|name| !VARIABLES.contains(name)) {
@@ -68,6 +69,7 @@ pub(crate) fn check_declared(module: &Module) -> Result<()> {
     }
 }
 
+/// What a template is told about its workspace and build.
 pub struct Facts<'a> {
     pub brief: &'a TemplateBrief,
     pub team: &'a TeamName,
@@ -169,7 +171,7 @@ impl Facts<'_> {
     }
 }
 
-/// The tokens of a prebuilt workspace's agents, by id. A lone agent's stands under no id.
+/// The tokens of a prebuilt workspace's agents, by agent id. A sole agent gets the empty id.
 fn running_tokens(state: &Path) -> BTreeMap<String, String> {
     #[derive(Default, Deserialize)]
     struct State {

@@ -1,4 +1,5 @@
-//! The parameters, presets and schedule that a template has without Coder's provider.
+//! Reads a template's parameters, presets and schedule from its variables and
+//! `tfleet-template.yaml`, without Coder's provider.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -87,17 +88,17 @@ pub(crate) struct Form {
     pub(crate) parameters: Vec<Parameter>,
     pub(crate) presets: Vec<Preset>,
     pub(crate) schedule: Schedule,
-    /// What an import plans with, for each parameter that has no default.
+    /// Example values for the import's plans, for parameters that have no default.
     pub(crate) examples: Vec<GivenValue>,
 }
 
-/// A parameter is unset by an empty value.
+/// Formats a parameter's value. Null becomes the empty string, which means unset.
 fn as_text(value: &Value) -> String {
     if value.is_null() { String::new() } else { text(value).unwrap_or_else(|| value.to_string()) }
 }
 
 impl Form {
-    /// `fixed` are the variables that the push or a variable set gives a value.
+    /// `fixed` names the variables that get their values from the push or a variable set.
     pub(crate) fn read(dir: &Path, module: &Module, fixed: &BTreeSet<&str>) -> Result<Self> {
         let path = dir.join(FILE);
         let text = path.exists().then(|| read_text(&path, FILE_BYTES)).transpose()?;
@@ -116,7 +117,7 @@ impl Form {
             let parameter = refine(of_variable(name, variable, in_files.get(name)), listed);
             form.add(parameter, listed.example.as_ref());
         }
-        // In Coder's templates, variables are the publisher's alone.
+        // In a Coder template only the publisher sets variables, so they are not parameters.
         if written.parameters.is_none() && !module.uses_coder() {
             for (name, variable) in &module.variables {
                 let is_set = fixed.contains(name.as_str()) || in_files.contains_key(name);

@@ -1,4 +1,4 @@
-//! What an import records of a version.
+//! Builds the blueprint that an import records for a template version.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::Template;
 use crate::facts::PREFIX;
 use crate::pins::remote_modules;
 
-/// One plan, with its graph.
+/// What an import learns from one plan and its graph.
 pub struct PlanFindings {
     topology: Topology,
     daily_cost: u64,
@@ -46,7 +46,7 @@ fn text_if_there(path: &Path) -> Result<Option<String>> {
 }
 
 impl Template<'_> {
-    /// All but the bundles, which the caller makes.
+    /// Builds the blueprint, except its `pins` and `files` bundles, which the caller adds.
     pub fn blueprint(
         &self,
         root: &Root,
@@ -106,7 +106,7 @@ impl Template<'_> {
             }
             let value =
                 seen.variables.get(name).map(|given| given.value.clone()).unwrap_or_default();
-            // A variable set may have given a secret to a variable that does not know it.
+            // A variable set may have given a secret to a variable that is not marked sensitive.
             let sensitive = declared.is_secret() || root.log.hides(&value);
             variables.push(TemplateVariable {
                 name: name.clone(),

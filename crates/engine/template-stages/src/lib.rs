@@ -1,4 +1,4 @@
-//! A root that is run as a template: what it is told, and what an import finds in it.
+//! Runs a root as a template: supplies its variables and environment, and inspects it on import.
 
 mod facts;
 mod form;
@@ -26,7 +26,7 @@ pub struct Template<'a> {
     dir: PathBuf,
     module: Module,
     facts: Facts<'a>,
-    /// Only an import reads it. Later jobs are given what that found.
+    /// Only an import reads the form. Later jobs use what the import recorded.
     form: Option<Form>,
 }
 
@@ -48,8 +48,8 @@ impl<'a> Template<'a> {
         Ok(Self { brief: facts.brief, dir, module, facts, form: None })
     }
 
-    /// For an import: finds the template's parameters. `given` names the variables that get their
-    /// values elsewhere, and so are none.
+    /// Finds the template's parameters, for an import. `given` names the variables that get their
+    /// values elsewhere, and so are not parameters.
     pub fn read_form<'b>(&mut self, given: impl IntoIterator<Item = &'b str>) -> Result<()> {
         facts::check_declared(&self.module)?;
         let mut fixed: BTreeSet<_> = self.brief.variables.iter().map(VariableInput::name).collect();
@@ -60,7 +60,8 @@ impl<'a> Template<'a> {
         Ok(())
     }
 
-    /// What the version before was given may be of no more use, and is then dropped.
+    /// Checks the variables given with the push. Values inherited from the previous version are not
+    /// checked: any that no longer apply are dropped.
     fn check_given(&self, form: &Form) -> Result<()> {
         let names = self.brief.variables.iter().map(VariableInput::name);
         for name in names.filter(|&name| !self.brief.run.inherited.iter().any(|it| it == name)) {
@@ -82,7 +83,8 @@ impl<'a> Template<'a> {
         self.form.as_ref().map_or(&self.brief.run.values, |form| &form.examples)
     }
 
-    /// The version's values, the workspace's, and the facts that the root has variables for.
+    /// The version's values, the workspace's values, and the `tfleet_*` facts that
+    /// the root declares.
     pub fn variables(&self) -> Vec<VariableInput> {
         let is_parameter = |name: &str| self.form.as_ref().is_some_and(|it| it.has_parameter(name));
         let pushed = self.brief.variables.iter().filter(|it| !is_parameter(it.name())).cloned();
@@ -107,7 +109,7 @@ impl<'a> Template<'a> {
         self.facts.set_variables(root, self.brief.run.transition);
     }
 
-    /// Makes later plans those of a stop.
+    /// Makes later plans use the stop transition.
     pub fn plan_as_stop(&self, root: &mut Root) -> Result<()> {
         self.facts.set_variables(root, Transition::Stop);
         root.overrule(&self.declared(self.facts.variables(Transition::Stop)))

@@ -1,4 +1,4 @@
-//! The lock file and the modules that an import's init got, which every later job starts from.
+//! Saves the lock file and modules from an import's init, which every later job starts from.
 
 use std::fs;
 use std::path::Path;
@@ -20,7 +20,7 @@ pub(crate) fn remote_modules(root: &Root) -> Result<Vec<PinnedModule>> {
     Ok(module_list::remote(&root.dir)?.into_iter().map(pinned).collect())
 }
 
-/// A source may hold a password, or a key as its query.
+/// Strips credentials from a module source: a password in the URL, or a key in the query.
 fn without_login(source: &str) -> String {
     let (address, query) = source.split_once('?').unwrap_or((source, ""));
     let address = match address.split_once("://") {
@@ -34,7 +34,7 @@ fn without_login(source: &str) -> String {
     reference.map_or_else(|| address.clone(), |reference| format!("{address}?{reference}"))
 }
 
-/// False if there is nothing to pin.
+/// Packs the lock file and remote modules into `to`. Returns false if there is nothing to pin.
 pub fn pack_pins(root: &Root, to: &Path) -> Result<bool> {
     let lock_file = root.dir.join(LOCK_FILE);
     let modules = (!remote_modules(root)?.is_empty()).then(|| root.dir.join(module_list::DIR));
@@ -49,11 +49,11 @@ pub fn pack_pins(root: &Root, to: &Path) -> Result<bool> {
     pack_directory(&root.dir, is_wanted, to).map(|()| true)
 }
 
-/// Init then finds each module installed, and fetches none.
+/// Unpacks the pins into the root, so that init finds each module installed and fetches none.
 pub fn place_pins(bundle: &Path, work: &WorkDir) -> Result<()> {
     let (root, unpacked) = (work.find_root()?, work.scratch().join("pins"));
     unpack(bundle, &unpacked)?;
-    // A link is the source's own lock file, which lies elsewhere in it.
+    // Skip a symlink: it points to the source's own lock file, elsewhere in the source.
     for name in
         [LOCK_FILE, ".terraform"].into_iter().filter(|name| !unpacked.join(name).is_symlink())
     {

@@ -5,18 +5,19 @@ use std::path::Path;
 use tfleet_hcl::read_values_file;
 use tfleet_types::{BackendInput, Problem, Result, VariableInput};
 
-/// They would take the state, or the kind of job, out of our hands.
+/// These flags would change where the state is kept, or what kind of job runs.
 const REFUSED: [&str; 6] =
     ["state", "state-out", "backup", "from-module", "destroy", "refresh-only"];
-/// All others are settled by the plan.
+/// The flags that are allowed with a saved plan. The plan has fixed all others.
 const WITH_A_SAVED_PLAN: [&str; 3] = ["lock", "parallelism", "compact-warnings"];
 
-/// Values are kept apart from the flags, to be masked and to stay off the command line.
+/// A unit's engine arguments. Values are kept apart from the flags, so that they can be masked and
+/// stay off the command line.
 #[derive(Default)]
 pub struct Arguments {
     pub variables: Vec<VariableInput>,
     pub backend_config: Vec<BackendInput>,
-    /// Each is one word.
+    /// Each flag is a single word, such as `-target=a.b`.
     pub flags: Vec<String>,
 }
 
@@ -32,7 +33,7 @@ fn joined<'a>(words: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
         match flags.last_mut().filter(|last| !last.contains('=')) {
             _ if word.starts_with('-') => flags.push(word.to_owned()),
             Some(flag) => *flag += &format!("={word}"),
-            // It is not quoted, since it may be a secret.
+            // The error does not quote the word, since it may be a secret.
             None => return Err(refusal("a word that is no flag")),
         }
     }
@@ -53,7 +54,7 @@ pub fn check_flag(flag: &str) -> Result<()> {
 }
 
 impl Arguments {
-    /// `args` are a call's in `dir`, and `ours` those that Terragrunt had from us.
+    /// Parses the `args` of a call made in `dir`. Skips `ours`, the arguments we gave Terragrunt.
     pub fn read(args: &[String], ours: &[&str], dir: &Path) -> Result<Self> {
         let mut arguments = Self::default();
         let file = |name: &str| read_values_file(&dir.join(name)).map(Into::into);
@@ -84,12 +85,12 @@ impl Arguments {
         Ok(arguments)
     }
 
-    /// Leaves only the flags that can go with a saved plan, and not change it.
+    /// Keeps only the flags that are allowed with a saved plan and cannot change it.
     pub fn keep_to_the_plan(&mut self) {
         self.flags.retain(|flag| WITH_A_SAVED_PLAN.contains(&name_and_value(flag).0));
     }
 
-    /// A saved plan's modules and providers stay as they are.
+    /// Drops `-upgrade`, so that a saved plan's modules and providers stay as they are.
     pub fn forbid_upgrade(&mut self) {
         self.flags.retain(|flag| name_and_value(flag).0 != "upgrade");
     }

@@ -1,4 +1,4 @@
-//! A unit's `.terragrunt-cache`, where Terragrunt puts its module together.
+//! A unit's `.terragrunt-cache`, where Terragrunt assembles the unit's module.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,17 +11,17 @@ use walkdir::WalkDir;
 
 use crate::CACHE_DIR;
 
-/// Terragrunt leaves it in each directory that it runs the engine in.
+/// Terragrunt leaves this file in each directory where it runs the engine.
 const WORKING_DIR_MARK: &str = ".terragrunt-module-manifest";
 
-/// The files below `dir` that are not the engine's or git's own.
+/// The files below `dir`, except those in `.terraform` and `.git`.
 fn files_below(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let walk = WalkDir::new(dir).sort_by_file_name().into_iter();
     let walk = walk.filter_entry(|it| it.file_name() != ".terraform" && it.file_name() != ".git");
     walk.flatten().filter(|it| it.file_type().is_file()).map(walkdir::DirEntry::into_path)
 }
 
-/// Where Terragrunt, run by hand, has run the engine for `unit`.
+/// The directories where earlier Terragrunt runs by hand have run the engine for `unit`.
 fn working_dirs(unit: &Path) -> impl Iterator<Item = PathBuf> {
     let marks = files_below(&unit.join(CACHE_DIR)).filter(|it| it.ends_with(WORKING_DIR_MARK));
     marks.filter_map(|mark| mark.parent().map(Path::to_owned))
@@ -33,8 +33,8 @@ pub fn selected_cli_workspace(unit: &Path) -> Option<String> {
         .find_map(|dir| Initialized::read(&dir.join(".terraform")).ok()?.cli_workspace)
 }
 
-/// Refuses to run past a state that Terragrunt has left in the unit or its cache, unless it is one
-/// of those `known` to `workspace`. The user knows the unit as `shown_as`.
+/// Fails if Terragrunt has left a state file in the unit or its cache, unless that state is `known`
+/// to `workspace`. `shown_as` is the unit's path for the error message.
 pub fn check_no_stray_state(
     (unit, shown_as): (&Path, &Path),
     workspace: &WorkspaceName,
@@ -62,7 +62,7 @@ pub fn check_no_stray_state(
     Ok(())
 }
 
-/// The cache's files as a plan left them. Each run of Terragrunt copies and generates them anew.
+/// A copy of the cache's files as a plan left them. Each Terragrunt run regenerates those files.
 pub struct Snapshot {
     cache: PathBuf,
     copy: TempDir,
@@ -76,7 +76,7 @@ impl Snapshot {
         Ok(Self { cache, copy })
     }
 
-    /// Files that are new since then stay.
+    /// Copies the files back. Files added since the snapshot stay.
     pub fn restore(&self) -> Result<()> {
         copy_files(self.copy.path(), &self.cache)
     }
@@ -85,7 +85,7 @@ impl Snapshot {
 fn copy_files(from: &Path, to: &Path) -> Result<()> {
     for file in files_below(from) {
         let copy = to.join(file.strip_prefix(from).doing("copy", &file)?);
-        // It may be read-only, or have become a link.
+        // The existing file may be read-only, or may have become a symlink.
         remove_tree(&copy)?;
         let made = fs::create_dir_all(copy.parent().unwrap_or(to));
         made.and_then(|()| fs::copy(&file, &copy)).doing("copy", &file)?;

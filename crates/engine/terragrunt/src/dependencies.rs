@@ -1,4 +1,4 @@
-//! The outputs that a unit reads from others.
+//! Tracks the outputs that a unit reads from its dependencies.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,12 +10,13 @@ use tfleet_hcl::backend::Initialized;
 use tfleet_log::Log;
 use tfleet_types::{Digest, Problem, Result};
 
-/// The digest of each one's outputs, by its path from the unit.
+/// The hash of each dependency's outputs, by the dependency's path relative to the unit.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Dependencies(BTreeMap<String, Digest>);
 
 impl Dependencies {
-    /// Takes note of the `outputs` that the engine gave in `dir`, before Terragrunt sees them.
+    /// Records and masks the `outputs` that the engine printed in `dir`, before
+    /// Terragrunt sees them.
     pub fn admit(&mut self, name: &Path, dir: &Path, outputs: &Path, log: &Log) -> Result<()> {
         let name = name.display().to_string();
         if !Initialized::read(&dir.join(".terraform"))?.has_own_backend() {
@@ -31,7 +32,8 @@ impl Dependencies {
         Ok(())
     }
 
-    /// A plan may hold mocks or old outputs, which Terragrunt would let pass once there are new ones.
+    /// Fails if a dependency's outputs have changed since the plan. Terragrunt itself would apply a
+    /// plan that holds mocks or old outputs.
     pub fn check_same_as(&self, planned: &Self) -> Result<()> {
         let mut names = self.0.keys().chain(planned.0.keys());
         let Some(name) = names.find(|name| self.0.get(*name) != planned.0.get(*name)) else {

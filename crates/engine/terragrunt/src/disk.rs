@@ -1,4 +1,4 @@
-//! The [`References`] of a unit on this machine.
+//! Reads a unit's [`References`] from the local file system.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,7 @@ use tfleet_types::limits;
 
 use crate::references::{Files, References};
 
-/// All files, by their paths from `/`.
+/// The whole file system, with paths relative to `/`.
 struct Disk<'a> {
     repository: &'a str,
 }
@@ -17,12 +17,12 @@ fn from_slash(path: &Path) -> &str {
     path.to_str().unwrap_or_default().trim_start_matches('/')
 }
 
-/// One of the paths that [`references`] gives, as the system knows it.
+/// Converts a path from [`references`] to an absolute path.
 pub fn absolute(path: &str) -> PathBuf {
     Path::new("/").join(path)
 }
 
-/// Both directories are absolute.
+/// Reads the references of `unit`. Both directories must be absolute.
 pub fn references(unit: &Path, repository: &Path) -> References {
     References::read(&Disk { repository: from_slash(repository) }, from_slash(unit))
 }
@@ -41,7 +41,8 @@ impl Files for Disk<'_> {
         read_lossy(&file, limits::CONFIG_FILE_BYTES).ok()
     }
 
-    /// By name alone, as Terragrunt does. Whoever opens the path follows its links.
+    /// Resolves the path by name alone, as Terragrunt does. Symlinks are followed
+    /// when it is opened.
     fn follow(&self, from: &str, way: &str, _links: &mut Vec<String>) -> Option<String> {
         Some(way.split('/').fold(from.to_owned(), |at, part| match part {
             "" | "." => at,

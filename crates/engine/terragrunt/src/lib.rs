@@ -1,8 +1,8 @@
-//! Terragrunt prepares each command, and we run it.
+//! Terragrunt support: Terragrunt prepares each engine command, and tfleet runs it.
 //!
-//! Left to run the engine, Terragrunt would put pipes and a late, repeated SIGINT between us and
-//! it, and might retry an apply. So its engine is a [stand-in](stand_in), which reports the
-//! directory, arguments and environment that it was given, and waits while we run the real one.
+//! If Terragrunt ran the engine, it would add pipes, send SIGINT late and repeatedly, and might
+//! retry an apply. So it is given a [stand-in](stand_in) as its engine. The stand-in reports its
+//! directory, arguments and environment, and waits while tfleet runs the real engine.
 
 pub mod arguments;
 pub mod cache;
@@ -24,7 +24,7 @@ pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
 pub const STACK_FILE: &str = "terragrunt.stack.hcl";
 pub const CACHE_DIR: &str = ".terragrunt-cache";
 
-/// Whether Terragrunt is to run `dir`. A stack is refused, lest it be taken for a plain root.
+/// Whether `dir` is a Terragrunt unit. A stack is refused, so it is not mistaken for a plain root.
 pub fn is_unit(dir: &Path) -> Result<bool> {
     if dir.join(STACK_FILE).is_file() {
         return Err(Problem::invalid(format!(

@@ -1,4 +1,4 @@
-//! What Terragrunt and its hooks print.
+//! Logs the output of Terragrunt and its hooks.
 
 use std::path::{Path, PathBuf};
 
@@ -16,17 +16,18 @@ struct Entry {
     msg: String,
 }
 
+/// Reads Terragrunt's output line by line, and logs it.
 pub struct Output {
     log: Log,
     tree: PathBuf,
     cut: Cut,
-    /// What the engine's failure was passed on as. The log has that already.
+    /// The engine's error as it was passed to Terragrunt. It is already logged, so skip repeats.
     pub(crate) echo: Option<String>,
     last_error: Option<String>,
     last_line: Option<String>,
 }
 
-/// `text` with the paths in `tree` as the user knows them.
+/// Makes the paths in `text` relative to `tree`, as the user knows them.
 pub fn from_top(text: &str, tree: &Path) -> String {
     text.replace(&format!("{}/", tree.display()), "")
 }
@@ -36,7 +37,7 @@ impl Output {
         Self { log, tree, cut: Cut::default(), echo: None, last_error: None, last_line: None }
     }
 
-    /// Hooks are logged only once the unit's secrets `are_masked`.
+    /// Reads one line. Hook output is logged only once the unit's secrets `are_masked`.
     pub fn read(&mut self, line: &str, are_masked: bool) {
         match serde_json::from_str::<Entry>(line) {
             Ok(entry) if self.echo.is_none() => self.read_entry(&entry),
@@ -70,7 +71,7 @@ impl Output {
         }
     }
 
-    /// Terragrunt sums a failure up in its last error.
+    /// The best summary of a failure: Terragrunt's last error, or else the last line printed.
     pub(crate) fn last_words(&self) -> Option<&str> {
         self.last_error.as_deref().or(self.last_line.as_deref())
     }

@@ -1,4 +1,4 @@
-//! What a unit includes, runs and depends on, as far as that can be read without running it.
+//! Finds what a unit includes, runs and depends on, by reading its files without running it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -11,35 +11,35 @@ use tfleet_hcl::{parse_unit, reads_a_file};
 
 use crate::{STACK_FILE, UNIT_FILES};
 
-/// Stands for the top of all [`Files`] at the start of an absolute path.
+/// A marker at the start of an absolute path, which stands for the top directory of [`Files`].
 const TOP: &str = "\u{1}";
 const ANYTHING: &str = "*";
 const READ_CONFIG: &str = "read_terragrunt_config";
-/// Locals may refer to each other many times over.
+/// Bounds the evaluation, since locals may refer to each other many times over.
 const MOST_LOOKUPS: u32 = 10_000;
 const MOST_DEPTH: u32 = 32;
 
-/// Files by their paths from some top, which is the empty path.
+/// A tree of files. Paths are relative to its top directory, which is the empty path.
 pub trait Files {
     fn repository(&self) -> &str;
     /// Whether there is such a file or directory.
     fn has(&self, path: &str) -> bool;
     fn text(&self, file: &str) -> Option<String>;
-    /// Where `way` leads from the directory `from`; none if above the top.
+    /// Resolves the path `way` from the directory `from`. Returns `None` if it leaves the tree.
     fn follow(&self, from: &str, way: &str, links: &mut Vec<String>) -> Option<String>;
 }
 
 #[derive(Default)]
 pub struct References {
-    /// The files, modules and patterns that it names.
+    /// The files, modules and glob patterns that the unit refers to.
     pub paths: BTreeSet<String>,
-    /// The links on the way to those.
+    /// The symlinks that were followed to reach `paths`.
     pub links: Vec<String>,
-    /// Those of the paths that it includes.
+    /// The `paths` that the unit includes.
     pub includes: BTreeSet<String>,
-    /// Those of the paths that the engine may be run in.
+    /// The `paths` that are module sources, in which the engine may run.
     pub sources: BTreeSet<String>,
-    /// Its own file has a `source`, local or not.
+    /// The unit's own file sets `source`, whether local or remote.
     pub names_a_source: bool,
     pub dependencies: BTreeSet<String>,
     pub terraform_binary: Option<String>,
@@ -47,8 +47,8 @@ pub struct References {
     pub is_unclear: bool,
 }
 
-/// A file, and the directory for which Terragrunt evaluates it: the unit's if it is included, and
-/// otherwise its own.
+/// A file, and the directory that Terragrunt evaluates it for: the unit's directory for an included
+/// file, and otherwise the file's own.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     file: String,
@@ -95,9 +95,9 @@ fn way_between(from: &str, to: &str) -> String {
     tfleet_files::relative(Path::new(from), Path::new(to)).to_string_lossy().into_owned()
 }
 
-/// Working out the strings that expressions give.
+/// Evaluating expressions to strings.
 impl<F: Files> Reader<'_, F> {
-    /// The file that is being read; empty if it is missing or does not parse.
+    /// The body of the current file. It is empty if the file is missing or does not parse.
     fn body(&mut self) -> Rc<Body> {
         let file = &self.at.file;
         Rc::clone(self.bodies.entry(file.clone()).or_insert_with(|| {
@@ -138,7 +138,7 @@ impl<F: Files> Reader<'_, F> {
         })
     }
 
-    /// The string that `expression` gives, with stand-ins for what cannot be told.
+    /// Evaluates `expression` to a string, with `*` for each part that cannot be determined.
     fn render(&mut self, expression: &Expression) -> String {
         let text = match &expression.kind {
             Kind::Literal(Value::String(text)) | Kind::Text(text) => Some(text.clone()),
@@ -150,7 +150,7 @@ impl<F: Files> Reader<'_, F> {
         text.unwrap_or_else(|| ANYTHING.into())
     }
 
-    /// A local of this file, of one that it includes, or of one that it reads.
+    /// Evaluates a reference to a local of this file, an included file, or a config that it reads.
     fn traverse(&mut self, traversal: &Expression) -> Option<String> {
         let (start, names) = traversal.as_attributes()?;
         let (place, name) = match (start.as_variable(), names.as_slice()) {
@@ -177,7 +177,8 @@ impl<F: Files> Reader<'_, F> {
         Some(Place { from: parent(&file).to_owned(), file })
     }
 
-    /// The include with that label. With none, the file that we are in, or else the first.
+    /// The included file with `label`. Without a label, the current file if it is an included one,
+    /// or else the first include.
     fn included(&mut self, label: Option<&str>) -> Option<Place> {
         let from = self.at.from.clone();
         if label.is_none() && parent(&self.at.file) != from {
@@ -211,7 +212,7 @@ impl<F: Files> Reader<'_, F> {
             }
             "find_in_parent_folders" => {
                 let name = argument(0).unwrap_or_else(|| UNIT_FILES[0].into());
-                // If there is none, that is known too: none of our files is meant.
+                // A missing file is a definite result too: the path matches nothing in the tree.
                 let Some(found) = self.find_above(&name) else { return Some("/".into()) };
                 found
             }
@@ -224,13 +225,14 @@ impl<F: Files> Reader<'_, F> {
         Some(format!("{TOP}/{from_top}"))
     }
 
-    /// The directory of the include that a call with these `arguments` is about.
+    /// The directory of the included file that a function call with these `arguments` refers to.
     fn parent_dir(&mut self, arguments: &[Expression]) -> String {
         let included = self.included(arguments.first().and_then(Expression::as_str));
         included.map_or_else(|| self.at.from.clone(), |place| parent(&place.file).to_owned())
     }
 
-    /// Each place that was looked in counts too, since a file there may just have been deleted.
+    /// Finds `name` in a parent directory. Each path tried is recorded as a reference too, since a
+    /// file there may just have been deleted.
     fn find_above(&mut self, name: &str) -> Option<String> {
         self.found.is_unclear |= name.contains(ANYTHING);
         for path in upwards(&self.at.from).skip(1).map(|dir| join(dir, name)) {
@@ -242,7 +244,7 @@ impl<F: Files> Reader<'_, F> {
         None
     }
 
-    /// Where `text` leads from the directory `from`. Only if it `must` be a path is a bare name one.
+    /// Resolves `text` from the directory `from`. A bare name counts as a path only if `must`.
     fn path(&mut self, from: &str, text: &str, must: bool) -> Option<String> {
         let (from, way) = match text.strip_prefix(TOP) {
             Some(way) => ("", way),
@@ -259,7 +261,7 @@ impl<F: Files> Reader<'_, F> {
     }
 }
 
-/// Taking note of what a file names.
+/// Recording the paths that a file refers to.
 impl<F: Files> Reader<'_, F> {
     fn read_file(&mut self) {
         let body = self.body();
@@ -285,18 +287,20 @@ impl<F: Files> Reader<'_, F> {
         words.filter(|word| *word != text).for_each(|word| self.note_text(word, false));
     }
 
-    /// In an included file, functions start from its own directory and all else from the unit's.
+    /// In an included file, functions resolve paths from that file's directory, and everything else
+    /// from the unit's. So both are tried.
     fn note_text(&mut self, text: &str, must: bool) {
         let Place { file, from } = self.at.clone();
         for start in BTreeSet::from([from.as_str(), parent(&file)]) {
-            // A directory above the unit is named for a path to be built on, and that is noted.
+            // Skip a directory above the unit: it is only a base for a longer path,
+            // which is recorded.
             let path =
                 self.path(start, text, must).filter(|it| upwards(&from).all(|dir| dir != it));
             self.found.paths.extend(path);
         }
     }
 
-    /// What a computed file goes on to name cannot be told.
+    /// Queues a file to read. If its path is computed, its own references cannot be known.
     fn read_later(&mut self, place: Place) {
         self.found.is_unclear |= place.file.contains(ANYTHING);
         self.found.paths.insert(place.file.clone());
@@ -340,7 +344,7 @@ impl<F: Files> Reader<'_, F> {
     fn visit_block(&mut self, block: &Block) {
         let value = |name| block.body.attribute(name);
         match block.kind.as_str() {
-            // These order units, and a change there reaches this one only once it is applied.
+            // These blocks only order units. A dependency's change matters only once it is applied.
             "dependency" => {
                 value("config_path").into_iter().for_each(|it| self.depend_on(it));
                 let others = block.body.attributes.iter().filter(|(name, _)| name != "config_path");

@@ -1,4 +1,4 @@
-//! One run of Terragrunt, from call to call.
+//! Drives one run of Terragrunt, from one engine call to the next.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -17,8 +17,8 @@ use crate::output::Output;
 use crate::stand_in::{Call, Mailbox, POLL};
 use crate::{CACHE_DIR, has_unit_file};
 
-/// New in Terragrunt 1.0. Some builds do not tell their version, and older ones create state
-/// buckets unasked.
+/// This flag is new in Terragrunt 1.0, so it serves as a version check. Some builds do not report
+/// their version, and versions before 1.0 create state buckets without asking.
 const FLAG_OF_1_0: &str = "--no-tips";
 const FLAGS: [&str; 6] = [
     FLAG_OF_1_0,
@@ -28,8 +28,8 @@ const FLAGS: [&str; 6] = [
     "--no-auto-retry",
     "--no-auto-provider-cache-dir",
 ];
-/// Settings, after `TG_` or `TERRAGRUNT_`, by which it would run other units, go round the
-/// stand-in, answer yes, or write outside the job.
+/// `TG_` or `TERRAGRUNT_` variables that would make Terragrunt run other units, bypass the
+/// stand-in, answer yes to prompts, or write outside the job's directory.
 const DROPPED_SETTINGS: [&str; 20] = [
     "ALL",
     "AUTO_INIT",
@@ -60,7 +60,7 @@ fn is_dropped(name: &OsStr) -> bool {
     setting.is_some_and(|it| DROPPED_SETTINGS.contains(&it) || it.starts_with("LOG_"))
 }
 
-/// All that it takes to run Terragrunt in a unit.
+/// Everything needed to start Terragrunt in a unit.
 #[derive(Clone)]
 pub struct Launcher {
     pub program: PathBuf,
@@ -71,22 +71,22 @@ pub struct Launcher {
     pub log: Log,
 }
 
-/// Dropping it kills Terragrunt and its hooks.
+/// A running Terragrunt. Dropping the session kills Terragrunt and its hooks.
 pub struct Session {
     running: JoinSet<io::Result<Exit>>,
     launcher: Launcher,
     mailbox: Mailbox,
-    /// The call for the unit itself that Terragrunt is waiting on.
+    /// The unit's own engine call, whose answer Terragrunt is waiting for.
     waiting: Option<Call>,
     transcript: Option<Lines>,
     output: Output,
-    /// Until the unit's module is known, we cannot tell which inputs a hook must not show.
+    /// False until the unit's module is read, since only the module says which inputs are secret.
     are_secrets_masked: bool,
     pub dependencies: Dependencies,
 }
 
 impl Launcher {
-    /// Starts `terragrunt run -- ARGS`. With no input, a prompt fails.
+    /// Starts `terragrunt run -- ARGS`. It has no standard input, so any prompt fails.
     pub fn start(mut self, args: &[&str]) -> Result<Session> {
         self.shell.env.retain(|name, _| !is_dropped(name));
         let mailbox = Mailbox::new(&self.shell.scratch, &self.engine)?;
@@ -129,14 +129,15 @@ fn transcript_file(mailbox: &Mailbox) -> PathBuf {
 }
 
 impl Session {
-    /// Lets Terragrunt go on until it wants `verb` run in the unit, and gives that call.
-    /// A call that it is waiting on has succeeded.
+    /// Lets Terragrunt continue until it calls `verb` in the unit, and returns that call. Any call
+    /// that is still waiting is answered as a success.
     pub async fn until(&mut self, verb: &str) -> Result<Call> {
         loop {
             self.waiting.take().map_or(Ok(()), |call| call.answer(true, String::new()))?;
             match self.next_call().await? {
                 Some(call) if call.verb() == verb => return Ok(self.waiting.insert(call).clone()),
-                // It cannot tell that a root with no providers has had its init.
+                // Terragrunt cannot tell that a root without providers is
+                // initialised, and asks again.
                 Some(call) if call.verb() == "init" => self.waiting = Some(call),
                 _ => {
                     let message = format!("Terragrunt did not run `{verb}`");
@@ -146,7 +147,7 @@ impl Session {
         }
     }
 
-    /// Call this once the unit's secrets are masked.
+    /// Starts logging hook output. Call this once the unit's secrets are masked.
     pub fn log_hooks(&mut self) {
         self.are_secrets_masked = true;
     }
@@ -156,8 +157,8 @@ impl Session {
         &self.launcher.shell.env
     }
 
-    /// Tells Terragrunt how its call ended, and lets it run its last hooks. If it asks for the
-    /// engine again, that is a retry, and ends it.
+    /// Answers the waiting call, and lets Terragrunt run its last hooks. Another engine call would
+    /// be a retry, so it ends the session.
     pub async fn finish(mut self, failure: Option<&Problem>) -> Result<()> {
         self.output.echo = failure.map(|problem| {
             let details = problem.diagnostics.iter().map(|it| format!("{it}\n"));
@@ -168,7 +169,7 @@ impl Session {
         self.next_call().await.map(drop)
     }
 
-    /// Its next call for the unit itself; none if it ends well instead.
+    /// Waits for the next engine call in the unit itself. Returns `None` if Terragrunt succeeds.
     async fn next_call(&mut self) -> Result<Option<Call>> {
         loop {
             if let Some(ended) = self.running.try_join_next() {
@@ -202,12 +203,12 @@ impl Session {
         }
     }
 
-    /// Runs a call as it is. One at a time, since they share a cache of providers.
+    /// Runs a call unchanged. Calls run one at a time, since they share a provider cache.
     async fn run(&mut self, call: Call, outputs_of: Option<&Path>) -> Result<()> {
         let Launcher { engine, shell, log, .. } = &self.launcher;
         let mut command = tokio::process::Command::new(engine);
         command.args(&call.args).current_dir(&call.dir).env_clear().envs(call.env.clone());
-        // Otherwise `version` waits for the makers' update check.
+        // Otherwise `version` waits for an online update check.
         command.env("CHECKPOINT_DISABLE", "1");
         let (answer, mut stderr) = (call.stdout_file(), String::new());
         let stdout = File::create(&answer).doing("write", &answer)?;
@@ -231,7 +232,7 @@ impl Session {
         }
         let Some(lines) = &mut self.transcript else { return Ok(()) };
         let mut read = |line: &str| self.output.read(line, self.are_secrets_masked);
-        // In bounded steps, or a hook that never stops printing could not be canceled.
+        // Read a bounded amount, or a hook that never stops printing could not be canceled.
         for _ in 0..256 {
             if !lines.read_some(&mut read).doing("read", &path)? {
                 break;

@@ -1,7 +1,7 @@
-//! The program that Terragrunt takes for its engine: ours, under another name.
+//! The program that Terragrunt runs as its engine: tfleet's own binary, under another name.
 //!
-//! It talks to the job through files, since a socket's path would be too long. A script would not
-//! do, as `sh` drops a variable with a name like `TF_VAR_a-b`.
+//! It talks to the job through files, since a socket's path would be too long. A shell script would
+//! not work, as `sh` drops a variable with a name like `TF_VAR_a-b`.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -22,7 +22,7 @@ use tfleet_types::Result;
 
 const NAME: &str = "tfleet-engine";
 const REAL_ENGINE: &str = "engine";
-/// Terragrunt sets it for its hooks, whose calls are their own business.
+/// Terragrunt sets this variable in hooks. A hook's calls go straight to the real engine.
 const IN_A_HOOK: &str = "TG_CTX_HOOK_NAME";
 pub(crate) const POLL: Duration = Duration::from_millis(10);
 
@@ -32,7 +32,7 @@ pub struct Call {
     pub dir: PathBuf,
     pub args: Vec<String>,
     pub env: Vec<(OsString, OsString)>,
-    /// Its files have this name, each with its own extension.
+    /// The path of the call's files, without their extensions.
     stem: PathBuf,
 }
 
@@ -55,7 +55,7 @@ impl Call {
         self.env.iter().filter(|(name, value)| given.get(name) != Some(value)).cloned().collect()
     }
 
-    /// What is written here before the answer is the call's standard output.
+    /// The stand-in prints this file as its standard output. Write it before answering.
     pub(crate) fn stdout_file(&self) -> PathBuf {
         self.stem.with_extension("stdout")
     }
@@ -66,7 +66,7 @@ impl Call {
     }
 }
 
-/// Whole or not at all, since the other side may be looking.
+/// Writes a message atomically, since the other process may be polling for it.
 fn post(path: &Path, message: &impl Serialize) -> io::Result<()> {
     let staged = path.with_extension("staged");
     fs::write(&staged, serde_json::to_vec(message)?)?;
@@ -103,8 +103,8 @@ impl Mailbox {
     }
 }
 
-/// If this process was started as the stand-in, plays that part and gives the exit status. Every
-/// program that runs jobs calls it first.
+/// If this process was started as the stand-in, acts as the stand-in and returns the exit status.
+/// Every program that runs jobs must call this first.
 pub fn act_as_stand_in() -> Option<ExitCode> {
     let program = PathBuf::from(std::env::args_os().next()?);
     let mailbox = program.parent().filter(|_| program.file_name() == Some(OsStr::new(NAME)))?;
@@ -117,7 +117,7 @@ pub fn act_as_stand_in() -> Option<ExitCode> {
 fn relay(mailbox: &Path) -> io::Result<ExitCode> {
     let args = std::env::args_os().skip(1);
     if std::env::var_os(IN_A_HOOK).is_some() {
-        // By its own name, which a version manager's shim goes by.
+        // Run the engine under its real name, since a version manager's shim depends on that.
         return Err(Command::new(mailbox.join(REAL_ENGINE).read_link()?).args(args).exec());
     }
     let own = TempDir::new_in(mailbox)?;

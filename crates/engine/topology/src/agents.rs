@@ -1,4 +1,4 @@
-//! Each `coder_agent`, on the host that runs it.
+//! Reads each `coder_agent`, and assigns it to the host resource that runs it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -54,7 +54,7 @@ pub(crate) fn by_host<'a>(
     Ok(by_host)
 }
 
-/// An agent that has no other way to log in does so as its machine.
+/// Copies the agent for `host`. An agent with no token or instance id logs in with the host's id.
 pub(crate) fn on_host(agent: &CoderAgent, host: &Instance<'_>) -> CoderAgent {
     let mut agent = agent.clone();
     if agent.instance_id.as_deref() == Some("") {

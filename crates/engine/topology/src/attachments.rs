@@ -10,13 +10,13 @@ use tfleet_types::{
 use crate::hosts::Hosts;
 use crate::instances::{Attributes, Instance, Instances};
 
-/// An agent by its place, and perhaps one of its devcontainers.
+/// The index of an agent, and optionally the index of one of its devcontainers.
 type Owner = (usize, Option<usize>);
 
 #[derive(Default)]
 struct Owners<'a> {
     by_id: HashMap<String, Owner>,
-    /// Those whose id is not known yet, as in a plan.
+    /// Owners whose id is not known yet, as in a plan.
     by_label: HashMap<&'a str, Owner>,
 }
 
@@ -47,7 +47,7 @@ fn attachments<'a>(
     }
 }
 
-/// What has no owner is dropped.
+/// Assigns each attachment to its agent or devcontainer. An attachment with no owner is dropped.
 pub(crate) fn hand_out<'a>(
     instances: &'a Instances<'a>,
     hosts: &Hosts<'a>,
@@ -91,7 +91,7 @@ pub(crate) fn hand_out<'a>(
     Ok(())
 }
 
-/// It must be fit to stand in a host name.
+/// Checks that `slug` can be part of a host name.
 pub(crate) fn check_slug(what: &str, slug: &str, shown: &str) -> Result<()> {
     let is_word = |word: &str| {
         !word.is_empty()

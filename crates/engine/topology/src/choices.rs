@@ -1,4 +1,4 @@
-//! What holds for the whole template: parameters, presets and external auth.
+//! Reads the template-wide settings: parameters, presets and external auth.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -94,7 +94,7 @@ fn validation(block: Attributes<'_>) -> Validation {
     let (min, max) = (block.number("min"), block.number("max"));
     let (has_min, has_max) = match block.0.get("min_disabled") {
         Some(_) => (!block.flag("min_disabled"), !block.flag("max_disabled")),
-        // An old provider, which could not tell a bound of zero from none.
+        // Old versions of Coder's provider could not tell a bound of zero from no bound.
         None => [(min, max) != (0, 0); 2].into(),
     };
     Validation {
@@ -138,7 +138,7 @@ fn prebuilds(block: Attributes<'_>) -> Prebuilds {
     }
 }
 
-/// A warning for each preset that sets what is no parameter.
+/// A warning for each preset that sets an unknown parameter.
 pub fn unknown_in(presets: &[Preset], parameters: &[Parameter]) -> Vec<String> {
     let known: HashSet<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let warning = |preset: &Preset| {

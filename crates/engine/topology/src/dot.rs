@@ -10,9 +10,9 @@ use tfleet_types::{Edge, Resource, without_indexes};
 #[derive(Default)]
 pub struct Dependencies {
     pub(crate) edges: BTreeMap<String, Vec<String>>,
-    /// Of the nodes that are declared, and not only seen in edges.
+    /// The label of each declared node. A node that appears only in edges has none.
     pub labels: BTreeMap<String, String>,
-    /// Why it is not a whole graph. What could be read is there all the same.
+    /// Why the input is not a complete graph. The parts that could be read are still kept.
     pub(crate) fault: Option<String>,
 }
 
@@ -67,7 +67,7 @@ impl Dependencies {
     }
 }
 
-/// The string that `text` starts with, and what follows it.
+/// Splits `text` into its leading quoted string, unescaped, and the rest.
 fn quoted(text: &str) -> Option<(String, &str)> {
     let mut rest = text.trim_start().strip_prefix('"')?.chars();
     let mut string = String::new();

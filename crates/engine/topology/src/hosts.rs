@@ -1,4 +1,5 @@
-//! The resources that can carry an agent or metadata, and which of them is nearest.
+//! Finds the nearest host for each agent and metadata block. A host is a resource
+//! that can have them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -31,11 +32,11 @@ pub(crate) fn instance_id(host: &Instance<'_>) -> String {
 pub(crate) struct Hosts<'a> {
     graph: &'a Dependencies,
     nodes_by_label: Adjacent<'a>,
-    /// Among the hosts that depend on the node.
+    /// Each node's nearest host among the hosts that depend on the node.
     above: Nearest<'a>,
-    /// Among those that it depends on.
+    /// Each node's nearest host among the hosts that the node depends on.
     below: Nearest<'a>,
-    /// None for an id that several hosts have.
+    /// Each host's label by its id. The value is `None` if several hosts share the id.
     by_id: HashMap<String, Option<&'a str>>,
 }
 
@@ -78,7 +79,7 @@ impl<'a> Hosts<'a> {
         !self.nodes(instance).is_empty()
     }
 
-    /// The labels of the nodes that `instance` depends on with nothing between.
+    /// The labels of the nodes that `instance` depends on directly.
     pub(crate) fn next_to(&self, instance: &Instance<'_>) -> impl Iterator<Item = &'a str> {
         let Dependencies { edges, labels, .. } = self.graph;
         let targets = self.nodes(instance).iter().filter_map(|&node| edges.get(node)).flatten();
@@ -93,14 +94,15 @@ impl<'a> Hosts<'a> {
         self.nearest(agent, &self.above)
     }
 
-    /// Metadata often reads other resources than the one that it names, so the name comes first.
+    /// The host that `metadata` describes. `resource_id` is tried before the graph, since metadata
+    /// often depends on other resources too.
     pub(crate) fn described_by(&self, metadata: &Instance<'_>) -> Option<&'a str> {
         let named = self.by_id.get(&metadata.values().text("resource_id")).copied().flatten();
         named.filter(|_| self.has_node(metadata)).or_else(|| self.nearest(metadata, &self.below))
     }
 }
 
-/// One breadth-first search from all hosts at once, so the time is that of reading the graph.
+/// One breadth-first search from all hosts at once, so the time is linear in the graph's size.
 fn spread<'a>(starts: &[(&'a str, &'a str)], adjacent: &Adjacent<'a>) -> Nearest<'a> {
     let mut nearest: Nearest<'a> = starts.iter().map(|&(node, host)| (node, (0, host))).collect();
     let mut front: Vec<_> = nearest.keys().copied().collect();

@@ -65,7 +65,7 @@ impl Instance<'_> {
     }
 }
 
-/// Whatever is missing, null or of another type counts as empty, zero or false.
+/// A block's attributes. A missing, null or wrongly typed value reads as empty, zero or false.
 #[derive(Clone, Copy)]
 pub(crate) struct Attributes<'a>(pub(crate) &'a Value);
 
@@ -74,7 +74,7 @@ impl<'a> Attributes<'a> {
         text(&self.0[name]).unwrap_or_default()
     }
 
-    /// None if it is empty.
+    /// The attribute's text, or `None` if it is empty.
     pub(crate) fn some(self, name: &str) -> Option<String> {
         text(&self.0[name]).filter(|text| !text.is_empty())
     }
@@ -103,9 +103,9 @@ impl<'a> Attributes<'a> {
 }
 
 pub(crate) struct Instances<'a> {
-    /// A module's children come before its own.
+    /// The instances of child modules come before those of their parent.
     walked: Vec<Instance<'a>>,
-    /// Places in `walked`, in the order of their addresses.
+    /// Indexes into `walked`, sorted by address.
     sorted: Vec<usize>,
 }
 

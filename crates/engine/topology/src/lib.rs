@@ -1,5 +1,5 @@
-//! A plan or a state, with its dependency graph, as Coder's templates mean it: which resource
-//! carries which agent, app and metadata, and what the template lets its users choose.
+//! Interprets a plan or a state, with its dependency graph, as Coder does: which resource has which
+//! agent, app and metadata, and which choices the template offers its users.
 
 pub mod dot;
 
@@ -20,11 +20,11 @@ use crate::hosts::Hosts;
 use crate::instances::{Instance, Instances};
 pub use crate::secrets::{check_choices, redact};
 
-/// They are parts of other resources.
+/// These types are shown as parts of other resources, not as resources of their own.
 const ATTACHMENTS: [&str; 5] =
     ["coder_agent", "coder_agent_instance", "coder_app", "coder_script", "coder_metadata"];
 
-/// `show` is what `show -json` prints, and `dot` what `graph` does. Nothing is masked.
+/// Converts the output of `show -json` and of `graph` to a topology. Nothing is masked.
 pub fn convert(show: &str, dot: &str) -> Result<Topology> {
     let graph =
         Dependencies::read(dot.as_bytes()).map_err(|error| unreadable(&error.to_string()))?;

@@ -1,16 +1,16 @@
-//! What Coder takes for secret, whatever the engine has marked.
+//! Hides the values that Coder treats as secret, whether or not the engine marked them.
 
 use serde_json::Value;
 use tfleet_log::Log;
 use tfleet_types::{Component, Problem, Result, Topology, quoted};
 
-/// They name a thing, and the engines let no sensitive value into a name.
+/// Fields that are not masked, since the engines allow no sensitive value in a name.
 const NAMES: [&str; 4] = ["address", "type", "name", "module_path"];
 
-/// A shorter secret, such as a namespace `coder`, stands in other text by chance.
+/// A shorter secret, such as a namespace `coder`, occurs in other text by chance.
 const TELLING_BYTES: usize = 9;
 
-/// Makes `resources` fit for whoever may read the job's log.
+/// Removes secrets from `resources`, so that anyone who may read the job's log may see them.
 pub fn redact(resources: &mut [Component], log: &Log) -> Result<()> {
     for resource in resources.iter_mut() {
         for item in resource.metadata.iter_mut().filter(|item| item.sensitive) {
@@ -39,7 +39,8 @@ pub fn redact(resources: &mut [Component], log: &Log) -> Result<()> {
     Ok(())
 }
 
-/// Those who choose must see these as they are, so they cannot be masked.
+/// Refuses parameters and presets that hold a secret. Users must see their real values in order to
+/// choose, so masking is not possible.
 pub fn check_choices(Topology { parameters, presets, .. }: &Topology, log: &Log) -> Result<()> {
     let of_parameters = parameters.iter().flat_map(|it| {
         let values = it.options.iter().map(|option| &option.value).chain([&it.default]);

@@ -17,7 +17,7 @@ pub fn marked<'a>(value: &'a Value, marks: &Value) -> Vec<&'a Value> {
     }
 }
 
-/// The sensitive outputs and attributes of a state file; none if it cannot be read.
+/// The sensitive outputs and attributes of a state file. Empty if the file cannot be read.
 pub fn sensitive_in_state(state: impl std::io::Read) -> Vec<Value> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -32,7 +32,8 @@ pub fn sensitive_in_state(state: impl std::io::Read) -> Vec<Value> {
         instances: Vec<Sensitive>,
     }
 
-    /// Each instance is cut down as it is read, so that a large state is never held whole.
+    /// One instance's sensitive values, extracted while parsing so that a large state
+    /// is never held in memory.
     #[derive(Deserialize)]
     #[serde(from = "Value")]
     struct Sensitive(Vec<Value>);
@@ -47,7 +48,7 @@ pub fn sensitive_in_state(state: impl std::io::Read) -> Vec<Value> {
                         _ => Value::get(at, usize::try_from(key.as_u64()?).ok()?),
                     }
                 };
-                // Marks may point into a dynamic value, which the state wraps with its type.
+                // A path may point into a dynamic value, which the state wraps with its type.
                 let unwrapping =
                     |at, next| step(at, next).or_else(|| step(Value::get(at, "value")?, next));
                 let found =
@@ -75,7 +76,7 @@ pub fn sensitive_in_state(state: impl std::io::Read) -> Vec<Value> {
         .collect()
 }
 
-/// An agent's token, and the sensitive items of metadata, in a resource's attributes.
+/// The secrets in a Coder resource's attributes: an agent's token and sensitive metadata items.
 pub fn secrets_in(attributes: &Value) -> impl Iterator<Item = &Value> {
     let token = attributes.get("init_script").and(attributes.get("token"));
     let items = attributes["item"].as_array().into_iter().flatten();

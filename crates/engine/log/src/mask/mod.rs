@@ -20,8 +20,8 @@ use self::secrets::Secrets;
 const MASK: &str = "***";
 /// Masking anything shorter would blot out much of a log, and so give the value away.
 const SHORTEST: usize = tfleet_types::limits::MASKED_BYTES;
-/// A line that ends in this much of a secret is taken to be cut there. Less is chance, and waiting
-/// for the next line to tell would hold the log up.
+/// A line that ends with this many of a secret's first bytes is masked as a split secret. Fewer
+/// bytes match by chance, and waiting for the next line to be sure would delay the log.
 pub const SHORTEST_START: usize = 8;
 
 #[derive(Default)]
@@ -30,12 +30,12 @@ pub(crate) struct Masks {
     /// Each secret in each of its encodings.
     forms: BTreeSet<String>,
     finder: Option<AhoCorasick>,
-    /// The first two bytes of each, which rule out most places at once.
+    /// The first two bytes of each form, which quickly rule out most positions in a text.
     heads: HashSet<[u8; 2]>,
     longest: usize,
 }
 
-/// The end of a stream's last line, where that is the start of a secret.
+/// The end of a stream's previous line, if it could be the start of a secret.
 #[derive(Default)]
 pub struct Cut(String);
 
@@ -49,7 +49,7 @@ impl Masks {
         }
     }
 
-    /// From here on, a member of a sensitive collection is not masked if `public` has it.
+    /// From here on, a member of a sensitive collection is not masked if it appears in `public`.
     pub(crate) fn exempt(&mut self, public: PublicText) {
         self.secrets.public = public;
         self.rebuild();
@@ -73,8 +73,8 @@ impl Masks {
         self.finder.as_ref().is_some_and(|finder| finder.is_match(text))
     }
 
-    /// Masks only the keys of the addresses in `text`, and not what the root shows in clear. A
-    /// sensitive `prod` must not hide which resource is meant.
+    /// Masks only the instance keys of addresses in `text`, except keys that the root shows in
+    /// clear. A sensitive value `prod` must not hide which resource is meant.
     pub(crate) fn apply_to_keys(&self, text: &str) -> String {
         let mut spans = self.find(text);
         spans.retain(|span| {
@@ -87,11 +87,11 @@ impl Masks {
         mask_spans(text, self.find(text))
     }
 
-    /// Masks one line of a stream, with what it holds of a secret that was cut or wrapped.
+    /// Masks one line of a stream, including any part of a secret that is split across lines.
     pub(crate) fn apply_after(&self, cut: &mut Cut, line: &str) -> String {
         let (mut spans, before) = (self.find(line), std::mem::take(&mut cut.0));
         let indent = line.len() - line.trim_start_matches([' ', '\t', '│']).len();
-        // As it was cut, or as it was wrapped: at a space or not, and then indented.
+        // Rejoin the lines in each way: plainly cut, or wrapped (at a space or not) and indented.
         let joins = [("", 0), ("", indent), (" ", indent)];
         for (glue, skipped) in &joins[..if before.is_empty() { 1 } else { joins.len() }] {
             let (head, rest) = split_at_most(&line[*skipped..], self.longest + 4);
@@ -115,7 +115,7 @@ impl Masks {
         mask_spans(line, spans)
     }
 
-    /// Where secrets are. Matches may overlap, so that one inside another leaves no part of either.
+    /// The ranges of secrets in `text`. Overlapping matches merge, so no part of either is left.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut spans: Vec<Range<usize>> = Vec::new();
         for found in self.finder.iter().flat_map(|finder| finder.find_overlapping_iter(text)) {
@@ -128,7 +128,7 @@ impl Masks {
         spans
     }
 
-    /// The longest end of `text` with which a longer secret starts.
+    /// The longest suffix of `text` that is a proper prefix of a secret.
     fn start_of_one<'a>(&self, text: &'a str) -> &'a str {
         let ends =
             (text.len().saturating_sub(self.longest)..text.len()).filter_map(|at| text.get(at..));
@@ -144,13 +144,13 @@ impl Masks {
 }
 
 fn finder_of<'a>(texts: impl Iterator<Item = &'a String> + Clone) -> Option<AhoCorasick> {
-    // The quicker kind takes a kilobyte for each byte of text.
+    // The faster kind, a DFA, takes a kilobyte of memory for each byte of the patterns.
     let built =
         AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(texts.clone());
     built.or_else(|_| AhoCorasick::new(texts)).ok()
 }
 
-/// Whether an address that starts with `start` goes on within `["` and `"]`.
+/// Whether the text that follows `start` is inside an instance key, between `["` and `"]`.
 fn is_in_key(start: &str) -> bool {
     let (mut in_key, mut previous) = (false, ' ');
     for c in start.chars() {

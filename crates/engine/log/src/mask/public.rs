@@ -1,4 +1,4 @@
-//! What a root shows in clear.
+//! Collects the text that a root's files show in clear, which masking would not protect.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,20 +9,20 @@ use tfleet_hcl::{Body, Module, documents_in, local_source, text};
 use super::secrets::names_a_secret;
 use super::{SHORTEST, finder_of};
 
-/// The names and values in a root and its local modules, but for those that are sensitive.
+/// The names and values in a root and its local modules, except the sensitive ones.
 #[derive(Default)]
 pub struct PublicText {
     text: String,
-    /// The strings and numbers that are a resource's whole argument.
+    /// The string and number literals that are the whole value of a resource's argument.
     arguments: BTreeSet<String>,
 }
 
 impl PublicText {
-    /// `values` are those of the variables that are not secret.
+    /// `values` holds the values of the variables that are not secret.
     pub fn of(root: &Path, module: &Module, values: &[(String, Value)]) -> Self {
         let mut public = Self::default();
         values.iter().for_each(|(name, value)| public.add(name, value));
-        // An override file or a variable set may have made it so.
+        // Ask `module`: an override file or a variable set may have made a variable secret.
         let is_secret = |name| module.variables.get(&name).is_some_and(|it| it.is_secret());
         let (mut pending, mut seen) = (vec![root.to_owned()], BTreeSet::new());
         while let Some(dir) = pending.pop() {
@@ -34,7 +34,7 @@ impl PublicText {
                 pending.extend(sources.filter_map(|it| local_source(&it)).map(|it| dir.join(it)));
                 file.body.blocks.retain(|block| match block.kind.as_str() {
                     "variable" => !is_secret(block.labels.concat()),
-                    // A backend's settings are there.
+                    // The `terraform` block holds the backend's settings.
                     kind => kind != "terraform",
                 });
                 public.add_body(&file.body);
@@ -62,7 +62,7 @@ impl PublicText {
         match value {
             Value::Array(items) => items.iter().for_each(|item| self.add(name, item)),
             Value::Object(members) => members.iter().for_each(|(k, v)| self.add(k, v)),
-            // An expression that is not constant stands as its source text.
+            // An expression that is not constant is represented by its source text.
             Value::String(source) if source.contains("sensitive(") => {}
             _ if names_a_secret(name) => {}
             _ => self.push(&text(value).unwrap_or_default()),
@@ -81,7 +81,7 @@ impl PublicText {
         self.text.match_indices(text).any(|(at, _)| self.shows(at, text))
     }
 
-    /// Those of `texts` that it has, found in one pass.
+    /// Returns the `texts` that appear in the public text, searching in one pass.
     pub(super) fn which_of<'a>(&self, texts: &'a BTreeSet<String>) -> BTreeSet<&'a String> {
         let may_fit = |text: &&String| (SHORTEST..self.text.len()).contains(&text.len());
         let texts: Vec<_> = texts.iter().filter(may_fit).collect();
@@ -91,7 +91,7 @@ impl PublicText {
         found.filter(|(at, text)| self.shows(*at, text)).map(|(_, text)| text).collect()
     }
 
-    /// A PIN that happens to be within an account's number is not shown by it.
+    /// Whether a match counts. A PIN that happens to occur within an account number does not.
     fn shows(&self, at: usize, text: &str) -> bool {
         let is_digit = |c: char| c.is_ascii_digit();
         let is_within = self.text[..at].ends_with(is_digit)

@@ -1,7 +1,7 @@
-//! Which of the values that are called sensitive are secrets.
+//! Decides which sensitive values to mask.
 //!
-//! A sensitive object often has a user's name or a port beside its password. Masking `postgres`
-//! and `5432` everywhere would garble the diff, and would hide nothing that the root does not show.
+//! A sensitive object often has a user name or a port beside its password. Masking `postgres` and
+//! `5432` everywhere would garble the diff, and would hide nothing that the root does not show.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +10,14 @@ use tfleet_hcl::text;
 
 use super::PublicText;
 
-/// Under such a name even a common word is a secret.
+/// Whether `name` suggests a secret. A value under such a name is masked even if it
+/// is a common word.
 pub(super) fn names_a_secret(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
     ["pass", "pwd", "secret", "token", "key"].iter().any(|word| name.contains(word))
 }
 
-/// Who calls a value sensitive.
+/// What declared a value to be sensitive.
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
     /// A variable, a setting or the environment.
@@ -64,8 +65,8 @@ impl Secrets {
 
     pub(super) fn to_mask(&self) -> impl Iterator<Item = &String> {
         let public = self.public.which_of(&self.given_members);
-        // A marked collection may have been made from that very text, as `sensitive(var.x)` is. So
-        // its member is public only where the root gives it to a resource in clear.
+        // A marked collection may be built from public text, as in `sensitive(var.x)`. So a member
+        // counts as public only if the root also passes it to a resource in clear.
         let marked = self.marked_members.iter().filter(|it| !self.public.is_argument(it));
         let others = self.given_members.iter().chain(&self.marked_whole).chain(marked);
         self.always.iter().chain(others.filter(move |it| !public.contains(it)))

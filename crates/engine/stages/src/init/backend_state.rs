@@ -1,4 +1,4 @@
-//! Which state the user's own backend holds.
+//! Identifies the state that the root's own backend holds.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,7 +30,7 @@ struct State {
     resources: Option<Vec<Block>>,
 }
 
-/// A resource's instances, hashed as they are read, so that a large state is never held whole.
+/// A resource's instances, hashed while parsing so that a large state is never held in memory.
 #[derive(Deserialize)]
 #[serde(from = "Value")]
 struct Block {
@@ -50,11 +50,11 @@ impl From<Value> for Block {
 }
 
 impl Root {
-    /// None for managed state.
+    /// Describes the state in the root's own backend. Returns `None` for managed state.
     pub async fn read_backend(&self) -> Result<Option<BackendState>> {
         let Some(kind) = self.backend.remote() else { return Ok(None) };
         let file = self.pull_state_file().await?;
-        // A backend with no state gives nothing but a line break, or a state without a lineage.
+        // A backend with no state returns only a line break, or a state without a lineage.
         let is_blank = file.metadata().doing("read", &file)?.len() <= 1;
         let State { lineage, resources } =
             if is_blank { State::default() } else { read_json(&file)? };

@@ -1,5 +1,5 @@
-//! `terraform_remote_state` with the `local` backend. Another root's managed state is in no file,
-//! so its outputs are written where the engine will look for that file.
+//! Supports `terraform_remote_state` with the `local` backend. Another root's managed state is not
+//! on disk, so its outputs are written to the path where the engine expects that state file.
 
 use std::fs;
 use std::fs::File;
@@ -21,7 +21,7 @@ const DATA_SOURCE: &str = "terraform_remote_state";
 /// A state file that the configuration may read.
 enum Wanted {
     Exact(PathBuf),
-    /// Only the start and the end of its path are written out.
+    /// The path has expressions, so only its literal start and end are known.
     Computed {
         start: PathBuf,
         end: String,
@@ -39,11 +39,11 @@ pub struct LocalReads<'a> {
 pub struct ReadRoot {
     pub id: RootId,
     pub file: PathBuf,
-    /// The configuration names this very file.
+    /// The configuration names this exact file, rather than a computed path that could match it.
     pub is_certain: bool,
 }
 
-/// Without `.` and `..`, and without asking the disk: the path need not exist yet.
+/// Resolves `.` and `..` without reading the disk, since the path need not exist yet.
 fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
@@ -56,7 +56,7 @@ fn normal(path: &Path) -> PathBuf {
     normal
 }
 
-/// An attribute as a string template, with one interpolation for any other expression.
+/// Reads an attribute as a string template. Any other expression becomes the placeholder `${}`.
 fn template(value: Option<&Value>) -> Option<String> {
     let written = text(value?).unwrap_or_else(|| "${}".into());
     let quoted = written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
@@ -95,7 +95,7 @@ impl Wanted {
 }
 
 impl Root {
-    /// None if the root and its modules read no local state. Call it after init.
+    /// Returns `None` if the root and its modules read no local state. Call this after init.
     pub fn local_reads<'a>(&'a self, id: &'a RootId) -> Result<Option<LocalReads<'a>>> {
         let mut dirs: Vec<_> = module_list::all(&self.dir)?.into_iter().map(|it| it.dir).collect();
         dirs.push(".".into());
@@ -116,7 +116,7 @@ impl Root {
     }
 }
 
-/// The templates of the paths that a file's data sources may read.
+/// The paths that a file's `terraform_remote_state` blocks may read, as string templates.
 fn paths_in(Document { body, .. }: &Document) -> Vec<String> {
     let mut paths = Vec::new();
     for data in
@@ -140,12 +140,12 @@ fn paths_in(Document { body, .. }: &Document) -> Vec<String> {
 }
 
 impl LocalReads<'_> {
-    /// Where the root's own files are. A unit's engine runs somewhere below that.
+    /// The root's source directory. For a Terragrunt unit, the engine runs in a directory below it.
     fn home(&self) -> &Path {
         self.root.unit.as_ref().map_or(&self.root.dir, |unit| &unit.launcher.unit)
     }
 
-    /// Those of `known`, and of the roots that the paths themselves point to, that may be read.
+    /// The roots whose state may be read, among `known` and the roots that literal paths point to.
     pub fn roots_among(&self, mut known: Vec<RootId>) -> Vec<ReadRoot> {
         for wanted in &self.wanted {
             if let Wanted::Exact(file) = wanted {
@@ -162,7 +162,7 @@ impl LocalReads<'_> {
         known.into_iter().filter_map(read).collect()
     }
 
-    /// The root that would have `file` as its state, were its backend not configured.
+    /// The root whose default state path is `file`.
     fn root_around(&self, file: &Path) -> Option<RootId> {
         let (mut dir, mut cli_workspace) = (file.parent()?, Default::default());
         if dir.parent()?.ends_with(WORKSPACE_DIR) {
@@ -177,7 +177,7 @@ impl LocalReads<'_> {
         Some(RootId { repository, dir, cli_workspace, backend_files: Vec::new() })
     }
 
-    /// Where the engine, run by hand in that root, would keep its state.
+    /// Where the engine would keep the state of `other` if it were run there by hand.
     fn state_file_of(&self, other: &RootId) -> Option<PathBuf> {
         let from_top = |root: &RootId| Path::new("/").join(&root.dir);
         let dir = normal(&self.home().join(relative(&from_top(self.id), &from_top(other))));
@@ -187,8 +187,8 @@ impl LocalReads<'_> {
         Some(normal(&backend.local_state_file(&dir, &module).ok()?))
     }
 
-    /// Puts a state with `outputs` and no resources at `file`. With none, it only removes what is
-    /// there, which may be an old copy.
+    /// Writes a state with `outputs` and no resources to `file`. Without `outputs`, only removes
+    /// the existing file, which may be an old copy.
     pub fn place(&self, file: &Path, outputs: Option<&RawValue>) -> Result<()> {
         let (dir, base) = (file.parent().unwrap_or(file), self.root.work.base());
         let existing = dir.ancestors().find_map(|dir| dir.canonicalize().ok());
@@ -209,8 +209,8 @@ impl LocalReads<'_> {
 }
 
 impl Planned {
-    /// Has the apply of the saved plan mask the sensitive outputs in a placed `file` too. The plan
-    /// does not mark them.
+    /// Makes the saved plan's apply mask the sensitive outputs in `file`, which was written by
+    /// `LocalReads::place`. The plan does not mark them as sensitive.
     pub fn mask_outputs_in(&mut self, file: &Path) -> Result<()> {
         self.secrets.extend(sensitive_in_state(File::open(file).doing("read", file)?));
         Ok(())
@@ -218,8 +218,8 @@ impl Planned {
 }
 
 impl Root {
-    /// The local states that `planned` has read. None if it leaves a read to the apply, which may be
-    /// of any.
+    /// The local state files that `planned` has read. Returns `None` if a read is deferred to the
+    /// apply, since that read could be of any file.
     pub fn local_states_read_by(&self, planned: &Planned) -> Result<Option<Vec<PathBuf>>> {
         let Plan { prior_state, resource_changes } = read_json(&planned.json)?;
         let is_deferred = |it: &Change| it.kind == DATA_SOURCE && it.change.actions == ["read"];

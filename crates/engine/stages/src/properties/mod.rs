@@ -1,5 +1,5 @@
-//! What our parsers promise for any input. Each check panics if its promise is broken; the seeded
-//! tests here and the targets in `tests/fuzz` feed them.
+//! Properties that the parsers must keep for any input. Each check panics if its property fails.
+//! The seeded tests here and the fuzz targets in `tests/fuzz` supply the inputs.
 #![allow(clippy::unwrap_used, reason = "a check fails by panicking")]
 
 #[cfg(test)]
@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 use crate::events::Events;
 
-/// Splits an input into fields. No UTF-8 text holds it.
+/// Separates the fields of an input. This byte never occurs in UTF-8.
 const SEPARATOR: u8 = 0xff;
 /// Stands for [`SECRET`] in an engine's output.
 const PLACEHOLDER: &str = "@@";
@@ -37,7 +37,8 @@ fn log_that_hides(secret: &str) -> (Log, Arc<Mutex<Vec<String>>>) {
     (log, lines)
 }
 
-/// A graph, and then addresses. Edges are sorted, single, and between different resources.
+/// The input is a DOT graph, then addresses. Checks that edges are sorted and unique, and that none
+/// joins a resource to itself.
 pub fn dot(input: &[u8]) -> Vec<Edge> {
     let mut fields = fields(input);
     let graph = Dependencies::read(fields.next().unwrap_or_default());
@@ -53,12 +54,13 @@ pub fn dot(input: &[u8]) -> Vec<Edge> {
     edges
 }
 
-/// An engine's output. All that comes of it is bounded and holds no secret or terminal code.
+/// The input is an engine's output. Checks that log lines and errors are bounded, and hold no
+/// secret or terminal code.
 pub fn events(input: &[u8]) -> Vec<String> {
     let output = String::from_utf8_lossy(input).replace(PLACEHOLDER, SECRET);
     let (log, lines) = log_that_hides(SECRET);
     let mut events = Events::new(&log, &[], true);
-    // Addresses are never masked, since engines let no sensitive value into one.
+    // Only the keys of an address are masked, so skip events that may have the secret in one.
     let has_secret_address = |line: &&str| {
         let event: Value = serde_json::from_str(line).unwrap_or_default();
         event["hook"]["resource"]["addr"].as_str().is_some_and(|address| address.contains('Z'))
@@ -75,7 +77,8 @@ pub fn events(input: &[u8]) -> Vec<String> {
     lines
 }
 
-/// A secret, and then a program's lines. The secret cannot be read from them, even across lines.
+/// The input is a secret, then a program's lines. Checks that the masked lines do not reveal the
+/// secret, even when joined.
 pub fn masking(input: &[u8]) -> Vec<String> {
     let mut fields = fields(input).map(String::from_utf8_lossy);
     let secret = fields.next().unwrap_or_default();
@@ -88,7 +91,8 @@ pub fn masking(input: &[u8]) -> Vec<String> {
     lines
 }
 
-/// A bundle, a tar, or entries as `KIND NAME`, `CONTENT`. Nothing is written beside the target.
+/// The input is a bundle, a tar, or entries as `KIND NAME`, `CONTENT`. Checks that unpacking writes
+/// nothing outside the target.
 pub fn bundle(input: &[u8]) -> bool {
     let compressed = |tar: &[u8]| zstd::encode_all(tar, 1).unwrap();
     let bytes = match input {
@@ -111,7 +115,8 @@ pub fn bundle(input: &[u8]) -> bool {
     unpacked.is_ok()
 }
 
-/// With right checksums, which chance would seldom give, and none of the builder's own checks.
+/// Builds a tar with valid checksums, which random input seldom has, and skips the
+/// builder's checks.
 fn forge(entries: &[u8]) -> Vec<u8> {
     let (mut archive, mut fields) = (tar::Builder::new(Vec::new()), fields(entries));
     while let (Some([kind, name @ ..]), Some(content)) = (fields.next(), fields.next()) {
@@ -119,7 +124,7 @@ fn forge(entries: &[u8]) -> Vec<u8> {
         header.set_entry_type(tar::EntryType::new(*kind));
         let is_link = header.entry_type().is_symlink() || header.entry_type().is_hard_link();
         let (link, content) = if is_link { (content, &[][..]) } else { (&[][..], content) };
-        // Should the guard fail, the damage must stay in the check's own directory.
+        // If the unpacker's guard fails, the damage must stay in this check's temporary directory.
         let is_near = |path: &[u8]| {
             !path.starts_with(b"/") && path.windows(2).filter(|pair| pair == b"..").count() < 2
         };

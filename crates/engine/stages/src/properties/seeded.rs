@@ -1,3 +1,5 @@
+//! Property tests with a fixed seed, for the checks in the parent module.
+
 use std::collections::BTreeSet;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Every field of what Coder derives from its recorded plans and states, by one translation.
+//! Compares every field with Coder's golden files, after translating to Coder's field names.
 
 use std::fs::{read_dir, read_to_string};
 
@@ -20,7 +20,7 @@ const FORMS: [&str; 11] = [
     "tag-select",
     "multi-select",
 ];
-/// In what, our name, and theirs. An empty one is for a field that they do not have.
+/// The parent field, our name, and Coder's name. Coder's name is empty if it has no such field.
 const NAMES: [(&str, &str, &str); 27] = [
     ("", "resources", "Resources"),
     ("", "parameters", "Parameters"),
@@ -92,8 +92,8 @@ fn translate(within: &str, value: &Value) -> Value {
     theirs.into()
 }
 
-/// Drops what is empty, but for a bound of zero and the way of logging in. Only parameters keep
-/// their order. App ids are made up.
+/// Normalises for comparison. Drops empty values (except a bound of zero and `Auth`) and app ids,
+/// which are made up. Sorts every list except the parameters.
 fn normal(within: &str, value: &Value) -> Option<Value> {
     match value {
         Value::Array(items) => {

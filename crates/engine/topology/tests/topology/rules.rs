@@ -1,4 +1,4 @@
-//! What the recordings do not show: modules with counts, ties, and each refusal.
+//! Cases that Coder's recorded plans lack: modules with counts, ties, and each error.
 
 use std::collections::BTreeSet;
 
