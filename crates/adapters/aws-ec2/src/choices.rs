@@ -16,11 +16,11 @@ use tfleet_types::JobShape;
 use crate::launch::LaunchSpec;
 use crate::settings::{PoolSettings, RootVolume};
 
-/// What a job gets of the size that it does not name.
+/// Minimums for a job that asks for only one of CPU and memory.
 const LEAST_CPU: i32 = 1;
 const LEAST_MEMORY_MIB: i32 = 2048;
 
-/// Whether EC2 is to find the instance type itself.
+/// Whether the job asks for CPU or memory, so that EC2 picks the instance type.
 pub(crate) fn goes_by_size(asked: &JobShape) -> bool {
     asked.cpu.or(asked.memory_mib).is_some()
 }
@@ -48,14 +48,15 @@ fn number(size: NonZeroU32) -> i32 {
     i32::try_from(size.get()).unwrap_or(i32::MAX)
 }
 
-/// Bounded, or a shortage of small types would buy a huge one.
+/// The minimum and maximum to request. Without a maximum, a shortage of small instance types would
+/// launch a huge one.
 fn range(asked: Option<NonZeroU32>, rule: &NumberRule, least: i32) -> (i32, Option<i32>) {
     let twice = asked.map(|size| number(size).saturating_mul(2));
     let most = twice.into_iter().chain(rule.largest().map(number)).min();
     (asked.map_or(least.min(most.unwrap_or(least)), number), most)
 }
 
-/// Best first.
+/// The instance types to offer EC2, most preferred first.
 fn types(pool: &PoolSettings, asked: &JobShape) -> Vec<Choice> {
     if goes_by_size(asked) {
         let (cpu, memory) = (&pool.shapes.cpu, &pool.shapes.memory_mib);
@@ -77,7 +78,7 @@ fn types(pool: &PoolSettings, asked: &JobShape) -> Vec<Choice> {
     (0..).zip(names).map(choice).collect()
 }
 
-/// It takes the place of the launch template's, so it repeats all of that.
+/// This mapping replaces the launch template's, so it must repeat all of its settings.
 fn root_volume(volume: &RootVolume, size: NonZeroU32) -> FleetBlockDeviceMappingRequest {
     let ebs = FleetEbsBlockDeviceRequest::builder()
         .volume_type(VolumeType::Gp3)

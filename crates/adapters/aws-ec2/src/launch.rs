@@ -1,4 +1,4 @@
-//! One instance, from an instant fleet over all of a pool's types and subnets.
+//! Launches one instance through an instant EC2 Fleet over all of a pool's types and subnets.
 
 use std::collections::BTreeSet;
 
@@ -32,11 +32,11 @@ const NO_CAPACITY: [&str; 12] = [
     "VcpuLimitExceeded",
     "VolumeLimitExceeded",
 ];
-/// EC2's own trouble, told for an instance that it did not make.
+/// Transient errors inside EC2, reported for an instance that it did not create.
 const PASSING: [&str; 4] =
     ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"];
 
-/// All that a launch is made of.
+/// The inputs of one launch.
 pub(crate) struct LaunchSpec<'a> {
     pub(crate) key: &'a LaunchKey,
     pub(crate) shape: &'a Shape,
@@ -61,13 +61,13 @@ impl Ec2Compute {
             Spot::Always => asked.unwrap_or(true),
             Spot::Never => false,
         };
-        // The fallback is the next attempt. The key thus says which market it was for, and no
-        // replay can buy in both.
+        // The fallback to on-demand happens in the next attempt. Each launch key thus belongs to
+        // one market, and a replayed request cannot launch in both.
         if !wants_spot || spec.key.attempt > 1 {
             return self.buy(spec, Market::OnDemand).await;
         }
         self.buy(spec, Market::Spot).await.map_err(|error| match error {
-            // Spot alone may be refused, as when an account lacks its service-linked role.
+            // On-demand may still work, as when the account lacks Spot's service-linked role.
             LaunchError::Invalid(cause) => LaunchError::NoCapacity(cause),
             other => other,
         })
@@ -79,7 +79,7 @@ impl Ec2Compute {
             Ok(answer) => instance_of(&answer),
             Err(error) => Err(match error.code() {
                 Some(code) if NO_CAPACITY.contains(&code) => LaunchError::NoCapacity(cause(&error)),
-                // The config has changed since the first call, which may have made a machine.
+                // The config changed since the first call, which may have launched an instance.
                 Some("IdempotentParameterMismatch") => LaunchError::Unconfirmed(cause(&error)),
                 _ => Fault::of(&error).of_a_launch(cause(&error)),
             }),
@@ -123,7 +123,7 @@ impl Ec2Compute {
         }
     }
 
-    /// The pool's tags, and then ours, without which an instance would leak.
+    /// tfleet's tags override the pool's, because an instance without them would leak.
     fn tags(&self, spec: &LaunchSpec<'_>) -> Vec<TagSpecification> {
         let ours = [
             (FLEET_TAG, self.settings.fleet.as_str()),
@@ -147,7 +147,7 @@ impl Ec2Compute {
     }
 }
 
-/// A 200 lists an error for each choice that failed, also beside an instance.
+/// A 200 response lists an error for each choice that failed, even if an instance was launched.
 fn instance_of(answer: &CreateFleetOutput) -> Result<MachineId, LaunchError> {
     if let Some(id) = answer.instances().iter().flat_map(|made| made.instance_ids()).next() {
         return id.parse().map_err(|error| LaunchError::Unconfirmed(format!("{error}")));
@@ -161,8 +161,8 @@ fn instance_of(answer: &CreateFleetOutput) -> Result<MachineId, LaunchError> {
         });
         Some(errors.collect::<Vec<_>>().join("; ")).filter(|causes| !causes.is_empty())
     };
-    // The fleet was made, so a replay of its token would only repeat this answer. Even a throttle
-    // needs a new token, which a lack of capacity gets.
+    // The fleet was created, so reusing its client token would only repeat this response. Even a
+    // throttle needs a new token, which the retry after `NoCapacity` gets.
     let may_pass =
         |code: &str| NO_CAPACITY.contains(&code) || PASSING.contains(&code) || is_throttle(code);
     Err(match (told(&may_pass), told(&|_| true)) {

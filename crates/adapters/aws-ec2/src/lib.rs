@@ -28,7 +28,8 @@ const FLEET_TAG: &str = "tfleet:fleet";
 const POOL_TAG: &str = "tfleet:pool";
 const RUNNER_TAG: &str = "tfleet:runner";
 
-/// An account may launch five at once and then two a second, and two scale-ups can run at once.
+/// An AWS account may launch five instances at once and then two a second. Two scale-ups can run at
+/// once, so each takes half of that rate.
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(1);
 const LAUNCH_BURST: u32 = 5;
 const PAGE_ITEMS: i32 = 1000;
@@ -63,7 +64,7 @@ fn machine(instance: &Instance) -> Option<Machine> {
 }
 
 impl Ec2Compute {
-    /// The error names what is wrong with a pool in `config`.
+    /// Fails if an EC2 pool in `config` is invalid.
     pub fn new(
         sdk: &SdkConfig,
         settings: Ec2Settings,
@@ -74,7 +75,7 @@ impl Ec2Compute {
         Ok(Self { client: Client::new(sdk), settings, pools: Self::pools(config)?, pace })
     }
 
-    /// Refuses the pools that [`Ec2Compute::new`] would.
+    /// Validates the pools as [`Ec2Compute::new`] does.
     pub fn check(config: &Config) -> Result<(), ConfigError> {
         Self::pools(config).map(drop)
     }
@@ -89,7 +90,7 @@ impl Ec2Compute {
         Ok(pools)
     }
 
-    /// By filter, since naming an id that EC2 does not know would fail the whole call.
+    /// Uses filters, because naming an id that EC2 does not know would fail the whole call.
     async fn describe(&self, filters: Vec<Filter>) -> Result<Vec<Instance>, Unavailable> {
         let request = self.client.describe_instances().set_filters(Some(filters));
         let pages = request.max_results(PAGE_ITEMS).into_paginator().items().send();
@@ -98,7 +99,7 @@ impl Ec2Compute {
         Ok(found.into_iter().flat_map(|reservation| reservation.instances).flatten().collect())
     }
 
-    /// Returns those that are dead already.
+    /// Asks EC2 to terminate `machines`, and returns the ones that are already terminated.
     async fn ask_to_end(&self, machines: &[MachineId]) -> Result<Vec<MachineId>, Unavailable> {
         let ids = machines.iter().map(MachineId::to_string).collect();
         let answer = self.client.terminate_instances().set_instance_ids(Some(ids)).send().await;
@@ -131,7 +132,7 @@ impl Ec2Compute {
             terminated.dead.extend(dead);
             return Ok(());
         }
-        // One instance that cannot be ended fails a whole call, and must not shelter the others.
+        // One instance that cannot be terminated fails the whole call, so try each on its own.
         for machine in alive {
             match self.ask_to_end(std::slice::from_ref(&machine)).await {
                 Ok(dead) => terminated.dead.extend(dead),

@@ -1,3 +1,5 @@
+//! The settings of the EC2 provider and of its pools.
+
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -12,10 +14,10 @@ pub struct Ec2Settings {
     pub fleet: String,
 }
 
-/// With the rest of the user data, this much in base64 fits EC2's 16 KB.
+/// A script of this size, in base64, fits EC2's 16 KB limit with the rest of the user data.
 const SETUP_SCRIPT_BYTES: usize = 8192;
 const MOST_OVERRIDES: usize = 300;
-/// EC2 takes 50, and some are ours or its own.
+/// EC2 allows 50 tags, and tfleet and EC2 add some of their own.
 const MOST_TAGS: usize = 45;
 
 /// A pool's `compute` table.
@@ -23,7 +25,7 @@ const MOST_TAGS: usize = 45;
 #[serde(deny_unknown_fields)]
 pub(crate) struct PoolSettings {
     pub(crate) launch_template: LaunchTemplate,
-    /// In order of preference, where they are bought on demand.
+    /// In order of preference. The order matters only for on-demand instances.
     pub(crate) instance_types: Vec<String>,
     pub(crate) subnet_ids: Vec<String>,
     #[serde(default)]
@@ -34,7 +36,7 @@ pub(crate) struct PoolSettings {
     pub(crate) setup_script: Option<String>,
     #[serde(default)]
     pub(crate) tags: BTreeMap<String, String>,
-    /// The pool's own, which bound what EC2 may find by size.
+    /// The pool's `shapes`, which limit the instance types that EC2 may pick by CPU and memory.
     #[serde(skip)]
     pub(crate) shapes: ShapePolicy,
 }
@@ -46,7 +48,7 @@ pub(crate) struct LaunchTemplate {
     pub(crate) version: String,
 }
 
-/// As the launch template has it.
+/// The root volume's settings, as in the launch template.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RootVolume {
@@ -64,7 +66,7 @@ impl Default for RootVolume {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Spot {
-    /// Those whose job could be run again.
+    /// Runners whose job can safely be run again.
     #[default]
     Plans,
     Always,

@@ -13,13 +13,14 @@ use crate::settings::PoolSettings;
 const SCRIPT: &str = include_str!("boot.sh");
 const USER_DATA_BYTES: usize = 16 * 1024;
 
-/// The variables of `boot.sh`. Nothing in them is random or timed, so a replay is identical.
+/// The variables of `boot.sh`. None is random or depends on the time, so a replayed launch request
+/// is identical.
 pub(crate) fn variables(
     pool: &PoolSettings,
     data: &LaunchData,
     max_life: Duration,
 ) -> [(&'static str, String); 8] {
-    // However an editor saved it, a shell must be able to run it.
+    // Normalize the encoding and line endings, so that a shell can run the script.
     let setup = pool.setup_script.as_deref().unwrap_or_default();
     let setup = tfleet_types::decode_lossy(setup.as_bytes()).replace("\r\n", "\n");
     [

@@ -226,7 +226,7 @@ async fn launch_of_unknown_outcome_never_falls_back_and_replays_to_the_byte() {
 }
 
 #[tokio::test]
-async fn errors_inside_and_outside_a_200_are_sorted_and_told_in_words() {
+async fn errors_inside_and_outside_a_200_are_classified_and_described() {
     use LaunchError::{Invalid, NoCapacity, Throttled};
     for (answer, expected) in [
         (fleet(&["i-1"], &["InsufficientInstanceCapacity"]), Ok("i-1".into())),

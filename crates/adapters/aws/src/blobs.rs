@@ -1,3 +1,5 @@
+//! Blob storage in S3.
+
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_s3::Client;
@@ -21,7 +23,8 @@ const RACING: u16 = 409;
 const ALREADY_THERE: u16 = 412;
 const DELETES_PER_CALL: usize = 1000;
 
-/// A bucket. Its user needs `s3:ListBucket`, or a missing key reads as a refusal.
+/// Blobs in an S3 bucket. The role needs `s3:ListBucket`, or S3 reports a missing key as access
+/// denied.
 pub struct S3Blobs {
     client: Client,
     bucket: String,
@@ -46,7 +49,8 @@ impl S3Blobs {
         Self { client: Client::new(sdk), bucket: bucket.into() }
     }
 
-    /// One version of an object that something else writes. S3 may not find it at once.
+    /// Reads one version of an object that tfleet did not write. Retries a 404, since S3 may not
+    /// find the version at once.
     pub async fn get_version(&self, key: &str, version: &str) -> Result<Bytes, Unavailable> {
         let doing = format!("read {key}");
         let request = self.client.get_object().bucket(&self.bucket).key(key).version_id(version);
@@ -90,12 +94,12 @@ impl Blobs for S3Blobs {
     async fn get(&self, key: &BlobKey) -> Result<Option<Bytes>, BlobError> {
         let doing = format!("read {key}");
         match self.client.get_object().bucket(&self.bucket).key(key.as_str()).send().await {
-            // The SDK ends a body that stalls.
+            // The SDK times out a body that stalls.
             Ok(object) => match object.body.collect().await {
                 Ok(body) => Ok(Some(body.into_bytes())),
                 Err(error) => Err(Unavailable::because(doing, error).into()),
             },
-            // A missing bucket is a 404 too, and must not pass for a missing state.
+            // A missing bucket is a 404 too, and must not be mistaken for a missing state.
             Err(error) if error.as_service_error().is_some_and(|e| e.is_no_such_key()) => Ok(None),
             Err(error) => Err(unavailable(&doing, &error).into()),
         }

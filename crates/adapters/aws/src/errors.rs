@@ -1,10 +1,10 @@
-//! What an error from AWS means, and how to tell it.
+//! Classifies AWS errors and formats them for people.
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use tfleet_ports::Unavailable;
 use tfleet_types::{LaunchError, shorten};
 
-/// Some services send these with status 400, so they are known by name.
+/// Throttling is recognized by error code, because some services send it with status 400.
 const THROTTLES: [&str; 6] = [
     "RequestLimitExceeded",
     "RequestThrottled",
@@ -14,13 +14,13 @@ const THROTTLES: [&str; 6] = [
     "TooManyRequestsException",
 ];
 
-/// What a failed call says about trying it again.
+/// The kind of a failed AWS call, which decides whether to retry it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
-    /// Nothing was done, and the same call would fare no better.
+    /// The call had no effect, and a retry would fail too.
     Refused,
     Throttled,
-    /// It may have been carried out.
+    /// The call may have taken effect.
     Unknown,
 }
 
@@ -48,13 +48,14 @@ pub fn is_throttle(code: &str) -> bool {
     THROTTLES.contains(&code)
 }
 
-/// AWS's code and words, less the encoded blob that follows a refusal by IAM.
+/// AWS's error code and message, without the encoded blob that IAM appends to a denial.
 pub fn in_words(code: &str, message: Option<&str>) -> String {
     let words = message.and_then(|text| text.split(" Encoded authorization failure").next());
     words.map_or_else(|| code.to_owned(), |words| format!("{code}: {}", shorten(words, 1000)))
 }
 
-/// AWS's own words, which name a missing permission or resource; else the root cause.
+/// AWS's own message, which names a missing permission or resource. Falls back to the HTTP status
+/// or the root cause.
 pub fn cause<E>(error: &SdkError<E>) -> String
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,

@@ -1,5 +1,5 @@
-//! EC2's instance identity documents. Whoever may describe an instance can read its user data, and
-//! so its launch token, but only the instance itself can get its signed document.
+//! Verifies EC2's instance identity documents. Anyone who may describe an instance can read the
+//! launch token in its user data, but only the instance can get its signed document.
 
 use aws_lc_rs::signature::{RSA_PKCS1_1024_8192_SHA256_FOR_LEGACY_USE_ONLY, UnparsedPublicKey};
 use base64::Engine;

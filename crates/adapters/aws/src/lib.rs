@@ -1,5 +1,5 @@
-//! The ports on AWS. Emulators accept much that AWS refuses, so each adapter follows AWS's own
-//! rules, and the cases that no emulator produces are tested with scripted answers.
+//! The AWS implementations of the ports. Emulators accept much that AWS refuses, so each adapter
+//! follows AWS's own rules. Cases that no emulator produces are tested with scripted responses.
 
 pub mod errors;
 
@@ -34,7 +34,8 @@ pub use store::DynamoStore;
 use tfleet_config::{Config, ConfigError, Pool};
 use tfleet_types::{PoolName, ProviderName, Timestamp};
 
-/// The SDK's settings for every adapter. A call gives up in time for its function to act on that.
+/// The SDK's settings for every adapter. Calls time out early enough for the Lambda function to
+/// handle the failure.
 pub fn sdk_settings() -> ConfigLoader {
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(Duration::from_secs(2))
@@ -46,7 +47,7 @@ pub fn sdk_settings() -> ConfigLoader {
         .retry_config(retries)
 }
 
-/// The pauses between tries of a write that met another, which the SDK does not retry.
+/// The backoff for a write that conflicts with another. The SDK does not retry those.
 fn contention_pauses() -> ExponentialBuilder {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(10))
@@ -59,8 +60,8 @@ pub fn timestamp(time: &DateTime) -> Timestamp {
     Timestamp::from_millis(time.to_millis().ok().and_then(|ms| ms.try_into().ok()).unwrap_or(0))
 }
 
-/// The settings of each of `provider`'s pools. `check` is given a pool's `max_life`, which it must
-/// have, since a machine that outlives its fleet goes on costing money.
+/// Parses the settings of each of `provider`'s pools, and passes them to `check` with the pool's
+/// `max_life`. That is required, since a machine that outlives its fleet goes on costing money.
 pub fn pool_settings<T: DeserializeOwned>(
     config: &Config,
     provider: &ProviderName,

@@ -1,4 +1,4 @@
-//! The provider of Lambda MicroVMs. They have no tags, so a fleet knows its own by their image.
+//! The provider of Lambda MicroVMs. They have no tags, so a fleet finds its MicroVMs by image.
 
 mod images;
 
@@ -27,11 +27,12 @@ const LONGEST_LIFE: Duration = Duration::from_secs(8 * 3600);
 const PAYLOAD_BYTES: usize = 4096;
 const PAGE_ITEMS: i32 = 50;
 const NOT_FOUND: &str = "ResourceNotFoundException";
-/// Half of what an account may do, since two scale-ups can run at once.
+/// Half of an account's launch rate, since two scale-ups can run at once.
 const LAUNCH_INTERVAL: Duration = Duration::from_millis(400);
-/// An account may end ten a second.
+/// An account may terminate ten MicroVMs a second.
 const PARALLEL_ENDS: usize = 5;
-/// Most end within these, and a place that is not freed now waits for the next sweep.
+/// The waits before each check that a MicroVM has terminated. Most terminate in this time; a slower
+/// one counts against its pool until the next sweep.
 const CONFIRMATION_PAUSES: [Duration; 3] =
     [Duration::ZERO, Duration::from_secs(1), Duration::from_secs(2)];
 
@@ -39,18 +40,19 @@ const CONFIRMATION_PAUSES: [Duration; 3] =
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MicroVmSettings {
-    /// The connector that lets nothing in. With none, a MicroVM would take HTTP from outside.
+    /// The connector that blocks all inbound traffic. Without one, a MicroVM accepts outside HTTP.
     pub ingress_connector: String,
     pub logs: Option<MicroVmLogs>,
     /// The images that the deployment has built. Their old versions are deleted.
     #[serde(default)]
     pub built_images: BTreeSet<String>,
-    /// Whether those are built again on each new version of their base image.
+    /// Whether `built_images` are rebuilt on each new version of their base image.
     #[serde(default)]
     pub follows_base_image: bool,
 }
 
-/// Any process in the MicroVM can use the role, so it must allow no more than writing these.
+/// Where MicroVMs send logs. Any process in a MicroVM can use the role, so it must allow nothing
+/// but writing these logs.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MicroVmLogs {
@@ -64,14 +66,14 @@ pub struct MicroVmLogs {
 struct PoolSettings {
     image_arn: String,
     image_version: Option<String>,
-    /// The images for the jobs that ask for another size, by its MiB.
+    /// The images for jobs that ask for another memory size, keyed by MiB.
     #[serde(default)]
     sizes: BTreeMap<String, String>,
     egress_connector: Option<String>,
 }
 
 impl PoolSettings {
-    /// Each with the version that it is pinned to.
+    /// The pool's images, each with its pinned version, if any.
     fn images(&self) -> impl Iterator<Item = (&String, Option<&String>)> {
         let others = self.sizes.values().map(|image| (image, None));
         [(&self.image_arn, self.image_version.as_ref())].into_iter().chain(others)
@@ -102,7 +104,7 @@ enum Liveness {
 }
 
 impl MicroVmCompute {
-    /// The error names what is wrong with a pool in `config`.
+    /// Fails if a MicroVM pool in `config` is invalid.
     pub fn new(
         sdk: &SdkConfig,
         settings: MicroVmSettings,
@@ -119,7 +121,7 @@ impl MicroVmCompute {
         })
     }
 
-    /// Refuses the pools that [`MicroVmCompute::new`] would.
+    /// Validates the pools as [`MicroVmCompute::new`] does.
     pub fn check(config: &Config) -> Result<(), ConfigError> {
         Self::pools(config).map(drop)
     }
@@ -156,7 +158,8 @@ impl MicroVmCompute {
                     started_at: timestamp(&item.started_at),
                     stopped: item.state == MicrovmState::Terminating,
                 });
-                // One may be listed twice, in two states. Dead is the later.
+                // A MicroVM may be listed twice, in two states. Terminated is always the later
+                // state.
                 if found.get(&id) != Some(&None) {
                     found.insert(id, machine);
                 }
@@ -167,7 +170,7 @@ impl MicroVmCompute {
 
     async fn end(&self, machine: &MachineId) -> Result<Liveness, Unavailable> {
         let id = machine.as_str();
-        // Its state has the last word, since one that is ending already may refuse this.
+        // A MicroVM that is already terminating may refuse this call, so its state decides.
         let asked = self.client.terminate_microvm().microvm_identifier(id).send().await;
         for pause in CONFIRMATION_PAUSES {
             self.clock.sleep(pause).await;
@@ -189,7 +192,7 @@ impl MicroVmCompute {
     }
 }
 
-/// Goes by the error's name, since the statuses mislead: a lack of capacity is a 500.
+/// Classifies by error code, since the HTTP statuses mislead: a lack of capacity is a 500.
 fn launch_error(error: &SdkError<RunMicrovmError>) -> LaunchError {
     let cause = cause(error);
     match (error.code(), Fault::of(error)) {
@@ -228,7 +231,7 @@ impl Compute for MicroVmCompute {
         };
         let life = shape.max_life.unwrap_or(LONGEST_LIFE).min(LONGEST_LIFE);
 
-        // It has no idle policy: only inbound traffic would count as activity.
+        // No idle policy is set, because only inbound traffic would count as activity.
         let request = self
             .client
             .run_microvm()
@@ -245,7 +248,7 @@ impl Compute for MicroVmCompute {
         let started = match request.send().await {
             Ok(started) => started,
             Err(error) => {
-                // AWS does not say which of these it answers while an image is being built.
+                // AWS does not document which of these it returns while an image is being built.
                 let may_be_the_image = matches!(
                     error.code(),
                     Some(NOT_FOUND | "ConflictException" | "ValidationException")

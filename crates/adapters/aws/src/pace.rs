@@ -1,13 +1,15 @@
+//! Rate limiting of launches.
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tfleet_ports::{Clock, RateLimiter};
 use tfleet_types::LaunchError;
 
-/// A launch that would wait longer is left to a later pass, within the function's timeout.
+/// A launch that would wait longer is left to a later pass, so that the function does not time out.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-/// Spaces launches out, since a burst of them would spend the whole account's allowance.
+/// Spaces launches out, since a burst would use up the whole AWS account's rate limit.
 pub struct Pace {
     limiter: RateLimiter<()>,
     clock: Arc<dyn Clock>,

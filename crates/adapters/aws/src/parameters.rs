@@ -1,4 +1,4 @@
-//! Moving a fleet's secrets out of SSM, where format 1 kept them.
+//! Moves a fleet's secrets out of SSM Parameter Store, where storage format 1 kept them.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use tfleet_types::{Secret, SecretName};
 
 use crate::errors::unavailable;
 
-/// Deletes no parameter until all are copied, and replaces no secret. It may be repeated.
+/// Deletes no parameter until all are copied, and overwrites no secret. It is safe to run again.
 pub async fn move_parameters(
     sdk: &SdkConfig,
     path: &str,

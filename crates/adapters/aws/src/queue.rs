@@ -1,3 +1,5 @@
+//! Wakes the fleet's functions through SQS and Lambda.
+
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
@@ -17,7 +19,8 @@ pub struct AwsQueue {
 }
 
 impl AwsQueue {
-    /// `lambdas` names the deployed functions. One that is absent, as pool may be, is not woken.
+    /// `lambdas` names the deployed functions. Waking one that is not deployed, such as the
+    /// optional `pool` function, does nothing.
     pub fn new(
         sdk: &SdkConfig,
         queue_url: impl Into<String>,

@@ -1,3 +1,5 @@
+//! Assumes IAM roles through STS.
+
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sts::Client;
@@ -8,7 +10,7 @@ use tfleet_types::Credentials;
 use crate::errors::{Fault, cause, unavailable};
 use crate::timestamp;
 
-/// Assumes roles as the function's own role.
+/// Assumes roles with the credentials of the Lambda function's own role.
 pub struct StsRoles {
     client: Client,
 }

@@ -1,3 +1,5 @@
+//! Secret storage in S3.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,13 +14,14 @@ use tfleet_types::{Secret, SecretName, Timestamp, decode_text};
 
 use crate::S3Blobs;
 
-/// A changed secret takes this long to count.
+/// A change to a secret can take this long to have effect.
 const CACHE_TIME: Duration = Duration::from_secs(300);
-/// For 15 minutes after a bucket gets versions, S3 may miss an object now and then.
+/// How many times to try a read. For 15 minutes after versioning is turned on for a bucket, S3 may
+/// report an existing object as missing.
 const LOOKS: usize = 3;
 
-/// The objects below `secrets/`. The bucket's policy keeps them from the rest of the account, which
-/// for SSM's parameters only a paid key could do.
+/// Secrets as objects below `secrets/`. The bucket's policy hides them from the rest of the
+/// account. SSM parameters would need a paid KMS key for that.
 pub struct S3Secrets {
     bucket: S3Blobs,
     clock: Arc<dyn Clock>,

@@ -1,3 +1,5 @@
+//! Record storage in DynamoDB.
+
 use std::collections::HashMap;
 
 use async_trait::async_trait;
@@ -30,7 +32,7 @@ fn text(value: impl Into<String>) -> AttributeValue {
     AttributeValue::S(value.into())
 }
 
-/// 32 characters, which also fits a request token.
+/// 32 characters, so that it is also valid as a client request token.
 fn version_text(version: Version) -> String {
     format!("{:032x}", version.0)
 }
@@ -100,7 +102,8 @@ fn lost_the_race(error: &SdkError<TransactWriteItemsError>) -> bool {
     reasons(error).contains(&"ConditionalCheckFailed")
 }
 
-/// Meeting another transaction, or a throttle, says nothing about our conditions.
+/// Whether to retry: a conflict with another transaction, or a throttle, does not mean that one of
+/// our conditions failed.
 fn is_contention(error: &SdkError<TransactWriteItemsError>) -> bool {
     const PASSING: [&str; 4] = [
         "TransactionConflict",
@@ -125,7 +128,8 @@ impl Store for DynamoStore {
 
     async fn list(&self, query: &Query) -> Result<Vec<Item>, StoreError> {
         let Query { partition, prefix, descending, limit, .. } = query;
-        // DynamoDB refuses to start outside the range: such a start is before all of it, or past it.
+        // DynamoDB refuses a start key outside the prefix. Such a key is before every match or
+        // after every match.
         let mut start = match &query.after {
             Some(after) if after.starts_with(prefix) && !after.is_empty() => {
                 Some(key_attributes(partition, after))
@@ -167,7 +171,7 @@ impl Store for DynamoStore {
         let actions: Result<_, _> =
             commit.writes.iter().map(|write| self.action(write, commit.id)).collect();
         let actions = actions.map_err(|error| StoreError::Invalid(error.to_string()))?;
-        // With our own token, a repeat after a lost answer does not fail its own conditions.
+        // The token makes a retry after a lost response succeed, instead of failing its conditions.
         let request =
             self.client.transact_write_items().client_request_token(version_text(commit.id));
         let request = request.set_transact_items(Some(actions));

@@ -1,4 +1,4 @@
-//! What a credential and a webhook must have, for `tfleet doctor`.
+//! Checks for `tfleet doctor` that a forge credential and webhook have the access they need.
 
 use reqwest::Method;
 use serde_json::json;
@@ -16,8 +16,8 @@ pub(crate) fn optional(lacks: &str, needed_to: &str) -> ForgeGap {
 }
 
 impl Api {
-    /// The gaps whose calls are forbidden. A write is tried with an empty body: forges check the
-    /// permission first, and then refuse the body.
+    /// Tries each probe, and returns the gaps of those that are forbidden. A write is tried with an
+    /// empty body: forges check the permission first, and then refuse the body.
     pub(crate) async fn forbidden(
         &self,
         probes: impl IntoIterator<Item = (Method, String, ForgeGap)>,

@@ -35,7 +35,7 @@ pub fn connect(
     }
 }
 
-/// Without the line end that a secret brings from its file.
+/// The secret without the trailing newline of the file that it came from.
 fn trimmed(secret: &Secret) -> &str {
     secret.expose().trim()
 }
@@ -45,7 +45,7 @@ fn branch_name(branch: &GitRef) -> Option<&str> {
     branch.as_str().strip_prefix("refs/heads/").filter(|name| !name.is_empty())
 }
 
-/// A ref made of what a forge said.
+/// Parses a ref name that came from a forge.
 fn git_ref(text: String) -> ForgeResult<GitRef> {
     text.try_into().map_err(|error| ForgeError::Refused(format!("{error}")))
 }

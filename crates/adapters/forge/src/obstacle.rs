@@ -45,7 +45,7 @@ pub(crate) enum Outcome {
     Failed,
 }
 
-/// The last word of a status, a check run or a CI job.
+/// The latest result of a status, a check run or a CI job.
 pub(crate) struct Check {
     pub(crate) name: String,
     pub(crate) outcome: Outcome,

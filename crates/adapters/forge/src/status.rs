@@ -9,7 +9,8 @@ const DESCRIPTION_CHARS: usize = 140;
 /// GitLab's limit.
 const URL_BYTES: usize = 255;
 
-/// All three forges take these fields, but each has its own words for `state`.
+/// The request body that sets a status. All three forges take these fields, but each has its own
+/// values for `state`.
 pub(crate) fn request(status: &Status, state: &str) -> Value {
     let mut request = json!({
         "state": state,
@@ -39,7 +40,7 @@ fn description(whole: &str) -> String {
     plain.chars().take(DESCRIPTION_CHARS - 1).chain(['…']).collect()
 }
 
-/// GitHub refuses characters of four bytes.
+/// GitHub refuses characters that take four bytes in UTF-8.
 fn plain(text: &str) -> String {
     text.replace(char::is_control, " ").replace(|c: char| c.len_utf8() == 4, "\u{fffd}")
 }

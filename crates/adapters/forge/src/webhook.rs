@@ -6,7 +6,7 @@ use sha2::Sha256;
 use tfleet_ports::ForgeEvent;
 use tfleet_types::{CommitHash, GitRef, Problem, shorten};
 
-/// Compares in constant time. Anyone can sign with an empty key, so that proves nothing.
+/// Compares in constant time. An empty key never matches, since anyone can sign with it.
 pub(crate) fn is_hmac(signature: &[u8], key: &[u8], parts: &[&[u8]]) -> bool {
     let Ok(mac) = Hmac::<Sha256>::new_from_slice(key) else { return false };
     let mac = parts.iter().fold(mac, Mac::chain_update);
@@ -21,7 +21,7 @@ pub(crate) fn malformed(cause: &str) -> Problem {
     Problem::invalid(format!("the webhook makes no sense: {}", shorten(cause, 200)))
 }
 
-/// `name` is whatever the sender chose, and ends up in logs.
+/// `name` comes from the sender and ends up in logs, so it is shortened and escaped.
 pub(crate) fn ignored(what: &str, name: &str) -> ForgeEvent {
     ForgeEvent::Ignored(format!("{what} {:?}", shorten(name, 100)))
 }

@@ -1,4 +1,4 @@
-//! All that a home has stored, as one tar archive in zstd.
+//! Backs up and restores the data in `TFLEET_HOME`, as one zstd-compressed tar archive.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -13,10 +13,11 @@ use crate::blobs::{is_whole, pause_deletes};
 use crate::durable::{create_private_dir, if_found, replace};
 use crate::sqlite::{Database, FORMAT};
 
-/// The archive's first file, which holds its format.
+/// The archive's first file, which holds the storage format's number.
 const MARK: &str = "tfleet-backup";
 const DATABASE: &str = "tfleet.db";
-/// The names of unfinished commands go along, so that the next command settles their jobs.
+/// The lock files of unfinished one-shot commands are included, empty, so that the next command
+/// after a restore settles their jobs.
 const COMMANDS: &str = "commands";
 const CHECKPOINTS: &str = "blobs/checkpoints";
 const FILES: [&str; 4] = ["secrets", "admin.token", "tfleet.toml", "blobs"];
@@ -38,8 +39,8 @@ fn append(
 }
 
 impl Home {
-    /// Writes a new file, whole or not at all. Jobs may be running: the records are one moment's,
-    /// and the file has every state that they name.
+    /// Writes a backup to a new file, atomically. Jobs may be running: the records are a consistent
+    /// snapshot, and the backup has every state that they refer to.
     pub fn back_up(&self, to: &Path) -> io::Result<()> {
         let dir = to.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let (file, snapshot) = (NamedTempFile::new_in(dir)?, NamedTempFile::new_in(dir)?);
@@ -68,7 +69,7 @@ impl Home {
         File::open(dir)?.sync_all()
     }
 
-    /// Returns its format.
+    /// Copies the database to `to`, and returns its storage format.
     fn snapshot_database(&self, to: &Path) -> io::Result<u32> {
         let database = Database::open(&self.database()).map_err(io::Error::other)?;
         let database = database.ok_or_else(|| refuse("there is no database"))?;
@@ -103,7 +104,8 @@ impl Home {
         Ok(())
     }
 
-    /// What stands in for a backup where there is none: nothing, or a copy of the home's database.
+    /// A stand-in for an unpacked backup when there is no backup file. It is empty, or holds a copy
+    /// of the home's database.
     pub fn unpack_nothing(&self, copy_database: bool) -> io::Result<Unpacked> {
         let dir = TempDir::with_prefix_in(".restoring", self.path())?;
         if copy_database {
@@ -114,7 +116,7 @@ impl Home {
         Ok(Unpacked { dir, home: self.clone() })
     }
 
-    /// Unpacks a backup beside this home's own files.
+    /// Unpacks a backup into a temporary directory in this home.
     pub fn unpack(&self, backup: &Path) -> io::Result<Unpacked> {
         let dir = TempDir::with_prefix_in(".restoring", self.path())?;
         let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(backup)?)?);
@@ -143,7 +145,7 @@ impl Home {
             io::copy(&mut entry, &mut file)?;
             file.persist(path)?.sync_all()?;
         }
-        // The checksum comes last.
+        // Read to the end, where zstd verifies its checksum.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
         if !dir.path().join(DATABASE).exists() {
             return Err(refuse("it holds no database"));
@@ -152,7 +154,7 @@ impl Home {
     }
 }
 
-/// A backup that lies apart, until it is installed or dropped.
+/// A backup in a temporary directory, until it is installed or dropped.
 pub struct Unpacked {
     dir: TempDir,
     home: Home,
@@ -167,10 +169,11 @@ impl Unpacked {
         self.home.config().exists() && self.dir.path().join("tfleet.toml").exists()
     }
 
-    /// Nothing may have its database open. That moves last, so a home that has it has the rest.
+    /// Moves the backup into the home. Nothing may have the backup's database open. The database
+    /// moves last, so a home that has it has all the other files too.
     ///
-    /// The home's own config and whole blobs stay. Any other file that is in the way is moved into
-    /// a new directory, which is returned.
+    /// The home's config and undamaged blobs stay. Any other file that would be overwritten is
+    /// moved into a new directory, whose path is returned.
     pub fn install(self) -> io::Result<Option<PathBuf>> {
         let (new, home) = (self.dir.path(), self.home.path());
         let aside = TempDir::with_prefix_in("replaced-", home)?.keep();
@@ -201,14 +204,14 @@ impl Unpacked {
         }
         fs::rename(self.database(), self.home.database())?;
         File::open(home)?.sync_all()?;
-        // The next command makes them anew, of this database.
+        // The next command rebuilds the record copies from the restored database.
         let copies = self.home.record_copies_dir();
         if_found(fs::remove_dir_all(copies))?;
         Ok(fs::remove_dir(&aside).is_err().then_some(aside))
     }
 }
 
-/// The blobs may have a disk of their own.
+/// Falls back to copying, since the blobs may be on another file system.
 fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     let dir = to.parent().unwrap_or(to);
     create_private_dir(dir)?;

@@ -42,7 +42,7 @@ impl Home {
             let database = Database::open(&self.database());
             matches!(database, Ok(Some(database)) if (1..FORMAT).contains(&database.format))
         };
-        // Again, since whoever uses it may just have migrated it.
+        // Check again, since the running process may just have migrated the database.
         is_old() && self.is_in_use() && is_old()
     }
 
@@ -51,7 +51,7 @@ impl Home {
         Database::open(&self.database())?.map_or(Ok(Vec::new()), |it| it.read_checked(prefixes))
     }
 
-    /// Reads every blob, and says of each whether it is whole.
+    /// Reads every blob, and returns for each whether it is intact.
     pub fn check_blobs(&self) -> io::Result<BTreeMap<BlobKey, bool>> {
         let (root, mut found) = (self.blobs(), BTreeMap::new());
         for key in keys_in(&root, &root) {
@@ -66,7 +66,7 @@ impl Home {
         Ok(found)
     }
 
-    /// The bytes that are free on each disk that the home lies on, by a directory there.
+    /// The free bytes of each file system that the home uses, each with a directory on it.
     pub fn free_space(&self) -> Vec<(PathBuf, u64)> {
         use std::os::unix::fs::MetadataExt;
         let mut disks = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! Files that are whole or absent, also after a power cut.
+//! Atomic file writes that survive a power cut.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -18,11 +18,11 @@ pub(crate) fn stage(dir: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-/// Gives `file` the name `to`, which lies below `root`. False if the name is taken.
+/// Renames `file` to `to`, a path below `root`. Returns false if `to` already exists.
 pub(crate) fn publish(mut file: NamedTempFile, root: &Path, to: &Path) -> io::Result<bool> {
     file.as_file().sync_all()?;
     let parent = to.parent().unwrap_or(root);
-    // A delete prunes empty directories, perhaps between our making one and using it.
+    // A concurrent delete may prune the empty directory between its creation and its use.
     let mut tries = 0..10;
     loop {
         let made = create_private_dir(parent);
@@ -41,7 +41,7 @@ pub(crate) fn publish(mut file: NamedTempFile, root: &Path, to: &Path) -> io::Re
     Ok(true)
 }
 
-/// Puts `file` in the place of the one at `to`.
+/// Atomically replaces the file at `to` with `file`.
 pub(crate) fn replace(file: NamedTempFile, to: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;
     file.persist(to)?;

@@ -1,3 +1,5 @@
+//! The paths and locks in `TFLEET_HOME`.
+
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::net::SocketAddr;
@@ -29,12 +31,12 @@ fn try_lock(file: File) -> io::Result<Option<Lock>> {
     }
 }
 
-/// Listens at `socket` in place of an earlier process, so call it with a lock. It works on Linux.
+/// Listens at `socket`, replacing any earlier socket file, so hold a lock to call it. Linux only.
 pub fn listen_at(socket: &Path) -> io::Result<tokio::net::UnixListener> {
     let (dir, name) = socket.parent().zip(socket.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     create_private_dir(dir)?;
     if_found(fs::remove_file(socket))?;
-    // A socket's path may have 107 bytes, and a home may lie deeper.
+    // A socket's path is limited to 107 bytes, and the home's path may be longer.
     let dir = File::open(dir)?;
     tokio::net::UnixListener::bind(
         Path::new(&format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name),
@@ -43,14 +45,14 @@ pub fn listen_at(socket: &Path) -> io::Result<tokio::net::UnixListener> {
 
 impl Home {
     pub fn open(path: &Path) -> io::Result<Self> {
-        // The home itself may have been there before, with any mode.
+        // The home may already exist with any mode, so its subdirectories are made private.
         for name in ["commands", "work"] {
             create_private_dir(&path.join(name))?;
         }
         path.canonicalize().map(Self)
     }
 
-    /// Whether `path` is a home that has been used. It makes nothing there.
+    /// Whether `path` is a home that has been used. Creates nothing there.
     pub fn holds_data(path: &Path) -> bool {
         let home = Self(path.to_owned());
         home.database().exists() || home.holds_states()
@@ -85,12 +87,12 @@ impl Home {
         self.0.join("work")
     }
 
-    /// The process runners of a scope.
+    /// The directory of a scope's process runners.
     pub fn machines(&self, scope: &Scope) -> PathBuf {
         self.0.join("machines").join(scope.to_string())
     }
 
-    /// The server's runners of any other provider.
+    /// The directory of the server's runners on any provider but `process`.
     pub fn machines_of(&self, provider: &ProviderName) -> PathBuf {
         self.0.join("machines").join(provider.as_str())
     }
@@ -105,7 +107,7 @@ impl Home {
         self.0.join("run/api.sock")
     }
 
-    /// The directory of `runner start`, and its lock. None when another uses it.
+    /// Locks the directory of `runner start`. Returns `None` if another process holds the lock.
     pub fn lock_runner(&self) -> io::Result<Option<(PathBuf, Lock)>> {
         let dir = self.0.join("runner");
         create_private_dir(&dir)?;
@@ -134,7 +136,7 @@ impl Home {
         Ok(Lock(file))
     }
 
-    /// None when another server runs here.
+    /// Returns `None` if another server is running in this home.
     pub fn lock_server(&self) -> io::Result<Option<Lock>> {
         try_lock(open_lock(&self.0.join("server.lock"))?)
     }
@@ -156,9 +158,9 @@ impl Home {
         self.0.join(format!("commands/{pool}.lock"))
     }
 
-    /// Announces a living one-shot command, and the address that its agents call.
+    /// Creates the lock file of a running one-shot command, with the address that its agents call.
     pub fn lock_command(&self, pool: &PoolName, address: SocketAddr) -> io::Result<Lock> {
-        // Locked before it has its name, or another process could take us for dead.
+        // Lock the file before naming it, or another process could take this command for dead.
         let file = stage(&self.0.join("commands"), address.to_string().as_bytes())?;
         file.as_file().lock()?;
         Ok(Lock(file.persist(self.command_lock(pool))?))

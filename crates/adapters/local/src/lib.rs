@@ -1,4 +1,4 @@
-//! The embedded adapters, with which the whole fleet runs on one machine.
+//! The local implementations of the ports, with which the whole fleet runs on one machine.
 
 mod backup;
 mod blobs;

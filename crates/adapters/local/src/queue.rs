@@ -1,8 +1,10 @@
+//! Wakes functions within one process.
+
 use async_trait::async_trait;
 use tfleet_ports::{Function, Queue, Unavailable};
 use tokio::sync::Notify;
 
-/// Wake-ups within one process. Those that come while a function runs merge into one.
+/// An in-process queue. Wake-ups that arrive while a function runs are merged into one.
 #[derive(Default)]
 pub struct ChannelQueue([Notify; Function::ALL.len()]);
 

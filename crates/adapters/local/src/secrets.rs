@@ -1,3 +1,5 @@
+//! Secret storage in local files.
+
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -58,7 +60,7 @@ impl Secrets for FileSecrets {
             self.with_file(name, move |dir, path| {
                 create_private_dir(dir)?;
                 publish(stage(dir, value.expose().as_bytes())?, dir, path)?;
-                // A link to nothing has taken the name, and would keep us looping.
+                // Fail on a dangling symlink with this name, which would keep us looping.
                 fs::metadata(path)
             })
             .await?;

@@ -17,14 +17,14 @@ use tfleet_ports::*;
 use tfleet_process::Family;
 use tfleet_types::{MachineId, PoolName, RunnerId, Timestamp};
 
-/// What outlasts a restart.
+/// The parts of a host that survive a server restart.
 struct Host {
     _dir: TempDir,
     home: Home,
     blobs: Arc<MemoryBlobs>,
 }
 
-/// The script has its directory in `$2`.
+/// An agent that runs `script`, which gets the machine's directory in `$2`.
 fn agent(script: &str) -> AgentProgram {
     AgentProgram { path: "/bin/sh".into(), args: ["-c", script, "agent"].map(Into::into).into() }
 }
@@ -156,6 +156,6 @@ async fn sandbox_cannot_have_the_host_salvage_another_file_or_keep_itself_from_e
     let machine = host.launch(&host.sandboxes(&hostile), "disk/agent/up").await;
     let relative = Path::new("machines").join(machine.as_str()).join("disk/agent/salvage/relative");
     assert_eq!(host.home.path().join(relative).canonicalize().unwrap(), other);
-    // Whichever provider finds it.
+    // Another provider cleans up the sandbox after the restart.
     assert_eq!(host.end_after_a_restart(&host.processes(""), &machine).await, ["linked", "state"]);
 }

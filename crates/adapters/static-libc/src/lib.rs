@@ -1,8 +1,8 @@
 //! A static glibc still loads the name-service modules that `/etc/nsswitch.conf` lists. They were
 //! built for the machine's glibc and not for ours, so a DNS lookup could crash the program.
 
-/// Has names looked up only by the modules that glibc has built in since 2.34. It does nothing in a
-/// program that is linked dynamically. Call it first in `main`.
+/// Restricts name lookups to the modules that are built into glibc since 2.34. It does nothing in a
+/// dynamically linked program. Call it first in `main`.
 pub fn use_own_name_services() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if cfg!(target_feature = "crt-static") {

@@ -1,4 +1,4 @@
-//! The record, and what it does next. Nothing here does I/O.
+//! The declaration record and its state machine. Nothing here does I/O.
 
 use std::fmt;
 use std::time::Duration;
@@ -40,27 +40,28 @@ impl fmt::Display for Subject {
     }
 }
 
-/// It stays once it is removed, so that a late request for an old version is still refused.
+/// What a manager last declared for a workspace or template. The record outlives a retraction, so
+/// that a late request for an old version is still refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Declaration {
     pub(crate) subject: Subject,
-    /// None once it is removed.
+    /// `None` once the declaration is retracted.
     pub(crate) manager: Option<Manager>,
     pub(crate) version: u64,
-    /// Of what this version declares; none if it destroys.
+    /// The hash of what this version declares. `None` if this version destroys or retracts.
     pub(crate) fingerprint: Option<Digest>,
     pub(crate) job: Option<JobId>,
-    /// The workspace's generation when the manager took it, until one of its versions succeeds.
+    /// The workspace's generation when the manager took it over. Cleared after a version succeeds.
     #[serde(default)]
     pub(crate) taken_at: Option<u64>,
     /// Whether its manager last asked that a person approve each plan.
     #[serde(default)]
     pub(crate) is_manual: bool,
-    /// The id of the template's workspace that it has built. Its owner can delete that one, and
-    /// anyone can then make another under the name.
+    /// The id of the workspace that this declaration built from a template. The owner can delete
+    /// that workspace, and anyone can then create another with the same name.
     #[serde(default)]
     built: Option<String>,
-    /// How its job ended, which outlasts its record.
+    /// How the job ended. It is copied here because the job's record expires.
     ended: Option<JobStatus>,
     template_version: Option<u32>,
     failure: Option<Failure>,
@@ -130,7 +131,7 @@ impl Declaration {
         Self { manager, version, fingerprint, taken_at, is_manual, built, ..blank }
     }
 
-    /// The version that declares `fingerprint`, if that is not this one.
+    /// Returns the next version, or `None` if this version already declares `fingerprint`.
     pub(crate) fn changed_to(
         &self,
         manager: &Manager,
@@ -145,13 +146,13 @@ impl Declaration {
         Ok(Some(self.next_version(Some(manager), Some(fingerprint))))
     }
 
-    /// With no job, there was nothing to run.
+    /// This version with `job` started. Without a job there was nothing to run, so it succeeds.
     pub(crate) fn running(&self, job: Option<&JobId>) -> Self {
         let ended = job.is_none().then_some(JobStatus::Succeeded);
         Self { job: job.cloned(), ended, ..self.clone() }
     }
 
-    /// The job whose end it has yet to take in.
+    /// The declaration's job, until the end of that job has been recorded here.
     pub(crate) fn open_job(&self) -> Option<&JobId> {
         self.job.as_ref().filter(|_| self.ended.is_none())
     }
@@ -160,7 +161,7 @@ impl Declaration {
         self.ended == Some(JobStatus::Succeeded)
     }
 
-    /// Whether `workspace` has taken the name of the one that it built.
+    /// Whether `workspace` is a different workspace with the name of the one that was built.
     pub(crate) fn was_displaced_by(&self, workspace: &LifecycleView) -> bool {
         self.built.as_ref().is_some_and(|id| *id != workspace.id)
     }
@@ -169,7 +170,7 @@ impl Declaration {
         self.manager.is_some() && self.fingerprint.is_none()
     }
 
-    /// Takes in its open job. A plan that can be applied is not the end.
+    /// Updates the declaration from its open job. A plan that can still be applied keeps it open.
     pub(crate) fn take_in(&mut self, job: &Job) {
         self.job = Some(job.id.clone());
         self.template_version = job.spec.kind.template().map(|run| run.version);
@@ -193,7 +194,7 @@ impl Declaration {
         matches!(self.ended, Some(JobStatus::Failed | JobStatus::Lost))
     }
 
-    /// `open` is its open job, unless that is forgotten or is a plan that has gone stale.
+    /// What to do next. `open` is the open job, or `None` if that has expired or is a stale plan.
     pub(crate) fn next(&self, open: Option<&Job>, approval: &Approval, now: Timestamp) -> Next {
         let is_approved = |plan: &Job| {
             *approval == Approval::Automatic

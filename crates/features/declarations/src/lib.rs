@@ -1,8 +1,8 @@
 //! Workspaces and templates that are declared, and run only when they change.
 //!
 //! A [`Declaration`] holds a hash of what was last declared, and is committed with each job that it
-//! starts. So any number of callers may repeat a request and make one job. Only such a request moves
-//! a declaration on: a caller that stops asking stops its retries too.
+//! starts. So any number of callers may repeat a request, and only one job results. Only requests
+//! advance a declaration: when the caller stops asking, retries stop too.
 
 mod declaration;
 mod reading;
@@ -28,7 +28,8 @@ pub struct Declarations;
 
 #[async_trait]
 impl Feature for Declarations {
-    /// A destroy runs the last apply's root, since what declared that may be gone by then.
+    /// A declared workspace keeps its last apply's inputs. A destroy runs that root again, because
+    /// the source of the declaration may be gone by then.
     async fn repeats(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
         let subject = Subject::Workspace(workspace.reference());
         let declaration = control.db().get::<Declaration>(&subject).await?;
@@ -42,7 +43,8 @@ impl Feature for Declarations {
     }
 }
 
-/// Another root, once applied there, would pass for the declared one.
+/// Refuses other applies in a declared workspace, since they would be mistaken for the declared
+/// root.
 #[async_trait]
 impl ApplyGate for Declarations {
     async fn check(&self, snapshot: &JobSnapshot<'_>, db: &Db, _: &mut Tx) -> Result<()> {
@@ -70,7 +72,8 @@ impl ApplyGate for Declarations {
         Err(problem.into())
     }
 
-    /// Its manager would declare the name again, with an empty state.
+    /// Refuses to rename, delete or rebind a declared workspace. Its manager would declare the old
+    /// name again, with an empty state.
     async fn check_changeable(&self, workspace: &Workspace, db: &Db) -> Result<()> {
         let subject = Subject::Workspace(workspace.reference());
         let declaration = db.get::<Declaration>(&subject).await?;

@@ -1,4 +1,4 @@
-//! A declaration as it stands now, and the steps that every kind of them takes from there.
+//! Loads a declaration's current state, and takes the steps that workspaces and templates share.
 
 use serde::Serialize;
 use tfleet_api_types::{Approval, DeclarationView, JobRequest};
@@ -11,9 +11,9 @@ use crate::declaration::{Declaration, Next, Subject};
 pub(crate) struct Reading<'a> {
     control: &'a Control,
     stored: Option<Stored<Declaration>>,
-    /// With the end of its job taken in.
+    /// The stored declaration, updated with its job's outcome.
     pub(crate) declaration: Declaration,
-    /// Its job, while that may yet change something.
+    /// The declaration's job, while it is unfinished or is a plan that can still be applied.
     pub(crate) open: Option<Job>,
 }
 
@@ -22,7 +22,8 @@ pub(crate) async fn show(control: &Control, subject: &Subject) -> Result<Declara
     Ok(declaration.view(open.as_ref()))
 }
 
-/// Stored data depends on how `definition` is written: another spelling would run it again.
+/// Fingerprints are stored, so a change in how `definition` serializes would rerun every
+/// declaration.
 pub(crate) async fn fingerprint(
     control: &Control,
     definition: &impl Serialize,
@@ -34,7 +35,8 @@ pub(crate) async fn fingerprint(
     control.vault().fingerprint(&value.to_string().into()).await
 }
 
-/// So that a field which a later release adds changes no fingerprint until it is used.
+/// Drops null, false and empty fields, so that a field added in a later release changes no
+/// fingerprint until it is used.
 fn drop_unset(value: &mut serde_json::Value) {
     use serde_json::Value::{Array, Bool, Null, Object};
     match value {
@@ -58,7 +60,7 @@ impl<'a> Reading<'a> {
         let mut declaration =
             stored.as_deref().cloned().unwrap_or_else(|| Declaration::none(subject.clone()));
         let (mut next, mut open) = (declaration.open_job().cloned(), None);
-        // A person may have applied its plan.
+        // Follow `applied_by`, since a person may have applied the declaration's plan.
         while let Some(id) = next.take() {
             open = control.db().job(&JobRef { team: subject.team().clone(), id }).await?;
             next = open.as_ref().and_then(|job| job.applied_by.clone());
@@ -87,7 +89,8 @@ impl<'a> Reading<'a> {
         self.control.db().change(self.stored.as_ref(), Some(after)).await
     }
 
-    /// Does what is due for the version that there is, but for starting it again: true if that is.
+    /// Advances the current version: saves its outcome, or applies its approved plan. Returns true
+    /// if the caller must start a new job for it.
     pub(crate) async fn move_on(&self, principal: &Principal, approval: &Approval) -> Result<bool> {
         match self.declaration.next(self.open.as_ref(), approval, self.control.now()) {
             Next::Start => return Ok(true),
@@ -137,7 +140,7 @@ impl<'a> Reading<'a> {
         self.control.jobs().submit(job).await.map(drop)
     }
 
-    /// Cancels its open job or discards its plan, unless that has begun to apply.
+    /// Cancels the open job or discards its plan, unless the apply has begun.
     pub(crate) async fn withdraw(&self, principal: &Principal) -> Result<()> {
         match &self.open {
             Some(job) => self.control.jobs().withdraw_job(&job.reference(), &principal.name).await,

@@ -52,7 +52,7 @@ impl Retracting<'_> {
             return reading.withdraw(principal).await;
         }
         if !declaration.is_destroying() {
-            // Only once that job has ended is it known what there is to destroy.
+            // What there is to destroy is known only once the open job has ended.
             return match reading.open {
                 Some(_) => reading.withdraw(principal).await,
                 None => self.destroy(&declaration.next_version(Some(&request.manager), None)).await,
@@ -70,7 +70,7 @@ impl Retracting<'_> {
     async fn destroy(&self, version: &Declaration) -> Result<()> {
         let Self { control, principal, at, request, reading } = *self;
         let workspace = control.workspaces().workspace(at).await?;
-        // What it found there and never changed is not its own to destroy.
+        // The manager took over an existing workspace and never changed it, so destroy nothing.
         if version.taken_at == Some(workspace.generation) {
             return self.finish(false).await;
         }
@@ -114,7 +114,7 @@ impl Retracting<'_> {
         let is_plain = lifecycle(control, principal, &at.name).await?.is_none();
         if is_empty && is_plain {
             match control.workspaces().delete_workspace(at, &mut tx).await {
-                // Someone has a use for it yet.
+                // A refusal means that the workspace is still in use, so it stays.
                 Ok(_) | Err(Error::Refused(_)) => {}
                 Err(error) => return Err(error),
             }

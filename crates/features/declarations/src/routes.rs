@@ -1,3 +1,5 @@
+//! The HTTP routes for declarations.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -9,7 +11,7 @@ use tfleet_http::{Answer, Routes};
 use tfleet_types::{TemplateName, WorkspaceName};
 use utoipa_axum::routes;
 
-/// For the `api` function, which puts them under its prefix.
+/// The routes that the `api` function serves under its prefix.
 pub fn routes() -> Routes {
     Routes::default()
         .routes(routes!(show_workspace_declaration, declare_workspace))
@@ -18,7 +20,7 @@ pub fn routes() -> Routes {
         .routes(routes!(retract_template))
 }
 
-/// Show how far a workspace's declaration has come.
+/// Show the status of a workspace's declaration.
 #[utoipa::path(get, path = "/workspaces/{name}/declaration", params(("name" = WorkspaceName, Path)),
     responses((status = 200, description = "Version 0 if there was none", body = DeclarationView)))]
 async fn show_workspace_declaration(
@@ -29,7 +31,7 @@ async fn show_workspace_declaration(
     Ok(Json(crate::show_workspace_declaration(&control, &user, &name).await?))
 }
 
-/// Declare a workspace. A change starts a job; a repeat retries or approves when that is due.
+/// Declare a workspace. A change starts a job; a repeat retries a failure or approves a plan.
 #[utoipa::path(put, path = "/workspaces/{name}/declaration", params(("name" = WorkspaceName, Path)),
     request_body = WorkspaceDeclaration,
     responses((status = 200, description = "The declaration", body = DeclarationView)))]
@@ -55,7 +57,7 @@ async fn retract_workspace(
     Ok(Json(crate::retract_workspace(&control, &user, &name, &request).await?))
 }
 
-/// Show how far a template's declaration has come.
+/// Show the status of a template's declaration.
 #[utoipa::path(get, path = "/templates/{name}/declaration", params(("name" = TemplateName, Path)),
     responses((status = 200, description = "Version 0 if there was none", body = DeclarationView)))]
 async fn show_template_declaration(
@@ -66,7 +68,7 @@ async fn show_template_declaration(
     Ok(Json(crate::show_template_declaration(&control, &user, &name).await?))
 }
 
-/// Declare a template. A change pushes a version; a repeat retries when that is due.
+/// Declare a template. A change pushes a version; a repeat retries a failed import.
 #[utoipa::path(put, path = "/templates/{name}/declaration", params(("name" = TemplateName, Path)),
     request_body = TemplateDeclaration,
     responses((status = 200, description = "The declaration", body = DeclarationView)))]

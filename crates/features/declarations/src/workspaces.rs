@@ -60,7 +60,8 @@ pub async fn declare_workspace(
     show(control, &subject).await
 }
 
-/// Which values are masked changes no resource, so it alone starts no job.
+/// The definition without its list of masked values. Masking changes no resource, so a change to
+/// that list alone starts no job.
 fn what_is_applied(definition: &Definition) -> Definition {
     let mut definition = definition.clone();
     if let Definition::Root(root) = &mut definition {
@@ -69,7 +70,8 @@ fn what_is_applied(definition: &Definition) -> Definition {
     definition
 }
 
-/// With a template's version filled in, so that a promotion counts as a change.
+/// Validates the definition, and fills in the template's active version so that a promotion counts
+/// as a change.
 async fn checked(
     control: &Control,
     principal: &Principal,
@@ -111,7 +113,7 @@ fn job_for(name: &WorkspaceName, root: &RootDefinition, approval: &Approval) -> 
     }
 }
 
-/// None unless the workspace was made from a template, and is not deleted.
+/// Returns `None` unless the workspace was made from a template and is not deleted.
 pub(crate) async fn lifecycle(
     control: &Control,
     principal: &Principal,
@@ -149,7 +151,7 @@ async fn build(
                 .into());
         }
     };
-    // Its approval is automatic, as `checked` has made sure.
+    // The build may destroy anything: `checked` has ensured that approval is automatic.
     let may_destroy = vec![ANY_RESOURCE.into()];
     let request = BuildRequest {
         template,

@@ -1,4 +1,4 @@
-//! Starting checks, when they are due or asked for.
+//! Starts drift checks, on schedule or on request.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::settle::{in_words, settled_watch};
 use crate::status::{show_drift, watched};
 use crate::watch::{DriftWatch, Finding, Running};
 
-/// The end of a check is heard of at once. This is for when that word is lost.
+/// A check's end normally arrives as an event. This poll covers a lost event.
 pub(crate) const RECHECK_AFTER: Duration = Duration::from_secs(300);
 
 /// The workspace need not exist yet: an apply keeps its variables only if checks are on by then.
@@ -74,7 +74,7 @@ pub async fn check_now(
     show_drift(control, principal, name).await
 }
 
-/// The reporter's look at a watch that is due.
+/// Handles a watch that is due: settles its finished check, or starts the next one.
 pub(crate) async fn process_due(control: &Control, at: &WorkspaceKey) -> Result<()> {
     let Some(before) = settled_watch(control, at).await? else { return Ok(()) };
     let (mut after, now) = (before.record.clone(), control.now());
@@ -114,7 +114,8 @@ async fn start_if_worth_it(
     start(control, (Some(before), after), workspace, &last, Priority::Low).await.map(|()| true)
 }
 
-/// After a destroy, even of a part, a plan would only offer to make it all again.
+/// False for an unclaimed prebuilt workspace, and after a full or partial destroy, where a plan
+/// would only offer to recreate the resources.
 fn is_worth_a_check(last: &LastApply) -> bool {
     let spec = &last.job.spec;
     spec.kind.operation() != Operation::Destroy
@@ -132,7 +133,7 @@ async fn start(
     request.priority = priority;
     if let Source::Git(git) = &mut request.source
         && watch.settings(control.config(), workspace).follow
-        // With no ref, its commit may have been chosen on purpose.
+        // A source with no ref may be pinned to its commit on purpose.
         && git.reference.is_some()
     {
         git.reference = git.base.take().map(|base| base.reference).or(git.reference.take());

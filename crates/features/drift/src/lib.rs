@@ -28,7 +28,7 @@ use crate::watch::{ACTOR, DUE, DriftWatch};
 pub struct Drift {
     db: Db,
     config: Config,
-    /// A one-shot command leaves schedules to the server.
+    /// Whether to run schedules. A one-shot command leaves them to the server.
     keeps_time: bool,
     has_swept: AtomicBool,
 }
@@ -98,14 +98,15 @@ impl Feature for Drift {
 
     async fn repeats(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
         let watch = control.db().get::<DriftWatch>(&workspace.key()).await?;
-        // A command does not know the server's config, but the schedule shows that it has a rule.
+        // A one-shot command lacks the server's config, but a scheduled check shows that a rule
+        // applies.
         Ok(watch.is_some_and(|watch| watch.own.is_some() || watch.next_check.is_some())
             || control.config().drift_settings(workspace).every_ms.is_some())
     }
 }
 
-/// A template's workspace has no saved plan, so its correction plans anew. This holds that plan to
-/// what was asked of the check's.
+/// A template's workspace has no saved plan, so its correction plans again. This gate refuses that
+/// plan if it is stale or would destroy or forget something.
 #[async_trait]
 impl ApplyGate for Drift {
     async fn check(&self, snapshot: &JobSnapshot<'_>, db: &Db, _: &mut Tx) -> Result<()> {

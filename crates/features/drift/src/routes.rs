@@ -1,3 +1,5 @@
+//! The HTTP routes for drift checks.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -9,7 +11,7 @@ use tfleet_http::{Answer, Routes};
 use tfleet_types::WorkspaceName;
 use utoipa_axum::routes;
 
-/// For the `api` function, which puts them under its prefix.
+/// The routes that the `api` function serves under its prefix.
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(show_drift, set_drift)).routes(routes!(check_drift))
 }
@@ -25,7 +27,7 @@ async fn show_drift(
     Ok(Json(crate::show_drift(&control, &user, &name).await?))
 }
 
-/// Set how often a workspace is checked for drift, and whether that is corrected.
+/// Set how often a workspace is checked for drift, and whether drift is corrected.
 #[utoipa::path(put, path = "/workspaces/{name}/drift", params(("name" = WorkspaceName, Path)),
     request_body = DriftRequest,
     responses((status = 200, description = "Its drift", body = DriftView)))]

@@ -9,7 +9,7 @@ use tfleet_types::{Digest, Timestamp, Workspace};
 
 use crate::watch::DriftWatch;
 
-/// The rules that every workspace has been scheduled by.
+/// The hash of the config's drift rules when all workspaces were last rescheduled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct AppliedRules(Digest);
 
@@ -41,7 +41,7 @@ pub(crate) async fn reschedule(
     db.edit(&at, schedule).await
 }
 
-/// Visits every workspace once after the rules have changed.
+/// Reschedules every workspace once after the rules have changed.
 pub(crate) async fn sweep(control: &Control) -> Result<()> {
     let (db, config) = (control.db(), control.config());
     let rules = serde_json::to_vec(&config.drift)?;

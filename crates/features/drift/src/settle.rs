@@ -1,4 +1,4 @@
-//! Taking in the end of a check: what it found, who is told, and whether it is corrected.
+//! Handles the end of a drift check: records its finding, notifies, and may start a correction.
 
 use tfleet_api_types::{Action, BuildRequest, JobRequest};
 use tfleet_control::feature::{Stored, Tx};
@@ -30,7 +30,7 @@ pub(crate) async fn job_of(
     control.db().job(&JobRef { team: at.team.clone(), id: id.clone() }).await
 }
 
-/// The watch, with a check that has ended taken in.
+/// Loads the watch, first settling its check if that has ended.
 pub(crate) async fn settled_watch(
     control: &Control,
     at: &WorkspaceKey,
@@ -62,7 +62,8 @@ async fn settle(
     check: &Job,
 ) -> Result<()> {
     let workspace = control.workspaces().workspace_by_key(&before.at).await?;
-    // It may have planned an old root against a new state, and applying that would roll back.
+    // After a newer apply, the check may have planned an old root against the new state. Applying
+    // that plan would roll the workspace back.
     let applied = workspace.applied.as_ref().filter(|applied| applied.job == running.apply);
     let Some(applied) = applied.filter(|_| check.cancel.is_none()) else {
         control.jobs().withdraw_job(&check.reference(), ACTOR).await?;
@@ -103,7 +104,7 @@ async fn finding_of(control: &Control, check: &Job, running: &Running) -> Result
     Ok(Finding { resources, resource_count, ..finding })
 }
 
-/// Why a person must decide.
+/// The reason that the drift must not be corrected automatically, if there is one.
 async fn why_not_correct(
     control: &Control,
     check: &Job,

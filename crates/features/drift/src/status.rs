@@ -8,7 +8,7 @@ use tfleet_types::{JobStatus, Principal, Workspace, WorkspaceName, WorkspaceRef}
 use crate::settle::{in_words, job_of, settled_watch};
 use crate::watch::{DriftWatch, Finding};
 
-/// A workspace's watch, and the workspace. That need not exist if it has a watch.
+/// Loads a workspace and its watch. The workspace need not exist if it has a watch.
 pub(crate) async fn watched(
     control: &Control,
     at: &WorkspaceRef,

@@ -1,4 +1,4 @@
-//! What is stored of one workspace's drift.
+//! The stored drift settings, schedule and last finding of one workspace.
 
 use std::time::Duration;
 
@@ -12,32 +12,32 @@ use tfleet_types::{
 };
 
 pub(crate) const DUE: &str = "due-drift";
-/// Whom checks and corrections are put down to.
+/// The actor recorded on checks and corrections.
 pub(crate) const ACTOR: &str = "drift";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct DriftWatch {
     pub(crate) at: WorkspaceKey,
-    /// In place of the config's.
+    /// The workspace's own settings, which override the config's.
     pub(crate) own: Option<DriftSettings>,
     pub(crate) next_check: Option<Timestamp>,
     pub(crate) running: Option<Running>,
     pub(crate) finding: Option<Finding>,
-    /// Stands for the drift that was last told of, so that the same is not told after each check.
+    /// The hash of the drift that was last notified, so that each check does not notify it again.
     pub(crate) told: Option<Digest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Running {
     pub(crate) job: JobId,
-    /// The apply whose root it plans.
+    /// The apply whose root the check plans.
     pub(crate) apply: JobId,
     pub(crate) look_at: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Finding {
-    /// None if it could not be started.
+    /// `None` if the check could not be started.
     pub(crate) check: Option<JobId>,
     pub(crate) apply: JobId,
     pub(crate) at: Timestamp,
@@ -75,7 +75,7 @@ impl DriftWatch {
     }
 }
 
-/// Each workspace has its own moment in the interval, so that checks are spread over all of it.
+/// Each workspace has its own offset in the interval, so that checks are spread evenly.
 fn next_slot(
     WorkspaceKey { team, id }: &WorkspaceKey,
     every: Duration,

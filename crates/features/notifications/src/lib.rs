@@ -1,7 +1,7 @@
-//! Signed webhooks and Slack messages about drift, failures and plans that wait.
+//! Signed webhooks and Slack messages about drift, failures and plans that await approval.
 //!
-//! A [`Message`] is [stored](outbox) with the channels that want it, and the reporter sends it
-//! until each has taken it or a day has passed.
+//! A [`Message`] is [stored](outbox) with the channels that want it. The reporter retries it until
+//! each channel has accepted it or a day has passed.
 
 mod message;
 mod outbox;
@@ -34,7 +34,7 @@ impl Notifications {
         let has_changes = job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
         let message = match job.status() {
             JobStatus::Failed | JobStatus::Lost => Message::failure(&job, event.at),
-            // A check's plan may be applied without anyone, so the drift feature speaks for it.
+            // A drift check's plan may be applied automatically, so the drift feature notifies.
             _ if has_changes && job.holds_unspent_plan() && job.origin != Origin::Drift => {
                 Message::approval(&job, event.at)
             }
@@ -43,7 +43,7 @@ impl Notifications {
         let mut tx = Tx::default();
         post(&self.config, &job, &message, &mut tx)?;
         match self.db.commit(tx).await {
-            // The event was heard before.
+            // A duplicate event: the message is already in the outbox.
             Err(Error::Raced) if outbox::holds(&self.db, &message).await? => Ok(()),
             other => other,
         }

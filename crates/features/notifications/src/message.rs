@@ -1,4 +1,4 @@
-//! What is told, and its two forms.
+//! A notification's content, formatted for a webhook or for Slack.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -50,7 +50,7 @@ impl Message {
         Self::new(NoticeKind::Approval, plan, at, &text)
     }
 
-    /// `sequel` is a sentence on what becomes of it.
+    /// `sequel` is a sentence that says whether the drift is being corrected.
     pub fn drift(check: &Job, at: Timestamp, resources: &[PlannedChange], sequel: &str) -> Self {
         let changes = check.progress.plan.as_ref().map(|it| it.changes).unwrap_or_default();
         let text = format!("{} found drift ({changes}). {sequel}", check.id);
@@ -65,9 +65,9 @@ impl Message {
         }
     }
 
-    /// The same in every try, so that a receiver can drop repeats.
+    /// The id is the same in every attempt, so that a receiver can drop duplicates.
     pub(crate) fn id(&self) -> String {
-        // The standard joins the id to the timestamp with a dot, and so forbids one in it.
+        // Standard Webhooks joins the id to the timestamp with a dot, so the id may contain none.
         format!("{}-{}", self.job.id, self.event().replace('.', "-"))
     }
 

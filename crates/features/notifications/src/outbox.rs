@@ -1,4 +1,4 @@
-//! Messages that some channel has yet to take.
+//! Messages that have not yet been delivered to all their channels.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::sender::Sender;
 
 const DUE: &str = "due-notices";
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
-/// Longer than sending to every channel can take.
+/// How long one sender owns a message. It is longer than sending to every channel can take.
 const CLAIM: Duration = Duration::from_secs(240);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Record for Notification {
     }
 }
 
-/// Adds to `tx` what makes the channels that want it hear of `job`.
+/// Queues `message` in `tx` for the channels that want this kind of message about `job`.
 pub fn post(config: &Config, job: &Job, message: &Message, tx: &mut Tx) -> Result<()> {
     let wanting = config.notifications.iter().filter(|it| it.wants(message.kind, job, config));
     let channels: Vec<_> = wanting.map(|channel| channel.name.clone()).collect();

@@ -1,4 +1,4 @@
-//! One try at sending a message.
+//! Makes one attempt to send a message to a channel.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Faults of a template that no plan shows, and that would meet its users one by one.
+//! Finds mistakes in a template that no plan shows, before its users run into them.
 
 use tfleet_types::{Blueprint, Calendar, Parameter, Preset, Problem, Tags, Values, limits};
 
@@ -20,7 +20,8 @@ pub fn check_blueprint(blueprint: &Blueprint) -> Result<()> {
     }
     limits::check_count("prebuilt workspaces", prebuilds, limits::PREBUILDS)?;
 
-    // With a made-up value for a required parameter, a sound expression could fail.
+    // Check tags only if all parameters have defaults: a made-up value could fail a valid
+    // expression.
     if parameters.iter().all(|parameter| !parameter.required) {
         let defaults = parameters.iter().map(|it| (it.name.clone(), it.default.clone())).collect();
         add_tags(&mut Tags::new(), &blueprint.tags, &scope_of(blueprint, &defaults))?;
@@ -50,7 +51,7 @@ fn check_parameter(parameter: &Parameter) -> Result<()> {
     Err(Problem::invalid(format!("parameter {} {fault}", quoted(&parameter.name))))
 }
 
-/// Returns the most prebuilt workspaces that it can have.
+/// Returns the most prebuilt workspaces that the preset can ask for.
 fn check_preset(preset: &Preset, blueprint: &Blueprint) -> Result<u32> {
     if !(1..=100).contains(&preset.name.len()) {
         return Err(Problem::invalid("its name must have 1 to 100 bytes"));
@@ -69,7 +70,7 @@ fn check_preset(preset: &Preset, blueprint: &Blueprint) -> Result<u32> {
     }
     let most = prebuilds.schedule.iter().map(|it| it.instances).fold(prebuilds.instances, u32::max);
     if most > 0 {
-        // Nobody is there to ask.
+        // A prebuild has no user to ask, so the preset and defaults must supply every value.
         choices.resolve(blueprint)?;
     }
     Ok(most)

@@ -1,17 +1,18 @@
-//! All of a build's values, from what is given, what there was and the defaults.
+//! Resolves a build's parameter values from the given values, the previous build and the defaults.
 
 use tfleet_types::{Blueprint, GivenValue, Parameter, Preset, Problem, Values, limits};
 
 use crate::value::refuse;
 use crate::{Result, check_value, quoted, read_value, scope_of};
 
+/// The sources of a build's parameter values.
 pub struct Choices<'a> {
     pub given: &'a Values,
-    /// What is given beats it.
+    /// Values in `given` override the preset's.
     pub preset: Option<&'a Preset>,
-    /// Those of the workspace's last build.
+    /// The values of the workspace's last build.
     pub previous: &'a Values,
-    /// Whether resources were made with the previous values, which binds the immutable ones.
+    /// Whether the previous values were applied. If so, immutable parameters cannot change.
     pub were_applied: bool,
 }
 
@@ -54,13 +55,13 @@ impl Choices<'_> {
         Ok(values)
     }
 
-    /// The values of a build that must not be refused, and so is given none.
+    /// The values for a stop or a delete, which takes no new values and must not be refused.
     pub fn carry_over(&self, blueprint: &Blueprint) -> Values {
         let value = |it: &Parameter| Some((it.name.clone(), self.value_of(it).ok()?));
         blueprint.parameters.iter().filter_map(value).collect()
     }
 
-    /// What this build, and not an earlier one, sets it to.
+    /// The value that this build's request or preset gives the parameter.
     pub fn chosen(&self, parameter: &Parameter) -> Option<&String> {
         let mut in_preset = self.preset.into_iter().flat_map(|preset| &preset.parameters);
         let in_preset = in_preset.find(|it| it.name == parameter.name).map(|it| &it.value);
@@ -121,7 +122,7 @@ impl Choices<'_> {
     }
 }
 
-/// `values` as a job is given them.
+/// Converts `values` to the form that a job receives.
 pub fn given_values(
     parameters: &[Parameter],
     values: &Values,

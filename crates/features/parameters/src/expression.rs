@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::functions;
 
-/// These keep an expression's stack and time small.
+/// These limits bound the stack and time that evaluating an expression takes.
 const SOURCE_BYTES: usize = 4096;
 const MOST_DEPTH: usize = 24;
 const MOST_OPERATORS: usize = 60;
@@ -24,7 +24,7 @@ pub struct Scope {
     pub parameters: BTreeMap<String, String>,
 }
 
-/// Why an expression's value cannot be told here. The engine may yet evaluate it.
+/// Why tfleet cannot evaluate an expression. The engine may still be able to.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct NotEvaluated(String);
@@ -84,8 +84,8 @@ fn check_size(source: &str) -> Result<(), NotEvaluated> {
     Ok(())
 }
 
-/// Does what the library cannot: `can` and `try` take arguments that may fail, and its own
-/// arithmetic panics on an overflow or a zero.
+/// Rewrites an expression to work around the `hcl` crate. `can` and `try` need arguments that may
+/// fail, and the crate's arithmetic panics on overflow or division by zero.
 struct Preparer {
     context: Context<'static>,
     loops: usize,
@@ -93,7 +93,8 @@ struct Preparer {
 }
 
 impl Preparer {
-    /// None if the engine would fail too. Any other error may come of a conversion that it makes.
+    /// Returns `None` if the engine would fail too. Any other error is inconclusive, since the
+    /// engine may convert types and succeed.
     fn attempt(&self, expression: &Expression) -> Result<Option<hcl::Value>, NotEvaluated> {
         match hcl::Expression::from(expression.clone()).evaluate(&self.context) {
             Ok(value) => Ok(Some(value)),

@@ -4,10 +4,10 @@ use hcl::Value;
 use hcl::eval::{Context, FuncArgs, FuncDef, ParamType};
 use regex_lite::Regex;
 
-/// The one error of which we know that the engine has it too.
+/// The only error that the engine is known to raise too, so that `can` and `try` may catch it.
 pub(crate) const FAILS: &str = "the function fails on its argument";
 
-/// What each arithmetic operator is turned into.
+/// The function that each arithmetic operator is rewritten to.
 pub(crate) const CALCULATE: &str = "tfleet_calculate";
 
 type Answer = Result<Value, String>;
@@ -36,7 +36,7 @@ fn whole(number: f64) -> Answer {
     if number.abs() < 2f64.powi(53) { Ok((number as i64).into()) } else { unsupported() }
 }
 
-/// Go's syntax, less its Unicode classes and case folding.
+/// Compiles a regex in Go's syntax, except for Unicode classes and Unicode case folding.
 pub(crate) fn pattern(source: &str, subject: &str) -> Result<Regex, String> {
     if source.contains("(?") && !subject.is_ascii() {
         return unsupported();
@@ -86,7 +86,7 @@ fn to_number(args: FuncArgs) -> Answer {
     }
 }
 
-/// The engine's numbers are wider than ours, so only what is exact in both counts.
+/// The engine's numbers are more precise than `f64`, so only results exact in both are supported.
 fn calculate(args: FuncArgs) -> Answer {
     let [Value::String(sign), left, right] = &args[..] else { return unsupported() };
     let exact = |number: f64| number.abs() < 2f64.powi(40) && (number * 1024.0).fract() == 0.0;

@@ -1,5 +1,5 @@
-//! Checks a template's parameters and works out its tags, with no engine, so that a mistake is
-//! refused before a runner starts. Whatever cannot be told here is left to the engine.
+//! Validates a template's parameters and evaluates its tags without an engine, so that a mistake is
+//! refused before a runner starts. Whatever cannot be evaluated here is left to the engine.
 
 mod blueprint;
 mod choose;

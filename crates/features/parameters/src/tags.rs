@@ -8,7 +8,8 @@ use tfleet_types::{Blueprint, Problem, Tags, Values};
 use crate::value::typed;
 use crate::{Result, Scope, quoted};
 
-/// What expressions see in a build with `values`. Sensitive variables are not among it.
+/// The variables and parameters that expressions see in a build with `values`. Sensitive variables
+/// are left out.
 pub fn scope_of(blueprint: &Blueprint, values: &Values) -> Scope {
     let mut scope = Scope::default();
     for variable in blueprint.variables.iter().filter(|variable| !variable.sensitive) {
@@ -28,7 +29,7 @@ pub fn scope_of(blueprint: &Blueprint, values: &Values) -> Scope {
     scope
 }
 
-/// Lays those of `sources` that are not empty over `tags`.
+/// Evaluates each map in `sources`, and adds its non-empty values to `tags`, overriding them.
 pub fn add_tags(tags: &mut Tags, sources: &[String], scope: &Scope) -> Result<()> {
     let refuse = |cause: String| {
         Problem::invalid(format!("the template's `coder_workspace_tags` cannot be worked out: {cause}")).hint(

@@ -1,4 +1,4 @@
-//! One parameter's value.
+//! Parses and validates one parameter's value.
 
 use regex_lite::Regex;
 use serde_json::Value;
@@ -16,7 +16,7 @@ fn is_list_of_strings(parameter: &Parameter) -> bool {
     matches!(parameter.kind.as_str(), "list(string)" | "set(string)")
 }
 
-/// `text` as the parameter's type, or what it should have been.
+/// Parses `text` as the parameter's type. The error says what was expected.
 pub(crate) fn typed(parameter: &Parameter, text: &str) -> std::result::Result<Value, &'static str> {
     if parameter.is_text() {
         return Ok(text.into());
@@ -43,7 +43,7 @@ pub(crate) fn typed(parameter: &Parameter, text: &str) -> std::result::Result<Va
     }
 }
 
-/// The one way in which a value is kept, so that equal ones compare equal.
+/// Converts `text` to its canonical form, so that equal values compare equal.
 pub fn read_value(parameter: &Parameter, text: &str) -> Result<String> {
     limits::check("a parameter's value", text.len() as u64, limits::PARAMETER_VALUES_BYTES)?;
     if text.contains('\0') {
@@ -80,7 +80,8 @@ fn outside_options(parameter: &Parameter, text: &str, value: &Value) -> Option<S
 
 fn outside_bounds(parameter: &Parameter, text: &str, value: &Value) -> Option<String> {
     let Validation { regex, error, min, max, .. } = &parameter.validation;
-    // Coder's provider checks its own, as Go reads it. Nothing but this checks a variable's.
+    // Coder's provider checks a `coder_parameter`'s regex itself, so check it here only where we
+    // match Go's behaviour. A variable's regex is checked nowhere else.
     let pattern =
         if parameter.is_variable() { Regex::new(regex).ok() } else { pattern(regex, text).ok() };
     let usual = match (value.as_f64(), *min, *max) {
@@ -98,7 +99,7 @@ fn outside_bounds(parameter: &Parameter, text: &str, value: &Value) -> Option<St
 }
 
 fn against_conditions(parameter: &Parameter, value: Value, scope: &Scope) -> Option<String> {
-    // The engine would first convert the parts of any other type, fill them in or drop repeats.
+    // For other types, the engine first converts elements, fills in defaults or drops duplicates.
     if !matches!(parameter.kind.as_str(), "string" | "number" | "bool" | "list(string)") {
         return None;
     }
@@ -106,7 +107,7 @@ fn against_conditions(parameter: &Parameter, value: Value, scope: &Scope) -> Opt
     scope.variables.insert(parameter.name.clone(), value);
     let mut conditions = parameter.validation.conditions.iter();
     let broken = conditions.find(|it| scope.evaluate(&it.condition) == Ok(false.into()))?;
-    // A message that is not a constant stands as its source.
+    // A message that cannot be evaluated as a string literal is shown as its source text.
     let message =
         Some(&broken.error).filter(|it| it.starts_with('"')).and_then(|it| scope.evaluate(it).ok());
     Some(message.as_ref().and_then(Value::as_str).unwrap_or(&broken.error).to_owned())

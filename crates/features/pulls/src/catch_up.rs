@@ -1,4 +1,4 @@
-//! Making up for the deliveries that we missed, since no forge repeats one by itself.
+//! Recovers missed webhook deliveries, since no forge resends one by itself.
 
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ use crate::records::CATCH_UPS;
 
 /// A little under the reporter's timer on AWS, so that each tick finds it due.
 const PERIOD: Duration = Duration::from_secs(280);
-/// A delivery is listed only once it has ended, and the forge has a clock of its own.
+/// How far to look back past the last catch-up. A delivery is listed only once it has ended, and
+/// the forge's clock may differ from ours.
 const OVERLAP: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CatchUp {
     pub(crate) repository: RepositoryName,
-    /// All that was missed before this has been made up for.
+    /// Every delivery missed before this time has been recovered.
     done_until: Timestamp,
     due: Timestamp,
 }

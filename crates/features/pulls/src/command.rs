@@ -22,22 +22,22 @@ pub(crate) enum Verb {
 pub(crate) struct Command {
     pub(crate) verb: Verb,
     pub(crate) selection: Selection,
-    /// It counts only while this is the pull request's head.
+    /// The command is obeyed only while this commit is the pull request's head.
     pub(crate) commit: Option<String>,
     pub(crate) override_reason: Option<String>,
 }
 
-/// Which roots a command is about. With nothing in it, all of them.
+/// Which roots a command applies to. An empty selection means all of them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Selection {
     /// Globs over names and directories; any may match.
     pub(crate) roots: Vec<String>,
     cli_workspace: Option<String>,
-    /// A root needs each of them.
+    /// A root must have all of these tags.
     tags: Vec<String>,
 }
 
-/// The line of `comment` that is addressed to us, if it starts with one.
+/// Returns the first line of `comment`, if it is a command for tfleet.
 pub(crate) fn addressed_line(comment: &str, rules: &PullRules) -> Option<String> {
     let line = comment.trim_start().lines().next()?;
     // A little more than the limit is kept, so that `parse` refuses it.
@@ -46,7 +46,7 @@ pub(crate) fn addressed_line(comment: &str, rules: &PullRules) -> Option<String>
     let mut words = line.split_whitespace().map(str::to_lowercase);
     let is_ours = match words.next()?.as_str() {
         "tfleet" => true,
-        // Beside a real Atlantis, all else is that one's business.
+        // A real Atlantis may be running beside tfleet, so leave it every command but `plan`.
         "atlantis" if rules.apply == ApplyTime::Never => {
             rules.atlantis_commands && words.next()? == "plan"
         }
@@ -195,7 +195,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_comment_that_starts_with_our_name_is_heard() {
+    fn only_a_comment_that_starts_with_our_name_is_a_command() {
         let usual = PullRules::default();
         for comment in ["", "> tfleet apply", "Run\ntfleet apply", "tfleets", "atlantis plan"] {
             assert_eq!(read(comment, &usual), None, "{comment}");

@@ -1,4 +1,4 @@
-//! Putting what a forge reports on the agenda.
+//! Records a forge's event in the inbox of its pull request or branch.
 
 use serde::Serialize;
 use tfleet_config::{OnPush, Repository};
@@ -15,18 +15,18 @@ use crate::pull_record::PullRecord;
 use crate::subject::{PullOrBranch, VcsSubject};
 use crate::{Pulls, records};
 
-/// What became of a delivery. A forge shows it in the hook's history.
+/// The outcome of a webhook delivery. The forge shows it in the webhook's history.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Receipt {
-    /// The pull request or branch that will be looked at.
+    /// The pull request or branch that will be processed.
     Accepted(String),
-    /// Why nothing comes of it.
+    /// Why the delivery was ignored.
     Ignored(String),
 }
 
 impl Pulls {
-    /// Takes in an event whose delivery has been verified.
+    /// Records an event whose delivery has been verified.
     pub async fn record(&self, repository: &Repository, event: ForgeEvent) -> Result<Receipt> {
         let ignored = |why: &str| Ok(Receipt::Ignored(why.into()));
         let subject = |about| VcsSubject { repository: repository.name.clone(), about };
@@ -86,7 +86,7 @@ impl Pulls {
         match self.mark_due(subject, add).await {
             Ok(true) => self.wake().await,
             Ok(false) => {}
-            // GitLab disables a hook that is answered with errors, so anyone could silence it.
+            // Return no error: GitLab disables a failing hook, so any commenter could disable it.
             Err(Error::Refused(problem)) => return Ok(Receipt::Ignored(problem.message)),
             Err(error) => return Err(error),
         }
@@ -98,7 +98,7 @@ fn add_command(inbox: &mut Inbox, comment_command: &CommentCommand) -> Result<()
     if inbox.comment_command.iter().any(|it| it.comment == comment_command.comment) {
         return Ok(());
     }
-    // Each account has a limit too, so that one stranger cannot keep a maintainer from being heard.
+    // Each account has a limit too, so that one stranger cannot crowd out a maintainer's commands.
     let theirs =
         inbox.comment_command.iter().filter(|it| it.account == comment_command.account).count();
     if inbox.comment_command.len() >= UNREAD_COMMANDS || theirs >= WAITING_COMMANDS {

@@ -1,4 +1,4 @@
-//! A board for tests, whose jobs end when they are told to.
+//! A [`PullState`] for tests, whose jobs end when the test says so.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -66,7 +66,7 @@ pub(crate) fn found(name: &str, after: &[&str]) -> FoundRoot {
 }
 
 impl PullState<'static> {
-    /// The repository `before` applies before the merge and on pushes, and `after` after it.
+    /// The repository `before` applies before the merge and on pushes; `after` applies after it.
     pub(crate) fn of(subject: &str) -> Self {
         let (subject, now) =
             (VcsSubject::parse(subject).unwrap(), Timestamp::from_millis(1_000_000));
@@ -81,7 +81,7 @@ impl PullState<'static> {
         }
     }
 
-    /// With its first commit surveyed, and each root planned with changes.
+    /// A state whose first commit has had its root search, with each root planned with changes.
     pub(crate) fn planned(subject: &str, roots: &[FoundRoot]) -> Self {
         let mut state = Self::of(subject);
         state.follow_pull(&pull('1'));
@@ -96,7 +96,7 @@ impl PullState<'static> {
         self.settle();
     }
 
-    /// What a turn does, when the base has not moved and the requirements are met.
+    /// Does what a reconcile pass does when the base has not moved and the requirements are met.
     pub(crate) fn settle(&mut self) {
         if self.wanted_base().is_some() {
             self.take_base(Some(commit('b')));

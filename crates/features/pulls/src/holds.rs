@@ -29,7 +29,8 @@ impl Hold {
     }
 }
 
-/// Takes a hold in the commit that gives leave, and refuses leave where another has it.
+/// The apply gate for holds. It takes a hold in the transaction that grants the apply permit, and
+/// refuses the permit if another pull request holds the workspace.
 pub struct Holds;
 
 #[async_trait]
@@ -59,7 +60,7 @@ impl ApplyGate for Holds {
 }
 
 impl Pulls {
-    /// Ends `topic`'s hold, if it has one.
+    /// Releases `subject`'s hold on `workspace`, if it has one.
     pub(crate) async fn release(
         &self,
         subject: &VcsSubject,
@@ -74,7 +75,8 @@ impl Pulls {
         }
     }
 
-    /// Gives a turn to the other topics with a root in `workspace`, since its hold has changed.
+    /// Marks as due the other pull requests and branches with a root in `workspace`, since its hold
+    /// has changed.
     pub(crate) async fn notify_watchers(
         &self,
         by: &VcsSubject,

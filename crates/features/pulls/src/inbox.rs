@@ -1,5 +1,5 @@
-//! Whose turn it is. A topic's entry is its outbox too: it stays due until the forge has taken all
-//! that there is to tell.
+//! Schedules reconcile passes. Each pull request or tracked branch has an inbox, which also acts as
+//! its outbox: it stays due until the forge has accepted every comment and status.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use crate::reconcile::{Fault, Next, Reconciler};
 use crate::records::INBOXES;
 use crate::subject::VcsSubject;
 
-/// How long a turn is left to whoever began it. Past that, two may overlap, and one loses its commit.
+/// How long one process owns a reconcile pass. After that two may overlap, and one fails to commit.
 const CLAIM: Duration = Duration::from_secs(60);
-/// After this long a pass begins no more turns, and leaves the rest to the next.
+/// After this long, a reporter run starts no more passes and leaves the rest to its next run.
 const PASS: Duration = Duration::from_secs(15);
 const SIDE_BY_SIDE: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -28,16 +28,17 @@ pub(crate) struct Inbox {
     #[serde(rename = "topic")]
     pub(crate) subject: VcsSubject,
     due: Timestamp,
-    /// The end of a turn that has begun, or of a forge's rate limit.
+    /// When the claim of a running pass expires, or when a forge's rate limit ends.
     not_before: Timestamp,
-    /// Something has happened since its last turn began.
+    /// Whether an event has arrived since the last pass began.
     #[serde(rename = "stirred")]
     marked_due: bool,
     #[serde(rename = "spoken")]
     pub(crate) comment_command: Vec<CommentCommand>,
-    /// Where the first push that we heard of began.
+    /// The branch's commit before the first push that we received.
     pub(crate) before: Option<CommitHash>,
-    /// We have heard of a merge queue's commit for it, so each turn looks for the current one.
+    /// Whether the pull request has been in a merge queue. If so, each pass looks for the queue's
+    /// current commit.
     #[serde(default)]
     pub(crate) was_queued: bool,
     failures: u32,
@@ -77,7 +78,8 @@ impl Inbox {
                 {
                     self.not_before = now + (*wait).min(LONGEST_WAIT);
                 }
-                // The usual back-off ends at a minute, which is too eager for what a person must mend.
+                // The usual backoff stops at a minute, too short for an error that a person must
+                // fix.
                 let patience = if fault.may_pass() { 1 } else { self.failures };
                 now + backoff(self.failures).saturating_mul(patience).min(LONGEST_WAIT)
             }
@@ -87,8 +89,8 @@ impl Inbox {
 }
 
 impl Pulls {
-    /// Makes sure that `topic` gets a turn that begins after now, with what `add` leaves for it.
-    /// False if that was sure already.
+    /// Ensures that `subject` gets a reconcile pass that begins after now. `add` edits its inbox.
+    /// Returns false if it was already marked as due.
     pub(crate) async fn mark_due(
         &self,
         subject: &VcsSubject,
@@ -140,7 +142,8 @@ impl Pulls {
         let Some(claimed) = self.db.edit(&subject, claim).await? else { return Ok(()) };
         let (has_heard, outcome) = Reconciler::take(self, control, &claimed).await;
 
-        // It was deleted from the forge, or its repository from the config.
+        // Give up after a lasting error: the subject was deleted, or its repository left the
+        // config.
         let retention = control.config().jobs.retention;
         let is_hopeless = |fault: &Fault| {
             let is_old = |since| control.now().since(since) > retention;

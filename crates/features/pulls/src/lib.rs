@@ -1,9 +1,10 @@
-//! Plans and applies pull requests, and pushes to tracked branches. Each of those is a **topic**.
+//! Plans and applies pull requests, and pushes to tracked branches. A pull request or a tracked
+//! branch is called a **subject**.
 //!
-//! A webhook, or the end of a job, only puts its topic on the [agenda]. The reporter then gives the
-//! topic a [turn]: it reads the forge and the jobs as they are now, [decides](decide), starts jobs
-//! and [publishes](publish). So deliveries may come late, twice or out of order, and whatever a
-//! forge fails to take is sent at the next turn.
+//! A webhook, or the end of a job, only marks the subject's [inbox] as due. The reporter then runs
+//! a [reconcile] pass: it reads the forge and the jobs as they are now, [decides](decide), starts
+//! jobs and [publishes](publish). So deliveries may come late, twice or out of order, and a write
+//! to the forge that fails is retried in the next pass.
 
 mod catch_up;
 mod command;
@@ -46,7 +47,7 @@ pub struct Pulls {
 }
 
 impl Pulls {
-    /// `forges` has one for each repository whose config names one.
+    /// `forges` has an entry for each repository whose config names a forge.
     pub fn new(ports: &Ports, forges: BTreeMap<RepositoryName, Arc<dyn Forge>>) -> Self {
         Self { db: Db::new(ports), ports: ports.clone(), forges }
     }
@@ -74,7 +75,8 @@ impl Feature for Pulls {
         reconciled.and(caught_up)
     }
 
-    /// Only for the repository's own address: any other may be planned in its workspaces too.
+    /// Gives a login only for the repository's own URL, since a job in one of its workspaces may
+    /// fetch from any other URL.
     async fn git_login(&self, control: &Control, job: &Job) -> Result<Option<GitLogin>> {
         let Source::Git(git) = &job.spec.source else { return Ok(None) };
         let bound_to = job.spec.binding.as_ref().map(|binding| binding.repository.clone());

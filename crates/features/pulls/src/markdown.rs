@@ -1,5 +1,5 @@
-//! Putting other people's text in a comment so that it stays text. No forge looks for markup,
-//! mentions or commands in code, so all of it goes there.
+//! Escapes untrusted text for a comment. It all goes in code spans or blocks, where no forge looks
+//! for markup, mentions or commands.
 
 use tfleet_types::shorten;
 
@@ -7,7 +7,7 @@ const SPAN_BYTES: usize = 400;
 /// How many names a sentence lists.
 const NAMES: usize = 3;
 
-/// `text` cut to about `max_bytes`, without what could end a line unseen or reorder one.
+/// Cuts `text` to about `max_bytes`, and replaces control, line-separator and bidi characters.
 pub(crate) fn printable(text: &str, max_bytes: usize) -> String {
     let is_odd = |c: char| {
         c.is_control() && !matches!(c, '\n' | '\t')
@@ -18,7 +18,7 @@ pub(crate) fn printable(text: &str, max_bytes: usize) -> String {
 
 /// A span of code, which is safe in a table too.
 pub(crate) fn code(text: &str) -> String {
-    // Look-alikes, since the forges disagree on how these are escaped in a table's cell.
+    // Substitute look-alike characters, since forges escape these differently in table cells.
     let text = printable(text, SPAN_BYTES).replace('`', "ˋ").replace('|', "¦");
     let text = text.replace(['\n', '\t'], " ");
     format!("`{}`", if text.is_empty() { " " } else { &text })
@@ -36,8 +36,8 @@ pub(crate) fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
-/// A block of code of at most `max_bytes`, with as many of `lines` as fit. Each comes after its
-/// sign, so none starts with a character of its own: GitLab runs a line that starts with a slash.
+/// A code block of at most `max_bytes`, with as many of `lines` as fit. Each line is prefixed with
+/// its sign, because GitLab runs a line that starts with a slash as a quick action.
 pub(crate) fn block<'a>(
     language: &str,
     lines: impl IntoIterator<Item = (char, &'a str)>,
@@ -48,7 +48,7 @@ pub(crate) fn block<'a>(
     const END: &str = "```\n";
     let mut text = format!("```{language}\n");
     for (sign, line) in lines {
-        // A space of no width keeps backticks from ever making a fence.
+        // Zero-width spaces keep backticks from forming a code fence.
         let line =
             printable(line, LINE_BYTES).replace('\n', " ").replace("``", "`\u{200b}`\u{200b}");
         let line = format!("{sign}{line}\n");

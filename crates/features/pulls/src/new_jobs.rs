@@ -1,4 +1,4 @@
-//! A board's jobs: asking for them, and reading how they ended.
+//! Builds the jobs of a pull request or tracked branch, and reads how they ended.
 
 use tfleet_api_types::JobRequest;
 use tfleet_control::{Control, Error, Idempotency, NewJob, Result};
@@ -47,7 +47,7 @@ impl<'a> PullState<'a> {
         NewJob { idempotency: Some(Idempotency::JobId), ..job }
     }
 
-    /// The discover job that the survey waits for.
+    /// The discover job that the root search waits for.
     pub(crate) fn discovery_job(&self) -> Option<NewJob<'a>> {
         let round = self.pull_record.live_round()?;
         let RootSearch::Running { job, base_commit } = &round.root_search else { return None };
@@ -63,7 +63,7 @@ impl<'a> PullState<'a> {
         let mut request = JobRequest::new(Operation::Discover, source);
         request.workspace = Some(discovery_workspace_name(&self.repository.url.identity()));
         request.tags.clone_from(&self.repository.tags);
-        // It is short, and a whole pull request waits for it.
+        // The job is short, and the whole pull request waits for it.
         request.priority = Priority::High;
         let comparison = Comparison { change, earlier_base: round.base_commit.clone() };
         Some(self.new_job(job, JobKind::Discover(Box::new(comparison)), request, None))
@@ -100,7 +100,7 @@ pub(crate) fn failure_of(job: &Job) -> Option<Problem> {
     Some(ending.error.clone().unwrap_or_else(unexplained))
 }
 
-/// None while the plan or apply runs.
+/// Returns `None` until the plan or apply has ended.
 pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<Ended>> {
     let Some(ending) = job.ending() else { return Ok(None) };
     let failed =
@@ -121,7 +121,7 @@ pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<End
     }))
 }
 
-/// What a discover job found. A refusal says why that cannot be had.
+/// Reads a discover job's result. Returns a refusal if the job failed or the result is unreadable.
 pub(crate) async fn discovery_of(control: &Control, job: &Job) -> Result<Discovery> {
     failure_of(job).map_or(Ok(()), Err)?;
     let json = match &job.artifacts.discovery {

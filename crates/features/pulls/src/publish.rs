@@ -1,4 +1,4 @@
-//! Telling the forge what it does not have yet.
+//! Sends the forge the comment and the statuses that have changed.
 
 use std::time::Duration;
 
@@ -11,19 +11,20 @@ use crate::pull_record::{PostedComment, PostedStatuses};
 use crate::reconcile::{ForgeView, Reconciler, Result, each};
 use crate::render::{Excerpts, View, excerpt, marker};
 
-/// While more roots than this are being planned, the comment is edited only so often.
+/// While jobs run for a pull request with more roots than this, its comment is edited at most once
+/// per `EDIT_PAUSE`.
 const MANY_ROOTS: usize = 10;
 const EDIT_PAUSE: Duration = Duration::from_secs(10);
-/// After this long a turn leaves the other roots' statuses to the next.
+/// After this long, a pass leaves the remaining roots' statuses to the next pass.
 const STATUS_TIME: Duration = Duration::from_secs(15);
 /// A longer diff is only linked.
 const DIFF_BYTES: u64 = 8 * 1024 * 1024;
 
-/// Sets statuses in one place.
+/// Sets statuses on one commit or pipeline.
 struct StatusWriter<'a> {
     forge: &'a dyn Forge,
     target: &'a StatusTarget,
-    /// Pending statuses are about to be canceled, so they must be set again if the topic revives.
+    /// Pending statuses are about to be canceled, so they must be set again if work resumes.
     is_last: bool,
 }
 
@@ -40,7 +41,7 @@ impl StatusWriter<'_> {
 
     async fn post(&self, status: &Status, posted: &mut PostedStatuses) -> ForgeResult<()> {
         if !self.is_posted(status, posted) {
-            // If the answer is lost, the forge may have either.
+            // If the response is lost, the forge may have the old or the new value.
             posted.insert(status.name.clone(), Digest::of(""));
             self.forge.set_status(self.target, status).await?;
             posted.insert(status.name.clone(), self.digest(status));
@@ -48,7 +49,7 @@ impl StatusWriter<'_> {
         Ok(())
     }
 
-    /// A refusal is passed over: it must not keep the current statuses from being set.
+    /// Ignores a refusal, which must not keep the current statuses from being set.
     async fn cancel_pending(&self, old: &StatusTarget, except: Option<u64>) -> ForgeResult<()> {
         match self.forge.cancel_statuses(&old.commit, except).await {
             Err(error @ ForgeError::Unavailable { .. }) => Err(error),
@@ -62,8 +63,8 @@ impl Reconciler<'_> {
         View { state: &self.state, server: self.control.public_url() }
     }
 
-    /// Returns when to go on, if some is left. The overall statuses follow the comment, since they
-    /// are what people wait for before they read it.
+    /// Returns when to continue, if something is left to publish. The comment goes first, since
+    /// people wait for the overall statuses and then read it.
     pub(crate) async fn publish(
         &mut self,
         seen: &ForgeView,
@@ -121,8 +122,8 @@ impl Reconciler<'_> {
         Ok(None)
     }
 
-    /// A merge queue asks for the required statuses again, on a commit of its own. That commit
-    /// holds nothing of this pull request's but its head, so the head's verdicts stand.
+    /// A merge queue requires the statuses again, on a commit of its own. All that this pull
+    /// request adds to that commit is its head, so the head's statuses are reused.
     async fn publish_to_merge_queue(&mut self) -> Result<()> {
         let Some(number) = self.state.pull_record.subject.pull() else { return Ok(()) };
         let Some(commit) = self.forge.merge_queue_commit(number).await? else { return Ok(()) };
@@ -140,7 +141,7 @@ impl Reconciler<'_> {
             return Ok(None);
         };
         let limit = self.forge.comment_limit().min(COMMENT_BYTES);
-        // A diff never changes, so its job's id, which the comment has, stands for it.
+        // Hash the comment without diffs. A diff never changes, and the comment has its job's id.
         let content = Digest::of(view.comment(&Excerpts::new(), usize::MAX / 2));
         if let Some(posted) = &pull_record.comment {
             let is_hectic = self.state.is_busy() && self.state.roots.len() > MANY_ROOTS;
@@ -156,7 +157,7 @@ impl Reconciler<'_> {
         let body = view.comment(&excerpts.into_iter().flatten().collect(), limit);
         let known = pull_record.comment.as_ref().map(|posted| posted.id);
         if let Some(posted) = &mut self.state.pull_record.comment {
-            // If the answer is lost, the forge may have either.
+            // If the response is lost, the forge may have the old or the new value.
             posted.content = Digest::of("");
         }
         let id = self.write_comment(number, known, &body).await?;
@@ -171,7 +172,7 @@ impl Reconciler<'_> {
                 edited => return edited.map(|()| id),
             }
         }
-        // We may have written one, and never heard its id.
+        // An earlier pass may have added the comment but lost the response with its id.
         match self.forge.find_comment(number, &marker(&self.state.repository.name)).await? {
             Some(id) => self.forge.edit_comment(number, id, body).await.map(|()| id),
             None => self.forge.add_comment(number, body).await,

@@ -1,4 +1,4 @@
-//! What is kept about a topic as a whole.
+//! The stored record of a pull request or tracked branch, apart from its roots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,35 +15,35 @@ use crate::subject::VcsSubject;
 pub(crate) struct PullRecord {
     #[serde(rename = "topic")]
     pub(crate) subject: VcsSubject,
-    /// The keys in links to its jobs derive from this.
+    /// The secret from which the keys in links to jobs are derived.
     link_key: Secret,
     pub(crate) round: Option<Round>,
     pub(crate) closure: Option<Closure>,
-    /// Someone has said that its roots are not too many to plan.
+    /// Someone has asked to plan all roots, so `pulls.ask_above` no longer applies.
     pub(crate) may_be_large: bool,
-    /// Plans and applies that wait for the survey.
+    /// Plan and apply commands that wait for the root search.
     pub(crate) requests: Vec<Request>,
     heard: BTreeSet<u64>,
     /// The latest comment that was an apply, a cancel or an unlock.
     #[serde(rename = "last_steered_by")]
     pub(crate) last_command_by: u64,
-    /// When its base was last seen to have become another branch.
+    /// When the pull request was last seen to have changed its base branch.
     pub(crate) retargeted_at: Option<Timestamp>,
-    /// Roots that it applied, and no longer has.
+    /// Roots that the pull request applied and then removed.
     pub(crate) abandoned: Vec<String>,
-    /// Markdown, oldest first.
+    /// Replies to commands, in Markdown, oldest first.
     pub(crate) answers: Vec<String>,
     pub(crate) shows_help: bool,
     pub(crate) overrides: Vec<Override>,
     pub(crate) comment: Option<PostedComment>,
     pub(crate) statuses: PostedStatuses,
-    /// Where some of its statuses may still be pending.
+    /// The commit or pipeline where some statuses may still be pending.
     #[serde(default)]
     pub(crate) posted_to: Option<StatusTarget>,
-    /// Those on a merge queue's commit.
+    /// The statuses posted on a merge queue's commit.
     #[serde(default)]
     pub(crate) queue_statuses: PostedStatuses,
-    /// When it last had a turn in which something had changed.
+    /// When a reconcile pass last changed something.
     pub(crate) active_at: Timestamp,
 }
 
@@ -54,12 +54,12 @@ pub(crate) type PostedStatuses = BTreeMap<String, Digest>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Round {
     pub(crate) head: CommitHash,
-    /// The branch that it is for, as a full ref.
+    /// The target branch, as a full ref.
     pub(crate) base: GitRef,
     pub(crate) kind: RoundKind,
     #[serde(rename = "survey")]
     pub(crate) root_search: RootSearch,
-    /// The base's commit at the last survey that succeeded, which all plans are good for.
+    /// The base's commit at the last successful root search. All plans are valid for this commit.
     pub(crate) base_commit: Option<CommitHash>,
     pub(crate) removed: ShortList,
     pub(crate) warnings: ShortList,
@@ -68,11 +68,11 @@ pub(crate) struct Round {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum RoundKind {
-    /// It plans the merge of the head into the base.
+    /// Plans the result of merging the head into the base.
     Proposed {
         head_ref: GitRef,
     },
-    /// It plans the base, for the roots that the pull request changed.
+    /// Plans the base, for the roots that the pull request changed.
     Merged {
         head_ref: GitRef,
         base_before: CommitHash,
@@ -86,7 +86,7 @@ pub(crate) enum RoundKind {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "survey", rename_all = "snake_case")]
 pub(crate) enum RootSearch {
-    /// It waits for a maintainer.
+    /// The pull request is from a fork, and waits for a maintainer's command.
     Fork,
     Draft,
     Wanted,
@@ -117,14 +117,14 @@ pub(crate) enum Closure {
     Merged,
 }
 
-/// A command from someone who may give it.
+/// A plan or apply command whose author's permission has been checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) command: Command,
     /// None when the merge itself asks for the apply.
     pub(crate) by: Option<String>,
     pub(crate) at: Timestamp,
-    /// Whether the base has been looked at since it came.
+    /// Whether the base branch has been read since the request arrived.
     pub(crate) base_checked: bool,
 }
 
@@ -200,7 +200,7 @@ impl PullRecord {
         keep_latest(&mut self.answers, to + text, ANSWERS);
     }
 
-    /// What a link must carry to open `job`, and no other.
+    /// The key that a link must carry to open `job`. It opens no other job.
     pub(crate) fn link_key(&self, job: &JobId) -> Secret {
         Digest::of(format!("{}\0{job}", self.link_key.expose())).as_str()[..32].into()
     }

@@ -12,7 +12,7 @@ use crate::pull_record::PullRecord;
 use crate::root::Root;
 use crate::subject::VcsSubject;
 
-/// Every topic, by when it is next to have a turn.
+/// The index of all inboxes, sorted by the time of their next reconcile pass.
 pub(crate) const INBOXES: &str = "agenda";
 pub(crate) const CATCH_UPS: &str = "redeliveries";
 

@@ -1,4 +1,4 @@
-//! What is kept about each root of a topic.
+//! The stored record of each root of a pull request or tracked branch.
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
@@ -13,38 +13,38 @@ pub(crate) struct Root {
     #[serde(rename = "topic")]
     pub(crate) subject: VcsSubject,
     pub(crate) found: FoundRoot,
-    /// As of its latest job or survey.
+    /// The root's workspace, as of its latest job or root search.
     pub(crate) workspace: WorkspaceName,
-    /// It comes after the roots that it follows.
+    /// The sort position. A root comes after the roots that it follows.
     pub(crate) position: usize,
     pub(crate) step: Step,
-    /// It is to be planned again, once the roots that it follows are not changing.
+    /// The root must be planned again, once the roots that it follows have stopped changing.
     pub(crate) outdated: bool,
-    /// It stays in the round even if the change does not reach it.
+    /// The root stays in the round even if the change does not affect it.
     pub(crate) kept: bool,
-    /// This topic has begun an apply there, so every later commit must be planned there too.
+    /// The subject has begun an apply of this root, so every later commit must plan it too.
     pub(crate) touched: bool,
-    /// Another pull request held its workspace when the base was last read.
+    /// Another pull request held the root's workspace when the base was last read.
     pub(crate) was_held: bool,
-    /// Its topic gets a turn when its workspace is held or freed.
+    /// Whether the subject is marked as due when the root's workspace is held or freed.
     #[serde(default)]
     pub(crate) watches_holds: bool,
     /// The fingerprint of the plan that was on show when the pull request was merged.
     pub(crate) reviewed: Option<Digest>,
     #[serde(rename = "order")]
     pub(crate) apply_request: Option<ApplyRequest>,
-    /// Why it is where it is, in Markdown.
+    /// An explanation of the root's status, in Markdown.
     pub(crate) note: Option<String>,
     pub(crate) statuses: PostedStatuses,
 }
 
-/// A job's id is recorded before the job is made, so no crash can make two.
+/// A root's progress. A job's id is saved before the job is created, so a crash cannot create two.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub(crate) enum Step {
-    /// It was in an earlier round, and the survey has yet to say whether it is in this one.
+    /// The root was in an earlier round, and the root search has not yet placed it in this one.
     Void,
-    /// It is planned only when someone asks.
+    /// The root is planned only when someone asks.
     Unasked,
     Planning {
         job: JobId,
@@ -78,16 +78,16 @@ pub(crate) enum Step {
 pub(crate) struct Plan {
     pub(crate) job: JobId,
     pub(crate) summary: PlanSummary,
-    /// Each of these is among both the summary's adds and its destroys.
+    /// The number of replacements. The summary counts each as both an add and a destroy.
     pub(crate) replacements: u32,
     pub(crate) fingerprint: Digest,
     pub(crate) at: Timestamp,
-    /// It was made from no state, so it makes everything.
+    /// The workspace had no state, so the plan creates everything.
     #[serde(default)]
     pub(crate) has_no_state: bool,
 }
 
-/// Leave to apply a root when its turn comes.
+/// A request to apply a root once the roots that it follows are done.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ApplyRequest {
     pub(crate) consent: Consent,
@@ -95,12 +95,13 @@ pub(crate) struct ApplyRequest {
     pub(crate) override_reason: Option<String>,
 }
 
+/// Which plan an apply request agrees to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Consent {
-    /// To this very plan. If the root is planned again meanwhile, that only checks it.
+    /// Exactly this plan. A replan in the meantime only verifies that it is still the same.
     Plan(Plan),
-    /// To a plan with this fingerprint.
+    /// Any plan with this fingerprint.
     Same(Digest),
     Any,
 }
@@ -138,7 +139,7 @@ impl Root {
         }
     }
 
-    /// The job whose log tells the most.
+    /// The root's latest job, whose log is the most useful to link to.
     pub(crate) fn latest_job(&self) -> Option<&JobId> {
         match &self.step {
             Step::Planned { plan } => Some(&plan.job),
@@ -160,7 +161,7 @@ impl Root {
         }
     }
 
-    /// Its plan, if that could be applied.
+    /// The root's plan, if it can still be applied.
     pub(crate) fn unspent_plan(&self) -> Option<&Plan> {
         match &self.step {
             Step::Planned { plan } | Step::ApplyFailed { plan, unspent: true, .. } => Some(plan),
@@ -172,7 +173,7 @@ impl Root {
         matches!(self.step, Step::Applying { .. })
     }
 
-    /// Whether its workspace is as the commit says.
+    /// Whether the root's workspace matches the commit: it was applied, or has no changes.
     pub(crate) fn is_settled(&self) -> bool {
         !self.outdated
             && match &self.step {

@@ -1,3 +1,5 @@
+//! Identifies a pull request or a tracked branch.
+
 use serde::{Deserialize, Serialize};
 use tfleet_types::{Digest, GitRef, Job, RepositoryName};
 
@@ -38,7 +40,7 @@ impl VcsSubject {
         }
     }
 
-    /// For a key, where a branch's name could pass for a separator.
+    /// The subject as part of a store key. A branch's name is hashed, since it may contain `#`.
     pub(crate) fn key(&self) -> String {
         match &self.about {
             PullOrBranch::Pull(number) => format!("{}#{number}", self.repository),

@@ -1,4 +1,4 @@
-//! What a workspace's schedule asks for, and when.
+//! Computes when a workspace's schedule next starts, stops or deletes it.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ fn after(now: Timestamp, millis: Option<u64>) -> Option<Timestamp> {
 }
 
 impl Lifecycle {
-    /// Lays `change` over its schedule. A change to when it stops counts from now.
+    /// Merges `change` into the schedule. A changed stop time is counted from now.
     pub(crate) fn reschedule(&mut self, change: &Schedule, now: Timestamp) {
         let before = self.schedule.clone();
         self.schedule = change.over(&before);
@@ -38,7 +38,7 @@ impl Lifecycle {
         by_clock.into_iter().chain(after(started, self.schedule.stop_after_ms)).min()
     }
 
-    /// After a build that was applied, in whole or in part.
+    /// Resets the stop alarm after a build that was applied, in whole or in part.
     pub(crate) fn rearm_after(&mut self, build: &BuildView) {
         let is_a_start = build.transition == Transition::Start && build.action != Action::Update;
         if !self.may_be_running() {
@@ -49,8 +49,8 @@ impl Lifecycle {
         }
     }
 
-    /// Moves each alarm that is due, and says what to do. Of a start and a stop that were both
-    /// missed, the later counts.
+    /// Advances each alarm that is due, and returns the action to take. If both a start and a stop
+    /// were missed, the later one wins.
     pub(crate) fn ring(&mut self, now: Timestamp) -> Option<Action> {
         let due = |alarm: Option<Timestamp>| alarm.filter(|&at| at <= now);
         let (start, stop) = (due(self.alarms.start), due(self.alarms.stop));

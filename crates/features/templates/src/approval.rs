@@ -1,7 +1,7 @@
 //! A change of version or values destroys nothing persistent unless its request allows that.
 //!
-//! The build stops after its plan, which is then the preview. Since the check is on the very plan
-//! that would be applied, nothing can change between the two.
+//! Otherwise the build stops after its plan, which serves as the preview. The check runs on the
+//! plan that would be applied, so nothing can change between the check and the apply.
 
 use std::collections::BTreeSet;
 
@@ -25,6 +25,7 @@ pub(crate) fn gone_on_stop(blueprint: &Blueprint) -> Vec<String> {
     fit_addresses(started.difference(&stopped).cloned()).0
 }
 
+/// The apply gate that refuses a build whose plan destroys more than its request allows.
 pub struct Approvals;
 
 #[async_trait]

@@ -1,5 +1,5 @@
-//! Daily budgets. What a team and an owner spend changes only in a commit with the workspace that
-//! spends it, so no two builds can take the same room.
+//! Daily budgets. A team's and an owner's spending is updated in the same transaction as the
+//! workspace, so two builds cannot both take the remaining budget.
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -16,10 +16,10 @@ use crate::records::accounts;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Account {
     pub(crate) team: TeamName,
-    /// None for the whole team's.
+    /// `None` for the team's own account.
     pub(crate) owner: Option<String>,
     limit: Option<u64>,
-    /// In the team's: the limit of an owner who has none.
+    /// In the team's account: the default limit for an owner who has none.
     each_owner: Option<u64>,
     /// Wide enough for any sum of costs.
     spent: u128,
@@ -53,7 +53,7 @@ impl Entry {
         self.after.spent = self.after.spent.saturating_sub(from.into()) + u128::from(to);
     }
 
-    /// Refuses what `workspace` now costs, if that is more than it did and than `limit` leaves.
+    /// Fails if spending has risen and now exceeds `limit`.
     fn check(&self, limit: Option<u64>, workspace: &Lifecycle) -> Result<(), Problem> {
         let (before, after) = (self.before.as_ref().map_or(0, |it| it.spent), self.after.spent);
         let Some(limit) = limit.filter(|&limit| after > before && after > limit.into()) else {
@@ -79,8 +79,8 @@ impl Entry {
     }
 }
 
-/// Adds to `tx` what it does to the accounts that `before` becomes `after`, which may have another
-/// owner. With `within_limits`, it refuses a rise that they have no room for.
+/// Updates the accounts in `tx` as a workspace changes from `before` to `after`, whose cost or
+/// owner may differ. With `within_limits`, it refuses an increase that exceeds a budget.
 pub(crate) async fn book(
     db: &Db,
     (before, after): (&Lifecycle, &Lifecycle),
@@ -103,7 +103,7 @@ pub(crate) async fn book(
         own.shift(0, new);
     }
     if within_limits {
-        // Prebuilt workspaces are nobody's, and are many.
+        // All prebuilt workspaces share one placeholder owner, so the default limit is skipped.
         let usual = whole.after.each_owner.filter(|_| !after.prebuilt);
         own.check(own.after.limit.or(usual), after)?;
         whole.check(whole.after.limit, after)?;
@@ -111,7 +111,7 @@ pub(crate) async fn book(
     own.close(tx).and_then(|()| whole.close(tx))
 }
 
-/// Reserves a build's cost in the commit that gives it leave to apply.
+/// The apply gate that reserves a build's cost in the transaction that grants its apply permit.
 pub struct Budgets;
 
 #[async_trait]
@@ -169,7 +169,7 @@ pub async fn show_budgets(
     })
 }
 
-/// A lower limit stops nothing that runs.
+/// Lowering a limit does not stop running workspaces.
 pub async fn set_budget(
     control: &Control,
     principal: &Principal,

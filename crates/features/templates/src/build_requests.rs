@@ -39,7 +39,7 @@ pub async fn request_build(
         return Ok(BuildResponse { build: None, job: None });
     }
     let once = || async {
-        // Read first: once it shows a repeated request's build, that request's key is stored too.
+        // Read the workspace first: if it shows a duplicate's build, the key lookup finds that job.
         let before = settled_lifecycle(control, &at).await?;
         match earlier_job(control, &at.team, idempotency_key).await? {
             Some(job) => repeated(control, &at, job).await,
@@ -57,7 +57,8 @@ pub async fn request_build(
     Ok(BuildResponse { build, job })
 }
 
-/// As [`request_build`], in one commit with what `extra_writes` adds, and so it may lose the race.
+/// Like [`request_build`], but commits `extra_writes` in the same transaction. It does not retry if
+/// it loses a race.
 pub async fn request_build_with(
     control: &Control,
     principal: &Principal,
@@ -74,7 +75,7 @@ pub async fn request_build_with(
 
 fn check_fields(request: &BuildRequest) -> Result<(), Problem> {
     use Action::{Create, Delete, Orphan, Start, Stop, Update};
-    // Twice, since JSON adds quotes and escapes to what a plan has listed.
+    // Twice the limit, since JSON adds quotes and escapes to the addresses that a plan lists.
     limits::check_json("`may_destroy`", &request.may_destroy, 2 * ADDRESS_LIST_BYTES)?;
     let fields: [(&str, bool, &[Action]); 8] = [
         ("template", request.template.is_some(), &[Create]),
@@ -152,7 +153,7 @@ impl<'a> BuildRequestHandler<'a> {
         }
         let placed = draft.place_with(control, extra_writes).await?;
         if draft.claimed.is_some() || draft.lifecycle.prebuilt {
-            // Its timer makes up for a failure here.
+            // If this fails, the template's periodic pass refills the prebuilt workspaces.
             let _ = prebuilds::mark_due(control.db(), &draft.version.template, control.now()).await;
         }
         Ok(placed)
@@ -282,7 +283,7 @@ impl<'a> BuildRequestHandler<'a> {
         was: Transition,
     ) -> Result<Vec<String>> {
         let mut allowed = self.request.may_destroy.clone();
-        // All that a stopped workspace has is persistent.
+        // Every resource of a stopped workspace is persistent.
         if was == Transition::Start {
             let version = catalog::version(self.control, at, version).await?;
             allowed.extend(gone_on_stop(&catalog::blueprint(self.control, &version).await?));
@@ -307,7 +308,8 @@ impl<'a> BuildRequestHandler<'a> {
         Ok((build.version, build.parameters, last.transition))
     }
 
-    /// `lifecycle` is `before`, with whatever else the same commit is to change.
+    /// Drafts a build of an existing workspace. `lifecycle` is `before`, plus any other changes to
+    /// commit with the build.
     pub(crate) async fn change(
         &self,
         before: &'a Stored<Lifecycle>,
@@ -318,7 +320,7 @@ impl<'a> BuildRequestHandler<'a> {
         lifecycle.check_matches(request.if_match.as_deref())?;
         lifecycle.check_may_change(principal)?;
         match action {
-            // It would free the budget of resources that go on costing.
+            // Orphaning frees the budget while the resources go on costing money.
             Action::Orphan => {
                 principal.require(Role::Admin, "leave a workspace's resources behind")?
             }

@@ -108,7 +108,7 @@ pub async fn show_version(
     Ok(view)
 }
 
-/// Makes it the version of new workspaces and of updates. No workspace changes by that.
+/// Makes version `number` the one that new workspaces and updates use. No workspace is changed.
 pub async fn promote(
     control: &Control,
     principal: &Principal,
@@ -140,7 +140,7 @@ pub async fn promote(
     Ok(view)
 }
 
-/// What is archived is not chosen anew. The workspaces that have it go on with it.
+/// An archived template or version cannot be newly chosen. Existing workspaces keep using it.
 pub async fn archive(
     control: &Control,
     principal: &Principal,
@@ -166,7 +166,7 @@ pub async fn archive(
             None => after.archived = archived,
         }
         after.look_by(control.now());
-        // A promotion that races it must look again.
+        // Always include the template, so that a concurrent promotion conflicts and retries.
         if after == *before {
             tx.require(&before)
         } else {

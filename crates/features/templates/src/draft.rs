@@ -25,9 +25,9 @@ pub(crate) struct Draft<'a> {
     pub(crate) blueprint: Blueprint,
     pub(crate) values: Values,
     pub(crate) previous: Values,
-    /// As in its [`Build`].
+    /// See [`Build::may_destroy`].
     pub(crate) may_destroy: Option<Vec<String>>,
-    /// The prebuilt workspace that it takes over.
+    /// The prebuilt workspace that this build claims.
     pub(crate) claimed: Option<Stored<Lifecycle>>,
     pub(crate) idempotency_key: Option<&'a str>,
 }
@@ -45,14 +45,14 @@ pub(crate) async fn earlier_job(
     control.jobs().job_with_key(team, &Idempotency::key(KEY_SENDER, key)?).await
 }
 
-/// What a request has made.
+/// The build and the job that a request created.
 pub(crate) struct Submitted {
     pub(crate) build: Option<BuildView>,
     pub(crate) job: Option<Job>,
 }
 
 impl Draft<'_> {
-    /// `kind` is that of a build or of a dry run.
+    /// `kind` is `BuildTemplate`, or `PlanTemplate` for a dry run.
     pub(crate) fn new_job(
         &self,
         control: &Control,
@@ -95,7 +95,8 @@ impl Draft<'_> {
         }
     }
 
-    /// Only plans. A workspace that is yet to be made is planned in its template's.
+    /// Starts a plan only. A workspace that does not exist yet is planned in the template's own
+    /// workspace.
     pub(crate) async fn start_dry_run(&self, control: &Control) -> Result<Submitted> {
         let workspace = match self.action {
             Action::Create => self.lifecycle.template.workspace(),
@@ -188,7 +189,7 @@ impl Draft<'_> {
             });
         }
         if let Some(prebuilt) = &self.claimed {
-            // Its resources are the claimant's from this commit on, whatever becomes of the job.
+            // From this commit on the resources belong to the claimant, even if the job fails.
             book(db, (prebuilt, &after), true, &mut tx).await?;
             let mut gone = prebuilt.record.clone();
             gone.delete();

@@ -1,9 +1,9 @@
 //! Templates, the workspaces that are made from them, and their budgets.
 //!
 //! A request commits its job together with a [version](template) or a [build](lifecycle). When the
-//! job has ended, that record is [settled](settle) by whoever next looks at it: a request, or the
-//! reporter, which the job's end wakes. The reporter also keeps [schedules](timers) and
-//! [prebuilt workspaces](prebuilds).
+//! job has ended, its outcome is copied into that record ([settled](settle)) by whoever next reads
+//! it: a request, or the reporter, which the job's end wakes. The reporter also runs
+//! [schedules](timers) and maintains [prebuilt workspaces](prebuilds).
 
 mod alarms;
 mod approval;
@@ -41,7 +41,7 @@ use crate::template::TemplateRef;
 
 pub struct Templates {
     db: Db,
-    /// A one-shot command leaves schedules and prebuilt workspaces to the server.
+    /// Whether to run schedules and prebuilds. A one-shot command leaves them to the server.
     keeps_time: bool,
 }
 
@@ -86,7 +86,7 @@ impl Feature for Templates {
         if !self.keeps_time {
             return Ok(());
         }
-        // In this order, since a prebuilt workspace that is settled stirs its template.
+        // Workspaces first, since settling a prebuilt workspace marks its template as due.
         let workspaces = timers::process_all_due(control).await;
         workspaces.and(prebuilds::process_all_due(control).await)
     }

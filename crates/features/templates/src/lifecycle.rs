@@ -11,36 +11,37 @@ use tfleet_types::{
 
 use crate::template::TemplateRef;
 
-/// The end of a job is heard of at once. This is for one that a command without a server ran.
+/// A job's end normally arrives as an event. This poll covers jobs run by a one-shot command.
 pub(crate) const RECHECK_AFTER: Duration = Duration::from_secs(60);
 
+/// The stored record of a workspace that was made from a template.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lifecycle {
     pub(crate) at: WorkspaceRef,
     pub(crate) id: String,
     pub(crate) owner: String,
-    /// What its template was told of `owner`, unless that was `owner` itself. It never changes,
-    /// since disks are named after it.
+    /// The username that the template gets for `owner`; `None` means `owner` itself. It never
+    /// changes, since disks are named after it.
     #[serde(default)]
     pub(crate) username: Option<String>,
     pub(crate) template: TemplateName,
     pub(crate) preset: Option<String>,
     pub(crate) prebuilt: bool,
-    /// For a prebuilt one, when its build ended.
+    /// For a prebuilt workspace, this is when its build ended.
     pub(crate) created_at: Timestamp,
-    /// Of the last build that got to apply, or else of the last.
+    /// The version of the last build that was permitted to apply, or else of the last build.
     pub(crate) version: u32,
     pub(crate) parameters: Values,
     #[serde(rename = "standing")]
     pub(crate) condition: Condition,
     pub(crate) applied_by: Option<JobId>,
-    /// What its accounts hold for it.
+    /// The daily cost that is charged to the team's and the owner's budgets.
     pub(crate) daily_cost: u64,
-    /// The last build that was given leave. Only its end may lower the cost.
+    /// The last build that was permitted to apply. Only the end of that build may lower the cost.
     pub(crate) reserved_for: u64,
     /// How many builds this name has had.
     pub(crate) builds: u64,
-    /// Those that have not been settled, oldest first.
+    /// The builds that have not been settled, oldest first.
     pub(crate) pending: Vec<Pending>,
     pub(crate) look_at: Timestamp,
     pub(crate) schedule: Schedule,
@@ -48,7 +49,7 @@ pub(crate) struct Lifecycle {
     pub(crate) error: Option<String>,
 }
 
-/// What its settled builds have left.
+/// The state in which the settled builds have left the workspace.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Condition {
@@ -58,7 +59,7 @@ pub(crate) enum Condition {
     Stopped,
     /// An apply failed, so anything may be running.
     Broken,
-    /// The record stays for its history.
+    /// The record is kept for the build history.
     Deleted,
 }
 
@@ -68,7 +69,7 @@ pub(crate) struct Pending {
     pub(crate) job: JobId,
     pub(crate) action: Action,
     pub(crate) transition: Transition,
-    /// It is a stop with values that were applied, and so have passed the budgets once.
+    /// Whether budgets are skipped: the build is a stop, with values that already passed them.
     pub(crate) is_exempt: bool,
 }
 
@@ -76,7 +77,8 @@ pub(crate) struct Pending {
 pub(crate) struct Build {
     pub(crate) workspace: WorkspaceRef,
     pub(crate) about: BuildView,
-    /// If it needs [approval](crate::approval) for any other, the resources that it may destroy.
+    /// The resources that the build may destroy without [approval](crate::approval). `None` means
+    /// that it needs no approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) may_destroy: Option<Vec<String>>,
 }
@@ -95,7 +97,7 @@ impl Lifecycle {
         format!("{}.{}", self.id, self.builds)
     }
 
-    /// Refuses a request that was made with another workspace, or an earlier build, in view.
+    /// Refuses a request whose etag belongs to another workspace or to an earlier build.
     pub(crate) fn check_matches(&self, etag: Option<&str>) -> Result<(), Problem> {
         let Some(etag) = etag.filter(|&etag| etag != self.etag()) else { return Ok(()) };
         let (name, owner) = (&self.at.name, &self.owner);
@@ -132,7 +134,7 @@ impl Lifecycle {
         }
     }
 
-    /// When the reporter is next to look at it. Its alarms wait for its builds.
+    /// When the reporter next processes the workspace. Alarms wait until no build is pending.
     pub(crate) fn next_look(&self) -> Option<Timestamp> {
         let Alarms { start, stop, delete } = self.alarms;
         match self.pending.is_empty() {
@@ -146,7 +148,8 @@ impl Lifecycle {
         self.error = None;
     }
 
-    /// Takes in the end of its oldest pending build, which `had_permit` to apply or not.
+    /// Records the end of the oldest pending build. `had_permit` is whether it was permitted to
+    /// apply.
     pub(crate) fn conclude(&mut self, build: &BuildView, had_permit: bool) {
         self.pending.retain(|pending| pending.number != build.number);
         self.error.clone_from(&build.error);

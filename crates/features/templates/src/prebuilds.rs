@@ -1,4 +1,4 @@
-//! Prebuilt workspaces: keeping them in stock, and claiming one.
+//! Keeps enough prebuilt workspaces ready, and lets a new workspace claim one.
 
 use std::time::Duration;
 
@@ -23,14 +23,14 @@ use crate::template::{Template, TemplateRef};
 use crate::{catalog, records};
 
 pub(crate) const OWNER: &str = "prebuilds";
-/// A preset's schedule goes by the minute.
+/// A preset's schedule has a resolution of one minute.
 const PERIOD: Duration = Duration::from_secs(60);
-/// How long a look is left to whoever began it. If two overlap, the next deletes the surplus.
+/// How long one process owns a pass. If two passes overlap, the next deletes the surplus.
 const PASS_LEASE: Duration = Duration::from_secs(60);
-/// So that all of them fit the template's record.
+/// Limits each preset's list of replacements, so that all presets fit in the template's record.
 const REPLACEMENTS_BYTES: usize = 600;
 
-/// Makes sure that the template gets a look that begins after `now`.
+/// Ensures that the reporter makes a pass over the template that begins after `now`.
 pub(crate) async fn mark_due(db: &Db, at: &TemplateRef, now: Timestamp) -> Result<()> {
     let mark_due = |template: &mut Option<Template>| {
         template.iter_mut().for_each(|template| template.look_by(now));
@@ -59,7 +59,7 @@ pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Resul
     });
     ready.sort_by_key(|prebuilt| prebuilt.created_at);
     for prebuilt in ready {
-        // Someone may be mending its state.
+        // Skip a workspace that is locked or was interrupted: someone may be repairing its state.
         let workspace = control.workspaces().named(&prebuilt.at).await?.stored;
         if workspace.is_some_and(|it| it.holder.is_none() && it.interrupted.is_none())
             && fits_budget(control.db(), &prebuilt, &draft.lifecycle).await?
@@ -67,7 +67,7 @@ pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Resul
             let lifecycle = &mut draft.lifecycle;
             lifecycle.id.clone_from(&prebuilt.id);
             lifecycle.parameters.clone_from(&prebuilt.parameters);
-            // It runs, and is not yet what its owner asked for.
+            // `Broken` until the claim is applied: it is running, but not with its owner's values.
             (lifecycle.condition, lifecycle.daily_cost) = (Condition::Broken, prebuilt.daily_cost);
             lifecycle.reschedule(&Schedule::default(), control.now());
             draft.previous.clone_from(&prebuilt.parameters);
@@ -78,7 +78,8 @@ pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Resul
     Ok(())
 }
 
-/// If not, a workspace of the claimant's own values may.
+/// Whether the claimant's budget covers the prebuilt workspace. If not, a fresh build with the
+/// claimant's own values may still fit.
 async fn fits_budget(db: &Db, prebuilt: &Lifecycle, claimant: &Lifecycle) -> Result<bool> {
     let claimed = Lifecycle { daily_cost: prebuilt.daily_cost, ..claimant.clone() };
     match book(db, (prebuilt, &claimed), true, &mut Tx::default()).await {
@@ -134,7 +135,7 @@ struct Reconciler<'a> {
 }
 
 impl Reconciler<'_> {
-    /// False if the template neither has nor wants any.
+    /// Returns false if the template neither has nor wants prebuilt workspaces.
     async fn refill(&mut self) -> Result<bool> {
         let (control, template) = (self.control, self.template);
         let (mut presets, version) = (Vec::new(), template.active.unwrap_or(0));
@@ -175,7 +176,8 @@ impl Reconciler<'_> {
         Ok(!prebuilt.is_empty() || !self.stock.counts.is_empty())
     }
 
-    /// Whether it went through. Whoever won a race has stirred the template.
+    /// Returns whether the request succeeded. After a lost race, the winner has marked the template
+    /// as due.
     fn note(&mut self, outcome: Result<()>) -> Result<bool> {
         match outcome {
             Ok(()) => return Ok(true),
@@ -262,7 +264,7 @@ impl Reconciler<'_> {
         let job_outcome = job_outcome(control, team, &job).await?;
         self.stock.dry_run.take_if(|_| !matches!(job_outcome, JobOutcome::Open));
         let JobOutcome::Ended(job) = job_outcome else { return Ok(()) };
-        // Once it is claimed it has no state, and a plan there replaces nothing.
+        // A claimed workspace has no state left, so the dry run would show no replacements.
         let prebuilt = control
             .db()
             .get::<Lifecycle>(&WorkspaceRef { team: team.clone(), name: workspace })

@@ -19,7 +19,7 @@ use crate::lifecycle::RECHECK_AFTER;
 use crate::settle::settled_template;
 use crate::template::{Import, Template, TemplateRef, Version};
 
-/// What a version's values are sealed for. Stored data depends on it.
+/// The context that a version's encrypted values are bound to. Stored data depends on this format.
 fn place(TemplateRef { team, name }: &TemplateRef, number: u32) -> String {
     format!("template#{team}#{name}#{number}")
 }
@@ -50,7 +50,8 @@ fn check(request: &PushRequest) -> Result<(), Problem> {
     }
 }
 
-/// Roles come only with a repository's rules, so only from a ref that it may apply.
+/// Roles come from a repository's rules, so a version is bound to a repository only if it comes
+/// from a ref that the repository may apply.
 fn binding_of(source: &Source, team: &TeamName, config: &Config) -> Option<Binding> {
     let Source::Git(git) = source else { return None };
     let repository = config.repositories.iter().find(|repository| {
@@ -61,7 +62,7 @@ fn binding_of(source: &Source, team: &TeamName, config: &Config) -> Option<Bindi
     Some(Binding { repository: repository.name.clone(), dir: git.dir.clone() })
 }
 
-/// The active version's values that `request` leaves out, and that it had a use for; and the names
+/// Returns the active version's values for declared variables that `request` omits, and the names
 /// of the sensitive ones among them.
 async fn inherited(
     control: &Control,
@@ -83,7 +84,8 @@ async fn inherited(
     Ok((values, sensitive))
 }
 
-/// Records the version with its import job. It is promoted if that succeeds.
+/// Records a new version with its import job. It is promoted if the import succeeds, unless the
+/// request sets `no_promote`.
 pub async fn push(
     control: &Control,
     principal: &Principal,
@@ -123,8 +125,8 @@ pub async fn push(
     Ok(Pushed { version, job: control.jobs().summary(job).await? })
 }
 
-/// As [`push`], in one commit with what `extra_writes` adds, and so it may lose the race. The
-/// variables in `sensitive` are masked whatever the root says of them.
+/// Like [`push`], but commits `extra_writes` in the same transaction, and does not retry if it
+/// loses a race. The variables in `sensitive` are masked even if the root does not mark them.
 pub async fn push_with(
     control: &Control,
     principal: &Principal,

@@ -1,4 +1,4 @@
-//! Taking the end of a job into its version or its workspace. Doing so twice changes nothing.
+//! Copies a finished job's outcome into its version or workspace. This is idempotent.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ pub(crate) async fn job_outcome(
     })
 }
 
-/// The template, with each import that has ended taken in.
+/// Loads the template, first settling each import that has ended.
 pub(crate) async fn settled_template(
     control: &Control,
     at: &TemplateRef,
@@ -103,7 +103,7 @@ async fn keep_import(control: &Control, job: &Job, version: &mut Version) -> Res
     Ok(())
 }
 
-/// The workspace, with each build that has ended taken in.
+/// Loads the workspace, first settling each build that has ended.
 pub(crate) async fn settled_lifecycle(
     control: &Control,
     at: &WorkspaceRef,
@@ -147,13 +147,13 @@ async fn settle_a_build(control: &Control, before: &Stored<Lifecycle>) -> Result
         Some(ending) => ending.error.as_ref().map(|error| shorten(&error.message, 1000)),
         None => Some(FORGOTTEN.into()),
     };
-    // With no job to say, it may have made anything.
+    // If the job's record has expired, assume that it applied something.
     after.conclude(about, job.as_ref().is_none_or(|job| job.permit.is_some()));
 
     let (db, mut tx) = (control.db(), Tx::default());
     if after.condition == Condition::Deleted {
         match control.workspaces().delete_workspace(&after.at, &mut tx).await {
-            // An edit of its state has come in behind the destroy.
+            // A state edit came in after the destroy, so settle this later.
             Err(Error::Refused(_)) => return Ok(false),
             deleted => drop(deleted?),
         }

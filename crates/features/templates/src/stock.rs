@@ -13,22 +13,22 @@ use crate::lifecycle::{Condition, Lifecycle};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-/// With a shorter life, a runner would be making them all day.
+/// The minimum TTL in seconds. With less, a runner would be rebuilding workspaces all day.
 const SHORTEST_TTL: u64 = 600;
-/// With this many that cannot be deleted, no more are made.
+/// No more prebuilt workspaces are made while this many cannot be deleted.
 const MOST_STUCK: usize = 10;
 
-/// What a template knows of the prebuilt workspaces of its active version.
+/// The status of the prebuilt workspaces of a template's active version.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PrebuildPool {
     pub(crate) counts: Vec<PrebuildsView>,
-    /// A plan of a claim that has not been read yet.
+    /// The dry run of a claim, until its result has been read.
     #[serde(rename = "rehearsal")]
     pub(crate) dry_run: Option<DryRun>,
     pub(crate) error: Option<String>,
     failures: u32,
     paused_until: Option<Timestamp>,
-    /// When the deletion of each was last tried, by the end of its name.
+    /// When each workspace's deletion was last tried, keyed by the last part of its name.
     deleting: BTreeMap<String, Timestamp>,
 }
 
@@ -41,10 +41,10 @@ pub(crate) struct DryRun {
 
 #[derive(Default)]
 pub(crate) struct PrebuildActions<'a> {
-    /// A preset's name for each.
+    /// The preset's name, once for each workspace to make.
     pub(crate) make: Vec<&'a str>,
     pub(crate) delete: Vec<&'a Lifecycle>,
-    /// One whose preset's claim has not been planned yet.
+    /// A ready workspace of a preset whose claim has had no dry run yet.
     pub(crate) start_dry_run: Option<&'a Lifecycle>,
 }
 
@@ -79,7 +79,7 @@ fn wanted(prebuilds: &Prebuilds, now: Timestamp) -> u32 {
 }
 
 impl PrebuildPool {
-    /// A broken template would otherwise launch runners without end.
+    /// Pauses prebuilds with backoff. A broken template would otherwise launch runners without end.
     pub(crate) fn fail(&mut self, cause: &str, now: Timestamp) {
         self.error = Some(shorten(cause, 1000));
         if !self.is_paused(now) {
@@ -92,7 +92,7 @@ impl PrebuildPool {
         self.paused_until.is_some_and(|until| now < until)
     }
 
-    /// Counts `prebuilt`, and says what would make it the stock that `version` wants.
+    /// Counts `prebuilt`, and returns the actions that reach the numbers that `presets` ask for.
     pub(crate) fn plan<'a>(
         &mut self,
         (version, presets): (u32, &'a [Preset]),

@@ -22,15 +22,16 @@ pub(crate) struct Template {
     pub(crate) created_at: Timestamp,
     pub(crate) versions: u32,
     pub(crate) active: Option<u32>,
-    /// A version up to this one is not promoted by its import, since a later choice was made.
+    /// Versions up to this number are not promoted when their import ends, because a later push or
+    /// promotion has won.
     chosen_after: u32,
     pub(crate) archived: bool,
     /// The versions whose import has not been settled.
     pub(crate) importing: Vec<u32>,
     pub(crate) stock: PrebuildPool,
-    /// When the reporter is next to look at it.
+    /// When the reporter next processes the template.
     pub(crate) due: Option<Timestamp>,
-    /// The end of a look that has begun.
+    /// When the lease of a running pass expires.
     pub(crate) busy_until: Option<Timestamp>,
 }
 
@@ -98,7 +99,7 @@ impl Template {
     }
 }
 
-/// Once its import has ended, nothing of it changes but `archived`.
+/// A template version. Once its import has ended, only `archived` changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Version {
     pub(crate) template: TemplateRef,
@@ -109,9 +110,9 @@ pub(crate) struct Version {
     pub(crate) source: Source,
     pub(crate) binding: Option<Binding>,
     pub(crate) tags: Tags,
-    /// Sealed, since any may be secret.
+    /// The variables' values, encrypted, since any may be secret.
     pub(crate) variables: Option<String>,
-    /// Those of them that were pushed as sensitive.
+    /// The names of the variables that were pushed as sensitive.
     #[serde(default)]
     pub(crate) sensitive: BTreeSet<String>,
     pub(crate) job: JobId,
@@ -129,13 +130,13 @@ pub(crate) enum Import {
     },
     Ready {
         blueprint: Digest,
-        /// What its builds run in: always an upload.
+        /// The source that builds run in. It is always an upload.
         files: Source,
     },
 }
 
 impl Version {
-    /// Its blueprint and its files, if the import has given any.
+    /// The version's blueprint and files. Fails unless the import has succeeded.
     pub(crate) fn ready(&self) -> Result<(&Digest, &Source), Problem> {
         let why = match &self.import {
             Import::Ready { blueprint, files } => return Ok((blueprint, files)),

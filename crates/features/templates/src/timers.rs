@@ -1,4 +1,4 @@
-//! The reporter's look at each workspace whose build has ended, or whose alarm is due.
+//! The reporter's pass over each workspace whose build has ended or whose alarm is due.
 
 use tfleet_api_types::BuildRequest;
 use tfleet_control::{Control, Error, Result};
@@ -14,7 +14,7 @@ pub(crate) async fn process_all_due(control: &Control) -> Result<()> {
     control.db().visit_due::<Lifecycle, _>(DUE_LIFECYCLES, visit).await
 }
 
-/// An alarm moves on in the commit that records its build, so it rings once.
+/// An alarm is advanced in the transaction that records its build, so it fires only once.
 async fn process_due(control: &Control, at: &WorkspaceRef) -> Result<()> {
     let Some(before) = settled_lifecycle(control, at).await? else { return Ok(()) };
     let (mut after, now) = (before.record.clone(), control.now());

@@ -5,8 +5,8 @@ use tfleet_types::Digest;
 const MOST_BYTES: usize = 32;
 const HASH_BYTES: usize = 12;
 
-/// Lower-case letters, digits and single hyphens. A name that had to be changed ends in its hash,
-/// and so does one that only looks like that, so two users never get the same.
+/// Returns lower-case letters, digits and single hyphens. A hash is appended to a name that had to
+/// be changed or that already looks hashed, so two users never get the same username.
 pub(crate) fn username_of(user: &str) -> String {
     let lower = user.to_ascii_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());

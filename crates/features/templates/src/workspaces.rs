@@ -29,7 +29,7 @@ async fn active_version(control: &Control, lifecycle: &Lifecycle) -> Result<Opti
     Ok(catalog::template(control, &lifecycle.template_ref()).await?.active)
 }
 
-/// Also one that is deleted, until its name is taken again.
+/// Also shows a deleted workspace, until its name is used again.
 pub async fn show_lifecycle(
     control: &Control,
     principal: &Principal,
@@ -39,7 +39,7 @@ pub async fn show_lifecycle(
     Ok(lifecycle.view(active_version(control, &lifecycle).await?))
 }
 
-/// By name. With a filter, a page may be short although more follow.
+/// Sorted by name. With a filter, a page may be short although more follow.
 pub async fn list_lifecycles(
     control: &Control,
     principal: &Principal,
@@ -67,7 +67,7 @@ pub async fn list_lifecycles(
     Ok(Page { items, next })
 }
 
-/// Newest first, with those of the deleted workspaces that had its name.
+/// Newest first, including the builds of deleted workspaces that had the same name.
 pub async fn list_builds(
     control: &Control,
     principal: &Principal,
@@ -81,7 +81,7 @@ pub async fn list_builds(
     Ok(Page { items: builds.into_iter().map(|build| build.record.about).collect(), next })
 }
 
-/// Lays `change` over its schedule, as [`Schedule::over`] does.
+/// Merges `change` into the workspace's schedule, as [`Schedule::over`] does.
 pub async fn set_schedule(
     control: &Control,
     principal: &Principal,

@@ -1,5 +1,5 @@
-//! Runs the boot script in a directory of its own. Its `PATH` holds a few harmless programs, and
-//! stand-ins that only note their arguments for all that would change a machine.
+//! Runs the boot script in a temporary directory. Its `PATH` holds a few harmless programs. Those
+//! that would change the machine are replaced by stubs that record their arguments.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -18,19 +18,19 @@ use tokio::process::Command;
 use super::*;
 
 const AGENT: &str = "the agent's bytes";
-/// As long as a launch token can be, and with what a shell would act on.
+/// A launch token of the maximum length, with shell metacharacters.
 fn token() -> String {
     format!("it's $(false) {}", "x".repeat(400))
 }
 
-/// With the document `{ }` and its signature.
+/// The token followed by the identity document `{ }` and its signature.
 fn proven_token() -> String {
     format!("{}~eyB9~sign/ature=", token())
 }
 
 struct Boot {
     dir: TempDir,
-    /// What the script told the control plane.
+    /// The boot failure that the script reported to the control plane.
     failure: Option<String>,
 }
 
@@ -50,7 +50,7 @@ fn launch_data(api_url: &str) -> LaunchData {
     }
 }
 
-/// The control plane, the bucket and the metadata service.
+/// Serves fakes of the control plane, the bucket and the metadata service.
 async fn services(failure: Arc<Mutex<Option<String>>>) -> String {
     let has_token =
         |headers: &HeaderMap| headers["authorization"] == format!("Bearer {}", proven_token());

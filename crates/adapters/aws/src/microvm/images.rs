@@ -1,5 +1,5 @@
-//! MicroVM images and the base images below them. AWS expires a version of a base image 90 days after
-//! the next has come, and from then on nothing that was built on it runs.
+//! MicroVM images and their base images. AWS expires a version of a base image 90 days after the
+//! next is released. Images built on the expired version then stop running.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub struct MicroVmImages {
     clock: Arc<dyn Clock>,
 }
 
-/// AWS takes version `1`, and gives it back as `1.0`.
+/// AWS accepts version `1`, but reports it as `1.0`.
 fn major(version: &str) -> &str {
     version.split('.').next().unwrap_or(version)
 }
@@ -43,7 +43,7 @@ impl MicroVmImages {
         Ok(newest.ok_or_else(|| Unavailable(format!("{base} has no version")))?.image_version)
     }
 
-    /// Oldest first, less any that was recalled or has expired.
+    /// The versions of a base image, oldest first, without recalled or expired ones.
     async fn base_versions(&self, base: &str) -> Result<Vec<BaseVersion>, Unavailable> {
         let request = self.client.list_managed_microvm_image_versions().image_identifier(base);
         let listed = request.into_paginator().items().send().try_collect().await;
@@ -74,7 +74,8 @@ impl MicroVmImages {
         })
     }
 
-    /// Warns if the version that runners get, or else the `pinned` one, has an old base.
+    /// Returns a warning if the version in use has an outdated base image. That version is
+    /// `pinned`, or else the newest that can be launched.
     pub(super) async fn check(
         &self,
         image: &str,
@@ -89,7 +90,7 @@ impl MicroVmImages {
         }
     }
 
-    /// None if `version` stands on the newest.
+    /// Returns a warning unless `version` is built on the newest base image.
     async fn age_of_base(&self, version: &Version) -> Result<Option<String>, Unavailable> {
         let (image, used) =
             (&version.image_arn, major(version.base_image_version.as_deref().unwrap_or_default()));
@@ -105,8 +106,8 @@ impl MicroVmImages {
         }))
     }
 
-    /// Starts a build on the newest base if one is due, or else deletes a version that nothing runs.
-    /// AWS takes one change to an image at a time.
+    /// Starts a rebuild on the newest base image if one is due, or else deletes an unused version.
+    /// AWS allows only one change to an image at a time.
     pub(super) async fn keep_up(
         &self,
         image: &str,
@@ -140,7 +141,7 @@ impl MicroVmImages {
         })
     }
 
-    /// An update replaces every setting, and takes the newest base unless it names one.
+    /// An update replaces every setting, and uses the newest base version unless one is named.
     async fn rebuild(&self, version: &Version) -> Result<(), Unavailable> {
         let it = version.clone();
         let request = self

@@ -104,7 +104,7 @@ async fn sqs_and_invokes_keep_the_contract() {
     let sqs = aws_sdk_sqs::Client::new(&stack.sdk);
     let url = sqs.create_queue().queue_name("jobs").send().await.unwrap().queue_url.unwrap();
     let lambdas = Function::ALL.map(|function| (function, format!("fleet-{}", function.as_str())));
-    // One set of settings has one endpoint, so each half of the adapter is aimed at its own.
+    // An SDK config has one endpoint, so the SQS half and the Lambda half each get their own.
     let queue = Halves(
         [&stack.sdk, &lambda.sdk].map(|sdk| AwsQueue::new(sdk, &url, lambdas.clone().into())),
     );

@@ -172,7 +172,7 @@ fn days_ago(days: u64) -> u64 {
     ManualClock::default().now().as_millis() / 1000 - days * DAY
 }
 
-/// What housekeeping does to the image: its warning, and its call after the two lists, if any.
+/// Runs housekeeping on the image. Returns the warning, and any call made after the two listings.
 async fn maintain(
     settings: Value,
     versions: &[(&str, &str, u64)],

@@ -53,7 +53,7 @@ async fn only_a_failed_condition_is_a_lost_race() {
 }
 
 #[tokio::test]
-async fn missing_permission_is_told_in_aws_own_words() {
+async fn missing_permission_is_reported_in_aws_own_words() {
     let script = Script::new([refusal("AccessDeniedException")]).await;
     let error = DynamoStore::new(&script.sdk, "t").get(&Key::new("p", "s")).await.unwrap_err();
     assert_eq!(error.to_string(), "could not read the table: AccessDeniedException: in words");
@@ -169,7 +169,7 @@ async fn config_that_a_newly_versioned_bucket_misses_is_read_again() {
 }
 
 #[tokio::test]
-async fn blobs_are_deleted_a_thousand_at_a_time_and_a_failure_within_a_success_is_told() {
+async fn blobs_are_deleted_a_thousand_at_a_time_and_a_failure_within_a_success_is_reported() {
     let refused =
         "<DeleteResult><Error><Key>a</Key><Code>AccessDenied</Code></Error></DeleteResult>";
     let script = Script::new([(200, "<DeleteResult/>"), (200, refused)]).await;

@@ -59,7 +59,7 @@ impl MiniStack {
         stack
     }
 
-    /// Calls a service that takes forms, for which we have no SDK. Returns its XML.
+    /// Calls a form-encoded AWS API for which we have no SDK, and returns the XML response.
     pub(crate) async fn query<const N: usize>(
         &self,
         service: &str,
@@ -82,8 +82,8 @@ impl MiniStack {
         xml
     }
 
-    /// The emulator ignores client tokens. Through these settings a launch is remembered as on
-    /// AWS, but only if it is repeated to the byte.
+    /// The emulator ignores client tokens. The returned config goes through a proxy that makes a
+    /// launch idempotent as on AWS, but only if the request is identical.
     pub(crate) async fn remembering_launches(&self) -> SdkConfig {
         let endpoint = self.sdk.endpoint_url().unwrap().to_owned();
         let launches = Arc::new(Mutex::new(HashMap::new()));

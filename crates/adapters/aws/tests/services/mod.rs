@@ -12,7 +12,8 @@ pub(crate) use script::Script;
 use tfleet_api_types::LaunchData;
 use tfleet_ports::LaunchKey;
 
-/// Everything is given, so that the SDK asks neither the environment nor a metadata service.
+/// Sets everything explicitly, so that the SDK reads neither the environment nor a metadata
+/// service.
 async fn sdk(endpoint: &str) -> SdkConfig {
     let credentials = Credentials::new("test", "test", None, None, "tests");
     let settings = tfleet_aws::sdk_settings().region(Region::new("us-east-1"));

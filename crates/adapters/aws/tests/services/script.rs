@@ -15,7 +15,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// The fields of its JSON or of its form.
+    /// The fields of the request's JSON or form body.
     pub(crate) fn fields(&self) -> Value {
         self.body.parse().unwrap_or_else(|_| {
             let form: BTreeMap<_, _> = url::form_urlencoded::parse(self.body.as_bytes()).collect();

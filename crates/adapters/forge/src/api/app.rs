@@ -12,7 +12,7 @@ use tfleet_types::{Secret, Timestamp};
 
 use super::{Api, Identified};
 
-/// Covers a slow call, and clocks that differ.
+/// A token is renewed this long before it expires, to allow for slow calls and clock skew.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Clone, Deserialize)]
@@ -22,7 +22,7 @@ pub(super) struct InstallationToken {
 }
 
 impl Api {
-    /// Proves that we are the App, which by itself may do nothing in a repository.
+    /// A JWT that authenticates as the App itself. It gives no access to a repository.
     pub(super) async fn app_jwt(&self) -> ForgeResult<Secret> {
         let pem = self.stored_credential().await?;
         let now = self.clock.now().as_millis() / 1000;
@@ -45,7 +45,7 @@ impl Api {
         Ok(fresh.token)
     }
 
-    /// Always a new one, so that a job has the whole of its hour.
+    /// A read-only token for a job's git fetch. It is always new, so it lasts the job a full hour.
     pub(super) async fn fetching_token(&self) -> ForgeResult<Secret> {
         Ok(self.mint(json!({ "permissions": { "contents": "read" } })).await?.token)
     }

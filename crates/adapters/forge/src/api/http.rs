@@ -1,4 +1,4 @@
-//! One exchange with a forge, and what its answer means.
+//! Sends one HTTP request to a forge, and interprets the response.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,9 +14,9 @@ use url::Url;
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Gitea sends all the comments of a pull request at once.
 const ANSWER_BYTES: usize = 32 << 20;
-/// What GitHub asks for when it names no time.
+/// The wait that GitHub asks for when a rate-limit response names no time.
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
-/// No forge counts calls over a longer time.
+/// No forge has a longer rate-limit window.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 pub(super) struct Http {
@@ -29,7 +29,7 @@ impl Http {
         Self { client: OnceLock::new(), clock }
     }
 
-    /// Fails only if no whole answer came.
+    /// Fails only if no complete response arrived. An error status is returned as an `Answer`.
     pub(super) async fn send(
         &self,
         method: Method,
@@ -64,7 +64,7 @@ impl Http {
 }
 
 fn parse_url(text: &str) -> ForgeResult<Url> {
-    // No escaping keeps such a part from being resolved, which would call something else.
+    // URL parsing resolves `.` and `..` even when escaped, which would call another endpoint.
     if text.split(['/', '?']).any(|part| matches!(part, "." | "..")) {
         return Err(ForgeError::Gone("nothing on a forge is named `.` or `..`".into()));
     }
@@ -155,7 +155,7 @@ impl Answer {
                     || self.time_to_reset().is_some()
                     || self.says("rate limit")
             }
-            // GitHub's words for making content too fast.
+            // GitHub's message for creating content too fast.
             422 => self.says("submitted too quickly"),
             _ => false,
         }
@@ -174,11 +174,12 @@ impl Answer {
             .filter_map(|field| json.get(field).filter(|part| !part.is_null()))
             .map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned))
             .collect();
-        // Anything else is a proxy's page, which may show the request in forms we cannot mask.
+        // Any other body is a proxy's error page, which may echo the token in a form we cannot
+        // mask.
         if parts.is_empty() { "no reason given".into() } else { self.quote(&parts.join(": ")) }
     }
 
-    /// Gitea repeats a token that it does not know.
+    /// Masks the token, because Gitea echoes an unknown token in its error.
     fn quote(&self, text: &str) -> String {
         shorten(&text.replace(self.token.expose(), "***").replace(char::is_control, " "), 300)
     }

@@ -25,17 +25,17 @@ use tfleet_types::{GitLogin, Secret};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// As one part of a URL's path.
+/// Escapes `text` as one segment of a URL's path.
 pub(crate) fn escape(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// As several parts of a URL's path.
+/// Escapes `text` as several segments of a URL's path, keeping its slashes.
 pub(crate) fn escape_parts(text: &str) -> String {
     text.split('/').map(escape).collect::<Vec<_>>().join("/")
 }
 
-/// For what a forge works out in the background.
+/// The retryable error for a result that the forge is still computing in the background.
 pub(crate) fn not_yet(cause: &str) -> ForgeError {
     ForgeError::Unavailable { cause: cause.into(), retry_after: Some(Duration::from_secs(2)) }
 }
@@ -122,11 +122,11 @@ impl Api {
         self.send(Method::GET, url, None).await?.json()
     }
 
-    /// None if the repository has no such thing.
+    /// Returns `None` if the repository exists but the resource does not.
     pub(crate) async fn find<T: DeserializeOwned>(&self, url: &str) -> ForgeResult<Option<T>> {
         let answer = self.send(Method::GET, url, None).await?;
         match answer.status {
-            // A repository that we may not see answers the same.
+            // A repository that we may not see also gives a 404, so check that it is visible.
             StatusCode::NOT_FOUND => self.repository_id().await.map(|_| None),
             StatusCode::CONFLICT if answer.says("empty") => Ok(None),
             _ => answer.json().map(Some),

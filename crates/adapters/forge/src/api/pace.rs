@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use tfleet_ports::RateLimiter;
 
-/// With 40 more in the next minute, no minute has over 80.
+/// A burst of 40, plus 40 refilled per minute, keeps every minute within 80.
 const BURST: u32 = 40;
 const INTERVAL: Duration = Duration::from_millis(1500);
-/// Writes that can wait leave this many, so that comments and required statuses have room.
+/// Low-priority writes leave this many unused, for comments and required statuses.
 pub(super) const RESERVED_WRITES: u32 = 10;
 
-/// Writes by API address. The limit is on an account, which several repositories may share.
+/// Rate-limits writes per API URL. GitHub's limit is per account, and several repositories may
+/// share an account.
 #[derive(Clone)]
 pub struct WritePace(pub(super) Arc<RateLimiter<String>>);
 

@@ -16,7 +16,7 @@ impl Api {
         self.list_until(url, |page: Vec<T>| page, |_| false).await
     }
 
-    /// The start of a list that is sorted newest first, back to `since`. It is returned oldest first.
+    /// Reads a newest-first list back to `since`, and returns those items oldest first.
     pub(crate) async fn list_since<T: DeserializeOwned>(
         &self,
         url: &str,
@@ -30,7 +30,8 @@ impl Api {
         Ok(all.into_iter().rev().filter(|item| time_of(item) >= since).collect())
     }
 
-    /// A list with no end is an error, since a part of it could hide a veto.
+    /// Reads pages until `is_enough` or the last page. Too many pages is an error, since a partial
+    /// list could hide something that blocks the merge.
     pub(crate) async fn list_until<Page: DeserializeOwned, T>(
         &self,
         url: &str,
@@ -59,8 +60,8 @@ impl Api {
     }
 }
 
-/// Only the query of the link is used. So the credential goes nowhere else, and a forge that knows
-/// itself by another name than `api_url` still works.
+/// Uses only the query string of the `next` link. The credential thus goes to no other host, and a
+/// forge whose own URL differs from `api_url` still works.
 fn next_query(answer: &Answer) -> Option<&str> {
     let mut links = answer.header("link")?.split('<').filter_map(|link| link.split_once('>'));
     let (url, _) = links.find(|(_, relation)| relation.contains("rel=\"next\""))?;

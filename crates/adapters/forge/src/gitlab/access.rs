@@ -39,7 +39,7 @@ impl GitLab {
         Ok(gaps)
     }
 
-    /// A group's hook is not listed, so to find none is no gap.
+    /// A group's webhook is not listed here, so finding no webhook is not reported as a gap.
     async fn webhook_gaps(&self) -> ForgeResult<Vec<ForgeGap>> {
         let hooks: Vec<Value> = self.api.list(&self.api.in_repository("/hooks")).await?;
         let is_ours =

@@ -1,5 +1,5 @@
-//! GitLab ties an approval to no commit, and may keep it through a push. So one counts here only if
-//! it was given after the head became the head, both by GitLab's own clock.
+//! GitLab does not tie an approval to a commit, and may keep it through a push. So an approval
+//! counts here only if it was given after the head was pushed, by GitLab's own clock.
 
 use std::cmp::Reverse;
 
@@ -17,7 +17,7 @@ struct Approvals {
 #[derive(Deserialize)]
 struct Approval {
     user: User,
-    /// Older versions have the time only in a note.
+    /// Older GitLab versions record the time only in a system note.
     approved_at: Option<Timestamp>,
 }
 
@@ -41,7 +41,8 @@ impl GitLab {
         } else {
             Vec::new()
         };
-        // Read last, so that an approval of a head that came meanwhile is not taken for ours.
+        // Read last, so that an approval of a commit pushed meanwhile is not counted for
+        // `pull.head`.
         let Some(pushed) = self.head_since(pull).await? else { return Ok(Vec::new()) };
         let is_later = |approval: &Approval| {
             approval.approved_at.or_else(|| noted_at(&approval.user, &notes))
@@ -50,7 +51,7 @@ impl GitLab {
         Ok(approved_by.into_iter().filter(is_later).map(|approval| approval.user.into()).collect())
     }
 
-    /// None if it is no longer the head.
+    /// When `pull.head` was pushed. Returns `None` if it is no longer the head.
     async fn head_since(&self, pull: &Pull) -> ForgeResult<Option<Timestamp>> {
         let mut versions: Vec<Version> =
             self.api.list(&self.in_request(pull.number, "/versions")).await?;

@@ -53,7 +53,7 @@ impl GitLab {
         if obstacle.is_some() { Ok(obstacle) } else { self.changes_requested(pull.number).await }
     }
 
-    /// Our statuses are jobs of the pipeline, so the others are looked at one by one.
+    /// tfleet's statuses are jobs of the pipeline too, so the other jobs are checked one by one.
     async fn pipeline_obstacle(
         &self,
         pull: &Pull,
@@ -68,7 +68,7 @@ impl GitLab {
         };
         let jobs: Vec<Job> = self.api.list(&url).await?;
         let checks: Vec<Check> = jobs.into_iter().map(Check::from).collect();
-        // Such as one that failed before it had any jobs.
+        // For example, a pipeline that failed before it had any jobs.
         let is_not_ours = pipeline.is_some() && !checks.iter().any(|check| is_ours(&check.name));
         let unexplained = || Obstacle::Other("its pipeline has not succeeded".into());
         Ok(checks.iter().find_map(Check::obstacle).or_else(|| is_not_ours.then(unexplained)))

@@ -71,12 +71,12 @@ struct Pipeline {
 }
 
 impl Pipeline {
-    /// The merge request that it runs for, as opposed to a branch.
+    /// The merge request that this pipeline runs for, or `None` for a branch pipeline.
     fn merge_request(&self) -> Option<u64> {
         self.reference.strip_prefix("refs/merge-requests/")?.split('/').next()?.parse().ok()
     }
 
-    /// One that tests the result of the merge has a commit of its own.
+    /// Whether the pipeline tests `head`. A merged-results pipeline runs on a commit of its own.
     fn tests(&self, head: &CommitHash) -> bool {
         self.sha == *head || self.merge_request().is_some()
     }
@@ -133,7 +133,7 @@ impl Forge for GitLab {
         let found: MergeRequest = self.api.get(&self.in_request(number, "")).await?;
         let unready = || not_yet("GitLab has not yet found the merge request's commits");
         let state = match found.state.as_str() {
-            // It is locked while it is being merged, which may yet fail.
+            // A merge request is locked while it is being merged, which may still fail.
             "opened" | "locked" => PullStatus::Open,
             "merged" => PullStatus::Merged {
                 at: found.merged_at.unwrap_or(found.updated_at),
@@ -142,7 +142,7 @@ impl Forge for GitLab {
             _ => PullStatus::Closed,
         };
         let head = found.sha.ok_or_else(unready)?;
-        // A fork's pipeline is out of our reach.
+        // We cannot set statuses on a fork's pipeline.
         let pipeline = found.head_pipeline.filter(|it| {
             it.tests(&head) && it.project_id == found.target_project_id && it.source != EXTERNAL
         });

@@ -1,4 +1,4 @@
-//! What has happened lately, read from the API. A disabled hook keeps no deliveries to send again.
+//! Polls GitLab's API for recent events, since a disabled webhook keeps no deliveries to resend.
 
 use serde::Deserialize;
 use tfleet_ports::{Comment, ForgeError, ForgeEvent, ForgeResult};

@@ -15,8 +15,8 @@ impl GitLab {
         target: &StatusTarget,
         status: &Status,
     ) -> ForgeResult<()> {
-        // GitLab takes a new description only with a new state, so an unfinished status can
-        // change its words once.
+        // GitLab accepts a new description only with a new state. Moving from `pending` to
+        // `running` lets an unfinished status change its description once.
         let states: &[&str] = match status.state {
             StatusState::Pending => &["pending", "running"],
             StatusState::Success => &["success"],
@@ -43,7 +43,7 @@ impl GitLab {
         }
         let url = self.api.in_repository(&format!("/repository/commits/{commit}/statuses"));
         for Job { name, status, pipeline_id: pipeline } in self.api.list(&url).await? {
-            // Older versions name no pipeline, so there the status may be in the one to keep.
+            // Older versions name no pipeline, so the status might belong to `except`.
             let is_kept = except.is_some() && (pipeline.is_none() || pipeline == except);
             if is_ours(&name) && matches!(status.as_str(), "pending" | "running") && !is_kept {
                 let target = StatusTarget { commit: commit.clone(), pipeline };
@@ -53,14 +53,14 @@ impl GitLab {
         Ok(())
     }
 
-    /// False if the status is already that far along.
+    /// Returns false if GitLab refuses the transition because the status is already that far.
     async fn move_status(&self, target: &StatusTarget, mut request: Value) -> ForgeResult<bool> {
         let url = self.api.in_repository(&format!("/statuses/{}", target.commit));
         if let Some(pipeline) = target.pipeline {
             request["pipeline_id"] = pipeline.into();
         }
         let mut answer = self.api.post(&url, &request).await?;
-        // A commit on none of our branches, such as a fork's, needs some ref to be filed under.
+        // GitLab requires a `ref` for a commit that is on no branch here, such as a fork's.
         if answer.status == StatusCode::NOT_FOUND && answer.says("references for commit") {
             request["ref"] = target.commit.as_str().into();
             answer = self.api.post(&url, &request).await?;

@@ -18,7 +18,7 @@ const WATCHED_FIELDS: [&str; 4] = ["target_branch", "draft", "work_in_progress",
 #[derive(Deserialize)]
 struct Envelope {
     object_kind: Option<String>,
-    /// A hook of the whole server may have only this.
+    /// A system hook may send only this field.
     event_name: Option<String>,
     project: Option<Project>,
 }
@@ -75,7 +75,7 @@ struct Note {
     created_at: String,
     #[serde(default)]
     system: bool,
-    /// Versions that leave it out send no edits.
+    /// GitLab versions that omit this field send no events for edits.
     action: Option<String>,
 }
 
@@ -146,12 +146,12 @@ pub(super) fn is_signed(delivery: &Delivery<'_>, secret: &Secret) -> bool {
         || has_signature(delivery, secret).unwrap_or(false)
 }
 
-/// Its age is not checked: the port lets any delivery come late and twice.
+/// The timestamp's age is not checked: the `Forge` port allows late and duplicate deliveries.
 fn has_signature(delivery: &Delivery<'_>, secret: &str) -> Option<bool> {
     let key = STANDARD.decode(secret.strip_prefix("whsec_")?).ok()?;
     let header = |name| delivery.headers.get(name);
     let start = format!("{}.{}.", header("webhook-id")?, header("webhook-timestamp")?);
-    // Each costs a pass over the body, and a sender has at most an old key and a new one.
+    // Checking a signature hashes the whole body, and a sender has at most an old and a new key.
     let offered = header("webhook-signature")?.split(' ').take(4);
     let mut signatures = offered.filter_map(|one| STANDARD.decode(one.strip_prefix("v1,")?).ok());
     Some(signatures.any(|one| is_hmac(&one, &key, &[start.as_bytes(), delivery.body])))

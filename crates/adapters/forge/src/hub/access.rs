@@ -66,7 +66,7 @@ pub(super) async fn of_gitea_token(api: &Api) -> ForgeResult<Vec<ForgeGap>> {
         (Method::GET, api.at_root("/user"), scope("read:user", "find its own comment")),
     ];
     let repository = match api.get::<Value>(&api.in_repository("")).await {
-        // A token without the repository's scope, which the probes name.
+        // The token lacks the repository scope. The probes below report that.
         Err(ForgeError::Refused(cause)) if cause.contains("scope") => None,
         other => Some(other?),
     };

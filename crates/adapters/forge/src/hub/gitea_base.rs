@@ -1,7 +1,8 @@
-//! What the base branch had before Gitea merged into it.
+//! Finds the commit that the base branch was at before Gitea merged a pull request into it.
 //!
-//! Gitea renews a pull request's `merge_base` in the background, and never after the merge. If that
-//! follows a push at once, the old value stays, and the base's newer commits would pass as its own.
+//! Gitea updates a pull request's `merge_base` in the background, and never after the merge. If the
+//! merge comes right after a push, `merge_base` stays stale, and the base's newer commits would
+//! look like part of the pull request.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use super::Hub;
 use super::pull::{Object, PullRequest};
 use crate::api::not_yet;
 
-/// How far apart a merge and the listing of its push may be.
+/// How long a merge's push may take to appear in the activity feed.
 const FEED_LAG: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
@@ -57,7 +58,8 @@ impl Hub {
         Ok(merged.merge_base.parse().ok())
     }
 
-    /// None after a rebase or a fast-forward, whose parent may be a commit of the pull request.
+    /// The first parent of a merge or squash commit. Returns `None` after a rebase or a
+    /// fast-forward, where the parent may be a commit of the pull request.
     async fn base_under(
         &self,
         merge: &CommitHash,
@@ -68,7 +70,7 @@ impl Hub {
         }
         let path = format!("/git/commits/{merge}?stat=false&files=false&verification=false");
         let found: Option<Commit> = self.api.find(&self.api.in_repository(&path)).await?;
-        // A rebased commit keeps the time at which it was written.
+        // A rebased commit keeps its author date, which then differs from its commit date.
         let made_by_merging = found.filter(|it| it.people.author.date == it.people.committer.date);
         let parent = made_by_merging.and_then(|it| it.parents.into_iter().next());
         Ok(parent.map(|it| it.sha).filter(|parent| parent != head))

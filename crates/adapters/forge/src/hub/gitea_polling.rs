@@ -1,4 +1,4 @@
-//! What has happened lately on Gitea, whose API cannot send a delivery again.
+//! Polls Gitea for recent events, since its API cannot resend a webhook delivery.
 
 use serde::Deserialize;
 use tfleet_ports::{Comment, ForgeEvent, ForgeResult};

@@ -1,4 +1,4 @@
-//! Gitea's branch protection, of which its `mergeable` knows nothing.
+//! Checks Gitea's branch protection, which its `mergeable` field ignores.
 
 use globset::Glob;
 use serde::Deserialize;

@@ -20,7 +20,7 @@ struct Page {
 struct Run {
     id: u64,
     name: Option<String>,
-    /// A workflow's file. That of another repository is `OWNER/NAME/PATH@REF`.
+    /// The workflow's file. A file in another repository is written `OWNER/NAME/PATH@REF`.
     path: Option<String>,
     conclusion: Option<String>,
 }
@@ -65,7 +65,7 @@ impl Hub {
     }
 }
 
-/// A workflow that runs again on a commit leaves its earlier runs in the list.
+/// Keeps the latest run of each name, since a rerun leaves the earlier runs in the list.
 fn latest(mut runs: Vec<Run>, name_of: impl Fn(&Run) -> Option<String>) -> Vec<Check> {
     runs.sort_by_key(|run| run.id);
     let outcome = |run: &Run| match run.conclusion.as_deref() {

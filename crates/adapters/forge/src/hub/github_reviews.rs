@@ -1,7 +1,7 @@
 //! The reviews that GitHub's rules ask for.
 //!
-//! GitHub's `reviewDecision` can be null while a ruleset still blocks the merge. The ruleset is then
-//! checked here, and whatever cannot be told counts against the merge.
+//! GitHub's `reviewDecision` can be null while a ruleset still blocks the merge. The ruleset is
+//! then checked here, and a rule that cannot be verified counts as unmet.
 
 use std::path::Path;
 
@@ -113,7 +113,7 @@ impl Hub {
         Ok(None)
     }
 
-    /// GitHub counts no one else's approval.
+    /// Keeps the accounts with write permission. GitHub counts no other approvals.
     async fn writers(&self, accounts: Vec<Account>) -> ForgeResult<Vec<Account>> {
         let mut writers = Vec::new();
         for account in accounts {
@@ -147,7 +147,7 @@ impl Hub {
         }))
     }
 
-    /// For a fork, whose pushes we cannot list, its author.
+    /// Who pushed the head. Falls back to the author, as for a fork, whose pushes we cannot list.
     async fn last_pusher(&self, pull: &Pull, found: &PullRequest) -> ForgeResult<Account> {
         #[derive(Deserialize)]
         struct Push {

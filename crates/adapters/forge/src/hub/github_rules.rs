@@ -1,4 +1,5 @@
-//! Why GitHub calls a pull request `blocked`. It does not say, and the cause may be only ourselves.
+//! Works out why GitHub calls a pull request `blocked`. GitHub gives no reason, and the only cause
+//! may be tfleet's own statuses.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,7 +21,7 @@ const FIELDS: &str = "reviewDecision
 #[derive(Default)]
 struct Rules {
     checks: Vec<String>,
-    /// The paths of their files.
+    /// The file paths of the required workflows.
     workflows: Vec<String>,
     reviews: Vec<ReviewRule>,
     restricts_updates: bool,
@@ -71,7 +72,7 @@ impl Hub {
         let waits_for_us = rules.checks.iter().filter(|name| is_ours(name)).any(|name| {
             !checks.iter().any(|check| check.name == *name && check.outcome == Outcome::Passed)
         });
-        // Not every credential may read check runs, so we ask only when the statuses leave a gap.
+        // Not every credential may read check runs, so ask only if a required check has no status.
         let is_known = |name: &String| is_ours(name) || checks.iter().any(|c| c.name == *name);
         if !rules.checks.iter().all(is_known) {
             checks.extend(self.check_runs(&pull.head).await?);

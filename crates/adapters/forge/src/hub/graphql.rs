@@ -1,4 +1,4 @@
-//! GitHub's GraphQL API, for what its REST API tells only administrators or no one.
+//! GitHub's GraphQL API, for data that the REST API lacks or shows only to administrators.
 
 use serde_json::{Value, json};
 use tfleet_ports::{ForgeError, ForgeResult};
@@ -24,7 +24,7 @@ impl Hub {
         if found.is_object() && body["errors"].is_null() {
             return Ok(found.clone());
         }
-        // GraphQL fails with a 200.
+        // GraphQL reports errors with status 200.
         let cause =
             format!("could not read the pull request by GraphQL: {}", answer.error_message());
         Err(if answer.says("forbidden") || answer.says("insufficient_scopes") {

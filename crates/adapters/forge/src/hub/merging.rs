@@ -1,4 +1,4 @@
-//! Whether a pull request can be merged, as far as GitHub and Gitea agree.
+//! The checks of mergeability that GitHub and Gitea share.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -44,8 +44,8 @@ impl Hub {
         }
     }
 
-    /// While Gitea tests a merge, after any push to either branch, it answers as for a conflict.
-    /// Only time tells the two apart.
+    /// After a push to either branch, Gitea reports a conflict until it has tested the merge. So
+    /// poll for a while before believing it.
     async fn tested_pull_request(&self, number: u64) -> ForgeResult<PullRequest> {
         for _ in 1..LOOKS {
             let found = self.pull_request(number).await?;
@@ -66,7 +66,7 @@ impl Hub {
             #[serde(alias = "status")]
             state: String,
         }
-        // Gitea's usual order is by the second, so its pages could overlap.
+        // Gitea sorts by time in whole seconds by default, so its pages could overlap.
         let order = if self.dialect == Dialect::Gitea { "?sort=leastindex" } else { "" };
         let url = self.api.in_repository(&format!("/commits/{commit}/statuses{order}"));
         let mut history: Vec<Status> = self.api.list(&url).await?;

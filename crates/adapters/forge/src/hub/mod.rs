@@ -125,7 +125,7 @@ impl Forge for Hub {
         }
         let path = format!("/collaborators/{}/permission", escape(&account.login));
         let grant: Option<Grant> = self.api.find(&self.api.in_repository(&path)).await?;
-        // A login can pass to someone else.
+        // A login can pass to another account, so compare the ids.
         let is_theirs = |user: &User| u64::try_from(user.id) == Ok(account.id);
         let grant = grant.filter(|grant| grant.user.as_ref().is_some_and(is_theirs));
         Ok(match grant.as_ref().map(|grant| grant.permission.as_str()) {
@@ -144,7 +144,8 @@ impl Forge for Hub {
     }
 
     fn comment_limit(&self) -> usize {
-        // Gitea takes more, but then sends them all in one answer.
+        // Gitea accepts longer comments, but returns all of a pull request's comments in one
+        // response.
         65_536
     }
 
@@ -179,7 +180,7 @@ impl Forge for Hub {
         self.api.post(&url, &crate::status::request(status, state)).await?.check()
     }
 
-    /// A pending status holds up nothing here but the merge of its own commit.
+    /// Nothing to cancel: on these forges a pending status blocks only its own commit's merge.
     async fn cancel_statuses(&self, _commit: &CommitHash, _except: Option<u64>) -> ForgeResult<()> {
         Ok(())
     }

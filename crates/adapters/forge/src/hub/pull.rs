@@ -67,7 +67,7 @@ impl Hub {
         let head_ref = git_ref(format!("refs/pull/{number}/head"))?;
         let head = match self.dialect {
             Dialect::GitHub => found.head.sha.parse().ok(),
-            // Its `sha`s follow the branches: ahead of the ref, and even after a merge.
+            // Gitea's `head.sha` follows the branch: it runs ahead of the ref, even after a merge.
             Dialect::Gitea => self.resolve(&head_ref).await?,
         };
         let unready = || not_yet("the forge has not yet found the pull request's commits");

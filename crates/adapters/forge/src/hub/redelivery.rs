@@ -11,9 +11,9 @@ use tfleet_types::Timestamp;
 use super::Dialect;
 use crate::api::Api;
 
-/// The first delivery is one of them.
+/// Includes the original delivery.
 const MOST_TRIES: usize = 3;
-/// An App's log is that of all its repositories, and may be very long.
+/// An App's delivery log covers all its repositories, and may be very long.
 const MOST_READ: usize = 2000;
 const TOO_LARGE: u16 = 413;
 
@@ -42,7 +42,7 @@ struct Attempt {
 }
 
 impl Attempt {
-    /// We took it, or would only refuse it again.
+    /// Whether tfleet accepted the delivery, or would only refuse it again.
     fn is_final(&self) -> bool {
         matches!(self.status_code, 200..300 | 400..500) && !matches!(self.status_code, 408 | 429)
     }
@@ -52,7 +52,7 @@ pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<Missed
     let repository = api.repository_id().await?;
     let mut missed = Missed::default();
     for url in logs(api).await? {
-        // Tries from before `since` count too, so we read back to the first of each.
+        // Attempts from before `since` count too, so read back to each event's first attempt.
         let is_enough = |log: &[Attempt]| {
             let has_first = |tries: &Vec<&Attempt>| tries.iter().any(|one| !one.redelivery);
             log.len() >= MOST_READ
@@ -75,7 +75,8 @@ pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<Missed
     Ok(missed)
 }
 
-/// Reads a delivery from the log. GitHub sends up to 25 MB, and a Lambda or a proxy takes less.
+/// Reads the payload of a delivery that was too large to receive. GitHub sends up to 25 MB, and a
+/// Lambda function or a proxy accepts less.
 async fn fetch(api: &Api, url: &str) -> ForgeResult<Option<ForgeEvent>> {
     let delivery: Value = api.get(url).await?;
     let payload = delivery["request"]["payload"].to_string();
@@ -92,7 +93,7 @@ async fn logs(api: &Api) -> ForgeResult<Vec<String>> {
     Ok(ours.map(|hook| api.in_repository(&format!("/hooks/{}/deliveries", hook.id))).collect())
 }
 
-/// The tries of each event that is worth another, oldest event first.
+/// The attempts of each event that should be redelivered, oldest event first.
 fn failed_deliveries(log: &[Attempt], repository: u64, since: Timestamp) -> Vec<Vec<&Attempt>> {
     let mut events = BTreeMap::<_, Vec<_>>::new();
     for attempt in log.iter().filter(|attempt| attempt.repository_id == Some(repository)) {

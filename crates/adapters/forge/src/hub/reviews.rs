@@ -55,7 +55,7 @@ impl Hub {
         let url = self.api.in_repository(&format!("/pulls/{number}/reviews"));
         let mut reviews: Vec<Review> = self.api.list(&url).await?;
         reviews.retain(|review| review.state != State::NoVerdict);
-        // A review has its id from when it was begun.
+        // A review gets its id when it is begun, so ids are not in the order of submission.
         reviews.sort_by_key(|review| (review.submitted_at, review.id));
         let last: BTreeMap<_, _> =
             reviews.into_iter().filter_map(|review| Some((review.author()?.id, review))).collect();
@@ -73,7 +73,7 @@ impl Hub {
                 && review.submitted_at >= since
                 && review.commit_id.as_deref() == Some(pull.head.as_str())
         });
-        // GitHub may move an approval's `commit_id` along to a head that was forced in later.
+        // After a force push, GitHub may change an older approval's `commit_id` to the new head.
         if self.dialect == Dialect::GitHub && !reviews.is_empty() {
             let forced_at = self.last_force_push(pull.number).await?;
             reviews.retain(|review| review.submitted_at > forced_at);

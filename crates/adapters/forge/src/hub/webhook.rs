@@ -66,7 +66,7 @@ impl Dialect {
 
     pub(super) fn event(self, event: &str, payload: &[u8]) -> Result<ForgeEvent, Problem> {
         Ok(match event {
-            // Only an App gets `merge_group`, but every hook hears of the queue's branch.
+            // Only an App gets `merge_group`, but every hook gets pushes to the queue's branch.
             "push" => {
                 let push: Push = parse(payload)?;
                 queue_event(&push.reference).unwrap_or_else(|| push.into())
@@ -101,7 +101,7 @@ impl Dialect {
             |field: &str| event.changes.as_ref().is_some_and(|all| all.contains_key(field));
         let matters = match (event.action.as_str(), self) {
             ("edited", Self::GitHub) => changed("base"),
-            // A draft is one whose title starts with a word that the server's owner chooses.
+            // Gitea marks a draft by a title prefix that the server's owner configures.
             ("edited", Self::Gitea) => changed("ref") || changed("title"),
             ("opened" | "reopened" | "closed" | "synchronize" | "synchronized", _) => true,
             (action, _) => matches!(action, "converted_to_draft" | "ready_for_review"),
@@ -137,7 +137,7 @@ fn header<'a>(delivery: &Delivery<'a>, names: &[&str]) -> Option<&'a str> {
     names.iter().find_map(|name| delivery.headers.get(name).copied())
 }
 
-/// The JSON, which a hook may be set to send as a field of a form.
+/// The JSON payload. A webhook can be configured to send it as a form field.
 fn payload<'a>(delivery: &Delivery<'a>) -> Cow<'a, [u8]> {
     if !delivery.body.starts_with(b"payload=") {
         return delivery.body.into();

@@ -1,4 +1,4 @@
-//! What `doctor` is told of a credential.
+//! What `tfleet doctor` reports about a forge credential.
 
 use std::sync::Arc;
 

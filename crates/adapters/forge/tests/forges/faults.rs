@@ -50,7 +50,7 @@ fn failed_deliveries_come_again_but_are_given_up_after_three_tries() {
 }
 
 #[test]
-fn gitlab_and_gitea_tell_by_their_api_what_a_hook_would_have() {
+fn gitlab_and_gitea_recover_missed_events_by_polling() {
     for kind in [Kind::GitLab, Kind::Gitea] {
         let scene = Scene::with_main(kind);
         let (before, number) = (scene.go_to("main"), scene.propose("unheard").number);

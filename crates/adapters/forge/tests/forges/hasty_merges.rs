@@ -1,4 +1,4 @@
-//! Gitea lets a pull request be merged before it has worked through the last push.
+//! Gitea lets a pull request be merged before it has processed the last push.
 
 use tfleet_ports::PullStatus;
 use tfleet_test_forges::MergeStyle::{Commit, FastForward, Rebase, RebaseAndCommit, Squash};
@@ -12,7 +12,7 @@ struct Merge {
     base_before: CommitHash,
 }
 
-/// Moves refs as a push does, without the hooks that start Gitea's work on it.
+/// Moves a ref as a push does, but skips the git hooks that make Gitea process the push.
 fn push_unnoticed(scene: &Scene, full_ref: &str) {
     let receiver = "--receive-pack=git -c core.hooksPath=/dev/null receive-pack";
     let repository = scene.site.repository_dir();

@@ -10,7 +10,7 @@ const BASE: &str = "2222222222222222222222222222222222222222";
 
 type Routes = Vec<(&'static str, Value)>;
 
-/// Empty if there is none.
+/// The merge obstacle's text, or an empty string if there is none.
 fn obstacle(kind: ForgeKind, usual: Routes, changes: Routes) -> String {
     let stub = Stub::with_routes([usual, changes].concat());
     let forge = stub.forge(kind);
@@ -32,7 +32,7 @@ fn on_github(changes: Routes) -> String {
     obstacle(ForgeKind::GitHub, usual, changes)
 }
 
-/// Besides `rule`, it requires our status and the check run `build`.
+/// A ruleset with `rule` that also requires our status and the check run `build`.
 fn ruleset(rule: Value) -> (&'static str, Value) {
     let checks = json!([{ "context": "tfleet/apply" }, { "context": "build" }]);
     let parameters = json!({ "required_status_checks": checks });
@@ -40,7 +40,7 @@ fn ruleset(rule: Value) -> (&'static str, Value) {
     ("/rules/branches/main", Value::Array(vec![required, rule]))
 }
 
-/// Those of `build`, oldest first, and an optional one that failed.
+/// The runs of the check `build`, oldest first, and an optional check that failed.
 fn check_runs(conclusions: &[Option<&str>]) -> (&'static str, Value) {
     let run = |(id, conclusion)| json!({ "id": id, "name": "build", "conclusion": conclusion });
     let optional = json!({ "id": 9, "name": "scan", "conclusion": "failure" });

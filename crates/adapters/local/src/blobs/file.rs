@@ -1,4 +1,4 @@
-//! How a blob lies on disk: a header with its size and hash, and then its content in zstd.
+//! A blob's format on disk: a header with its size and hash, and then its content in zstd.
 //!
 //! The header is a skippable frame, so `zstd -dc` prints the content. Files of format 1 have no
 //! header, and hold the content as it is.
@@ -31,7 +31,7 @@ pub(super) fn is_damage(error: &io::Error) -> bool {
     error.kind() == ErrorKind::InvalidData
 }
 
-/// A blob's file that was read to its end, and found whole.
+/// A blob's file that has been read to its end and verified.
 pub(super) struct BlobFile {
     file: File,
     pub(super) content: Content,
@@ -68,7 +68,8 @@ fn decode(mut file: File) -> io::Result<(Option<Content>, Box<dyn Read + Send>)>
     Ok((header, Box::new(zstd::Decoder::new(file)?)))
 }
 
-/// What a whole file holds. `name` is the hash that the file is named by, if it is.
+/// Returns the content's hash and size, or `None` if the file is damaged. `name` is the file's
+/// name, if that is a hash.
 fn check(mut file: &File, name: Option<&Digest>) -> io::Result<Option<Content>> {
     let (header, mut reader) = decode(file.try_clone()?)?;
     if let (Some(name), Some(header)) = (name, &header) {

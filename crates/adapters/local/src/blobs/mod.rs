@@ -1,3 +1,5 @@
+//! Blob storage in local files.
+
 mod file;
 mod urls;
 
@@ -40,7 +42,7 @@ pub(crate) fn is_whole(path: &Path) -> bool {
     BlobFile::open(path).is_ok()
 }
 
-/// No blob below `root` is deleted until the answer is dropped.
+/// Blocks the deletion of blobs below `root` until the returned file is dropped.
 pub(crate) fn pause_deletes(root: &Path) -> io::Result<File> {
     let dir = File::open(root)?;
     dir.lock()?;
@@ -62,7 +64,7 @@ impl FileBlobs {
     pub fn open(root: PathBuf, url_key: Secret, clock: Arc<dyn Clock>) -> Result<Self, BlobError> {
         let staging = root.join(STAGING);
         create_private_dir(&staging).map_err(|error| failed(&staging, error))?;
-        // Uploads that a crash cut off. Failing to tidy them harms nothing.
+        // Remove uploads that a crash cut off. A failure to remove them is harmless.
         for entry in fs::read_dir(&staging).into_iter().flatten().flatten() {
             let age = entry.metadata().and_then(|meta| meta.modified()).map(|at| at.elapsed());
             if matches!(age, Ok(Ok(age)) if age > ABANDONED_AFTER) {
@@ -91,7 +93,8 @@ impl FileBlobs {
         .await
     }
 
-    /// Makes the staged `file` the blob, unless a whole blob holds something other than `digest`.
+    /// Stores the staged `file` under `key`, replacing a damaged blob. Fails if an intact blob with
+    /// another digest is there.
     async fn keep(
         &self,
         key: &BlobKey,
@@ -151,11 +154,11 @@ impl Blobs for FileBlobs {
 
     async fn delete(&self, key: &BlobKey) -> Result<(), BlobError> {
         self.at(key, |root, path| {
-            // Waits out `pause_deletes`.
+            // Blocks while `pause_deletes` holds its lock.
             let lock = File::open(root)?;
             lock.lock_shared()?;
             if_found(fs::remove_file(path))?;
-            // Stops at the first directory that is not empty.
+            // Remove parent directories, up to the first that is not empty.
             let _ = path
                 .ancestors()
                 .skip(1)

@@ -62,7 +62,7 @@ impl FileBlobs {
         Mac::chain_update(mac.expect("HMAC takes a key of any length"), url)
     }
 
-    /// Relative, so that it holds under whatever name the caller knows the server by.
+    /// The URL is relative, so that it works under any host name that the caller uses.
     pub(super) fn url(&self, key: &BlobKey, upload: Option<&Content>) -> BlobUrl {
         let url = unsigned_url(key, (self.clock.now() + URL_LIFETIME).as_millis(), upload);
         let signature = hex::encode(self.mac(&url).finalize().into_bytes());

@@ -40,18 +40,18 @@ use crate::{Home, blocking};
 const START_TIMEOUT: Duration = Duration::from_secs(20);
 const PID_FILE: &str = "pid";
 const LOG_FILE: &str = "agent.log";
-/// Its age is the time since the machine was first asked to stop.
+/// This file's age is the time since the machine was first asked to stop.
 const STOPPING_FILE: &str = "stopping";
-/// An agent whose job is over is already on its way out, and needs no signal.
+/// How long to wait before signalling: an agent whose job is over is already exiting.
 const EXIT_WAIT: Duration = Duration::from_millis(250);
-/// For an agent that an earlier process started, and that we therefore cannot wait for.
+/// How often to poll an agent that an earlier process started, since we cannot `wait` for it.
 const EXIT_POLL: Duration = Duration::from_millis(500);
 
 /// How to run the agent.
 #[derive(Debug, Clone)]
 pub struct AgentProgram {
     pub path: PathBuf,
-    /// Those before `--dir` and the other options that say where it is.
+    /// The arguments that come before `--dir`, `--machine` and the other per-machine options.
     pub args: Vec<OsString>,
 }
 
@@ -71,19 +71,19 @@ impl AgentProgram {
 /// A machine that is about to start.
 pub struct MachineSpec<'a> {
     machine: &'a MachineId,
-    /// New, and its alone.
+    /// A new directory that only this machine uses.
     dir: &'a Path,
     shape: &'a Shape,
     data: &'a LaunchData,
 }
 
-/// What sets one of these providers apart.
+/// The part that differs between the process, sandbox and QEMU providers.
 #[async_trait]
 pub trait Launcher: Send + Sync {
     /// If the command's standard input is a pipe, it gets the launch data there.
     fn command(&self, spec: &MachineSpec<'_>, log: File) -> io::Result<Command>;
 
-    /// The process whose end is the machine's, if that is not the command's own.
+    /// The agent's process id, if the agent is not the command's own process.
     async fn agent(&self, _command: &mut Child) -> Option<u32> {
         None
     }
@@ -93,12 +93,12 @@ pub trait Launcher: Send + Sync {
     }
 }
 
-/// What of our own variables `environment` lets an agent have.
+/// The variables of this process that `environment` passes on to an agent.
 fn passed(environment: &Environment) -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(|n| environment.passes(n)))
 }
 
-/// Runs `command` to see whether it works. If not, the error is what it said.
+/// Runs `command` to see whether it works. On failure, the error is its standard error.
 async fn probe(mut command: Command) -> io::Result<()> {
     let output = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let output = tokio::time::timeout(START_TIMEOUT, output).await??;
@@ -113,7 +113,7 @@ pub struct HostSettings {
     pub stop_grace: Duration,
     /// Whether agents write to our own standard error, in place of a file each.
     pub shares_log: bool,
-    /// Where the states of dead machines go.
+    /// Where states salvaged from dead machines are stored.
     pub blobs: Arc<dyn Blobs>,
     pub queue: Arc<dyn Queue>,
 }
@@ -138,7 +138,7 @@ impl HostCompute {
         }
     }
 
-    /// Whether a signal has suspended the machine's agent, which then hears nothing.
+    /// Whether a signal has suspended the machine's agent, so that it cannot respond.
     pub fn is_suspended(&self, machine: &MachineId) -> bool {
         let pid = fs::read_to_string(self.dir(machine).join(PID_FILE));
         pid.ok().and_then(|pid| pid.parse().ok()).is_some_and(tfleet_process::is_suspended)
@@ -155,7 +155,7 @@ impl HostCompute {
         self.settings.dir.join(machine.as_str())
     }
 
-    /// Starts the machine's command. None if that was done before.
+    /// Starts the machine's command. Returns `None` if it was started before.
     fn start(&self, spec: &MachineSpec<'_>) -> io::Result<Option<Child>> {
         create_private_dir(&self.settings.dir)?;
         match fs::create_dir(spec.dir) {
@@ -181,13 +181,14 @@ impl HostCompute {
         spawn().inspect_err(|_| drop(fs::remove_dir_all(spec.dir)))
     }
 
-    /// An agent that gets no launch data exits, which `list` shows.
+    /// Records the agent's pid and sends it the launch data. If that fails, the agent exits, and
+    /// `list` reports it as stopped.
     async fn brief(&self, spec: &MachineSpec<'_>, child: &mut Child) -> io::Result<()> {
         let stdin = child.stdin.take();
         if let Some(agent) = self.launcher.agent(child).await {
             fs::write(spec.dir.join(PID_FILE), agent.to_string())?;
         }
-        // On standard input the token is on no command line and in no file.
+        // Standard input keeps the token off the command line and out of files.
         match stdin {
             Some(mut stdin) => stdin.write_all(&serde_json::to_vec(spec.data)?).await,
             None => Ok(()),
@@ -219,7 +220,7 @@ impl HostCompute {
         .await
     }
 
-    /// True once no process is left and the directory is salvaged and gone.
+    /// Returns true once no process is left and the directory is salvaged and removed.
     async fn end(&self, machine: &MachineId, grace: Duration) -> Result<bool, Unavailable> {
         let dir = self.dir(machine);
         let failed = |error| Unavailable::because(format!("clear {}", dir.display()), error);

@@ -13,10 +13,10 @@ pub(super) enum Mount {
     Devices,
 }
 
-/// By their paths in the sandbox, so that each comes after those that it lies in.
+/// Mounts sorted by their path in the sandbox, so that a parent is mounted before its children.
 pub(super) struct Mounts(BTreeMap<PathBuf, Mount>);
 
-/// Where `path`, which exists, leads. Adds each link on the way to `links`, with where it leads.
+/// Resolves `path`, which must exist. Adds each symlink on the way to `links`, with its target.
 fn follow(path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut real, part| {
         if part == Component::ParentDir {
@@ -32,8 +32,8 @@ fn follow(path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -> PathBuf {
 }
 
 impl Mounts {
-    /// `own` are the sandbox's own, and hide what the host has there. Of `shown`, each that exists
-    /// can be read at its path on the host.
+    /// `own` are the sandbox's own mounts, which hide the host's files at those paths. Each path in
+    /// `shown` that exists is mounted read-only at the same path as on the host.
     pub(super) fn new<'a>(
         own: impl IntoIterator<Item = (PathBuf, Mount)>,
         shown: impl IntoIterator<Item = &'a Path>,
@@ -58,14 +58,14 @@ impl Mounts {
         }
     }
 
-    /// As bubblewrap takes them.
+    /// The mounts as arguments for bubblewrap.
     pub(super) fn into_args(self) -> Vec<OsString> {
         let words = |(at, mount): (PathBuf, Mount)| -> Vec<OsString> {
             match mount {
                 Mount::ReadOnly(from) => vec!["--ro-bind".into(), from.into(), at.into()],
                 Mount::Private(from) => vec!["--bind".into(), from.into(), at.into()],
                 Mount::Link(to) => vec!["--symlink".into(), to.into(), at.into()],
-                // Under a server that runs as root, the job would own the kernel's settings.
+                // Read-only, or a job under a server running as root could change kernel settings.
                 Mount::Proc => {
                     vec!["--proc".into(), (&at).into(), "--remount-ro".into(), at.into()]
                 }

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use super::{HostCompute, passed, probe};
 
 const SCRIPT: &str = include_str!("network.sh");
-/// slirp4netns passes queries for these on to the host's resolver, wherever that listens.
+/// slirp4netns forwards DNS queries for these addresses to the host's resolver.
 pub(super) const RESOLVER: &str = "169.254.2.3";
 const IPV6_RESOLVER: &str = "fd00::3";
 
@@ -25,7 +25,7 @@ pub(super) fn command(network: Network, dir: &Path, program: &str) -> Command {
 }
 
 impl HostCompute {
-    /// Sets `network` up once, below `dir`. The error says why that does not work.
+    /// Tests that `network` can be set up, using a temporary directory below `dir`.
     pub async fn probe_network(network: Network, dir: &Path) -> Result<(), Problem> {
         if network != Network::Outbound {
             return Ok(());
@@ -44,7 +44,8 @@ impl HostCompute {
     }
 }
 
-/// The host's `resolv.conf` for an outbound network, where its own resolver may be out of reach.
+/// The host's `resolv.conf` with slirp4netns's resolver first, since the host's own may be
+/// unreachable from the namespace.
 pub(super) fn resolv_conf(of_host: &str) -> String {
     let first = of_host.lines().find_map(|line| line.strip_prefix("nameserver"));
     let is_ipv6 = first.is_some_and(|address| address.contains(':'));

@@ -15,7 +15,7 @@ use crate::Home;
 pub struct Processes {
     pub agent: AgentProgram,
     pub home: Home,
-    /// What of our environment each pool's agents get.
+    /// Which of this process's environment variables each pool's agents get.
     pub pools: BTreeMap<PoolName, Environment>,
 }
 

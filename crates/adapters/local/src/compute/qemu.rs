@@ -38,7 +38,7 @@ const KVM_DEADLINE: Duration = Duration::from_secs(5);
 #[serde(rename_all = "snake_case")]
 pub enum Accelerator {
     Kvm,
-    /// QEMU's own emulation, which it does not count as a security boundary.
+    /// Software emulation, which QEMU does not treat as a security boundary.
     Tcg,
 }
 
@@ -55,9 +55,9 @@ impl Accelerator {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct QemuSettings {
-    /// A directory that `make image` has filled. The server puts in its default.
+    /// A directory built by `make image`. If it is not set, the server fills in its default.
     pub image: Option<PathBuf>,
-    /// Those that a job may ask for by name.
+    /// More images, which a job may ask for by name.
     pub images: BTreeMap<ShapeName, PathBuf>,
     pub cpu: NonZeroU32,
     pub memory_mib: NonZeroU32,
@@ -97,12 +97,12 @@ fn check_memory(mib: NonZeroU32) -> Result<(), Problem> {
     (mib.get() >= LEAST_MEMORY_MIB).then_some(()).ok_or_else(too_little)
 }
 
-/// Within one of QEMU's options, a comma that separates nothing is doubled.
+/// Escapes commas for a QEMU option's value by doubling them.
 fn escaped(text: &str) -> String {
     text.replace(',', ",,")
 }
 
-/// An emulated guest may fail to time its own clock.
+/// Kernel arguments that give the clock rate, which an emulated guest may fail to calibrate.
 fn clock_arguments() -> String {
     let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let mhz = cpus.lines().find_map(|line| line.strip_prefix("cpu MHz")?.split(':').nth(1));
@@ -111,12 +111,12 @@ fn clock_arguments() -> String {
     format!("{rate} tsc=reliable no_timer_check")
 }
 
-/// Has `command`, which runs QEMU, boot a machine with no device but its console. `variables` are
-/// for its first process.
+/// Adds the QEMU arguments that boot a machine with only a console. `variables` go to the guest's
+/// init process.
 fn boot(mut command: Command, image: &Path, accelerator: Accelerator, variables: &str) -> Command {
     let (accel, cpu, clock) = match accelerator {
         Accelerator::Kvm => ("kvm", "host", String::new()),
-        // Only this model seeds the kernel's random numbers at once.
+        // Only the `max` CPU model seeds the kernel's random number generator at once.
         Accelerator::Tcg => ("tcg", "max", clock_arguments()),
     };
     command.env_clear().envs(passed(&Default::default())).process_group(0);
@@ -203,18 +203,18 @@ impl Launcher for Qemu {
 
         Self::write_launch_data(spec)?;
         let disk_bytes = u64::from(asked.disk_gib.unwrap_or(pool.disk_gib).get()) << 30;
-        // The guest cannot see the host's disk fill, so it is promised no more than is there.
+        // The guest cannot see the host's disk fill up, so cap its disk by the host's free space.
         let room = room_for_a_job(free_disk(dir)?);
         File::create(dir.join("disk"))?
             .set_len(disk_bytes.min(room - room % SECTOR_BYTES as u64))?;
         nix::unistd::mkfifo(&dir.join(CONSOLE), Mode::S_IRUSR | Mode::S_IWUSR)?;
-        // Open for writing too, so that it never reads as ended.
+        // Open for writing too, so that reads never return end-of-file.
         let console = File::options().read(true).write(true).open(dir.join(CONSOLE))?;
 
         let accelerator = pool.accelerator;
         let mut variables = format!("machine={machine} accelerator={}", accelerator.describe());
         if pool.network == Network::Outbound {
-            // QEMU's own would ask the host's from within the namespace, and may not reach it.
+            // QEMU's DNS proxy may not reach the host's resolver from inside the namespace.
             variables += &format!(" resolver={RESOLVER}");
         }
         let mut command =
@@ -222,7 +222,7 @@ impl Launcher for Qemu {
         command.args(["-name", machine.as_str(), "-m", &memory.to_string()]);
         command.args(["-smp", &asked.cpu.unwrap_or(pool.cpu).to_string()]);
         command.args(disk("image", &image.join("root.img").to_string_lossy(), "readonly=on"));
-        // It is thrown away with the machine, so nothing there is worth a flush.
+        // The disk is thrown away with the machine, so flushes are skipped.
         command.args(disk("disk", "disk", "cache=unsafe"));
         command.args(disk("launch", "launch", "readonly=on"));
         command.args(["-netdev", &self.network(pool)?, "-device", "virtio-net-device,netdev=net"]);
@@ -230,7 +230,7 @@ impl Launcher for Qemu {
         Ok(command)
     }
 
-    /// By a line on the console. A signal to QEMU would cut the power.
+    /// Sends a line to the guest's console. A signal to QEMU would cut the power.
     fn ask_to_stop(&self, dir: &Path, _family: &Family) {
         let mut options = File::options();
         options.write(true).custom_flags(OFlag::O_NONBLOCK.bits());

@@ -1,4 +1,4 @@
-//! Saving the states that a dead agent had not delivered.
+//! Saves the Terraform states that a dead agent had not uploaded.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -13,18 +13,19 @@ use crate::durable::{if_found, names_in};
 
 type AnyError = Box<dyn std::error::Error + Send + Sync>;
 
-/// What a machine leaves once all its processes are gone.
+/// The files that a machine leaves once all its processes are gone.
 pub(super) struct Leftovers {
     machine_dir: PathBuf,
     dir: PathBuf,
-    /// Set where the job is not trusted. Nothing outside it is read, so that a link cannot bring
-    /// another workspace's state, and nothing that the job made keeps its machine from ending.
+    /// The sandbox's disk, if the job is untrusted. Nothing outside it is read, so a symlink cannot
+    /// expose another workspace's state. Unreadable files in it are skipped, so a job cannot keep
+    /// its machine from being removed.
     fence: Option<PathBuf>,
 }
 
 impl Leftovers {
-    /// Goes by what is there, since another provider may have made it before a restart. A microVM
-    /// leaves nothing: its guest wrote its disk, so the host does not read that.
+    /// Infers the layout from the directory, since another provider may have made it before a
+    /// restart. Nothing is salvaged from a microVM: the host does not read a guest-written disk.
     pub(super) fn of(machine_dir: &Path) -> Self {
         let fence = Some(machine_dir.join(DISK)).filter(|disk| disk.is_dir());
         let agent_dir = fence.as_ref().map_or(machine_dir.to_owned(), |disk| disk.join(AGENT_DIR));
@@ -35,7 +36,7 @@ impl Leftovers {
         if self.fence.is_none() {
             return if_found(tokio::fs::remove_dir_all(self.machine_dir).await).map(drop);
         }
-        // By `rm`, which no depth of directories can make overflow our stack.
+        // Use `rm`, so that deeply nested directories cannot overflow our stack.
         let script = r#"rm -rf "$1" 2>/dev/null || { chmod -R u+rwx "$1" && rm -rf "$1"; }"#;
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script, "sh"]).arg(self.machine_dir).env("PATH", SYSTEM_PATH);

@@ -1,8 +1,8 @@
 //! The sandbox provider: the agent and its job run in namespaces of their own, made by bubblewrap.
 //!
-//! The agent is the sandbox's first process. So its job cannot kill it, and nothing outlives it.
-//! The job sees the sandbox's disk where the host has `TFLEET_HOME`, which hides that and gives a
-//! workspace the path that it has on process runners.
+//! The agent is the sandbox's first process, so its job cannot kill it, and nothing outlives it.
+//! The sandbox's disk is mounted at the host's `TFLEET_HOME`. That hides the real home, and gives a
+//! workspace the same path as on process runners.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -29,7 +29,7 @@ const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub(super) const DISK: &str = "disk";
 pub(super) const AGENT_DIR: &str = "agent";
 
-/// Programs, and what they need of `/etc` that is no secret.
+/// The host's programs and libraries, and the non-secret parts of `/etc` that they need.
 const SYSTEM: &[&str] = &[
     "/bin",
     "/lib",
@@ -74,12 +74,12 @@ pub struct Sandboxes {
 }
 
 impl Sandboxes {
-    /// Starts the agent's program as a runner would be. The error says why that does not work.
+    /// Tests that the agent's program starts in a sandbox. The error says why it does not.
     pub async fn probe(&self, pool: &(SandboxSettings, Environment)) -> Result<(), Problem> {
         if !cfg!(target_os = "linux") {
             return Err(Problem::invalid("bubblewrap needs Linux"));
         }
-        // The network has causes of its own, and a probe to tell them.
+        // `probe_network` tests the network separately, with its own error message.
         let pool = (SandboxSettings { network: Network::Off, ..pool.0.clone() }, pool.1.clone());
         let dir = tempfile::tempdir_in(self.home.work())
             .map_err(|error| Problem::invalid(error.to_string()))?;
@@ -97,7 +97,7 @@ impl Sandboxes {
         }))
     }
 
-    /// Lays out `dir`, and gives the command up to the program that it is to run.
+    /// Prepares `dir`, and returns the bubblewrap command without the program to run.
     fn bubblewrap(
         &self,
         dir: &Path,
@@ -121,7 +121,7 @@ impl Sandboxes {
             ("/etc/group".into(), Mount::ReadOnly(dir.join("group"))),
             ("/proc".into(), Mount::Proc),
             ("/dev".into(), Mount::Devices),
-            // On the disk, where it counts towards the job's limit.
+            // Kept on disk, where it counts towards the job's disk limit.
             ("/dev/shm".into(), Mount::Private(dir.join("shm"))),
         ];
         if settings.network == Network::Outbound {
@@ -129,8 +129,8 @@ impl Sandboxes {
             fs::write(dir.join("resolv.conf"), resolv_conf(&of_host))?;
             own.push((RESOLV_CONF.into(), Mount::ReadOnly(dir.join("resolv.conf"))));
         }
-        // The directory, since a server that restarts makes a new socket. It is read-only, or a job
-        // could put its own there and hear the agent's tokens.
+        // Mount the socket's directory, since a restarted server makes a new socket. It is
+        // read-only, or a job could put its own socket there and capture the agent's tokens.
         let socket_dir = self.socket.as_deref().and_then(Path::parent);
         own.extend(socket_dir.map(|dir| (SOCKET_DIR.into(), Mount::ReadOnly(dir.to_owned()))));
         let shown = SYSTEM.iter().map(Path::new).chain([self.agent.path.as_path()]);
@@ -186,7 +186,7 @@ impl Launcher for Sandboxes {
             pid: u32,
         }
 
-        // Not to its end, since the network's own processes keep the pipe open.
+        // Do not read to end-of-file: the network's helper processes keep the pipe open.
         let (mut stdout, mut info) = (BufReader::new(bubblewrap.stdout.take()?), Vec::new());
         timeout(START_TIMEOUT, stdout.read_until(b'}', &mut info)).await.ok()?.ok()?;
         serde_json::from_slice::<Info>(&info).ok().map(|info| info.pid)

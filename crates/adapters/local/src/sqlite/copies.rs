@@ -1,4 +1,4 @@
-//! Copies of the records that say whose each state is, kept beside the states.
+//! Copies of the records that link each state to its workspace, stored as files beside the states.
 //!
 //! They are read only once the database is lost, so they are not flushed, and failing to write one
 //! fails no commit.
@@ -13,14 +13,14 @@ use tfleet_types::Digest;
 use super::schema::checked_item;
 use crate::durable::{create_private_dir, if_found, names_in, stage};
 
-/// The file that counts the copied records that were ever made. The database counts them too, so
-/// one whose count is lower has been put back from an earlier time.
+/// The file that counts how many of the copied records were ever created. The database keeps the
+/// same count, so a lower count there means that an older database was put back.
 const CREATIONS: &str = "creations";
 
 #[derive(Debug, Clone)]
 pub struct RecordCopies {
     pub(crate) dir: PathBuf,
-    /// How the partitions of those records start.
+    /// The partition prefixes of the records to copy.
     pub(crate) prefixes: &'static [&'static str],
 }
 
@@ -29,7 +29,7 @@ pub(super) fn creations_in(database: &Connection) -> rusqlite::Result<i64> {
 }
 
 impl RecordCopies {
-    /// Those that can be read, in the order of their keys.
+    /// Returns the copies that can be read, sorted by key.
     pub fn read(&self) -> io::Result<Vec<Item>> {
         let read = |name: Digest| {
             let copy = fs::read_to_string(self.dir.join(name.as_str())).ok()?;
@@ -64,7 +64,7 @@ impl RecordCopies {
         }
     }
 
-    /// Copies all again, unless the copies are of this database.
+    /// Rebuilds all copies, unless they already match this database.
     pub(super) fn renew(
         &self,
         database: &mut Connection,
@@ -85,7 +85,7 @@ impl RecordCopies {
         Ok(self.save(CREATIONS, &creations_in(&tx)?.to_string())?)
     }
 
-    /// Commits `tx`, which has made `writes`.
+    /// Commits `tx`, which contains `writes`, and updates their copies.
     pub(super) fn commit(
         &self,
         tx: rusqlite::Transaction<'_>,
@@ -102,7 +102,7 @@ impl RecordCopies {
             }
         }
         tx.commit()?;
-        // After the commit, so that a crash cannot leave the file ahead.
+        // After the commit, so that a crash cannot leave the file's count above the database's.
         if let Some(creations) = creations {
             self.save(CREATIONS, &creations.to_string()).unwrap_or_else(warn);
         }

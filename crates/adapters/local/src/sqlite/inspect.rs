@@ -1,4 +1,4 @@
-//! Looking at a database without making or migrating it.
+//! Inspects a database without creating or migrating it.
 
 use std::path::Path;
 
@@ -9,12 +9,12 @@ use super::copies::{RecordCopies, creations_in};
 use super::schema::{FORMAT, checked_item, format_of, item};
 use super::{BUSY_TIMEOUT, failed};
 
-/// How a database fails to account for the states that lie beside it.
+/// How a database was lost, in a home that may still hold states.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DatabaseLoss {
     Missing,
     Empty,
-    /// An earlier copy has taken its place.
+    /// The database was replaced by an older copy.
     Outdated,
 }
 
@@ -24,7 +24,8 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// None if the file is missing or empty. Opening that would delete its write-ahead log.
+    /// Returns `None` if the file is missing or empty. Opening such a file would delete its
+    /// write-ahead log.
     pub(crate) fn open(path: &Path) -> Result<Option<Self>, StoreError> {
         if !path.metadata().is_ok_and(|file| file.len() > 0) {
             return Ok(None);
@@ -49,7 +50,7 @@ impl Database {
             if !has_any("sqlite_schema WHERE name = 'items'")? || !has_any("items")? {
                 return Ok(Some(DatabaseLoss::Empty));
             }
-            // The copies first, since a commit between the two reads only raises the database's.
+            // Read the copies' count first, so that a concurrent commit cannot look like a loss.
             let copied = copies.creations().unwrap_or(0);
             let known = if self.format < 2 { 0 } else { creations_in(&self.connection)? };
             Ok((known < copied).then_some(DatabaseLoss::Outdated))
@@ -57,7 +58,7 @@ impl Database {
         find().map_err(failed)
     }
 
-    /// Checks all of it, and returns the items whose partitions start with one of `prefixes`.
+    /// Checks the whole database, and returns the items in partitions with one of `prefixes`.
     pub(crate) fn read_checked(&self, prefixes: &[&str]) -> Result<Vec<Item>, StoreError> {
         let verdict = self.connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0));
         let (verdict, mut items): (String, _) = (verdict.map_err(failed)?, Vec::new());
@@ -81,7 +82,7 @@ impl Database {
         Ok(items)
     }
 
-    /// Writes the records of one moment to an empty file.
+    /// Writes a consistent snapshot of the database to an empty file.
     pub(crate) fn snapshot(&self, to: &Path) -> Result<(), StoreError> {
         self.connection.execute("VACUUM INTO ?", [to.to_string_lossy()]).map(drop).map_err(failed)
     }

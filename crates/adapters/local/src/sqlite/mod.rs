@@ -1,3 +1,5 @@
+//! Record storage in SQLite.
+
 mod copies;
 mod inspect;
 mod schema;
@@ -25,7 +27,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A [`Store`] that several processes may share. A commit is on disk before it returns.
 pub struct SqliteStore {
     writer: Arc<Mutex<Connection>>,
-    /// Apart, so that reads do not wait for a commit's flush.
+    /// A separate connection, so that reads do not wait for a commit's flush.
     reader: Arc<Mutex<Connection>>,
     copies: Option<RecordCopies>,
 }
@@ -36,8 +38,8 @@ impl SqliteStore {
             // SQLite does not wait for a busy database while it turns WAL on.
             let turn = File::create(path.with_extension("lock"))?;
             turn.lock()?;
-            // Its journals take the mode of the database. Closing a descriptor drops the locks that
-            // SQLite holds on a file, so one that exists is left alone.
+            // Create the file with mode 0600, which its journals inherit. Never open an existing
+            // one here: closing the descriptor would drop SQLite's locks on the file.
             if !path.exists() {
                 File::options().write(true).create_new(true).mode(0o600).open(path)?;
             }
@@ -113,7 +115,7 @@ fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<It
     statement.query_map(bounds, |row| Ok(checked_item(row)))?.collect()
 }
 
-/// False when a condition fails.
+/// Returns false if a write's condition fails.
 fn commit(
     connection: &mut Connection,
     commit: &Commit,

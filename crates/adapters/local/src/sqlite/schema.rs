@@ -4,7 +4,8 @@ use rusqlite::{Connection, Row, params};
 use sha2::{Digest, Sha256};
 use tfleet_ports::{Item, Key, StoreError, Version};
 
-/// It covers the whole home. With 2 came compressed blobs, which format 1 would misread.
+/// The storage format of the whole home. Format 2 compresses blobs, which a program that knows only
+/// format 1 would misread.
 pub(crate) const FORMAT: u32 = 2;
 
 const TO_FORMAT_1: &str = "
@@ -23,7 +24,7 @@ pub(super) fn format_of(connection: &Connection) -> rusqlite::Result<u32> {
     connection.query_row("PRAGMA user_version", [], |row| row.get(0))
 }
 
-/// Brings a database of the format `from` up to date, wholly or not at all.
+/// Migrates a database from format `from` to the current format, in one transaction.
 pub(super) fn migrate(connection: &mut Connection, from: u32) -> rusqlite::Result<()> {
     let tx = connection.transaction()?;
     if from < 1 {

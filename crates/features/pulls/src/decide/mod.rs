@@ -1,4 +1,4 @@
-//! Decisions about one topic. Nothing here does I/O.
+//! Decisions about one pull request or tracked branch. Nothing here does I/O.
 
 mod outcomes;
 mod progress;
@@ -17,10 +17,10 @@ pub(crate) use self::requests::CommentCommand;
 use crate::pull_record::{PullRecord, RootSearch};
 use crate::root::{Consent, Root, Step};
 
-/// A topic and its roots, during one turn.
+/// A pull request or tracked branch and its roots, during one reconcile pass.
 pub(crate) struct PullState<'a> {
     pub(crate) pull_record: PullRecord,
-    /// By position.
+    /// Sorted by `Root::position`.
     pub(crate) roots: Vec<Root>,
     pub(crate) repository: &'a Repository,
     /// The repository's held workspaces, with the pull request that holds each.
@@ -30,13 +30,13 @@ pub(crate) struct PullState<'a> {
     pub(crate) cancellations: Cancellations,
 }
 
-/// What is done before the board is saved. Each may be repeated, and after a crash the same facts
-/// lead to it again.
+/// Side effects to carry out before the pull state is saved. Each is idempotent, and is derived
+/// again after a crash.
 #[derive(Debug, Default)]
 pub(crate) struct Cancellations {
     /// Jobs to cancel and plans to discard, unless they are being applied.
     pub(crate) withdraw: Vec<JobId>,
-    /// Applies to stop even so, with who asked.
+    /// Applies to stop even if they have begun, each with the login that asked.
     pub(crate) interrupt: Vec<(JobId, String)>,
     pub(crate) release: Vec<WorkspaceName>,
 }
@@ -59,13 +59,13 @@ impl PullState<'_> {
         self.roots.iter().filter(|root| root.step != Step::Void)
     }
 
-    /// Whether the end of a job will give it another turn.
+    /// Whether a job is running, whose end will trigger another reconcile pass.
     pub(crate) fn is_busy(&self) -> bool {
         matches!(self.pull_record.root_search(), Some(RootSearch::Running { .. }))
             || self.roots.iter().any(|root| root.running_job().is_some())
     }
 
-    /// Whether it is a branch or a closed pull request, with nothing running or waiting to.
+    /// Whether this is a branch or a closed pull request, with no job running or waiting to run.
     pub(crate) fn has_ended(&self) -> bool {
         let is_open_pull =
             self.pull_record.subject.pull().is_some() && self.pull_record.closure.is_none();
@@ -103,7 +103,8 @@ impl PullState<'_> {
         }
     }
 
-    /// Takes back all that a root has asked for and planned. An apply that has begun goes on.
+    /// Drops a root's apply request, and withdraws its job and plan. An apply that has begun
+    /// continues.
     fn withdraw(&mut self, index: usize) {
         self.drop_apply_request(index);
         let root = &mut self.roots[index];

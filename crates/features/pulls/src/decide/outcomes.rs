@@ -1,4 +1,4 @@
-//! Taking in how a root's job ended.
+//! Updates a root when its job ends.
 
 use tfleet_types::{FoundRoot, JobId, Problem, ProblemCode};
 
@@ -11,10 +11,10 @@ pub(crate) enum Ended {
     Planned(Plan),
     Applied,
     Failed {
-        /// None if it was refused.
+        /// `None` if the job was refused at submission.
         job: Option<JobId>,
         problem: Problem,
-        /// Whether it had leave to apply.
+        /// Whether the job was permitted to apply.
         began: bool,
     },
 }
@@ -43,7 +43,7 @@ impl PullState<'_> {
                 self.outdate_followers(index);
             }
             (Step::Applying { plan, .. }, Ended::Failed { job, problem, began }) => {
-                // Without an order it was withdrawn, and its plan with it.
+                // With no apply request left, the apply was withdrawn, and so was its plan.
                 let apply_request = root.apply_request.take();
                 let is_stale = matches!(problem.code, ProblemCode::Stale | ProblemCode::NotFound);
                 root.step = match (began, &apply_request) {
@@ -64,7 +64,7 @@ impl PullState<'_> {
         }
     }
 
-    /// Their plans were made from outputs that may have changed.
+    /// Marks the roots that follow this one as outdated: they were planned from its old outputs.
     fn outdate_followers(&mut self, index: usize) {
         let FoundRoot { name, group, .. } = self.roots[index].found.clone();
         let follows = |it: &FoundRoot| it.after.contains(&name) || it.group > group;

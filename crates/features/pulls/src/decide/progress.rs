@@ -1,4 +1,4 @@
-//! Applying roots in order, and planning again those that must be.
+//! Applies roots in dependency order, and replans outdated ones.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,15 @@ use crate::markdown::code;
 use crate::pull_record::RootSearch;
 use crate::root::{ApplyRequest, Consent, Root, Step};
 
-/// What a root means for those that follow it. Of several, the last in this list counts.
+/// A root's effect on the roots that follow it. With several predecessors, the variant that is
+/// listed last wins.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Readiness {
     #[default]
     Settled,
     Planning,
     Changing,
-    /// Nothing will come of the root with this name unless someone acts.
+    /// The named root will not be applied unless someone acts.
     Stuck(String),
 }
 
@@ -31,7 +32,7 @@ fn readiness(root: &Root, ahead: Readiness) -> Readiness {
 }
 
 impl PullState<'_> {
-    /// Starts each plan and apply whose turn has come.
+    /// Starts each plan and apply that no longer waits for an earlier root.
     pub(crate) fn advance(&mut self) {
         let is_live = self.pull_record.live_round().is_some();
         self.roots.iter_mut().for_each(|root| root.watches_holds = is_live);
@@ -61,7 +62,7 @@ impl PullState<'_> {
     fn advance_root(&mut self, index: usize, ahead: &Readiness) {
         if self.roots[index].outdated && *ahead != Readiness::Changing {
             self.start_plan(index);
-            // A push that came during its apply could give it no order then.
+            // A push that arrived during the root's apply could not set an apply request then.
             let applies = self.applies_pushes();
             let root = &mut self.roots[index];
             if applies && !root.is_applying() {
@@ -94,11 +95,12 @@ impl PullState<'_> {
         let agreed = match &apply_request.consent {
             Consent::Plan(plan) => Some(plan).filter(|it| it.fingerprint == latest.fingerprint),
             Consent::Same(fingerprint) => Some(&latest).filter(|it| it.fingerprint == *fingerprint),
-            // Nobody could ask again, so it waits.
+            // The apply of a push cannot be requested again, so it waits for the hold to end.
             Consent::Any if holder.is_some() => return,
             Consent::Any => Some(&latest),
         };
-        // The holder may have been merged since the base was read, and this plan would undo it.
+        // The holder may have been merged since the base was read, and this plan would undo its
+        // work.
         let was_held = root.was_held && matches!(apply_request.consent, Consent::Plan(_));
         match (agreed.cloned(), holder) {
             (Some(_), None) if was_held => {

@@ -1,4 +1,4 @@
-//! What people ask for in comments.
+//! Handles the commands in pull request comments.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::markdown::{code, codes, counted};
 use crate::pull_record::{Closure, Override, Request, RootSearch, keep_latest};
 use crate::root::{ApplyRequest, Consent, Root, Step};
 
-/// Forges tell the time in whole seconds, by a clock of their own.
+/// Forges report times in whole seconds, and their clocks may differ from ours.
 pub(super) const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 
 /// A comment that is addressed to us.
@@ -28,7 +28,7 @@ pub(crate) struct CommentCommand {
 }
 
 impl PullState<'_> {
-    /// `permission` is the speaker's, or why that cannot be told.
+    /// `permission` is the commenter's permission, or the reason that it could not be read.
     pub(crate) fn accept_command(
         &mut self,
         comment_command: &CommentCommand,
@@ -59,7 +59,7 @@ impl PullState<'_> {
         }
         self.pull_record.shows_help = command.verb == Verb::Help;
         if matches!(command.verb, Verb::Apply | Verb::Cancel | Verb::Unlock) {
-            // Each undoes the others, so one that was slow to come must not have the last word.
+            // These commands undo each other, so a delayed one must not override a later one.
             if comment_command.comment < self.pull_record.last_command_by {
                 return Err(Refusal::new(
                     "That reached tfleet after a later command; write it again.",
@@ -111,7 +111,7 @@ impl PullState<'_> {
     fn open_root_search(&mut self, command: &Command, pull: &Pull) -> Result<(), Refusal> {
         match self.pull_record.root_search() {
             None => self.begin_merged(pull),
-            // Without the hash, a push just before the comment would run unread.
+            // Without the hash, a push just before the comment would run code that nobody reviewed.
             Some(RootSearch::Fork) if command.commit.is_none() => {
                 let line = format!("tfleet plan --commit {}", pull.head);
                 return Err(Refusal::new(format!(
@@ -211,22 +211,22 @@ impl PullState<'_> {
         Ok(())
     }
 
-    /// The request whose turn it is. It is served only once the roots are known for a base that
-    /// was read after it came.
+    /// Takes the next request. It is served only once the roots are known for a base commit that
+    /// was read after the request arrived.
     pub(crate) fn next_request(&mut self) -> Option<Request> {
         let is_ready = matches!(self.pull_record.root_search(), Some(RootSearch::Done { .. }))
             && self.pull_record.requests.first()?.base_checked;
         is_ready.then(|| self.pull_record.requests.remove(0))
     }
 
-    /// `discovery` is that of the last survey.
+    /// `discovery` is the result of the last root search.
     pub(crate) fn serve_plan(&mut self, request: &Request, discovery: &Discovery) {
         let selection = &request.command.selection;
         if let Err(Refusal(refusal)) = selection.check(discovery.roots.iter()) {
             return self.pull_record.answer(request.by.as_deref(), &refusal);
         }
         self.pull_record.may_be_large |= selection.is_everything();
-        // A root that is named is planned even if the change does not reach it.
+        // A root that is named is planned even if the change does not affect it.
         let matches = selection.matcher();
         let is_named = |found: &&FoundRoot| {
             let mut names = selection.roots.iter();
@@ -296,7 +296,8 @@ impl PullState<'_> {
             });
         }
 
-        // A hold, or a root that was left out, ends an order at once. The answer must know that.
+        // A hold or an unselected predecessor drops an apply request at once. Advance first, so
+        // that the reply counts only the requests that remain.
         self.advance();
         let count =
             |is: fn(&Root) -> bool| ordered.iter().filter(|&&it| is(&self.roots[it])).count();

@@ -1,4 +1,4 @@
-//! Following the forge: a round begins with each new commit, and a survey finds its roots.
+//! Follows the forge: each new commit begins a round, and a root search finds its affected roots.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::markdown::{code, printable};
 use crate::pull_record::{Closure, Request, RootSearch, Round, RoundKind, ShortList, keep_latest};
 use crate::root::{ApplyRequest, Root, Step, id_of};
 
-/// An older merge is history, whatever brings it to our notice.
+/// An older merge is never applied, whatever event reports it.
 const RECENT_MERGE: Duration = Duration::from_secs(7 * 24 * 3600);
 const REMARK_BYTES: usize = 400;
 
@@ -78,7 +78,7 @@ impl PullState<'_> {
         self.begin(&pull.head, &pull.base, kind, RootSearch::Wanted);
     }
 
-    /// `before` is what the first push that we heard of began from.
+    /// `before` is the branch's commit before the first push that we received.
     pub(crate) fn follow_branch(
         &mut self,
         branch: &GitRef,
@@ -87,7 +87,7 @@ impl PullState<'_> {
     ) {
         let since = match &self.pull_record.round {
             Some(round) if round.head == *head => return,
-            // That commit's roots were never found.
+            // The last round's root search never succeeded, so keep its starting commit.
             Some(Round { base_commit: None, kind: RoundKind::Pushed { since }, .. }) => {
                 since.clone()
             }
@@ -148,7 +148,7 @@ impl PullState<'_> {
         self.withdraw_all();
         self.pull_record.closure = Some(closure);
         self.pull_record.answers.clear();
-        // The roots too, since an apply may have taken its hold after the holds were read.
+        // Also release applied roots, since an apply may have taken a hold after holds were read.
         let touched = self.roots.iter().filter(|root| root.touched).map(|root| &root.workspace);
         let held: BTreeSet<_> = self.own_holds().chain(touched).cloned().collect();
         self.cancellations.release.extend(held);
@@ -165,12 +165,12 @@ impl PullState<'_> {
         is_wanted.then_some(&round.base)
     }
 
-    /// Starts a survey, unless the last was of this very base.
+    /// Starts a root search against `commit`, unless one is already done for that base commit.
     pub(crate) fn take_base(&mut self, commit: Option<CommitHash>) {
         self.pull_record.requests.iter_mut().for_each(|request| request.base_checked = true);
         for index in 0..self.roots.len() {
             let root = &self.roots[index];
-            // An order that stands was checked against an earlier base.
+            // A pending apply request was checked against an earlier base, so it keeps `was_held`.
             self.roots[index].was_held =
                 self.holder_of(root).is_some() || root.was_held && root.apply_request.is_some();
         }
@@ -194,7 +194,7 @@ impl PullState<'_> {
         }
     }
 
-    /// Brings the roots in line with what the running survey found.
+    /// Updates the roots from the result of the running root search.
     pub(crate) fn adopt(&mut self, Discovery { roots, removed, warnings }: &Discovery) {
         let Some(round) = &mut self.pull_record.round else { return };
         let RootSearch::Running { job, base_commit } = round.root_search.clone() else { return };
@@ -259,7 +259,7 @@ impl PullState<'_> {
             }
             self.roots.push(root);
         }
-        // The base never had one that this pull request added, so no survey calls it removed.
+        // A root search cannot report a root as removed if this pull request also added it.
         let is_a_pull = self.pull_record.subject.pull().is_some();
         let abandoned = &mut self.pull_record.abandoned;
         abandoned.retain(|name| self.roots.iter().all(|root| root.found.name != *name));
@@ -268,7 +268,7 @@ impl PullState<'_> {
         }
     }
 
-    /// To go after all the others.
+    /// Makes a root whose position is after all the others.
     pub(super) fn new_root(&self, found: &FoundRoot) -> Root {
         let mut root =
             Root::new(self.pull_record.subject.clone(), found.clone(), &self.repository.url);

@@ -48,7 +48,7 @@ fn push_during_an_apply_lets_it_finish_and_starts_no_other() {
 }
 
 #[test]
-fn root_without_changes_passes_the_order_on() {
+fn root_without_changes_passes_the_apply_request_on() {
     let mut state = PullState::of("before#1");
     state.follow_pull(&pull('1'));
     state.root_search(&[found("a", &[]), found("b", &["a"]), found("c", &["b"])]);
@@ -162,7 +162,7 @@ fn new_branch_is_only_planned_and_a_push_waits_for_a_held_workspace() {
 }
 
 #[test]
-fn comment_is_heard_once_however_many_come_after_it() {
+fn comment_is_processed_once_however_many_come_after_it() {
     let mut pull_record = PullState::of("before#1").pull_record;
     (1..1000).filter(|id| *id != 990).for_each(|id| pull_record.note_heard(id));
     assert!(pull_record.has_heard(1) && pull_record.has_heard(999));
@@ -185,7 +185,7 @@ fn push_during_an_apply_is_applied_after_it() {
 }
 
 #[test]
-fn hold_that_ends_while_a_root_waits_its_turn_needs_a_new_look_at_the_base() {
+fn hold_that_ends_while_a_root_is_queued_needs_a_new_read_of_the_base() {
     let mut state = PullState::planned("before#1", &[found("a", &[]), found("b", &["a"])]);
     state.holds.insert(state.root("b").workspace.clone(), 7);
     state.say("tfleet apply");
@@ -212,7 +212,7 @@ fn apply_that_comes_after_its_own_cancel_does_nothing() {
 }
 
 #[test]
-fn cancel_of_one_root_reaches_an_apply_that_waits_for_the_survey() {
+fn cancel_of_one_root_reaches_an_apply_that_waits_for_the_root_search() {
     let mut state = PullState::planned("before#1", &[found("a", &[]), found("b", &[])]);
     state.accept_only(1, state.now, "tfleet apply");
     state.accept_only(2, state.now, "tfleet cancel a");

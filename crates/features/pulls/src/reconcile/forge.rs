@@ -1,4 +1,4 @@
-//! What a turn reads from the forge, and the commands that it obeys.
+//! The part of a reconcile pass that reads the forge and runs comment commands.
 
 use tfleet_config::{Permission, Requirement};
 use tfleet_control::Error;
@@ -14,7 +14,7 @@ use crate::new_jobs::discovery_of;
 use crate::pull_record::{Closure, Request, RootSearch};
 use crate::subject::PullOrBranch;
 
-/// The topic, as the forge had it when the turn began.
+/// The pull request or branch, as the forge had it when the pass began.
 pub(crate) enum ForgeView {
     Pull(Box<Pull>),
     Branch(Option<CommitHash>),
@@ -30,7 +30,7 @@ impl ForgeView {
     }
 }
 
-/// Turns a refusal into words for whoever asked, since trying again would only keep them waiting.
+/// Turns a permanent forge error into a reply to the commenter, since a retry would not help.
 fn or_refusal<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, Refusal>> {
     match answer {
         Err(error @ ForgeError::Unavailable { .. }) => Err(error.into()),
@@ -65,7 +65,8 @@ impl Reconciler<'_> {
     /// Nobody can comment on a deleted pull request, so its holds would never end.
     async fn close_if_deleted(&mut self) -> Result<()> {
         let Some(round) = self.state.pull_record.live_round() else { return Ok(()) };
-        // It fails if the whole repository is out of our sight, which looks the same.
+        // An inaccessible repository looks like a deleted pull request. This call fails in that
+        // case.
         self.forge.branch_head(&round.base).await?;
         self.state.close(Closure::Closed);
         self.cancel_unwanted().await?;
@@ -131,7 +132,7 @@ impl Reconciler<'_> {
         };
         match discovery {
             Some(Ok(discovery)) => self.state.serve_plan(&request, &discovery),
-            // It has expired.
+            // The root search's result has expired, so search again.
             None | Some(Err(Error::Refused(_))) => {
                 self.state.pull_record.requests.insert(0, request);
                 self.state.pull_record.set_root_search(RootSearch::Wanted);
@@ -155,7 +156,8 @@ impl Reconciler<'_> {
         Ok(unmet)
     }
 
-    /// Anyone may approve on a public repository. Under another base, the same head is another change.
+    /// Anyone may approve on a public repository, so the approver needs write permission. Approvals
+    /// from before a change of base branch do not count.
     async fn is_approved(&self, pull: &Pull) -> ForgeResult<bool> {
         for approver in self.forge.approvers(pull, self.state.pull_record.retargeted_at).await? {
             if approver.id != pull.author.id

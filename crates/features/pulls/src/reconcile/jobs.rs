@@ -1,4 +1,4 @@
-//! What a turn does with jobs.
+//! The part of a reconcile pass that reads, cancels and submits jobs.
 
 use std::collections::BTreeSet;
 
@@ -28,7 +28,8 @@ impl Reconciler<'_> {
         self.pulls.db.job(&self.reference(id)).await
     }
 
-    /// Takes in the jobs that have ended. Returns those that have been made, ended or not.
+    /// Updates the state from the jobs that have ended. Returns the ids of the awaited jobs that
+    /// exist, ended or not.
     pub(super) async fn read_jobs(&mut self) -> Result<BTreeSet<JobId>> {
         let this = &*self;
         let running = this.state.roots.iter().enumerate();
@@ -110,7 +111,8 @@ impl Reconciler<'_> {
         Ok(())
     }
 
-    /// Makes the jobs that the board waits for. True if one was refused, which changes the board.
+    /// Submits the jobs that the state waits for. Returns true if one was refused, which changes
+    /// the state.
     pub(super) async fn submit(&mut self, made: &mut BTreeSet<JobId>) -> Result<bool> {
         let state = &self.state;
         let of_roots = state.roots.iter().enumerate();

@@ -1,4 +1,4 @@
-//! One turn of one topic: read, decide, and carry that out.
+//! One reconcile pass over a pull request or tracked branch: read, decide, act.
 
 mod forge;
 mod jobs;
@@ -17,8 +17,8 @@ use crate::Pulls;
 use crate::decide::PullState;
 use crate::inbox::Inbox;
 
-/// How often a topic looks for itself at what an event or a delivery should have told it: that a
-/// job has ended, or that a pull request with a hold was closed.
+/// How often to poll in case an event or a webhook was lost: a job may have ended, or a pull
+/// request with a hold may have been closed.
 const LOOK_AGAIN: Duration = Duration::from_secs(600);
 const CALLS_AT_ONCE: usize = 8;
 
@@ -40,7 +40,7 @@ pub(crate) type Result<T> = std::result::Result<T, Fault>;
 
 pub(crate) enum Next {
     Reconciler(Timestamp),
-    /// It is over, and its jobs have expired.
+    /// The pull request is closed or the branch is gone, and its jobs have expired.
     Forget,
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Reconciler<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    /// Also says whether the agenda's commands have been dealt with.
+    /// Runs one pass. The flag says whether the inbox's commands have been processed.
     pub(crate) async fn take(
         pulls: &Pulls,
         control: &Control,

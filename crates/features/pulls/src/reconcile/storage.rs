@@ -1,4 +1,4 @@
-//! Reading a topic's records, and writing those that a turn has changed.
+//! Loads a subject's records, and writes the ones that a reconcile pass has changed.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use crate::{Pulls, records};
 /// The record, and the old and the new entry of its index.
 const WRITES_PER_RECORD: usize = 3;
 
-/// A topic's records as the store has them.
+/// A subject's records as the store has them.
 pub(super) struct Saved {
     pull_record: Option<Stored<PullRecord>>,
     /// By name.
@@ -68,8 +68,8 @@ impl Pulls {
 }
 
 impl Reconciler<'_> {
-    /// A commit takes only so many records. The review goes last: until it is written, the next
-    /// turn hears the same commands and comes to the same end.
+    /// A transaction holds a limited number of records, so this may take several. The pull record
+    /// goes last: until it is written, the next pass reruns the same commands with the same result.
     pub(super) async fn save(&mut self) -> Result<()> {
         let (db, saved, state) = (&self.pulls.db, &self.saved, &mut self.state);
         let mut roots: BTreeMap<_, _> = saved.roots.keys().map(|name| (name, None)).collect();
@@ -90,7 +90,7 @@ impl Reconciler<'_> {
         tx.change(saved.pull_record.as_ref(), Some(&state.pull_record))?;
         db.commit(tx).await?;
         self.saved = self.pulls.load(&state.pull_record.subject).await?;
-        // Another turn has overtaken this one.
+        // If the stored record differs, another pass has overtaken this one.
         match self.saved.pull_record.as_deref() == Some(&state.pull_record) {
             true => Ok(()),
             false => Err(tfleet_control::Error::Raced),

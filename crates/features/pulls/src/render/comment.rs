@@ -17,7 +17,7 @@ use crate::root::{Root, Step};
 /// The starts of plans' diffs, by job.
 pub(crate) type Excerpts = BTreeMap<JobId, Vec<(char, String)>>;
 
-/// With less, a folded part would say too little to be worth opening.
+/// A collapsed section smaller than this would show too little to be worth opening.
 const LEAST_DETAIL_BYTES: usize = 2500;
 /// For the lines that say what was left out.
 const RESERVED_BYTES: usize = 400;
@@ -34,7 +34,7 @@ const HELP: &str = "\
 Each takes roots by name, directory or glob, as in `tfleet apply envs/dev/*`, and `-w WORKSPACE` and `--tag TAG`.
 ";
 
-/// What the comment starts with, by which it is found again.
+/// The hidden first line of the comment, by which tfleet finds it again.
 pub(crate) fn marker(repository: &RepositoryName) -> String {
     format!("<!-- tfleet: {repository} -->")
 }
@@ -53,7 +53,7 @@ fn remarks(title: &str, ShortList { first, more }: &ShortList) -> Option<String>
 }
 
 impl View<'_> {
-    /// Whether it is worth a comment where there is none yet.
+    /// Whether there is enough to report to add a comment, if there is none yet.
     pub(crate) fn has_something_to_say(&self) -> bool {
         let pull_record = &self.state.pull_record;
         let of_round = |round: &Round| {
@@ -67,7 +67,8 @@ impl View<'_> {
             || pull_record.live_round().is_some_and(of_round)
     }
 
-    /// What destroys comes first, then what failed, then what changes, then what nobody asked to plan.
+    /// Roots that destroy come first, then those that failed, those with changes, and those that
+    /// nobody asked to plan.
     fn by_urgency(&self) -> Vec<&Root> {
         let mut roots: Vec<_> = self.state.shown().collect();
         roots.sort_by_key(|root| {
@@ -93,7 +94,7 @@ impl View<'_> {
         roots.filter(|it| error_of(it).is_none()).filter_map(|it| Some(&it.plan()?.job)).collect()
     }
 
-    /// It is never longer than `max_bytes`, if that is 60,000 or more.
+    /// Renders the comment. It fits in `max_bytes`, provided that is at least 60,000.
     pub(crate) fn comment(&self, excerpts: &Excerpts, max_bytes: usize) -> String {
         let (mut text, end) = (self.opening().join("\n\n") + "\n\n", self.closing().join("\n\n"));
         let room = |text: &str| max_bytes.saturating_sub(text.len() + end.len() + RESERVED_BYTES);
@@ -146,7 +147,7 @@ impl View<'_> {
         format!("tfleet · {text}")
     }
 
-    /// Which commits it is about, and what stands in their way.
+    /// Says which commits were planned, and what blocks planning.
     fn readiness(&self, round: &Round) -> String {
         let (head, base) = (round.head.short(), code(round.base.short()));
         let at = round.base_commit.as_ref().map(|commit| format!(" at `{}`", commit.short()));
@@ -268,7 +269,7 @@ impl View<'_> {
         let because = root.found.because.first().map(|file| format!("Reached by {}", code(file)));
         let source = job.map(|job| format!("{} (`{job}`)", self.linked(whole, Some(job))));
         let facts: Vec<_> = source.into_iter().chain(because).collect();
-        // Markdown is read in a summary only between blank lines.
+        // Inside `<summary>`, forges render Markdown only between blank lines.
         let name = code(&root.found.name);
         let start = format!(
             "<details><summary>\n\n{name}: {gist}\n\n</summary>\n\n{}\n\n",

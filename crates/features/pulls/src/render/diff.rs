@@ -19,8 +19,8 @@ fn arranged(shown: &str) -> Vec<&str> {
 
 /// Moves each line's sign to the first column, where forges look for it.
 fn signed<'a>(lines: impl IntoIterator<Item = &'a str>) -> impl Iterator<Item = (char, String)> {
-    // The column of the attribute whose heredoc we are in. Its text starts four further in, and may
-    // well start with a hyphen.
+    // The column of the attribute whose heredoc we are in. The heredoc's text is indented four more
+    // columns, and may start with a hyphen that is not a diff sign.
     let mut heredoc = None;
     lines.into_iter().map(move |line| {
         let rest = line.trim_start_matches(' ');

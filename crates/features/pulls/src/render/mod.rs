@@ -1,4 +1,4 @@
-//! A board in words: its comment and its statuses.
+//! Renders a pull state as a comment and commit statuses.
 
 mod comment;
 mod diff;
@@ -27,7 +27,7 @@ impl View<'_> {
         Some(format!("{}/links/{repository}/{job}?key={}", self.server?, key.expose()))
     }
 
-    /// When this topic's plans are applied, if ever.
+    /// When the plans of this pull request or branch are applied, if ever.
     fn apply_time(&self) -> ApplyTime {
         let PullState { pull_record, repository, .. } = self.state;
         match (&pull_record.round, pull_record.subject.pull()) {
@@ -64,7 +64,7 @@ impl Counts {
         })
     }
 
-    /// For plans of which at least one has changes.
+    /// Describes the counts. At least one of the plans must have changes.
     fn words(self) -> String {
         let Self { destroy, replace, change, add, import, forget } = self;
         let verbs = ["destroy", "replace", "change", "add", "import", "forget"];

@@ -61,7 +61,7 @@ impl View<'_> {
         };
         let apply = match round.root_search {
             RootSearch::Done { .. } => self.applies_verdict(plan.0),
-            // Nobody can ask again on a branch.
+            // A branch has no comments, so nobody can ask for a retry.
             RootSearch::Failed { .. } if pull_record.subject.pull().is_none() => {
                 (Failure, "Not applied".into())
             }
@@ -70,7 +70,7 @@ impl View<'_> {
         let apply = self.status("apply", apply, None);
         let has_apply = match self.apply_time() {
             ApplyTime::Never => false,
-            // Pending, it would hold up the very merge that it waits for.
+            // A pending apply status would block the merge that the apply waits for.
             ApplyTime::AfterMerge if matches!(round.kind, RoundKind::Proposed { .. }) => {
                 apply.state == Success
             }
@@ -95,7 +95,7 @@ impl View<'_> {
             }
             (0, 0) => (Success, format!("{all}: no changes")),
             (0, pending) if pending > unasked => (Pending, format!("Planning {all}")),
-            // Nobody can ask on a branch.
+            // A branch has no comments, so nobody can ask for these plans.
             (0, _) if self.state.pull_record.subject.pull().is_none() => {
                 (Success, format!("{unasked} of {all} planned only by hand"))
             }
@@ -122,7 +122,7 @@ impl View<'_> {
         }
     }
 
-    /// The statuses of each of the board's roots, by its index.
+    /// The statuses of the individual roots, each with its root's index.
     pub(crate) fn root_statuses(&self) -> impl Iterator<Item = (usize, Status)> {
         let are_few = self.state.shown().count() <= ROOT_STATUSES;
         let roots = self.state.roots.iter().enumerate();
@@ -133,7 +133,7 @@ impl View<'_> {
             let plan = self.status(&format!("plan: {name}"), plan_verdict(root), planner);
             let apply = self.status(&format!("apply: {name}"), apply_verdict(root), latest);
             let has_begun = root.plan().is_some() && !matches!(root.step, Step::Planned { .. });
-            // One that has been set is kept true.
+            // A status that has been posted is always kept up to date.
             let is_wanted = move |(status, is_due): &(Status, bool)| {
                 root.statuses.contains_key(&status.name)
                     || *is_due && (are_few || status.state == Failure)

@@ -19,7 +19,7 @@ fn comment(state: &PullState<'_>, diff: &str) -> String {
     view.comment(&plans.map(|job| (job.clone(), diff.clone())).collect(), COMMENT_BYTES)
 }
 
-/// A board with `text` wherever a stranger's text can be.
+/// A pull state with `text` in every place that untrusted text can reach.
 fn state_with(text: &str, roots: usize) -> PullState<'static> {
     let names: Vec<_> =
         (0..roots).map(|n| format!("{n}{}", tfleet_types::shorten(text, 900))).collect();
@@ -42,7 +42,7 @@ fn state_with(text: &str, roots: usize) -> PullState<'static> {
     state
 }
 
-/// What a forge would take for our own words or markup.
+/// The parts of `comment` outside code, which a forge would interpret as markup.
 fn outside_code(comment: &str) -> String {
     let (mut text, mut in_block) = (String::new(), false);
     for event in Parser::new_ext(comment, Options::ENABLE_TABLES) {

@@ -18,7 +18,7 @@ pub(super) fn routes() -> Routes {
     Routes::default().routes(routes!(check_forges))
 }
 
-/// Try the forge credential of each of the team's repositories, and name what it lacks.
+/// Test the forge credential of each of the team's repositories, and list any missing access.
 #[utoipa::path(get, path = "/forges", responses((status = 200, description = "One for each repository on a forge", body = Vec<ForgeCheck>)))]
 async fn check_forges(
     State(control): State<Arc<Control>>,

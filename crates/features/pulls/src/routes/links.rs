@@ -1,4 +1,4 @@
-//! A whole plan or log, for whoever can read the comment or status that links to it.
+//! Serves a full plan or log to anyone who can read the comment or status that links to it.
 
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};

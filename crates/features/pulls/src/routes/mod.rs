@@ -1,3 +1,5 @@
+//! The HTTP routes of the pull request feature.
+
 mod checks;
 mod links;
 mod webhooks;
@@ -23,7 +25,7 @@ pub fn webhooks(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
     Router::from(webhooks::routes()).with_state(Parts { control, pulls })
 }
 
-/// What comments and statuses link to, for the `api` function.
+/// The pages that comments and statuses link to, for the `api` function.
 pub fn links(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
     Router::from(links::routes()).with_state(Parts { control, pulls })
 }

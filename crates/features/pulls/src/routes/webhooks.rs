@@ -25,7 +25,7 @@ fn unproven(message: impl Into<String>) -> Problem {
     Problem::new(ProblemCode::Unauthenticated, message)
 }
 
-/// Take a forge's webhook, signed in that forge's own way.
+/// Receive a forge's webhook, signed in that forge's own way.
 #[utoipa::path(post, path = "/webhooks/{forge}", security(()), params(("forge" = inline(ForgeKind), Path)),
     request_body(description = "The forge's payload", content_type = "application/json"),
     responses(
@@ -70,8 +70,8 @@ impl Parts {
                 .is_some_and(|(it, p)| it.project.eq_ignore_ascii_case(p))
         };
         let meant: Vec<_> = repositories.iter().copied().filter(is_meant).collect();
-        // The hook of an App or a group tells of other projects too. Refusing those would get it
-        // switched off, so any of our secrets will do for being ignored.
+        // An App's or a group's hook also sends events of other projects. Refusing those would get
+        // the hook disabled, so they are ignored if any of our secrets signed them.
         let signers = if meant.is_empty() { repositories } else { &meant };
         let Some(repository) = self.signer(forge, signers, delivery).await? else {
             let hint = "give the hook the repository's webhook secret, whole";

@@ -1,9 +1,11 @@
+//! The HTTP routes of the templates feature.
+
 mod templates;
 mod workspaces;
 
 use tfleet_http::Routes;
 
-/// For the `api` function, which puts them under its prefix.
+/// The routes that the `api` function serves under its prefix.
 pub fn routes() -> Routes {
     templates::routes().merge(workspaces::routes())
 }

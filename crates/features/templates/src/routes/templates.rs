@@ -1,3 +1,5 @@
+//! The HTTP routes for templates and their versions.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -98,7 +100,7 @@ async fn promote_version(
     Ok(Json(crate::promote(&control, &user, &name, version).await?))
 }
 
-/// Archive a template or a version, or undo that.
+/// Archive or unarchive a template or a version.
 #[utoipa::path(post, path = "/templates/{name}/archive", params(("name" = TemplateName, Path)),
     request_body = ArchiveRequest,
     responses((status = 200, description = "The template", body = TemplateView)))]

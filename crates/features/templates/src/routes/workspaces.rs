@@ -1,3 +1,5 @@
+//! The HTTP routes for workspaces made from templates, and for budgets.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -75,7 +77,7 @@ async fn request_build(
     ))
 }
 
-/// Change the parts of a schedule that are given. An empty pattern or a zero switches one off.
+/// Change the given parts of a schedule. An empty pattern or a zero turns that part off.
 #[utoipa::path(post, path = "/workspaces/{name}/schedule", params(("name" = WorkspaceName, Path)),
     request_body = Schedule,
     responses((status = 200, description = "The workspace", body = LifecycleView)))]
@@ -99,7 +101,7 @@ async fn show_budgets(
     Ok(Json(crate::show_budgets(&control, &user, &team).await?))
 }
 
-/// Set or lift a daily budget.
+/// Set or remove a daily budget.
 #[utoipa::path(post, path = "/teams/{team}/budgets", params(("team" = TeamName, Path)),
     request_body = BudgetRequest,
     responses((status = 200, description = "The budgets", body = BudgetsView)))]

@@ -26,7 +26,7 @@ async fn over_budget_is_refused_with_the_figures_and_a_stop_never_is() {
         .unwrap();
     world.build(&ann, "stop", "a", json!({})).await.unwrap();
     assert_eq!(world.spent().await, 16);
-    // It is applied as a stop, and is not one.
+    // Updating a stopped workspace uses the stop transition, but is not exempt from the budget.
     let grown = world.build(&ann, "update", "a", json!({"parameters": {"disk": "7"}})).await;
     assert_has(&refusal(grown), "team `default` spends 10 of a daily budget of 0");
     world.build(&ann, "delete", "a", json!({})).await.unwrap();

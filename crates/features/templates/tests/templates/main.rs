@@ -1,4 +1,4 @@
-//! The feature on the ports in memory, with a clock that the tests move and an agent that they play.
+//! Tests the feature on in-memory ports, with a manual clock and a simulated agent.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod budgets;

@@ -17,7 +17,7 @@ async fn ready(world: &World) -> u32 {
 #[tokio::test]
 async fn each_prebuilt_workspace_is_claimed_once_and_made_again() {
     let world = World::of(&stocked(json!({"instances": 2}))).await;
-    // The trial of a claim follows the first start, and has no order with the second.
+    // The claim's dry run follows the first start, and may come before or after the second.
     let mut jobs = world.work_off().await;
     jobs[1..].sort();
     assert_eq!(jobs, ["start", "plan", "start"]);
@@ -66,7 +66,7 @@ async fn claim_needs_the_same_immutable_values_and_room_in_the_owners_budget() {
     }
     world.work_off().await;
 
-    // A smaller one fits her budget, although the prebuilt one does not.
+    // A smaller workspace fits ann's budget, although the prebuilt one does not.
     let small =
         world.order(&ann, "create", "d", json!({"parameters": {"size": "1"}})).await.unwrap();
     assert_eq!((small.build.unwrap().claimed, ready(&world).await), (None, 1));
@@ -107,7 +107,7 @@ async fn template_says_what_a_claim_would_replace_before_anyone_claims() {
 }
 
 #[tokio::test]
-async fn stock_follows_its_age_its_schedule_the_active_version_and_the_archive() {
+async fn prebuilt_workspaces_follow_their_ttl_schedule_active_version_and_archiving() {
     let world = World::of(&stocked(json!({"instances": 1, "ttl": 3600}))).await;
     world.work_off().await;
     let renewed = async || {

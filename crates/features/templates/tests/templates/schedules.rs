@@ -40,7 +40,7 @@ async fn workspace_keeps_office_hours_by_its_own_clock() {
     assert_eq!(world.until("2041-01-08T06:59:59Z").await, NOTHING);
     assert_eq!(world.until("2041-01-08T07:00:00Z").await, ["start"]);
 
-    // What its owner does holds until the next time.
+    // The owner's manual start or stop holds until the next scheduled time.
     world.build(&developer("ann"), "stop", "a", json!({})).await.unwrap();
     assert_eq!(world.until("2041-01-08T18:00:00Z").await, NOTHING);
     world.build(&developer("ann"), "start", "a", json!({})).await.unwrap();

@@ -123,7 +123,7 @@ impl World {
         Self { control, clock, blobs, queue, compute }
     }
 
-    /// With one version of the template.
+    /// A world with one version of the template.
     pub(crate) async fn of(blueprint: &Value) -> Self {
         let world = Self::new().await;
         world.publish(blueprint).await;
@@ -201,7 +201,7 @@ impl World {
         self.claim_at_once(job).await
     }
 
-    /// Without letting the reporter run first.
+    /// Claims the job without letting the reporter run first.
     pub(crate) async fn claim_at_once(&self, job: &JobId) -> Agent {
         let runner = self.control.jobs().show_job(&admin(), job).await.unwrap().runner.unwrap();
         let (machine, data) =
@@ -228,7 +228,7 @@ impl World {
             .await
     }
 
-    /// Reports, and leaves the reporter asleep.
+    /// Sends the job's final report without running the reporter.
     pub(crate) async fn report(&self, agent: &Agent, outcome: Outcome, artifacts: Artifacts) {
         let mut state = None;
         if outcome == Outcome::Succeeded && agent.assignment.kind.is_change() {
@@ -268,7 +268,7 @@ impl World {
         .await;
     }
 
-    /// Plays a build's agent. The error is why it got no leave.
+    /// Simulates a build's agent. The error is why it got no apply permit.
     pub(crate) async fn work(&self, agent: &Agent) -> Result<()> {
         let permit = self.permit(agent).await;
         let outcome = match &permit {
@@ -297,7 +297,7 @@ impl World {
             .await
     }
 
-    /// Orders a build, and claims its job.
+    /// Requests a build, and claims its job.
     pub(crate) async fn begin(
         &self,
         by: &Principal,

@@ -15,7 +15,7 @@ pub(super) fn approval_counts_only_for_the_head_it_was_given_to(scene: &Scene) {
     site.approve(User::Reviewer, number);
     site.approve(User::Stranger, number);
     site.approve(User::Admin, number);
-    // The one that takes an approval back is on the second page.
+    // The review that withdraws an approval is on the second page.
     site.request_changes(User::Admin, number);
     assert_eq!(approvers(&first), "reviewer stranger");
 

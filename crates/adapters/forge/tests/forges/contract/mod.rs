@@ -1,4 +1,4 @@
-//! Gitea is slow to start, so each kind has one site, on which the clauses run in turn.
+//! The `Forge` contract. Gitea is slow to start, so all clauses share one site per kind of forge.
 
 mod merging;
 mod pulls;
@@ -23,7 +23,7 @@ fn keeps_the_contract(kind: Kind) {
         pulls::fork_is_told_apart_and_fetched_with_our_login,
         pulls::unknown_pull_request_repository_and_token_fail_for_good,
         writing::commenters_have_the_permission_they_were_given,
-        writing::only_our_own_comment_is_found_and_its_edit_is_no_news,
+        writing::only_our_own_comment_is_found_and_its_edit_is_no_event,
         writing::status_can_repeat_and_go_back,
         writing::long_statuses_are_cut_and_stay_distinct,
         merging::approval_counts_only_for_the_head_it_was_given_to,

@@ -23,7 +23,7 @@ pub(super) fn each_change_to_a_pull_request_is_announced_and_readable(scene: &Sc
     let site = &scene.site;
     scene.push("release/1");
     let first = scene.branch("life");
-    // Gitea would take a push that it has not yet worked through for one to the pull request.
+    // Wait for Gitea to process the push, or it would report it as a push to the pull request.
     scene.expect(&ForgeEvent::Push { branch: Scene::full_ref("life"), before: None });
     let number = site.open_draft(User::Author, "life", "main");
     let announced = || {

@@ -26,7 +26,7 @@ pub(super) fn commenters_have_the_permission_they_were_given(scene: &Scene) {
     }
 }
 
-pub(super) fn only_our_own_comment_is_found_and_its_edit_is_no_news(scene: &Scene) {
+pub(super) fn only_our_own_comment_is_found_and_its_edit_is_no_event(scene: &Scene) {
     let (forge, number, marker) = (&scene.forge, scene.propose("report").number, "<!-- mark -->");
     // Enough to fill a page.
     for _ in 0..4 {

@@ -44,7 +44,7 @@ pub(crate) fn refusal<T: std::fmt::Debug>(result: ForgeResult<T>) -> String {
     }
 }
 
-/// How many seconds it is asked to wait, if any.
+/// The seconds that an `Unavailable` error asks the caller to wait, if any.
 #[track_caller]
 pub(crate) fn pause<T: std::fmt::Debug>(result: ForgeResult<T>) -> Option<u64> {
     match result {

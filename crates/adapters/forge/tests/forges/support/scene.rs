@@ -119,7 +119,7 @@ impl Scene {
         eventually("the test of the merge", || wait(self.forge.merge_obstacle(pull)))
     }
 
-    /// Takes deliveries from the inbox up to one that `pick`s something. All must be signed.
+    /// Consumes deliveries until `pick` returns a value for one. All must be signed.
     pub(crate) fn hear<T>(&self, what: &str, mut pick: impl FnMut(&ForgeEvent) -> Option<T>) -> T {
         let mut passed = Vec::new();
         eventually(what, || {

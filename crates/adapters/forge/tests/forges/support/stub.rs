@@ -1,4 +1,4 @@
-//! A server that says what it is told to, and remembers what it was sent.
+//! An HTTP server that gives canned responses and records the requests.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
