@@ -13,14 +13,14 @@ DIST ?= $(CACHE)/dist-debug
 EMULATE = localstack/run.sh --tools "$(TFLEET_TOOLS)" --dist "$(abspath $(DIST))"
 WITH_RUNNERS = PATH="$$PATH:$(TFLEET_TOOLS)/runners/bin:$(TFLEET_TOOLS)/qemu/path"
 # Any other choice of packages would compile the AWS SDK again, with other features.
-TEST_ALL = cargo test --locked --workspace --no-fail-fast
-STACK_TESTS = $(TEST_ALL) --offline --test stack -- --test-threads 4
+CARGO_TEST = cargo test --locked --workspace --no-fail-fast
+STACK_TESTS = $(CARGO_TEST) --offline --test stack -- --test-threads 4
 SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
 	kubernetes gitops aws-provider browser lfs
-AWS_TOOLS = engines aws-provider emulators localstack
+AWS_TOOLS = engines aws-provider emulators
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 # It alone has no timeouts to meet, so it takes the time in which other tests wait.
 SIMULATE = RUSTC_WORKSPACE_WRAPPER= nice -n 19 \
@@ -39,9 +39,9 @@ else
 clippy = cargo clippy $(ALL_CODE) $(1) -- --deny warnings
 endif
 
-.PHONY: demo build test test-fast test-aws test-stack test-ministack test-localstack test-infra \
+.PHONY: demo build test test-all test-fast test-aws test-stack test-ministack test-localstack test-infra \
 	simulate soak fuzz lint bench bench-runners bench-aws tools aws-tools dist dist-debug image image-debug localstack \
-	test-kube crds package programs bench-kube archive reference screenshots linters all-tools
+	test-kube crds package programs bench-kube archive reference screenshots linters all-tools localstack-tools
 
 demo: build
 	@scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
@@ -52,18 +52,22 @@ build:
 # One more than there are cores, since a test often waits.
 test: export RUST_TEST_THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 test: tools dist-debug image-debug
-	$(WITH_RUNNERS) $(TEST_ALL)
+	$(WITH_RUNNERS) $(CARGO_TEST)
 	@$(WITH_RUNNERS) scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
 	$(MAKE) $(SIDE_BY_SIDE) --assume-old=dist-debug --assume-old=programs \
-	  test-stack test-kube test-infra simulate
+	  test-ministack test-kube test-infra simulate
 
-# All tests but those in `system`, in microVMs and on AWS, and then one from `system` on each engine.
+test-all: test
+	$(WITH_RUNNERS) $(CARGO_TEST) --test system -- --ignored ::old_
+	$(MAKE) --assume-old=dist-debug test-localstack
+
+# All tests but those in `system`, in microVMs, on AWS and on Kubernetes, and then one from `system` on each engine.
 test-fast: tools
-	$(WITH_RUNNERS) cargo test --locked --lib --bins --test '[!s]*' -- --skip microvms_
+	$(WITH_RUNNERS) cargo test --locked --lib --bins --test '[!sk]*' -- --skip microvms_
 	cargo test --locked --test system create_change_no_op_and_destroy
 
 test-aws: dist-debug
-	$(TEST_ALL) --lib --test adapters --test instances --test machines
+	$(CARGO_TEST) --lib --test adapters --test instances --test machines
 	$(MAKE) $(SIDE_BY_SIDE) test-infra test-stack
 
 test-stack: test-ministack test-localstack
@@ -72,11 +76,11 @@ test-stack: test-ministack test-localstack
 test-ministack: dist-debug
 	$(IN_TURN) $(EMULATE) --emulator ministack -- $(STACK_TESTS)
 
-test-localstack: dist-debug
+test-localstack: dist-debug localstack-tools
 	$(IN_TURN) $(EMULATE) --emulator localstack --engine tofu -- $(STACK_TESTS) ec2::
 
 test-kube: tools programs
-	$(IN_TURN) $(TEST_ALL) --test kube -- --test-threads 3
+	$(IN_TURN) $(CARGO_TEST) --test kube -- --test-threads 3
 
 crds: programs
 	"$(CARGO_TARGET_DIR)/debug/tfleet-kube" crds >kubernetes/crds/crds.yaml
@@ -102,7 +106,7 @@ fuzz-%:
 	cargo fuzz run --fuzz-dir tests/fuzz --features libfuzzer --sanitizer none $* "$(CACHE)/corpus/$*" \
 	  -- -max_total_time=$(FUZZ_SECONDS) -timeout=10 -dict=tests/fuzz/words.dict
 
-localstack: dist-debug
+localstack: dist-debug localstack-tools
 	@PATH="$(CARGO_TARGET_DIR)/debug:$$PATH" $(EMULATE) --emulator localstack
 
 dist: archive
@@ -113,11 +117,11 @@ archive:
 	scripts/archive.sh "$(CARGO_TARGET_DIR)/release/tfleet" dist
 
 reference: tools
-	TFLEET_WRITE_REFERENCE=1 $(TEST_ALL) reference_is_that_of_the_code
+	TFLEET_WRITE_REFERENCE=1 $(CARGO_TEST) reference_is_that_of_the_code
 
 screenshots: tools
 	mkdir -p "$(CACHE)/screenshots"
-	TFLEET_SCREENSHOTS="$(CACHE)/screenshots" $(TEST_ALL) --test system console::
+	TFLEET_SCREENSHOTS="$(CACHE)/screenshots" $(CARGO_TEST) --test system console::
 	cp "$(CACHE)/screenshots/plan.png" docs/console.png
 
 # `make image ADD='/srv/mirror ./cli.tfrc=/etc/terraformrc'` puts more files in it.
@@ -174,6 +178,9 @@ tools:
 
 aws-tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(AWS_TOOLS)
+
+localstack-tools:
+	@scripts/tools.sh "$(TFLEET_TOOLS)" localstack
 
 linters:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" engines linters

@@ -58,28 +58,34 @@ packages() {
 
 # Prints the path of micromamba, mamba or conda, fetching the first if there is none.
 find_installer() {
-  local name platform
+  local name platform sha256 file=$tools/micromamba-2.9.0-0
   for name in micromamba mamba conda; do
     command -v "$name" && return
   done
-  if [ ! -x "$tools/micromamba" ]; then
+  if [ ! -x "$file" ]; then
     case "$(uname -s)-$(uname -m)" in
-      Linux-x86_64) platform=linux-64 ;;
-      Linux-aarch64) platform=linux-aarch64 ;;
-      Darwin-x86_64) platform=osx-64 ;;
-      Darwin-arm64) platform=osx-arm64 ;;
+      Linux-x86_64)
+        platform=linux-64 sha256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+        ;;
+      Linux-aarch64)
+        platform=linux-aarch64 sha256=9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7
+        ;;
       *)
-        echo "error: there is no micromamba for $(uname -sm); put conda on PATH" >&2
+        echo "error: put micromamba, mamba or conda on PATH" >&2
         return 1
         ;;
     esac
-    curl --fail --location --silent --show-error --max-time 600 --output "$tools/micromamba.part" \
-      "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$platform" ||
+    curl --fail --location --silent --show-error --max-time 600 --output "$file.part" \
+      "https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-$platform" ||
       return
-    chmod +x "$tools/micromamba.part"
-    mv "$tools/micromamba.part" "$tools/micromamba"
+    if ! sha256sum --check --status <<<"$sha256  $file.part"; then
+      echo "error: the downloaded micromamba does not have the pinned checksum" >&2
+      return 1
+    fi
+    chmod +x "$file.part"
+    mv "$file.part" "$file"
   fi
-  echo "$tools/micromamba"
+  echo "$file"
 }
 
 # OpenTofu looks for the same providers under its own registry's name.

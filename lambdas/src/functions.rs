@@ -23,7 +23,10 @@ pub async fn run() -> Result<()> {
         "job-retry" => Box::pin(job_retry()).await,
         "reporter" => Box::pin(reporter()).await,
         "housekeeping" => Box::pin(housekeeping::run()).await,
-        other => Err(format!("TFLEET_FUNCTION names `{other}`, which is no function").into()),
+        other => {
+            Err(format!("TFLEET_FUNCTION names `{other}`, which is not one of tfleet's functions")
+                .into())
+        }
     }
 }
 
@@ -57,7 +60,7 @@ async fn job_retry() -> Result<()> {
         let pass = app.control().fleet().run(Function::JobRetry).await;
         app.control().fleet().wake_scale_down_if_needed().await.and(pass)?;
         match Metrics::from_environment() {
-            Some(metrics) => metrics.note_load(app).await,
+            Some(metrics) => metrics.record_load(app).await,
             None => Ok(()),
         }
     })

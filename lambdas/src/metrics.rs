@@ -47,7 +47,7 @@ impl Metrics {
         Some(Arc::new(Self { namespace: namespace.ok()?, fleet: fleet.ok()? }))
     }
 
-    pub async fn note_load(&self, app: &App) -> Result<()> {
+    pub async fn record_load(&self, app: &App) -> Result<()> {
         let load = app.control().fleet().load().await?;
         let sums = load.iter().fold((0, 0), |sum, it| (sum.0 + it.waiting, sum.1 + it.runners));
         if sums != (0, 0) {

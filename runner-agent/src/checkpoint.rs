@@ -86,7 +86,7 @@ impl StateGuard {
         }
     }
 
-    pub(crate) async fn keep_looking(&self) {
+    pub(crate) async fn keep_polling(&self) {
         loop {
             let started = Instant::now();
             self.look();

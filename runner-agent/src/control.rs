@@ -24,7 +24,7 @@ impl StopSignal {
         self.order.subscribe()
     }
 
-    pub(crate) fn pull(&self, stop: Stop, outcome: Outcome) {
+    pub(crate) fn request_stop(&self, stop: Stop, outcome: Outcome) {
         self.outcome.get_or_init(|| outcome);
         self.order.send_modify(|order| *order = Some(stop).max(*order));
     }
@@ -53,9 +53,11 @@ pub(crate) async fn keep_lease(client: &Client, stop_signal: &StopSignal, patien
                 (stopping, last_contact) = (answer.stop, Instant::now());
                 match answer.stop {
                     Some(StopRequest::Interrupt) => {
-                        stop_signal.pull(Stop::Interrupt, Outcome::Stopped)
+                        stop_signal.request_stop(Stop::Interrupt, Outcome::Stopped)
                     }
-                    Some(StopRequest::Kill) => stop_signal.pull(Stop::Kill, Outcome::Stopped),
+                    Some(StopRequest::Kill) => {
+                        stop_signal.request_stop(Stop::Kill, Outcome::Stopped)
+                    }
                     None => {}
                 }
                 tokio::time::sleep(pause(answer.retry_after)).await;
@@ -63,7 +65,7 @@ pub(crate) async fn keep_lease(client: &Client, stop_signal: &StopSignal, patien
             Err(problem) => {
                 let fenced = matches!(problem.code, ProblemCode::Fenced | ProblemCode::NotFound);
                 if fenced || !stop_signal.is_applying() && last_contact.elapsed() > patience {
-                    return stop_signal.pull(Stop::Interrupt, Outcome::RunnerShutDown);
+                    return stop_signal.request_stop(Stop::Interrupt, Outcome::RunnerShutDown);
                 }
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }

@@ -8,7 +8,7 @@ use tfleet_client::Payload;
 use tfleet_files::read_text;
 use tfleet_releases as engine;
 use tfleet_sources as source;
-use tfleet_sources::{Git, SpareTree};
+use tfleet_sources::{Git, ReusableTree};
 use tfleet_stages::CredentialGuard;
 use tfleet_types::{
     BackendInput, Comparison, Digest, Discovery, GitSource, Inputs, LogKind, Problem, RelativePath,
@@ -58,7 +58,8 @@ impl Pipeline<'_> {
         match self.spare_trees.as_ref().filter(|_| matches!(source, Source::Upload { .. })) {
             Some(store) => {
                 let aside = store.join(Digest::of(format!("{team} {}", layout.tree)).as_str());
-                *self.spare_tree.lock() = Some(SpareTree::unpack(&bundle, to.to_owned(), aside)?);
+                *self.spare_tree.lock() =
+                    Some(ReusableTree::unpack(&bundle, to.to_owned(), aside)?);
             }
             None => source::unpack(&bundle, to)?,
         }

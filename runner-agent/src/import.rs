@@ -39,7 +39,7 @@ impl Pipeline<'_> {
 
         template.plan_as_stop(root)?;
         let plan = async {
-            self.log.info("Planning it once more, as stopped");
+            self.log.info("Planning the template again, for a stopped workspace");
             root.plan(&self.assignment.options, false).await
         };
         let planned = self.stage(StageName::Plan, plan).await?;

@@ -17,7 +17,7 @@ use tfleet_cache::ToolSources;
 use tfleet_client::{Client, Payload};
 use tfleet_files::{Context, WorkDir, remove_tree};
 use tfleet_log::Log;
-use tfleet_process::{Family, MARK, Shell, Stop};
+use tfleet_process::{MARK, RunnerProcesses, Shell, Stop};
 use tfleet_types::{Problem, ProblemCode, VariableKind};
 use tokio::task::JoinSet;
 
@@ -122,7 +122,7 @@ impl Job<'_> {
                 _ = shutdown.wait_for(|&down| down) => Outcome::RunnerShutDown,
                 () = tokio::time::sleep(timeout) => Outcome::Stopped,
             };
-            stop_signal.pull(Stop::Interrupt, outcome);
+            stop_signal.request_stop(Stop::Interrupt, outcome);
         });
         tasks
     }
@@ -163,7 +163,7 @@ impl Job<'_> {
         let work = WorkDir::new(work_dir_lock.dir.clone(), layout.clone());
         let mut shell = self.shell(work.scratch());
         let mut engine_shell = shell.clone();
-        engine_shell.env.extend(self.kept_environment());
+        engine_shell.env.extend(self.variable_set_environment());
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
         let to_stop = (Arc::clone(&self.stop_signal), self.log.clone());
@@ -202,7 +202,7 @@ impl Job<'_> {
         watchdog.finish(result.is_err());
         output.results.timings = pipeline.timings.into_inner();
 
-        let have_ended = Family::of(options.machine.as_str(), self.agent.session).kill();
+        let have_ended = RunnerProcesses::of(options.machine.as_str(), self.agent.session).kill();
         if self.stop_signal.is_applying() && self.assignment.kind.edit().is_none() {
             let (job, dir) = (&self.assignment.job, &options.directories.dir);
             if let Some(archive) = changed_files::keep(job, &work, dir, &self.log) {
@@ -213,7 +213,7 @@ impl Job<'_> {
             self.log.info("Some of the job's processes could not be ended");
         } else if let Some(tree) = pipeline.spare_tree.into_inner() {
             // On failure, whatever remains of the tree is removed below.
-            let _ = tree.put_aside();
+            let _ = tree.keep_for_reuse();
         }
         if let Err(problem) = remove_tree(work.base()) {
             self.log.info(&problem.message);
@@ -242,7 +242,7 @@ impl Job<'_> {
     }
 
     /// The environment variables from the team's variable sets. The server's config overrides them.
-    fn kept_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
+    fn variable_set_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
         let Assignment { variable_sets, environment, .. } = &self.assignment;
         let variables = variable_sets.variables.iter().filter(|it| it.id.kind == VariableKind::Env);
         variables
@@ -273,7 +273,7 @@ impl Job<'_> {
         };
         let before = problem.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
         problem.hint(format!(
-            "{before}it ran in {about}, and docs/guides/runners.md says what that can reach"
+            "{before}the job ran in {about}; docs/guides/runners.md says what such a runner can reach"
         ))
     }
 

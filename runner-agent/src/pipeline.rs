@@ -16,14 +16,14 @@ use tfleet_config::HookPoint;
 use tfleet_files::{WorkDir, relative};
 use tfleet_log::Log;
 use tfleet_process::Shell;
-use tfleet_sources::{SpareTree, move_stub_out_of_tree};
+use tfleet_sources::{ReusableTree, move_stub_out_of_tree};
 use tfleet_stages::{
     Graph, HookContext, Parsed, Planned, Request, Root, fingerprint, hide_credentials,
 };
 use tfleet_template_stages::{Facts, Template, place_pins};
 use tfleet_types::{
-    Artifacts, Digest, JobKind, Locker, LogKind, Operation, PrebuildStep, Problem, Results, Source,
-    Span, StageName, StageStatus, StateEdit, StateHeader, TemplateBrief, VariableKind,
+    Artifacts, Digest, JobKind, LockOwner, LogKind, Operation, PrebuildStep, Problem, Results,
+    Source, Span, StageName, StageStatus, StateEdit, StateHeader, TemplateAssignment, VariableKind,
 };
 use tokio::task::JoinSet;
 
@@ -62,7 +62,7 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) salvage: PathBuf,
     /// The directory that keeps source trees for later jobs, if that is enabled.
     pub(crate) spare_trees: Option<PathBuf>,
-    pub(crate) spare_tree: Mutex<Option<SpareTree>>,
+    pub(crate) spare_tree: Mutex<Option<ReusableTree>>,
     /// What kind of runner this is.
     pub(crate) about: Option<&'a str>,
     pub(crate) shell: Shell,
@@ -126,7 +126,7 @@ impl<'a> Pipeline<'a> {
             let planning = Box::pin(self.stage(StageName::Plan, self.plan(root, output)));
             let planned = match self.has_hooks_from(HookPoint::BeforePlan) {
                 true => planning.await?,
-                false => root.graph_beside(planning, will_apply).await?,
+                false => root.plan_with_graph(planning, will_apply).await?,
             };
             if !will_apply {
                 output.results.outputs = planned.outputs.clone();
@@ -146,7 +146,7 @@ impl<'a> Pipeline<'a> {
         if let Some(guard) = &guard {
             let (looker, uploader, client) =
                 (Arc::clone(guard), Arc::clone(guard), self.client.clone());
-            guarding.spawn(async move { looker.keep_looking().await });
+            guarding.spawn(async move { looker.keep_polling().await });
             guarding.spawn(async move { uploader.keep_uploading(&client).await });
         }
         let applied =
@@ -188,7 +188,7 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    fn read_template(&self, brief: &'a TemplateBrief) -> Result<Template<'a>> {
+    fn read_template(&self, brief: &'a TemplateAssignment) -> Result<Template<'a>> {
         let Assignment { team, job, kind, options, variable_sets, .. } = &self.assignment;
         let mut template = Template::read(&self.work, Facts { brief, team, job }, options.engine)?;
         if matches!(kind, JobKind::ImportTemplate(_)) {
@@ -305,7 +305,8 @@ impl<'a> Pipeline<'a> {
             root.check_no_orphaned_lock(dead).await?;
         }
         let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        self.journal.note(|progress| progress.locker = Some(Locker { host, since: crate::now() }));
+        self.journal
+            .note(|progress| progress.locker = Some(LockOwner { host, since: crate::now() }));
         unless_stopped(&self.shell, self.journal.commit(&self.client)).await
     }
 

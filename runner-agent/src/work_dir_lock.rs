@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tfleet_files::{Context, lock};
 use tfleet_log::Log;
-use tfleet_process::Family;
+use tfleet_process::RunnerProcesses;
 use tfleet_types::MachineId;
 
 use crate::Result;
@@ -34,7 +34,7 @@ impl WorkDirLock {
 
         // Killing an agent releases its lock, but its engine may still be running.
         let last = fs::read_to_string(&path).doing("read", &path)?;
-        let still_there = || !last.is_empty() && !Family::of(&last, None).is_empty();
+        let still_there = || !last.is_empty() && !RunnerProcesses::of(&last, None).is_empty();
         if still_there() {
             log.info(&format!("Waiting for the processes of {last} to end"));
             waited = true;

@@ -73,7 +73,7 @@ fn each_fault_has_a_condition_that_names_it_and_clears_when_it_is_mended() {
 
     site.set_secret("w", "precious", "data");
     site.apply(&workspace("w", ECHO, from("values")));
-    site.failing("workspace/w", "Secret `w` is there, and is not this resource's");
+    site.failing("workspace/w", "Secret `w` already exists, and this resource does not own it");
     assert_eq!(site.secret("w", "precious"), "data");
     site.kubectl("delete secret w").exits(0);
     site.ready("workspace/w");
@@ -100,7 +100,7 @@ fn another_teams_token_makes_nothing_again_and_no_resource_stops_the_others() {
     let token = site.sandbox.json("token create olga --team other --role admin");
     site.set_secret("tfleet", "token", text(&token["token"]));
     site.patch("workspace/w", json!({"spec": {"forProvider": {"revision": "2"}}}));
-    site.failing("workspace/w", "know nothing of workspace `w`");
+    site.failing("workspace/w", "have no record of workspace `w`");
     site.connect();
     site.ready("workspace/w");
     assert_eq!(site.operations("w"), ["apply", "apply"]);

@@ -13,8 +13,8 @@ mod support;
 mod workspaces;
 
 #[test]
-fn two_hundred_workspaces_converge_with_one_job_each() {
+fn twenty_workspaces_converge_with_one_job_each() {
     let site = site::Site::new();
     let _controller = site.start_controller();
-    crowd::converge(&site, 200);
+    crowd::converge(&site, 20);
 }

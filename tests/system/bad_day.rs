@@ -38,7 +38,7 @@ fn managed_state_is_moved_removed_and_rolled_back(engine: Engine) {
     sandbox.run("state rm a.b --dir root --workspace typo").fails("has no state");
     assert_eq!(sandbox.json(&format!("job show {fresh}"))["awaiting_approval"], true);
     sandbox.run(&format!("state rm {ROOT} -- -state=x")).fails("is not an address");
-    sandbox.run(&format!("force-unlock 1234 {ROOT}")).fails("no backend and no lock");
+    sandbox.run(&format!("force-unlock 1234 {ROOT}")).fails("no backend to push to or unlock");
     sandbox.json(&format!("state rm terraform_data.moved terraform_data.echo {ROOT}"));
     assert_eq!(sandbox.resources_in_state(), [""; 0]);
 

@@ -139,7 +139,7 @@ fn canceled_apply_brings_back_what_it_may_and_names_the_rest() {
         "root/edited was not written: it was changed here since the upload",
         "root/edited-too was not removed: it was changed here since the upload",
         "root/appeared was not written: another file of that name is here",
-        "root/swapped/f was not written: the way to it passes through a link",
+        "root/swapped/f was not written: its path passes through a symbolic link",
         "root/.git/config was not written: no job may change .git",
         "root/.terraform/f was not written: no job may change .terraform",
         "other/f was not written: it lies outside",

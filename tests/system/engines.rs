@@ -183,7 +183,10 @@ fn no_usable_engine_says_what_was_needed_and_what_was_found() {
     let sandbox = Sandbox::with_root(TERRAFORM, &requiring("~> 1.1.0"));
     mirror(&sandbox, None);
     let ran = sandbox.run("plan root").fails("no usable engine for Terraform ~> 1.1.0");
-    assert_has(&ran.stderr, "bin/terraform is 1.15.5, and no release from 1.5.0 on fits");
+    assert_has(
+        &ran.stderr,
+        "bin/terraform is 1.15.5, and no supported release (1.5.0 or later) matches",
+    );
 }
 
 #[test]

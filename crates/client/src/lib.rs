@@ -59,7 +59,7 @@ impl Client {
                     .hint("write it as https://HOST[:PORT]")
             })?;
         if !token.expose().bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Problem::invalid("the token holds characters that no token has"));
+            return Err(Problem::invalid("the token contains spaces or other invalid characters"));
         }
         let connections = Arc::new(Connections::new(route, &base)?);
         Ok(Self { connections, base, token, patience: DEFAULT_RETRY_TIME, trusts_its_token: false })
@@ -70,7 +70,7 @@ impl Client {
     }
 
     /// Whether calls go unencrypted to another host, so that others on the network could read them.
-    pub fn is_in_clear(&self) -> bool {
+    pub fn is_unencrypted(&self) -> bool {
         self.base.scheme() == "http" && !self.base.host_str().is_some_and(is_loopback)
     }
 
@@ -129,7 +129,7 @@ impl Client {
         let body = start_of(response).await.map_err(|error| self.unreachable(error))?;
         limits::check("the server's answer", body.len() as u64, limits::ANSWER_BYTES)?;
         serde_json::from_slice(&body).map_err(|error| {
-            Problem::failed(format!("the server's answer makes no sense{FOREIGN_ANSWER}{error}"))
+            Problem::failed(format!("could not parse the server's response{FOREIGN_ANSWER}{error}"))
                 .hint("check that the URL is a tfleet server's, and that both are up to date")
         })
     }

@@ -111,7 +111,7 @@ impl Host {
     async fn work(&self, earlier: Option<RunnerId>, takes_more: bool) -> Result<(), Problem> {
         let run = async {
             if let Some(runner) = earlier {
-                tracing::info!(%runner, "seeing out a runner from before this start");
+                tracing::info!(%runner, "supervising a runner left by the previous `runner start`");
                 self.supervise(&runner).await?;
             }
             let offer = Enrol { name: self.name.clone(), build: AgentVersion::ours() };

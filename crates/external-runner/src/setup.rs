@@ -27,7 +27,7 @@ impl Host {
         let route =
             Route { socket: None, ca_file: options.ca_file.as_deref().map(absolute).transpose()? };
         let client = Client::by(&route, &url, options.key.clone())?.retrying_for(Duration::ZERO);
-        if client.is_in_clear() {
+        if client.is_unencrypted() {
             let problem =
                 Problem::invalid("a runner gets secrets, so its server's URL must be https");
             return Err(problem.hint("for a private CA, give --ca-file"));

@@ -37,7 +37,7 @@ impl<'a> Connection<'a> {
         };
         if !secret.owner_references().iter().any(|it| Some(&it.uid) == owner.meta().uid.as_ref()) {
             return Err(Problem::conflict(format!(
-                "Secret `{name}` is there, and is not this resource's"
+                "Secret `{name}` already exists, and this resource does not own it"
             ))
             .hint("delete it, or name another in `writeConnectionSecretToRef`"));
         }

@@ -48,7 +48,7 @@ impl Context {
 
     /// The resource's namespace. Passes read and write only through this, so they cannot reach
     /// another namespace.
-    pub(crate) fn beside(&self, resource: &impl Resource) -> Namespace {
+    pub(crate) fn namespace_of(&self, resource: &impl Resource) -> Namespace {
         Namespace { kube: self.kube.clone(), name: resource.namespace().unwrap_or_default() }
     }
 

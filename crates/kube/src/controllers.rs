@@ -33,11 +33,13 @@ pub(crate) async fn run(context: Arc<Context>) {
     tokio::join!(
         configs.with_secrets().run(providers::reconcile),
         workspaces
-            .hearing::<Template>(|_, name| Reference::Template(name))
+            .reconcile_on_change::<Template>(|_, name| Reference::Template(name))
             .run(reconcile::reconcile),
         Builder::<Template>::managed(&context).with_values().run(reconcile::reconcile),
         Builder::<Team>::managed(&context).run(reconcile::reconcile),
-        tokens.hearing::<Team>(|_, name| Reference::Team(name)).run(reconcile::reconcile),
+        tokens
+            .reconcile_on_change::<Team>(|_, name| Reference::Team(name))
+            .run(reconcile::reconcile),
     );
 }
 
@@ -57,7 +59,7 @@ impl<K: Managed> Builder<K> {
             let config = Reference::ProviderConfig(&resource.common().provider_config_ref.name);
             [resource.references(), vec![config]].concat()
         });
-        builder.hearing::<ProviderConfig>(|name, _| Reference::ProviderConfig(name))
+        builder.reconcile_on_change::<ProviderConfig>(|name, _| Reference::ProviderConfig(name))
     }
 }
 
@@ -69,19 +71,22 @@ impl<K: HasStatus> Builder<K> {
     }
 
     fn with_secrets(self) -> Self {
-        self.hearing::<Secret>(|name, _| Reference::Secret(name))
+        self.reconcile_on_change::<Secret>(|name, _| Reference::Secret(name))
     }
 
     fn with_values(self) -> Self {
         self.with_secrets()
-            .hearing::<ConfigMap>(|name, _| Reference::ConfigMap(name))
-            .hearing::<Workspace>(|name, _| Reference::Workspace(name))
+            .reconcile_on_change::<ConfigMap>(|name, _| Reference::ConfigMap(name))
+            .reconcile_on_change::<Workspace>(|name, _| Reference::Workspace(name))
     }
 
     /// Reconciles a resource when an `Other` that it references changes. `reference` receives the
     /// changed object's name and external name. Only metadata is watched, so a Secret's data is
     /// fetched only if a resource names that Secret.
-    fn hearing<Other>(mut self, reference: for<'a> fn(&'a str, &'a str) -> Reference<'a>) -> Self
+    fn reconcile_on_change<Other>(
+        mut self,
+        reference: for<'a> fn(&'a str, &'a str) -> Reference<'a>,
+    ) -> Self
     where
         Other: Namespaced + Clone + Debug + Send + 'static,
     {

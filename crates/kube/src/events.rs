@@ -18,7 +18,7 @@ pub(crate) struct EventText {
 }
 
 /// Returns an event for each condition whose reason or message changed, except `ReconcileSuccess`.
-pub(crate) fn news_in<O>(before: &Status<O>, after: &Status<O>) -> Vec<EventText> {
+pub(crate) fn condition_events<O>(before: &Status<O>, after: &Status<O>) -> Vec<EventText> {
     let mut news = Vec::new();
     for new in after.conditions.iter().filter(|new| !new.is(Reason::ReconcileSuccess)) {
         if before

@@ -73,7 +73,7 @@ async fn main() -> ExitCode {
         None => run(options).await,
     };
     let Err(problem) = outcome else { return ExitCode::SUCCESS };
-    eprintln!("error: {}", status::in_words(&problem));
+    eprintln!("error: {}", status::format_problem(&problem));
     ExitCode::FAILURE
 }
 

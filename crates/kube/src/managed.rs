@@ -68,11 +68,11 @@ pub(crate) struct Pass<'a, K: Managed> {
     pub(crate) manager: Manager,
     pub(crate) seen: K::Observation,
     /// This resource has created or adopted the object on the server.
-    pub(crate) has_hold: bool,
+    pub(crate) is_managing: bool,
     pub(crate) news: Vec<EventText>,
     /// The object's name on the server.
     pub(crate) name: String,
-    pub(crate) look_in: Duration,
+    pub(crate) requeue_after: Duration,
 }
 
 pub(crate) fn parsed<T: std::str::FromStr<Err = InvalidText>>(text: &str) -> Result<T> {
@@ -104,7 +104,7 @@ impl<K: Managed> Pass<'_, K> {
     }
 
     pub(crate) fn look_again_in(&mut self, pause: Duration) {
-        self.look_in = self.look_in.min(pause);
+        self.requeue_after = self.requeue_after.min(pause);
     }
 
     /// Fails if our copy of the resource is stale. Call this between reading a version from the

@@ -59,7 +59,7 @@ pub(crate) async fn save_status<K: HasStatus>(
     if status == before {
         return Ok(());
     }
-    let (news, mut changed) = (events::news_in(&before, &status), resource.clone());
+    let (news, mut changed) = (events::condition_events(&before, &status), resource.clone());
     *changed.status_mut() = Some(status);
     ask(namespace.api::<K>().replace_status(
         &resource.name_any(),

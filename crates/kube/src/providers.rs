@@ -16,11 +16,11 @@ use crate::context::{Context, Namespace, ask, backoff, now};
 use crate::kinds::{Caller, ProviderConfig, Team, Template, Token, Workspace};
 use crate::managed::{FINALIZER, Managed};
 use crate::objects::{has_finalizer, save_status, set_finalizer};
-use crate::status::{Reason, in_words};
+use crate::status::{Reason, format_problem};
 use crate::values::secret_text;
 
 const IN_USE: &str = "in-use.crossplane.io";
-pub(crate) const LOOK_FOR_USERS: Duration = Duration::from_secs(5);
+pub(crate) const USER_POLL_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Cached clients, by the uid of their ProviderConfig.
 #[derive(Default)]
@@ -76,7 +76,7 @@ impl Connections {
 
 /// Adapts a client error for a resource's status. The client's hints name environment variables,
 /// which do not apply in a cluster.
-pub(crate) fn for_a_cluster(mut problem: Problem) -> Problem {
+pub(crate) fn adapt_for_status(mut problem: Problem) -> Problem {
     // Drop the quoted response. The URL may point to a service that the controller can reach but
     // the resource's author may not read.
     if let Some((start, _)) = problem.message.split_once(tfleet_client::FOREIGN_ANSWER) {
@@ -95,10 +95,10 @@ pub(crate) async fn reconcile(
     config: Arc<ProviderConfig>,
     context: Arc<Context>,
 ) -> Result<Action> {
-    let (config, namespace) = (&*config, &context.beside(&*config));
+    let (config, namespace) = (&*config, &context.namespace_of(&*config));
     let mut status = config.status.clone().unwrap_or_default();
     status.observed_generation = config.metadata.generation;
-    let look_in =
+    let requeue_after =
         match (config.metadata.deletion_timestamp.is_some(), has_finalizer(config, IN_USE)) {
             (true, false) => return Ok(Action::await_change()),
             (false, false) => {
@@ -107,14 +107,14 @@ pub(crate) async fn reconcile(
                     .map(|()| Action::await_change());
             }
             (true, true) => {
-                let Some(user) = a_user_of(namespace, &config.name_any()).await? else {
+                let Some(user) = find_config_user(namespace, &config.name_any()).await? else {
                     set_finalizer(namespace, config, IN_USE, false).await?;
                     context.connections.0.lock().remove(&config.uid().unwrap_or_default());
                     context.forget_failures(config);
                     return Ok(Action::await_change());
                 };
                 status.set(Reason::Deleting, Some(&format!("{user} uses it")), now());
-                LOOK_FOR_USERS
+                USER_POLL_INTERVAL
             }
             (false, true) => match caller(&context, namespace, config).await {
                 Ok(caller) => {
@@ -125,7 +125,7 @@ pub(crate) async fn reconcile(
                     context.options.poll
                 }
                 Err(problem) => {
-                    let text = in_words(&for_a_cluster(problem));
+                    let text = format_problem(&adapt_for_status(problem));
                     status.set(Reason::Unavailable, Some(&text), now());
                     status.set(Reason::ReconcileError, Some(&text), now());
                     backoff(context.count_failure(config))
@@ -133,7 +133,7 @@ pub(crate) async fn reconcile(
             },
         };
     save_status(namespace, config, status, Vec::new()).await?;
-    Ok(Action::requeue(look_in.max(backoff(1))))
+    Ok(Action::requeue(requeue_after.max(backoff(1))))
 }
 
 async fn caller(
@@ -151,7 +151,7 @@ async fn caller(
 
 /// Describes a resource that still needs a token. `has_it` selects the ProviderConfigs that use the
 /// token. The ProviderConfig of `resource` is skipped, or `resource` would wait for itself.
-pub(crate) async fn a_need_for_a_token(
+pub(crate) async fn find_token_user(
     namespace: &Namespace,
     resource: &impl Managed,
     has_it: impl Fn(&ProviderConfig) -> bool,
@@ -160,7 +160,7 @@ pub(crate) async fn a_need_for_a_token(
         let name = config.name_any();
         if name != resource.common().provider_config_ref.name
             && has_it(&config)
-            && let Some(user) = a_user_of(namespace, &name).await?
+            && let Some(user) = find_config_user(namespace, &name).await?
         {
             return Ok(Some(format!("{user} needs its token, through ProviderConfig `{name}`")));
         }
@@ -168,7 +168,7 @@ pub(crate) async fn a_need_for_a_token(
     Ok(None)
 }
 
-async fn a_user_of(namespace: &Namespace, config: &str) -> Result<Option<String>> {
+async fn find_config_user(namespace: &Namespace, config: &str) -> Result<Option<String>> {
     async fn among<K: Managed>(namespace: &Namespace, config: &str) -> Result<Option<String>> {
         let all = ask(namespace.api::<K>().list(&ListParams::default())).await?;
         let user = all.iter().find(|it| {

@@ -13,8 +13,8 @@ use crate::events::EventText;
 use crate::kinds::{EXTERNAL_NAME, PAUSED, POLL_INTERVAL, Policy, Status};
 use crate::managed::{FINALIZER, Managed, Outcome, Pass, WAITING, external_name, parsed};
 use crate::objects::{has_finalizer, patch_metadata, save_status, set_finalizer};
-use crate::providers::for_a_cluster;
-use crate::status::{Reason, in_words};
+use crate::providers::adapt_for_status;
+use crate::status::{Reason, format_problem};
 use crate::{Result, events};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -25,7 +25,7 @@ pub(crate) async fn reconcile<K: Managed>(
     resource: Arc<K>,
     context: Arc<Context>,
 ) -> Result<Action> {
-    let (resource, namespace) = (&*resource, &context.beside(&*resource));
+    let (resource, namespace) = (&*resource, &context.namespace_of(&*resource));
     let is_deleted = resource.meta().deletion_timestamp.is_some();
     if is_deleted && !has_finalizer(resource, FINALIZER) {
         context.forget_failures(resource);
@@ -33,15 +33,15 @@ pub(crate) async fn reconcile<K: Managed>(
     }
     let mut status = resource.status().cloned().unwrap_or_default();
     status.observed_generation = resource.meta().generation;
-    let (mut news, mut look_in) = (Vec::new(), context.options.poll);
+    let (mut news, mut requeue_after) = (Vec::new(), context.options.poll);
     let stepped = match begin(resource, namespace, &context, &status).await {
         Ok(mut pass) => {
             let stepped = step(&mut pass).await;
-            status.managed_name = pass.has_hold.then_some(pass.name);
+            status.managed_name = pass.is_managing.then_some(pass.name);
             status.at_provider = Some(pass.seen).filter(|seen| {
                 *seen != Default::default() || matches!(stepped, Ok(Step::Reached(_)))
             });
-            (news, look_in) = (pass.news, pass.look_in);
+            (news, requeue_after) = (pass.news, pass.requeue_after);
             stepped
         }
         Err(_) if is_paused(resource) && status.managed_name.is_none() => Ok(Step::Paused),
@@ -76,15 +76,15 @@ pub(crate) async fn reconcile<K: Managed>(
         }
         Err(problem) => {
             let failures = context.count_failure(resource);
-            look_in = backoff(failures);
+            requeue_after = backoff(failures);
             if problem.code == ProblemCode::Stale && failures <= QUIET_RACES {
-                return Ok(Action::requeue(look_in));
+                return Ok(Action::requeue(requeue_after));
             }
-            note_problem(&mut status, &for_a_cluster(problem), is_deleted);
+            note_problem(&mut status, &adapt_for_status(problem), is_deleted);
         }
     }
     save_status(namespace, resource, status, news).await?;
-    Ok(Action::requeue(look_in.max(SHORTEST_PAUSE)))
+    Ok(Action::requeue(requeue_after.max(SHORTEST_PAUSE)))
 }
 
 enum Step {
@@ -128,17 +128,17 @@ async fn begin<'a, K: Managed>(
         fleet: context.connections.open(namespace, config, is_deleted).await?,
         manager: parsed(&manager)?,
         seen: status.at_provider.clone().unwrap_or_default(),
-        has_hold: status.managed_name.is_some(),
+        is_managing: status.managed_name.is_some(),
         news: Vec::new(),
         name: status.managed_name.clone().unwrap_or_else(|| external_name(resource)),
-        look_in: poll.unwrap_or(context.options.poll),
+        requeue_after: poll.unwrap_or(context.options.poll),
     })
 }
 
 async fn step<K: Managed>(pass: &mut Pass<'_, K>) -> Result<Step> {
     let resource = pass.resource;
     if is_paused(resource) {
-        if pass.has_hold {
+        if pass.is_managing {
             K::pause(pass).await?;
         }
         return Ok(Step::Paused);
@@ -182,7 +182,7 @@ fn note_outcome<O>(status: &mut Status<O>, outcome: &Outcome, is_deleted: bool) 
 
 /// A Ready resource stays Ready while the server cannot be reached, unless its spec has changed.
 fn note_problem<O>(status: &mut Status<O>, problem: &Problem, is_deleted: bool) {
-    let text = in_words(problem);
+    let text = format_problem(problem);
     if problem.code == WAITING {
         note_outcome(status, &Outcome::Pending(text), is_deleted);
     } else if status.has(Reason::Available, status.observed_generation) && !is_deleted {

@@ -9,7 +9,7 @@ pub(crate) const SYNCED: &str = "Synced";
 const MESSAGE_BYTES: usize = 4000;
 
 /// Formats a problem with all of the engine's diagnostics, and the hint.
-pub(crate) fn in_words(Problem { message, hint, diagnostics, .. }: &Problem) -> String {
+pub(crate) fn format_problem(Problem { message, hint, diagnostics, .. }: &Problem) -> String {
     let others = diagnostics.iter().map(ToString::to_string).filter(|text| !message.contains(text));
     let text = [message.clone()].into_iter().chain(others).collect::<Vec<_>>().join("\n");
     hint.as_ref().map_or_else(|| text.clone(), |hint| format!("{text} (hint: {hint})"))

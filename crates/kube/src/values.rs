@@ -72,7 +72,18 @@ impl Secrets {
 
     pub(crate) fn mask(&self, text: &str) -> String {
         let Self::Known(secrets) = self else { return "see the job's log".into() };
-        secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "(sensitive)"))
+        // Replacing one secret after another would expose the rest of one that overlaps it.
+        let (mut masked, mut secret_end) = (String::new(), 0);
+        for (at, character) in text.char_indices() {
+            match secrets.iter().filter(|it| text[at..].starts_with(*it)).map(String::len).max() {
+                Some(length) => {
+                    masked += if at < secret_end { "" } else { "(sensitive)" };
+                    secret_end = secret_end.max(at + length);
+                }
+                None => masked.extend((at >= secret_end).then_some(character)),
+            }
+        }
+        masked
     }
 
     pub(crate) fn are_in(&self, value: &Value) -> bool {
@@ -197,5 +208,12 @@ mod tests {
         }]);
         assert_eq!(secrets.mask("bad hunter22"), "bad (sensitive)");
         assert!(secrets.are_in(&"x:hunter22".into()) && !secrets.are_in(&"password".into()));
+    }
+
+    #[test]
+    fn secrets_that_overlap_are_masked_whole() {
+        let secrets = ["hunter22", "hunter22-prod", "-prod-é-key"].map(String::from);
+        let masked = Secrets::Known(secrets.into()).mask("é hunter22-prod-é-key, hunter22");
+        assert_eq!(masked, "é (sensitive), (sensitive)");
     }
 }

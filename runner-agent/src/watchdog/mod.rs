@@ -18,7 +18,7 @@ use tfleet_api_types::{Assignment, Outcome};
 use tfleet_files::{Context, WorkDir};
 use tfleet_log::Log;
 use tfleet_process::{
-    LOW_DISK_BYTES, Stop, descendants, free_disk, kill_descendants_except, room_for_a_job,
+    LOW_DISK_BYTES, Stop, descendants, free_disk, job_disk_limit, kill_descendants_except,
     total_memory,
 };
 use tfleet_types::Problem;
@@ -63,11 +63,11 @@ impl Watchdog {
         };
         let (free, limits) = (look()?, job.limits);
         let disk = Limit::setting("disk_mib", limits.disk_mib, MIB)
-            .within(room_for_a_job(free).max(MIB), DISK_IS_LOW);
+            .within(job_disk_limit(free).max(MIB), DISK_IS_LOW);
         let memory = Limit::setting("memory_mib", limits.memory_mib, MIB)
             .within(total_memory() / 10 * 9, MEMORY_IS_LOW);
         let processes = Limit::setting("processes", limits.processes, 1);
-        tell_the_kernel(&disk, &processes)?;
+        set_rlimits(&disk, &processes)?;
 
         let other_dirs = options.own_dir.iter().chain([&options.directories.dir]).cloned();
         let watch = Watch {
@@ -101,7 +101,7 @@ impl Watchdog {
 }
 
 /// Sets kernel resource limits on the agent, which the job's commands inherit.
-fn tell_the_kernel(disk: &Limit, processes: &Limit) -> Result<()> {
+fn set_rlimits(disk: &Limit, processes: &Limit) -> Result<()> {
     // With a `SIGXFSZ` handler, a write past the limit fails instead of killing the agent.
     drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ)).map_err(failed)?);
     let (_, hard) = getrlimit(Resource::RLIMIT_FSIZE).map_err(failed)?;
@@ -137,7 +137,7 @@ impl Limit {
     }
 
     /// Returns the limit if `used` exceeds it, and then raises it to give the job room to stop.
-    fn passed_by(&mut self, used: u64) -> Option<u64> {
+    fn exceeded_by(&mut self, used: u64) -> Option<u64> {
         (used > self.most).then(|| std::mem::replace(&mut self.most, used + used / 4))
     }
 }
@@ -245,14 +245,14 @@ impl Watch {
         }
         let takes_the_rest = is_growing && self.used_before_low.is_some_and(|it| used > it + free);
 
-        let passed = self.disk.passed_by(used);
+        let passed = self.disk.exceeded_by(used);
         let largest = usage.name_largest();
         if let Some(most) = passed.filter(|_| self.disk.hint != DISK_IS_LOW) {
             let cause = format!("it used more than {} of disk ({largest})", mib(most));
             self.record_violation(&cause, &self.disk.hint.clone());
         } else if passed.is_some() || takes_the_rest {
             self.used_before_low = Some(used);
-            let cause = format!("the runner's disk is full, but for a reserve ({largest})");
+            let cause = format!("the runner's disk is full, apart from reserved space ({largest})");
             self.record_violation(&cause, DISK_IS_LOW);
         }
     }
@@ -260,12 +260,12 @@ impl Watch {
     fn check_processes(&mut self) {
         let (processes, mut memory) = (descendants(), Usage::default());
         processes.iter().for_each(|process| memory.add(process.memory, || process.name.clone()));
-        if let Some(most) = self.processes.passed_by(processes.len() as u64) {
+        if let Some(most) = self.processes.exceeded_by(processes.len() as u64) {
             self.record_violation(
                 &format!("it ran more than {most} processes"),
                 &self.processes.hint.clone(),
             );
-        } else if let Some(most) = self.memory.passed_by(memory.total) {
+        } else if let Some(most) = self.memory.exceeded_by(memory.total) {
             let cause =
                 format!("it used more than {} of memory ({})", mib(most), memory.name_largest());
             self.record_violation(&cause, &self.memory.hint.clone());
@@ -285,6 +285,7 @@ impl Watch {
 
     fn stop(&self, stop: Stop, cause: &str, hint: &str) {
         let problem = Problem::failed(format!("{} was stopped: {cause}", self.who)).hint(hint);
-        self.stop_signal.pull(stop, Outcome::Failed { error: self.log.redact(problem).bounded() });
+        self.stop_signal
+            .request_stop(stop, Outcome::Failed { error: self.log.redact(problem).bounded() });
     }
 }

@@ -30,7 +30,8 @@ impl Reserve {
         let copies = state_bytes * COPIES_OF_A_STATE;
         if free < copies + MIB {
             let message = format!("the runner's disk is full: {} is free", mib(free));
-            return Err(Problem::failed(message).hint("nothing was changed; make room there"));
+            return Err(Problem::failed(message)
+                .hint("nothing was changed; free space on the runner's disk"));
         }
         let half = (copies + GROWTH_BYTES).min(free / 8);
         let halves = [(); 2].map(|()| tempfile::tempfile_in(dir).doing("write in", dir));

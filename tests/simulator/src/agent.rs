@@ -1,15 +1,15 @@
 //! An agent, as the real one behaves, with an engine that only takes time and counts serials.
 
-use serde_json::json;
-use tfleet_types::{Changes, JobKind, Transition};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use serde_json::json;
 use tfleet_api_types::*;
 use tfleet_ports::contract::Transfer;
 use tfleet_types::{
-    AgentVersion, Artifacts, Digest, MachineId, PlanSummary, Problem, ProblemCode, Progress, Secret,
+    AgentVersion, Artifacts, Changes, Digest, JobKind, MachineId, PlanSummary, Problem,
+    ProblemCode, Progress, Secret, Transition,
 };
 
 use crate::faults::Fault;
@@ -101,9 +101,7 @@ impl Agent {
                 Ok(Claim::Run(job)) => {
                     let (must_stop, is_over) = Default::default();
                     let (agent, plan) = (Arc::clone(self), self.plan(&job));
-Arc::new(Work { agent, job: *job, plan, must_stop, is_over })
-                        .run()
-                        .await?;
+                    Arc::new(Work { agent, job: *job, plan, must_stop, is_over }).run().await?;
                 }
                 Ok(Claim::Exit) | Err(_) => return Some(()),
             }
@@ -192,7 +190,8 @@ impl Work {
     }
 
     async fn request_permit(&self, process: &str) -> Heard<()> {
-        let (token, update) = (&self.job.job_token, ProgressUpdate { progress: self.progress(1), log_chunks: 0 });
+        let (token, update) =
+            (&self.job.job_token, ProgressUpdate { progress: self.progress(1), log_chunks: 0 });
         let request =
             PermitRequest { nonce: format!("{} {process}", self.agent.machine).into(), update };
         self.agent
@@ -227,7 +226,9 @@ impl Work {
         for serial in current + 1..=current + world.pick(1..=3) {
             self.agent.pause(1000..=20_000).await?;
             let written = state.insert(crate::users::state(serial, self.job.job.as_str())).clone();
-            world.cloud.machine(machine, |truth| truth.disk = Some((self.job.job.clone(), written.clone())));
+            world.cloud.machine(machine, |truth| {
+                truth.disk = Some((self.job.job.clone(), written.clone()))
+            });
             let work = Arc::clone(self);
             world.time.spawn(async move { work.checkpoint(written).await.unwrap_or_default() });
             if self.must_stop.load(Ordering::Relaxed) {
@@ -298,7 +299,9 @@ impl Work {
                 let app = json!({"name": "app", "dir": "app", "because": ["x"], "after": ["net"]});
                 (&mut artifacts.discovery, JobUploadKind::Artifact, json!({"roots": [net, app]}))
             }
-            JobKind::ImportTemplate(_) => (&mut artifacts.blueprint, JobUploadKind::Bundle, json!({})),
+            JobKind::ImportTemplate(_) => {
+                (&mut artifacts.blueprint, JobUploadKind::Bundle, json!({}))
+            }
             JobKind::Plan | JobKind::PlanTemplate(_) => {
                 let change = json!({"address": "a.b", "type": "a", "action": "update"});
                 let results = json!({ "planned": [change] });

@@ -1,6 +1,5 @@
 //! Machines: what the provider says of them, and what is really so.
 
-use tfleet_types::JobId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +11,7 @@ use tfleet_api_types::LaunchData;
 use tfleet_decisions::LIST_LAG;
 use tfleet_ports::memory::MemoryCompute;
 use tfleet_ports::{BlobKey, Blobs, Compute, LaunchKey, Shape, Terminated, Unavailable};
-use tfleet_types::{Digest, LaunchError, Machine, MachineId, PoolName, Timestamp, millis};
+use tfleet_types::{Digest, JobId, LaunchError, Machine, MachineId, PoolName, Timestamp, millis};
 
 use crate::executor::Executor;
 use crate::faults::Fault;

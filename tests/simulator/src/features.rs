@@ -25,11 +25,13 @@ impl World {
     /// `None` turns the checks off.
     pub(crate) async fn set_drift_checks(self: &Arc<Self>, every_ms: Option<u64>) {
         for name in ["w1", "w2", "t1"] {
-            let set = call!([] | api | {
-                let settings = Some(DriftSettings { every_ms, correct: true, follow: false });
-                let (name, request) = (name.parse().unwrap(), DriftRequest { settings });
-                tfleet_drift::set_drift(api, &Principal::admin(), &name, &request).await
-            });
+            let set = call!(
+                [] | api | {
+                    let settings = Some(DriftSettings { every_ms, correct: true, follow: false });
+                    let (name, request) = (name.parse().unwrap(), DriftRequest { settings });
+                    tfleet_drift::set_drift(api, &Principal::admin(), &name, &request).await
+                }
+            );
             self.insist(set).await.unwrap();
         }
     }
@@ -60,7 +62,8 @@ impl World {
             } else {
                 let before = commit(self.repository.lock().merges);
                 self.repository.lock().merges += 1;
-                pull.state = PullStatus::Merged { at: self.time.now(), base_before: before.clone() };
+                pull.state =
+                    PullStatus::Merged { at: self.time.now(), base_before: before.clone() };
                 self.deliver(ForgeEvent::Push { branch: pull.base.clone(), before: Some(before) });
             }
             self.repository.lock().pulls.insert(number, pull.clone());
@@ -73,9 +76,11 @@ impl World {
         self.spawn(async move |world| {
             world.pause(0..=if world.one_in(4) { 60_000 } else { 1000 }).await;
             let pulls = world.pulls.lock().clone().unwrap();
-            let deliver = call!([pulls, event] | api | {
-                pulls.record(&api.config().repositories[0], event).await.map(drop)
-            });
+            let deliver = call!(
+                [pulls, event] | api | {
+                    pulls.record(&api.config().repositories[0], event).await.map(drop)
+                }
+            );
             world.insist(deliver).await.unwrap();
         });
     }
@@ -83,15 +88,18 @@ impl World {
     async fn use_template(self: &Arc<Self>) {
         let bundle = self.upload(UploadKind::Bundle, "files".into()).await.unwrap();
         let template: TemplateName = "box".parse().unwrap();
-        let push = call!([template, bundle] | api | {
-            let (admin, team) = (Principal::admin(), TeamName::default());
-            let budget = serde_json::from_value(json!({"of": "team", "limit": BUDGET}))?;
-            tfleet_templates::set_budget(api, &admin, &team, &budget).await?;
-            let source = json!({"type": "upload", "bundle": bundle, "dir": "", "location": "box"});
-            let request = serde_json::from_value(json!({ "source": source }))?;
-            let by = Principal { name: "user-push".into(), ..admin };
-            tfleet_templates::push(api, &by, &template, &request, Some("push")).await
-        });
+        let push = call!(
+            [template, bundle] | api | {
+                let (admin, team) = (Principal::admin(), TeamName::default());
+                let budget = serde_json::from_value(json!({"of": "team", "limit": BUDGET}))?;
+                tfleet_templates::set_budget(api, &admin, &team, &budget).await?;
+                let source =
+                    json!({"type": "upload", "bundle": bundle, "dir": "", "location": "box"});
+                let request = serde_json::from_value(json!({ "source": source }))?;
+                let by = Principal { name: "user-push".into(), ..admin };
+                tfleet_templates::push(api, &by, &template, &request, Some("push")).await
+            }
+        );
         let Ok(pushed) = self.insist(push).await else { return };
         while !self.oracle.lock().status_of(&pushed.job.id).is_final() {
             self.pause(1000..=10_000).await;
@@ -105,9 +113,11 @@ impl World {
         request.template = Some(template.clone());
         for step in 0..self.pick(1..=4) {
             let by = Principal { name: format!("user-{name}-{step}"), ..Principal::admin() };
-            let build = call!([by, name, request] | api | {
-                tfleet_templates::request_build(api, &by, &name, &request, Some(&by.name)).await
-            });
+            let build = call!(
+                [by, name, request] | api | {
+                    tfleet_templates::request_build(api, &by, &name, &request, Some(&by.name)).await
+                }
+            );
             // A workspace whose creation failed refuses most actions.
             let _ = self.insist(build).await;
             self.pause(0..=120_000).await;
@@ -118,11 +128,14 @@ impl World {
 
     /// Once all jobs have ended, each build is settled and the budget holds what they cost.
     pub(crate) async fn check_template_accounts(self: &Arc<Self>) {
-        let read = call!([] | api | {
-            let (admin, (filter, page)) = (Principal::admin(), Default::default());
-            let all = tfleet_templates::list_lifecycles(api, &admin, &filter, &page).await?.items;
-            Ok((all, tfleet_templates::show_budgets(api, &admin, &admin.team).await?.spent))
-        });
+        let read = call!(
+            [] | api | {
+                let (admin, (filter, page)) = (Principal::admin(), Default::default());
+                let all =
+                    tfleet_templates::list_lifecycles(api, &admin, &filter, &page).await?.items;
+                Ok((all, tfleet_templates::show_budgets(api, &admin, &admin.team).await?.spent))
+            }
+        );
         let (workspaces, spent) = self.insist(read).await.unwrap();
         let cost: u64 = workspaces.iter().map(|it| it.daily_cost).sum();
         let mut oracle = self.oracle.lock();

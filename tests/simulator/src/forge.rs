@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tfleet_api_types::ForgeGap;
 use tfleet_config::Permission;
 use tfleet_ports::{
-    Account, Delivery, Forge, ForgeError, ForgeResult, Missed, Pull, PullStatus, Status,
+    Account, Delivery, Forge, ForgeError, ForgeResult, MissedDeliveries, Pull, PullStatus, Status,
     StatusState, StatusTarget, Unavailable, WebhookEvent,
 };
 use tfleet_types::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
@@ -62,8 +62,8 @@ impl Forge for Faulty {
         unreachable!("events are delivered already parsed")
     }
 
-    async fn catch_up(&self, _: Timestamp) -> ForgeResult<Missed> {
-        Ok(Missed::default())
+    async fn catch_up(&self, _: Timestamp) -> ForgeResult<MissedDeliveries> {
+        Ok(MissedDeliveries::default())
     }
 
     async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>> {

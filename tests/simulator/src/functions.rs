@@ -1,9 +1,5 @@
 //! Running the control plane as Lambda would: each call and each pass is a task that may die.
 
-use tfleet_ports::Forge;
-use tfleet_drift::Drift;
-use tfleet_pulls::{Holds, Pulls};
-use tfleet_templates::{Approvals, Budgets, Templates};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +8,10 @@ use futures_channel::oneshot;
 use futures_util::future::BoxFuture;
 use tfleet_config::Config;
 use tfleet_control::{Control, Error, Extensions, Settings};
-use tfleet_ports::{Compute, Function, Ports};
+use tfleet_drift::Drift;
+use tfleet_ports::{Compute, Forge, Function, Ports};
+use tfleet_pulls::{Holds, Pulls};
+use tfleet_templates::{Approvals, Budgets, Templates};
 use tfleet_types::{Problem, ProviderName, Scope};
 
 use crate::faults::Fault;
@@ -96,7 +95,12 @@ impl World {
         *self.pulls.lock() = Some(pulls.clone());
         Extensions {
             subscribers: vec![pulls.clone(), templates.clone(), drift.clone()],
-            apply_gates: vec![Arc::new(Holds), drift.clone(), Arc::new(Budgets), Arc::new(Approvals)],
+            apply_gates: vec![
+                Arc::new(Holds),
+                drift.clone(),
+                Arc::new(Budgets),
+                Arc::new(Approvals),
+            ],
             features: vec![pulls, templates, drift],
         }
     }

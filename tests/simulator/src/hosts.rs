@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tfleet_api_types::{Content, Departure, Enrol, Enrolled, KeyRequest, LaunchData, SalvageUpload};
+use tfleet_api_types::{
+    Content, Departure, Enrol, Enrolled, KeyRequest, LaunchData, SalvageUpload,
+};
 use tfleet_ports::contract::Transfer;
 use tfleet_types::{AgentVersion, MachineId, Principal, RunnerId, Secret, TeamName};
 
@@ -11,11 +13,13 @@ use crate::world::World;
 
 impl World {
     pub(crate) async fn start_hosts(self: Arc<Self>) {
-        let create = call!([] | api | {
-            let request = KeyRequest { pool: "rack".parse().unwrap() };
-            let (admin, team) = (Principal::admin(), TeamName::default());
-            api.identity().create_key(&admin, &team, &request, Some("key")).await
-        });
+        let create = call!(
+            [] | api | {
+                let request = KeyRequest { pool: "rack".parse().unwrap() };
+                let (admin, team) = (Principal::admin(), TeamName::default());
+                api.identity().create_key(&admin, &team, &request, Some("key")).await
+            }
+        );
         let key = self.insist(create).await.unwrap().key;
         for _ in 0..self.layout.max {
             let key = key.clone();
@@ -29,10 +33,12 @@ impl World {
     }
 
     async fn run_one_runner(self: &Arc<Self>, key: &Secret) {
-        let enrol = call!([key] | api | {
-            let offer = Enrol { name: "host".parse().unwrap(), build: AgentVersion::ours() };
-            api.agents().enrol(api.identity().authenticate_key(&key).await?, &offer).await
-        });
+        let enrol = call!(
+            [key] | api | {
+                let offer = Enrol { name: "host".parse().unwrap(), build: AgentVersion::ours() };
+                api.agents().enrol(api.identity().authenticate_key(&key).await?, &offer).await
+            }
+        );
         let Ok(Enrolled { runner, launch_token, key: about }) = self.insist(enrol).await else {
             return;
         };
@@ -53,13 +59,15 @@ impl World {
 
     async fn supervise(self: &Arc<Self>, key: &Secret, runner: &RunnerId) {
         let is_draining = self.hosts_are_draining();
-        let ask = call!([key, runner] | api | {
-            let access = api.identity().authenticate_key(&key).await?;
-            if is_draining {
-                api.agents().dismiss(&access, &runner).await?;
+        let ask = call!(
+            [key, runner] | api | {
+                let access = api.identity().authenticate_key(&key).await?;
+                if is_draining {
+                    api.agents().dismiss(&access, &runner).await?;
+                }
+                api.agents().runner_directive(&access, &runner).await
             }
-            api.agents().runner_directive(&access, &runner).await
-        });
+        );
         if self.insist(ask).await.unwrap().kill {
             self.oracle.lock().terminating(&runner.into());
             self.kill_machine(&runner.into(), true).await;
@@ -70,19 +78,23 @@ impl World {
         let mut departure = Departure::default();
         if let Some((job, state)) = self.cloud.machine(&runner.into(), |it| it.disk.take()) {
             let upload = SalvageUpload { job, content: Content::of(state.as_bytes()) };
-            let offer = call!([key, runner, upload] | api | {
-                let access = api.identity().authenticate_key(&key).await?;
-                api.agents().salvage_upload(&access, &runner, &upload).await
-            });
+            let offer = call!(
+                [key, runner, upload] | api | {
+                    let access = api.identity().authenticate_key(&key).await?;
+                    api.agents().salvage_upload(&access, &runner, &upload).await
+                }
+            );
             if let Some(url) = self.insist(offer).await.unwrap().upload {
                 assert!(self.blobs.upload(&url, state.into()).await);
             }
             departure = Departure { job: Some(upload.job), files: vec![upload.content.digest] };
         }
-        let depart = call!([key, runner, departure] | api | {
-            let access = api.identity().authenticate_key(&key).await?;
-            api.agents().depart(&access, &runner, &departure).await
-        });
+        let depart = call!(
+            [key, runner, departure] | api | {
+                let access = api.identity().authenticate_key(&key).await?;
+                api.agents().depart(&access, &runner, &departure).await
+            }
+        );
         let refusal = self.insist(depart).await.err();
         if let (Some(job), [state]) = (&departure.job, &departure.files[..]) {
             self.count("state handed over by a host");

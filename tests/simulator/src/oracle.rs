@@ -1,7 +1,5 @@
 //! The invariants. The oracle sees each commit, and what each machine really does.
 
-use crate::features::BUDGET;
-use crate::forge::Repository;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
@@ -10,6 +8,9 @@ use tfleet_api_types::{Assignment, JobView};
 use tfleet_control::feature::Record;
 use tfleet_ports::{Commit, Key, Version};
 use tfleet_types::*;
+
+use crate::features::BUDGET;
+use crate::forge::Repository;
 
 /// The latest change that each workspace has been heard to accept.
 pub(crate) type Arrivals = BTreeMap<WorkspaceName, u64>;
@@ -32,6 +33,8 @@ pub(crate) struct Oracle {
     applied_last: BTreeMap<WorkspaceName, u64>,
     /// The pull request that was last applied in each workspace.
     applied_pulls: BTreeMap<WorkspaceName, u64>,
+    /// The workspaces whose latest apply is a destroy. A template then deletes the workspace.
+    destroyed: BTreeSet<WorkspaceName>,
     /// What each workspace costs a day, as of its latest apply.
     costs: BTreeMap<WorkspaceName, u64>,
 }
@@ -109,6 +112,10 @@ impl Oracle {
             self.check_rule(holder.is_none(), || format!("{id} undoes pull request {holder:?}"));
         }
 
+        match job.spec.kind.operation() {
+            Operation::Destroy => self.destroyed.insert(workspace.clone()),
+            _ => self.destroyed.remove(workspace),
+        };
         self.costs.insert(workspace.clone(), plan.daily_cost);
         let cost: u64 = self.costs.values().sum();
         self.check_rule(cost <= BUDGET, || format!("{id} brings the daily cost to {cost}"));
@@ -175,7 +182,8 @@ impl Oracle {
 
     fn observe_job(&mut self, job: Job) -> Option<String> {
         let (id, before) = (&job.id, self.jobs.insert(job.id.clone(), job.clone()));
-        let twins = self.jobs.values().filter(|other| other.id == *id || is_twin(other, &job)).count();
+        let twins =
+            self.jobs.values().filter(|other| other.id == *id || is_twin(other, &job)).count();
         self.check(2, twins == 1, || format!("{id} repeats the request of another job"));
         let is_astray = job.runner.as_ref().is_some_and(|at| job.is_on(at) && at.pool != job.pool);
         self.check(8, !is_astray, || format!("{id} has a runner of another pool"));
@@ -197,7 +205,8 @@ impl Oracle {
     fn observe_workspace(&mut self, workspace: Workspace) {
         let (name, before) = (workspace.name.clone(), self.serial_of(&workspace.name));
         self.workspaces.insert(name.clone(), workspace);
-        self.check(6, self.serial_of(&name) >= before, || {
+        let is_deleted = self.serial_of(&name) == 0 && self.destroyed.contains(&name);
+        self.check(6, is_deleted || self.serial_of(&name) >= before, || {
             format!("the state of {name} went back from serial {before}")
         });
     }
@@ -342,6 +351,10 @@ impl Oracle {
     pub(crate) fn outcomes(&self) -> impl Iterator<Item = &'static str> {
         let aside =
             self.states.iter().filter(|state| state.about.aside).map(|_| "state kept aside");
-        self.jobs.values().map(|job| job.status().as_str()).chain(aside).chain(self.jobs.values().filter_map(feature_outcome))
+        self.jobs
+            .values()
+            .map(|job| job.status().as_str())
+            .chain(aside)
+            .chain(self.jobs.values().filter_map(feature_outcome))
     }
 }

@@ -1,6 +1,5 @@
 //! People and their scripts.
 
-use tfleet_types::Digest;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use serde_json::json;
 use tfleet_api_types::{Content, JobRequest, StatePush, UploadKind, UploadRequest};
 use tfleet_ports::contract::Transfer;
 use tfleet_types::{
-    JobId, JobStatus, Operation, Principal, ProblemCode, Source, WorkspaceName, millis,
+    Digest, JobId, JobStatus, Operation, Principal, ProblemCode, Source, WorkspaceName, millis,
 };
 
 use crate::functions::call;

@@ -1,8 +1,5 @@
 //! One run: a storm of requests and faults, and then a calm in which the fleet must drain.
 
-use crate::forge::Repository;
-use tfleet_pulls::Pulls;
-use futures_util::future::join;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -10,16 +7,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tfleet_control::Control;
 use tfleet_ports::memory::{MemoryBlobs, MemorySecrets, MemoryStore, SeededEntropy};
 use tfleet_ports::{Item, Key};
+use tfleet_pulls::Pulls;
 use tfleet_types::Timestamp;
 
 use crate::Tally;
 use crate::cloud::Cloud;
 use crate::executor::Executor;
 use crate::faults::{Fault, Weather};
+use crate::forge::Repository;
 use crate::oracle::Oracle;
 
 pub(crate) const STORM: Duration = Duration::from_secs(600);

@@ -78,8 +78,8 @@ fn old_tab_does_nothing_to_a_newer_workspace_of_the_same_name() {
     orphan();
     sandbox.json("workspace create w --template box --owner bob");
 
-    admin.submit(&old_tab.form("Delete"), "").is(409, "is now a new one, of bob");
-    admin.submit(&old_tab.form("Stop"), "").is(409, "is now a new one, of bob");
+    admin.submit(&old_tab.form("Delete"), "").is(409, "is now a new workspace, owned by bob");
+    admin.submit(&old_tab.form("Stop"), "").is(409, "is now a new workspace, owned by bob");
     admin.submit(&old_tab.form("Check now"), "").is(409, "has changed since");
     orphan();
     assert_eq!(sandbox.json("workspace show w")["lifecycle"]["status"], "started");

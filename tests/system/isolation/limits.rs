@@ -65,7 +65,7 @@ fn job_that_fills_the_disk_is_stopped_and_another_apply_loses_nothing() {
     assert_all_44_are_kept(&sandbox, &victim);
     let error = error_of(&sandbox, &hog);
     assert_has(text(&error["message"]), &format!("{hog} in workspace `greedy` was stopped"));
-    assert_has(text(&error["message"]), "disk is full, but for a reserve (`filler` took");
+    assert_has(text(&error["message"]), "disk is full, apart from reserved space (`filler` took");
     assert_has(&sandbox.run("state pull --workspace greedy").exits(0).stdout, "\"first\"");
 }
 

@@ -81,7 +81,7 @@ fn doctor_names_what_the_credential_lacks() {
     world.site.withhold("issues");
     assert_has(
         &world.sandbox.run("doctor").exits(1).stdout,
-        "lacks Issues: read, to hear commands",
+        "lacks Issues: read, to receive comment commands",
     );
 }
 

@@ -52,15 +52,18 @@ macro_rules! on_both_engines {
 /// Like [`on_both_engines`], but also for the oldest tested version of each engine.
 macro_rules! on_all_engines {
     ($($name:ident),+ $(,)?) => {
-        $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU, old_terraform = OLD_TERRAFORM, old_tofu = OLD_TOFU);)+
+        $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU,
+            #[ignore = "`make test-all` runs it"] old_terraform = OLD_TERRAFORM,
+            #[ignore = "`make test-all` runs it"] old_tofu = OLD_TOFU);)+
     };
 }
 
 macro_rules! on_engines {
-    ($name:ident: $($test:ident = $engine:ident),+) => {
+    ($name:ident: $($(#[$attribute:meta])* $test:ident = $engine:ident),+) => {
         mod $name {
             $(
                 #[test]
+                $(#[$attribute])*
                 fn $test() {
                     super::$name(crate::support::$engine);
                 }

@@ -131,7 +131,10 @@ fn new_values_replace_a_persistent_resource_only_when_that_is_approved() {
     let state = sandbox.json("state list --workspace w");
     for verb in ["update", "start"] {
         let ran = sandbox.run(&format!("workspace {verb} w --param zone=b"));
-        assert_has(&ran.fails("what a stop keeps: terraform_data.disk").stderr, "--auto-approve");
+        assert_has(
+            &ran.fails("persistent resources: terraform_data.disk").stderr,
+            "--auto-approve",
+        );
     }
     assert_eq!(sandbox.json("state list --workspace w"), state);
 

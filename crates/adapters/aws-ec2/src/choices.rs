@@ -21,7 +21,7 @@ const LEAST_CPU: i32 = 1;
 const LEAST_MEMORY_MIB: i32 = 2048;
 
 /// Whether the job asks for CPU or memory, so that EC2 picks the instance type.
-pub(crate) fn goes_by_size(asked: &JobShape) -> bool {
+pub(crate) fn selects_by_size(asked: &JobShape) -> bool {
     asked.cpu.or(asked.memory_mib).is_some()
 }
 
@@ -58,7 +58,7 @@ fn range(asked: Option<NonZeroU32>, rule: &NumberRule, least: i32) -> (i32, Opti
 
 /// The instance types to offer EC2, most preferred first.
 fn types(pool: &PoolSettings, asked: &JobShape) -> Vec<Choice> {
-    if goes_by_size(asked) {
+    if selects_by_size(asked) {
         let (cpu, memory) = (&pool.shapes.cpu, &pool.shapes.memory_mib);
         let (cpu, memory) =
             (range(asked.cpu, cpu, LEAST_CPU), range(asked.memory_mib, memory, LEAST_MEMORY_MIB));

@@ -10,11 +10,11 @@ use aws_sdk_ec2::types::{
     ResourceType, SpotAllocationStrategy, SpotOptionsRequest, Tag, TagSpecification,
     TargetCapacitySpecificationRequest,
 };
-use tfleet_aws::errors::{Fault, cause, in_words, is_throttle};
+use tfleet_aws::errors::{FailureKind, cause, format_error, is_throttle};
 use tfleet_ports::{LaunchKey, Shape};
 use tfleet_types::{LaunchError, MachineId};
 
-use crate::choices::{goes_by_size, launch_template};
+use crate::choices::{launch_template, selects_by_size};
 use crate::settings::{PoolSettings, Spot};
 use crate::{Ec2Compute, FLEET_TAG, POOL_TAG, RUNNER_TAG};
 
@@ -33,7 +33,7 @@ const NO_CAPACITY: [&str; 12] = [
     "VolumeLimitExceeded",
 ];
 /// Transient errors inside EC2, reported for an instance that it did not create.
-const PASSING: [&str; 4] =
+const TRANSIENT_ERRORS: [&str; 4] =
     ["InternalError", "InternalFailure", "ServiceUnavailable", "Unavailable"];
 
 /// The inputs of one launch.
@@ -81,7 +81,7 @@ impl Ec2Compute {
                 Some(code) if NO_CAPACITY.contains(&code) => LaunchError::NoCapacity(cause(&error)),
                 // The config changed since the first call, which may have launched an instance.
                 Some("IdempotentParameterMismatch") => LaunchError::Unconfirmed(cause(&error)),
-                _ => Fault::of(&error).of_a_launch(cause(&error)),
+                _ => FailureKind::of(&error).into_launch_error(cause(&error)),
             }),
         }
     }
@@ -107,7 +107,7 @@ impl Ec2Compute {
                     )
             }
             Market::OnDemand => {
-                let strategy = match goes_by_size(&spec.shape.asked) {
+                let strategy = match selects_by_size(&spec.shape.asked) {
                     true => FleetOnDemandAllocationStrategy::LowestPrice,
                     false => FleetOnDemandAllocationStrategy::Prioritized,
                 };
@@ -157,14 +157,15 @@ fn instance_of(answer: &CreateFleetOutput) -> Result<MachineId, LaunchError> {
         let mut seen = BTreeSet::new();
         let errors = answer.errors().iter().filter_map(|error| {
             let code = error.error_code().filter(|&code| wanted(code) && seen.insert(code))?;
-            Some(in_words(code, error.error_message()))
+            Some(format_error(code, error.error_message()))
         });
         Some(errors.collect::<Vec<_>>().join("; ")).filter(|causes| !causes.is_empty())
     };
     // The fleet was created, so reusing its client token would only repeat this response. Even a
     // throttle needs a new token, which the retry after `NoCapacity` gets.
-    let may_pass =
-        |code: &str| NO_CAPACITY.contains(&code) || PASSING.contains(&code) || is_throttle(code);
+    let may_pass = |code: &str| {
+        NO_CAPACITY.contains(&code) || TRANSIENT_ERRORS.contains(&code) || is_throttle(code)
+    };
     Err(match (told(&may_pass), told(&|_| true)) {
         (Some(causes), _) => LaunchError::NoCapacity(causes),
         (None, Some(causes)) => LaunchError::Invalid(causes),

@@ -16,7 +16,7 @@ use aws_sdk_ec2::types::{Filter, Instance, InstanceState, InstanceStateName};
 pub use settings::Ec2Settings;
 use tfleet_api_types::LaunchData;
 use tfleet_aws::errors::unavailable;
-use tfleet_aws::{Pace, pool_settings, timestamp};
+use tfleet_aws::{LaunchRateLimiter, pool_settings, timestamp};
 use tfleet_config::{Config, ConfigError};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
 use tfleet_types::{LaunchError, Machine, MachineId, PoolName, ProviderName, Timestamp};
@@ -40,7 +40,7 @@ pub struct Ec2Compute {
     client: Client,
     settings: Ec2Settings,
     pools: BTreeMap<PoolName, PoolSettings>,
-    pace: Pace,
+    pace: LaunchRateLimiter,
 }
 
 fn filter<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Filter {
@@ -71,7 +71,7 @@ impl Ec2Compute {
         config: &Config,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConfigError> {
-        let pace = Pace::new(LAUNCH_INTERVAL, LAUNCH_BURST, clock);
+        let pace = LaunchRateLimiter::new(LAUNCH_INTERVAL, LAUNCH_BURST, clock);
         Ok(Self { client: Client::new(sdk), settings, pools: Self::pools(config)?, pace })
     }
 

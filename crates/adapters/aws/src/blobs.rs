@@ -15,7 +15,7 @@ use tfleet_api_types::{BlobUrl, Content};
 use tfleet_ports::{BlobError, BlobKey, Blobs, URL_LIFETIME, Unavailable};
 
 use crate::contention_pauses;
-use crate::errors::{in_words, unavailable};
+use crate::errors::{format_error, unavailable};
 
 const NOT_FOUND: u16 = 404;
 /// Another conditional write to the key is under way.
@@ -145,7 +145,7 @@ impl Blobs for S3Blobs {
                 self.client.delete_objects().bucket(&self.bucket).delete(delete).send().await;
             // A call that succeeds may still have failed for some keys.
             if let [first, ..] = answer.map_err(|error| unavailable(DOING, &error))?.errors() {
-                let cause = in_words(first.code().unwrap_or_default(), first.message());
+                let cause = format_error(first.code().unwrap_or_default(), first.message());
                 return Err(Unavailable::because(DOING, cause).into());
             }
         }

@@ -16,7 +16,7 @@ const THROTTLES: [&str; 6] = [
 
 /// The kind of a failed AWS call, which decides whether to retry it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Fault {
+pub enum FailureKind {
     /// The call had no effect, and a retry would fail too.
     Refused,
     Throttled,
@@ -24,7 +24,7 @@ pub enum Fault {
     Unknown,
 }
 
-impl Fault {
+impl FailureKind {
     pub fn of<E: ProvideErrorMetadata>(error: &SdkError<E>) -> Self {
         match error.raw_response().map(|response| response.status().as_u16()) {
             _ if error.code().is_some_and(is_throttle) => Self::Throttled,
@@ -35,7 +35,7 @@ impl Fault {
         }
     }
 
-    pub fn of_a_launch(self, cause: String) -> LaunchError {
+    pub fn into_launch_error(self, cause: String) -> LaunchError {
         match self {
             Self::Refused => LaunchError::Invalid(cause),
             Self::Throttled => LaunchError::Throttled(cause),
@@ -49,7 +49,7 @@ pub fn is_throttle(code: &str) -> bool {
 }
 
 /// AWS's error code and message, without the encoded blob that IAM appends to a denial.
-pub fn in_words(code: &str, message: Option<&str>) -> String {
+pub fn format_error(code: &str, message: Option<&str>) -> String {
     let words = message.and_then(|text| text.split(" Encoded authorization failure").next());
     words.map_or_else(|| code.to_owned(), |words| format!("{code}: {}", shorten(words, 1000)))
 }
@@ -62,7 +62,7 @@ where
 {
     let status = error.raw_response().map(|response| response.status());
     match (error.code(), status.filter(|status| !status.is_success())) {
-        (Some(code), _) => in_words(code, error.message()),
+        (Some(code), _) => format_error(code, error.message()),
         (None, Some(status)) => format!("HTTP {status}"),
         (None, None) => tfleet_types::root_cause(error),
     }

@@ -24,7 +24,7 @@ use backon::ExponentialBuilder;
 pub use blobs::S3Blobs;
 pub use identity::InstanceIdentity;
 pub use microvm::{MicroVmCompute, MicroVmImages, MicroVmLogs, MicroVmSettings};
-pub use pace::Pace;
+pub use pace::LaunchRateLimiter;
 pub use parameters::move_parameters;
 pub use queue::{AwsQueue, DeadLetters, woken_by};
 pub use roles::StsRoles;

@@ -18,10 +18,12 @@ use serde::Deserialize;
 use tfleet_api_types::LaunchData;
 use tfleet_config::{Config, ConfigError};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, Terminated, Unavailable};
-use tfleet_types::{JobShape, LaunchError, Machine, MachineId, PoolName, ProviderName, friendly};
+use tfleet_types::{
+    JobShape, LaunchError, Machine, MachineId, PoolName, ProviderName, format_duration,
+};
 
-use crate::errors::{Fault, cause, unavailable};
-use crate::{Pace, pool_settings, timestamp};
+use crate::errors::{FailureKind, cause, unavailable};
+use crate::{LaunchRateLimiter, pool_settings, timestamp};
 
 const LONGEST_LIFE: Duration = Duration::from_secs(8 * 3600);
 const PAYLOAD_BYTES: usize = 4096;
@@ -83,7 +85,11 @@ impl PoolSettings {
         let Some(memory) = asked.memory_mib else {
             return Ok((&self.image_arn, self.image_version.as_ref()));
         };
-        let missing = || LaunchError::Invalid(format!("it has no image with {memory} MiB"));
+        let missing = || {
+            LaunchError::Invalid(format!(
+                "the pool's `compute.sizes` has no image with {memory} MiB"
+            ))
+        };
         Ok((self.sizes.get(&memory.to_string()).ok_or_else(missing)?, None))
     }
 }
@@ -93,7 +99,7 @@ pub struct MicroVmCompute {
     images: MicroVmImages,
     settings: MicroVmSettings,
     pools: BTreeMap<PoolName, PoolSettings>,
-    pace: Pace,
+    pace: LaunchRateLimiter,
     clock: Arc<dyn Clock>,
 }
 
@@ -116,7 +122,7 @@ impl MicroVmCompute {
             images: MicroVmImages::new(sdk, Arc::clone(&clock)),
             settings,
             pools: Self::pools(config)?,
-            pace: Pace::new(LAUNCH_INTERVAL, 2, Arc::clone(&clock)),
+            pace: LaunchRateLimiter::new(LAUNCH_INTERVAL, 2, Arc::clone(&clock)),
             clock,
         })
     }
@@ -131,7 +137,7 @@ impl MicroVmCompute {
             true => Ok(()),
             false => Err(ConfigError::new(format!(
                 "a MicroVM's `max_life` is at most {}",
-                friendly(LONGEST_LIFE)
+                format_duration(LONGEST_LIFE)
             ))),
         })
     }
@@ -195,15 +201,15 @@ impl MicroVmCompute {
 /// Classifies by error code, since the HTTP statuses mislead: a lack of capacity is a 500.
 fn launch_error(error: &SdkError<RunMicrovmError>) -> LaunchError {
     let cause = cause(error);
-    match (error.code(), Fault::of(error)) {
+    match (error.code(), FailureKind::of(error)) {
         (Some("ServiceQuotaExceededException"), _) => LaunchError::NoCapacity(format!(
             "{cause} (see the account's quotas for Lambda MicroVMs; a new one has 8 GB of memory in all)"
         )),
         (Some("InsufficientCapacityException"), _) => LaunchError::NoCapacity(cause),
-        (None, Fault::Refused) => {
+        (None, FailureKind::Refused) => {
             LaunchError::Invalid(format!("{cause} (this region may have no MicroVMs)"))
         }
-        (_, fault) => fault.of_a_launch(cause),
+        (_, fault) => fault.into_launch_error(cause),
     }
 }
 
@@ -294,7 +300,7 @@ impl Compute for MicroVmCompute {
             self.pools.values().flat_map(PoolSettings::images).collect::<BTreeSet<_>>()
         {
             let warning = match built_images.contains(image) {
-                true => self.images.keep_up(image, *follows_base_image).await,
+                true => self.images.rebuild_or_prune(image, *follows_base_image).await,
                 false => self.images.check(image, version).await,
             };
             warnings

@@ -10,12 +10,12 @@ use tfleet_types::LaunchError;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// Spaces launches out, since a burst would use up the whole AWS account's rate limit.
-pub struct Pace {
+pub struct LaunchRateLimiter {
     limiter: RateLimiter<()>,
     clock: Arc<dyn Clock>,
 }
 
-impl Pace {
+impl LaunchRateLimiter {
     /// Lets `burst` launches go at once, and then one each `interval`.
     pub fn new(interval: Duration, burst: u32, clock: Arc<dyn Clock>) -> Self {
         Self { limiter: RateLimiter::new(interval, burst), clock }

@@ -7,7 +7,7 @@ use aws_sdk_sts::types::Tag;
 use tfleet_ports::{RoleError, Roles, SESSION_LIFETIME, Session, Unavailable};
 use tfleet_types::Credentials;
 
-use crate::errors::{Fault, cause, unavailable};
+use crate::errors::{FailureKind, cause, unavailable};
 use crate::timestamp;
 
 /// Assumes roles with the credentials of the Lambda function's own role.
@@ -37,9 +37,9 @@ impl Roles for StsRoles {
             let tag = Tag::builder().key(key).value(value).build();
             request = request.tags(tag.map_err(|error| Unavailable::because(&doing, error))?);
         }
-        let answer = request.send().await.map_err(|error| match Fault::of(&error) {
-            Fault::Refused => RoleError::Refused(cause(&error)),
-            Fault::Throttled | Fault::Unknown => unavailable(&doing, &error).into(),
+        let answer = request.send().await.map_err(|error| match FailureKind::of(&error) {
+            FailureKind::Refused => RoleError::Refused(cause(&error)),
+            FailureKind::Throttled | FailureKind::Unknown => unavailable(&doing, &error).into(),
         })?;
         let given = answer
             .credentials

@@ -11,9 +11,9 @@ mod webhook;
 use std::sync::Arc;
 
 use api::Api;
-pub use api::WritePace;
+pub use api::WriteRateLimiter;
 use gitlab::GitLab;
-use hub::{Dialect, Hub};
+use hub::{Dialect, GitHubLike};
 use tfleet_config::{ForgeAddress, ForgeKind};
 use tfleet_ports::{Clock, Forge, ForgeError, ForgeResult, Secrets};
 use tfleet_types::{GitRef, Secret};
@@ -24,13 +24,13 @@ pub fn connect(
     address: ForgeAddress,
     secrets: Arc<dyn Secrets>,
     clock: Arc<dyn Clock>,
-    pace: WritePace,
+    pace: WriteRateLimiter,
 ) -> Arc<dyn Forge> {
     let kind = address.kind;
     let api = Api::new(address, secrets, clock, pace);
     match kind {
-        ForgeKind::GitHub => Arc::new(Hub { api, dialect: Dialect::GitHub }),
-        ForgeKind::Gitea => Arc::new(Hub { api, dialect: Dialect::Gitea }),
+        ForgeKind::GitHub => Arc::new(GitHubLike { api, dialect: Dialect::GitHub }),
+        ForgeKind::Gitea => Arc::new(GitHubLike { api, dialect: Dialect::Gitea }),
         ForgeKind::GitLab => Arc::new(GitLab { api }),
     }
 }

@@ -39,7 +39,7 @@ impl From<Push> for ForgeEvent {
         let is_real = |commit: &CommitHash| commit.as_str().bytes().any(|digit| digit != b'0');
         match reference.parse::<GitRef>() {
             Ok(branch) if crate::branch_name(&branch).is_none() => {
-                ignored("a push to no branch but", &reference)
+                ignored("a push to the non-branch ref", &reference)
             }
             Ok(_) if !is_real(&after) => ignored("the deletion of", &reference),
             Ok(branch) => Self::Push { branch, before: Some(before).filter(is_real) },

@@ -9,7 +9,7 @@ use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
 use crate::Home;
-use crate::blobs::{is_whole, pause_deletes};
+use crate::blobs::{is_intact, pause_deletes};
 use crate::durable::{create_private_dir, if_found, replace};
 use crate::sqlite::{Database, FORMAT};
 
@@ -106,7 +106,7 @@ impl Home {
 
     /// A stand-in for an unpacked backup when there is no backup file. It is empty, or holds a copy
     /// of the home's database.
-    pub fn unpack_nothing(&self, copy_database: bool) -> io::Result<Unpacked> {
+    pub fn stage_without_backup(&self, copy_database: bool) -> io::Result<Unpacked> {
         let dir = TempDir::with_prefix_in(".restoring", self.path())?;
         if copy_database {
             let snapshot = NamedTempFile::new_in(&dir)?;
@@ -137,7 +137,9 @@ impl Home {
                 FILES.iter().chain(&[DATABASE, COMMANDS]).any(|top| name.starts_with(top))
                     && name.components().all(|part| matches!(part, Component::Normal(_)));
             if !is_ours || !entry.header().entry_type().is_file() {
-                return Err(refuse(&format!("it holds {name:?}, which no backup does")));
+                return Err(refuse(&format!(
+                    "it contains {name:?}, which does not belong in a tfleet backup"
+                )));
             }
             let path = dir.path().join(name);
             create_private_dir(path.parent().unwrap_or(dir.path()))?;
@@ -188,7 +190,7 @@ impl Unpacked {
             }
             if to.exists() {
                 let stays = match name.starts_with("blobs") {
-                    true => is_whole(&to),
+                    true => is_intact(&to),
                     false => to == self.home.config() || fs::read(&to)? == fs::read(entry.path())?,
                 };
                 if stays {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use nix::sys::statvfs::statvfs;
 use tfleet_ports::{BlobKey, Item, StoreError};
 
-use crate::blobs::{is_whole, keys_in};
+use crate::blobs::{is_intact, keys_in};
 use crate::sqlite::{Database, FORMAT};
 use crate::{DatabaseLoss, Home, RecordCopies};
 
@@ -57,10 +57,10 @@ impl Home {
         for key in keys_in(&root, &root) {
             let key = key?;
             let path = root.join(key.as_str());
-            let is_whole = is_whole(&path);
+            let is_intact = is_intact(&path);
             // Housekeeping may have deleted it meanwhile.
-            if key.as_str().contains('/') && (is_whole || path.exists()) {
-                found.insert(key, is_whole);
+            if key.as_str().contains('/') && (is_intact || path.exists()) {
+                found.insert(key, is_intact);
             }
         }
         Ok(found)

@@ -14,7 +14,7 @@ use tfleet_config::Network;
 use tfleet_local::*;
 use tfleet_ports::memory::MemoryBlobs;
 use tfleet_ports::*;
-use tfleet_process::Family;
+use tfleet_process::RunnerProcesses;
 use tfleet_types::{MachineId, PoolName, RunnerId, Timestamp};
 
 /// The parts of a host that survive a server restart.
@@ -94,7 +94,7 @@ impl Host {
         assert!(!confirmed().await);
         contract::eventually(&SystemClock, "termination is confirmed", confirmed).await;
 
-        assert!(Family::of(machine.as_str(), None).is_empty());
+        assert!(RunnerProcesses::of(machine.as_str(), None).is_empty());
         assert_eq!(restarted.list().await.unwrap(), []);
         let mut salvaged = Vec::new();
         for key in self.blobs.list(&BlobKey::salvage(machine)).await.unwrap() {

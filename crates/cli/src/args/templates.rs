@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use tfleet_api_types::Spender;
+use tfleet_api_types::BudgetScope;
 use tfleet_types::{
     EngineKind, Problem, Schedule, TemplateName, UserName, WorkspaceName, millis, parse_duration,
 };
@@ -184,7 +184,7 @@ fn timer(text: &str) -> Result<Duration, Problem> {
         "off" => Ok(Duration::ZERO),
         _ => match parse_duration(text)? {
             short if short < Duration::from_secs(1) => {
-                Err(Problem::invalid("the least is 1s; `off` switches it off"))
+                Err(Problem::invalid("the duration must be at least 1s, or `off`"))
             }
             long_enough => Ok(long_enough),
         },
@@ -231,7 +231,7 @@ pub(crate) struct SpenderArgs {
     each_owner: bool,
 }
 
-impl From<SpenderArgs> for Spender {
+impl From<SpenderArgs> for BudgetScope {
     fn from(SpenderArgs { owner, each_owner }: SpenderArgs) -> Self {
         owner.map_or(if each_owner { Self::EachOwner } else { Self::Team }, Self::Owner)
     }

@@ -22,7 +22,7 @@ pub(super) async fn team(command: TeamCommand, client: &Client, output: Output) 
         })?,
         TeamCommand::Revoke { name } => {
             if client.caller().await?.team == name {
-                let problem = Problem::invalid("that would revoke your own token halfway through");
+                let problem = Problem::invalid("you cannot revoke your own team: your token would stop working partway through");
                 return Err(problem.hint("revoke your team's tokens one by one").into());
             }
             let mut tokens = client.tokens(&name).await?;
@@ -132,7 +132,7 @@ pub(super) async fn freeze(
         if freeze.team == Some(client.caller().await?.team)
             && !client.workspaces().await?.iter().any(|it| freeze.glob.matches(&it.name))
         {
-            ui::warn(&format!("`{}` matches no workspace that there is now", freeze.glob));
+            ui::warn(&format!("`{}` matches no workspace yet", freeze.glob));
         }
         ui::note("An apply that has already begun goes on; `tfleet job cancel` stops it.");
     }

@@ -134,7 +134,7 @@ async fn report(
 
 pub(super) fn warn_if_unattended(lifecycle: &LifecycleView) {
     if lifecycle.next != Default::default() && server_url().is_none() {
-        ui::warn("its schedule is kept only while `tfleet serve` runs");
+        ui::warn("the workspace's schedule takes effect only while `tfleet serve` runs");
     }
 }
 

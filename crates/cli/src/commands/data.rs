@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 use tempfile::NamedTempFile;
 use tfleet_api_types::{Exported, FreezeRequest, FreezeScope, PageQuery};
-use tfleet_app::{Error, cost_of_losing};
+use tfleet_app::{Error, consequence_of_losing_key};
 use tfleet_client::Client;
 use tfleet_embedded::checkup::{Fault, check_data};
 use tfleet_embedded::{Adapters, storage};
@@ -38,7 +38,9 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
         return Err(Problem::conflict(format!("{} is there already", file.display())).into());
     }
     if server_url().is_some() {
-        ui::warn("a backup is of TFLEET_HOME, whatever server TFLEET_URL names");
+        ui::warn(
+            "this backs up the local TFLEET_HOME, not the server that TFLEET_URL or your login names",
+        );
     }
     let home = storage::open_home()?;
     storage::check_database_is_not_lost(&home).await?;
@@ -48,9 +50,9 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
     }
     home.back_up(file).doing("back up to", file)?;
     if let Some(Fault { problem, .. }) = faults.into_iter().find(|fault| fault.is_serious) {
-        let message = format!("{} was written, but is not whole: {problem}", file.display());
+        let message = format!("{} was written, but is incomplete: {problem}", file.display());
         return Err(Problem::failed(message)
-            .hint("keep your earlier backups; `tfleet doctor` says how to mend each fault")
+            .hint("keep your earlier backups; `tfleet doctor` says how to fix each fault")
             .into());
     }
     output.result(&json!({"home": path, "file": file}), |_| {
@@ -90,7 +92,9 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
     let (path, is_outdated) = (home.path(), check_needs_restoring(&home)?);
     let unpacked = match file {
         Some(file) => home.unpack(file).doing("restore", file)?,
-        None if home.holds_states() => home.unpack_nothing(is_outdated).doing("write in", path)?,
+        None if home.holds_states() => {
+            home.stage_without_backup(is_outdated).doing("write in", path)?
+        }
         None => {
             return Err(Problem::not_found(format!("{} holds no states", path.display())).into());
         }
@@ -109,7 +113,7 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
         recovered
     };
     if unpacked.would_drop_its_config() {
-        ui::warn("the tfleet.toml that is there stays, in place of the backup's");
+        ui::warn("kept the existing tfleet.toml; the backup's copy was not restored");
     }
     let replaced = unpacked.install().doing("restore into", path)?;
     let result = json!({
@@ -125,7 +129,7 @@ pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
             text += "Jobs, tokens, members, variables, secrets and templates are not restored.\n";
         }
         text.extend(replaced.iter().map(|dir| format!("What was replaced is in {}.\n", dir.display())));
-        text + "Applies are frozen, since the world may have moved on. To go on:\n  \
+        text + "Applies are frozen, because resources may have changed since this data was saved. To go on:\n  \
                 1. If this is a server's home, start `tfleet serve`, which settles the jobs that were running.\n  \
                 2. Check each state with a plan, and cancel old jobs.\n  \
                 3. Run `tfleet unfreeze --all-teams`.\n"
@@ -139,7 +143,7 @@ pub(super) async fn reset_key(name: &SecretName, output: Output) -> Outcome {
     check_not_in_use(&adapters.home)?;
     let was_lost = adapters.idle_app().control().vault().reset_key(name).await?;
     output.result(&json!({"key": name, "reset": was_lost}), |_| match was_lost {
-        true => format!("Gave up the old {name}, so {}.\n", cost_of_losing(name)),
+        true => format!("Replaced the lost {name}, so {}.\n", consequence_of_losing_key(name)),
         false => format!("{name} is not lost, and stays as it is.\n"),
     })?;
     Ok(ExitCode::SUCCESS)

@@ -11,8 +11,8 @@ use tfleet_embedded::{Adapters, ConfigFile, storage};
 use tfleet_local::Home;
 use tfleet_ports::{Clock, SystemClock};
 use tfleet_types::{
-    EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Role, Scope, friendly,
-    shell_word,
+    EngineKind, PoolMode, Principal, Problem, ProblemCode, ProviderName, Role, Scope,
+    format_duration, shell_word,
 };
 use tokio::process::Command;
 
@@ -214,7 +214,7 @@ async fn the_server() -> Vec<Finding> {
         vec![Finding::ok("server", format!("{} ({version}) knows you as {who}", client.url()))];
     let mut warn =
         |message: String, fix: &str| findings.push(Finding::warning("server", message, fix));
-    if client.is_in_clear() {
+    if client.is_unencrypted() {
         warn("its calls are not encrypted".into(), "put a TLS proxy in front of it");
     }
     if version != env!("CARGO_PKG_VERSION") {
@@ -222,7 +222,7 @@ async fn the_server() -> Vec<Finding> {
     }
     let skew = now.since(SystemClock.now()).max(SystemClock.now().since(*now));
     if skew > CLOCK_SLACK {
-        warn(format!("its clock differs by {}", friendly(skew)), "set both by NTP");
+        warn(format!("its clock differs by {}", format_duration(skew)), "set both by NTP");
     }
     for it in &status.freezes {
         let fix = format!("`tfleet unfreeze {}` lifts that", shell_word(&it.glob.to_string()));
@@ -279,7 +279,7 @@ fn pool(view: &PoolView) -> Finding {
     let PoolView { name, provider, mode, max, runners, launch_error, warning, .. } = view;
     if let Some(cause) = launch_error {
         let problem = Problem::failed(format!("`{name}` cannot start runners: {cause}"));
-        Finding::problem("pool", problem.hint("mend that cause; the pool keeps trying by itself"))
+        Finding::problem("pool", problem.hint("fix the cause; the pool retries automatically"))
     } else if let Some(warning) = warning {
         Finding::warning(
             "pool",

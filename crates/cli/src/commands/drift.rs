@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use tfleet_api_types::{DriftStatus, DriftView};
 use tfleet_client::Client;
 use tfleet_config::DriftSettings;
-use tfleet_types::{friendly, millis};
+use tfleet_types::{format_duration, millis};
 
 use super::Outcome;
 use crate::args::DriftArgs;
@@ -49,7 +49,7 @@ pub(super) fn describe(drift: &DriftView) -> String {
     let schedule = drift.settings.every().map_or("never".to_owned(), |every| {
         let correct = if drift.settings.correct { ", and corrected" } else { "" };
         let follow = if drift.settings.follow { ", against its ref's latest commit" } else { "" };
-        format!("every {}{follow}{correct}", friendly(every))
+        format!("every {}{follow}{correct}", format_duration(every))
     });
     let by = drift.check.as_ref().map(|job| format!(", by {job}")).unwrap_or_default();
     let approve = drift.check.as_ref().filter(|_| drift.awaiting_approval);

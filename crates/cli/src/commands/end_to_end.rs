@@ -11,7 +11,7 @@ use tfleet_files::Context;
 use tfleet_sources::LocalRoot;
 use tfleet_types::{
     Digest, Inputs, JobId, JobStatus, Operation, PoolMode, Problem, ProblemCode, ProviderName,
-    Role, Source, Stage, VariableInput, WorkspaceName, friendly, millis,
+    Role, Source, Stage, VariableInput, WorkspaceName, format_duration, millis,
 };
 
 use super::Outcome;
@@ -172,7 +172,7 @@ impl Trial<'_> {
 
         let gave_up = tokio::select! {
             ended = watch(client, &id) => ended.map(|()| None)?,
-            () = tokio::time::sleep(PATIENCE) => Some(format!("gave up after {}", friendly(PATIENCE))),
+            () = tokio::time::sleep(PATIENCE) => Some(format!("gave up after {}", format_duration(PATIENCE))),
             () = self.interrupts.next() => Some("interrupted".into()),
         };
         let job = client.job(&id).await?;

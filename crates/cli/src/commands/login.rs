@@ -23,12 +23,12 @@ const TOKEN_BYTES: u64 = 4096;
 pub(super) async fn log_in(url: &str, output: Output) -> Outcome {
     let server = Client::new(url, Secret::from(""))?;
     let url = server.url().to_owned();
-    if server.is_in_clear() {
+    if server.is_unencrypted() {
         ui::warn("that URL is plain HTTP, so others on the network can read the token");
     }
     let token = if std::io::stdin().is_terminal() {
         ui::note(&format!("With single sign-on, get a token at {url}/ui/account"));
-        ui::ask_unseen("Token: ").await?
+        ui::ask_hidden("Token: ").await?
     } else {
         text_from(std::io::stdin(), "standard input".as_ref(), TOKEN_BYTES)?
     };

@@ -41,6 +41,7 @@ fn key(args: &StartArgs) -> Result<Secret, Failure> {
 
 fn name(args: &StartArgs) -> Result<RunnerName, Failure> {
     let host = || nix::unistd::gethostname().ok()?.to_str()?.parse().ok();
-    let unusable = || Failure::usage("this machine's name cannot name a runner", "give --name");
+    let unusable =
+        || Failure::usage("this machine's host name is not a valid runner name", "give --name");
     args.name.clone().or_else(host).ok_or_else(unusable)
 }

@@ -36,7 +36,7 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
             let pushed = client.push_state(&name, &read_state(&file)?, force).await?;
             if let Some(backend) = backend {
                 ui::warn(&format!(
-                    "the {backend} backend is unchanged; this state counts once the root has no backend"
+                    "the {backend} backend is unchanged; the pushed state is used only after you remove the backend block from the root"
                 ));
             }
             output.result(&pushed, |state| is_at(&name, state))?;

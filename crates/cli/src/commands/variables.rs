@@ -49,12 +49,12 @@ pub(super) async fn secret(
                 let hint = "pipe it in, or give --file";
                 return Err(Failure::usage("the secret would show as you type it", hint));
             }
-            let value = read_value(file.as_deref())?;
+            let value = normalize_value(file.as_deref())?;
             if (1..limits::MASKED_BYTES).contains(&value.len()) {
-                ui::warn("so short a secret cannot be masked in logs");
+                ui::warn("this secret is too short to be masked in logs");
             }
             let value = value.into();
-            let known_hosts = known_hosts.map(|file| read_value(Some(&file))).transpose()?;
+            let known_hosts = known_hosts.map(|file| normalize_value(Some(&file))).transpose()?;
             let (owner, id) = variable.split();
             call.keep(owner, Variable { id, value, secret: true, user, known_hosts }).await
         }
@@ -62,7 +62,7 @@ pub(super) async fn secret(
 }
 
 /// Reads `file` or standard input, converts CRLF to LF, and drops trailing newlines.
-fn read_value(file: Option<&Path>) -> Result<String, Problem> {
+fn normalize_value(file: Option<&Path>) -> Result<String, Problem> {
     // Allow for UTF-16 input, in which the longest value takes twice its limit.
     let limit = 4 * limits::VARIABLE_BYTES;
     let text = match file {

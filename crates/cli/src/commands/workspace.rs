@@ -176,8 +176,11 @@ async fn show(name: &WorkspaceName, client: &Client, output: Output) -> Result<(
 
 async fn release(name: &WorkspaceName, client: &Client, output: Output) -> Result<(), Problem> {
     let manager = client.workspace_declaration(name).await?.manager;
-    let manager = manager
-        .ok_or_else(|| Problem::not_found(format!("nothing declares workspace `{name}`")))?;
+    let manager = manager.ok_or_else(|| {
+        Problem::not_found(format!(
+            "workspace `{name}` has no manager, such as a Kubernetes resource, to release it from"
+        ))
+    })?;
     let retraction = Retraction { manager, destroy: false, approval: Approval::Automatic };
     output.result(&client.retract_workspace(name, &retraction).await?, |_| {
         format!(

@@ -90,7 +90,9 @@ impl LiveView {
     fn show_ended_stages(&mut self, job: &JobView, before: Option<StageName>) {
         if job.attempts != self.attempt {
             if self.stages_shown > 0 {
-                self.ticker.suspend(|| note(&paint(YELLOW, "Its runner was lost; trying another")));
+                self.ticker.suspend(|| {
+                    note(&paint(YELLOW, "The job's runner was lost; retrying on another runner"))
+                });
             }
             (self.attempt, self.stages_shown) = (job.attempts, 0);
         }

@@ -17,7 +17,7 @@ pub(crate) use diagram::draw;
 pub(crate) use job::{conclude, describe_job, describe_timings, report_failed_job};
 pub(crate) use live::LiveView;
 pub(crate) use problem::report_problem;
-pub(crate) use prompt::{ask, ask_for, ask_unseen};
+pub(crate) use prompt::{ask, ask_for, ask_hidden};
 use serde::Serialize;
 pub(crate) use template::{
     conclude_build, describe_lifecycle, describe_schedule, describe_template, describe_topology,
@@ -122,7 +122,7 @@ fn paint(style: Style, text: impl Display) -> String {
 fn seconds(duration: Duration) -> String {
     match duration.as_secs() {
         ..60 => format!("{:.1}s", duration.as_secs_f64()),
-        whole => tfleet_types::friendly(Duration::from_secs(whole)),
+        whole => tfleet_types::format_duration(Duration::from_secs(whole)),
     }
 }
 

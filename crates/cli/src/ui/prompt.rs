@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
-use tfleet_parameters::{Scope, check_value, read_value};
+use tfleet_parameters::{Scope, check_value, normalize_value};
 use tfleet_types::{Parameter, Problem};
 
 use super::template::constraints;
@@ -20,7 +20,7 @@ pub(crate) async fn ask(question: String) -> Result<String, Problem> {
 }
 
 /// Like [`ask`], but does not echo what is typed.
-pub(crate) async fn ask_unseen(question: &str) -> Result<String, Problem> {
+pub(crate) async fn ask_hidden(question: &str) -> Result<String, Problem> {
     let (terminal, mut interrupts) = (std::io::stdin(), Interrupts::listen()?);
     let failed = |error| Problem::failed(format!("could not hide what you type: {error}"));
     let usual = tcgetattr(&terminal).map_err(failed)?;
@@ -47,7 +47,7 @@ pub(crate) async fn ask_for(parameter: &Parameter) -> Result<Option<String>, Pro
         if answer.is_empty() && !required {
             return Ok(None);
         }
-        let checked = read_value(parameter, &answer)
+        let checked = normalize_value(parameter, &answer)
             .and_then(|it| check_value(parameter, &it, &Scope::default()));
         match checked {
             _ if answer.is_empty() => note(&paint(RED, "it needs a value")),

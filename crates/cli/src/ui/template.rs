@@ -7,7 +7,7 @@ use tfleet_api_types::{
 };
 use tfleet_types::{
     Blueprint, Component, CostEstimate, Parameter, Preset, Schedule, TemplateVariable, Timestamp,
-    Topology, describe_tags, friendly,
+    Topology, describe_tags, format_duration,
 };
 
 use super::job::{describe_source, outputs};
@@ -149,7 +149,7 @@ fn publishers(found: &Blueprint) -> String {
 fn schedule(schedule: &Schedule) -> String {
     let zone = schedule.time_zone.as_deref().unwrap_or("UTC");
     let at = |cron: &Option<String>| cron.as_ref().map(|cron| format!("{cron} ({zone})"));
-    let after = |millis: Option<u64>| millis.map(Duration::from_millis).map(friendly);
+    let after = |millis: Option<u64>| millis.map(Duration::from_millis).map(format_duration);
     fields([
         ("Starts at", at(&schedule.start_at)),
         ("Stops at", at(&schedule.stop_at)),

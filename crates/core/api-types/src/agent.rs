@@ -5,7 +5,7 @@ use tfleet_config::{EngineMirrors, Environment, HookCall, JobLimits};
 use tfleet_types::{
     Access, AgentVersion, Artifacts, CacheLabel, CliWorkspace, Digest, EngineKind, GitLogin,
     Inputs, JobId, JobKind, Layout, MachineId, Owner, PlanOptions, Problem, ProfileName, Progress,
-    RootId, RunnerId, Secret, Source, Stage, StateContext, TeamName, TemplateBrief, Variable,
+    RootId, RunnerId, Secret, Source, Stage, StateContext, TeamName, TemplateAssignment, Variable,
     VcsTrigger, WorkspaceId, WorkspaceName,
 };
 use utoipa::ToSchema;
@@ -74,7 +74,7 @@ pub struct Assignment {
     pub layout: Layout,
     pub cli_workspace: CliWorkspace,
     pub options: PlanOptions,
-    pub template: Option<TemplateBrief>,
+    pub template: Option<TemplateAssignment>,
     pub inputs: Inputs,
     pub state: StateContext,
     /// The engine of the workspace's last apply.

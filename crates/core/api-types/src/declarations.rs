@@ -39,7 +39,7 @@ pub fn check_version(expected: Option<u64>, found: u64, thing: &str) -> Result<(
             tfleet_types::ProblemCode::Stale,
             format!("{thing} is at version {found}, not {expected}"),
         )
-        .hint("read it again")),
+        .hint("fetch the current version, and try again")),
         None => Ok(()),
     }
 }

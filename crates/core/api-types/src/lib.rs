@@ -34,9 +34,9 @@ pub use external::{
 pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};
 use serde::{Deserialize, Serialize};
 pub use templates::{
-    Action, Alarms, ArchiveRequest, BudgetRequest, BudgetsView, BuildRequest, BuildResponse,
-    BuildView, LifecycleFilter, LifecycleStatus, LifecycleView, OwnerBudget, PrebuildsView,
-    Promotion, PushRequest, Pushed, Spender, TemplateView, VersionStatus, VersionView,
+    Action, ArchiveRequest, BudgetRequest, BudgetScope, BudgetsView, BuildRequest, BuildResponse,
+    BuildView, LifecycleFilter, LifecycleStatus, LifecycleView, NextScheduled, OwnerBudget,
+    PrebuildsView, Promotion, PushRequest, Pushed, TemplateView, VersionStatus, VersionView,
 };
 use tfleet_types::{Digest, Problem};
 pub use user::{

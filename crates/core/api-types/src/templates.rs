@@ -261,7 +261,7 @@ impl LifecycleStatus {
 
 /// When a workspace's schedule will next start, stop and delete it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Alarms {
+pub struct NextScheduled {
     pub start: Option<Timestamp>,
     pub stop: Option<Timestamp>,
     pub delete: Option<Timestamp>,
@@ -289,7 +289,7 @@ pub struct LifecycleView {
     /// The amount that the workspace counts against its budgets.
     pub daily_cost: u64,
     pub schedule: Schedule,
-    pub next: Alarms,
+    pub next: NextScheduled,
     /// The job of the last build that was applied, which has the resources and the outputs.
     pub applied_by: Option<JobId>,
     /// Why the last build failed, or a scheduled build was refused.
@@ -306,7 +306,7 @@ pub struct LifecycleFilter {
 /// Whose spending a budget limits.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Spender {
+pub enum BudgetScope {
     Team,
     /// Every owner who has no limit of their own.
     EachOwner,
@@ -316,7 +316,7 @@ pub enum Spender {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetRequest {
-    pub of: Spender,
+    pub of: BudgetScope,
     /// Null removes the limit.
     pub limit: Option<u64>,
 }

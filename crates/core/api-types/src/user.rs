@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
-    Binding, Changes, CliWorkspace, CommitHash, DeadLocker, Digest, Edge, EngineKind,
+    Binding, Changes, CliWorkspace, CommitHash, DeadLockOwner, Digest, Edge, EngineKind,
     EngineVersion, GitRef, Inputs, JobId, JobShape, JobStatus, MachineId, Operation, Origin,
     Output, PlanOptions, PlanSummary, PlannedChange, PoolName, Priority, Problem, ProviderName,
     RelativePath, Replacement, RepositoryName, Resource, RootId, RunnerId, RunnerName, Source,
@@ -338,7 +338,7 @@ pub struct WorkspaceView {
     /// An interrupted apply. No other apply may run until the workspace is resumed.
     pub interrupted: Option<JobId>,
     /// The latest job that may have left the backend locked.
-    pub dead_locker: Option<DeadLocker>,
+    pub dead_locker: Option<DeadLockOwner>,
     /// The current managed state.
     pub state: Option<StateVersion>,
     /// The hashes of recently pushed states.

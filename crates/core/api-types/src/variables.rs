@@ -1,7 +1,7 @@
 //! Request and response bodies for variable sets.
 
 use serde::{Deserialize, Serialize};
-use tfleet_types::{Owner, Reach, SetName, Timestamp, Variable, VariableId};
+use tfleet_types::{Owner, SetName, Timestamp, Variable, VariableId, VariableScope};
 use utoipa::ToSchema;
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 pub struct SetRequest {
     pub name: SetName,
     #[serde(default)]
-    pub reach: Reach,
+    pub reach: VariableScope,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -36,7 +36,7 @@ pub struct Removed {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct SetView {
     pub owner: Owner,
-    pub reach: Reach,
+    pub reach: VariableScope,
     pub variables: Vec<VariableView>,
     /// In the response to saving a set, a warning for each glob that selects no workspace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

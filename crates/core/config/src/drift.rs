@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
-    PathPattern, Problem, RepositoryName, TeamName, Workspace, WorkspaceGlob, friendly, limits,
-    millis,
+    PathPattern, Problem, RepositoryName, TeamName, Workspace, WorkspaceGlob, format_duration,
+    limits, millis,
 };
 use utoipa::ToSchema;
 
@@ -73,7 +73,7 @@ impl DriftSettings {
         if self.every().is_none_or(|every| range.contains(&every)) {
             return Ok(());
         }
-        let (least, most) = (friendly(*range.start()), friendly(*range.end()));
+        let (least, most) = (format_duration(*range.start()), format_duration(*range.end()));
         Err(Problem::invalid(format!("drift checks must be from {least} to {most} apart")))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tfleet_types::{
-    Digest, PoolName, Problem, ProviderName, Runner, Tags, TeamName, Timestamp, friendly,
+    Digest, PoolName, Problem, ProviderName, Runner, Tags, TeamName, Timestamp, format_duration,
 };
 use utoipa::ToSchema;
 
@@ -200,7 +200,8 @@ impl Pool {
         } else if self.is_external() && self.teams.len() != 1 {
             (
                 "teams",
-                "an external pool's `teams` must name one team, whose machines they are".to_owned(),
+                "an external pool's `teams` must name one team: the team that owns the machines"
+                    .to_owned(),
             )
         } else if let Some(key) = self.launch_setting().filter(|_| self.is_external()) {
             (key, format!("an external pool launches nothing, and takes no `{key}`"))
@@ -223,7 +224,7 @@ impl Pool {
                 "max_life",
                 format!(
                     "`max_life` must be at least {}, to boot, run a job to its timeout and report",
-                    friendly(least_life)
+                    format_duration(least_life)
                 ),
             )
         } else if let Some(name) = self.env.keys().find(|name| unusable(name)) {

@@ -4,7 +4,7 @@ use croner::Cron;
 use jiff::tz::TimeZone;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use tfleet_types::{Calendar, Timestamp, read_period, read_time_zone};
+use tfleet_types::{Calendar, Timestamp, parse_cron_period, read_time_zone};
 
 /// A pool's warm minimum during the minutes that `cron` matches.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -24,7 +24,7 @@ impl WarmPeriod {
 }
 
 fn cron<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cron, D::Error> {
-    read_period(&String::deserialize(deserializer)?).map_err(Error::custom)
+    parse_cron_period(&String::deserialize(deserializer)?).map_err(Error::custom)
 }
 
 fn utc() -> TimeZone {

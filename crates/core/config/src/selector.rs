@@ -1,8 +1,8 @@
 //! Which workspaces a hook, a drift rule or a notification is for.
 
 use tfleet_types::{
-    Binding, Job, PathPattern, Reach, RelativePath, RepositoryName, RootId, TeamName, Workspace,
-    WorkspaceGlob, WorkspaceName,
+    Binding, Job, PathPattern, RelativePath, RepositoryName, RootId, TeamName, VariableScope,
+    Workspace, WorkspaceGlob, WorkspaceName,
 };
 
 use crate::Config;
@@ -49,8 +49,8 @@ pub struct Selector<'a> {
     pub paths: &'a [PathPattern],
 }
 
-impl<'a> From<&'a Reach> for Selector<'a> {
-    fn from(Reach { workspaces, repository, paths }: &'a Reach) -> Self {
+impl<'a> From<&'a VariableScope> for Selector<'a> {
+    fn from(VariableScope { workspaces, repository, paths }: &'a VariableScope) -> Self {
         Self { teams: &[], workspaces, repositories: repository.as_slice(), paths }
     }
 }

@@ -7,7 +7,7 @@ use tfleet_types::{
 };
 
 use crate::jobs::views::{next_cursor, page_query, search};
-use crate::storage::db::{Core, Record, Tx, won};
+use crate::storage::db::{Core, Record, Tx, committed_unless_raced};
 use crate::{AuditLog, Result};
 
 fn partition(team: &TeamName) -> String {
@@ -133,7 +133,7 @@ impl AuditLog {
                     tx.change(Some(entry), None)?;
                 }
                 let is_full = !tx.has_room_for(1);
-                is_more = won(self.db.commit(tx).await)? && is_full;
+                is_more = committed_unless_raced(self.db.commit(tx).await)? && is_full;
             }
         }
         Ok(())

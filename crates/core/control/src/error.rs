@@ -11,7 +11,7 @@ pub enum Error {
     #[error(transparent)]
     Refused(#[from] Problem),
     /// A record changed after it was read. Read it again and retry.
-    #[error("too many changes at once")]
+    #[error("the request conflicted with other changes being made at the same time")]
     Raced,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

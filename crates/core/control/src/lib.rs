@@ -42,8 +42,8 @@ use tfleet_ports::{Ports, RateLimiter};
 use tfleet_types::limits::{CALLS_AT_ONCE, CALLS_PER_SECOND};
 use tfleet_types::{Digest, JobId, Scope, Timestamp};
 use tokio::sync::OnceCell;
-pub use vault::server_keys::cost_of_losing;
-pub use workspaces::names::Named;
+pub use vault::server_keys::consequence_of_losing_key;
+pub use workspaces::names::WorkspaceLookup;
 pub use workspaces::queries::workspace_of;
 
 use crate::identity::tokens::Signer;

@@ -148,9 +148,9 @@ fn timeout_ms(request: &JobRequest, pool: &Pool, config: &Config) -> Result<u64,
         Some(asked) if (1..=most).contains(&asked) => Ok(asked),
         Some(_) => Err(Problem::invalid(format!(
             "the timeout must be more than zero and at most {}",
-            tfleet_types::friendly(longest)
+            tfleet_types::format_duration(longest)
         ))
-        .hint("`jobs.timeout` in tfleet.toml, or the pool's `job_timeout`, sets the most")),
+        .hint("`jobs.timeout` in tfleet.toml, or the pool's `job_timeout`, sets the maximum")),
     }
 }
 
@@ -242,7 +242,7 @@ fn choose_pool<'a>(
             pool.ok_or_else(|| refusal(format!("team `{}` has no pool `{name}`", workspace.team)))?;
         if pool.reserved || repository.is_some() {
             return Err(refusal(
-                "only the server's config chooses a reserved pool, or a bound workspace's".into(),
+                "a request cannot choose a reserved pool, or the pool of a bound workspace".into(),
             ));
         }
         return Ok((pool, Tags::new()));
@@ -301,7 +301,7 @@ fn reviewed_spec<'a>(
         || !request.inputs.backend_config.is_empty()
     {
         return Err(Problem::invalid(
-            "a saved plan fixes its options, tags, shape and backend settings",
+            "the options, tags, shape and backend settings of a saved plan cannot be changed",
         ));
     }
     if plan.spec.kind.operation() != Operation::Plan {

@@ -104,7 +104,7 @@ pub(crate) fn check_may_apply(
         Err(Problem::new(ProblemCode::Forbidden, message).hint(hint))
     };
     let Some(repository) = bound(workspace, config) else {
-        let hint = "add the repository to tfleet.toml, or go through its server".to_owned();
+        let hint = "add the repository to tfleet.toml, or use the server that lists it".to_owned();
         return refuse("which the config does not list".into(), hint);
     };
     match source {

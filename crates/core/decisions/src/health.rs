@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tfleet_config::Pool;
-use tfleet_types::{PoolName, Problem, Runner, Timestamp, friendly};
+use tfleet_types::{PoolName, Problem, Runner, Timestamp, format_duration};
 
 use crate::{Slot, backoff};
 
@@ -67,7 +67,7 @@ impl LaunchFailures {
         let works =
             runners.iter().any(|runner| runner.registration.is_some() && !runner.is_ending());
         (!works && self.latest.since(self.since.max(accepted)) >= pool.failure_timeout).then(|| {
-            let (name, waited) = (&pool.name, friendly(pool.failure_timeout));
+            let (name, waited) = (&pool.name, format_duration(pool.failure_timeout));
             Problem::failed(format!(
                 "pool `{name}` could not start a runner for {waited}: {}",
                 self.cause

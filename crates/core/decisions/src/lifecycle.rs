@@ -154,7 +154,11 @@ impl JobSnapshot<'_> {
         let stop_at = self.job.check_lease(epoch)?.stop_at;
         match &self.job.permit {
             Some(permit) if permit.nonce == *nonce => return Ok(()),
-            Some(_) => return Err(Problem::conflict("another process already has leave to apply")),
+            Some(_) => {
+                return Err(Problem::conflict(
+                    "another process is already permitted to apply this job",
+                ));
+            }
             None => {}
         }
         if !self.workspace.is_held_by(&self.job.id) {
@@ -258,31 +262,35 @@ impl JobSnapshot<'_> {
             // This apply took and released the backend's lock, so no dead runner still holds it.
             self.workspace.dead_locker = None;
         }
-        let (status, error) = match &report.outcome {
-            Outcome::Succeeded if state_set_aside => {
-                let problem = Problem::failed("the apply's state does not follow the current one");
-                (
-                    JobStatus::Failed,
-                    Some(problem.hint("it was kept aside; see `tfleet state list`")),
-                )
-            }
-            Outcome::Succeeded => (JobStatus::Succeeded, None),
-            Outcome::Failed { error } if error.code == ProblemCode::Canceled => {
-                (JobStatus::Canceled, Some(error.clone()))
-            }
-            Outcome::Failed { error } => (JobStatus::Failed, Some(error.clone())),
-            Outcome::Stopped | Outcome::RunnerShutDown if self.job.cancel.is_some() => {
-                (JobStatus::Canceled, self.job.canceled())
-            }
-            Outcome::Stopped => (JobStatus::Failed, Some(self.job.timed_out())),
-            Outcome::RunnerShutDown if applying => {
-                (JobStatus::Failed, Some(Problem::failed("its runner was shut down mid-apply")))
-            }
-            Outcome::RunnerShutDown => {
-                self.put_back("its runner was shut down");
-                return Ok(());
-            }
-        };
+        let (status, error) =
+            match &report.outcome {
+                Outcome::Succeeded if state_set_aside => {
+                    let problem =
+                        Problem::failed("the apply's state could not replace the current state");
+                    (
+                        JobStatus::Failed,
+                        Some(problem.hint(
+                            "the state was saved but not made current; see `tfleet state list`",
+                        )),
+                    )
+                }
+                Outcome::Succeeded => (JobStatus::Succeeded, None),
+                Outcome::Failed { error } if error.code == ProblemCode::Canceled => {
+                    (JobStatus::Canceled, Some(error.clone()))
+                }
+                Outcome::Failed { error } => (JobStatus::Failed, Some(error.clone())),
+                Outcome::Stopped | Outcome::RunnerShutDown if self.job.cancel.is_some() => {
+                    (JobStatus::Canceled, self.job.canceled())
+                }
+                Outcome::Stopped => (JobStatus::Failed, Some(self.job.timed_out())),
+                Outcome::RunnerShutDown if applying => {
+                    (JobStatus::Failed, Some(Problem::failed("its runner was shut down mid-apply")))
+                }
+                Outcome::RunnerShutDown => {
+                    self.requeue("its runner was shut down");
+                    return Ok(());
+                }
+            };
         if applying && (report.state_may_lack_resources || state_set_aside) {
             self.interrupt();
         }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use tfleet_types::{
-    Artifacts, DeadLocker, Digest, HolderPhase, JobStatus, Phase, PoolName, Problem, ProblemCode,
-    Runner, friendly,
+    Artifacts, DeadLockOwner, Digest, HolderPhase, JobStatus, Phase, PoolName, Problem,
+    ProblemCode, Runner, format_duration,
 };
 
 use crate::admission::fresh_progress;
@@ -33,7 +33,7 @@ impl JobSnapshot<'_> {
             return;
         }
         match &self.job.phase {
-            Phase::Assigned { .. } => self.put_back(&self.boot_failure()),
+            Phase::Assigned { .. } => self.requeue(&self.boot_failure()),
             Phase::Leased(_) if self.job.permit.is_some() => {
                 // The machine may still be applying, so the workspace stays held.
                 self.lose("its runner did not report before the deadline");
@@ -44,9 +44,9 @@ impl JobSnapshot<'_> {
                 self.end(JobStatus::Failed, Some(self.job.timed_out()));
                 self.release_workspace();
             }
-            Phase::Leased(_) => self.put_back("its runner went silent"),
+            Phase::Leased(_) => self.requeue("its runner went silent"),
             _ => {
-                let waited = friendly(self.config.jobs.queue_timeout);
+                let waited = format_duration(self.config.jobs.queue_timeout);
                 let message = format!("no runner could start it within {waited}");
                 self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
             }
@@ -87,8 +87,8 @@ impl JobSnapshot<'_> {
                     self.release_workspace();
                 }
                 (_, Some(_)) => self.lose("its runner died"),
-                (Phase::Assigned { .. }, _) => self.put_back(&self.boot_failure()),
-                _ => self.put_back("its runner died"),
+                (Phase::Assigned { .. }, _) => self.requeue(&self.boot_failure()),
+                _ => self.requeue("its runner died"),
             }
         }
         if self.job.status() == JobStatus::Lost && self.job.runner == Some(at) {
@@ -134,7 +134,7 @@ impl JobSnapshot<'_> {
 
     /// Queues the job again, unless it is canceled or out of attempts. This is safe because nothing
     /// before apply has an effect.
-    pub(crate) fn put_back(&mut self, cause: &str) {
+    pub(crate) fn requeue(&mut self, cause: &str) {
         // A launch that created no machine costs no attempt: the pool's `failure_timeout` covers
         // it. If the job asked for a shape, though, the failure counts against the job.
         let never_launched = matches!(self.job.phase, Phase::Assigned { .. })
@@ -188,7 +188,7 @@ impl JobSnapshot<'_> {
             let lease = self.job.check_lease(self.job.epoch);
             let until = lease.map_or(self.now, |lease| lease.expires_at.min(self.now));
             self.workspace.dead_locker =
-                Some(DeadLocker { job: self.job.id.clone(), locker, until });
+                Some(DeadLockOwner { job: self.job.id.clone(), locker, until });
         }
     }
 }

@@ -93,7 +93,7 @@ impl BlobKey {
     /// The error for a user who reads this blob when it is damaged.
     pub fn damaged(&self) -> Problem {
         Problem::failed(BlobError::Damaged(self.clone()).to_string())
-            .hint("`tfleet doctor`, run where the data is kept, says how to mend it")
+            .hint("run `tfleet doctor` where the data is stored, to see how to repair it")
     }
 
     pub fn as_str(&self) -> &str {

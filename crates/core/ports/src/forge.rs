@@ -24,7 +24,7 @@ pub trait Forge: Send + Sync {
     fn is_signed(&self, delivery: &Delivery<'_>, secret: &Secret) -> bool;
 
     /// Recovers the webhook deliveries that may have been missed after `since`.
-    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed>;
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<MissedDeliveries>;
 
     /// Tests the credential, and lists what it or the webhook lacks. Changes nothing.
     async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>>;
@@ -120,11 +120,11 @@ pub enum ForgeEvent {
 
 /// The result of [`Forge::catch_up`].
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Missed {
+pub struct MissedDeliveries {
     /// How many deliveries the forge was asked to send again.
     pub redelivered: usize,
     /// The events that the forge's API shows, oldest first. Most were also delivered as webhooks.
-    pub event: Vec<ForgeEvent>,
+    pub events: Vec<ForgeEvent>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -25,7 +25,7 @@ pub use blobs::{BlobError, BlobKey, Blobs, URL_LIFETIME};
 pub use clock::{Clock, Entropy};
 pub use compute::{Attestor, Compute, LaunchKey, Shape, Terminated};
 pub use forge::{
-    Account, Comment, Delivery, Forge, ForgeError, ForgeEvent, ForgeResult, Missed, Pull,
+    Account, Comment, Delivery, Forge, ForgeError, ForgeEvent, ForgeResult, MissedDeliveries, Pull,
     PullStatus, STATUS_PREFIX, Status, StatusState, StatusTarget, WebhookEvent,
 };
 pub use queue::{Function, Queue};

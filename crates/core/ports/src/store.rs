@@ -30,7 +30,7 @@ pub trait Store: Send + Sync {
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum StoreError {
-    #[error("another writer came first")]
+    #[error("another request changed the record first")]
     Conflict,
     #[error("the store refuses {0}")]
     Invalid(String),

@@ -25,7 +25,7 @@ pub fn read_cron(text: &str) -> Result<Cron, Problem> {
 }
 
 /// Parses a cron pattern that describes a period by matching every minute of it.
-pub fn read_period(text: &str) -> Result<Cron, Problem> {
+pub fn parse_cron_period(text: &str) -> Result<Cron, Problem> {
     // `0 8 * * *` looks like "from 8:00 on", but would match only that one minute.
     let minutes = text.split_whitespace().next().unwrap_or_default();
     if minutes != "*" && !minutes.contains('-') {
@@ -58,7 +58,7 @@ pub struct Calendar {
 impl Calendar {
     /// An empty `zone` is UTC.
     pub fn of_period(cron: &str, zone: &str) -> Result<Self, Problem> {
-        Self::new(read_period(cron)?, zone)
+        Self::new(parse_cron_period(cron)?, zone)
     }
 
     fn new(cron: Cron, zone: &str) -> Result<Self, Problem> {

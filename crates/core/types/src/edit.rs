@@ -71,7 +71,7 @@ impl std::fmt::Display for StateEdit {
 
 /// The host and time by which to recognise a backend lock that a job's engine takes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Locker {
+pub struct LockOwner {
     pub host: String,
     /// By the runner's own clock.
     pub since: Timestamp,
@@ -79,14 +79,14 @@ pub struct Locker {
 
 /// A job whose engine may have died while holding the backend's lock.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct DeadLocker {
+pub struct DeadLockOwner {
     pub job: JobId,
     #[serde(flatten)]
-    pub locker: Locker,
+    pub locker: LockOwner,
     pub until: Timestamp,
 }
 
-impl DeadLocker {
+impl DeadLockOwner {
     /// Whether a lock that `who` took at `created` is this job's. `who` is `USER@HOST`.
     pub fn took(&self, who: &str, created: Timestamp) -> bool {
         who.rsplit_once('@').is_some_and(|(_, host)| host == self.locker.host)

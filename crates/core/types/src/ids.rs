@@ -164,7 +164,7 @@ impl TemplateName {
 
 impl WorkspaceName {
     /// Whether the name has a prefix reserved for templates: `template.` or `prebuilt.`.
-    pub fn is_a_templates(&self) -> bool {
+    pub fn has_template_prefix(&self) -> bool {
         self.0.starts_with(OF_A_TEMPLATE) || self.0.starts_with(PREBUILT)
     }
 }

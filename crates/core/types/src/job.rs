@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobKind, JobRef, JobShape, Layout, Locker,
-    Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem, RootId, RunnerRef,
-    Source, Stage, Tags, TeamName, Timestamp, VcsTrigger, WorkspaceId, WorkspaceKey, WorkspaceName,
+    Binding, CliWorkspace, Digest, EngineVersion, JobId, JobKind, JobRef, JobShape, Layout,
+    LockOwner, Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem, RootId,
+    RunnerRef, Source, Stage, Tags, TeamName, Timestamp, VcsTrigger, WorkspaceId, WorkspaceKey,
+    WorkspaceName,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -210,7 +211,7 @@ pub struct Progress {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Digest>,
     /// Set while the job's engine may hold the lock of the user's own backend.
-    pub locker: Option<Locker>,
+    pub locker: Option<LockOwner>,
 }
 
 /// The blobs that a job's last lease produced.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Job, Lease, Phase, Problem, ProblemCode, Progress, Source, friendly};
+use crate::{Job, Lease, Phase, Problem, ProblemCode, Progress, Source, format_duration};
 
 impl Job {
     /// Returns the lease, unless it has ended or a later epoch has replaced it.
@@ -60,7 +60,7 @@ impl Job {
     }
 
     pub fn timed_out(&self) -> Problem {
-        let limit = friendly(Duration::from_millis(self.spec.timeout_ms));
+        let limit = format_duration(Duration::from_millis(self.spec.timeout_ms));
         Problem::new(ProblemCode::TimedOut, format!("timed out after {limit}"))
             .hint("--timeout, or `jobs.timeout` in tfleet.toml, sets how long a job may run")
     }

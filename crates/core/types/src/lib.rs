@@ -49,11 +49,11 @@ pub use audit::{AuditAction, AuditEntry};
 pub use auth::{ADMIN_TOKEN_HINT, Grants, Principal, Role, Token, TokenKind};
 pub use backend_state::BackendState;
 pub use cache::{Cache, CacheEntry, CacheLabel, CacheQuery};
-pub use calendar::{Calendar, Schedule, read_cron, read_period, read_time_zone};
+pub use calendar::{Calendar, Schedule, parse_cron_period, read_cron, read_time_zone};
 pub use diff::{DiffReader, Mark, Marked};
 pub use digest::{Digest, Hasher};
 pub use discovery::{Change, Comparison, Discovery, FoundRoot};
-pub use edit::{DeadLocker, Locker, StateEdit};
+pub use edit::{DeadLockOwner, LockOwner, StateEdit};
 pub use engine::{EngineKind, EngineVersion, platform};
 pub use event::Event;
 pub use freeze::{Freeze, WorkspaceGlob};
@@ -94,14 +94,16 @@ pub use stage::{
 };
 pub use state::{StateError, StateHeader, StateKind, StateVersion, with_serial};
 pub use template::{
-    Blueprint, CostEstimate, GivenValue, PinnedModule, PrebuildStep, Subject, TemplateBrief,
-    TemplateRun, TemplateVariable, Transition, ValueChannel, uuid_of,
+    Blueprint, CostEstimate, GivenValue, PinnedModule, PrebuildStep, Subject, TemplateAssignment,
+    TemplateRun, TemplateVariable, Transition, ValueChannel, derived_uuid,
 };
-pub use text::{decode_lossy, decode_text, quoted, shell_word, shorten, some_of, split_at_most};
-pub use time::{Timestamp, friendly, millis, parse_duration};
+pub use text::{
+    decode_lossy, decode_text, list_first_few, quoted, shell_word, shorten, split_at_most,
+};
+pub use time::{Timestamp, format_duration, millis, parse_duration};
 pub use topology::{
     AgentMetadata, AiTask, Attachments, CoderAgent, CoderApp, Component, Devcontainer, DisplayApps,
     EnvItem, ExternalAuth, Healthcheck, MetadataItem, Monitor, Monitoring, Script, Topology,
 };
-pub use variables::{Address, OnlyFor, Owner, Reach, Variable, VariableId, VariableKind};
+pub use variables::{Address, OnlyFor, Owner, Variable, VariableId, VariableKind, VariableScope};
 pub use workspace::{Applied, Binding, Holder, HolderPhase, StateContext, StoredState, Workspace};

@@ -171,7 +171,7 @@ pub struct PinnedModule {
 }
 
 /// A UUID derived from `seed`, since templates expect ids of that form.
-pub fn uuid_of(seed: &str) -> String {
+pub fn derived_uuid(seed: &str) -> String {
     let digest = Digest::of(seed);
     let part = |range| digest.as_str().get(range).unwrap_or_default();
     format!("{}-{}-8{}-8{}-{}", part(0..8), part(8..12), part(12..15), part(15..18), part(18..30))
@@ -179,7 +179,7 @@ pub fn uuid_of(seed: &str) -> String {
 
 /// What an agent needs to run a template's job.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct TemplateBrief {
+pub struct TemplateAssignment {
     pub run: TemplateRun,
     /// The variable values that the version was pushed with.
     pub variables: Vec<VariableInput>,

@@ -42,7 +42,7 @@ pub fn split_at_most(text: &str, max_bytes: usize) -> (&str, &str) {
 const ITEMS_SHOWN: usize = 5;
 
 /// Lists the first few `items` and counts the rest. Returns `None` if there are no items.
-pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
+pub fn list_first_few(items: impl IntoIterator<Item = impl AsRef<str>>) -> Option<String> {
     let mut items = items.into_iter().fuse();
     let first: Vec<_> =
         items.by_ref().take(ITEMS_SHOWN).map(|it| shorten(it.as_ref(), 500)).collect();

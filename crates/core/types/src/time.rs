@@ -44,7 +44,7 @@ pub fn millis(duration: Duration) -> u64 {
 }
 
 /// A duration as people write it, such as `1h 30m`.
-pub fn friendly(duration: Duration) -> String {
+pub fn format_duration(duration: Duration) -> String {
     let signed = jiff::SignedDuration::try_from(duration).unwrap_or(jiff::SignedDuration::MAX);
     format!("{signed:#}")
 }

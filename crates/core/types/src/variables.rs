@@ -148,7 +148,7 @@ impl Variable {
             (VariableKind::Env, _)
                 if name.starts_with("TFLEET_") || matches!(name, "PATH" | "HOME") =>
             {
-                "the runner sets that one"
+                "the runner sets that variable itself"
             }
             (VariableKind::Terraform | VariableKind::Env, _) => return None,
             (_, None) => "name it HOST[:PORT][/PATH], as in `git.example.com/acme/`",
@@ -167,7 +167,9 @@ impl Variable {
         Some(match kind {
             _ if value.contains('\0') => "the value holds a NUL",
             _ if self.secret && value.is_empty() => "the secret is empty",
-            _ if self.user.is_some() && !kind.is_for_git() => "only git has a user",
+            _ if self.user.is_some() && !kind.is_for_git() => {
+                "only an ssh key or a git token takes a user"
+            }
             _ if !self.user.as_deref().is_none_or(is_a_user) => {
                 "a user is 1 to 100 letters, digits or any of `._+-`"
             }
@@ -205,7 +207,7 @@ impl std::fmt::Display for Owner {
 /// Selects the workspaces that get a variable set.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Reach {
+pub struct VariableScope {
     /// Empty selects all of the team's workspaces.
     pub workspaces: Vec<WorkspaceGlob>,
     /// Only workspaces bound to this repository. A planner can choose a name, but not a binding.

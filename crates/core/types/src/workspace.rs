@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::{
-    BackendState, CliWorkspace, DeadLocker, Digest, EngineKind, JobId, Layout, Problem,
+    BackendState, CliWorkspace, DeadLockOwner, Digest, EngineKind, JobId, Layout, Problem,
     RelativePath, RepositoryName, RootId, StateVersion, TeamName, TemplateName, Timestamp,
     WorkspaceId, WorkspaceKey, WorkspaceName, WorkspaceRef,
 };
@@ -76,7 +76,7 @@ pub struct Workspace {
     /// An interrupted apply, which may have created resources that are missing from the state.
     pub interrupted: Option<JobId>,
     /// The latest job that may have left the backend locked.
-    pub dead_locker: Option<DeadLocker>,
+    pub dead_locker: Option<DeadLockOwner>,
     pub state: Option<StoredState>,
     pub state_versions: u64,
     pub pushed: Vec<Digest>,
@@ -96,7 +96,7 @@ pub struct Applied {
 
 impl Applied {
     /// Whether `job` is needed to run the same root again.
-    pub fn rests_on(&self, job: &JobId) -> bool {
+    pub fn depends_on_job(&self, job: &JobId) -> bool {
         [Some(&self.job), self.plan.as_ref(), self.inputs_of.as_ref()].contains(&Some(job))
     }
 }
@@ -328,5 +328,5 @@ pub struct StateContext {
     pub backend: Option<String>,
     /// Hashes of recently pushed states. A state file in the root is allowed if it matches one.
     pub pushed: Vec<Digest>,
-    pub dead_locker: Option<DeadLocker>,
+    pub dead_locker: Option<DeadLockOwner>,
 }

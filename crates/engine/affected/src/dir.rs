@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use tfleet_hcl::{Body, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, local_source, text};
+use tfleet_hcl::{
+    Body, Document, PathMention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, local_source, text,
+};
 use tfleet_terragrunt::STACK_FILE;
 
 use crate::stack;
@@ -56,7 +58,7 @@ pub(crate) struct Dir {
     pub(crate) modules: BTreeSet<String>,
     /// The symlinks that the paths to those modules pass through.
     pub(crate) links: Vec<String>,
-    pub(crate) mentions: Vec<Mention>,
+    pub(crate) mentions: Vec<PathMention>,
     pub(crate) variables: BTreeSet<String>,
     pub(crate) backend: Option<Backend>,
     pub(crate) remote_states: Vec<RemoteState>,
@@ -115,7 +117,7 @@ impl Dir {
             if let Some(way) = local_source(&written) {
                 // Do not treat the source as a path that is read: the call depends on the module's
                 // own files, not on every directory below it.
-                for own in Mention::in_text(&written) {
+                for own in PathMention::in_text(&written) {
                     if let Some(place) = mentions.iter().position(|mention| *mention == own) {
                         mentions.swap_remove(place);
                     }

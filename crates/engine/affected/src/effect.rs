@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tfleet_hcl::version_files::dirs_served_by;
 use tfleet_sources::CommitRange;
-use tfleet_types::{Result, some_of};
+use tfleet_types::{Result, list_first_few};
 
 use crate::change::{Change, given_files};
 use crate::dir::{is_config, is_var_file};
@@ -108,9 +108,10 @@ impl Effect {
 
 fn passed_over(layout: &Layout, is_reached: impl Fn(&str) -> bool) -> Option<String> {
     let file = layout.file.filter(|_| layout.is_of_atlantis)?;
-    let dirs = some_of(layout.skipped.iter().filter(|dir| is_reached(dir)).map(|dir| shown(dir)))?;
+    let dirs =
+        list_first_few(layout.skipped.iter().filter(|dir| is_reached(dir)).map(|dir| shown(dir)))?;
     Some(format!(
-        "{file} passes over roots that the change reaches: {dirs}; list them under `projects`, or \
+        "{file} skips roots that the change affects: {dirs}; list them under `projects`, or \
          let `autodiscover` find them"
     ))
 }
@@ -182,9 +183,9 @@ impl Edit {
         let manual =
             new.roots.iter().filter(|it| it.settings.manual && !was_manual.contains(&it.state()));
         let hidden = [
-            ("ignore these roots", some_of(roots)),
-            ("ignore files that it also changes", some_of(files)),
-            ("plan these roots only when asked", some_of(manual.map(|root| &root.name))),
+            ("ignore these roots", list_first_few(roots)),
+            ("ignore files that it also changes", list_first_few(files)),
+            ("plan these roots only when asked", list_first_few(manual.map(|root| &root.name))),
         ];
         let file = new.file.unwrap_or("tfleet");
         let warning = |(what, list): (_, Option<_>)| {

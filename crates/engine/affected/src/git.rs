@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use tfleet_sources::ask_git;
+use tfleet_sources::run_git;
 use tfleet_types::{Problem, Result, limits, shorten};
 
 use crate::tree::{Version, Versions};
@@ -25,7 +25,7 @@ fn names(listed: &[u8]) -> impl Iterator<Item = String> {
 
 impl Repository {
     pub(crate) async fn around(dir: &Path) -> Result<Self> {
-        let top = ask_git(dir, &["rev-parse", "--show-toplevel"]).await;
+        let top = run_git(dir, &["rev-parse", "--show-toplevel"]).await;
         let top = top.map_err(|problem| problem.hint("run it in a git repository"))?;
         Ok(Self { top: OsStr::from_bytes(top.strip_suffix(b"\n").unwrap_or(&top)).into() })
     }
@@ -35,7 +35,7 @@ impl Repository {
     }
 
     async fn line(&self, args: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&ask_git(&self.top, args).await?).trim().to_owned())
+        Ok(String::from_utf8_lossy(&run_git(&self.top, args).await?).trim().to_owned())
     }
 
     pub(crate) async fn merge_base(&self, revision: &str) -> Result<String> {
@@ -54,7 +54,7 @@ impl Repository {
     /// Lists the tracked files, and the untracked files that git does not ignore.
     pub(crate) async fn files(&self) -> Result<BTreeSet<String>> {
         let args = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-        Ok(names(&ask_git(&self.top, &args).await?).collect())
+        Ok(names(&run_git(&self.top, &args).await?).collect())
     }
 
     pub(crate) async fn has(&self, commit: &str) -> bool {
@@ -70,11 +70,11 @@ impl Repository {
             match to {
                 Some(_) => Ok(Vec::new()),
                 None => {
-                    ask_git(&self.top, &["ls-files", "-z", "--others", "--exclude-standard"]).await
+                    run_git(&self.top, &["ls-files", "-z", "--others", "--exclude-standard"]).await
                 }
             }
         };
-        let (diff, untracked) = tokio::try_join!(ask_git(&self.top, &diff), untracked)?;
+        let (diff, untracked) = tokio::try_join!(run_git(&self.top, &diff), untracked)?;
         Ok(names(&diff).chain(names(&untracked)).collect())
     }
 
@@ -87,7 +87,7 @@ impl Repository {
             let paths: Vec<_> = files.iter().map(|file| format!("./{file}")).collect();
             let mut list = vec!["ls-tree", "-z", "--long", commit, "--"];
             list.extend(paths.iter().map(String::as_str));
-            let blobs: Vec<_> = names(&ask_git(&self.top, &list).await?)
+            let blobs: Vec<_> = names(&run_git(&self.top, &list).await?)
                 .filter_map(|line| Blob::listed(&line))
                 .collect();
             let contents = self.contents(&blobs).await?;
@@ -115,7 +115,7 @@ impl Repository {
         }
         let show: Vec<_> =
             ["show"].into_iter().chain(sizes.keys().copied()).chain(["--"]).collect();
-        let shown = ask_git(&self.top, &show).await?;
+        let shown = run_git(&self.top, &show).await?;
         let mut rest = shown.as_slice();
         let cut = |(hash, size)| Some((hash, rest.split_off(..size)?.to_vec()));
         let contents = sizes.into_iter().map(cut).collect::<Option<_>>();

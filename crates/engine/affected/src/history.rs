@@ -12,7 +12,7 @@ pub async fn fetch_and_discover(git: Git<'_>, comparison: &Comparison) -> Result
         Change::Since { commit: Some(since) } => {
             git.find(since, &[]).await.map(|from| CommitRange { from, to: None })
         }
-        Change::Merged { head, base } => git.own_commits_of(head, base).await,
+        Change::Merged { head, base } => git.range_since_merge_base(head, base).await,
     };
 
     let base = git.source.base.as_ref().map_or(commit, |base| base.commit.clone());

@@ -29,7 +29,7 @@ use tfleet_types::{CliWorkspace, Discovery, EngineKind, FoundRoot, Problem, Rela
 use crate::effect::{Diff, Effect};
 use crate::git::Repository;
 pub use crate::history::fetch_and_discover;
-use crate::manifest::MOST_AFTER;
+use crate::manifest::MAX_AFTER;
 pub use crate::repository_config::RepositoryConfig;
 use crate::snapshot::Snapshot;
 use crate::tree::Tree;
@@ -143,14 +143,15 @@ fn discovery(now: &Snapshot, mut effect: Effect, moved: Option<&Effect>) -> Disc
     let order = order::in_order(now, &affected);
     let found = |(place, after): (usize, Vec<usize>)| {
         let mut found = FoundRoot {
-            after: after.iter().take(MOST_AFTER).map(|&it| roots[it].name.clone()).collect(),
+            after: after.iter().take(MAX_AFTER).map(|&it| roots[it].name.clone()).collect(),
             because: std::mem::take(&mut effect.because[place]),
             moved: moved.is_some_and(|moved| !moved.because[place].is_empty()),
             ..roots[place].found()
         };
-        if after.len() > MOST_AFTER {
-            let cause =
-                format!("it follows more than {MOST_AFTER} affected roots; use groups instead");
+        if after.len() > MAX_AFTER {
+            let cause = format!(
+                "the root must wait for more than {MAX_AFTER} affected roots; order them with `group` instead"
+            );
             found.refusal.get_or_insert(cause);
         }
         found

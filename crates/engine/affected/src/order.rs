@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use tfleet_types::some_of;
+use tfleet_types::list_first_few;
 
-use crate::manifest::{MOST_AFTER, Root};
+use crate::manifest::{MAX_AFTER, Root};
 use crate::pattern::Globs;
 use crate::snapshot::Snapshot;
 use crate::states::States;
@@ -67,8 +67,8 @@ fn told<'a>(roots: &'a [Root], affected: &[bool]) -> (Vec<BTreeSet<usize>>, Vec<
             let is_meant = |other: &&usize| {
                 **other != place && (roots[**other].dir != root.dir || roots[**other].name == *text)
             };
-            told.extend(named[text].iter().filter(is_meant).take(MOST_AFTER + 1));
-            if told.len() > MOST_AFTER {
+            told.extend(named[text].iter().filter(is_meant).take(MAX_AFTER + 1));
+            if told.len() > MAX_AFTER {
                 break;
             }
         }
@@ -86,7 +86,7 @@ pub(crate) fn in_order(now: &Snapshot, affected: &[bool]) -> ApplyOrder {
         let mut needs = told[place].clone();
         if affected[place] {
             // An explicit `after` wins over an opposite order inferred from the configuration.
-            let read = states.read_by(&roots[place], MOST_AFTER);
+            let read = states.read_by(&roots[place], MAX_AFTER);
             needs.extend(read.into_iter().filter(|&other| !told[other].contains(&place)));
         }
         // Higher groups are applied later, so waiting for one would deadlock.
@@ -102,10 +102,11 @@ pub(crate) fn in_order(now: &Snapshot, affected: &[bool]) -> ApplyOrder {
         let dropped = told[*place].iter().filter(|other| after.binary_search(other).is_err());
         dropped.map(|&other| format!("{} after {}", roots[*place].name, roots[other].name))
     });
-    let unknown =
-        some_of(unknown).map(|texts| format!("no root matches {texts}, so none follows it"));
-    let dropped = some_of(dropped).map(|links| {
-        format!("this order goes against a group or closes a cycle, and is not kept: {links}")
+    let unknown = list_first_few(unknown).map(|texts| {
+        format!("no root matches {texts} in `after` or `depends_on`, so it is ignored")
+    });
+    let dropped = list_first_few(dropped).map(|links| {
+        format!("these dependencies contradict the group order or form a cycle, and are ignored: {links}")
     });
     ApplyOrder { roots: ordered, warnings: unknown.into_iter().chain(dropped).collect() }
 }

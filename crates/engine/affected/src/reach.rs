@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tfleet_hcl::{Anchor, Mention, version_files};
+use tfleet_hcl::{Anchor, PathMention, version_files};
 
 use crate::change::Change;
 use crate::dir::{Dir, is_var_file, values_in};
@@ -51,7 +51,7 @@ struct Search<'a, 'b> {
     walked: BTreeSet<String>,
     /// Ancestors of the root that the configuration names, probably as a base for other paths.
     bases: BTreeSet<String>,
-    unanchored: Vec<Mention>,
+    unanchored: Vec<PathMention>,
     /// Whether the root reads a path whose first two parts are both computed.
     builds_anything: bool,
     own_links: Vec<&'a String>,
@@ -143,7 +143,7 @@ impl<'a> Search<'a, '_> {
         std::mem::take(&mut self.own_links).into_iter().for_each(|link| self.take("", link));
     }
 
-    fn take_mention(&mut self, module: &str, mention: &Mention) {
+    fn take_mention(&mut self, module: &str, mention: &PathMention) {
         let from = match mention.anchor {
             Anchor::Module => module,
             Anchor::Root => {
@@ -157,7 +157,7 @@ impl<'a> Search<'a, '_> {
         self.take_from(from, mention);
     }
 
-    fn take_from(&mut self, from: &str, mention: &Mention) {
+    fn take_from(&mut self, from: &str, mention: &PathMention) {
         self.builds_anything |= mention.is_read && mention.pattern.starts_with("*/*");
         let is_literal = !mention.pattern.contains(GLOB_MARKS);
         let target = self.change.tree.resolve(from, &mention.pattern, &mut Vec::new());

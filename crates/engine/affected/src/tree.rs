@@ -123,7 +123,9 @@ impl Tree {
     pub(crate) fn read_strictly(&self, file: &str, limit: u64) -> Result<String> {
         let target = self.target(file).filter(|target| self.files.contains(target));
         let target = target.ok_or_else(|| {
-            Problem::invalid(format!("{file} is a link to no file of the repository"))
+            Problem::invalid(format!(
+                "{file} is a link whose target is not a file in the repository"
+            ))
         })?;
         let top = join(&self.top.to_string_lossy(), "");
         match self.versions.get(&target) {

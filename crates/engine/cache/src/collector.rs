@@ -10,7 +10,7 @@ const LIMIT: &str = "GOMEMLIMIT";
 const LEAST_LIMIT: u64 = 1 << 30;
 
 /// Makes Go processes collect garbage less often, until `processes` of them use half of `memory`.
-pub fn relax_collector(env: &mut BTreeMap<OsString, OsString>, memory: u64, processes: usize) {
+pub fn tune_go_gc(env: &mut BTreeMap<OsString, OsString>, memory: u64, processes: usize) {
     let limit = memory / 2 / processes.max(1) as u64;
     if limit >= LEAST_LIMIT && !env.contains_key(&OsString::from(GROWTH)) {
         env.insert(GROWTH.into(), "400".into());
@@ -24,7 +24,7 @@ mod tests {
 
     fn relaxed(given: &[(&str, &str)], gibibytes: u64, processes: usize) -> Vec<String> {
         let mut env = given.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        relax_collector(&mut env, gibibytes << 30, processes);
+        tune_go_gc(&mut env, gibibytes << 30, processes);
         env.iter().map(|(name, value)| format!("{}={}", name.display(), value.display())).collect()
     }
 

@@ -12,7 +12,7 @@ use tfleet_files::remove_tree;
 use walkdir::WalkDir;
 
 /// The name prefix of temporary directories, used while an entry is being written or removed.
-const PASSING: &str = ".passing-";
+const TEMPORARY_PREFIX: &str = ".passing-";
 
 pub struct DiskCache {
     dir: PathBuf,
@@ -21,7 +21,7 @@ pub struct DiskCache {
 
 /// A cache entry in use. Its shared lock prevents eviction.
 #[derive(Debug)]
-pub struct Held {
+pub struct CacheLock {
     path: PathBuf,
     lock: File,
 }
@@ -32,7 +32,7 @@ pub struct Staged {
     lock: File,
 }
 
-impl Held {
+impl CacheLock {
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -57,28 +57,28 @@ impl DiskCache {
         &self.dir
     }
 
-    pub fn take(&self, name: &str) -> Option<Held> {
+    pub fn take(&self, name: &str) -> Option<CacheLock> {
         let path = self.dir.join(name);
         let lock = File::open(&path).ok()?;
         lock.try_lock_shared().ok()?;
         // Eviction removes the least recently used entries first.
         let _ = lock.set_modified(SystemTime::now());
-        is_at(&lock, &path).ok()?.then_some(Held { path, lock })
+        is_at(&lock, &path).ok()?.then_some(CacheLock { path, lock })
     }
 
     pub fn stage(&self) -> io::Result<Staged> {
         fs::create_dir_all(&self.dir)?;
-        let dir = TempDir::with_prefix_in(PASSING, &self.dir)?;
+        let dir = TempDir::with_prefix_in(TEMPORARY_PREFIX, &self.dir)?;
         let lock = File::open(dir.path())?;
         lock.lock_shared()?;
         Ok(Staged { dir, lock })
     }
 
     /// Publishes a staged entry as `name`. If another job got there first, returns that job's copy.
-    pub fn place(&self, Staged { dir, lock }: Staged, name: &str) -> io::Result<Held> {
+    pub fn place(&self, Staged { dir, lock }: Staged, name: &str) -> io::Result<CacheLock> {
         let path = self.dir.join(name);
         let held = match fs::rename(dir.path(), &path) {
-            Ok(()) => Held { path, lock },
+            Ok(()) => CacheLock { path, lock },
             Err(error) => self.take(name).ok_or(error)?,
         };
         drop(dir);
@@ -87,7 +87,7 @@ impl DiskCache {
     }
 
     /// Removes a damaged entry, unless another job holds it too.
-    pub fn discard(&self, Held { path, lock }: Held) {
+    pub fn discard(&self, CacheLock { path, lock }: CacheLock) {
         drop(lock);
         let _ = self.remove_unless_held(&path);
     }
@@ -118,7 +118,8 @@ impl DiskCache {
                 WalkDir::new(path).into_iter().flatten().filter(|it| it.file_type().is_file());
             let size: u64 = files.filter_map(|file| Some(file.metadata().ok()?.len())).sum();
             // An empty temporary directory may be new, and not yet locked by its job.
-            let is_abandoned = size > 0 && tfleet_hcl::file_name(path).starts_with(PASSING);
+            let is_abandoned =
+                size > 0 && tfleet_hcl::file_name(path).starts_with(TEMPORARY_PREFIX);
             let must_go = is_abandoned || total + size > self.most_bytes;
             if !must_go || self.remove_unless_held(path).is_err() {
                 total += size;
@@ -133,7 +134,7 @@ mod tests {
 
     use super::*;
 
-    fn put(disk_cache: &DiskCache, name: &str, content: &str) -> Held {
+    fn put(disk_cache: &DiskCache, name: &str, content: &str) -> CacheLock {
         let staged = disk_cache.stage().unwrap();
         fs::write(staged.path().join("file"), content).unwrap();
         disk_cache.place(staged, name).unwrap()

@@ -12,14 +12,14 @@ use crate::stamp;
 /// A snapshot of the installed providers. An engine does not verify a provider that is started for
 /// it, so the proxy is used only while the snapshot equals the one taken right after init.
 #[derive(Debug, PartialEq)]
-pub struct Installed {
+pub struct InstalledProviders {
     /// Each provider's address and program.
     pub(crate) programs: Vec<(String, PathBuf)>,
     /// The [`stamp`] of the lock file, the root's configuration files and each provider's files.
     stamps: Vec<(PathBuf, String)>,
 }
 
-impl Installed {
+impl InstalledProviders {
     /// Returns `None` if the root has no providers, or a provider's program cannot be identified.
     pub fn find(root: &Path) -> Option<Self> {
         let mut files = files_in(root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).ok()?;

@@ -15,11 +15,11 @@ mod proxy;
 mod schema;
 mod tools;
 
-pub use collector::relax_collector;
-pub use disk_cache::{DiskCache, Held};
-pub use installed::Installed;
-pub use memo::{Memo, stamp};
+pub use collector::tune_go_gc;
+pub use disk_cache::{CacheLock, DiskCache};
+pub use installed::InstalledProviders;
+pub use memo::{KeyValueCache, stamp};
 pub use modules::Modules;
-pub use packages::{Linked, Packages};
+pub use packages::{LinkedPackage, Packages};
 pub use proxy::Proxy;
 pub use tools::{SharedCache, ToolSources};

@@ -18,11 +18,11 @@ const MOST_ENTRIES: usize = 1000;
 /// A key-value cache. Each entry is a file that is named by the hash of its key, and starts with
 /// the hash of its value.
 #[derive(Debug, Clone)]
-pub struct Memo {
+pub struct KeyValueCache {
     dir: PathBuf,
 }
 
-impl Memo {
+impl KeyValueCache {
     pub fn new(dir: PathBuf) -> Self {
         Self { dir }
     }
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn damaged_entry_is_no_answer() {
         let dir = tempfile::tempdir().unwrap();
-        let memo = Memo::new(dir.path().join("memo"));
+        let memo = KeyValueCache::new(dir.path().join("memo"));
         assert_eq!(memo.get("key"), None);
         memo.put("key", "12");
         assert_eq!(memo.parsed("key"), Some(12));
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn entries_used_longest_ago_make_room() {
         let dir = tempfile::tempdir().unwrap();
-        let memo = Memo::new(dir.path().to_owned());
+        let memo = KeyValueCache::new(dir.path().to_owned());
         for (key, seconds) in [("a", 1), ("b", 2), ("c", 3), ("d", 4)] {
             memo.put(key, [0; 36]);
             let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);

@@ -18,7 +18,7 @@ use tfleet_process::Shell;
 use tfleet_types::{Digest, limits, platform};
 
 use crate::origin::has_own_source;
-use crate::{DiskCache, Held, SharedCache};
+use crate::{CacheLock, DiskCache, SharedCache};
 
 /// Each entry of the disk cache holds the unpacked files, and a file with their `h1:` hash.
 const FILES: &str = "files";
@@ -37,14 +37,14 @@ pub struct Packages<'a> {
 }
 
 /// A provider package that is linked into a root. It stays in the disk cache while this lives.
-pub struct Linked {
+pub struct LinkedPackage {
     link: PathBuf,
-    held: Held,
+    held: CacheLock,
 }
 
 impl Packages<'_> {
     /// Links each pinned provider. The engine downloads any that could not be linked.
-    pub async fn link_all(&self) -> Vec<Linked> {
+    pub async fn link_all(&self) -> Vec<LinkedPackage> {
         let mut linked = Vec::new();
         for pin in lock_file::pins(self.root) {
             if !pin.zips().is_empty() && !has_own_source(self.root, &pin, self.shell) {
@@ -56,17 +56,17 @@ impl Packages<'_> {
 
     /// Evicts the packages that failed init's verification. Init replaces the link to
     /// such a package.
-    pub fn drop_rejected(&self, linked: &mut Vec<Linked>) {
+    pub fn drop_rejected(&self, linked: &mut Vec<LinkedPackage>) {
         let is_rejected =
-            |it: &mut Linked| it.link.read_link().ok() != Some(it.held.path().join(FILES));
+            |it: &mut LinkedPackage| it.link.read_link().ok() != Some(it.held.path().join(FILES));
         linked.extract_if(.., is_rejected).for_each(|it| self.disk_cache.discard(it.held));
     }
 
-    async fn link(&self, pin: &Pin) -> Option<Linked> {
+    async fn link(&self, pin: &Pin) -> Option<LinkedPackage> {
         let held =
             match pin.zips().iter().find_map(|zip| self.disk_cache.take(&cache_name(pin, zip))) {
                 Some(held) => held,
-                None => self.stock(pin).await?,
+                None => self.fill_cache(pin).await?,
             };
         // A lock file made on another platform has this platform's zip hash, but no `h1:` hash.
         let hash = fs::read_to_string(held.path().join(FILES_HASH)).unwrap_or_default();
@@ -85,10 +85,10 @@ impl Packages<'_> {
         let link = self.root.join(".terraform/providers").join(&pin.package);
         fs::create_dir_all(link.parent()?).ok()?;
         symlink(held.path().join(FILES), &link).ok()?;
-        Some(Linked { link, held })
+        Some(LinkedPackage { link, held })
     }
 
-    async fn stock(&self, pin: &Pin) -> Option<Held> {
+    async fn fill_cache(&self, pin: &Pin) -> Option<CacheLock> {
         let dir = TempDir::new_in(&self.shell.scratch).ok()?;
         let zip = dir.path().join("package.zip");
         let name = format!("{} {}", pin.address, pin.version);

@@ -17,16 +17,16 @@ use walkdir::WalkDir;
 
 use crate::grpc::{Answer, Call, EMPTY, Status};
 use crate::plugin::Plugin;
-use crate::proxy::alike;
+use crate::proxy::command_like;
 use crate::schema::Schema;
-use crate::{Memo, schema, stamp};
+use crate::{KeyValueCache, schema, stamp};
 
 /// A provider's schema may depend on its environment. These variables differ between jobs and
 /// enable no feature, so their values stay out of the cache key. Whether they are set stays in,
 /// since that can make an argument optional.
-const PASSING_PREFIXES: [&str; 6] =
+const PER_JOB_PREFIXES: [&str; 6] =
     ["TFLEET_", "TF_VAR_", "CODER_", "AWS_CONTAINER_", "SSH_", "GIT_"];
-const PASSING_NAMES: [&str; 13] = [
+const PER_JOB_NAMES: [&str; 13] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_CONFIG_FILE",
     "AWS_SECRET_ACCESS_KEY",
@@ -48,7 +48,7 @@ const UNCONFIGURED_IDLE: Duration = Duration::from_secs(2);
 pub(crate) struct Provider {
     /// A template that is never run. Each process gets a copy.
     command: Command,
-    memo: Memo,
+    memo: KeyValueCache,
     /// The cache key: a hash of the provider's files and of its environment.
     key: String,
     /// Each holds one process that was started ahead of need.
@@ -59,7 +59,7 @@ impl Provider {
     /// Starts `spares` processes, and returns the provider with its plugin protocol version.
     pub(crate) async fn prepare(
         command: Command,
-        memo: Memo,
+        memo: KeyValueCache,
         spares: usize,
     ) -> io::Result<(Self, u32)> {
         let mut provider = Self { command, memo, key: String::new(), spares: Default::default() };
@@ -82,7 +82,7 @@ impl Provider {
     }
 
     fn copy_command(&self) -> Command {
-        alike(&self.command, self.command.as_std().get_program())
+        command_like(&self.command, self.command.as_std().get_program())
     }
 
     fn add_spare(&self, plugin: impl Future<Output = io::Result<Plugin>> + Send + 'static) {
@@ -105,14 +105,14 @@ impl Provider {
     }
 
     fn remember(&self, schema: Schema, answer: &Answer) {
-        if schema.is_lasting(answer) {
+        if schema.is_cacheable(answer) {
             self.memo.put(&format!("{schema:?} {}", self.key), &answer.body);
         }
     }
 }
 
 /// Hashes the program's whole directory: the program may be a launcher that all versions share.
-fn hash_package(program: &Path, memo: &Memo) -> io::Result<Digest> {
+fn hash_package(program: &Path, memo: &KeyValueCache) -> io::Result<Digest> {
     let (dir, mut sums) = (program.parent().unwrap_or(program), String::new());
     for entry in WalkDir::new(dir).follow_links(true).sort_by_file_name() {
         let entry = entry?;
@@ -123,7 +123,7 @@ fn hash_package(program: &Path, memo: &Memo) -> io::Result<Digest> {
     Ok(Digest::of(sums))
 }
 
-fn hash(file: &Path, memo: &Memo) -> io::Result<Digest> {
+fn hash(file: &Path, memo: &KeyValueCache) -> io::Result<Digest> {
     let key = format!("hash {}", stamp(file)?);
     if let Some(digest) = memo.parsed(&key) {
         return Ok(digest);
@@ -136,7 +136,7 @@ fn hash(file: &Path, memo: &Memo) -> io::Result<Digest> {
 fn hash_environment(command: &Command) -> Digest {
     let is_passing = |name: &OsStr| {
         let name = name.to_string_lossy();
-        PASSING_NAMES.contains(&&*name) || PASSING_PREFIXES.iter().any(|it| name.starts_with(it))
+        PER_JOB_NAMES.contains(&&*name) || PER_JOB_PREFIXES.iter().any(|it| name.starts_with(it))
     };
     let lasting = command.as_std().get_envs().map(|(name, value)| {
         (name, value.map(|value| Some(value).filter(|it| it.is_empty() || !is_passing(name))))

@@ -1,7 +1,7 @@
 //! A proxy between one engine command and its providers, through `TF_REATTACH_PROVIDERS`.
 //!
 //! An engine starts most provider processes only to ask for schemas, which never change. The proxy
-//! answers those calls from the [`Memo`] cache, and forwards all others.
+//! answers those calls from the [`KeyValueCache`] cache, and forwards all others.
 
 use std::ffi::OsStr;
 use std::fs::Permissions;
@@ -27,7 +27,7 @@ use tokio::task::JoinSet;
 use crate::grpc::{Answer, Call, Status, WINDOW};
 use crate::plugin::EXIT_TIMEOUT;
 use crate::provider::{Connection, Provider};
-use crate::{Installed, Memo};
+use crate::{InstalledProviders, KeyValueCache};
 
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 const REST_PERIOD: Duration = Duration::from_millis(500);
@@ -42,7 +42,7 @@ pub struct Proxy {
 }
 
 /// Builds a command for `program` with the directory and environment of `command`.
-pub(crate) fn alike(command: &Command, program: impl AsRef<OsStr>) -> Command {
+pub(crate) fn command_like(command: &Command, program: impl AsRef<OsStr>) -> Command {
     let (model, mut copy) = (command.as_std(), Command::new(program));
     copy.env_clear().envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
     copy.current_dir(model.get_current_dir().unwrap_or(".".as_ref()));
@@ -54,8 +54,8 @@ impl Proxy {
     /// providers or none, so that no child of the engine inherits `TF_REATTACH_PROVIDERS`.
     pub async fn start(
         engine: &Command,
-        installed: &Installed,
-        memo: &Memo,
+        installed: &InstalledProviders,
+        memo: &KeyValueCache,
         spares: usize,
     ) -> io::Result<(Self, Command)> {
         // An engine logs a provider's output only if it started the provider itself.
@@ -66,7 +66,7 @@ impl Proxy {
         }
         // The engine watches the process id that we give it, and kills that process if it cannot
         // connect. So give it a placeholder, which lives until we close its standard input.
-        let mut stand_in = alike(engine, "/bin/sh");
+        let mut stand_in = command_like(engine, "/bin/sh");
         stand_in.args(["-c", "read line"]).stdin(Stdio::piped());
         let stand_in = Helper::start(stand_in.stdout(Stdio::null()).stderr(Stdio::null()))?;
         // Not in the job's directory, whose path may be too long for a socket.
@@ -75,7 +75,7 @@ impl Proxy {
 
         let mut preparing = JoinSet::new();
         for (address, program) in installed.programs.clone() {
-            let prepared = Provider::prepare(alike(engine, program), memo.clone(), spares);
+            let prepared = Provider::prepare(command_like(engine, program), memo.clone(), spares);
             preparing.spawn(async { (address, prepared.await) });
         }
         let (ending, has_failed) = (watch::Sender::new(()), Arc::new(AtomicBool::new(false)));
@@ -100,7 +100,7 @@ impl Proxy {
             });
             ways.insert(address, way);
         }
-        let mut command = alike(engine, engine.as_std().get_program());
+        let mut command = command_like(engine, engine.as_std().get_program());
         command.args(engine.as_std().get_args()).env(REATTACH, Value::from(ways).to_string());
         Ok((
             Self { listeners, ending, has_failed, _stand_in: stand_in, _sockets: sockets },

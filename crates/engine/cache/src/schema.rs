@@ -26,7 +26,7 @@ impl Schema {
     }
 
     /// Whether the answer can be cached. An answer with diagnostics may differ next time.
-    pub(crate) fn is_lasting(self, answer: &Answer) -> bool {
+    pub(crate) fn is_cacheable(self, answer: &Answer) -> bool {
         let diagnostics = match self {
             Self::Provider => SCHEMA_DIAGNOSTICS,
             Self::Identities if answer.has(Status::Unimplemented) => return true,
@@ -72,14 +72,16 @@ mod tests {
 
     #[test]
     fn only_a_whole_answer_without_diagnostics_is_kept() {
-        assert!(Schema::Provider.is_lasting(&answer(&[0x0a, 1, 0xff, 0x12, 0])));
-        assert!(!Schema::Identities.is_lasting(&answer(&[0x12, 0])));
+        assert!(Schema::Provider.is_cacheable(&answer(&[0x0a, 1, 0xff, 0x12, 0])));
+        assert!(!Schema::Identities.is_cacheable(&answer(&[0x12, 0])));
         for doubtful in [&[0x22, 0][..], &[0x0a, 5, 0], &[0x08, 0x80], &[0x80], &[0x0d, 0]] {
-            assert!(!Schema::Provider.is_lasting(&answer(doubtful)), "{doubtful:?}");
+            assert!(!Schema::Provider.is_cacheable(&answer(doubtful)), "{doubtful:?}");
         }
         let unknown = Answer::failure(Status::Unimplemented);
-        assert!(Schema::Identities.is_lasting(&unknown) && !Schema::Provider.is_lasting(&unknown));
-        assert!(!Schema::Identities.is_lasting(&Answer::failure(Status::Unavailable)));
+        assert!(
+            Schema::Identities.is_cacheable(&unknown) && !Schema::Provider.is_cacheable(&unknown)
+        );
+        assert!(!Schema::Identities.is_cacheable(&Answer::failure(Status::Unavailable)));
     }
 
     #[test]

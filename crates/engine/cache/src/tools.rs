@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tfleet_config::EngineMirrors;
 use tfleet_types::{CacheLabel, CacheQuery, Digest, EngineKind, platform};
 
-use crate::{DiskCache, Memo};
+use crate::{DiskCache, KeyValueCache};
 
 /// Room for about ten versions of each engine.
 const ENGINE_CACHE_BYTES: u64 = 1 << 30;
@@ -51,8 +51,8 @@ pub struct ToolSources {
 
 impl ToolSources {
     /// Returns `None` when speed-ups are off.
-    pub fn memo(&self) -> Option<Memo> {
-        self.speed_ups.then(|| Memo::new(self.cache.join("memo")))
+    pub fn memo(&self) -> Option<KeyValueCache> {
+        self.speed_ups.then(|| KeyValueCache::new(self.cache.join("memo")))
     }
 
     /// Returns `None` when speed-ups are off.

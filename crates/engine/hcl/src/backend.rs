@@ -251,10 +251,12 @@ impl Backend {
         let file = path.display();
         let (why, hint) = match self.remote() {
             None => (
-                format!("it is neither pushed to workspace `{workspace}` nor its current state"),
+                format!(
+                    "it was never pushed to workspace `{workspace}` and differs from that workspace's state"
+                ),
                 format!(
                     "hand it over with `tfleet state push {} --workspace {workspace}`, or remove it if it is an old copy",
-                    for_pasting(&path)
+                    shell_quote_path(&path)
                 ),
             ),
             Some(_)
@@ -322,7 +324,7 @@ fn is_collection(name: &str, value: &str) -> bool {
 }
 
 /// Quotes a path so that it can be pasted into a shell.
-pub fn for_pasting(path: &Path) -> String {
+pub fn shell_quote_path(path: &Path) -> String {
     shell_word(&path.to_string_lossy())
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::mentions;
-use crate::mentions::Mention;
+use crate::mentions::PathMention;
 use crate::syntax::{Attribute, Block, Body, Document, LineIndex, SyntaxError};
 
 const TOP_LEVEL: &str = "";
@@ -55,7 +55,7 @@ fn parse(text: &str, schema: &str) -> Result<Document, SyntaxError> {
     Ok(Document { mentions: mentions_in(&body), body })
 }
 
-fn mentions_in(body: &Body) -> Vec<Mention> {
+fn mentions_in(body: &Body) -> Vec<PathMention> {
     let own = body.attributes.values().flat_map(|attribute| mentions::in_json(&attribute.value));
     own.chain(body.blocks.iter().flat_map(|block| mentions_in(&block.body))).collect()
 }

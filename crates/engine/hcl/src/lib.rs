@@ -18,7 +18,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use diagnosis::Unparsed;
-pub use mentions::{Anchor, Mention, reads_a_file};
+pub use mentions::{Anchor, PathMention, reads_a_file};
 pub use module::{
     Module, ModuleCall, Output, ProviderRequirement, Validation, Variable, local_source,
 };

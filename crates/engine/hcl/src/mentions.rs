@@ -24,7 +24,7 @@ pub enum Anchor {
 
 /// A string in the configuration that may be a path.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Mention {
+pub struct PathMention {
     pub anchor: Anchor,
     /// A relative path, with `*` for each part that is computed.
     pub pattern: String,
@@ -39,7 +39,7 @@ pub fn reads_a_file(function: &str) -> bool {
     function.starts_with("file") || function == "templatefile"
 }
 
-impl Mention {
+impl PathMention {
     pub fn in_text(text: &str) -> Vec<Self> {
         let mut mentions = Self::read(text, true);
         let is_break = |c: char| c.is_whitespace() || "\"'`;|&=()<>,:@".contains(c);
@@ -87,15 +87,15 @@ impl Mention {
     }
 }
 
-pub(crate) fn in_body(body: &Body) -> Vec<Mention> {
+pub(crate) fn in_body(body: &Body) -> Vec<PathMention> {
     let own = body.attributes.iter().flat_map(|(_, value)| in_expression(value));
     own.chain(body.blocks.iter().flat_map(|block| in_body(&block.body))).collect()
 }
 
-pub(crate) fn in_json(value: &Value) -> Vec<Mention> {
+pub(crate) fn in_json(value: &Value) -> Vec<PathMention> {
     match value {
         Value::String(text) => {
-            parse_template(text).map_or_else(|| Mention::in_text(text), |it| in_expression(&it))
+            parse_template(text).map_or_else(|| PathMention::in_text(text), |it| in_expression(&it))
         }
         Value::Array(items) => items.iter().flat_map(in_json).collect(),
         Value::Object(members) => members.values().flat_map(in_json).collect(),
@@ -103,19 +103,19 @@ pub(crate) fn in_json(value: &Value) -> Vec<Mention> {
     }
 }
 
-fn in_expression(expression: &Expression) -> Vec<Mention> {
+fn in_expression(expression: &Expression) -> Vec<PathMention> {
     let (mut mentions, mut within) = (Vec::new(), expression.children());
     if !matches!(expression.kind, Kind::Traversal(..)) {
-        mentions = Mention::in_text(&render(expression));
+        mentions = PathMention::in_text(&render(expression));
     }
     match expression.as_call() {
         // The pieces of a joined path, such as "..", name nothing by themselves.
         Some(("join", [_, Expression { kind: Kind::Tuple(pieces), .. }, ..])) => {
             within = pieces.iter().filter(|piece| piece.as_str() != Some("..")).collect();
         }
-        Some(("fileset", _)) => mentions.extend(Mention::of_a_read(&render(expression))),
+        Some(("fileset", _)) => mentions.extend(PathMention::of_a_read(&render(expression))),
         Some((name, [path, ..])) if reads_a_file(name) => {
-            mentions.extend(Mention::of_a_read(&render(path)));
+            mentions.extend(PathMention::of_a_read(&render(path)));
         }
         _ => {}
     }

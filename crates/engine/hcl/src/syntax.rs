@@ -7,7 +7,7 @@ use serde_json::Value;
 use tfleet_files::{read_lossy, read_text};
 use tfleet_types::{Diagnostic, Place, Problem, ProblemCode, Result, decode_lossy, limits};
 
-use crate::{Mention, file_name, json, native};
+use crate::{PathMention, file_name, json, native};
 
 const INVALID_SYNTAX: &str = "Invalid syntax";
 
@@ -15,7 +15,7 @@ const INVALID_SYNTAX: &str = "Invalid syntax";
 pub struct Document {
     pub body: Body,
     /// Every string in the file that could be a path.
-    pub mentions: Vec<Mention>,
+    pub mentions: Vec<PathMention>,
 }
 
 #[derive(Debug, Default, Clone)]

@@ -13,7 +13,7 @@ use tfleet_types::{
     LogKind, MaskedValues, Problem, Secret, Span, StageName, Step, limits, split_at_most,
 };
 
-use crate::mask::{Cut, Masks, PublicText, Source, sensitive_in_state};
+use crate::mask::{Masks, PublicText, Source, SplitSecret, sensitive_in_state};
 use crate::timing::Stopwatch;
 
 type Sink = dyn Fn(LogKind, &str, Option<Step>) + Send + Sync;
@@ -125,14 +125,14 @@ impl Log {
     /// `text` as the log would show it.
     pub fn clean(&self, text: &str) -> String {
         if text.contains('\n') {
-            return self.clean_next(&mut Cut::default(), text);
+            return self.clean_next(&mut SplitSecret::default(), text);
         }
         let masks = self.masks.read();
         masks.apply(&without_codes(text, &masks))
     }
 
     /// As [`Log::clean`], for the next line of a program's output. A secret may span several lines.
-    pub fn clean_next(&self, cut: &mut Cut, text: &str) -> String {
+    pub fn clean_next(&self, cut: &mut SplitSecret, text: &str) -> String {
         let masks = self.masks.read();
         let plain = without_codes(text, &masks);
         let lines: Vec<_> = plain.split('\n').map(|line| masks.apply_after(cut, line)).collect();

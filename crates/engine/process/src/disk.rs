@@ -19,6 +19,6 @@ pub fn free_disk(path: &Path) -> io::Result<u64> {
 }
 
 /// The most that one job may take of `free` bytes.
-pub fn room_for_a_job(free: u64) -> u64 {
+pub fn job_disk_limit(free: u64) -> u64 {
     free - free.min(LOW_DISK_BYTES) / 2
 }

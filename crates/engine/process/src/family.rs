@@ -15,14 +15,14 @@ pub const MARK: &str = "TFLEET_MACHINE";
 
 /// A snapshot of one runner's live processes, excluding the calling process.
 #[derive(Debug)]
-pub struct Family {
+pub struct RunnerProcesses {
     machine: String,
     agent: Option<Pid>,
     members: Vec<Pid>,
     helpers: Vec<Pid>,
 }
 
-impl Family {
+impl RunnerProcesses {
     /// Finds the runner's agent, the processes that have its [`MARK`] or share the agent's session,
     /// and all their descendants.
     pub fn of(machine: &str, agent: Option<u32>) -> Self {

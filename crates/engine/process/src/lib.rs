@@ -10,12 +10,12 @@ mod orphans;
 mod shell;
 
 pub use descendants::{Descendant, descendants, kill_descendants_except};
-pub use disk::{LOW_DISK_BYTES, free_disk, room_for_a_job};
-pub use family::{Family, MARK, is_suspended};
+pub use disk::{LOW_DISK_BYTES, free_disk, job_disk_limit};
+pub use family::{MARK, RunnerProcesses, is_suspended};
 pub use helper::Helper;
 pub use lines::Lines;
 pub use memory::{available_memory, total_memory};
 pub use orphans::adopt_orphans;
 pub use shell::{Exit, Shell, Stop};
 mod search_path;
-pub use search_path::{found_in, program_on_path};
+pub use search_path::{find_all_on_path, program_on_path};

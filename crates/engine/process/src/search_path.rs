@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use crate::Shell;
 
 pub fn program_on_path(name: &str, shell: &Shell) -> Option<PathBuf> {
-    found_in(shell.var("PATH")?, name).into_iter().next()
+    find_all_on_path(shell.var("PATH")?, name).into_iter().next()
 }
 
-pub fn found_in(search_path: &OsStr, name: &str) -> Vec<PathBuf> {
+pub fn find_all_on_path(search_path: &OsStr, name: &str) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = Vec::new();
     for dir in std::env::split_paths(search_path) {
         let path = dir.join(name);

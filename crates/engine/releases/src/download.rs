@@ -13,7 +13,7 @@ use reqwest::Response;
 use semver::Version;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tfleet_cache::{DiskCache, Held, SharedCache, ToolSources};
+use tfleet_cache::{CacheLock, DiskCache, SharedCache, ToolSources};
 use tfleet_files::{Context, lock};
 use tfleet_log::Log;
 use tfleet_types::{
@@ -65,7 +65,8 @@ pub(crate) async fn obtain(
         None => site.versions().await?,
     };
     let version = requirement.choose(offered);
-    let version = version.ok_or_else(|| Problem::failed("no release from 1.5.0 on fits"))?;
+    let version =
+        version.ok_or_else(|| Problem::failed("no supported release (1.5.0 or later) matches"))?;
     log.info(&format!("Downloading {kind} {version}"));
     // If this version is in the cache, its program file is missing, so discard the entry.
     disk_cache.take(&version.to_string()).into_iter().for_each(|empty| disk_cache.discard(empty));
@@ -76,16 +77,22 @@ pub(crate) async fn obtain(
 }
 
 /// Resolves a requirement that counts back from the latest release to concrete version numbers.
-pub(crate) async fn settle(requirement: &Requirement, tools: &ToolSources) -> Result<Requirement> {
+pub(crate) async fn resolve_latest(
+    requirement: &Requirement,
+    tools: &ToolSources,
+) -> Result<Requirement> {
     if !requirement.counts_from_latest() {
         return Ok(requirement.clone());
     }
     let releases = ReleaseSite::new(requirement.kind(), tools)?.versions().await?;
     let latest = releases.into_iter().filter(|version| version.pre.is_empty()).max();
-    Ok(requirement.counted_from(&latest.ok_or_else(|| Problem::failed("there is no release"))?))
+    Ok(requirement.counted_from(
+        &latest
+            .ok_or_else(|| Problem::failed("the list of engine releases has no stable version"))?,
+    ))
 }
 
-fn engine_in(held: Held, kind: EngineKind, version: Version) -> Engine {
+fn engine_in(held: CacheLock, kind: EngineKind, version: Version) -> Engine {
     let path = held.path().join(kind.binary());
     Engine { path, version: EngineVersion { kind, version }, _held: Some(held.into()) }
 }
@@ -125,7 +132,7 @@ impl ReleaseSite {
             EngineKind::Terraform => &tools.mirrors.terraform_signing_key,
             EngineKind::Tofu => &tools.mirrors.tofu_signing_key,
         };
-        let keys = own_keys.as_deref().unwrap_or(signature::makers_key(kind)).to_owned();
+        let keys = own_keys.as_deref().unwrap_or(signature::official_key(kind)).to_owned();
         Ok(Self { kind, index, releases, keys, http })
     }
 
@@ -168,8 +175,9 @@ impl ReleaseSite {
             let is_ours = file.trim().trim_start_matches('*') == archive_name;
             sum.to_lowercase().parse::<Digest>().ok().filter(|_| is_ours)
         });
-        let expected =
-            expected.ok_or_else(|| Problem::failed(format!("no checksum lists {archive_name}")))?;
+        let expected = expected.ok_or_else(|| {
+            Problem::failed(format!("the release's checksums do not list {archive_name}"))
+        })?;
 
         let archive = to.with_extension("zip");
         let cached = match shared {

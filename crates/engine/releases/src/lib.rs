@@ -13,13 +13,13 @@ use std::sync::Arc;
 pub use constraint::Requirement;
 pub use diagnosis::diagnose;
 pub use needs::{files_needed, shims_in};
-use tfleet_cache::{Held, ToolSources};
+use tfleet_cache::{CacheLock, ToolSources};
 use tfleet_files::paths::name;
 use tfleet_hcl::lock_file::NAME as LOCK_FILE;
 use tfleet_hcl::version_files::pinned_kind;
 use tfleet_hcl::{Document, TERRAFORM_SUFFIXES, files_in, likely_engine};
 use tfleet_log::Log;
-use tfleet_process::{Shell, found_in};
+use tfleet_process::{Shell, find_all_on_path};
 use tfleet_types::{EngineKind, EngineVersion, LogKind, Problem, Result};
 
 /// Real engines are about twice this size, and wrappers are far smaller.
@@ -30,7 +30,7 @@ pub struct Engine {
     pub path: PathBuf,
     pub version: EngineVersion,
     /// Keeps a downloaded engine in the disk cache until the job ends.
-    _held: Option<Arc<Held>>,
+    _held: Option<Arc<CacheLock>>,
 }
 
 /// Command-line flags that only some engines and versions support.
@@ -68,7 +68,7 @@ impl Engine {
         log: &Log,
     ) -> Result<Self> {
         loop {
-            let settled = download::settle(requirement, tools).await?;
+            let settled = download::resolve_latest(requirement, tools).await?;
             match (Self::find_fitting(&settled, tools, shell, log).await, requirement.fallback()) {
                 (Err(problem), Some(fallback)) => {
                     log.write(
@@ -116,7 +116,7 @@ impl Engine {
             let setting = format!("engines.{}_mirror", kind.binary());
             Problem::failed(format!("no usable engine for {requirement}: {on_path}, and {cause}"))
                 .hint(format!(
-                    "put a fitting `{}` on PATH, or set `{setting}` in tfleet.toml",
+                    "put a matching version of `{}` on PATH, or set `{setting}` in tfleet.toml",
                     kind.binary()
                 ))
         })
@@ -124,7 +124,7 @@ impl Engine {
 }
 
 fn on_path(kind: EngineKind, shell: &Shell) -> Vec<PathBuf> {
-    found_in(shell.var("PATH").unwrap_or_default(), kind.binary())
+    find_all_on_path(shell.var("PATH").unwrap_or_default(), kind.binary())
 }
 
 /// Whether `path` is the real engine, not a wrapper that may choose a version or add credentials.
@@ -137,7 +137,7 @@ pub fn is_unwrapped(path: &Path, kind: EngineKind) -> bool {
 pub fn installed(preferred: EngineKind) -> Option<PathBuf> {
     let search_path = std::env::var_os("PATH")?;
     let kinds = [preferred, EngineKind::Terraform, EngineKind::Tofu];
-    kinds.into_iter().flat_map(|kind| found_in(&search_path, kind.binary())).next()
+    kinds.into_iter().flat_map(|kind| find_all_on_path(&search_path, kind.binary())).next()
 }
 
 /// The engine for a root when the user names none. `last` is the engine of the last apply. It is

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tfleet_hcl::Document;
 use tfleet_types::EngineKind;
 
-use crate::found_in;
+use crate::find_all_on_path;
 
 const ENGINES: [EngineKind; 2] = [EngineKind::Terraform, EngineKind::Tofu];
 const CLI_CONFIG: &str = "TF_CLI_CONFIG_FILE";
@@ -17,10 +17,10 @@ const CLI_CONFIG: &str = "TF_CLI_CONFIG_FILE";
 /// the job's environment.
 pub fn files_needed(variable: impl Fn(&str) -> Option<OsString>) -> Vec<PathBuf> {
     let search_path = variable("PATH").unwrap_or_default();
-    let engines = ENGINES.map(|kind| found_in(&search_path, kind.binary()));
+    let engines = ENGINES.map(|kind| find_all_on_path(&search_path, kind.binary()));
     let named = [CLI_CONFIG, "TF_PLUGIN_CACHE_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
     let mut files = engines.concat();
-    files.extend(found_in(&search_path, tfleet_terragrunt::PROGRAM));
+    files.extend(find_all_on_path(&search_path, tfleet_terragrunt::PROGRAM));
     files.extend(named.into_iter().filter_map(&variable).map(PathBuf::from));
     files.extend(variable(CLI_CONFIG).iter().flat_map(|config| mirrors_in(config.as_ref())));
     files.retain(|file| file.is_absolute());
@@ -36,7 +36,7 @@ pub fn shims_in(search_path: &OsStr) -> Vec<PathBuf> {
     };
     let engines = ENGINES
         .into_iter()
-        .filter_map(|kind| found_in(search_path, kind.binary()).into_iter().next());
+        .filter_map(|kind| find_all_on_path(search_path, kind.binary()).into_iter().next());
     engines.filter(is_shim).collect()
 }
 

@@ -22,13 +22,13 @@ const OF_BINARY: u8 = 0;
 /// Each message is worded to follow the signature file's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum SignatureError {
-    #[error("cannot be checked: the signing key is no ASCII-armored RSA public key")]
+    #[error("cannot be checked: the signing key is not an ASCII-armored RSA public key")]
     NoKey,
     #[error("is not a signature of the checksums by the trusted key")]
     Mismatch,
 }
 
-pub(crate) fn makers_key(kind: EngineKind) -> &'static str {
+pub(crate) fn official_key(kind: EngineKind) -> &'static str {
     match kind {
         // C874 011F 0AB4 0511 0D02 1055 3436 5D94 72D7 468F
         EngineKind::Terraform => include_str!("keys/hashicorp.asc"),
@@ -146,7 +146,7 @@ mod tests {
             (Terraform, "C874011F0AB405110D02105534365D9472D7468F"),
             (Tofu, "E3E6E43D84CB852EADB0051D0C0AF313E5FD9F80"),
         ] {
-            let keyring = dearmor(makers_key(kind));
+            let keyring = dearmor(official_key(kind));
             let [primary] = packets(&keyring, &[6]).collect::<Vec<_>>()[..] else { panic!() };
             let length = u16::try_from(primary.len()).unwrap().to_be_bytes();
             let hash = digest(&SHA1_FOR_LEGACY_USE_ONLY, &[&[0x99], &length[..], primary].concat());
@@ -157,10 +157,10 @@ mod tests {
 
     #[test]
     fn real_signature_holds_only_for_its_content_and_its_key() {
-        let key = makers_key(Terraform);
+        let key = official_key(Terraform);
         assert_eq!(verify(key, SUMS, SIGNATURE), Ok(()));
         assert_eq!(verify(key, &SUMS[1..], SIGNATURE), Err(SignatureError::Mismatch));
-        assert_eq!(verify(makers_key(Tofu), SUMS, SIGNATURE), Err(SignatureError::Mismatch));
+        assert_eq!(verify(official_key(Tofu), SUMS, SIGNATURE), Err(SignatureError::Mismatch));
         assert_eq!(verify("key.asc", SUMS, SIGNATURE), Err(SignatureError::NoKey));
         for length in 0..SIGNATURE.len() {
             assert_eq!(verify(key, SUMS, &SIGNATURE[..length]), Err(SignatureError::Mismatch));

@@ -201,6 +201,10 @@ impl Git<'_> {
         let failed = |why: &str| Problem::failed(format!("could not fetch {url}: {why}"));
         match tokio::time::timeout(GIT_TIMEOUT, running).await {
             Ok(Ok(exit)) if exit.success() => read_text(answer.path(), MAX_ANSWER_BYTES),
+            Ok(Ok(_)) if args.contains(&"merge") => Err(Problem::failed(format!(
+                "could not merge the branch of {url}: {}",
+                errors.trim()
+            ))),
             Ok(Ok(_)) => Err(failed(errors.trim())
                 .hint("check the URL; `tfleet secret set` gives jobs a key or a token")),
             Ok(Err(error)) => {

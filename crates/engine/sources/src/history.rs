@@ -68,7 +68,11 @@ impl Git<'_> {
 
     /// The range from the merge base with `base` to `head`. Returns `None` if it is unknown or
     /// empty.
-    pub async fn own_commits_of(&self, head: &Revision, base: &CommitHash) -> Option<CommitRange> {
+    pub async fn range_since_merge_base(
+        &self,
+        head: &Revision,
+        base: &CommitHash,
+    ) -> Option<CommitRange> {
         let (head, base) =
             (self.fetch_revision(head, &[]).await.ok()?, self.find(base, &[]).await?);
         let fork = self.run(&["merge-base", base.as_str(), head.as_str()]).await.ok()?;

@@ -17,6 +17,6 @@ pub use changed::{
 };
 pub use git::{Git, fetch};
 pub use history::CommitRange;
-pub use local::{LocalRoot, Packed, ask_git};
+pub use local::{LocalRoot, Packed, run_git};
 pub use repository::{is_real_git_dir, is_stub, move_stub_out_of_tree, write_stub};
-pub use spare::SpareTree;
+pub use spare::ReusableTree;

@@ -7,10 +7,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tfleet_files::Context;
-use tfleet_hcl::{Document, Mention};
+use tfleet_hcl::{Document, PathMention};
 use tfleet_types::{
-    CliWorkspace, Inputs, Layout, Problem, RelativePath, Result, RootId, VariableInput, friendly,
-    repository_basename, repository_identity, shorten,
+    CliWorkspace, Inputs, Layout, Problem, RelativePath, Result, RootId, VariableInput,
+    format_duration, repository_basename, repository_identity, shorten,
 };
 use tokio::process::Command;
 
@@ -183,25 +183,25 @@ fn path_identity(path: &Path) -> String {
     path.to_str().map_or_else(escaped, str::to_owned)
 }
 
-fn mentions(inputs: &Inputs) -> Vec<Mention> {
+fn mentions(inputs: &Inputs) -> Vec<PathMention> {
     let given = inputs.variables.iter().flat_map(|input| match input {
         VariableInput::Text { value, .. } | VariableInput::Json { value, .. } => {
-            Mention::in_text(value.expose())
+            PathMention::in_text(value.expose())
         }
         VariableInput::File { name, content } => {
             Document::values(name, content.expose()).unwrap_or_default().mentions
         }
     });
     let inherited = inputs.environment_variables.values();
-    given.chain(inherited.flat_map(|value| Mention::in_text(value.expose()))).collect()
+    given.chain(inherited.flat_map(|value| PathMention::in_text(value.expose()))).collect()
 }
 
 /// Returns git's output, or `None` if git is missing or fails: a root can be packed without git.
 async fn git(repository: &Path, args: &[&str]) -> Option<Vec<u8>> {
-    ask_git(repository, args).await.ok()
+    run_git(repository, args).await.ok()
 }
 
-pub async fn ask_git(repository: &Path, args: &[&str]) -> Result<Vec<u8>> {
+pub async fn run_git(repository: &Path, args: &[&str]) -> Result<Vec<u8>> {
     let mut command = Command::new("git");
     command.arg("-C").arg(repository).args(args).stdin(Stdio::null()).kill_on_drop(true);
     // Git sets these inside a hook, where they point to the hook's repository.
@@ -210,7 +210,7 @@ pub async fn ask_git(repository: &Path, args: &[&str]) -> Result<Vec<u8>> {
         Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
         Ok(Ok(output)) => shorten(String::from_utf8_lossy(&output.stderr).trim(), 500),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it took more than {}", friendly(GIT_TIMEOUT)),
+        Err(_) => format!("it took more than {}", format_duration(GIT_TIMEOUT)),
     };
     Err(Problem::failed(format!("`git {}` failed: {cause}", args.first().unwrap_or(&""))))
 }

@@ -8,8 +8,8 @@ use globset::Glob;
 use ignore::WalkBuilder;
 use tfleet_files::relative;
 use tfleet_hcl::{
-    Anchor, Document, Mention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files, file_name,
-    files_in, local_source, lock_file, version_files,
+    Anchor, Document, PathMention, TERRAFORM_SUFFIXES, TOFU_SUFFIXES, automatic_var_files,
+    file_name, files_in, local_source, lock_file, version_files,
 };
 use tfleet_terragrunt::{CACHE_DIR, UNIT_FILES, disk, has_unit_file};
 use tfleet_types::{CommitHash, Result};
@@ -54,7 +54,7 @@ pub(crate) struct Selection<'a> {
     modules: BTreeSet<PathBuf>,
     /// Named directories that are too broad to add whole. `unanchored` paths are looked up in them.
     bases: BTreeSet<PathBuf>,
-    unanchored: Vec<Mention>,
+    unanchored: Vec<PathMention>,
 }
 
 impl<'a> Selection<'a> {
@@ -175,7 +175,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Adds the root, its local modules at any depth, and whatever any of them mentions.
-    pub(crate) fn add_root(&mut self, from_inputs: &[Mention]) -> Result<()> {
+    pub(crate) fn add_root(&mut self, from_inputs: &[PathMention]) -> Result<()> {
         let root = self.root;
         let var_files = automatic_var_files(root)?;
         let values = var_files.iter().filter_map(|path| Document::read_values(path).ok());
@@ -295,7 +295,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    fn add_mention(&mut self, from: &Path, mention: &Mention) -> Result<()> {
+    fn add_mention(&mut self, from: &Path, mention: &PathMention) -> Result<()> {
         if mention.anchor != Anchor::Unknown {
             return self.add_matches(from, mention);
         }
@@ -303,7 +303,7 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    fn add_matches(&mut self, from: &Path, mention: &Mention) -> Result<()> {
+    fn add_matches(&mut self, from: &Path, mention: &PathMention) -> Result<()> {
         for way in expand(from, &mention.pattern) {
             // `cd ..` in a command is no reason to pack the whole parent directory.
             if let Some(found) = self.resolve(from, &way, 0)?

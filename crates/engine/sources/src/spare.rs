@@ -20,7 +20,7 @@ const MOST_BYTES: u64 = 1 << 30;
 const LEAST_FILES: usize = 200;
 
 /// A job's source tree, which can be kept for a later job to reuse.
-pub struct SpareTree {
+pub struct ReusableTree {
     tree: PathBuf,
     aside: PathBuf,
     /// When unpacking ended, by the file system's clock. Any later change was made by the job.
@@ -31,7 +31,7 @@ fn changed_at(meta: &Metadata) -> (i64, i64) {
     (meta.ctime(), meta.ctime_nsec())
 }
 
-impl SpareTree {
+impl ReusableTree {
     /// Produces the same `tree` as [`unpack`], reusing the tree at `aside` if there is one.
     pub fn unpack(bundle: &Path, tree: PathBuf, aside: PathBuf) -> Result<Self> {
         let parent = tree.parent().unwrap_or(&tree);
@@ -46,7 +46,7 @@ impl SpareTree {
 
     /// Keeps the tree for reuse, without the files that the job created or changed. Call it after
     /// all the job's processes have exited.
-    pub fn put_aside(self) -> io::Result<()> {
+    pub fn keep_for_reuse(self) -> io::Result<()> {
         let (mut files, mut bytes) = (0, 0);
         let new_dir = fs::metadata(self.tree.parent().unwrap_or(&self.tree))?.permissions();
         for entry in WalkDir::new(&self.tree).follow_root_links(false) {

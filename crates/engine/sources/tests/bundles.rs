@@ -8,7 +8,7 @@ use std::process::Command;
 
 use tar::EntryType;
 use tempfile::{TempDir, tempdir};
-use tfleet_sources::{LocalRoot, SpareTree, pack_directory, unpack};
+use tfleet_sources::{LocalRoot, ReusableTree, pack_directory, unpack};
 use tfleet_types::{Inputs, VariableInput};
 use walkdir::WalkDir;
 
@@ -348,8 +348,10 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
         ["bundle", "job/tree", "trees/it"].map(|name| disk.0.path().join(name));
     let run_job = || {
         pack_directory(&disk.at(""), |_| true, &bundle).unwrap();
-        let (spare, fresh) =
-            (SpareTree::unpack(&bundle, tree.clone(), aside.clone()).unwrap(), tempdir().unwrap());
+        let (spare, fresh) = (
+            ReusableTree::unpack(&bundle, tree.clone(), aside.clone()).unwrap(),
+            tempdir().unwrap(),
+        );
         unpack(&bundle, &fresh.path().join("tree")).unwrap();
         assert_eq!(listing(&tree), listing(&fresh.path().join("tree")));
         let made_at = tree.join("a/same").metadata().map(|it| (it.ino(), it.ctime_nsec())).unwrap();
@@ -359,7 +361,7 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
             fs::write(tree.join(name), "secret").unwrap();
         }
         fs::set_permissions(tree.join("a"), fs::Permissions::from_mode(0o700)).unwrap();
-        spare.put_aside().unwrap();
+        spare.keep_for_reuse().unwrap();
         let mut kept = WalkDir::new(&aside).into_iter().map(Result::unwrap);
         assert!(kept.all(|it| fs::read(it.path()).unwrap_or_default() != b"secret"));
         made_at

@@ -101,7 +101,7 @@ fn link_from_the_archive_is_made_but_nothing_is_written_through_it() {
         {"path": "root/b/link/more", "after": plain},
     ]);
     let skipped = disk.deliver(&archive(changes, |_| {}).unwrap());
-    assert_eq!(skipped, [None, None, Some("the way to it passes through a link".into())]);
+    assert_eq!(skipped, [None, None, Some("its path passes through a symbolic link".into())]);
     assert_eq!(fs::read_to_string(disk.at("top/root/b/link/real")).unwrap(), CONTENT);
     assert!(!disk.at("top/root/a/more").exists());
     let mode = fs::metadata(disk.at("top/root/a/real")).unwrap().permissions().mode();

@@ -17,7 +17,7 @@ use crate::engine_call::EngineCall;
 use crate::plan::{LOCK_TIMEOUT, parallelism_flag};
 use crate::show::without_secrets;
 use crate::stop::interrupt_first;
-use crate::{Ran, Root, var_file_flags};
+use crate::{FinishedCommand, Root, var_file_flags};
 
 /// How an apply ended. Whatever the result, the state may have changed.
 pub struct Applied {
@@ -81,7 +81,7 @@ impl Root {
         Applied { outputs: self.outputs_after(ran).await, cut_off }
     }
 
-    async fn run_apply(&self, command: Command, transcript: PathBuf) -> Result<Ran> {
+    async fn run_apply(&self, command: Command, transcript: PathBuf) -> Result<FinishedCommand> {
         let mut shell = Shell { transcript: Some(transcript), ..self.shell.clone() };
         if self.engine.version.kind == EngineKind::Terraform && !self.has_own_backend() {
             return self.run_in(&shell, command, None).await;
@@ -96,7 +96,7 @@ impl Root {
 
     /// Collects the outputs. The apply is already done, so a failure to read them fails nothing;
     /// the outputs are left out or hidden instead.
-    async fn outputs_after(&self, ran: Ran) -> Result<BTreeMap<String, Output>> {
+    async fn outputs_after(&self, ran: FinishedCommand) -> Result<BTreeMap<String, Output>> {
         ran.check()?;
         let mut outputs = ran.command_output.outputs;
         if ran.command_output.missed_outputs {
@@ -117,7 +117,7 @@ impl Root {
     /// Returns a file with the result of `output -json`, including sensitive values.
     pub async fn outputs_in_clear(&self) -> Result<PathBuf> {
         let command = self.command_with(Feature::EarlyVariables, &["output", "-json"]);
-        self.ask_by_proxy(command, "outputs.json").await
+        self.capture_by_proxy(command, "outputs.json").await
     }
 
     fn apply_command(&self, engine_call: &EngineCall, options: &PlanOptions) -> Result<Command> {

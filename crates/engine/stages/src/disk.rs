@@ -28,6 +28,6 @@ pub(crate) fn is_full(dir: &Path, errors: &[Diagnostic]) -> bool {
 
 pub(crate) fn full(command: &str) -> Problem {
     Problem::failed(format!("`{command}` failed because the runner's disk is full")).hint(
-        "make room there; after an apply, `tfleet workspace recover` says what the state lacks",
+        "free space on the runner's disk; after an apply, `tfleet workspace recover` says what the state lacks",
     )
 }

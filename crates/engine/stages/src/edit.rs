@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tfleet_files::{read_bytes, read_text};
 use tfleet_releases::Feature;
-use tfleet_types::{DeadLocker, Problem, Result, StateEdit, limits};
+use tfleet_types::{DeadLockOwner, Problem, Result, StateEdit, limits};
 use tokio::process::Command;
 
 use crate::Root;
@@ -29,7 +29,7 @@ impl Root {
     pub async fn prepare_edit(
         &self,
         edit: &StateEdit,
-        dead: Option<&DeadLocker>,
+        dead: Option<&DeadLockOwner>,
         pushed: Option<&Path>,
     ) -> Result<Edit> {
         let (verb, operands): (&[_], Vec<OsString>) = match edit {
@@ -41,7 +41,7 @@ impl Root {
             }
             _ if !self.has_own_backend() => {
                 return Err(Problem::invalid(
-                    "the root has managed state, and so no backend and no lock",
+                    "the root uses managed state, so it has no backend to push to or unlock",
                 )
                 .hint("`tfleet workspace show` says which job holds the workspace"));
             }
@@ -98,14 +98,14 @@ impl Root {
         }
     }
 
-    async fn orphaned_lock(&self, dead: Option<&DeadLocker>) -> Result<Option<String>> {
+    async fn orphaned_lock(&self, dead: Option<&DeadLockOwner>) -> Result<Option<String>> {
         match self.find_lock().await? {
             Some(lock) if dead.is_some_and(|dead| lock.is_of(dead)) => Ok(Some(lock.id)),
             Some(lock) => Err(Problem::conflict(format!(
-                "the backend has {lock}, and that was no dead runner of ours"
+                "the backend has {lock}, and its holder is not a tfleet runner that is known to be dead"
             ))
             .hint(format!(
-                "if its holder is dead all the same, run `tfleet force-unlock {}`",
+                "if you are sure that its holder has stopped, run `tfleet force-unlock {}`",
                 lock.id
             ))),
             None => {

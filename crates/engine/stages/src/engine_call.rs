@@ -87,8 +87,9 @@ impl Root {
                 unit.launcher.clone().start(command)?
             }
         };
-        let mut engine_call =
-            self.wait_for_engine_call(unit, session, command, Arguments::keep_to_the_plan).await?;
+        let mut engine_call = self
+            .wait_for_engine_call(unit, session, command, Arguments::keep_saved_plan_flags)
+            .await?;
         engine_call
             .session
             .iter()

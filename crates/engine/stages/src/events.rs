@@ -5,10 +5,10 @@ use std::path::Path;
 
 use serde::Deserialize;
 use tfleet_log::Log;
-use tfleet_log::mask::Cut;
+use tfleet_log::mask::SplitSecret;
 use tfleet_types::{Diagnostic, EventHook, LogKind, Output, Place, Step, StepStatus, shorten};
 
-use crate::variables::{Origin, Written};
+use crate::variables::{Origin, WrittenVarFile};
 
 /// Further errors tend to repeat earlier ones, and the log has them all.
 const MAX_ERRORS: usize = 20;
@@ -85,11 +85,11 @@ pub(crate) struct CommandOutput {
 
 pub(crate) struct Events<'a> {
     log: &'a Log,
-    var_files: &'a [Written],
+    var_files: &'a [WrittenVarFile],
     has_secret_variables: bool,
     command_output: CommandOutput,
     /// Tracks secrets split across lines, in the engine's text and per resource for provisioners.
-    cuts: BTreeMap<String, Cut>,
+    cuts: BTreeMap<String, SplitSecret>,
     /// A plain-text error whose lines are still arriving.
     open_error: Option<Diagnostic>,
     /// The last line was a piece of an event that is too long to arrive as one line.
@@ -97,7 +97,11 @@ pub(crate) struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    pub(crate) fn new(log: &'a Log, var_files: &'a [Written], has_secret_variables: bool) -> Self {
+    pub(crate) fn new(
+        log: &'a Log,
+        var_files: &'a [WrittenVarFile],
+        has_secret_variables: bool,
+    ) -> Self {
         Self {
             log,
             var_files,
@@ -239,7 +243,7 @@ impl<'a> Events<'a> {
 
     /// Replaces the paths of our generated var files with the names that the user knows.
     fn name_var_files(&self, diagnostic: &mut Diagnostic) {
-        for Written { path, origin } in self.var_files {
+        for WrittenVarFile { path, origin } in self.var_files {
             diagnostic.detail =
                 diagnostic.detail.replace(&*path.to_string_lossy(), &origin.to_string());
             let is_there =

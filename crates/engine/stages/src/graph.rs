@@ -52,7 +52,7 @@ impl Root {
                 topology: None,
             });
         }
-        let show = self.ask_by_proxy(
+        let show = self.capture_by_proxy(
             self.command_with(Feature::EarlyVariables, &["show", "-json"]),
             "state.json",
         );
@@ -91,7 +91,7 @@ impl Root {
         if let Some(made_ahead) = self.speed_ups.graph.lock().take() {
             return Ok(made_ahead);
         }
-        read_dot(&self.ask_by_proxy(self.graph_command(), "graph.dot").await?)
+        read_dot(&self.capture_by_proxy(self.graph_command(), "graph.dot").await?)
     }
 }
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 use tfleet_config::HookCall;
 use tfleet_files::Context;
 use tfleet_log::Log;
-use tfleet_log::mask::Cut;
+use tfleet_log::mask::SplitSecret;
 use tfleet_process::Shell;
-use tfleet_types::{LogKind, Problem, ProblemCode, Result, friendly, shorten};
+use tfleet_types::{LogKind, Problem, ProblemCode, Result, format_duration, shorten};
 
 use crate::{Root, WorkDir};
 
@@ -54,7 +54,7 @@ impl HookContext {
         let mut command = self.shell.command("sh");
         command.args(["-e", "-c", &hook.run]).envs(facts.iter().copied()).current_dir(&self.dir);
 
-        let (mut cut, mut last_lines) = (Cut::default(), VecDeque::new());
+        let (mut cut, mut last_lines) = (SplitSecret::default(), VecDeque::new());
         let running = self.shell.run(command, None, |line| {
             let line = self.log.clean_next(&mut cut, line);
             self.log.write_clean(LogKind::Info, &line);
@@ -68,10 +68,13 @@ impl HookContext {
                 exit if exit.success() => return Ok(()),
                 exit => (ProblemCode::Failed, format!("failed ({exit})")),
             },
-            Err(_) => (ProblemCode::TimedOut, format!("timed out after {}", friendly(timeout))),
+            Err(_) => {
+                (ProblemCode::TimedOut, format!("timed out after {}", format_duration(timeout)))
+            }
         };
         let said: String = last_lines.iter().flat_map(|line| ["\n", line]).collect();
-        Err(Problem::new(code, format!("hook `{name}` {fault}{}", said.trim_end()))
-            .hint("the server's config runs it; the job's log has all that it printed"))
+        Err(Problem::new(code, format!("hook `{name}` {fault}{}", said.trim_end())).hint(
+            "the hook is defined in the server's config; the job's log has all that it printed",
+        ))
     }
 }

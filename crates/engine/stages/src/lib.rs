@@ -56,7 +56,7 @@ use tokio::process::Command;
 use crate::events::Events;
 use crate::speed_ups::SpeedUps;
 use crate::unit::Unit;
-use crate::variables::{Variables, Written};
+use crate::variables::{Variables, WrittenVarFile};
 
 /// An initialised root.
 pub struct Root {
@@ -66,10 +66,10 @@ pub struct Root {
     module: Module,
     backend: Backend,
     variables: Variables,
-    var_files: Vec<Written>,
+    var_files: Vec<WrittenVarFile>,
     unit: Option<Unit>,
     /// The variables that a Terragrunt unit passes to init, for expressions evaluated early.
-    early_var_files: Vec<Written>,
+    early_var_files: Vec<WrittenVarFile>,
     pub shell: Shell,
     /// Environment variables that only `plan` gets.
     pub plan_environment: BTreeMap<OsString, OsString>,
@@ -100,7 +100,7 @@ impl Root {
     }
 
     /// Sets variables for later plans, overriding all other values.
-    pub fn overrule(&mut self, values: &[VariableInput]) -> Result<()> {
+    pub fn override_variables(&mut self, values: &[VariableInput]) -> Result<()> {
         let variables = Variables::new(values, BTreeMap::new(), &self.module)?;
         self.var_files.extend(variables.write(&self.work.scratch(), "overruling")?);
         Ok(())
@@ -123,11 +123,16 @@ impl Root {
     }
 
     /// Runs a command, and logs what it prints. With `answer`, its standard output goes there.
-    async fn run(&self, command: Command, answer: Option<&Path>) -> Result<Ran> {
+    async fn run(&self, command: Command, answer: Option<&Path>) -> Result<FinishedCommand> {
         self.run_in(&self.shell, command, answer).await
     }
 
-    async fn run_in(&self, shell: &Shell, command: Command, answer: Option<&Path>) -> Result<Ran> {
+    async fn run_in(
+        &self,
+        shell: &Shell,
+        command: Command,
+        answer: Option<&Path>,
+    ) -> Result<FinishedCommand> {
         let stdout = answer.map(|path| File::create(path).doing("write", path)).transpose()?;
         let name =
             command.as_std().get_args().next().unwrap_or_default().to_string_lossy().into_owned();
@@ -142,12 +147,12 @@ impl Root {
         // A plan with changes exits with 2.
         let has_failed = exit.status.is_some() && !matches!(exit.code(), Some(0 | 2));
         let is_disk_full = has_failed && disk::is_full(&shell.scratch, &command_output.errors);
-        Ok(Ran { name, exit, command_output, is_disk_full })
+        Ok(FinishedCommand { name, exit, command_output, is_disk_full })
     }
 
     /// As [`Root::ask`], through the provider proxy, for a command that needs only
     /// provider schemas.
-    async fn ask_by_proxy(&self, command: Command, file_name: &str) -> Result<PathBuf> {
+    async fn capture_by_proxy(&self, command: Command, file_name: &str) -> Result<PathBuf> {
         let answer = self.work.scratch().join(file_name);
         self.run_by_proxy(command, Some(&answer), 0).await?.check()?;
         Ok(answer)
@@ -165,19 +170,19 @@ fn flag(name: &str, path: &Path) -> OsString {
     OsString::from_iter([name.as_ref(), "=".as_ref(), path.as_os_str()])
 }
 
-fn var_file_flags(files: &[Written]) -> impl Iterator<Item = OsString> {
+fn var_file_flags(files: &[WrittenVarFile]) -> impl Iterator<Item = OsString> {
     files.iter().map(|file| flag("-var-file", &file.path))
 }
 
 /// A command that has ended.
-struct Ran {
+struct FinishedCommand {
     name: String,
     exit: Exit,
     command_output: events::CommandOutput,
     is_disk_full: bool,
 }
 
-impl Ran {
+impl FinishedCommand {
     fn check(&self) -> Result<()> {
         if self.exit.success() {
             return Ok(());

@@ -2,7 +2,7 @@
 
 use tfleet_files::Context;
 use tfleet_releases::Feature;
-use tfleet_types::{DeadLocker, Problem, Result, Timestamp};
+use tfleet_types::{DeadLockOwner, Problem, Result, Timestamp};
 
 use crate::Root;
 
@@ -33,7 +33,7 @@ impl Lock {
         }
     }
 
-    pub(crate) fn is_of(&self, dead: &DeadLocker) -> bool {
+    pub(crate) fn is_of(&self, dead: &DeadLockOwner) -> bool {
         self.created.is_some_and(|created| dead.took(&self.who, created))
     }
 }
@@ -62,7 +62,7 @@ impl Root {
 
     /// Fails if the `dead` job seems to have left a lock. The lock is never released automatically,
     /// since a person on the same host could have taken it at that time.
-    pub async fn check_no_orphaned_lock(&self, dead: &DeadLocker) -> Result<()> {
+    pub async fn check_no_orphaned_lock(&self, dead: &DeadLockOwner) -> Result<()> {
         let Some(lock) = self.find_lock().await?.filter(|lock| lock.is_of(dead)) else {
             return Ok(());
         };
@@ -77,15 +77,15 @@ impl Root {
 
 #[cfg(test)]
 mod tests {
-    use tfleet_types::Locker;
+    use tfleet_types::LockOwner;
 
     use super::*;
 
     #[test]
     fn lock_is_the_dead_jobs_only_if_taken_on_its_host_in_its_time() {
         let at = |seconds: u64| Timestamp::from_millis(1_767_225_600_000 + seconds * 1000);
-        let locker = Locker { host: "ip-10-0-0-1".into(), since: at(10) };
-        let dead = DeadLocker { job: "job-1".parse().unwrap(), locker, until: at(20) };
+        let locker = LockOwner { host: "ip-10-0-0-1".into(), since: at(10) };
+        let dead = DeadLockOwner { job: "job-1".parse().unwrap(), locker, until: at(20) };
         for (who, created, expected) in [
             ("tfleet@ip-10-0-0-1", "2026-01-01 00:00:15.123456789 +0000 UTC", true),
             ("tfleet@ip-10-0-0-1", "2026-01-01 01:00:15 +0100 CET", true),

@@ -19,7 +19,7 @@ use tfleet_types::{
 };
 
 use crate::WorkDir;
-use crate::review::Review;
+use crate::review::SavedPlan;
 use crate::unit::Unit;
 use crate::variables::Variables;
 
@@ -70,7 +70,7 @@ pub struct Parsed {
 impl Parsed {
     pub async fn new(request: Request<'_>, mut shell: Shell, log: Log) -> Result<Self> {
         let (home, tree) = (request.work.find_root()?, request.work.tree());
-        let review = request.reviewed.then(|| Review::read(&request.work, &home)).transpose()?;
+        let review = request.reviewed.then(|| SavedPlan::read(&request.work, &home)).transpose()?;
         if !review.as_ref().map_or_else(|| is_unit(&home), |review| Ok(review.unit.is_some()))? {
             return Self::read(request, home, review, None, shell, log);
         }
@@ -83,7 +83,7 @@ impl Parsed {
     fn read(
         request: Request<'_>,
         dir: PathBuf,
-        review: Option<Review>,
+        review: Option<SavedPlan>,
         unit: Option<Unit>,
         mut shell: Shell,
         log: Log,
@@ -206,7 +206,7 @@ fn describe_state(
             return Err(Problem::conflict(format!(
                 "workspace `{workspace}` keeps its state in the {was} backend, which the root no longer names"
             ))
-            .hint(format!("to move it here, `tfleet state push FILE --workspace {workspace}` a copy of it")));
+            .hint(format!("to switch to managed state, push a copy with `tfleet state push FILE --workspace {workspace}`")));
         }
         (None, None, Some(state)) => {
             format!("State: managed, version {} of workspace {workspace}", state.version)

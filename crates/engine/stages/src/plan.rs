@@ -120,7 +120,7 @@ impl Root {
     async fn show_plan(&self, format: &str, file_name: &str) -> Result<PathBuf> {
         let mut command = self.command_with(Feature::EarlyVariables, &["show", format]);
         command.arg(self.work.plan_file());
-        self.ask_by_proxy(command, file_name).await
+        self.capture_by_proxy(command, file_name).await
     }
 
     /// Copies the engine's diff, masked, to the log and to a file.

@@ -56,7 +56,7 @@ impl Ledger {
     pub fn missing(&self, plan: &Path, state: Option<&Path>) -> Result<Vec<Missing>> {
         let state = state.map(read_json::<State>).transpose()?.unwrap_or_default().ids();
         let plan: Plan = read_json(plan)?;
-        let departures = plan.departures();
+        let deleted_ids = plan.deleted_ids();
         let judge = |address: &str| {
             let step = self.0.get(address);
             let evidence = match step.map(|step| step.status) {
@@ -67,7 +67,7 @@ impl Ledger {
             let id = step.and_then(|step| step.id.clone()).filter(|_| evidence == Evidence::Made);
             let stored = state.get(address);
             // Only the id distinguishes a new object from the old one at the same address.
-            let is_stored = stored.is_some_and(|stored| match (&id, departures.get(address)) {
+            let is_stored = stored.is_some_and(|stored| match (&id, deleted_ids.get(address)) {
                 (Some(made), _) => stored.as_ref() == Some(made),
                 (None, Some(old)) => stored.as_deref() != *old,
                 (None, None) => true,

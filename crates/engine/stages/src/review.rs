@@ -11,14 +11,14 @@ use tfleet_hcl::backend::Backend;
 use tfleet_sources::{is_real_git_dir, pack_directory};
 use tfleet_types::{EngineVersion, Problem, Result};
 
-use crate::unit::Record;
+use crate::unit::UnitRecord;
 use crate::variables::Variables;
 use crate::{Planned, Root, WorkDir};
 
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Review {
+pub(crate) struct SavedPlan {
     format: u32,
     /// Paths in the plan may be absolute, so the plan is valid only in this directory.
     root: PathBuf,
@@ -29,10 +29,10 @@ pub(crate) struct Review {
     ephemeral: BTreeSet<String>,
     /// The values that the plan marks as sensitive, for the apply to mask.
     pub(crate) secrets: Vec<serde_json::Value>,
-    pub(crate) unit: Option<Record>,
+    pub(crate) unit: Option<UnitRecord>,
 }
 
-impl Review {
+impl SavedPlan {
     pub(crate) fn read(work: &WorkDir, root: &Path) -> Result<Self> {
         let review: Self = read_json(&work.review_file())?;
         let fault = if review.format > FORMAT {
@@ -60,7 +60,7 @@ impl Root {
     /// Packs the plan with its tree, modules and lock file. Providers are left out, since init
     /// installs them again by their hashes.
     pub fn save_plan(&self, planned: &Planned, to: &Path) -> Result<()> {
-        let review = Review {
+        let review = SavedPlan {
             format: FORMAT,
             root: self.unit.as_ref().map_or(&self.dir, |unit| &unit.launcher.unit).clone(),
             engine: self.engine.version.clone(),

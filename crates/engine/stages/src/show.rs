@@ -166,7 +166,7 @@ impl Plan {
     }
 
     /// The id of each object that the plan deletes or found already deleted, by address.
-    pub(crate) fn departures(&self) -> BTreeMap<&str, Option<&str>> {
+    pub(crate) fn deleted_ids(&self) -> BTreeMap<&str, Option<&str>> {
         let gone = self.managed().chain(&self.resource_drift).filter(|r| r.change.does("delete"));
         gone.map(|resource| (resource.address.as_str(), resource.change.old_id.as_deref()))
             .collect()

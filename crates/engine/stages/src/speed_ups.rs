@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tfleet_cache::{
-    Installed, Linked, Memo, Modules, Packages, Proxy, ToolSources, relax_collector,
+    InstalledProviders, KeyValueCache, LinkedPackage, Modules, Packages, Proxy, ToolSources,
+    tune_go_gc,
 };
 use tfleet_process::{Shell, available_memory};
 use tfleet_releases::is_unwrapped;
@@ -16,7 +17,7 @@ use tokio::process::Command;
 use tokio::sync::Notify;
 
 use crate::events::CommandOutput;
-use crate::{Planned, Ran, Root};
+use crate::{FinishedCommand, Planned, Root};
 
 /// Two engines may run side by side.
 const ENGINES: usize = 2;
@@ -27,9 +28,9 @@ pub(crate) const PROCESSES_OF_A_PLAN: usize = 2;
 pub(crate) struct SpeedUps {
     pub(crate) are_on: bool,
     /// What the provider proxy needs, or `None` if the proxy must not be used.
-    providers: Option<(Installed, Memo)>,
+    providers: Option<(InstalledProviders, KeyValueCache)>,
     has_proxy_failed: AtomicBool,
-    _packages: Vec<Linked>,
+    _packages: Vec<LinkedPackage>,
     pub(crate) plan_ended: Notify,
     pub(crate) graph: Mutex<Option<Dependencies>>,
 }
@@ -98,11 +99,11 @@ impl Root {
     }
 
     /// Call right after init, with init's output.
-    fn enable_speed_ups(&mut self, memo: Memo, command_output: &CommandOutput) {
-        let installed = Installed::find(&self.dir);
-        let providers = installed.as_ref().map_or(0, Installed::count);
+    fn enable_speed_ups(&mut self, memo: KeyValueCache, command_output: &CommandOutput) {
+        let installed = InstalledProviders::find(&self.dir);
+        let providers = installed.as_ref().map_or(0, InstalledProviders::count);
         let processes = ENGINES + providers.max(self.module.provider_blocks);
-        relax_collector(&mut self.shell.env, available_memory(), processes);
+        tune_go_gc(&mut self.shell.env, available_memory(), processes);
 
         let runs_as_installed = is_unwrapped(&self.engine.path, self.engine.version.kind)
             && !command_output.has_overrides;
@@ -114,7 +115,7 @@ impl Root {
         let (installed, memo) = self.speed_ups.providers.as_ref()?;
         let has_failed = &self.speed_ups.has_proxy_failed;
         if has_failed.load(Ordering::Relaxed)
-            || Installed::find(&self.dir).as_ref() != Some(installed)
+            || InstalledProviders::find(&self.dir).as_ref() != Some(installed)
         {
             return None;
         }
@@ -131,7 +132,7 @@ impl Root {
         command: Command,
         answer: Option<&Path>,
         spares: usize,
-    ) -> Result<Ran> {
+    ) -> Result<FinishedCommand> {
         if let Some((proxy, led)) = self.start_proxy(&command, spares).await {
             let ran = self.run(led, answer).await;
             if proxy.end().await || self.shell.stop.borrow().is_some() {
@@ -146,7 +147,7 @@ impl Root {
 
     /// Runs the engine's `graph` alongside `plan`, and keeps the result for the graph stage. The
     /// caller must ensure that no hook changes the root meanwhile.
-    pub async fn graph_beside(
+    pub async fn plan_with_graph(
         &self,
         plan: impl Future<Output = Result<Planned>>,
         will_apply: bool,
@@ -159,7 +160,7 @@ impl Root {
             if self.has_own_backend() {
                 self.speed_ups.plan_ended.notified().await;
             }
-            Ok(self.draw_quietly().await)
+            Ok(self.try_early_graph().await)
         };
         let (planned, graph) = tokio::try_join!(plan, drawing)?;
         *self.speed_ups.graph.lock() = graph.filter(|_| !(will_apply && planned.drops_addresses));
@@ -167,7 +168,7 @@ impl Root {
     }
 
     /// Returns `None` on any failure or warning. The graph stage then runs `graph` and reports it.
-    async fn draw_quietly(&self) -> Option<Dependencies> {
+    async fn try_early_graph(&self) -> Option<Dependencies> {
         let (command, path) = (self.graph_command(), self.work.scratch().join("early.dot"));
         let (_proxy, command) = match self.start_proxy(&command, 0).await {
             Some((proxy, led)) => (Some(proxy), led),

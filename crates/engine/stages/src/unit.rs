@@ -28,7 +28,7 @@ use tfleet_types::{CliWorkspace, EngineKind, Inputs, PlanMode, Problem, Result, 
 
 use crate::init::automate;
 use crate::parse::{Request, VARIABLE_PREFIX};
-use crate::review::Review;
+use crate::review::SavedPlan;
 use crate::variables::Variables;
 use crate::{CredentialGuard, hide_credentials, plugin_cache, repository_top as repository};
 
@@ -44,12 +44,12 @@ pub(crate) struct Unit {
     pub(crate) session: Mutex<Option<Session>>,
     /// A copy of the Terragrunt cache that came with a saved plan.
     pub(crate) snapshot: Option<Snapshot>,
-    pub(crate) record: Mutex<Record>,
+    pub(crate) record: Mutex<UnitRecord>,
 }
 
 /// What a unit's apply needs to know about its plan.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct UnitRecord {
     /// Where the engine runs.
     pub dir: PathBuf,
     repository: PathBuf,
@@ -59,7 +59,7 @@ pub(crate) struct Record {
     pub variables: Variables,
 }
 
-impl Record {
+impl UnitRecord {
     /// The exact command matters: Terragrunt picks hooks and mocks by it, and checks
     /// `prevent_destroy`.
     pub(crate) fn plan_command(&self) -> &'static [&'static str] {
@@ -76,7 +76,7 @@ impl Unit {
     pub(crate) async fn open(
         home: &Path,
         request: &Request<'_>,
-        review: Option<&Review>,
+        review: Option<&SavedPlan>,
         shell: &mut Shell,
         log: &Log,
     ) -> Result<Self> {
@@ -85,7 +85,7 @@ impl Unit {
                 .hint("put Terragrunt 1.0 or later on the runner's PATH")
         })?;
         let (tree, saved) = (request.work.tree(), review.and_then(|it| it.unit.as_ref()));
-        let mut record = saved.cloned().unwrap_or_else(|| Record {
+        let mut record = saved.cloned().unwrap_or_else(|| UnitRecord {
             dir: PathBuf::new(),
             repository: repository::top_around(home, &tree),
             destroys: request.mode == PlanMode::Destroy,
@@ -179,7 +179,7 @@ struct EngineRequest<'a> {
     constraint: Option<String>,
     home: &'a Path,
     tree: PathBuf,
-    review: Option<&'a Review>,
+    review: Option<&'a SavedPlan>,
 }
 
 impl<'a> EngineRequest<'a> {
@@ -187,7 +187,7 @@ impl<'a> EngineRequest<'a> {
         home: &'a Path,
         repository: &Path,
         request: &Request<'_>,
-        review: Option<&'a Review>,
+        review: Option<&'a SavedPlan>,
         shell: &Shell,
     ) -> Self {
         let (tree, references) = (request.work.tree(), disk::references(home, repository));
@@ -213,7 +213,7 @@ fn shell_of_terragrunt(
     shell: &Shell,
     home: &Path,
     request: &Request<'_>,
-    review: Option<&Review>,
+    review: Option<&SavedPlan>,
 ) -> Result<Shell> {
     let mut shell = shell.clone();
     automate(&mut shell);
@@ -239,8 +239,9 @@ pub(crate) fn checked_additions(
     cli_workspace: &CliWorkspace,
 ) -> Result<Environment> {
     if call.dir != dir {
-        return Err(Problem::conflict("the unit's `source` is not the one that was planned")
-            .hint("plan again, and keep it from depending on the command or the runner"));
+        return Err(Problem::conflict("the unit's `source` is not the one that was planned").hint(
+            "plan again, and make sure that `source` does not depend on the command or the runner",
+        ));
     }
     let added = call.additions_to(own);
     let mut chosen = Initialized::read(&dir.join(".terraform"))?.cli_workspace;

@@ -48,7 +48,7 @@ impl std::fmt::Display for Origin {
 }
 
 /// A var file on disk.
-pub(crate) struct Written {
+pub(crate) struct WrittenVarFile {
     pub(crate) path: PathBuf,
     pub(crate) origin: Origin,
 }
@@ -229,12 +229,12 @@ impl Variables {
     }
 
     /// Writes the files into `dir`, under names that start with `prefix`.
-    pub(crate) fn write(&self, dir: &Path, prefix: &str) -> Result<Vec<Written>> {
+    pub(crate) fn write(&self, dir: &Path, prefix: &str) -> Result<Vec<WrittenVarFile>> {
         let write = |(number, file): (usize, &VarFile)| {
             let path = dir
                 .join(format!("{prefix}-{number}.tfvars{}", if file.json { ".json" } else { "" }));
             fs::write(&path, file.content.expose()).doing("write", &path)?;
-            Ok(Written { path, origin: file.origin.clone() })
+            Ok(WrittenVarFile { path, origin: file.origin.clone() })
         };
         self.files.iter().enumerate().map(write).collect()
     }

@@ -10,8 +10,8 @@ use tfleet_files::read_json;
 use tfleet_hcl::Module;
 use tfleet_stages::Root;
 use tfleet_types::{
-    Digest, JobId, PrebuildStep, Problem, Result, Subject, TeamName, TemplateBrief, Transition,
-    ValueChannel, VariableInput, uuid_of,
+    Digest, JobId, PrebuildStep, Problem, Result, Subject, TeamName, TemplateAssignment,
+    Transition, ValueChannel, VariableInput, derived_uuid,
 };
 
 pub(crate) const PREFIX: &str = "tfleet_";
@@ -63,15 +63,17 @@ const IDLE_POWERSHELL: &str =
 pub(crate) fn check_declared(module: &Module) -> Result<()> {
     let mut ours = module.variables.keys().filter_map(|name| name.strip_prefix(PREFIX));
     match ours.find(|name| !VARIABLES.contains(name)) {
-        Some(name) => Err(Problem::invalid(format!("tfleet gives no variable `{PREFIX}{name}`"))
-            .hint(format!("it gives {PREFIX}{}", VARIABLES.join(&format!(", {PREFIX}"))))),
+        Some(name) => {
+            Err(Problem::invalid(format!("`{PREFIX}{name}` is not a variable that tfleet sets"))
+                .hint(format!("tfleet sets {PREFIX}{}", VARIABLES.join(&format!(", {PREFIX}")))))
+        }
         None => Ok(()),
     }
 }
 
 /// What a template is told about its workspace and build.
 pub struct Facts<'a> {
-    pub brief: &'a TemplateBrief,
+    pub brief: &'a TemplateAssignment,
     pub team: &'a TeamName,
     pub job: &'a JobId,
 }
@@ -80,7 +82,7 @@ impl Facts<'_> {
     pub(crate) fn variables(&self, transition: Transition) -> Vec<VariableInput> {
         let run = &self.brief.run;
         let nobody = || Subject {
-            id: uuid_of(NOBODY),
+            id: derived_uuid(NOBODY),
             name: NOBODY.into(),
             owner: NOBODY.into(),
             username: None,
@@ -92,7 +94,7 @@ impl Facts<'_> {
             json!(name),
             json!(owner),
             json!(id),
-            json!(uuid_of(self.job.as_str())),
+            json!(derived_uuid(self.job.as_str())),
             json!(run.template),
             json!(run.version),
             json!(run.prebuild == Some(PrebuildStep::Spare)),
@@ -113,11 +115,14 @@ impl Facts<'_> {
             ("TRANSITION", Some(transition.as_str().to_owned())),
             ("NAME", known(|subject| &subject.name)),
             ("ID", known(|subject| &subject.id)),
-            ("BUILD_ID", run.build.map(|_| uuid_of(self.job.as_str()))),
-            ("TEMPLATE_ID", Some(uuid_of(&format!("template\0{team}\0{}", run.template)))),
+            ("BUILD_ID", run.build.map(|_| derived_uuid(self.job.as_str()))),
+            ("TEMPLATE_ID", Some(derived_uuid(&format!("template\0{team}\0{}", run.template)))),
             ("TEMPLATE_NAME", Some(run.template.to_string())),
             ("TEMPLATE_VERSION", Some(run.version.to_string())),
-            ("OWNER_ID", owner.as_ref().map(|owner| uuid_of(&format!("owner\0{team}\0{owner}")))),
+            (
+                "OWNER_ID",
+                owner.as_ref().map(|owner| derived_uuid(&format!("owner\0{team}\0{owner}"))),
+            ),
             ("OWNER_EMAIL", owner.filter(|owner| owner.contains('@'))),
             ("OWNER_GROUPS", Some(json!([team]).to_string())),
             ("OWNER_RBAC_ROLES", Some("[]".into())),

@@ -157,7 +157,9 @@ fn unfit(name: &str, variable: &Variable) -> Option<&'static str> {
     if name.starts_with(PREFIX) {
         return Some("tfleet sets that variable");
     }
-    variable.is_secret().then_some("it is sensitive or ephemeral, and a parameter is no secret")
+    variable
+        .is_secret()
+        .then_some("it is sensitive or ephemeral, and parameter values are not kept secret")
 }
 
 fn of_variable(name: &str, variable: &Variable, in_a_file: Option<&Value>) -> Parameter {

@@ -65,12 +65,12 @@ impl Template<'_> {
         topology::check_parameters(&parameters)?;
         topology::check_presets(&presets)?;
 
-        let mut warnings = topology::unknown_in(&presets, &parameters);
+        let mut warnings = topology::unknown_parameter_warnings(&presets, &parameters);
         for needed in external_auth.iter().filter(|auth| !auth.optional) {
             let name = format!("CODER_EXTERNAL_AUTH_ACCESS_TOKEN_{}", needed.id);
             if !root.plan_environment.contains_key(std::ffi::OsStr::new(&name)) {
                 warnings.push(format!(
-                    "external auth `{}` has no token; keep one as {name}",
+                    "external auth `{}` has no token; set {name} in a variable set",
                     needed.id
                 ));
             }

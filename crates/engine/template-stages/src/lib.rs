@@ -13,7 +13,8 @@ use tfleet_hcl::{Module, likely_engine};
 use tfleet_stages::Root;
 use tfleet_terragrunt::is_unit;
 use tfleet_types::{
-    EngineKind, GivenValue, Problem, Result, TemplateBrief, Transition, ValueChannel, VariableInput,
+    EngineKind, GivenValue, Problem, Result, TemplateAssignment, Transition, ValueChannel,
+    VariableInput,
 };
 
 pub use crate::facts::Facts;
@@ -22,7 +23,7 @@ pub use crate::import::PlanFindings;
 pub use crate::pins::{pack_pins, place_pins};
 
 pub struct Template<'a> {
-    brief: &'a TemplateBrief,
+    brief: &'a TemplateAssignment,
     dir: PathBuf,
     module: Module,
     facts: Facts<'a>,
@@ -68,7 +69,7 @@ impl<'a> Template<'a> {
             let fault = if !self.module.variables.contains_key(name) {
                 "the template declares no such variable"
             } else if name.starts_with(facts::PREFIX) {
-                "tfleet sets that one"
+                "tfleet sets it itself"
             } else if form.has_parameter(name) {
                 "it is a parameter, which each workspace sets"
             } else {
@@ -112,6 +113,6 @@ impl<'a> Template<'a> {
     /// Makes later plans use the stop transition.
     pub fn plan_as_stop(&self, root: &mut Root) -> Result<()> {
         self.facts.set_variables(root, Transition::Stop);
-        root.overrule(&self.declared(self.facts.variables(Transition::Stop)))
+        root.override_variables(&self.declared(self.facts.variables(Transition::Stop)))
     }
 }

@@ -34,7 +34,7 @@ fn joined<'a>(words: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
             _ if word.starts_with('-') => flags.push(word.to_owned()),
             Some(flag) => *flag += &format!("={word}"),
             // The error does not quote the word, since it may be a secret.
-            None => return Err(refusal("a word that is no flag")),
+            None => return Err(refusal("an argument that is not a flag")),
         }
     }
     Ok(flags)
@@ -86,7 +86,7 @@ impl Arguments {
     }
 
     /// Keeps only the flags that are allowed with a saved plan and cannot change it.
-    pub fn keep_to_the_plan(&mut self) {
+    pub fn keep_saved_plan_flags(&mut self) {
         self.flags.retain(|flag| WITH_A_SAVED_PLAN.contains(&name_and_value(flag).0));
     }
 
@@ -127,7 +127,7 @@ mod tests {
             ("plan -state=elsewhere", "-state,"),
             ("apply --state-out elsewhere", "-state-out,"),
             ("plan -destroy", "-destroy,"),
-            ("apply -lock=false other.tfplan", "no flag"),
+            ("apply -lock=false other.tfplan", "not a flag"),
         ] {
             let refusal = read(line).err().unwrap();
             assert!(refusal.message.contains(named), "{refusal}");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tfleet_files::{Context, read_bytes, remove_tree};
-use tfleet_hcl::backend::{Initialized, STATE_FILE, for_pasting};
+use tfleet_hcl::backend::{Initialized, STATE_FILE, shell_quote_path};
 use tfleet_types::{Digest, Problem, Result, StateHeader, WorkspaceName, limits};
 use walkdir::WalkDir;
 
@@ -55,7 +55,7 @@ pub fn check_no_stray_state(
             .hint(format!(
                 "hand it over with `tfleet state push {} --workspace {workspace}`, or remove it \
                  if it is an old copy",
-                for_pasting(&file)
+                shell_quote_path(&file)
             )));
         }
     }

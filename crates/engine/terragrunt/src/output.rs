@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use tfleet_log::Log;
-use tfleet_log::mask::Cut;
+use tfleet_log::mask::SplitSecret;
 use tfleet_types::{LogKind, shorten};
 
 const ERROR_BYTES: usize = 2000;
@@ -20,7 +20,7 @@ struct Entry {
 pub struct Output {
     log: Log,
     tree: PathBuf,
-    cut: Cut,
+    cut: SplitSecret,
     /// The engine's error as it was passed to Terragrunt. It is already logged, so skip repeats.
     pub(crate) echo: Option<String>,
     last_error: Option<String>,
@@ -34,7 +34,14 @@ pub fn from_top(text: &str, tree: &Path) -> String {
 
 impl Output {
     pub fn new(log: Log, tree: PathBuf) -> Self {
-        Self { log, tree, cut: Cut::default(), echo: None, last_error: None, last_line: None }
+        Self {
+            log,
+            tree,
+            cut: SplitSecret::default(),
+            echo: None,
+            last_error: None,
+            last_line: None,
+        }
     }
 
     /// Reads one line. Hook output is logged only once the unit's secrets `are_masked`.

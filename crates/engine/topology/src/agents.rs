@@ -28,7 +28,7 @@ pub(crate) fn by_host<'a>(
                 "duplicate agent name {}",
                 quoted(&instance.name)
             ))
-            .hint("an agent's name is its block's, in any case, so it cannot have a count of 2"));
+            .hint("each `coder_agent` needs a unique block name (ignoring case) and at most one instance"));
         }
         if !hosts.has_node(instance) {
             return Err(Problem::invalid(format!(
@@ -43,7 +43,7 @@ pub(crate) fn by_host<'a>(
         }
         agents.push((instance, agent));
     }
-    attachments::hand_out(instances, hosts, &mut agents)?;
+    attachments::assign_to_owners(instances, hosts, &mut agents)?;
 
     let mut by_host = BTreeMap::<_, Vec<_>>::new();
     for (instance, agent) in agents {

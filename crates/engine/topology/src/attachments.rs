@@ -48,7 +48,7 @@ fn attachments<'a>(
 }
 
 /// Assigns each attachment to its agent or devcontainer. An attachment with no owner is dropped.
-pub(crate) fn hand_out<'a>(
+pub(crate) fn assign_to_owners<'a>(
     instances: &'a Instances<'a>,
     hosts: &Hosts<'a>,
     agents: &mut [(&'a Instance<'a>, CoderAgent)],

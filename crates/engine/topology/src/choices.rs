@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use tfleet_types::{
     Choice, ExternalAuth, Parameter, PrebuildPeriod, Prebuilds, Preset, PresetValue, Problem,
-    Result, Validation, quoted, some_of,
+    Result, Validation, list_first_few, quoted,
 };
 
 use crate::instances::{Attributes, Instance, Instances};
@@ -47,7 +47,7 @@ pub fn check_presets(presets: &[Preset]) -> Result<()> {
     check_unique("preset", presets.iter().map(|preset| &preset.name))?;
     let defaults: Vec<_> =
         presets.iter().filter(|it| it.default).map(|it| quoted(&it.name)).collect();
-    match some_of(&defaults).filter(|_| defaults.len() > 1) {
+    match list_first_few(&defaults).filter(|_| defaults.len() > 1) {
         Some(names) => {
             Err(Problem::invalid(format!("more than one preset is the default: {names}")))
         }
@@ -139,12 +139,12 @@ fn prebuilds(block: Attributes<'_>) -> Prebuilds {
 }
 
 /// A warning for each preset that sets an unknown parameter.
-pub fn unknown_in(presets: &[Preset], parameters: &[Parameter]) -> Vec<String> {
+pub fn unknown_parameter_warnings(presets: &[Preset], parameters: &[Parameter]) -> Vec<String> {
     let known: HashSet<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let warning = |preset: &Preset| {
         let unknown = preset.parameters.iter().filter(|it| !known.contains(&it.name));
-        let names = some_of(unknown.map(|it| quoted(&it.name)))?;
-        Some(format!("preset {} sets what is no parameter: {names}", quoted(&preset.name)))
+        let names = list_first_few(unknown.map(|it| quoted(&it.name)))?;
+        Some(format!("preset {} sets unknown parameters: {names}", quoted(&preset.name)))
     };
     presets.iter().filter_map(warning).collect()
 }

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use tfleet_types::{AiTask, Component, MetadataItem, Problem, Result, Topology};
 
-pub use crate::choices::{check_parameters, check_presets, unknown_in};
+pub use crate::choices::{check_parameters, check_presets, unknown_parameter_warnings};
 use crate::dot::Dependencies;
 use crate::hosts::Hosts;
 use crate::instances::{Instance, Instances};
@@ -68,7 +68,7 @@ pub fn convert_with(show: &str, graph: &Dependencies) -> Result<Topology> {
     let ai_tasks: Vec<_> = instances.in_walk_order("coder_ai_task").map(ai_task).collect();
     Ok(Topology {
         resources: shown.map(component).collect(),
-        warnings: choices::unknown_in(&presets, &parameters),
+        warnings: choices::unknown_parameter_warnings(&presets, &parameters),
         parameters,
         presets,
         external_auth: choices::external_auth(&instances),

@@ -8,7 +8,7 @@ use tfleet_types::{Component, Problem, Result, Topology, quoted};
 const NAMES: [&str; 4] = ["address", "type", "name", "module_path"];
 
 /// A shorter secret, such as a namespace `coder`, occurs in other text by chance.
-const TELLING_BYTES: usize = 9;
+const MIN_SECRET_BYTES: usize = 9;
 
 /// Removes secrets from `resources`, so that anyone who may read the job's log may see them.
 pub fn redact(resources: &mut [Component], log: &Log) -> Result<()> {
@@ -49,7 +49,7 @@ pub fn check_choices(Topology { parameters, presets, .. }: &Topology, log: &Log)
     let of_presets = presets
         .iter()
         .flat_map(|it| it.parameters.iter().map(move |set| ("preset", &it.name, &set.value)));
-    let holds_secret = |text: &String| text.len() >= log.clean(text).len() + TELLING_BYTES;
+    let holds_secret = |text: &String| text.len() >= log.clean(text).len() + MIN_SECRET_BYTES;
     match of_parameters.chain(of_presets).find(|(.., value)| holds_secret(value)) {
         Some((kind, name, _)) => Err(Problem::invalid(format!(
             "{kind} {} holds a secret",

@@ -171,7 +171,7 @@ impl Declaration {
     }
 
     /// Updates the declaration from its open job. A plan that can still be applied keeps it open.
-    pub(crate) fn take_in(&mut self, job: &Job) {
+    pub(crate) fn update_from_job(&mut self, job: &Job) {
         self.job = Some(job.id.clone());
         self.template_version = job.spec.kind.template().map(|run| run.version);
         let subject = job.spec.kind.template().and_then(|run| run.subject.as_ref());

@@ -8,7 +8,7 @@ use tfleet_types::{Digest, Job, JobId, JobRef, Operation, Origin, Principal, Pro
 
 use crate::declaration::{Declaration, Next, Subject};
 
-pub(crate) struct Reading<'a> {
+pub(crate) struct LoadedDeclaration<'a> {
     control: &'a Control,
     stored: Option<Stored<Declaration>>,
     /// The stored declaration, updated with its job's outcome.
@@ -18,7 +18,8 @@ pub(crate) struct Reading<'a> {
 }
 
 pub(crate) async fn show(control: &Control, subject: &Subject) -> Result<DeclarationView> {
-    let Reading { declaration, open, .. } = Reading::of(control, subject).await?;
+    let LoadedDeclaration { declaration, open, .. } =
+        LoadedDeclaration::of(control, subject).await?;
     Ok(declaration.view(open.as_ref()))
 }
 
@@ -54,7 +55,7 @@ fn drop_unset(value: &mut serde_json::Value) {
     }
 }
 
-impl<'a> Reading<'a> {
+impl<'a> LoadedDeclaration<'a> {
     pub(crate) async fn of(control: &'a Control, subject: &Subject) -> Result<Self> {
         let stored = control.db().get::<Declaration>(subject).await?;
         let mut declaration =
@@ -66,7 +67,7 @@ impl<'a> Reading<'a> {
             next = open.as_ref().and_then(|job| job.applied_by.clone());
         }
         if let Some(job) = &open {
-            declaration.take_in(job);
+            declaration.update_from_job(job);
             let is_stale = job.holds_unspent_plan()
                 && job.generation
                     != Some(

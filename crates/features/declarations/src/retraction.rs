@@ -8,7 +8,7 @@ use tfleet_types::{
 };
 
 use crate::declaration::{Declaration, Subject};
-use crate::reading::{Reading, show};
+use crate::reading::{LoadedDeclaration, show};
 use crate::workspaces::{NO_PLAN_TO_APPROVE, lifecycle};
 
 pub async fn retract_workspace(
@@ -21,7 +21,7 @@ pub async fn retract_workspace(
     let at = workspace_of(principal, name);
     let subject = Subject::Workspace(at.clone());
     let once = || async {
-        let reading = Reading::of(control, &subject).await?;
+        let reading = LoadedDeclaration::of(control, &subject).await?;
         let Some(manager) = &reading.declaration.manager else { return Ok(()) };
         request.manager.check_is(Some(manager), &subject.to_string())?;
         Retracting { control, principal, at: &at, request, reading: &reading }.step().await
@@ -35,7 +35,7 @@ struct Retracting<'a> {
     principal: &'a Principal,
     at: &'a WorkspaceRef,
     request: &'a Retraction,
-    reading: &'a Reading<'a>,
+    reading: &'a LoadedDeclaration<'a>,
 }
 
 impl Retracting<'_> {

@@ -5,7 +5,7 @@ use tfleet_control::{Control, Result};
 use tfleet_types::{Principal, Problem, Role, TemplateName};
 
 use crate::declaration::Subject;
-use crate::reading::{Reading, fingerprint, show};
+use crate::reading::{LoadedDeclaration, fingerprint, show};
 
 fn subject(principal: &Principal, name: &TemplateName) -> Subject {
     Subject::Template(principal.team.clone(), name.clone())
@@ -29,7 +29,7 @@ pub async fn declare_template(
     let subject = subject(principal, name);
     let fingerprint = fingerprint(control, definition, revision).await?;
     let once = || async {
-        let reading = Reading::of(control, &subject).await?;
+        let reading = LoadedDeclaration::of(control, &subject).await?;
         let changed = reading.declaration.changed_to(manager, fingerprint.clone(), *if_version)?;
         let Some(version) = reading.due(changed, principal, &Approval::Automatic).await? else {
             return Ok(());
@@ -56,7 +56,7 @@ pub async fn retract_template(
     }
     let subject = subject(principal, name);
     let once = || async {
-        let reading = Reading::of(control, &subject).await?;
+        let reading = LoadedDeclaration::of(control, &subject).await?;
         let Some(manager) = &reading.declaration.manager else { return Ok(()) };
         request.manager.check_is(Some(manager), &subject.to_string())?;
         reading.save(&reading.declaration.next_version(None, None)).await

@@ -10,7 +10,7 @@ use tfleet_types::{
 };
 
 use crate::declaration::{Declaration, Subject};
-use crate::reading::{Reading, fingerprint, show};
+use crate::reading::{LoadedDeclaration, fingerprint, show};
 
 pub(crate) const NO_PLAN_TO_APPROVE: &str = "a template's workspace has no saved plan to approve";
 
@@ -34,7 +34,7 @@ pub async fn declare_workspace(
     let definition = checked(control, principal, request).await?;
     let fingerprint = fingerprint(control, &what_is_applied(&definition), revision).await?;
     let once = || async {
-        let mut reading = Reading::of(control, &subject).await?;
+        let mut reading = LoadedDeclaration::of(control, &subject).await?;
         reading.declaration.is_manual = *approval != Approval::Automatic;
         let mut changed =
             reading.declaration.changed_to(manager, fingerprint.clone(), *if_version)?;
@@ -137,8 +137,10 @@ async fn build(
     let (action, template, if_match) = match lifecycle(control, principal, name).await? {
         None => (Action::Create, Some(template), None),
         Some(made) if declaration.was_displaced_by(&made) => {
-            let message =
-                format!("workspace `{name}` was deleted, and is now a new one, of {}", made.owner);
+            let message = format!(
+                "workspace `{name}` was deleted, and the name now belongs to a new workspace owned by {}",
+                made.owner
+            );
             return Err(Problem::conflict(message)
                 .hint("choose another name, or take that one over after `tfleet workspace release`")
                 .into());

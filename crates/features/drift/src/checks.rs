@@ -11,7 +11,7 @@ use tfleet_types::{
     Role, Source, TemplateRun, Workspace, WorkspaceKey, WorkspaceName,
 };
 
-use crate::settle::{in_words, settled_watch};
+use crate::settle::{problem_text, settled_watch};
 use crate::status::{show_drift, watched};
 use crate::watch::{DriftWatch, Finding, Running};
 
@@ -92,9 +92,12 @@ pub(crate) async fn process_due(control: &Control, at: &WorkspaceKey) -> Result<
                 Ok(true) => return Ok(()),
                 Ok(false) => after.next_check = None,
                 Err(Error::Refused(problem)) => {
-                    let finding = Finding::of_nothing(None, applied.job.clone(), now);
-                    after.finding =
-                        Some(Finding { failed: true, reason: Some(in_words(&problem)), ..finding });
+                    let finding = Finding::empty(None, applied.job.clone(), now);
+                    after.finding = Some(Finding {
+                        failed: true,
+                        reason: Some(problem_text(&problem)),
+                        ..finding
+                    });
                 }
                 Err(error) => return Err(error),
             }

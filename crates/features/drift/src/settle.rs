@@ -17,7 +17,7 @@ pub(crate) fn loses_something(plan: &PlanSummary) -> bool {
     plan.changes.destroy > 0 || plan.forgets > 0
 }
 
-pub(crate) fn in_words(Problem { message, hint, .. }: &Problem) -> String {
+pub(crate) fn problem_text(Problem { message, hint, .. }: &Problem) -> String {
     let hint = hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
     shorten(&format!("{message}{hint}"), 1000)
 }
@@ -41,14 +41,14 @@ pub(crate) async fn settled_watch(
         match job_of(control, at, &running.job).await? {
             Some(check) if !check.status().is_final() => return Ok(Some(watch)),
             Some(check) => settle(control, &watch, running, &check).await?,
-            None => pass_over(control, &watch).await?,
+            None => discard_check(control, &watch).await?,
         }
         control.db().get(at).await
     };
     control.db().retrying(once).await
 }
 
-async fn pass_over(control: &Control, before: &Stored<DriftWatch>) -> Result<()> {
+async fn discard_check(control: &Control, before: &Stored<DriftWatch>) -> Result<()> {
     control
         .db()
         .change(Some(before), Some(&DriftWatch { running: None, ..before.record.clone() }))
@@ -67,7 +67,7 @@ async fn settle(
     let applied = workspace.applied.as_ref().filter(|applied| applied.job == running.apply);
     let Some(applied) = applied.filter(|_| check.cancel.is_none()) else {
         control.jobs().withdraw_job(&check.reference(), ACTOR).await?;
-        return pass_over(control, before).await;
+        return discard_check(control, before).await;
     };
     let finding = finding_of(control, check, running).await?;
     let settlement = Settlement { control, before, check };
@@ -76,9 +76,9 @@ async fn settle(
         return settlement.commit(finding).await;
     }
     let reason = match why_not_correct(control, check, &workspace, applied).await? {
-        Some(why_not_correct) => why_not_correct.to_owned(),
+        Some(reason) => reason.to_owned(),
         None => match settlement.correct(&finding).await {
-            Err(Error::Refused(problem)) => in_words(&problem),
+            Err(Error::Refused(problem)) => problem_text(&problem),
             other => return other,
         },
     };
@@ -87,9 +87,9 @@ async fn settle(
 
 async fn finding_of(control: &Control, check: &Job, running: &Running) -> Result<Finding> {
     let at = check.ending().map_or(control.now(), |ending| ending.at);
-    let finding = Finding::of_nothing(Some(check.id.clone()), running.apply.clone(), at);
+    let finding = Finding::empty(Some(check.id.clone()), running.apply.clone(), at);
     if check.status() != JobStatus::Succeeded {
-        let reason = check.ending().and_then(|ending| ending.error.as_ref()).map(in_words);
+        let reason = check.ending().and_then(|ending| ending.error.as_ref()).map(problem_text);
         return Ok(Finding { failed: true, reason, ..finding });
     }
     let mut resources = control.jobs().results(check).await?.planned;

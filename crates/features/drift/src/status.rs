@@ -5,7 +5,7 @@ use tfleet_control::feature::Stored;
 use tfleet_control::{Control, Result, workspace_of};
 use tfleet_types::{JobStatus, Principal, Workspace, WorkspaceName, WorkspaceRef};
 
-use crate::settle::{in_words, job_of, settled_watch};
+use crate::settle::{job_of, problem_text, settled_watch};
 use crate::watch::{DriftWatch, Finding};
 
 /// Loads a workspace and its watch. The workspace need not exist if it has a watch.
@@ -77,7 +77,8 @@ async fn add_finding(
     if let Some(id) = &view.correction
         && let Some(correction) = job_of(control, &at, id).await?
     {
-        view.reason = correction.ending().and_then(|ending| ending.error.as_ref()).map(in_words);
+        view.reason =
+            correction.ending().and_then(|ending| ending.error.as_ref()).map(problem_text);
         match correction.status() {
             JobStatus::Succeeded => view.status = DriftStatus::Corrected,
             JobStatus::Queued | JobStatus::Running => view.running = Some(correction.id),

@@ -49,7 +49,7 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn of_nothing(check: Option<JobId>, apply: JobId, at: Timestamp) -> Self {
+    pub(crate) fn empty(check: Option<JobId>, apply: JobId, at: Timestamp) -> Self {
         let (resources, correction, reason) = Default::default();
         Self { check, apply, at, failed: false, resources, resource_count: 0, correction, reason }
     }

@@ -61,7 +61,9 @@ impl Subscriber for Notifications {
             return Ok(());
         }
         let noted = self.note_end(event).await;
-        noted.map_err(|error| Unavailable::because(format!("tell of {}", event.job.id), error))
+        noted.map_err(|error| {
+            Unavailable::because(format!("queue a notification about {}", event.job.id), error)
+        })
     }
 }
 

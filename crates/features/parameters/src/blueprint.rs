@@ -2,7 +2,7 @@
 
 use tfleet_types::{Blueprint, Calendar, Parameter, Preset, Problem, Tags, Values, limits};
 
-use crate::{Choices, Result, Scope, add_tags, check_value, quoted, read_value, scope_of};
+use crate::{Choices, Result, Scope, add_tags, check_value, normalize_value, quoted, scope_of};
 
 pub fn check_blueprint(blueprint: &Blueprint) -> Result<()> {
     let Blueprint { parameters, presets, .. } = blueprint;
@@ -42,7 +42,7 @@ fn check_parameter(parameter: &Parameter) -> Result<()> {
     } else if parameter.is_variable() && !parameter.default.is_empty() {
         return check_value(
             parameter,
-            &read_value(parameter, &parameter.default)?,
+            &normalize_value(parameter, &parameter.default)?,
             &Scope::default(),
         );
     } else {
@@ -61,7 +61,7 @@ fn check_preset(preset: &Preset, blueprint: &Blueprint) -> Result<u32> {
         Choices { given: &none, preset: Some(preset), previous: &none, were_applied: false };
     for parameter in &blueprint.parameters {
         if let Some(text) = choices.chosen(parameter).filter(|text| !parameter.is_unset(text)) {
-            check_value(parameter, &read_value(parameter, text)?, &Scope::default())?;
+            check_value(parameter, &normalize_value(parameter, text)?, &Scope::default())?;
         }
     }
     let Some(prebuilds) = &preset.prebuilds else { return Ok(0) };

@@ -3,7 +3,7 @@
 use tfleet_types::{Blueprint, GivenValue, Parameter, Preset, Problem, Values, limits};
 
 use crate::value::refuse;
-use crate::{Result, check_value, quoted, read_value, scope_of};
+use crate::{Result, check_value, normalize_value, quoted, scope_of};
 
 /// The sources of a build's parameter values.
 pub struct Choices<'a> {
@@ -76,13 +76,15 @@ impl Choices<'_> {
         let Parameter { name, default, .. } = parameter;
         match self.chosen(parameter).or_else(|| self.kept(parameter)) {
             Some(text) if parameter.is_unset(text) => Ok(String::new()),
-            Some(text) => read_value(parameter, text).map_err(|it| self.explain(parameter, it)),
+            Some(text) => {
+                normalize_value(parameter, text).map_err(|it| self.explain(parameter, it))
+            }
             None if parameter.required => {
                 Err(Problem::invalid(format!("parameter {} needs a value", quoted(name)))
                     .hint(format!("give it with --param {name}=VALUE")))
             }
             None if parameter.is_unset(default) => Ok(String::new()),
-            None => Ok(read_value(parameter, default).unwrap_or_else(|_| default.clone())),
+            None => Ok(normalize_value(parameter, default).unwrap_or_else(|_| default.clone())),
         }
     }
 
@@ -90,7 +92,7 @@ impl Choices<'_> {
         match self.chosen(parameter) {
             Some(_) => problem,
             None => problem.hint(format!(
-                "that is its value so far; give another with --param {}=VALUE",
+                "that is the parameter's current value; give another with --param {}=VALUE",
                 parameter.name
             )),
         }
@@ -100,7 +102,7 @@ impl Choices<'_> {
         let Some(before) = self.kept(parameter).filter(|_| self.were_applied) else {
             return Ok(());
         };
-        let again = read_value(parameter, before).ok().filter(|_| !before.is_empty());
+        let again = normalize_value(parameter, before).ok().filter(|_| !before.is_empty());
         let before = again.unwrap_or_else(|| before.clone());
         let numbers = before.parse::<f64>().ok().zip(value.parse::<f64>().ok());
         let cause = match (parameter.validation.monotonic.as_str(), numbers) {

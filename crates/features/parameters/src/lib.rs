@@ -13,6 +13,6 @@ pub use choose::{Choices, given_values};
 pub use expression::Scope;
 pub use tags::{add_tags, scope_of};
 use tfleet_types::quoted;
-pub use value::{check_value, read_value};
+pub use value::{check_value, normalize_value};
 
 pub type Result<T> = std::result::Result<T, tfleet_types::Problem>;

@@ -44,7 +44,7 @@ pub(crate) fn typed(parameter: &Parameter, text: &str) -> std::result::Result<Va
 }
 
 /// Converts `text` to its canonical form, so that equal values compare equal.
-pub fn read_value(parameter: &Parameter, text: &str) -> Result<String> {
+pub fn normalize_value(parameter: &Parameter, text: &str) -> Result<String> {
     limits::check("a parameter's value", text.len() as u64, limits::PARAMETER_VALUES_BYTES)?;
     if text.contains('\0') {
         return Err(refuse(parameter, text, "it holds a NUL"));
@@ -57,7 +57,7 @@ pub fn read_value(parameter: &Parameter, text: &str) -> Result<String> {
     })
 }
 
-/// Checks a value that [`read_value`] gave. `scope` has the other variables, if they are known.
+/// Checks a value that [`normalize_value`] gave. `scope` has the other variables, if they are known.
 pub fn check_value(parameter: &Parameter, text: &str, scope: &Scope) -> Result<()> {
     let value = typed(parameter, text).map_err(|cause| refuse(parameter, text, cause))?;
     let fault = outside_options(parameter, text, &value)
@@ -68,7 +68,8 @@ pub fn check_value(parameter: &Parameter, text: &str, scope: &Scope) -> Result<(
 
 fn outside_options(parameter: &Parameter, text: &str, value: &Value) -> Option<String> {
     let options = || parameter.options.iter().map(|option| option.value.as_str());
-    let is_whole_option = options().any(|it| read_value(parameter, it).is_ok_and(|it| it == text));
+    let is_whole_option =
+        options().any(|it| normalize_value(parameter, it).is_ok_and(|it| it == text));
     let is_item = |item: &Value| {
         options()
             .any(|option| *item == option || option.parse::<Value>().is_ok_and(|it| it == *item))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_config::Repository;
 use tfleet_control::feature::Stored;
 use tfleet_control::{Control, Error, Result};
-use tfleet_ports::{Missed, Query};
+use tfleet_ports::{MissedDeliveries, Query};
 use tfleet_types::{RepositoryName, Timestamp};
 
 use crate::Pulls;
@@ -55,11 +55,11 @@ impl Pulls {
         self.db.change(last, Some(&next)).await?;
 
         match forge.catch_up(done_until - OVERLAP).await {
-            Ok(Missed { redelivered, event }) => {
+            Ok(MissedDeliveries { redelivered, events }) => {
                 if redelivered > 0 {
                     tracing::info!(repository = %name, redelivered, "asked for missed deliveries");
                 }
-                for event in event {
+                for event in events {
                     self.record(repository, event).await?;
                 }
                 next.done_until = now;

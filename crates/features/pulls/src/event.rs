@@ -55,12 +55,9 @@ impl Pulls {
                     return ignored("the comment is no command");
                 };
                 let (account, login) = (author.id, shorten(&author.login, 255));
-                let comment_command =
-                    CommentCommand { comment: id, account, login, line, at: written_at };
-                self.accept(&subject(PullOrBranch::Pull(number)), |it| {
-                    add_command(it, &comment_command)
-                })
-                .await
+                let posted = CommentCommand { comment: id, account, login, line, at: written_at };
+                self.accept(&subject(PullOrBranch::Pull(number)), |it| add_command(it, &posted))
+                    .await
             }
             ForgeEvent::Push { .. } if repository.pulls.on_push == OnPush::Ignore => {
                 ignored("`pulls.on_push` is \"ignore\"")
@@ -94,19 +91,18 @@ impl Pulls {
     }
 }
 
-fn add_command(inbox: &mut Inbox, comment_command: &CommentCommand) -> Result<()> {
-    if inbox.comment_command.iter().any(|it| it.comment == comment_command.comment) {
+fn add_command(inbox: &mut Inbox, posted: &CommentCommand) -> Result<()> {
+    if inbox.commands.iter().any(|it| it.comment == posted.comment) {
         return Ok(());
     }
     // Each account has a limit too, so that one stranger cannot crowd out a maintainer's commands.
-    let theirs =
-        inbox.comment_command.iter().filter(|it| it.account == comment_command.account).count();
-    if inbox.comment_command.len() >= UNREAD_COMMANDS || theirs >= WAITING_COMMANDS {
+    let theirs = inbox.commands.iter().filter(|it| it.account == posted.account).count();
+    if inbox.commands.len() >= UNREAD_COMMANDS || theirs >= WAITING_COMMANDS {
         let message = format!(
             "the pull request is at its limit of {UNREAD_COMMANDS} unread commands, or {WAITING_COMMANDS} of one account"
         );
         return Err(Problem::new(ProblemCode::RateLimited, message).into());
     }
-    inbox.comment_command.push(comment_command.clone());
+    inbox.commands.push(posted.clone());
     Ok(())
 }

@@ -91,15 +91,15 @@ impl PullState<'static> {
     }
 
     pub(crate) fn root_search(&mut self, roots: &[FoundRoot]) {
-        self.take_base(Some(commit('b')));
-        self.adopt(&Discovery { roots: roots.to_vec(), ..Discovery::default() });
+        self.set_base_commit(Some(commit('b')));
+        self.apply_discovery(&Discovery { roots: roots.to_vec(), ..Discovery::default() });
         self.settle();
     }
 
     /// Does what a reconcile pass does when the base has not moved and the requirements are met.
     pub(crate) fn settle(&mut self) {
         if self.wanted_base().is_some() {
-            self.take_base(Some(commit('b')));
+            self.set_base_commit(Some(commit('b')));
         }
         while let Some(request) = self.next_request() {
             let roots = self.roots.iter().map(|root| root.found.clone()).collect();
@@ -118,9 +118,9 @@ impl PullState<'static> {
     }
 
     pub(crate) fn accept_only(&mut self, comment: u64, at: Timestamp, line: &str) {
-        let comment_command =
+        let posted =
             CommentCommand { comment, account: 2, login: "admin".into(), line: line.into(), at };
-        self.accept_command(&comment_command, Ok(Permission::Admin), &pull('1'));
+        self.accept_command(&posted, Ok(Permission::Admin), &pull('1'));
     }
 
     pub(crate) fn say(&mut self, line: &str) {

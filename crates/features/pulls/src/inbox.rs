@@ -12,7 +12,7 @@ use tfleet_types::{CommitHash, Timestamp};
 
 use crate::Pulls;
 use crate::decide::CommentCommand;
-use crate::reconcile::{Fault, Next, Reconciler};
+use crate::reconcile::{Next, ReconcileError, Reconciler};
 use crate::records::INBOXES;
 use crate::subject::VcsSubject;
 
@@ -20,7 +20,7 @@ use crate::subject::VcsSubject;
 const CLAIM: Duration = Duration::from_secs(60);
 /// After this long, a reporter run starts no more passes and leaves the rest to its next run.
 const PASS: Duration = Duration::from_secs(15);
-const SIDE_BY_SIDE: usize = 8;
+const PARALLEL_PASSES: usize = 8;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub(crate) struct Inbox {
     #[serde(rename = "stirred")]
     marked_due: bool,
     #[serde(rename = "spoken")]
-    pub(crate) comment_command: Vec<CommentCommand>,
+    pub(crate) commands: Vec<CommentCommand>,
     /// The branch's commit before the first push that we received.
     pub(crate) before: Option<CommitHash>,
     /// Whether the pull request has been in a merge queue. If so, each pass looks for the queue's
@@ -52,7 +52,7 @@ impl Inbox {
             due: now,
             not_before: now,
             marked_due: false,
-            comment_command: Vec::new(),
+            commands: Vec::new(),
             before: None,
             was_queued: false,
             failures: 0,
@@ -64,7 +64,7 @@ impl Inbox {
         self.due.max(self.not_before)
     }
 
-    fn end_pass(&mut self, outcome: &Result<Timestamp, Fault>, now: Timestamp) {
+    fn end_pass(&mut self, outcome: &Result<Timestamp, ReconcileError>, now: Timestamp) {
         self.not_before = now;
         let next = match outcome {
             Ok(next) => {
@@ -74,13 +74,16 @@ impl Inbox {
             Err(fault) => {
                 self.failures = self.failures.saturating_add(1);
                 self.failing_since.get_or_insert(now);
-                if let Fault::Forge(ForgeError::Unavailable { retry_after: Some(wait), .. }) = fault
+                if let ReconcileError::Forge(ForgeError::Unavailable {
+                    retry_after: Some(wait),
+                    ..
+                }) = fault
                 {
                     self.not_before = now + (*wait).min(LONGEST_WAIT);
                 }
                 // The usual backoff stops at a minute, too short for an error that a person must
                 // fix.
-                let patience = if fault.may_pass() { 1 } else { self.failures };
+                let patience = if fault.is_transient() { 1 } else { self.failures };
                 now + backoff(self.failures).saturating_mul(patience).min(LONGEST_WAIT)
             }
         };
@@ -108,14 +111,15 @@ impl Pulls {
 
     pub(crate) async fn wake(&self) {
         if let Err(error) = self.ports.queue.wake(Function::Reporter).await {
-            tracing::warn!(%error, "the reporter is left to its timer");
+            tracing::warn!(%error, "could not wake the reporter; it will run on its timer");
         }
     }
 
     pub(crate) async fn reconcile_due(&self, control: &Control) -> Result<()> {
         let began = control.now();
         loop {
-            let mut due = self.db.entries::<Inbox>(&Query::new(INBOXES, 4 * SIDE_BY_SIDE)).await?;
+            let mut due =
+                self.db.entries::<Inbox>(&Query::new(INBOXES, 4 * PARALLEL_PASSES)).await?;
             let now = control.now().sort_key();
             due.retain(|entry| entry.sort.split('#').next() <= Some(&now));
             if due.is_empty() {
@@ -126,7 +130,7 @@ impl Pulls {
                 return Ok(());
             }
             let reconciled = stream::iter(due).map(|entry| self.reconcile_one(control, entry.id));
-            let outcomes: Vec<_> = reconciled.buffer_unordered(SIDE_BY_SIDE).collect().await;
+            let outcomes: Vec<_> = reconciled.buffer_unordered(PARALLEL_PASSES).collect().await;
             outcomes.into_iter().collect::<Result<()>>()?;
         }
     }
@@ -140,29 +144,29 @@ impl Pulls {
             }))
         };
         let Some(claimed) = self.db.edit(&subject, claim).await? else { return Ok(()) };
-        let (has_heard, outcome) = Reconciler::take(self, control, &claimed).await;
+        let (has_processed, outcome) = Reconciler::take(self, control, &claimed).await;
 
         // Give up after a lasting error: the subject was deleted, or its repository left the
         // config.
         let retention = control.config().jobs.retention;
-        let is_hopeless = |fault: &Fault| {
+        let is_hopeless = |fault: &ReconcileError| {
             let is_old = |since| control.now().since(since) > retention;
-            !fault.may_pass() && claimed.failing_since.is_some_and(is_old)
+            !fault.is_transient() && claimed.failing_since.is_some_and(is_old)
         };
         let outcome = match outcome {
-            Ok(Next::Reconciler(at)) => Ok(at),
+            Ok(Next::At(at)) => Ok(at),
             Err(fault) if !is_hopeless(&fault) => Err(fault),
             Ok(Next::Forget) | Err(_) => return self.forget(&subject).await,
         };
         match &outcome {
-            Ok(_) | Err(Fault::Control(Error::Raced)) => {}
+            Ok(_) | Err(ReconcileError::Control(Error::Raced)) => {}
             Err(fault) => tracing::warn!(%subject, error = %fault, "will be tried again"),
         }
         let release = |inbox: &mut Option<Inbox>| {
             if let Some(inbox) = inbox {
-                inbox.comment_command.retain(|comment_command| {
-                    !(has_heard && claimed.comment_command.contains(comment_command))
-                });
+                inbox
+                    .commands
+                    .retain(|posted| !(has_processed && claimed.commands.contains(posted)));
                 inbox.end_pass(&outcome, control.now());
             }
             Ok(())

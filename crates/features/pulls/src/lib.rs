@@ -63,7 +63,9 @@ impl Subscriber for Pulls {
         let subject = event.subject.as_deref().filter(|_| event.status.is_final());
         let Some(subject) = subject.and_then(VcsSubject::parse) else { return Ok(()) };
         let marked_due = self.mark_due(&subject, |_| Ok(())).await;
-        marked_due.map(drop).map_err(|error| Unavailable::because(format!("stir {subject}"), error))
+        marked_due.map(drop).map_err(|error| {
+            Unavailable::because(format!("schedule an update of {subject}"), error)
+        })
     }
 }
 

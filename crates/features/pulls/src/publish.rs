@@ -71,7 +71,7 @@ impl Reconciler<'_> {
         was_queued: bool,
     ) -> Result<Option<Timestamp>> {
         let comment = match self.publish_comment().await {
-            Err(fault) if fault.may_pass() => return Err(fault),
+            Err(fault) if fault.is_transient() => return Err(fault),
             comment => comment,
         };
         let statuses = self.publish_statuses(seen).await?;

@@ -182,12 +182,12 @@ impl PullRecord {
         }
     }
 
-    pub(crate) fn has_heard(&self, comment: u64) -> bool {
+    pub(crate) fn has_processed(&self, comment: u64) -> bool {
         self.heard.contains(&comment)
             || self.heard.len() == REMEMBERED_COMMENTS && Some(&comment) < self.heard.first()
     }
 
-    pub(crate) fn note_heard(&mut self, comment: u64) {
+    pub(crate) fn mark_processed(&mut self, comment: u64) {
         self.heard.insert(comment);
         if self.heard.len() > REMEMBERED_COMMENTS {
             self.heard.pop_first();

@@ -51,7 +51,7 @@ impl Lifecycle {
 
     /// Advances each alarm that is due, and returns the action to take. If both a start and a stop
     /// were missed, the later one wins.
-    pub(crate) fn ring(&mut self, now: Timestamp) -> Option<Action> {
+    pub(crate) fn take_due_action(&mut self, now: Timestamp) -> Option<Action> {
         let due = |alarm: Option<Timestamp>| alarm.filter(|&at| at <= now);
         let (start, stop) = (due(self.alarms.start), due(self.alarms.stop));
         if start.is_some() {

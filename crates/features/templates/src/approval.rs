@@ -46,7 +46,7 @@ impl ApplyGate for Approvals {
             return Ok(());
         }
         let message = format!(
-            "nothing was applied, since that would destroy or replace what a stop keeps: {}",
+            "nothing was applied, since that would destroy or replace persistent resources: {}",
             shorten(&lost.join(", "), 500)
         );
         let hint = "read the plan; then approve it on the workspace's page, or ask again with \

@@ -3,7 +3,7 @@
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use tfleet_api_types::{BudgetRequest, BudgetsView, OwnerBudget, Spender};
+use tfleet_api_types::{BudgetRequest, BudgetScope, BudgetsView, OwnerBudget};
 use tfleet_control::feature::{Db, Stored, Tx};
 use tfleet_control::{ApplyGate, AuditEvent, Control, Result};
 use tfleet_decisions::JobSnapshot;
@@ -81,7 +81,7 @@ impl Entry {
 
 /// Updates the accounts in `tx` as a workspace changes from `before` to `after`, whose cost or
 /// owner may differ. With `within_limits`, it refuses an increase that exceeds a budget.
-pub(crate) async fn book(
+pub(crate) async fn update_accounts(
     db: &Db,
     (before, after): (&Lifecycle, &Lifecycle),
     within_limits: bool,
@@ -125,7 +125,7 @@ impl ApplyGate for Budgets {
         let build = before.iter().flat_map(|it| &it.pending).find(|it| it.job == job.id);
         let (Some(before), Some(build), Some(plan)) = (&before, build, &job.progress.plan) else {
             return Err(Problem::conflict(format!(
-                "{} is no planned build of its workspace",
+                "{} is not a pending build of its workspace, or has reported no plan",
                 job.id
             ))
             .into());
@@ -140,7 +140,7 @@ impl ApplyGate for Budgets {
         // If the apply fails, the old resources may be there beside some of the new.
         let daily_cost = before.daily_cost.max(plan.daily_cost);
         let after = Lifecycle { daily_cost, reserved_for: build.number, ..before.record.clone() };
-        book(db, (before, &after), !build.is_exempt, tx).await?;
+        update_accounts(db, (before, &after), !build.is_exempt, tx).await?;
         tx.change(Some(before), Some(&after))
     }
 }
@@ -179,20 +179,20 @@ pub async fn set_budget(
     control.identity().check_admin_of(principal, team, "set the budgets").await?;
     let db = control.db();
     db.retrying(|| async {
-        let owner = if let Spender::Owner(owner) = of { Some(owner.as_str()) } else { None };
+        let owner = if let BudgetScope::Owner(owner) = of { Some(owner.as_str()) } else { None };
         let (mut entry, mut tx) = (Entry::open(db, team, owner).await?, Tx::default());
         match of {
-            Spender::EachOwner => entry.after.each_owner = *limit,
-            Spender::Team | Spender::Owner(_) => entry.after.limit = *limit,
+            BudgetScope::EachOwner => entry.after.each_owner = *limit,
+            BudgetScope::Team | BudgetScope::Owner(_) => entry.after.limit = *limit,
         }
         entry.close(&mut tx)?;
         db.commit(tx).await
     })
     .await?;
     let whose = match of {
-        Spender::Team => "the team",
-        Spender::EachOwner => "each owner",
-        Spender::Owner(name) => name.as_str(),
+        BudgetScope::Team => "the team",
+        BudgetScope::EachOwner => "each owner",
+        BudgetScope::Owner(name) => name.as_str(),
     };
     let detail = format!(
         "the budget of {whose} is {}",

@@ -1,17 +1,17 @@
-//! From a request to create, start, stop, update or delete a workspace to its [`Draft`].
+//! From a request to create, start, stop, update or delete a workspace to its [`BuildDraft`].
 
-use tfleet_api_types::{Action, Alarms, BuildRequest, BuildResponse};
+use tfleet_api_types::{Action, BuildRequest, BuildResponse, NextScheduled};
 use tfleet_control::feature::Stored;
 use tfleet_control::{Control, ExtraWrites, Result};
 use tfleet_parameters::Choices;
 use tfleet_types::{
     ADDRESS_LIST_BYTES, Blueprint, Job, Preset, Principal, Problem, Role, Schedule, TemplateRun,
-    Transition, Values, WorkspaceName, WorkspaceRef, limits, shorten, uuid_of,
+    Transition, Values, WorkspaceName, WorkspaceRef, derived_uuid, limits, shorten,
 };
 
 use crate::approval::gone_on_stop;
 use crate::catalog::template_of;
-use crate::draft::{Draft, Submitted, earlier_job};
+use crate::draft::{BuildDraft, Submitted, earlier_job};
 use crate::lifecycle::{Condition, Lifecycle};
 use crate::settle::{build_of, settled_lifecycle};
 use crate::template::{Template, TemplateRef, Version};
@@ -129,7 +129,7 @@ impl<'a> BuildRequestHandler<'a> {
     ) -> Result<Submitted> {
         let Self { control, request, .. } = *self;
         let mut draft = match (request.action, before) {
-            (Action::Create, _) if at.name.is_a_templates() => {
+            (Action::Create, _) if at.name.has_template_prefix() => {
                 return Err(Problem::invalid(
                     "names that start with `template.` or `prebuilt.` are tfleet's own",
                 )
@@ -204,11 +204,11 @@ impl<'a> BuildRequestHandler<'a> {
         &self,
         at: &WorkspaceRef,
         before: Option<&'a Stored<Lifecycle>>,
-    ) -> Result<Draft<'a>> {
+    ) -> Result<BuildDraft<'a>> {
         let Self { control, principal, request, idempotency_key } = *self;
         if let Some(taken) = before.filter(|before| !before.is_deleted()) {
             return Err(Problem::conflict(format!(
-                "there is a workspace `{}` already, of {}",
+                "there is a workspace `{}` already, owned by {}",
                 at.name, taken.owner
             ))
             .hint("choose another name; `tfleet workspace start` and `update` build one again")
@@ -236,7 +236,7 @@ impl<'a> BuildRequestHandler<'a> {
         let owner = self.owner()?;
         let mut lifecycle = Lifecycle {
             at: at.clone(),
-            id: uuid_of(control.new_job_id().as_str()),
+            id: derived_uuid(control.new_job_id().as_str()),
             username: Some(username_of(&owner)),
             owner,
             template: name.clone(),
@@ -253,13 +253,13 @@ impl<'a> BuildRequestHandler<'a> {
             pending: Vec::new(),
             look_at: now,
             schedule: Schedule::default(),
-            alarms: Alarms::default(),
+            alarms: NextScheduled::default(),
             error: None,
         };
         let schedule = request.schedule.clone().unwrap_or_default().over(&blueprint.schedule);
         schedule.check()?;
         lifecycle.reschedule(&schedule, now);
-        Ok(Draft {
+        Ok(BuildDraft {
             principal,
             action: Action::Create,
             transition: Transition::Start,
@@ -314,7 +314,7 @@ impl<'a> BuildRequestHandler<'a> {
         &self,
         before: &'a Stored<Lifecycle>,
         mut lifecycle: Lifecycle,
-    ) -> Result<Draft<'a>> {
+    ) -> Result<BuildDraft<'a>> {
         let Self { control, principal, request, idempotency_key } = *self;
         let (action, at) = (request.action, lifecycle.template_ref());
         lifecycle.check_matches(request.if_match.as_deref())?;
@@ -360,7 +360,7 @@ impl<'a> BuildRequestHandler<'a> {
             true => Some(self.may_destroy(&at, number, was).await?),
             false => None,
         };
-        Ok(Draft {
+        Ok(BuildDraft {
             principal,
             action,
             may_destroy,

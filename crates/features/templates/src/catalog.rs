@@ -165,7 +165,7 @@ pub async fn archive(
             }
             None => after.archived = archived,
         }
-        after.look_by(control.now());
+        after.mark_due_by(control.now());
         // Always include the template, so that a concurrent promotion conflicts and retries.
         if after == *before {
             tx.require(&before)

@@ -10,11 +10,11 @@ use tfleet_types::{
     TemplateRun, Transition, Values, WorkspaceName, limits,
 };
 
-use crate::budgets::book;
+use crate::budgets::update_accounts;
 use crate::lifecycle::{Build, Condition, Lifecycle, Pending, RECHECK_AFTER};
 use crate::template::Version;
 
-pub(crate) struct Draft<'a> {
+pub(crate) struct BuildDraft<'a> {
     pub(crate) principal: &'a Principal,
     pub(crate) action: Action,
     pub(crate) transition: Transition,
@@ -51,7 +51,7 @@ pub(crate) struct Submitted {
     pub(crate) job: Option<Job>,
 }
 
-impl Draft<'_> {
+impl BuildDraft<'_> {
     /// `kind` is `BuildTemplate`, or `PlanTemplate` for a dry run.
     pub(crate) fn new_job(
         &self,
@@ -160,7 +160,7 @@ impl Draft<'_> {
             if self.transition == Transition::Destroy {
                 after.delete();
                 control.workspaces().delete_workspace(&after.at, &mut tx).await?;
-                book(db, (&self.lifecycle, &after), false, &mut tx).await?;
+                update_accounts(db, (&self.lifecycle, &after), false, &mut tx).await?;
             }
         } else {
             limits::check_count(
@@ -190,7 +190,7 @@ impl Draft<'_> {
         }
         if let Some(prebuilt) = &self.claimed {
             // From this commit on the resources belong to the claimant, even if the job fails.
-            book(db, (prebuilt, &after), true, &mut tx).await?;
+            update_accounts(db, (prebuilt, &after), true, &mut tx).await?;
             let mut gone = prebuilt.record.clone();
             gone.delete();
             tx.change(Some(prebuilt), Some(&gone))?;

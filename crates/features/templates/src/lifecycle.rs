@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tfleet_api_types::{Action, Alarms, BuildView, LifecycleStatus, LifecycleView};
+use tfleet_api_types::{Action, BuildView, LifecycleStatus, LifecycleView, NextScheduled};
 use tfleet_types::{
     JobId, JobStatus, Principal, Problem, ProblemCode, Role, Schedule, Subject, TemplateName,
     Timestamp, Transition, Values, WorkspaceRef,
@@ -45,7 +45,7 @@ pub(crate) struct Lifecycle {
     pub(crate) pending: Vec<Pending>,
     pub(crate) look_at: Timestamp,
     pub(crate) schedule: Schedule,
-    pub(crate) alarms: Alarms,
+    pub(crate) alarms: NextScheduled,
     pub(crate) error: Option<String>,
 }
 
@@ -104,7 +104,7 @@ impl Lifecycle {
         let message = match etag.starts_with(&self.id) {
             true => format!("workspace `{name}` has had another build since you looked at it"),
             false => format!(
-                "the workspace that you looked at is gone; `{name}` is now a new one, of {owner}"
+                "the workspace that you looked at is gone; `{name}` is now a new workspace, owned by {owner}"
             ),
         };
         Err(Problem::new(ProblemCode::Stale, message).hint("nothing was changed; look at it again"))
@@ -135,8 +135,8 @@ impl Lifecycle {
     }
 
     /// When the reporter next processes the workspace. Alarms wait until no build is pending.
-    pub(crate) fn next_look(&self) -> Option<Timestamp> {
-        let Alarms { start, stop, delete } = self.alarms;
+    pub(crate) fn next_due(&self) -> Option<Timestamp> {
+        let NextScheduled { start, stop, delete } = self.alarms;
         match self.pending.is_empty() {
             true => [start, stop, delete].into_iter().flatten().min(),
             false => Some(self.look_at),
@@ -144,7 +144,8 @@ impl Lifecycle {
     }
 
     pub(crate) fn delete(&mut self) {
-        (self.condition, self.daily_cost, self.alarms) = (Condition::Deleted, 0, Alarms::default());
+        (self.condition, self.daily_cost, self.alarms) =
+            (Condition::Deleted, 0, NextScheduled::default());
         self.error = None;
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tfleet_api_types::{Action, Alarms, BuildRequest};
+use tfleet_api_types::{Action, BuildRequest, NextScheduled};
 use tfleet_control::feature::{Db, Stored, Tx};
 use tfleet_control::{Control, Error, NewJob, Result};
 use tfleet_parameters::Choices;
@@ -12,9 +12,9 @@ use tfleet_types::{
     Timestamp, Values, WorkspaceRef, shorten,
 };
 
-use crate::budgets::book;
+use crate::budgets::update_accounts;
 use crate::build_requests::BuildRequestHandler;
-use crate::draft::Draft;
+use crate::draft::BuildDraft;
 use crate::lifecycle::{Condition, Lifecycle};
 use crate::records::DUE_TEMPLATES;
 use crate::settle::{JobOutcome, job_outcome};
@@ -33,7 +33,7 @@ const REPLACEMENTS_BYTES: usize = 600;
 /// Ensures that the reporter makes a pass over the template that begins after `now`.
 pub(crate) async fn mark_due(db: &Db, at: &TemplateRef, now: Timestamp) -> Result<()> {
     let mark_due = |template: &mut Option<Template>| {
-        template.iter_mut().for_each(|template| template.look_by(now));
+        template.iter_mut().for_each(|template| template.mark_due_by(now));
         Ok(())
     };
     db.edit(at, mark_due).await
@@ -48,7 +48,7 @@ async fn all_of(db: &Db, template: &TemplateRef) -> Result<Vec<Stored<Lifecycle>
 }
 
 /// Lets a creation take over the oldest prebuilt workspace that could be given its values.
-pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Result<()> {
+pub(crate) async fn claim_for(control: &Control, draft: &mut BuildDraft<'_>) -> Result<()> {
     let Some(preset) = &draft.lifecycle.preset else { return Ok(()) };
     let mut ready = all_of(control.db(), &draft.version.template).await?;
     ready.retain(|prebuilt| {
@@ -82,7 +82,7 @@ pub(crate) async fn claim_for(control: &Control, draft: &mut Draft<'_>) -> Resul
 /// claimant's own values may still fit.
 async fn fits_budget(db: &Db, prebuilt: &Lifecycle, claimant: &Lifecycle) -> Result<bool> {
     let claimed = Lifecycle { daily_cost: prebuilt.daily_cost, ..claimant.clone() };
-    match book(db, (prebuilt, &claimed), true, &mut Tx::default()).await {
+    match update_accounts(db, (prebuilt, &claimed), true, &mut Tx::default()).await {
         Err(Error::Refused(_)) => Ok(false),
         booked => booked.map(|()| true),
     }
@@ -101,7 +101,7 @@ pub(crate) async fn process_all_due(control: &Control) -> Result<()> {
 async fn process_due(control: &Control, at: &TemplateRef) -> Result<()> {
     let (db, now) = (control.db(), control.now());
     let begin = |template: &mut Option<Template>| {
-        let due = template.as_mut().filter(|it| it.next_look().is_some_and(|time| time <= now));
+        let due = template.as_mut().filter(|it| it.next_due().is_some_and(|time| time <= now));
         Ok(due
             .map(|it| (it.due, it.busy_until) = (Some(now + PERIOD), Some(now + PASS_LEASE)))
             .is_some())
@@ -219,7 +219,7 @@ impl Reconciler<'_> {
             self.order(&request).creation(&WorkspaceRef { team: team.clone(), name }, None).await?;
         let lifecycle = &mut draft.lifecycle;
         (lifecycle.prebuilt, lifecycle.schedule, lifecycle.alarms) =
-            (true, Schedule::default(), Alarms::default());
+            (true, Schedule::default(), NextScheduled::default());
         draft.place(self.control).await?;
         self.stock
             .counts

@@ -159,7 +159,7 @@ async fn record(
     )?;
     template.versions += 1;
     template.importing.push(template.versions);
-    template.look_by(now + RECHECK_AFTER);
+    template.mark_due_by(now + RECHECK_AFTER);
 
     let (inherited, mut sensitive) = inherited(control, &template, request).await?;
     let names = request.variables.iter().map(|it| it.name().to_owned());

@@ -50,12 +50,12 @@ impl Record for Template {
 
     fn indexes(&self) -> Vec<Key> {
         let due = |time| timed(DUE_TEMPLATES, time, &self.at.team, self.at.name.as_str());
-        self.next_look().map(due).into_iter().collect()
+        self.next_due().map(due).into_iter().collect()
     }
 
     fn wakes(before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
         let sooner = |(before, after): (&Self, &Self)| {
-            after.next_look().is_some_and(|new| before.next_look().is_none_or(|old| new < old))
+            after.next_due().is_some_and(|new| before.next_due().is_none_or(|old| new < old))
         };
         before.zip(after).is_some_and(sooner).then_some(Function::Reporter).into_iter().collect()
     }
@@ -93,7 +93,7 @@ impl Record for Lifecycle {
         let (team, name) = (&self.at.team, self.at.name.as_str());
         let mut keys = vec![Key::new(lifecycles(team), name)];
         keys.extend(self.prebuilt.then(|| Key::new(prebuilt(&self.template_ref()), name)));
-        keys.extend(self.next_look().map(|time| timed(DUE_LIFECYCLES, time, team, name)));
+        keys.extend(self.next_due().map(|time| timed(DUE_LIFECYCLES, time, team, name)));
         keys
     }
 }

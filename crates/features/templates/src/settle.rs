@@ -8,14 +8,14 @@ use tfleet_types::{
     Job, JobId, JobRef, JobStatus, Problem, Source, TeamName, WorkspaceRef, shorten,
 };
 
-use crate::budgets::book;
+use crate::budgets::update_accounts;
 use crate::catalog::read_blueprint;
 use crate::lifecycle::{Build, Condition, Lifecycle};
 use crate::template::{Import, Template, TemplateRef, Version};
 use crate::{catalog, prebuilds};
 
-const FOR_GOOD: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
-const FORGOTTEN: &str = "its job was forgotten before its end was noted";
+const FOREVER: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
+const FORGOTTEN: &str = "the job's record expired before its result was saved";
 
 pub(crate) enum JobOutcome {
     Open,
@@ -92,7 +92,7 @@ async fn keep_import(control: &Control, job: &Job, version: &mut Version) -> Res
         _ => found.files.ok_or_else(gone)?,
     };
     for kept in [&digest, &bundle].into_iter().chain(&found.pins) {
-        control.storage().keep_bundle_for(FOR_GOOD, &job.team, kept).await?;
+        control.storage().keep_bundle_for(FOREVER, &job.team, kept).await?;
         if !control.storage().has_bundle(&job.team, kept).await? {
             return Err(gone().into());
         }
@@ -158,7 +158,7 @@ async fn settle_a_build(control: &Control, before: &Stored<Lifecycle>) -> Result
             deleted => drop(deleted?),
         }
     }
-    book(db, (before, &after), false, &mut tx).await?;
+    update_accounts(db, (before, &after), false, &mut tx).await?;
     tx.change(Some(&stored), Some(&build))?;
     tx.change(Some(before), Some(&after))?;
     db.commit(tx).await?;

@@ -51,11 +51,11 @@ impl Template {
         }
     }
 
-    pub(crate) fn look_by(&mut self, time: Timestamp) {
+    pub(crate) fn mark_due_by(&mut self, time: Timestamp) {
         self.due = Some(self.due.map_or(time, |due| due.min(time)));
     }
 
-    pub(crate) fn next_look(&self) -> Option<Timestamp> {
+    pub(crate) fn next_due(&self) -> Option<Timestamp> {
         self.due.map(|due| self.busy_until.map_or(due, |busy| due.max(busy)))
     }
 
@@ -75,7 +75,7 @@ impl Template {
             self.stock = PrebuildPool::default();
         }
         (self.active, self.chosen_after) = (Some(version), chosen_after);
-        self.look_by(now);
+        self.mark_due_by(now);
     }
 
     pub(crate) fn active_version(&self) -> Result<u32, Problem> {

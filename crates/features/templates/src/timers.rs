@@ -20,7 +20,7 @@ async fn process_due(control: &Control, at: &WorkspaceRef) -> Result<()> {
     let (mut after, now) = (before.record.clone(), control.now());
     if !after.pending.is_empty() {
         after.look_at = now + RECHECK_AFTER;
-    } else if let Some(action) = after.ring(now) {
+    } else if let Some(action) = after.take_due_action(now) {
         let principal =
             &Principal { team: at.team.clone(), name: "schedule".into(), role: Role::Admin };
         let order = BuildRequestHandler {

@@ -6,7 +6,7 @@ use tfleet_api_types::{DeclarationStatus, DeclarationView};
 
 use crate::context::now;
 use crate::managed::{Managed, Outcome, Pass};
-use crate::status::{Reason, in_words};
+use crate::status::{Reason, format_problem};
 use crate::values::Secrets;
 
 const BUSY_POLLS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
@@ -35,7 +35,7 @@ impl<K: Managed> Pass<'_, K> {
 
     pub(super) fn outcome_of(&mut self, view: &DeclarationView, secrets: &Secrets) -> Outcome {
         let job = view.job.as_ref().map_or("its job", |job| job.as_str());
-        let error = view.error.as_ref().map(|error| secrets.mask(&in_words(error)));
+        let error = view.error.as_ref().map(|error| secrets.mask(&format_problem(error)));
         match (view.status, error) {
             (DeclarationStatus::Applied | DeclarationStatus::Removed, _) => Outcome::Done,
             (DeclarationStatus::Running, error) => {

@@ -26,10 +26,10 @@ impl Pass<'_, Workspace> {
         secrets: &Secrets,
     ) -> Result<()> {
         let mut view = self.fleet.drift(name).await?;
-        if self.has_hold {
+        if self.is_managing {
             view = self.settle_settings(name, view).await?;
         }
-        let is_approved = self.has_hold
+        let is_approved = self.is_managing
             && self.may(Policy::Update)
             && self.approve_correction(name, &view).await?;
         if view.running.is_some() || is_approved {
@@ -41,7 +41,8 @@ impl Pass<'_, Workspace> {
                 next.since(now()).max(START_OF_A_CHECK).saturating_add(START_OF_A_CHECK),
             );
             // On AWS a check may start minutes late.
-            self.look_in = self.look_in.max(now().since(next).min(Duration::from_secs(60)));
+            self.requeue_after =
+                self.requeue_after.max(now().since(next).min(Duration::from_secs(60)));
         }
         self.observe_drift(&view, secrets);
         Ok(())

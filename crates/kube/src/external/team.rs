@@ -1,13 +1,13 @@
 //! Reconciles a Team: its members and its budget.
 
-use tfleet_api_types::{BudgetRequest, Members, MembersRequest, MembersView, Spender};
+use tfleet_api_types::{BudgetRequest, BudgetScope, Members, MembersRequest, MembersView};
 use tfleet_client::unless_missing;
 use tfleet_types::{ProblemCode, TeamName};
 
 use crate::Result;
 use crate::kinds::{Budget, Common, Member, ProviderConfig, Team, TeamObservation};
 use crate::managed::{Managed, Outcome, Pass, Reference, parsed};
-use crate::providers::{LOOK_FOR_USERS, a_need_for_a_token};
+use crate::providers::{USER_POLL_INTERVAL, find_token_user};
 
 impl Managed for Team {
     fn common(&self) -> &Common {
@@ -33,7 +33,7 @@ impl Managed for Team {
                 let members = pass
                     .set_members(name, members, current.map_or(0, |it| it.version), false)
                     .await?;
-                pass.has_hold = true;
+                pass.is_managing = true;
                 pass.set_budget(name, &wanted.budget).await?;
                 members
             }
@@ -51,8 +51,8 @@ impl Managed for Team {
                 let caller = config.status.as_ref().and_then(|it| it.at_provider.as_ref());
                 caller.is_some_and(|it| it.team == held.team.as_str())
             };
-            if let Some(need) = a_need_for_a_token(pass.namespace, pass.resource, has_it).await? {
-                pass.look_again_in(LOOK_FOR_USERS);
+            if let Some(need) = find_token_user(pass.namespace, pass.resource, has_it).await? {
+                pass.look_again_in(USER_POLL_INTERVAL);
                 return Ok(Outcome::Pending(need));
             }
             pass.set_members(&held.team, Members::new(), held.version, true).await?;
@@ -72,7 +72,7 @@ impl Pass<'_, Team> {
     async fn held_members(&self) -> Result<Option<MembersView>> {
         // If the token may not see the team, this resource cannot have become its manager.
         let members = match self.fleet.members(&self.name()?).await {
-            Err(problem) if problem.code == ProblemCode::Forbidden && !self.has_hold => None,
+            Err(problem) if problem.code == ProblemCode::Forbidden && !self.is_managing => None,
             answer => unless_missing(answer)?,
         };
         Ok(members.filter(|it| it.manager.as_ref() == Some(&self.manager)))
@@ -103,8 +103,8 @@ impl Pass<'_, Team> {
     async fn set_budget(&self, team: &TeamName, wanted: &Budget) -> Result<()> {
         let now = self.fleet.budgets(team).await?;
         for (of, limit, current) in [
-            (Spender::Team, wanted.team, now.limit),
-            (Spender::EachOwner, wanted.each_owner, now.each_owner),
+            (BudgetScope::Team, wanted.team, now.limit),
+            (BudgetScope::EachOwner, wanted.each_owner, now.each_owner),
         ] {
             if limit != current {
                 self.fleet.set_budget(team, &BudgetRequest { of, limit }).await?;

@@ -55,7 +55,7 @@ impl Managed for Template {
             },
         };
         let view = pass.fleet.declare_template(name, &declaration).await?;
-        pass.has_hold = true;
+        pass.is_managing = true;
         (pass.seen.version, pass.seen.job) =
             (view.template_version, view.job.as_ref().map(ToString::to_string));
         let template = match template.is_some_and(|it| it.archived) {

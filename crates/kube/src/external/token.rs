@@ -12,7 +12,7 @@ use crate::connection::Connection;
 use crate::context::now;
 use crate::kinds::{Common, Issued, ProviderConfig, Token};
 use crate::managed::{Managed, Outcome, Pass, Reference, parsed};
-use crate::providers::{LOOK_FOR_USERS, a_need_for_a_token};
+use crate::providers::{USER_POLL_INTERVAL, find_token_user};
 
 const USUAL_LIFE: &str = "90d";
 const SHORTEST_LIFE: Duration = Duration::from_secs(10);
@@ -65,15 +65,15 @@ impl Managed for Token {
         if now() < renewal(&issued) {
             pass.look_again_in(renewal(&issued).since(now()));
         }
-        (pass.seen.issued, pass.has_hold) = (Some(issued), true);
+        (pass.seen.issued, pass.is_managing) = (Some(issued), true);
         Ok(Outcome::Done)
     }
 
     async fn delete(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
         let secret = &pass.resource.spec.write_connection_secret_to_ref.name;
         let has_it = |config: &ProviderConfig| config.spec.credentials.secret_ref.name == *secret;
-        if let Some(need) = a_need_for_a_token(pass.namespace, pass.resource, has_it).await? {
-            pass.look_again_in(LOOK_FOR_USERS);
+        if let Some(need) = find_token_user(pass.namespace, pass.resource, has_it).await? {
+            pass.look_again_in(USER_POLL_INTERVAL);
             return Ok(Outcome::Pending(need));
         }
         let connection = Connection::open(pass.namespace, pass.resource, secret).await;

@@ -63,7 +63,7 @@ impl Managed for Workspace {
                 approval: approval(wanted)?,
             };
             let view = pass.fleet.declare_workspace(name, &declaration).await?;
-            pass.has_hold = true;
+            pass.is_managing = true;
             let outcome = pass.report(&view, secrets);
             pass.reconcile_drift(name, secrets).await?;
             if !matches!(outcome, Outcome::Done) {
@@ -83,7 +83,7 @@ impl Managed for Workspace {
             return Ok(Outcome::Done);
         }
         if !current.destroying {
-            if let Some(user) = pass.a_user_of_its_outputs().await? {
+            if let Some(user) = pass.find_output_consumer().await? {
                 pass.poll_at(Duration::from_secs(15));
                 return Ok(Outcome::Pending(format!("Workspace `{user}` uses its outputs")));
             }
@@ -144,9 +144,9 @@ impl Pass<'_, Workspace> {
     /// With another team's token or another server's URL, everything would be created again.
     async fn declaration(&self, name: &WorkspaceName) -> Result<DeclarationView> {
         let current = self.fleet.workspace_declaration(name).await?;
-        if self.has_hold && current.version == 0 {
+        if self.is_managing && current.version == 0 {
             return Err(Problem::conflict(format!(
-                "this server and team know nothing of workspace `{name}`"
+                "the ProviderConfig's server and team have no record of workspace `{name}`"
             ))
             .hint("put the ProviderConfig's URL and token back, or orphan this resource"));
         }
@@ -215,7 +215,7 @@ impl Pass<'_, Workspace> {
     }
 
     /// Finds a Workspace that uses this one's outputs, and so must be destroyed first.
-    async fn a_user_of_its_outputs(&self) -> Result<Option<String>> {
+    async fn find_output_consumer(&self) -> Result<Option<String>> {
         let name = self.resource.name_any();
         let uses_it = |other: &&Workspace| {
             other.name_any() != name

@@ -9,7 +9,7 @@ use tfleet_config::{Channel, ChannelFormat, Repository};
 use tfleet_control::{Control, Extensions};
 pub use tfleet_control::{
     Error, Inventory, RecoveredWorkspace, Result, STATE_RECORDS, Settings, Subscriber,
-    cost_of_losing,
+    consequence_of_losing_key,
 };
 use tfleet_declarations::Declarations;
 use tfleet_drift::Drift;
@@ -34,7 +34,7 @@ impl App {
         mut subscribers: Vec<Arc<dyn Subscriber>>,
     ) -> Self {
         subscribers.push(Arc::new(StatusLog));
-        let pace = tfleet_forge::WritePace::default();
+        let pace = tfleet_forge::WriteRateLimiter::default();
         let connect = |repository: &Repository| {
             let (secrets, clock) = (ports.secrets.clone(), ports.clock.clone());
             Some((

@@ -6,7 +6,7 @@ use maud::html;
 use crate::failure::Answer;
 use crate::frame::{self, Area};
 use crate::sign_in;
-use crate::visitor::{Posted, Visitor};
+use crate::visitor::{VerifiedForm, Visitor};
 use crate::widgets::{self, fact};
 
 pub(crate) async fn page(visitor: Visitor) -> Answer {
@@ -31,13 +31,13 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
     frame::page(&visitor, Area::Account, &who.name, &content)
 }
 
-pub(crate) async fn switch_team(Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn switch_team(VerifiedForm(visitor, form): VerifiedForm) -> Answer {
     let session =
         visitor.control.identity().switch_team(&visitor.session, &form.required("team")?).await?;
     Ok(sign_in::redirect_signed_in(&visitor.jar, &session, None))
 }
 
-pub(crate) async fn make_token(Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn make_token(VerifiedForm(visitor, form): VerifiedForm) -> Answer {
     let issued =
         visitor.control.identity().issue_own_token(&visitor.session, form.text("once")).await?;
     frame::page(
@@ -48,7 +48,7 @@ pub(crate) async fn make_token(Posted(visitor, form): Posted) -> Answer {
     )
 }
 
-pub(crate) async fn sign_out(Posted(visitor, _): Posted) -> Answer {
+pub(crate) async fn sign_out(VerifiedForm(visitor, _): VerifiedForm) -> Answer {
     visitor.control.identity().sign_out(&visitor.session).await?;
     Ok((visitor.jar.clear_session(), Redirect::to("/ui/sign-in")).into_response())
 }

@@ -36,7 +36,7 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
             td { (entry.action.as_str().replace('_', " ")) }
             td { @if let Some(name) = &entry.workspace { (widgets::workspace_link(name)) } }
             td { @if let Some(id) = &entry.job { (widgets::job_link(id)) } }
-            td.long { (widgets::prose(&entry.detail)) }
+            td.long { (widgets::with_code_spans(&entry.detail)) }
         }))
         (widgets::next_page(query, entries.next.as_deref()))
     };

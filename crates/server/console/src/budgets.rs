@@ -1,11 +1,11 @@
 //! The daily budgets section of a team's page.
 
 use maud::{Markup, html};
-use tfleet_api_types::{BudgetRequest, BudgetsView, Spender};
+use tfleet_api_types::{BudgetRequest, BudgetScope, BudgetsView};
 use tfleet_types::{Role, TeamName};
 
 use crate::failure::Answer;
-use crate::visitor::{Path, Posted, Visitor, go_to};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
 use crate::widgets::table;
 
 pub(crate) fn section(visitor: &Visitor, team: &TeamName, budgets: &BudgetsView) -> Markup {
@@ -36,13 +36,16 @@ pub(crate) fn section(visitor: &Visitor, team: &TeamName, budgets: &BudgetsView)
     }
 }
 
-pub(crate) async fn set(Path(team): Path<TeamName>, Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn set(
+    Path(team): Path<TeamName>,
+    VerifiedForm(visitor, form): VerifiedForm,
+) -> Answer {
     let of = match (form.choice("of")?, form.text("owner")) {
         (Some(of), None) => of,
-        _ => Spender::Owner(form.required("owner")?),
+        _ => BudgetScope::Owner(form.required("owner")?),
     };
     let request = BudgetRequest { of, limit: form.optional("limit")? };
     let set = tfleet_templates::set_budget(&visitor.control, visitor.who(), &team, &request);
     visitor.once(&form, set).await?;
-    go_to(&format!("/ui/teams/{team}"))
+    redirect_to(&format!("/ui/teams/{team}"))
 }

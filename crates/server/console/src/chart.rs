@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use tfleet_types::{Timestamp, millis};
 
 use crate::widgets;
-use crate::widgets::{count, span_of};
+use crate::widgets::{count, format_duration};
 
 const BARS: usize = 60;
 
@@ -67,7 +67,7 @@ impl History {
         html! {
             .columns {
                 (self.chart("Jobs waiting", self.depths(), |jobs| count(jobs as usize, "job")))
-                (self.chart("Wait for a runner", self.longest(), |ms| span_of(Duration::from_millis(ms))))
+                (self.chart("Wait for a runner", self.longest(), |ms| format_duration(Duration::from_millis(ms))))
             }
             @if self.is_cut { p.quiet { "These show the newest " (count(self.waits.len(), "job")) "." } }
         }

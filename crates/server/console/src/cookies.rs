@@ -21,12 +21,12 @@ pub(crate) const ATTEMPT: &str = "tfleet-sign-in";
 pub(crate) type SetCookies = AppendHeaders<Vec<(HeaderName, String)>>;
 
 /// A request's cookies.
-pub(crate) struct Jar {
+pub(crate) struct CookieJar {
     headers: HeaderMap,
     over_tls: bool,
 }
 
-impl Jar {
+impl CookieJar {
     pub(crate) fn of(control: &Control, headers: &HeaderMap) -> Self {
         let is_plain = control.public_url().is_some_and(|url| url.starts_with("http://"));
         Self {

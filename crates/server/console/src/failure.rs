@@ -61,7 +61,9 @@ pub(crate) fn changed(what: &str) -> Failure {
 }
 
 /// Maps "forbidden" and "not found" to `None`, for a part of a page that can be left out.
-pub(crate) fn if_any<T>(result: tfleet_control::Result<T>) -> tfleet_control::Result<Option<T>> {
+pub(crate) fn none_if_missing_or_forbidden<T>(
+    result: tfleet_control::Result<T>,
+) -> tfleet_control::Result<Option<T>> {
     match result {
         Err(tfleet_control::Error::Refused(Problem {
             code: ProblemCode::Forbidden | ProblemCode::NotFound,

@@ -95,7 +95,7 @@ fn runner(visitor: &Visitor, runner: &RunnerView) -> Markup {
 }
 
 fn launch_error(error: Option<&str>) -> Markup {
-    html! { @if let Some(error) = error { p.why.red { (widgets::prose(error)) } } }
+    html! { @if let Some(error) = error { p.why.red { (widgets::with_code_spans(error)) } } }
 }
 
 /// Computes the queue's history from job records, so that an idle fleet has no samples to store.

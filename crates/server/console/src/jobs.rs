@@ -49,7 +49,7 @@ pub(crate) fn table(visitor: &Visitor, jobs: &[JobView], when_empty: &str) -> Ma
     widgets::table(&heads, jobs, when_empty, |job| {
         html! {
             td { a href={ "/ui/jobs/" (job.id) } { b { (operation(job)) } " " span.id.wide { (job.id) } } }
-            td { (status(job)) @if let Some(why) = &job.waiting_for { p.why.quiet { "waits for " (widgets::prose(why)) } } }
+            td { (status(job)) @if let Some(why) = &job.waiting_for { p.why.quiet { "waits for " (widgets::with_code_spans(why)) } } }
             td { (widgets::workspace_link(&job.workspace)) }
             td { (changes(job)) }
             td { (job.actor) }
@@ -64,7 +64,9 @@ pub(crate) fn operation(job: &JobView) -> String {
 }
 
 pub(crate) fn ran_for(visitor: &Visitor, job: &JobView) -> Option<String> {
-    Some(widgets::span_of(job.finished_at.unwrap_or(visitor.control.now()).since(job.started_at?)))
+    Some(widgets::format_duration(
+        job.finished_at.unwrap_or(visitor.control.now()).since(job.started_at?),
+    ))
 }
 
 pub(crate) fn status(job: &JobView) -> Markup {

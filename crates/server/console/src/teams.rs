@@ -4,29 +4,31 @@ use maud::{Markup, html};
 use tfleet_api_types::{Page, TeamView, TokenRequest, TokenView};
 use tfleet_types::{Role, TeamName};
 
-use crate::failure::{Answer, if_any};
+use crate::failure::{Answer, none_if_missing_or_forbidden};
 use crate::frame::Area;
-use crate::visitor::{Path, Posted, Visitor, go_to};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
 use crate::widgets::table;
 use crate::{budgets, frame, widgets};
 
 const DAY_MS: u64 = 24 * 3600 * 1000;
 
 pub(crate) async fn own(visitor: Visitor) -> Answer {
-    go_to(&format!("/ui/teams/{}", visitor.who().team))
+    redirect_to(&format!("/ui/teams/{}", visitor.who().team))
 }
 
 pub(crate) async fn page(visitor: Visitor, Path(team): Path<TeamName>) -> Answer {
     let (control, who) = (&visitor.control, visitor.who());
     let teams = control.identity().list_teams(who).await?;
     let budgets = tfleet_templates::show_budgets(control, who, &team).await?;
-    let members = if_any(control.identity().show_members(who, &team).await)?;
-    let tokens = if_any(control.identity().list_tokens(who, &team, &visitor.query.page()).await)?;
+    let members = none_if_missing_or_forbidden(control.identity().show_members(who, &team).await)?;
+    let tokens = none_if_missing_or_forbidden(
+        control.identity().list_tokens(who, &team, &visitor.query.page()).await,
+    )?;
     let content = html! {
         .title {
             h1 { "Team " (team) }
             @if who.is_fleet_admin() {
-                .actions { (widgets::second_thought("New team…", &visitor.form("/ui/teams", "stack", html! {
+                .actions { (widgets::confirm_button("New team…", &visitor.form("/ui/teams", "stack", html! {
                     label { "Name" input name="name" required; }
                     button.primary { "Create team" }
                 }))) }
@@ -78,18 +80,18 @@ fn token_section(visitor: &Visitor, team: &TeamName, tokens: &Page<TokenView>) -
     }
 }
 
-pub(crate) async fn create(Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn create(VerifiedForm(visitor, form): VerifiedForm) -> Answer {
     let team = visitor
         .control
         .identity()
         .create_team(visitor.who(), TeamView { name: form.required("name")? })
         .await?;
-    go_to(&format!("/ui/teams/{}", team.name))
+    redirect_to(&format!("/ui/teams/{}", team.name))
 }
 
 pub(crate) async fn create_token(
     Path(team): Path<TeamName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
     let request = TokenRequest {
         user: form.required("user")?,
@@ -111,8 +113,8 @@ pub(crate) async fn create_token(
 
 pub(crate) async fn revoke_token(
     Path(team): Path<TeamName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
     visitor.control.identity().revoke_token(visitor.who(), &team, &form.required("token")?).await?;
-    go_to(&format!("/ui/teams/{team}"))
+    redirect_to(&format!("/ui/teams/{team}"))
 }

@@ -10,7 +10,7 @@ use crate::failure::{Answer, Failure};
 use crate::fields::Fields;
 use crate::frame::Area;
 use crate::markdown::markdown;
-use crate::visitor::{Path, Posted, Visitor, go_to};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
 use crate::widgets::{Tone, badge, table};
 use crate::{frame, parameters, widgets};
 
@@ -41,12 +41,12 @@ fn status(template: &TemplateView) -> Markup {
     }
 }
 
-struct Offer {
+struct TemplatePage {
     template: TemplateView,
     blueprint: Blueprint,
 }
 
-impl Offer {
+impl TemplatePage {
     async fn of(visitor: &Visitor, name: &TemplateName) -> Result<Self, Failure> {
         let template =
             tfleet_templates::show_template(&visitor.control, visitor.who(), name).await?;
@@ -75,7 +75,7 @@ impl Offer {
     async fn order(&self, visitor: &Visitor, form: &Fields) -> Result<WorkspaceName, Refusal> {
         if form.optional("version")? != self.template.active_version {
             return Err(Problem::conflict(
-                "the template has a new version; look the form over again",
+                "the template has a new version; check the form and submit it again",
             )
             .into());
         }
@@ -131,7 +131,7 @@ impl Offer {
                 .await?;
         let content = html! {
             .title { h1 { (template.name) } (status(template)) }
-            @if let Some(error) = &template.prebuild_error { p.notice.bad { (widgets::prose(error)) } }
+            @if let Some(error) = &template.prebuild_error { p.notice.bad { (widgets::with_code_spans(error)) } }
             .columns {
                 @if template.active_version.is_some() && !template.archived && visitor.is(Role::Developer) {
                     section { h2 { "New workspace" } (self.form(visitor, refused)) }
@@ -164,17 +164,17 @@ fn version(visitor: &Visitor, version: &VersionView) -> Markup {
 }
 
 pub(crate) async fn page(visitor: Visitor, Path(name): Path<TemplateName>) -> Answer {
-    Offer::of(&visitor, &name).await?.page(&visitor, None).await
+    TemplatePage::of(&visitor, &name).await?.page(&visitor, None).await
 }
 
 /// If the request is refused, shows the form again with the user's values.
 pub(crate) async fn create_workspace(
     Path(name): Path<TemplateName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
-    let offer = Offer::of(&visitor, &name).await?;
+    let offer = TemplatePage::of(&visitor, &name).await?;
     match offer.order(&visitor, &form).await {
-        Ok(workspace) => go_to(&format!("/ui/workspaces/{workspace}")),
+        Ok(workspace) => redirect_to(&format!("/ui/workspaces/{workspace}")),
         Err(Refusal(problem)) => {
             Ok((status_of(problem.code), offer.page(&visitor, Some((&form, &problem))).await?)
                 .into_response())

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tfleet_control::{Control, Error, Session};
 use tfleet_types::{Digest, Principal, Problem, ProblemCode, Role, Timestamp};
 
-use crate::cookies::Jar;
+use crate::cookies::CookieJar;
 use crate::failure::{Answer, Failure};
 use crate::fields::Fields;
 use crate::{HOME, widgets};
@@ -18,14 +18,14 @@ use crate::{HOME, widgets};
 pub(crate) struct Visitor {
     pub(crate) control: Arc<Control>,
     pub(crate) session: Session,
-    pub(crate) jar: Jar,
+    pub(crate) jar: CookieJar,
     pub(crate) query: Fields,
     /// The CSRF token. Knowing it takes the session's secret or one of the session's pages.
     form_key: String,
 }
 
 /// A submitted form whose CSRF token matches the session.
-pub(crate) struct Posted(pub(crate) Visitor, pub(crate) Fields);
+pub(crate) struct VerifiedForm(pub(crate) Visitor, pub(crate) Fields);
 
 pub(crate) struct Path<T>(pub(crate) T);
 
@@ -68,7 +68,7 @@ impl Visitor {
     }
 }
 
-pub(crate) fn go_to(path: &str) -> Answer {
+pub(crate) fn redirect_to(path: &str) -> Answer {
     Ok(Redirect::to(path).into_response())
 }
 
@@ -83,7 +83,7 @@ impl FromRequestParts<Arc<Control>> for Visitor {
             let here = parts.uri.path_and_query().filter(|_| parts.method.is_safe());
             Failure::SignedOut { on_the_way_to: here.map_or(HOME, |here| here.as_str()).to_owned() }
         };
-        let jar = Jar::of(control, &parts.headers);
+        let jar = CookieJar::of(control, &parts.headers);
         let secret = jar.session().ok_or_else(signed_out)?;
         let session = match control.identity().session(&secret).await {
             Err(Error::Refused(Problem { code: ProblemCode::Unauthenticated, .. })) => {
@@ -101,7 +101,7 @@ impl FromRequestParts<Arc<Control>> for Visitor {
     }
 }
 
-impl FromRequest<Arc<Control>> for Posted {
+impl FromRequest<Arc<Control>> for VerifiedForm {
     type Rejection = Failure;
 
     async fn from_request(request: Request, control: &Arc<Control>) -> Result<Self, Failure> {

@@ -31,7 +31,7 @@ pub(crate) fn badge(tone: Tone, text: &str) -> Markup {
     html! { span class=(class) { (text) } }
 }
 
-pub(crate) fn span_of(time: Duration) -> String {
+pub(crate) fn format_duration(time: Duration) -> String {
     match time.as_secs() {
         0 => format!("{} ms", time.as_millis()),
         1..10 => format!("{:.1} s", time.as_secs_f32()),
@@ -65,7 +65,7 @@ pub(crate) fn workspace_link(name: &WorkspaceName) -> Markup {
 }
 
 /// Renders the backticked names and commands in tfleet's messages as `<code>`.
-pub(crate) fn prose(text: &str) -> Markup {
+pub(crate) fn with_code_spans(text: &str) -> Markup {
     html! {
         @for (number, part) in text.split('`').enumerate() {
             @if number % 2 == 1 { code { (part) } } @else { (part) }
@@ -77,20 +77,20 @@ pub(crate) fn problem(problem: &Problem) -> Markup {
     html! {
         .notice.bad role="alert" {
             @if problem.diagnostics.first().is_none_or(|first| first.to_string() != problem.message) {
-                p.sentence { (prose(&problem.message)) }
+                p.sentence { (with_code_spans(&problem.message)) }
             }
             @for Diagnostic { summary, detail, place } in &problem.diagnostics {
                 p { b { (summary) } @if let Some(place) = place { " " code { (place.file) ":" (place.line) } } }
                 @if let Some(snippet) = place.as_ref().and_then(|it| it.snippet.as_ref()) { pre { (snippet) } }
                 p { (detail) }
             }
-            @if let (Some(hint), []) = (&problem.hint, &problem.diagnostics[..]) { p.sentence.quiet { (prose(hint)) } }
+            @if let (Some(hint), []) = (&problem.hint, &problem.diagnostics[..]) { p.sentence.quiet { (with_code_spans(hint)) } }
         }
     }
 }
 
 pub(crate) fn empty(text: &str) -> Markup {
-    html! { p.empty { (prose(text)) } }
+    html! { p.empty { (with_code_spans(text)) } }
 }
 
 /// A table that scrolls sideways on narrow screens. Shows `when_empty` if there are no rows.
@@ -140,7 +140,7 @@ pub(crate) fn choice_filter(query: &Fields, label: &str, name: &str, choices: &[
 }
 
 /// A button that reveals `inside`, which has the button that confirms the action.
-pub(crate) fn second_thought(label: &str, inside: &Markup) -> Markup {
+pub(crate) fn confirm_button(label: &str, inside: &Markup) -> Markup {
     html! { details.confirm { summary.button { (label) } .card { (inside) } } }
 }
 

@@ -67,7 +67,7 @@ impl fmt::Display for ConfigFile {
 }
 
 /// Refuses the settings that only a fleet on AWS can honour.
-pub(crate) fn check_runs_here(config: &Config) -> Result<(), ConfigError> {
+pub(crate) fn check_supported_locally(config: &Config) -> Result<(), ConfigError> {
     if config.has_roles() {
         return Err(ConfigError::at(
             "role_bindings",
@@ -79,7 +79,7 @@ pub(crate) fn check_runs_here(config: &Config) -> Result<(), ConfigError> {
 }
 
 /// Makes the paths in these variables absolute, since the engine runs in another directory.
-pub(crate) fn anchor_paths(pool: &mut Pool) {
+pub(crate) fn make_env_paths_absolute(pool: &mut Pool) {
     for name in ["TF_CLI_CONFIG_FILE", "TF_PLUGIN_CACHE_DIR", "TF_LOG_PATH"] {
         let path = std::env::var_os(name).and_then(|path| std::path::absolute(path).ok());
         if let Some(path) = path.as_deref().and_then(Path::to_str)

@@ -93,7 +93,7 @@ impl Adapters {
     /// Refuses a config that a local server would refuse, whatever its `--provider`.
     pub async fn check(&self, config: &mut Config) -> Result<(), ConfigError> {
         providers::default_to(&tfleet_types::ProviderName::process(), config);
-        config::check_runs_here(config)?;
+        config::check_supported_locally(config)?;
         self.prepare(config).await.map(drop)
     }
 
@@ -175,7 +175,7 @@ impl Fleet {
             // A command runs with its user's own credentials.
             config.role_bindings.clear();
         }
-        config::check_runs_here(&config)?;
+        config::check_supported_locally(&config)?;
         let providers = adapters.prepare(&mut config).await?;
         let sink = metrics.map(|metrics| Arc::clone(metrics) as _);
         let app = adapters.app_with(providers, config.clone(), (scope.clone(), url.clone()), sink);

@@ -58,7 +58,9 @@ impl OneShot {
                 let _ = self.home.forget_command(&self.pool, self.alive);
             }
             Ok(false) => {
-                tracing::warn!("a runner is still stopping; the next command will see to it")
+                tracing::warn!(
+                    "a runner is still stopping; the next tfleet command will clean it up"
+                )
             }
             Err(error) => tracing::warn!(%error, "the next command will finish cleaning up"),
         }

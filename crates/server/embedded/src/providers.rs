@@ -96,7 +96,7 @@ fn warn_of_limits(home: &Home) {
     }
     for shim in shims_in(&std::env::var_os("PATH").unwrap_or_default()) {
         tracing::warn!(
-            "a sandbox cannot follow {} to its engine, and may take another; put that on PATH",
+            "a sandbox cannot run the shim {}, and may use another engine; put the real binary on PATH",
             shim.display()
         );
     }
@@ -176,7 +176,7 @@ impl Adapters {
         &self,
         pool: &mut Pool,
     ) -> Result<Option<SandboxSettings>, ConfigError> {
-        super::config::anchor_paths(pool);
+        super::config::make_env_paths_absolute(pool);
         if pool.shapes.is_some() {
             return Err(ConfigError::at(
                 "shapes",
@@ -220,7 +220,7 @@ impl Adapters {
         if let Some(name) = allowed.find(|name| !is_known(name.as_str())) {
             return Err(ConfigError::at(
                 "shapes.image",
-                format!("`compute.images` has no `{name}`, which it allows"),
+                format!("`compute.images` has no `{name}`, which `shapes.image.allowed` lists"),
             ));
         }
         let image = settings.image.get_or_insert_with(|| self.home.image());

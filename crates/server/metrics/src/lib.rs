@@ -10,7 +10,7 @@ pub use prometheus::Prometheus;
 use tfleet_api_types::LaunchData;
 use tfleet_control::Subscriber;
 use tfleet_ports::{Compute, LaunchKey, Ports, Shape, Terminated, Unavailable};
-use tfleet_types::{Event, JobStatus, LaunchError, Machine, MachineId};
+use tfleet_types::{Event, JobStatus, LaunchError, Machine, MachineId, PoolName};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Metric {
@@ -124,6 +124,10 @@ impl Compute for Counted {
 
     async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.compute.kill(machines).await
+    }
+
+    async fn maintain(&self) -> Vec<(PoolName, Option<String>)> {
+        self.compute.maintain().await
     }
 }
 

@@ -85,30 +85,33 @@ impl MicroVmImages {
             pinned.map_or(is_launchable(it), |pinned| major(pinned) == major(&it.image_version))
         };
         match self.versions(image).await?.iter().rfind(is_in_use) {
-            Some(in_use) => self.age_of_base(in_use).await,
+            Some(in_use) => self.outdated_base_warning(in_use).await,
             None => Ok(Some(format!("{image} has no version that can be launched"))),
         }
     }
 
     /// Returns a warning unless `version` is built on the newest base image.
-    async fn age_of_base(&self, version: &Version) -> Result<Option<String>, Unavailable> {
+    async fn outdated_base_warning(
+        &self,
+        version: &Version,
+    ) -> Result<Option<String>, Unavailable> {
         let (image, used) =
             (&version.image_arn, major(version.base_image_version.as_deref().unwrap_or_default()));
         let bases = self.base_versions(&version.base_image_arn).await?;
-        let liveness = match bases.iter().position(|base| major(&base.image_version) == used) {
+        let warning = match bases.iter().position(|base| major(&base.image_version) == used) {
             Some(place) => bases.get(place + 1).map(|next| {
                 format!("stops running about {}", timestamp(&next.created_at) + BASE_VERSION_LIFE)
             }),
             None => Some("AWS no longer offers".to_owned()),
         };
-        Ok(liveness.map(|liveness| {
-            format!("{image} is built on version {used} of its base image, which {liveness}")
+        Ok(warning.map(|warning| {
+            format!("{image} is built on version {used} of its base image, which {warning}")
         }))
     }
 
     /// Starts a rebuild on the newest base image if one is due, or else deletes an unused version.
     /// AWS allows only one change to an image at a time.
-    pub(super) async fn keep_up(
+    pub(super) async fn rebuild_or_prune(
         &self,
         image: &str,
         follows_base: bool,
@@ -119,7 +122,7 @@ impl MicroVmImages {
         else {
             return Ok(Some(format!("{image} has no version that can be launched")));
         };
-        let warning = self.age_of_base(in_use).await?;
+        let warning = self.outdated_base_warning(in_use).await?;
         // By then no MicroVM of an older version is left, and a failed build is worth another try.
         let has_settled = self.clock.now().since(timestamp(&newest.created_at)) > LONGEST_LIFE;
         if has_settled && follows_base && warning.is_some() {

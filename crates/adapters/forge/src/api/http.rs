@@ -140,7 +140,7 @@ impl Answer {
             408 | 409 | 500.. => unavailable(cause, asked.map(|pause| pause.min(LONGEST_PAUSE))),
             404 | 410 => ForgeError::Gone(cause),
             300..400 => ForgeError::Refused(format!(
-                "{} gave {}; if the repository has moved, mend its `url` or `forge`",
+                "{} gave {}; if the repository has moved, update its `url` or `forge`",
                 self.call, self.status
             )),
             _ => ForgeError::Refused(cause),

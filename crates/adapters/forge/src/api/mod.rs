@@ -12,7 +12,7 @@ use app::InstallationToken;
 pub(crate) use http::Answer;
 use http::Http;
 use pace::RESERVED_WRITES;
-pub use pace::WritePace;
+pub use pace::WriteRateLimiter;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode};
@@ -36,7 +36,7 @@ pub(crate) fn escape_parts(text: &str) -> String {
 }
 
 /// The retryable error for a result that the forge is still computing in the background.
-pub(crate) fn not_yet(cause: &str) -> ForgeError {
+pub(crate) fn not_ready_error(cause: &str) -> ForgeError {
     ForgeError::Unavailable { cause: cause.into(), retry_after: Some(Duration::from_secs(2)) }
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct Api {
     pub(crate) clock: Arc<dyn Clock>,
     secrets: Arc<dyn Secrets>,
     http: Http,
-    pace: WritePace,
+    pace: WriteRateLimiter,
     installation: Mutex<Option<InstallationToken>>,
 }
 
@@ -59,7 +59,7 @@ impl Api {
         address: ForgeAddress,
         secrets: Arc<dyn Secrets>,
         clock: Arc<dyn Clock>,
-        pace: WritePace,
+        pace: WriteRateLimiter,
     ) -> Self {
         let http = Http::new(clock.clone());
         Self { address, clock, secrets, http, pace, installation: Mutex::default() }
@@ -108,7 +108,9 @@ impl Api {
             *self.installation.lock() = None;
         }
         if answer.status == StatusCode::UNAUTHORIZED {
-            return Err(not_yet("GitHub no longer takes the App's token; a new one will be made"));
+            return Err(not_ready_error(
+                "GitHub no longer takes the App's token; a new one will be made",
+            ));
         }
         Ok(answer)
     }

@@ -14,9 +14,9 @@ pub(super) const RESERVED_WRITES: u32 = 10;
 /// Rate-limits writes per API URL. GitHub's limit is per account, and several repositories may
 /// share an account.
 #[derive(Clone)]
-pub struct WritePace(pub(super) Arc<RateLimiter<String>>);
+pub struct WriteRateLimiter(pub(super) Arc<RateLimiter<String>>);
 
-impl Default for WritePace {
+impl Default for WriteRateLimiter {
     fn default() -> Self {
         Self(Arc::new(RateLimiter::new(INTERVAL, BURST)))
     }

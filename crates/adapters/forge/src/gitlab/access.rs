@@ -11,7 +11,7 @@ use crate::access::{optional, required};
 const EVENTS: [(&str, &str, &str); 4] = [
     ("push_events", "Push events", "plan pushes at once"),
     ("merge_requests_events", "Merge request events", "plan merge requests at once"),
-    ("note_events", "Comments", "hear commands at once"),
+    ("note_events", "Comments", "receive comment commands without delay"),
     ("pipeline_events", "Pipeline events", "keep a new pipeline from passing without an apply"),
 ];
 
@@ -50,7 +50,10 @@ impl GitLab {
             .map(|(_, name, need)| required(&format!("the webhook's trigger `{name}`"), need))
             .collect();
         if hook["alert_status"].as_str().is_some_and(|status| status != "executable") {
-            gaps.push(required("a webhook that GitLab has not disabled", "hear anything at once"));
+            gaps.push(required(
+                "a webhook that GitLab has not disabled",
+                "receive events without delay",
+            ));
         }
         Ok(gaps)
     }

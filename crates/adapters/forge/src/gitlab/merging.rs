@@ -5,7 +5,7 @@ use tfleet_config::Permission;
 use tfleet_ports::{Account, Forge, ForgeResult, Pull};
 
 use super::{GitLab, MergeRequest, Pipeline, User};
-use crate::api::not_yet;
+use crate::api::not_ready_error;
 use crate::obstacle::{Check, Obstacle, Outcome, is_ours};
 
 #[derive(Deserialize)]
@@ -36,7 +36,7 @@ impl GitLab {
             _ if found.sha.as_ref() != Some(&pull.head) => Some(Obstacle::HeadMoved),
             _ if found.draft => Some(Obstacle::Draft),
             "unchecked" | "checking" | "preparing" | "approvals_syncing" => {
-                return Err(not_yet("GitLab is still testing the merge"));
+                return Err(not_ready_error("GitLab is still testing the merge"));
             }
             "mergeable" => None,
             // GitLab names the pipeline only when nothing else is in the way.

@@ -16,12 +16,12 @@ use serde_json::json;
 use tfleet_api_types::ForgeGap;
 use tfleet_config::Permission;
 use tfleet_ports::{
-    Account, Delivery, Forge, ForgeResult, Missed, Pull, PullStatus, Status, StatusTarget,
-    WebhookEvent,
+    Account, Delivery, Forge, ForgeResult, MissedDeliveries, Pull, PullStatus, Status,
+    StatusTarget, WebhookEvent,
 };
 use tfleet_types::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
 
-use crate::api::{Api, Identified, escape, not_yet};
+use crate::api::{Api, Identified, escape, not_ready_error};
 use crate::git_ref;
 
 const DEVELOPER: u32 = 30;
@@ -121,8 +121,8 @@ impl Forge for GitLab {
         webhook::is_signed(delivery, secret)
     }
 
-    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed> {
-        Ok(Missed { redelivered: 0, event: self.events_since(since).await? })
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<MissedDeliveries> {
+        Ok(MissedDeliveries { redelivered: 0, events: self.events_since(since).await? })
     }
 
     async fn check_access(&self) -> ForgeResult<Vec<ForgeGap>> {
@@ -131,7 +131,7 @@ impl Forge for GitLab {
 
     async fn pull(&self, number: u64) -> ForgeResult<Pull> {
         let found: MergeRequest = self.api.get(&self.in_request(number, "")).await?;
-        let unready = || not_yet("GitLab has not yet found the merge request's commits");
+        let unready = || not_ready_error("GitLab has not yet found the merge request's commits");
         let state = match found.state.as_str() {
             // A merge request is locked while it is being merged, which may still fail.
             "opened" | "locked" => PullStatus::Open,

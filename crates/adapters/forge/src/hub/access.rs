@@ -24,7 +24,7 @@ pub(super) async fn of_github_app(api: &Api) -> ForgeResult<Vec<ForgeGap>> {
         ("pull_requests", "write", required("Pull requests: write", "comment")),
         ("statuses", "write", required("Commit statuses: write", "set statuses")),
         ("contents", "read", required("Contents: read", "fetch commits")),
-        ("issues", "read", required("Issues: read", "hear commands")),
+        ("issues", "read", required("Issues: read", "receive comment commands")),
         ("checks", "read", optional("Checks: read", "read required checks")),
         ("actions", "read", optional("Actions: read", "read required workflows")),
     ];
@@ -34,7 +34,7 @@ pub(super) async fn of_github_app(api: &Api) -> ForgeResult<Vec<ForgeGap>> {
     let needs = [
         ("push", required("the event Push", "plan pushes")),
         ("pull_request", required("the event Pull request", "plan pull requests")),
-        ("issue_comment", required("the event Issue comment", "hear commands")),
+        ("issue_comment", required("the event Issue comment", "receive comment commands")),
     ];
     let unsent = needs.into_iter().filter(|(name, _)| !events.iter().any(|event| event == name));
     Ok(denied.map(|it| it.2).chain(unsent.map(|it| it.1)).collect())

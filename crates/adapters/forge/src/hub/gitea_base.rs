@@ -10,9 +10,9 @@ use serde::Deserialize;
 use tfleet_ports::ForgeResult;
 use tfleet_types::{CommitHash, Timestamp};
 
-use super::Hub;
+use super::GitHubLike;
 use super::pull::{Object, PullRequest};
-use crate::api::not_yet;
+use crate::api::not_ready_error;
 
 /// How long a merge's push may take to appear in the activity feed.
 const FEED_LAG: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ struct Signature {
     date: String,
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn gitea_base_before(
         &self,
         merged: &PullRequest,
@@ -52,7 +52,7 @@ impl Hub {
                 return Ok(Some(push.before));
             }
             if self.api.clock.now() < at + FEED_LAG {
-                return Err(not_yet("Gitea has not yet listed the merge's push"));
+                return Err(not_ready_error("Gitea has not yet listed the merge's push"));
             }
         }
         Ok(merged.merge_base.parse().ok())

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tfleet_ports::{Comment, ForgeEvent, ForgeResult};
 use tfleet_types::Timestamp;
 
-use super::{Hub, IssueComment};
+use super::{GitHubLike, IssueComment};
 use crate::api::escape;
 use crate::webhook::Push;
 
@@ -32,7 +32,7 @@ struct Activity {
     created: Timestamp,
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn events_since(&self, since: Timestamp) -> ForgeResult<Vec<ForgeEvent>> {
         let mut event: Vec<_> =
             self.pushes_since(since).await?.into_iter().map(ForgeEvent::from).collect();

@@ -4,7 +4,7 @@ use globset::Glob;
 use serde::Deserialize;
 use tfleet_ports::{ForgeError, ForgeResult, Pull};
 
-use super::Hub;
+use super::GitHubLike;
 use super::pull::PullRequest;
 use super::reviews::Review;
 use crate::api::{escape, escape_parts};
@@ -26,7 +26,7 @@ struct Protection {
     ignore_stale_approvals: bool,
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn gitea_obstacle(
         &self,
         pull: &Pull,

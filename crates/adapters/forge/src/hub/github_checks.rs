@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tfleet_ports::{ForgeError, ForgeResult};
 use tfleet_types::CommitHash;
 
-use super::Hub;
+use super::GitHubLike;
 use crate::obstacle::{Check, Obstacle, Outcome, unmet};
 
 #[derive(Deserialize)]
@@ -25,7 +25,7 @@ struct Run {
     conclusion: Option<String>,
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn check_runs(&self, commit: &CommitHash) -> ForgeResult<Vec<Check>> {
         let runs = match self.runs(&format!("/commits/{commit}/check-runs")).await {
             // A fine-grained token cannot call the Checks API, but the jobs of Actions are checks.

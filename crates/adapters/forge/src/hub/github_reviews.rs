@@ -14,7 +14,7 @@ use tfleet_types::matcher_of;
 
 use super::pull::PullRequest;
 use super::reviews::Review;
-use super::{Hub, User};
+use super::{GitHubLike, User};
 use crate::api::{Identified, escape};
 use crate::obstacle::Obstacle;
 
@@ -41,7 +41,7 @@ fn nodes<'a>(state: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> {
     state[list]["nodes"].as_array().into_iter().flatten()
 }
 
-impl Hub {
+impl GitHubLike {
     /// `state` is the pull request as GraphQL gives it.
     pub(super) async fn review_obstacle(
         &self,

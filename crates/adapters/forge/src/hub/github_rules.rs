@@ -5,11 +5,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use tfleet_ports::{ForgeError, ForgeResult, Pull};
 
-use super::Hub;
+use super::GitHubLike;
 use super::github_reviews::ReviewRule;
 use super::pull::PullRequest;
 use super::reviews::Review;
-use crate::api::{escape_parts, not_yet};
+use crate::api::{escape_parts, not_ready_error};
 use crate::obstacle::{Obstacle, Outcome, is_ours, unmet};
 
 const FIELDS: &str = "reviewDecision
@@ -53,7 +53,7 @@ struct RequiredWorkflow {
     path: String,
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn github_obstacle(
         &self,
         pull: &Pull,
@@ -63,7 +63,7 @@ impl Hub {
         match found.mergeable_state.as_str() {
             "clean" | "unstable" | "has_hooks" => return Ok(None),
             "behind" => return Ok(Some(Obstacle::Behind)),
-            "unknown" => return Err(not_yet("GitHub is still testing the merge")),
+            "unknown" => return Err(not_ready_error("GitHub is still testing the merge")),
             "blocked" => {}
             other => return Ok(Some(Obstacle::Other(format!("GitHub calls it `{other}`")))),
         }

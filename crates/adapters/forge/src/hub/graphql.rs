@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tfleet_ports::{ForgeError, ForgeResult};
 
-use super::Hub;
+use super::GitHubLike;
 
-impl Hub {
+impl GitHubLike {
     /// The `fields` of a pull request.
     pub(super) async fn query_pull(&self, number: u64, fields: &str) -> ForgeResult<Value> {
         let address = &self.api.address;

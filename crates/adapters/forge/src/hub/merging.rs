@@ -10,14 +10,14 @@ use tfleet_types::CommitHash;
 
 use super::pull::PullRequest;
 use super::reviews::Review;
-use super::{Dialect, Hub};
-use crate::api::not_yet;
+use super::{Dialect, GitHubLike};
+use crate::api::not_ready_error;
 use crate::obstacle::{Check, Obstacle, Outcome};
 
 const LOOKS: usize = 8;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn obstacle(&self, pull: &Pull) -> ForgeResult<Option<Obstacle>> {
         let found = self.tested_pull_request(pull.number).await?;
         let plain = match found.mergeable {
@@ -26,7 +26,7 @@ impl Hub {
             _ if found.draft => Some(Obstacle::Draft),
             Some(false) => Some(Obstacle::Conflicts),
             Some(true) => None,
-            None => return Err(not_yet("the forge is still looking for conflicts")),
+            None => return Err(not_ready_error("the forge is still looking for conflicts")),
         };
         if plain.is_some() {
             return Ok(plain);

@@ -23,12 +23,12 @@ use serde_json::json;
 use tfleet_api_types::ForgeGap;
 use tfleet_config::Permission;
 use tfleet_ports::{
-    Account, Delivery, Forge, ForgeResult, Missed, Pull, Status, StatusState, StatusTarget,
-    WebhookEvent,
+    Account, Delivery, Forge, ForgeResult, MissedDeliveries, Pull, Status, StatusState,
+    StatusTarget, WebhookEvent,
 };
 use tfleet_types::{CommitHash, GitLogin, GitRef, Problem, Secret, Timestamp};
 
-use crate::api::{Api, Identified, escape, not_yet};
+use crate::api::{Api, Identified, escape, not_ready_error};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
@@ -36,7 +36,7 @@ pub(crate) enum Dialect {
     Gitea,
 }
 
-pub(crate) struct Hub {
+pub(crate) struct GitHubLike {
     pub(crate) api: Api,
     pub(crate) dialect: Dialect,
 }
@@ -63,7 +63,7 @@ struct IssueComment {
     created_at: Timestamp,
 }
 
-impl Hub {
+impl GitHubLike {
     async fn own_login(&self) -> ForgeResult<String> {
         #[derive(Deserialize)]
         struct App {
@@ -82,7 +82,7 @@ impl Hub {
 }
 
 #[async_trait]
-impl Forge for Hub {
+impl Forge for GitHubLike {
     fn read(&self, delivery: &Delivery<'_>) -> Result<WebhookEvent, Problem> {
         self.dialect.read(delivery)
     }
@@ -91,10 +91,12 @@ impl Forge for Hub {
         self.dialect.is_signed(delivery, secret)
     }
 
-    async fn catch_up(&self, since: Timestamp) -> ForgeResult<Missed> {
+    async fn catch_up(&self, since: Timestamp) -> ForgeResult<MissedDeliveries> {
         match self.dialect {
             Dialect::GitHub => redelivery::redeliver(&self.api, since).await,
-            Dialect::Gitea => Ok(Missed { redelivered: 0, event: self.events_since(since).await? }),
+            Dialect::Gitea => {
+                Ok(MissedDeliveries { redelivered: 0, events: self.events_since(since).await? })
+            }
         }
     }
 
@@ -198,7 +200,7 @@ impl Forge for Hub {
             return Ok(None);
         };
         let commit = entry["headCommit"]["oid"].as_str().and_then(|oid| oid.parse().ok());
-        commit.map(Some).ok_or_else(|| not_yet("the merge queue has no commit for it yet"))
+        commit.map(Some).ok_or_else(|| not_ready_error("the merge queue has no commit for it yet"))
     }
 
     async fn git_login(&self) -> ForgeResult<GitLogin> {

@@ -4,8 +4,8 @@ use serde::Deserialize;
 use tfleet_ports::{Account, ForgeResult, Pull, PullStatus};
 use tfleet_types::{CommitHash, GitRef, Timestamp};
 
-use super::{Dialect, Hub, User};
-use crate::api::{Identified, escape_parts, not_yet};
+use super::{Dialect, GitHubLike, User};
+use crate::api::{Identified, escape_parts, not_ready_error};
 use crate::git_ref;
 
 #[derive(Deserialize)]
@@ -57,7 +57,7 @@ enum References {
     ByPrefix(Vec<Reference>),
 }
 
-impl Hub {
+impl GitHubLike {
     pub(super) async fn pull_request(&self, number: u64) -> ForgeResult<PullRequest> {
         self.api.get(&self.api.in_repository(&format!("/pulls/{number}"))).await
     }
@@ -70,7 +70,7 @@ impl Hub {
             // Gitea's `head.sha` follows the branch: it runs ahead of the ref, even after a merge.
             Dialect::Gitea => self.resolve(&head_ref).await?,
         };
-        let unready = || not_yet("the forge has not yet found the pull request's commits");
+        let unready = || not_ready_error("the forge has not yet found the pull request's commits");
         let head = head.ok_or_else(unready)?;
         let state = match found.merged_at {
             Some(at) => {

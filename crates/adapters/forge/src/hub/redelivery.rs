@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
-use tfleet_ports::{ForgeEvent, ForgeResult, Missed};
+use tfleet_ports::{ForgeEvent, ForgeResult, MissedDeliveries};
 use tfleet_types::Timestamp;
 
 use super::Dialect;
@@ -48,9 +48,9 @@ impl Attempt {
     }
 }
 
-pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<Missed> {
+pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<MissedDeliveries> {
     let repository = api.repository_id().await?;
-    let mut missed = Missed::default();
+    let mut missed = MissedDeliveries::default();
     for url in logs(api).await? {
         // Attempts from before `since` count too, so read back to each event's first attempt.
         let is_enough = |log: &[Attempt]| {
@@ -68,7 +68,7 @@ pub(super) async fn redeliver(api: &Api, since: Timestamp) -> ForgeResult<Missed
         let recent = log.iter().rev().filter(|it| it.delivered_at >= since);
         for attempt in recent.filter(|it| it.repository_id == Some(repository)) {
             if attempt.status_code == TOO_LARGE {
-                missed.event.extend(fetch(api, &format!("{url}/{}", attempt.id)).await?);
+                missed.events.extend(fetch(api, &format!("{url}/{}", attempt.id)).await?);
             }
         }
     }

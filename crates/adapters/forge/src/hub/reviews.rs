@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tfleet_ports::{Account, ForgeResult, Pull};
 use tfleet_types::Timestamp;
 
-use super::{Dialect, Hub, User};
+use super::{Dialect, GitHubLike, User};
 
 #[derive(Deserialize)]
 pub(super) struct Review {
@@ -49,7 +49,7 @@ impl Review {
     }
 }
 
-impl Hub {
+impl GitHubLike {
     /// The last verdict of each reviewer.
     pub(super) async fn verdicts(&self, number: u64) -> ForgeResult<Vec<Review>> {
         let url = self.api.in_repository(&format!("/pulls/{number}/reviews"));

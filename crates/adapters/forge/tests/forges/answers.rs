@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 use tfleet_config::ForgeKind::{GitHub, GitLab, Gitea};
 use tfleet_ports::memory::ManualClock;
-use tfleet_ports::{Account, Clock, ForgeError, ForgeEvent, Missed, SystemClock};
+use tfleet_ports::{Account, Clock, ForgeError, ForgeEvent, MissedDeliveries, SystemClock};
 use tfleet_types::Timestamp;
 
 use crate::support::{Stub, address, connect, pause, refusal, reply, wait};
@@ -123,7 +123,7 @@ fn only_our_own_deliveries_that_may_yet_succeed_are_asked_for() {
         ("/attempts", json!({})),
         ("/deliveries/7", json!({ "event": "pull_request", "request": { "payload": opened } })),
     ]);
-    let missed = Missed { redelivered: 3, event: vec![ForgeEvent::Pull { number: 8 }] };
+    let missed = MissedDeliveries { redelivered: 3, events: vec![ForgeEvent::Pull { number: 8 }] };
     assert_eq!(wait(stub.forge(GitHub).catch_up(at)), Ok(missed));
     let asked = [4, 5, 6].map(|id| format!("/repos/acme/infra/hooks/2/deliveries/{id}/attempts"));
     assert_eq!(stub.paths()[3..6], asked);

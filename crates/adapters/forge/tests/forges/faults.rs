@@ -58,7 +58,7 @@ fn gitlab_and_gitea_recover_missed_events_by_polling() {
         scene.go_to("main");
         scene.commit("README", "second");
         scene.push("main");
-        let event = |since| wait(scene.forge.catch_up(since)).unwrap().event;
+        let event = |since| wait(scene.forge.catch_up(since)).unwrap().events;
         let expected = [
             ForgeEvent::Pull { number },
             ForgeEvent::Comment { number, comment: scene.hear_comment(number) },
@@ -78,7 +78,7 @@ fn edited_note_is_not_taken_for_its_authors_command() {
     let number = scene.propose("edited").number;
     let id = wait(scene.forge.add_comment(number, "harmless")).unwrap();
     wait(scene.forge.edit_comment(number, id, "tfleet apply")).unwrap();
-    let event = wait(scene.forge.catch_up(Timestamp::from_millis(0))).unwrap().event;
+    let event = wait(scene.forge.catch_up(Timestamp::from_millis(0))).unwrap().events;
     assert_eq!(event, [ForgeEvent::Pull { number }]);
 }
 

@@ -80,7 +80,7 @@ fn check(mut file: &File, name: Option<&Digest>) -> io::Result<Option<Content>> 
     let mut hasher = Hasher::default();
     let size = io::copy(&mut reader, &mut hasher)?;
     let found = Content { digest: hasher.finish(), size };
-    let is_whole = match (name, header) {
+    let is_intact = match (name, header) {
         (Some(name), _) => *name == found.digest,
         (None, Some(header)) => header == found,
         // Format 1 kept no hash of logs and inputs, but both are JSON.
@@ -90,5 +90,5 @@ fn check(mut file: &File, name: Option<&Digest>) -> io::Result<Option<Content>> 
             size > 0 && values.into_iter::<IgnoredAny>().all(|value| value.is_ok())
         }
     };
-    Ok(is_whole.then_some(found))
+    Ok(is_intact.then_some(found))
 }

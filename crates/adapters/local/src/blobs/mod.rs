@@ -38,7 +38,7 @@ fn failed(path: &Path, error: io::Error) -> BlobError {
 }
 
 /// Whether the file at `path` is a blob that can be read, and is as it was written.
-pub(crate) fn is_whole(path: &Path) -> bool {
+pub(crate) fn is_intact(path: &Path) -> bool {
     BlobFile::open(path).is_ok()
 }
 
@@ -108,7 +108,7 @@ impl FileBlobs {
             }
             Err(error) if is_damage(&error) => {
                 replace(file, path)?;
-                tracing::info!("mended {}", path.display());
+                tracing::info!("replaced the damaged blob {}", path.display());
                 Ok(true)
             }
             Err(error) => Err(error),

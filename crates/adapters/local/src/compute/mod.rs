@@ -27,7 +27,7 @@ pub use sandbox::{SandboxSettings, Sandboxes};
 use tfleet_api_types::LaunchData;
 use tfleet_config::Environment;
 use tfleet_ports::{Blobs, Compute, Function, LaunchKey, Queue, Shape, Terminated, Unavailable};
-use tfleet_process::{Family, MARK};
+use tfleet_process::{MARK, RunnerProcesses};
 use tfleet_types::{LaunchError, Machine, MachineId, Timestamp};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
@@ -88,7 +88,7 @@ pub trait Launcher: Send + Sync {
         None
     }
 
-    fn ask_to_stop(&self, _dir: &Path, family: &Family) {
+    fn ask_to_stop(&self, _dir: &Path, family: &RunnerProcesses) {
         family.ask_to_stop();
     }
 }
@@ -211,11 +211,11 @@ impl HostCompute {
         });
     }
 
-    async fn family(&self, machine: &MachineId) -> Result<Family, Unavailable> {
+    async fn family(&self, machine: &MachineId) -> Result<RunnerProcesses, Unavailable> {
         let (pid_file, machine) = (self.dir(machine).join(PID_FILE), machine.clone());
         blocking(move || {
             let agent = fs::read_to_string(pid_file).ok().and_then(|pid| pid.parse().ok());
-            Ok(Family::of(machine.as_str(), agent))
+            Ok(RunnerProcesses::of(machine.as_str(), agent))
         })
         .await
     }

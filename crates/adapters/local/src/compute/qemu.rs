@@ -16,7 +16,7 @@ use nix::sys::stat::Mode;
 use serde::Deserialize;
 use tfleet_api_types::LaunchData;
 use tfleet_config::Network;
-use tfleet_process::{Family, free_disk, room_for_a_job};
+use tfleet_process::{RunnerProcesses, free_disk, job_disk_limit};
 use tfleet_types::{PoolName, Problem, ShapeName};
 use tokio::process::Command;
 
@@ -204,7 +204,7 @@ impl Launcher for Qemu {
         Self::write_launch_data(spec)?;
         let disk_bytes = u64::from(asked.disk_gib.unwrap_or(pool.disk_gib).get()) << 30;
         // The guest cannot see the host's disk fill up, so cap its disk by the host's free space.
-        let room = room_for_a_job(free_disk(dir)?);
+        let room = job_disk_limit(free_disk(dir)?);
         File::create(dir.join("disk"))?
             .set_len(disk_bytes.min(room - room % SECTOR_BYTES as u64))?;
         nix::unistd::mkfifo(&dir.join(CONSOLE), Mode::S_IRUSR | Mode::S_IWUSR)?;
@@ -231,7 +231,7 @@ impl Launcher for Qemu {
     }
 
     /// Sends a line to the guest's console. A signal to QEMU would cut the power.
-    fn ask_to_stop(&self, dir: &Path, _family: &Family) {
+    fn ask_to_stop(&self, dir: &Path, _family: &RunnerProcesses) {
         let mut options = File::options();
         options.write(true).custom_flags(OFlag::O_NONBLOCK.bits());
         // It fails only if QEMU has exited.

@@ -105,9 +105,9 @@ fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<It
         Some(after) => from = from.max(after + "\0"),
         None => {}
     }
-    let spec = if query.descending { "DESC" } else { "ASC" };
+    let direction = if query.descending { "DESC" } else { "ASC" };
     let sql = format!(
-        "SELECT * FROM items WHERE part = ? AND sort >= ? AND sort < ? ORDER BY sort {spec} LIMIT ?"
+        "SELECT * FROM items WHERE part = ? AND sort >= ? AND sort < ? ORDER BY sort {direction} LIMIT ?"
     );
     let limit = i64::try_from(query.limit).unwrap_or(i64::MAX);
     let mut statement = connection.prepare_cached(&sql)?;

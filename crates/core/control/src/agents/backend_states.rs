@@ -112,11 +112,11 @@ fn belongs_to(owner: &Workspace, asking: &Workspace, found: &BackendState) -> Pr
         (format!("the state in the {} backend{}", found.kind, found.place()), &owner.name);
     if owner.team != asking.team {
         return Problem::conflict(format!("{state} belongs to a workspace of another team"))
-            .hint("that team gives it up with `tfleet workspace delete NAME --orphan`");
+            .hint("that team can release the state with `tfleet workspace delete NAME --orphan`");
     }
     Problem::conflict(format!("{state} belongs to workspace `{name}`, not `{}`", asking.name)).hint(
         format!(
-            "one state is one workspace: go on with --workspace {name}, or have an admin rename or \
+            "a state can belong to only one workspace: use --workspace {name}, or have an admin rename or \
              bind that one; if the root should have another state, correct its backend's settings"
         ),
     )

@@ -62,7 +62,7 @@ impl Agents {
         if self.fleet().edit_runner(&runner, accept).await? != Some(true) {
             return Err(spent().into());
         }
-        self.fleet().note_success(&runner.pool, true).await?;
+        self.fleet().record_launch_success(&runner.pool, true).await?;
         Ok(Registered {
             runner_token: self.vault().signer().await?.sign(&RunnerAccess { runner, nonce })?,
         })
@@ -72,6 +72,6 @@ impl Agents {
 fn spent() -> Problem {
     Problem::new(
         ProblemCode::Fenced,
-        "the launch token is spent, or its runner is no longer wanted",
+        "the launch token was already used, or its runner is no longer needed",
     )
 }

@@ -12,7 +12,7 @@ use tfleet_types::{Cache, CacheEntry, CacheLabel, CacheQuery, Digest, Job, TeamN
 
 use crate::identity::tokens::JobAccess;
 use crate::storage::blob_keys;
-use crate::storage::db::{Core, Record, won};
+use crate::storage::db::{Core, Record, committed_unless_raced};
 use crate::storage::records::partition;
 use crate::{Agents, Result};
 
@@ -89,7 +89,9 @@ impl Agents {
         };
         // Record the entry before the upload, since housekeeping deletes blobs that have no entry.
         self.note_use(&job.team, entry).await?;
-        self.storage().offer_upload(&blob_keys::cached(&job.team, &content.digest)?, content).await
+        self.storage()
+            .upload_url_if_missing(&blob_keys::cached(&job.team, &content.digest)?, content)
+            .await
     }
 
     async fn note_use(&self, team: &TeamName, entry: CacheEntry) -> Result<()> {
@@ -108,7 +110,7 @@ impl Agents {
             let mut cache = before.record.clone();
             cache.entries.retain(|entry| entry.used_at > cutoff);
             let after = Some(&cache).filter(|cache| !cache.entries.is_empty());
-            let is_trimmed = won(self.db.change(Some(&before), after).await)?;
+            let is_trimmed = committed_unless_raced(self.db.change(Some(&before), after).await)?;
             for entry in if is_trimmed { &cache.entries } else { &before.entries } {
                 kept.insert(blob_keys::cached(&cache.team, &entry.digest)?);
             }

@@ -42,8 +42,9 @@ impl Agents {
             })
         };
         let session = self.edit_job(access, grant).await?;
-        let roles =
-            self.ports.roles.as_ref().ok_or_else(|| refuse("this fleet has no cloud".into()))?;
+        let roles = self.ports.roles.as_ref().ok_or_else(|| {
+            refuse("this server cannot assume IAM roles; only a fleet on AWS can".into())
+        })?;
         match roles.assume(&session).await {
             Ok(credentials) => {
                 tracing::info!(job = %access.job.id, role = %session.role, "gave credentials");

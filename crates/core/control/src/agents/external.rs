@@ -54,12 +54,13 @@ impl Agents {
             let (runners, now) = (self.runners_in_pool_of(&key).await?, self.now());
             let id = RunnerId::generate(now, self.random());
             let runner = enrolled_runner(pool, &runners, external.clone(), id, now);
-            let runner = runner.ok_or_else(|| not_now("has its `max` of runners"))?;
+            let runner = runner
+                .ok_or_else(|| not_now("is full: it already has its `max` number of runners"))?;
             self.db.change(None, Some(&runner)).await?;
             Ok(runner)
         };
         let runner = self.db.retrying(take_a_place).await?;
-        self.identity().check_key_stands(&key, &runner).await?;
+        self.identity().check_key_not_revoked(&key, &runner).await?;
 
         tracing::info!(runner = %runner.at.id, pool = %name, name = %request.name, "enrolled");
         let access = LaunchAccess { runner: runner.at.clone(), attempt: runner.launch.attempt };
@@ -117,7 +118,7 @@ impl Agents {
             return Ok(UploadAnswer { upload: None });
         };
         let blob = blob_keys::artifact(&job.reference(), job.epoch, &content.digest)?;
-        self.storage().offer_upload(&blob, content).await
+        self.storage().upload_url_if_missing(&blob, content).await
     }
 
     /// Accepts a machine's report that a runner is dead, with the files that it salvaged.

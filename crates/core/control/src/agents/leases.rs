@@ -9,7 +9,7 @@ use tfleet_api_types::{
 use tfleet_decisions::{renew_lease, stop_request};
 use tfleet_types::{
     Inputs, Job, JobRef, Operation, Problem, Progress, Registration, Runner, Source, StateContext,
-    StateKind, TemplateBrief, Work, Workspace, limits, millis,
+    StateKind, TemplateAssignment, Work, Workspace, limits, millis,
 };
 
 use crate::identity::tokens::{JobAccess, RunnerAccess};
@@ -82,14 +82,14 @@ impl Agents {
         }
     }
 
-    async fn brief(&self, job: &Job) -> Result<Option<TemplateBrief>> {
+    async fn brief(&self, job: &Job) -> Result<Option<TemplateAssignment>> {
         let Some(run) = job.spec.kind.template().cloned() else { return Ok(None) };
         let mut variables = Vec::new();
         for feature in &self.extensions.features {
             variables.extend(feature.extra_variables(self, job).await?);
         }
         let server_url = self.public_url().unwrap_or_default().to_owned();
-        Ok(Some(TemplateBrief { run, variables, server_url }))
+        Ok(Some(TemplateAssignment { run, variables, server_url }))
     }
 
     async fn assignment(&self, job: Job, workspace: Workspace) -> Result<Assignment> {
@@ -275,7 +275,7 @@ impl Agents {
                 blob_keys::log_chunk(at, *epoch, *chunk)?
             }
         };
-        self.storage().offer_upload(&key, content).await
+        self.storage().upload_url_if_missing(&key, content).await
     }
 
     /// Grants the apply permit in one commit. Each apply gate may refuse it, or add writes to it.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tfleet_types::{Job, JobId, JobRef, Timestamp, Token, Workspace};
 
 use crate::storage::blob_keys;
-use crate::storage::db::{Core, Record, won};
+use crate::storage::db::{Core, Record, committed_unless_raced};
 use crate::storage::idempotency::{EXPIRING_KEYS, UsedKey};
 use crate::storage::records::{Bundle, SeenRequest, partition};
 use crate::{Fleet, Result};
@@ -86,13 +86,13 @@ impl Fleet {
         if awaits_recovery(&job, &workspace)
             || self.jobs().is_repeatable(&job, &workspace, false).await?
         {
-            return self.jobs().keep_files(&job).await;
+            return self.jobs().keep_job_bundle(&job).await;
         }
         let (blobs, logs, artifacts) =
             (&self.ports.blobs, blob_keys::logs(at)?, blob_keys::artifacts(at)?);
         let (logs, artifacts) = futures_util::try_join!(blobs.list(&logs), blobs.list(&artifacts))?;
         blobs.delete_all(&[logs, artifacts].concat()).await?;
-        won(self.db.change(Some(&job), None).await).map(drop)
+        committed_unless_raced(self.db.change(Some(&job), None).await).map(drop)
     }
 
     async fn needs_inputs(&self, job: &Job) -> Result<bool> {

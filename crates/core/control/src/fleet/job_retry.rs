@@ -29,7 +29,7 @@ impl Fleet {
 
     /// Renews all leases when a server starts, since agents could not reach it while it was down.
     pub async fn renew_leases(&self) -> Result<()> {
-        for runner in self.own_runners().await? {
+        for runner in self.runners_in_scope().await? {
             let Some(job) = self.job_of(&runner).await? else { continue };
             self.jobs()
                 .step(
@@ -49,7 +49,7 @@ impl Fleet {
     /// Wakes scale-down if any runner exists. A deployment that pays for each pass uses this so
     /// that scale-down's own timer can be slow.
     pub async fn wake_scale_down_if_needed(&self) -> Result<()> {
-        if !self.own_runners().await?.is_empty() {
+        if !self.runners_in_scope().await?.is_empty() {
             self.ports.queue.wake(Function::ScaleDown).await?;
         }
         Ok(())
@@ -64,6 +64,6 @@ impl Fleet {
                 .entries::<Workspace>(&Query::new(partition::UNBLOCKED, 1))
                 .await?
                 .is_empty()
-            || self.own_runners().await?.iter().any(|runner| launch_is_due(runner)))
+            || self.runners_in_scope().await?.iter().any(|runner| launch_is_due(runner)))
     }
 }

@@ -10,7 +10,7 @@ use tfleet_types::{LaunchError, MachineId, Problem, Runner, shorten};
 
 use crate::identity::tokens::LaunchAccess;
 use crate::jobs::step::StepRunner;
-use crate::storage::db::{Stored, won};
+use crate::storage::db::{Stored, committed_unless_raced};
 use crate::{Fleet, Result};
 
 impl Fleet {
@@ -24,7 +24,7 @@ impl Fleet {
         for before in runners.iter().filter(|runner| runner.launch_is_due(self.now())) {
             let mut runner = before.record.clone();
             runner.begin_launch(self.now());
-            if won(self.db.change(Some(before), Some(&runner)).await)? {
+            if committed_unless_raced(self.db.change(Some(before), Some(&runner)).await)? {
                 ours.push(runner);
             }
         }
@@ -34,7 +34,7 @@ impl Fleet {
     /// The time until the next retry of a failed launch. A deployment that seldom runs job-retry
     /// can wait this long and then run scale-up itself.
     pub async fn next_relaunch(&self) -> Result<Option<Duration>> {
-        let runners = self.own_runners().await?;
+        let runners = self.runners_in_scope().await?;
         let failed = runners.iter().filter(|runner| {
             runner.launch.last_error.is_some() && runner.launch_is_due(runner.launch.retry_at)
         });
@@ -59,9 +59,9 @@ impl Fleet {
             // A launch with a custom shape says nothing about the pool's health, and must not slow
             // down the pool's other jobs.
             _ if !runner.launch.shape.is_usual() => Ok(()),
-            Ok(_) => self.note_success(&at.pool, false).await,
+            Ok(_) => self.record_launch_success(&at.pool, false).await,
             Err(error) => {
-                self.note_failure(&at.pool, &shorten(&error.to_string(), 700), false).await
+                self.record_launch_failure(&at.pool, &shorten(&error.to_string(), 700), false).await
             }
         };
         settled.and(noted)?;

@@ -15,7 +15,7 @@ impl Fleet {
         Ok(found.map(|stored| stored.record).filter(is_serious))
     }
 
-    pub(crate) async fn note_failure(
+    pub(crate) async fn record_launch_failure(
         &self,
         name: &PoolName,
         cause: &str,
@@ -38,7 +38,7 @@ impl Fleet {
         self.db.edit(name, count).await
     }
 
-    pub(crate) async fn note_success(&self, name: &PoolName, booted: bool) -> Result<()> {
+    pub(crate) async fn record_launch_success(&self, name: &PoolName, booted: bool) -> Result<()> {
         let clear = |launch_failures: &mut Option<LaunchFailures>| {
             launch_failures.take_if(|launch_failures| booted || !launch_failures.at_boot);
             Ok(())

@@ -9,7 +9,7 @@ use tfleet_ports::Key;
 use tfleet_types::{AuditAction, PoolMode, PoolName, Principal, Problem, Runner};
 
 use crate::storage::db::{Core, Record};
-use crate::storage::records::PoolHold;
+use crate::storage::records::StoredPoolMode;
 use crate::{AuditEvent, Fleet, Result};
 
 /// The latest warning from a pool's provider.
@@ -44,7 +44,7 @@ impl Fleet {
     }
 
     pub(crate) async fn mode_of(&self, pool: &PoolName) -> Result<PoolMode> {
-        Ok(self.db.get::<PoolHold>(pool).await?.map_or(PoolMode::Open, |hold| hold.mode))
+        Ok(self.db.get::<StoredPoolMode>(pool).await?.map_or(PoolMode::Open, |hold| hold.mode))
     }
 
     /// The pools that are being drained and have an idle runner among `runners`.
@@ -107,8 +107,8 @@ impl Fleet {
             Problem::not_found(format!("there is no pool `{name}`"))
                 .hint("see `tfleet pool list`; only a server has pools")
         })?;
-        let set = |hold: &mut Option<PoolHold>| {
-            *hold = (mode != PoolMode::Open).then(|| PoolHold {
+        let set = |hold: &mut Option<StoredPoolMode>| {
+            *hold = (mode != PoolMode::Open).then(|| StoredPoolMode {
                 pool: name.clone(),
                 mode,
                 before_destroy: None,

@@ -4,8 +4,8 @@ use tfleet_decisions::backoff;
 use tfleet_ports::Query;
 
 use super::BATCH;
-use crate::storage::db::{Stored, Tx, won};
-use crate::storage::records::{Undelivered, partition};
+use crate::storage::db::{Stored, Tx, committed_unless_raced};
+use crate::storage::records::{OutboxEntry, partition};
 use crate::{Fleet, Result};
 
 impl Fleet {
@@ -20,7 +20,7 @@ impl Fleet {
     async fn empty_outbox(&self) -> Result<()> {
         let (outbox, cutoff) = (partition::outbox(&self.settings.scope), self.now());
         loop {
-            let mut entries = self.db.list::<Undelivered>(&Query::new(&outbox, BATCH)).await?;
+            let mut entries = self.db.list::<OutboxEntry>(&Query::new(&outbox, BATCH)).await?;
             entries.retain(|entry| entry.not_before <= cutoff);
             for entry in &entries {
                 self.deliver(entry).await?;
@@ -32,7 +32,7 @@ impl Fleet {
     }
 
     /// If a subscriber fails, the event is queued again with a backoff, for that subscriber only.
-    async fn deliver(&self, entry: &Stored<Undelivered>) -> Result<()> {
+    async fn deliver(&self, entry: &Stored<OutboxEntry>) -> Result<()> {
         let (mut again, mut failed) = (entry.record.clone(), false);
         for subscriber in &self.extensions.subscribers {
             let name = subscriber.name();
@@ -54,6 +54,6 @@ impl Fleet {
             again.not_before = self.now() + backoff(again.failures);
             tx.create(&again)?;
         }
-        won(self.db.commit(tx).await).map(drop)
+        committed_unless_raced(self.db.commit(tx).await).map(drop)
     }
 }

@@ -32,7 +32,7 @@ impl Fleet {
     }
 
     async fn end_runners(&self, unwanted: impl Fn(&Runner) -> bool + Sync) -> Result<bool> {
-        for runner in self.own_runners().await? {
+        for runner in self.runners_in_scope().await? {
             let end = |runner: &mut Runner| {
                 if unwanted(runner) {
                     runner.end("its control plane is stopping");
@@ -41,6 +41,6 @@ impl Fleet {
             self.edit_runner(&runner.at, end).await?;
         }
         self.scale_down().await?;
-        Ok(!self.own_runners().await?.iter().any(|runner| unwanted(runner)))
+        Ok(!self.runners_in_scope().await?.iter().any(|runner| unwanted(runner)))
     }
 }

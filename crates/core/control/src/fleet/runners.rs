@@ -35,7 +35,7 @@ impl Fleet {
     }
 
     /// The runners in this control plane's scope: the server's, or one command's.
-    pub(crate) async fn own_runners(&self) -> Result<Vec<Stored<Runner>>> {
+    pub(crate) async fn runners_in_scope(&self) -> Result<Vec<Stored<Runner>>> {
         let mut runners = self.all_runners().await?;
         runners.retain(|runner| runner.at.pool.scope() == self.settings.scope);
         Ok(runners)

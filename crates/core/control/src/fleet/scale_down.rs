@@ -8,7 +8,7 @@ use tfleet_ports::{BlobKey, Compute, Terminated};
 use tfleet_types::{Machine, MachineId, Phase, ProviderName, Runner, RunnerId, Timestamp};
 
 use crate::jobs::step::StepRunner;
-use crate::storage::db::{Stored, won};
+use crate::storage::db::{Stored, committed_unless_raced};
 use crate::{Fleet, Result};
 
 impl Fleet {
@@ -22,7 +22,7 @@ impl Fleet {
     /// Settles the runners whose machines no provider here can terminate: external runners, and
     /// those of a provider removed from the deployment, whose machines shut themselves down.
     async fn scale_down_stranded(&self) -> Result<()> {
-        let mut stored = self.own_runners().await?;
+        let mut stored = self.runners_in_scope().await?;
         stored.retain(|runner| !self.ports.compute.contains_key(&runner.provider));
         let mut outcome = Ok(());
         for runner in self.mark_endings(&stored, &[], self.now()).await? {
@@ -55,7 +55,7 @@ impl Fleet {
         // List machines before reading runners: a runner is recorded before its launch, so each of
         // our listed machines then has a record. A missing machine is judged as of `listed_at`.
         let (listed_at, machines) = (self.now(), compute.list().await?);
-        let mut stored = self.own_runners().await?;
+        let mut stored = self.runners_in_scope().await?;
         stored.retain(|runner| runner.provider == *name);
         let runners = self.mark_endings(&stored, &machines, listed_at).await?;
 
@@ -107,7 +107,7 @@ impl Fleet {
         for (before, runner) in stored.iter().zip(&mut runners) {
             let Some(ended) = marked.remove(&runner.at.id) else { continue };
             // The write is conditional, so a runner that has just been given a job is spared.
-            if won(self.db.change(Some(before), Some(&ended)).await)? {
+            if committed_unless_raced(self.db.change(Some(before), Some(&ended)).await)? {
                 *runner = ended;
             }
         }
@@ -150,7 +150,7 @@ impl Fleet {
         if let Some(cause) =
             runner.boot_failure(self.now()).filter(|_| runner.launch.shape.is_usual())
         {
-            self.note_failure(&at.pool, cause, true).await?;
+            self.record_launch_failure(&at.pool, cause, true).await?;
         }
         match self.job_of(runner).await? {
             Some(job) => {

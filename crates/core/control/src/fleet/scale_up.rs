@@ -10,7 +10,7 @@ use tfleet_types::{Job, JobRef, Phase, PoolMode, PoolName, Problem, Runner, Runn
 
 use super::{BATCH, runners_of};
 use crate::jobs::step::StepRunner;
-use crate::storage::db::{Stored, won};
+use crate::storage::db::{Stored, committed_unless_raced};
 use crate::storage::records::partition;
 use crate::{Fleet, Result};
 
@@ -33,7 +33,7 @@ struct Capacity {
 impl Fleet {
     pub(super) async fn scale_up(&self) -> Result<()> {
         let unparked = self.unpark_plans().await;
-        let runners = self.own_runners().await?;
+        let runners = self.runners_in_scope().await?;
         let pools = self.pools_with_ready_jobs().await?;
         // Fill pools concurrently, so that a slow or broken pool does not delay the others.
         let (filled, replayed) = futures_util::join!(
@@ -77,7 +77,7 @@ impl Fleet {
             }
         }
         // If the workspace has changed meanwhile, `unblocked` stays set for the next pass.
-        won(self.db.change(Some(before), Some(&workspace)).await).map(drop)
+        committed_unless_raced(self.db.change(Some(before), Some(&workspace)).await).map(drop)
     }
 
     /// Takes one read per pool, however many jobs are waiting.

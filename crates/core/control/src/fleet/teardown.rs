@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tfleet_types::{Job, Phase, PoolMode, Problem};
 
-use crate::storage::records::PoolHold;
+use crate::storage::records::StoredPoolMode;
 use crate::{Error, Fleet, Result};
 
 /// Longer than a pass of scale-up takes from reading a pool's mode to recording a runner.
@@ -31,10 +31,10 @@ impl Fleet {
         self.change_holds(|hold| hold.mode = hold.before_destroy.take().unwrap_or(hold.mode)).await
     }
 
-    async fn change_holds(&self, change: impl Fn(&mut PoolHold) + Sync) -> Result<()> {
+    async fn change_holds(&self, change: impl Fn(&mut StoredPoolMode) + Sync) -> Result<()> {
         for pool in &self.config().pools {
-            let edit = |stored: &mut Option<PoolHold>| {
-                let open = || PoolHold {
+            let edit = |stored: &mut Option<StoredPoolMode>| {
+                let open = || StoredPoolMode {
                     pool: pool.name.clone(),
                     mode: PoolMode::Open,
                     before_destroy: None,
@@ -82,5 +82,5 @@ fn is_changing(job: &Job) -> bool {
 
 fn refusal(cause: String) -> Error {
     let advice = "drain the pools with `tfleet pool drain`, and try again when `tfleet runner list` is empty";
-    Problem::conflict(format!("the fleet was left as it is, since {cause}; {advice}")).into()
+    Problem::conflict(format!("the fleet was not destroyed, because {cause}; {advice}")).into()
 }

@@ -3,7 +3,7 @@
 use tfleet_decisions::{new_runner, warm_places};
 use tfleet_types::{Job, PoolMode, PoolName, RunnerId};
 
-use crate::storage::db::won;
+use crate::storage::db::committed_unless_raced;
 use crate::{Fleet, Result};
 
 impl Fleet {
@@ -14,7 +14,7 @@ impl Fleet {
         if pools.is_empty() {
             return Ok(());
         }
-        let runners = self.own_runners().await?;
+        let runners = self.runners_in_scope().await?;
         let mut recorded = Vec::new();
         for pool in pools {
             let places = warm_places(pool, &super::runners_of(&runners, &pool.name), now);
@@ -24,7 +24,7 @@ impl Fleet {
             for place in places {
                 let id = RunnerId::generate(self.now(), self.random());
                 let runner = new_runner(pool, place, id, self.now());
-                if won(self.db.change(None, Some(&runner)).await)? {
+                if committed_unless_raced(self.db.change(None, Some(&runner)).await)? {
                     recorded.push(runner);
                 }
             }

@@ -9,7 +9,7 @@ use tfleet_types::{
     AuditAction, Principal, Problem, ProblemCode, Role, TeamName, Token, TokenId, UserName, limits,
 };
 
-use crate::storage::db::{Core, Record, Stored, won};
+use crate::storage::db::{Core, Record, Stored, committed_unless_raced};
 use crate::storage::records::{Membership, partition};
 use crate::{AuditEvent, Identity, Result};
 
@@ -66,7 +66,7 @@ impl Membership {
             (Some(asker), holder) => asker.check_is(holder.as_ref(), &what)?,
             (None, Some(holder)) => {
                 return Err(Problem::conflict(format!("{what} is declared by {holder}"))
-                    .hint("change it there; `tfleet member release` takes it back"));
+                    .hint("change the members there, or run `tfleet member release` to manage them here again"));
             }
             (None, None) => {}
         }
@@ -138,7 +138,7 @@ impl Identity {
             }
             for &user in &gone {
                 let removal = Removal { team: team.clone(), user: user.clone() };
-                won(self.db.change(None, Some(&removal)).await)?;
+                committed_unless_raced(self.db.change(None, Some(&removal)).await)?;
             }
             // Revoke before the write, since after a crash nothing would show who had left. Revoke
             // again after it, to catch a token created in between.

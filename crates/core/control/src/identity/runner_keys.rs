@@ -9,7 +9,7 @@ use tfleet_types::{
 
 use crate::identity::tokens::record_id;
 use crate::storage::db::{Core, Record, Tx};
-use crate::storage::idempotency::revoked_since;
+use crate::storage::idempotency::already_revoked_error;
 use crate::{AuditEvent, Identity, Result};
 
 const PREFIX: &str = "tfleet-key.";
@@ -69,7 +69,7 @@ impl Identity {
         let pool = self.config().pool(name).filter(|pool| pool.fits_key(team, &pool.tags));
         let pool = pool.ok_or_else(|| {
             Problem::invalid(format!("team `{team}` has no external pool `{name}`"))
-                .hint("name its team with --team; the config gives it `provider = \"external\"`")
+                .hint("pass the pool's team with --team; in the config, the pool must have `provider = \"external\"`")
         })?;
         let create = || async {
             let (request, mut tx) = (format!("runner key of {team} for {name}"), Tx::default());
@@ -79,7 +79,7 @@ impl Identity {
             if seed.is_repeat {
                 let first = self.db.get::<RunnerKey>(&(team.clone(), id.clone())).await?;
                 let first = first.filter(|first| first.hash == key.digest());
-                let first = first.ok_or_else(|| revoked_since(id.as_str()))?;
+                let first = first.ok_or_else(|| already_revoked_error(id.as_str()))?;
                 return Ok(IssuedKey { key, about: first.record.about });
             }
             let count = self.keys_of(team).await?.len();
@@ -140,7 +140,7 @@ impl Identity {
 
     /// Rechecks the key after `runner` is recorded, since an earlier revocation would have missed
     /// it.
-    pub(crate) async fn check_key_stands(&self, key: &KeyView, runner: &Runner) -> Result<()> {
+    pub(crate) async fn check_key_not_revoked(&self, key: &KeyView, runner: &Runner) -> Result<()> {
         if self.db.get::<RunnerKey>(&(key.team.clone(), key.id.clone())).await?.is_none() {
             self.end_revoked_runner(runner).await?;
             return Err(unknown_key().into());

@@ -9,7 +9,7 @@ use tfleet_types::{
 };
 
 use crate::identity::tokens::{USER_TOKEN_PREFIX, record_id, unauthenticated};
-use crate::storage::db::{Record, Stored, Tx, won};
+use crate::storage::db::{Record, Stored, Tx, committed_unless_raced};
 use crate::{AuditEvent, Error, Identity, Result};
 
 pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -50,7 +50,7 @@ impl Identity {
 
     fn draft(&self, kind: TokenKind, principal: Principal, until: Timestamp) -> (Secret, Token) {
         let id = TokenId::of_a_session(&Digest::of(self.nonce()));
-        let secret = self.draw_token(&principal.team, &id);
+        let secret = self.generate_token(&principal.team, &id);
         let token = Token { kind, ..Token::new(id, principal, secret.digest(), Some(until)) };
         (secret, token)
     }
@@ -158,11 +158,13 @@ impl Identity {
                 .audit_log()
                 .audit_entry(&session.principal, AuditEvent::new(AuditAction::SignedIn, how)),
         )?;
-        Ok(won(self.db.commit(tx).await)?.then_some(()).ok_or_else(unauthenticated)?)
+        Ok(committed_unless_raced(self.db.commit(tx).await)?
+            .then_some(())
+            .ok_or_else(unauthenticated)?)
     }
 
     pub async fn sign_out(&self, Session(session): &Session) -> Result<()> {
-        won(self.db.change(Some(session), None).await).map(drop)
+        committed_unless_raced(self.db.change(Some(session), None).await).map(drop)
     }
 
     /// Issues a token for the CLI. Only single sign-on sessions may ask: a user who signed in with

@@ -9,7 +9,7 @@ use tfleet_ports::Query;
 use tfleet_types::{AuditAction, Principal, Problem, Role, TeamName, Token, TokenId, limits};
 
 use crate::jobs::views::{next_cursor, page_query};
-use crate::storage::db::{Tx, won};
+use crate::storage::db::{Tx, committed_unless_raced};
 use crate::storage::records::{Team, partition};
 use crate::{AuditEvent, Identity, Result};
 
@@ -41,7 +41,9 @@ impl Identity {
         named.remove(&TeamName::default());
         if !named.is_empty() {
             for name in named.difference(&self.stored_teams().await?) {
-                won(self.db.change(None, Some(&Team { name: name.clone() })).await)?;
+                committed_unless_raced(
+                    self.db.change(None, Some(&Team { name: name.clone() })).await,
+                )?;
             }
         }
         Ok(())
@@ -88,7 +90,7 @@ impl Identity {
         if !teams.contains(&name) {
             limits::check_count("teams", teams.len() + 1, limits::TEAMS)?;
         }
-        if won(self.db.change(None, Some(&Team { name: name.clone() })).await)? {
+        if committed_unless_raced(self.db.change(None, Some(&Team { name: name.clone() })).await)? {
             self.audit_log()
                 .audit(
                     principal,
@@ -112,7 +114,8 @@ impl Identity {
         let life = request.expires_in_ms.map_or(USUAL_LIFE, Duration::from_millis);
         if life.is_zero() || life > limits::TOKEN_LIFE {
             let days = limits::TOKEN_LIFE.as_secs() / (24 * 3600);
-            let message = format!("a token must expire within {days} days, and not at once");
+            let message =
+                format!("a token must expire within {days} days, and its lifetime cannot be zero");
             return Err(Problem::invalid(message).into());
         }
         let user =

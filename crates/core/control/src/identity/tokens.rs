@@ -18,7 +18,7 @@ use tfleet_types::{
 };
 
 use crate::storage::db::{Stored, Tx};
-use crate::storage::idempotency::revoked_since;
+use crate::storage::idempotency::already_revoked_error;
 use crate::{AuditEvent, Identity, Result};
 
 pub(crate) const USER_TOKEN_PREFIX: &str = "tfleet.";
@@ -142,7 +142,7 @@ impl Identity {
         principal: Principal,
         expires_at: Option<Timestamp>,
     ) -> Result<Secret> {
-        let secret = self.draw_token(&principal.team, &id);
+        let secret = self.generate_token(&principal.team, &id);
         self.record_token(Token::new(id, principal, secret.digest(), expires_at)).await?;
         Ok(secret)
     }
@@ -152,7 +152,7 @@ impl Identity {
     pub async fn ensure_admin_token(&self) -> Result<()> {
         let (id, principal, name) =
             (TokenId::admin(), Principal::admin(), SecretName::admin_token());
-        let fresh = self.draw_token(&principal.team, &id);
+        let fresh = self.generate_token(&principal.team, &id);
         let secret = self.ports.secrets.get_or_create(&name, fresh).await?;
         if record_id(USER_TOKEN_PREFIX, &secret) != Some((principal.team.clone(), id.clone())) {
             let problem = Problem::invalid(format!("secret `{name}` does not hold an admin token"));
@@ -178,7 +178,7 @@ impl Identity {
         if seed.is_repeat {
             let first = self.db.get::<Token>(&(team.clone(), id.clone())).await?;
             let first = first.filter(|first| first.hash == token.digest());
-            let first = first.ok_or_else(|| revoked_since(id.as_str()))?;
+            let first = first.ok_or_else(|| already_revoked_error(id.as_str()))?;
             return Ok(IssuedToken { token, about: first.record.into() });
         }
         let detail = format!("made {id} for {} as {}", user.name, user.role.as_str());
@@ -191,7 +191,7 @@ impl Identity {
         Ok(IssuedToken { token, about: record.into() })
     }
 
-    pub(crate) fn draw_token(&self, team: &TeamName, id: &TokenId) -> Secret {
+    pub(crate) fn generate_token(&self, team: &TeamName, id: &TokenId) -> Secret {
         user_token(team, id, &self.nonce())
     }
 

@@ -73,7 +73,9 @@ impl Jobs {
         let team = self.team_of(principal, scope, "freeze").await?;
         limits::check("the reason", reason.len() as u64, limits::REASON_BYTES)?;
         if reason.trim().is_empty() {
-            return Err(Problem::invalid("a freeze needs a reason, for those whom it stops").into());
+            return Err(
+                Problem::invalid("a freeze needs a reason, which blocked users will see").into()
+            );
         }
         let others =
             self.freezes_of(team.as_ref()).await?.into_iter().filter(|f| f.glob != scope.glob);

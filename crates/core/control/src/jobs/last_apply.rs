@@ -50,7 +50,7 @@ impl LastApply {
 
 fn not_kept(what: &str, job: &JobId) -> Problem {
     Problem::conflict(format!("{what} of its last apply, {job}, were not kept"))
-        .hint("apply it again; from then on they are")
+        .hint("apply the workspace again; tfleet keeps them from then on")
 }
 
 impl Jobs {
@@ -78,7 +78,7 @@ impl Jobs {
         {
             return Err(not_kept("the files", &last.job.id).into());
         }
-        self.keep_files(&last.planner).await?;
+        self.keep_job_bundle(&last.planner).await?;
         Ok(Some(last))
     }
 
@@ -91,7 +91,7 @@ impl Jobs {
         or_may_be: bool,
     ) -> Result<bool> {
         let is_fresh = job.holds_unspent_plan() && job.generation == Some(workspace.generation);
-        if workspace.applied.as_ref().is_some_and(|applied| applied.rests_on(&job.id))
+        if workspace.applied.as_ref().is_some_and(|applied| applied.depends_on_job(&job.id))
             || or_may_be && is_fresh
         {
             for feature in &self.extensions.features {
@@ -104,7 +104,7 @@ impl Jobs {
     }
 
     /// Keeps the job's bundle until housekeeping reaches the job, and calls this again if needed.
-    pub(crate) async fn keep_files(&self, job: &Job) -> Result<()> {
+    pub(crate) async fn keep_job_bundle(&self, job: &Job) -> Result<()> {
         let Source::Upload { bundle, .. } = &job.spec.source else { return Ok(()) };
         self.storage().keep_bundle_for(self.config().jobs.retention, &job.team, bundle).await
     }

@@ -6,7 +6,7 @@ use tfleet_types::{Job, JobRef, Phase, Problem, Runner, RunnerRef, Source, Works
 
 use crate::storage::blob_keys;
 use crate::storage::db::{Record, Stored, Tx};
-use crate::storage::records::{Undelivered, partition};
+use crate::storage::records::{OutboxEntry, partition};
 use crate::{Error, Jobs, Result};
 
 /// Which runner a step is about.
@@ -122,7 +122,7 @@ impl Jobs {
         let JobSnapshot { now, mut job, workspace, runner, next, plan, new_states, .. } = after;
         let status_changed = job.status() != before.job.status();
         if status_changed {
-            tx.create(&Undelivered::announce(&mut job, now))?;
+            tx.create(&OutboxEntry::announce(&mut job, now))?;
         }
         let runner = runner.filter(|runner| before.runner.is_some() || !runner.is_idle());
         tx.change(Some(&before.job), Some(&job))?;
@@ -144,7 +144,7 @@ impl Jobs {
             || (is_upload || job.spec.has_inputs)
                 && self.is_repeatable(&job, &workspace, true).await?
         {
-            self.keep_files(&job).await?;
+            self.keep_job_bundle(&job).await?;
         } else if job.spec.has_inputs {
             self.discard_inputs(&job.reference()).await;
         }

@@ -12,8 +12,8 @@ use tfleet_types::{
 
 use crate::storage::blob_keys;
 use crate::storage::db::Tx;
-use crate::storage::records::{SeenRequest, Undelivered};
-use crate::{AuditEvent, Error, Idempotency, Jobs, Named, NewJob, Result};
+use crate::storage::records::{OutboxEntry, SeenRequest};
+use crate::{AuditEvent, Error, Idempotency, Jobs, NewJob, Result, WorkspaceLookup};
 
 /// How long a request's key is remembered: longer than any webhook sender keeps retrying.
 const REPEAT_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -162,7 +162,7 @@ impl Jobs {
             request,
             plan: plan.as_ref(),
         };
-        let Named { stored: before, mut workspace, .. } =
+        let WorkspaceLookup { stored: before, mut workspace, .. } =
             self.workspaces().workspace_for(&admission).await?;
         let mut job = match admit(&admission, &mut workspace, self.config()) {
             Ok(job) => job,
@@ -183,7 +183,7 @@ impl Jobs {
                 tx.create(&workspace.add_state(state.blob, about))?;
             }
         }
-        tx.create(&Undelivered::announce(&mut job, now))?;
+        tx.create(&OutboxEntry::announce(&mut job, now))?;
         tx.create(&job)?;
         tx.create(&self.audit_log().audit_entry(&principal, AuditEvent::queuing(&job)))?;
         tx.change(before.as_ref(), Some(&workspace))?;

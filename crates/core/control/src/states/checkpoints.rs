@@ -4,7 +4,7 @@ use tfleet_ports::{BlobKey, Query};
 use tfleet_types::{Job, StateKind, StoredState};
 
 use crate::storage::blob_keys;
-use crate::storage::db::won;
+use crate::storage::db::committed_unless_raced;
 use crate::storage::records::partition;
 use crate::{Result, States};
 
@@ -39,7 +39,7 @@ impl States {
             for old in &states {
                 // Delete the record first, so that no record ever points to a missing blob.
                 if states.iter().any(|new| supersedes(new, old))
-                    && won(self.db.change(Some(old), None).await)?
+                    && committed_unless_raced(self.db.change(Some(old), None).await)?
                 {
                     self.ports.blobs.delete(&BlobKey::new(&old.blob)?).await?;
                 }

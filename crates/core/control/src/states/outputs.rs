@@ -61,7 +61,7 @@ impl States {
             }
             let message = format!("the outputs of workspace `{name}` are not known");
             return Err(Problem::conflict(message)
-                .hint("an apply that succeeds keeps them")
+                .hint("run an apply; tfleet stores the outputs when it succeeds")
                 .into());
         };
         // The agent also marks an output as sensitive if it contains a value masked in the log. A

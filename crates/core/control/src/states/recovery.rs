@@ -45,7 +45,11 @@ impl States {
     ) -> Result<WorkspaceView> {
         if let Some(job) = self.interrupted_job(principal, name).await? {
             if seen.is_some_and(|seen| *seen != job.id) {
-                return Err(Problem::conflict(format!("{} has been cut off since", job.id)).into());
+                return Err(Problem::conflict(format!(
+                    "another job, {}, has been interrupted since; review it before you resume",
+                    job.id
+                ))
+                .into());
             }
             // A state edit started during the recovery may have been lost too.
             let edit = self.lost_edit(&job.workspace_key()).await?;

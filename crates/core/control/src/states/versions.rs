@@ -16,7 +16,7 @@ use crate::storage::blob_keys;
 use crate::storage::db::Tx;
 use crate::storage::records::{number_key, partition};
 use crate::workspaces::queries::workspace_of;
-use crate::{AuditEvent, Error, Named, Result, States};
+use crate::{AuditEvent, Error, Result, States, WorkspaceLookup};
 
 /// A state version with its JSON.
 pub struct StateFile {
@@ -43,7 +43,7 @@ impl States {
                 blob_keys::pushed_state(&principal.team, &content.digest)?
             }
         };
-        self.storage().offer_upload(&key, content).await
+        self.storage().upload_url_if_missing(&key, content).await
     }
 
     /// Reads and parses an uploaded state, so that its lineage and serial are not taken on trust.
@@ -55,8 +55,9 @@ impl States {
     ) -> Result<ParsedState> {
         let state = self.storage().read_blob(key).await?;
         let state = state.ok_or_else(|| Problem::invalid("the state was not uploaded"))?;
-        let header = StateHeader::parse(&state)
-            .map_err(|error| Problem::invalid(format!("the state was not taken: {error}")))?;
+        let header = StateHeader::parse(&state).map_err(|error| {
+            Problem::invalid(format!("the uploaded state is not valid: {error}"))
+        })?;
         let Content { digest, size } = Content::of(&state);
         let about = StateVersion {
             version: 0,
@@ -104,8 +105,9 @@ impl States {
         let mended = self.storage().repair_states(&workspace, &key).await?;
         match (self.replace_state(principal, at, "pushed", push).await, mended.last()) {
             (Err(Error::Refused(problem)), Some(version)) => {
-                let message =
-                    format!("{problem}; it did mend version {version}, which was damaged");
+                let message = format!(
+                    "{problem}; but the upload repaired version {version}, which was damaged"
+                );
                 Err(Problem { message, ..problem }.into())
             }
             (pushed, _) => pushed,
@@ -182,7 +184,7 @@ impl States {
     ) -> Result<StateVersion> {
         self.db
             .retrying(|| async {
-                let Named { stored: before, mut workspace, .. } =
+                let WorkspaceLookup { stored: before, mut workspace, .. } =
                     self.workspaces().named(&at).await?;
                 let added = decide(&mut workspace)?;
                 let mut tx = Tx::default();

@@ -23,8 +23,8 @@ use crate::{Error, Result};
 pub(crate) const FORMAT: u32 = 2;
 /// The most attempts after conflicts. Each conflict means that another writer made progress, so
 /// only extreme contention reaches this limit.
-const RACES: u32 = 100;
-const LOST_ANSWERS: u32 = 3;
+const MAX_CONFLICT_ATTEMPTS: u32 = 100;
+const MAX_COMMIT_RETRIES: u32 = 3;
 pub(crate) const PARALLEL_READS: usize = 16;
 
 /// Marks the records that the control plane owns: jobs, workspaces, runners and tokens.
@@ -255,7 +255,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         }
         let commit = Commit { id: Version(self.ports.entropy.draw()), writes: tx.writes };
         let mut result = self.ports.store.commit(&commit).await;
-        for attempt in 1..=LOST_ANSWERS {
+        for attempt in 1..=MAX_COMMIT_RETRIES {
             if !matches!(result, Err(StoreError::Unavailable(_))) {
                 break;
             }
@@ -291,7 +291,7 @@ impl<Owner: Send + Sync> Db<Owner> {
     where
         F: Future<Output = Result<T>>,
     {
-        for race in 0..RACES {
+        for race in 0..MAX_CONFLICT_ATTEMPTS {
             // Boxed, or the callers' nested futures would overflow a thread's stack.
             match Box::pin(attempt()).await {
                 Err(Error::Raced) if race == 0 => {}
@@ -328,7 +328,7 @@ fn stored<R: Record>(item: &Item) -> Result<Stored<R>> {
 
 /// Maps a lost race to `Ok(false)`. In a background pass, losing a race means that the work is
 /// already done or no longer needed.
-pub(crate) fn won(result: Result<()>) -> Result<bool> {
+pub(crate) fn committed_unless_raced(result: Result<()>) -> Result<bool> {
     match result {
         Err(Error::Raced) => Ok(false),
         other => other.map(|()| true),

@@ -8,7 +8,7 @@ use tfleet_types::{Digest, Principal, Problem, TeamName, Timestamp};
 
 use crate::identity::tokens::Claims;
 use crate::jobs::new_job::request_key;
-use crate::storage::db::{Core, Record, Tx, won};
+use crate::storage::db::{Core, Record, Tx, committed_unless_raced};
 use crate::storage::records::timed;
 use crate::{Result, Storage};
 
@@ -61,8 +61,8 @@ impl Claims for SecretSource {
     const KIND: &'static str = "tfleet-seed";
 }
 
-pub(crate) fn revoked_since(what: &str) -> Problem {
-    Problem::conflict(format!("this request has made {what} already, which was revoked since"))
+pub(crate) fn already_revoked_error(what: &str) -> Problem {
+    Problem::conflict(format!("this request already created {what}, which has since been revoked"))
         .hint("make a new one, from a fresh form or with a new idempotency key")
 }
 
@@ -124,6 +124,6 @@ impl Storage {
         key: &str,
     ) -> Result<()> {
         let (used, _) = self.used_key(caller, request, key).await?;
-        won(self.db.change(None, Some(&used)).await).map(drop)
+        committed_unless_raced(self.db.change(None, Some(&used)).await).map(drop)
     }
 }

@@ -31,7 +31,7 @@ pub(crate) mod partition {
     pub(crate) const TEAMS: &str = "teams";
     pub(crate) const CACHES: &str = "caches";
     pub(crate) const FREEZES: &str = "freezes";
-    pub(crate) const MADE_SECRETS: &str = "secrets";
+    pub(crate) const GENERATED_SECRETS: &str = "secrets";
     pub(crate) const EXPIRING_TOKENS: &str = "expiring#token";
 
     /// Jobs that need only a runner, by pool and rank.
@@ -293,7 +293,7 @@ impl Record for Freeze {
 
 /// The mode of a pool that is paused or draining. An open pool has no record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PoolHold {
+pub(crate) struct StoredPoolMode {
     pub(crate) pool: PoolName,
     pub(crate) mode: PoolMode,
     /// The pool's mode before it was drained for a destroy of the fleet.
@@ -301,7 +301,7 @@ pub(crate) struct PoolHold {
     pub(crate) before_destroy: Option<PoolMode>,
 }
 
-impl Record for PoolHold {
+impl Record for StoredPoolMode {
     type Owner = Core;
     type Id = PoolName;
 
@@ -402,12 +402,12 @@ impl Record for Bundle {
 
 /// A secret that tfleet made, and so may delete.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct MadeSecret {
+pub(crate) struct GeneratedSecret {
     pub(crate) name: SecretName,
     pub(crate) unused_since: Option<Timestamp>,
 }
 
-impl Record for MadeSecret {
+impl Record for GeneratedSecret {
     type Owner = Core;
     type Id = SecretName;
 
@@ -416,13 +416,13 @@ impl Record for MadeSecret {
     }
 
     fn key(name: &SecretName) -> Key {
-        Key::new(partition::MADE_SECRETS, name.as_str())
+        Key::new(partition::GENERATED_SECRETS, name.as_str())
     }
 }
 
 /// An outbox entry: an event that at least one subscriber has not yet handled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Undelivered {
+pub(crate) struct OutboxEntry {
     pub(crate) scope: Scope,
     pub(crate) event: Event,
     pub(crate) not_before: Timestamp,
@@ -430,7 +430,7 @@ pub(crate) struct Undelivered {
     pub(crate) failures: u32,
 }
 
-impl Undelivered {
+impl OutboxEntry {
     /// The event for the status that `job` now has.
     pub(crate) fn announce(job: &mut Job, now: Timestamp) -> Self {
         job.events += 1;
@@ -451,7 +451,7 @@ impl Undelivered {
     }
 }
 
-impl Record for Undelivered {
+impl Record for OutboxEntry {
     type Owner = Core;
     type Id = (Scope, Timestamp, JobRef, u32);
 

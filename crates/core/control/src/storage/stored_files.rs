@@ -28,19 +28,19 @@ impl Storage {
         }
     }
 
-    async fn has_whole_blob(&self, key: &BlobKey) -> Result<bool> {
+    async fn has_intact_blob(&self, key: &BlobKey) -> Result<bool> {
         match self.ports.blobs.size(key).await {
             Err(BlobError::Damaged(_)) => Ok(false),
             size => Ok(size?.is_some()),
         }
     }
 
-    pub(crate) async fn offer_upload(
+    pub(crate) async fn upload_url_if_missing(
         &self,
         key: &BlobKey,
         content: &Content,
     ) -> Result<UploadAnswer> {
-        let upload = match self.has_whole_blob(key).await? {
+        let upload = match self.has_intact_blob(key).await? {
             true => None,
             false => Some(self.ports.blobs.upload_url(key, content).await?),
         };
@@ -107,7 +107,7 @@ impl Storage {
         for StoredState { blob, about, .. } in self.states().versions_of(workspace).await? {
             let key = BlobKey::new(blob)?;
             if Some(about.digest) == digest
-                && !self.has_whole_blob(&key).await?
+                && !self.has_intact_blob(&key).await?
                 && let Some(json) = self.read_blob(from).await?
             {
                 self.ports.blobs.put(&key, json.into()).await?;

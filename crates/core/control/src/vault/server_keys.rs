@@ -64,13 +64,13 @@ fn refusal(name: &SecretName, fault: &str) -> Error {
     let problem = Problem::failed(format!("the secret `{name}` {fault}")).hint(format!(
         "put the key back, from a backup's secrets/{name}. If it is lost, `tfleet reset-key {name}` \
          goes on without it (on AWS, see docs/guides/recovery.md), and {}",
-        cost_of_losing(name)
+        consequence_of_losing_key(name)
     ));
     problem.into()
 }
 
 /// Describes, for the user, what is lost when the key `name` is replaced.
-pub fn cost_of_losing(name: &SecretName) -> &'static str {
+pub fn consequence_of_losing_key(name: &SecretName) -> &'static str {
     if *name == SecretName::variables_key() {
         "every stored secret and template's variable must be set again"
     } else if *name == SecretName::server_key() {

@@ -10,8 +10,9 @@ use tfleet_api_types::{
 use tfleet_config::{Selector, Target};
 use tfleet_ports::{Key, Query};
 use tfleet_types::{
-    AuditAction, Job, Owner, Principal, Problem, Reach, SetName, TeamName, Timestamp, Variable,
-    VariableId, VariableKind, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef, limits,
+    AuditAction, Job, Owner, Principal, Problem, SetName, TeamName, Timestamp, Variable,
+    VariableId, VariableKind, VariableScope, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef,
+    limits,
 };
 
 use crate::jobs::views::{next_cursor, page_query};
@@ -29,7 +30,7 @@ struct VariableSet {
     /// names never change.
     #[serde(default)]
     key: Option<OwnerKey>,
-    reach: Reach,
+    reach: VariableScope,
     /// Sorted by id, so that a variable for one kind of job overrides the one for all jobs.
     variables: Vec<StoredVariable>,
 }
@@ -90,7 +91,7 @@ fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
 impl VariableSet {
     fn empty((team, key): &SetId, owner: &Owner) -> Self {
         let (team, owner, key) = (team.clone(), owner.clone(), Some(key.clone()));
-        Self { team, owner, key, reach: Reach::default(), variables: Vec::new() }
+        Self { team, owner, key, reach: VariableScope::default(), variables: Vec::new() }
     }
 
     fn remove(&mut self, id: &VariableId) -> bool {
@@ -124,7 +125,7 @@ impl Vault {
         Ok(self.db.list(&query).await?.into_iter().map(|set| set.record).collect())
     }
 
-    pub(crate) async fn set_reaches(&self, team: &TeamName) -> Result<Vec<(Owner, Reach)>> {
+    pub(crate) async fn set_reaches(&self, team: &TeamName) -> Result<Vec<(Owner, VariableScope)>> {
         Ok(self.named_sets(team).await?.into_iter().map(|set| (set.owner, set.reach)).collect())
     }
 
@@ -162,7 +163,7 @@ impl Vault {
     ) -> Result<Vec<VariableSet>> {
         let (mut sets, own) = futures_util::try_join!(self.named_sets(&own.0), self.db.get(own))?;
         sets.retain(|set| selects(Selector::from(&set.reach)));
-        sets.sort_by_key(|set| set.reach != Reach::default());
+        sets.sort_by_key(|set| set.reach != VariableScope::default());
         sets.extend(own.map(|set| set.record));
         Ok(sets)
     }

@@ -6,8 +6,8 @@ use tfleet_config::Repository;
 use tfleet_ports::Query;
 use tfleet_types::{Secret, SecretName};
 
-use crate::storage::db::won;
-use crate::storage::records::{MadeSecret, partition};
+use crate::storage::db::committed_unless_raced;
+use crate::storage::records::{GeneratedSecret, partition};
 use crate::{Result, Vault};
 
 impl Vault {
@@ -26,12 +26,14 @@ impl Vault {
         let fresh = Secret::from(format!("whsec_{}", STANDARD.encode(bytes)));
         let secret = self.ports.secrets.get_or_create(&name, fresh.clone()).await?;
         if secret == fresh {
-            let note = |made: &mut Option<MadeSecret>| {
-                Ok(made.replace(MadeSecret { name: name.clone(), unused_since: None }))
+            let note = |made: &mut Option<GeneratedSecret>| {
+                Ok(made.replace(GeneratedSecret { name: name.clone(), unused_since: None }))
             };
             // Deleting a secret is how users rotate it, but warn in case it was an accident.
             if self.db.edit(&name, note).await?.is_some() {
-                tracing::warn!("secret `{name}` was missing; give the new one to its other side");
+                tracing::warn!(
+                    "secret `{name}` was missing and has been regenerated; update the webhook's sender or receiver"
+                );
             }
         }
         Ok(secret)
@@ -41,17 +43,17 @@ impl Vault {
     /// delay lets a repository that is dropped from the config by mistake keep its secret.
     pub(crate) async fn delete_unused_secrets(&self) -> Result<()> {
         let (config, now) = (self.config(), self.now());
-        let all = Query::new(partition::MADE_SECRETS, usize::MAX);
-        for before in self.db.list::<MadeSecret>(&all).await? {
+        let all = Query::new(partition::GENERATED_SECRETS, usize::MAX);
+        for before in self.db.list::<GeneratedSecret>(&all).await? {
             let used = config.repositories.iter().any(|repo| repo.webhook_secret() == before.name)
                 || config.notifications.iter().any(|channel| channel.secret() == before.name);
             let unused_since = (!used).then(|| before.unused_since.unwrap_or(now));
-            let mut after = Some(MadeSecret { unused_since, ..before.record.clone() });
+            let mut after = Some(GeneratedSecret { unused_since, ..before.record.clone() });
             if unused_since.is_some_and(|since| now.since(since) >= config.jobs.retention) {
                 self.ports.secrets.delete(&before.name).await?;
                 after = None;
             }
-            won(self.db.change(Some(&before), after.as_ref()).await)?;
+            committed_unless_raced(self.db.change(Some(&before), after.as_ref()).await)?;
         }
         Ok(())
     }

@@ -36,8 +36,8 @@ impl Workspaces {
             let message = format!("workspace `{name}` belongs to template `{template}`");
             return Err(Problem::conflict(message).into());
         }
-        if workspace.internal || name.is_a_templates() {
-            return Err(Problem::invalid(format!("the name `{name}` is tfleet's own")).into());
+        if workspace.internal || name.has_template_prefix() {
+            return Err(Problem::invalid(format!("the name `{name}` is reserved by tfleet")).into());
         }
         workspace.check_not_held()?;
         self.jobs().check_not_frozen(&workspace.reference()).await?;
@@ -231,7 +231,7 @@ impl Workspaces {
             "workspace `{new}` has no state, and the resources of `{root}` are in `{name}`"
         ))
         .hint(format!(
-            "bind `{name}` instead; for a second copy of them, first apply with --workspace {new}"
+            "bind `{name}` instead; to create a second copy of the resources, first apply with --workspace {new}"
         ))
         .into())
     }

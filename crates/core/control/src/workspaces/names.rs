@@ -32,21 +32,21 @@ impl Record for Name {
 }
 
 /// The result of looking up a workspace by name, whether or not the workspace exists.
-pub struct Named {
+pub struct WorkspaceLookup {
     pub stored: Option<Stored<Workspace>>,
     /// The stored workspace, or else the new one that using the name would create.
     pub workspace: Workspace,
     name: Option<Stored<Name>>,
 }
 
-impl From<Stored<Workspace>> for Named {
+impl From<Stored<Workspace>> for WorkspaceLookup {
     fn from(stored: Stored<Workspace>) -> Self {
         Self { workspace: stored.record.clone(), stored: Some(stored), name: None }
     }
 }
 
 impl Workspaces {
-    pub async fn named(&self, at: &WorkspaceRef) -> Result<Named> {
+    pub async fn named(&self, at: &WorkspaceRef) -> Result<WorkspaceLookup> {
         let name = self.db.get::<Name>(at).await?;
         let id = name.as_ref().map_or_else(|| (&at.name).into(), |name| name.id.clone());
         let key = WorkspaceKey { team: at.team.clone(), id };
@@ -57,7 +57,7 @@ impl Workspaces {
             Some(_) => return Err(crate::Error::Raced),
             None => Workspace::new(key, at.name.clone(), self.now()),
         };
-        Ok(Named { stored, workspace, name })
+        Ok(WorkspaceLookup { stored, workspace, name })
     }
 
     pub async fn workspace(&self, at: &WorkspaceRef) -> Result<Stored<Workspace>> {
@@ -78,7 +78,7 @@ impl Workspaces {
     }
 
     /// The workspace that had the name until it was renamed.
-    pub(crate) async fn former_holder(&self, named: &Named) -> Result<Option<Workspace>> {
+    pub(crate) async fn former_holder(&self, named: &WorkspaceLookup) -> Result<Option<Workspace>> {
         let Some(id) = named.name.as_ref().and_then(|name| name.renamed.clone()) else {
             return Ok(None);
         };
@@ -87,7 +87,12 @@ impl Workspaces {
     }
 
     /// Adds writes to `tx` that give the workspace of `from` the name `to`, and free its old name.
-    pub(crate) fn move_name(&self, from: &Named, to: &Named, tx: &mut Tx) -> Result<()> {
+    pub(crate) fn move_name(
+        &self,
+        from: &WorkspaceLookup,
+        to: &WorkspaceLookup,
+        tx: &mut Tx,
+    ) -> Result<()> {
         let id = from.workspace.id();
         let given = Name { at: to.workspace.reference(), id: id.clone(), renamed: None };
         let freed = Name {

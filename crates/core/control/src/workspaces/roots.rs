@@ -12,7 +12,7 @@ use tfleet_types::{
 
 use crate::identity::tokens::JobAccess;
 use crate::storage::db::{Core, Record, Stored};
-use crate::workspaces::names::Named;
+use crate::workspaces::names::WorkspaceLookup;
 use crate::{Result, Workspaces};
 
 /// An index entry's sort key is this tuple as JSON, so a repository or directory is a key prefix.
@@ -63,7 +63,11 @@ impl Record for IndexedRepository {
 
 impl Workspaces {
     /// The workspace that a job on `root` runs in if it names none.
-    pub(crate) async fn default_workspace(&self, team: &TeamName, root: &RootId) -> Result<Named> {
+    pub(crate) async fn default_workspace(
+        &self,
+        team: &TeamName,
+        root: &RootId,
+    ) -> Result<WorkspaceLookup> {
         self.index_repository(team, &root.repository).await?;
         let name = root.default_name();
         let first_named = WorkspaceKey { team: team.clone(), id: (&name).into() };
@@ -85,7 +89,7 @@ impl Workspaces {
                 && !workspace.deleted
                 && workspace.root.as_ref().is_none_or(|its| workspace.is_default && its == root)
         });
-        Ok(renamed.map_or(named, Named::from))
+        Ok(renamed.map_or(named, WorkspaceLookup::from))
     }
 
     /// The name of the workspace that a job on `root` would run in.
@@ -183,7 +187,10 @@ impl Workspaces {
     }
 
     /// Finds the workspace for a request. Fails if the job would recreate existing resources.
-    pub(crate) async fn workspace_for(&self, admission: &AdmissionRequest<'_>) -> Result<Named> {
+    pub(crate) async fn workspace_for(
+        &self,
+        admission: &AdmissionRequest<'_>,
+    ) -> Result<WorkspaceLookup> {
         let (team, request) = (&admission.authority.principal().team, admission.request);
         match (admission.plan, &request.workspace, request.root()) {
             (Some(plan), name, _) => self.workspace_of_plan(plan, name.as_ref()).await,
@@ -206,7 +213,11 @@ impl Workspaces {
         }
     }
 
-    async fn workspace_of_plan(&self, plan: &Job, name: Option<&WorkspaceName>) -> Result<Named> {
+    async fn workspace_of_plan(
+        &self,
+        plan: &Job,
+        name: Option<&WorkspaceName>,
+    ) -> Result<WorkspaceLookup> {
         let workspace = self.workspace_by_key(&plan.workspace_key()).await?;
         if let Some(name) = name.filter(|&name| *name != workspace.name) {
             let message =
@@ -228,7 +239,11 @@ impl Workspaces {
     }
 
     /// Refuses the old name of a renamed workspace, which a script may still be using.
-    async fn check_not_renamed(&self, named: &Named, root: Option<&RootId>) -> Result<()> {
+    async fn check_not_renamed(
+        &self,
+        named: &WorkspaceLookup,
+        root: Option<&RootId>,
+    ) -> Result<()> {
         let is_same_root = |other: &Workspace| match (&other.root, root) {
             (Some(its), Some(root)) => its.has_dir_of(root),
             _ => true,
@@ -259,7 +274,7 @@ impl Workspaces {
                 "workspace `{name}` has moved from `{root}` to `{now}`"
             ))
             .hint(format!(
-                "bring in the change that moved it; if `{root}` is a new root, free the name with \
+                "update your branch to include the commit that moved the root; if `{root}` is a new root, free the name with \
                  `tfleet workspace rename {name} NEW`"
             ))
             .into());

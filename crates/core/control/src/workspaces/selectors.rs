@@ -1,12 +1,12 @@
 //! Finding rules whose globs match no workspace, and so have no effect.
 
 use tfleet_config::{Selector, Target};
-use tfleet_types::{Principal, Reach, Role, TeamName, Workspace};
+use tfleet_types::{Principal, Role, TeamName, VariableScope, Workspace};
 
 use crate::{Result, Workspaces};
 
 /// A variable set selects workspaces only by name and binding.
-fn unmatched_in_set(rule: &str, reach: &Reach, workspaces: &[Workspace]) -> Vec<String> {
+fn unmatched_in_set(rule: &str, reach: &VariableScope, workspaces: &[Workspace]) -> Vec<String> {
     let targets: Vec<_> = workspaces
         .iter()
         .map(|it| Target::new(&it.team, it.name_in_rules(), it.binding.as_ref()))
@@ -60,7 +60,7 @@ impl Workspaces {
         &self,
         team: &TeamName,
         rule: &str,
-        reach: &Reach,
+        reach: &VariableScope,
     ) -> Result<Vec<String>> {
         Ok(unmatched_in_set(rule, reach, &self.all_workspaces(team).await?))
     }

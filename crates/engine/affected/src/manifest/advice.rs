@@ -52,13 +52,15 @@ pub(super) fn for_atlantis_key(key: &str) -> &'static str {
             "tfleet keeps its own locks, which a repository cannot turn off"
         }
         "allowed_regexp_prefixes" => "select roots by name, or by `tags` in .tfleet.yaml",
-        "silence_pr_comments" => "tfleet keeps to its own comments and statuses; remove the key",
+        "silence_pr_comments" => {
+            "tfleet's comments and statuses cannot be silenced here; remove the key"
+        }
         "policy_check" | "custom_policy_check" | "workflows.*.policy_check" => {
             "only the server's config says how plans are checked"
         }
         "workflows.*.import" => "use an `import` block",
         "workflows.*.state_rm" => "use a `removed` block",
         _ if asks_for_a_grant(key) => ONLY_THE_SERVER,
-        _ => "tfleet does not know it, so remove it unless it holds an anchor",
+        _ => "tfleet does not know this key; remove it unless it defines a YAML anchor",
     }
 }

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 use tfleet_files::yaml::{List, Source};
-use tfleet_types::{EngineKind, Result, quoted, some_of};
+use tfleet_types::{EngineKind, Result, list_first_few, quoted};
 
 use super::root::name_fault;
 use super::workflow::{Unsupported, Workflow};
@@ -110,7 +110,7 @@ impl File {
         let mut warnings = self.key_warnings(source.file);
         let warning =
             |dirs| format!("{} has projects that match no directory: {dirs}", source.file);
-        warnings.extend(some_of(unmatched).map(warning));
+        warnings.extend(list_first_few(unmatched).map(warning));
         Ok(Layout { is_of_atlantis: true, roots, warnings, ..Layout::default() })
     }
 
@@ -147,7 +147,10 @@ impl File {
             format!("{file}: {} is not honoured; {}", quoted(key), advice::for_atlantis_key(key))
         };
         let mut warnings: Vec<_> = keys.by_ref().take(MOST_KEY_WARNINGS).map(warning).collect();
-        warnings.extend(some_of(keys).map(|keys| format!("{file}: nor are these keys: {keys}")));
+        warnings.extend(
+            list_first_few(keys)
+                .map(|keys| format!("{file}: these keys are not honoured either: {keys}")),
+        );
         warnings
     }
 }
@@ -211,7 +214,7 @@ impl Reader<'_> {
         let (name, built_in) = (name.unwrap_or(DEFAULT_WORKFLOW), Workflow::default());
         let refuse = |root: &mut Root, cause: &str| {
             root.refuse(format!(
-                "its workflow {} {cause}, so tfleet might plan something else than Atlantis; use \
+                "its workflow {} {cause}, so tfleet might not make the same plan as Atlantis; use \
                  only `init`, `plan` and `apply` steps, or describe the roots in .tfleet.yaml",
                 quoted(name)
             ));
@@ -235,7 +238,7 @@ impl Reader<'_> {
             // Only Atlantis's built-in `plan` step selects the workspace. With a custom `run` step,
             // `workspace` only names Atlantis's clone of the repository.
             if !is_unit {
-                refuse(root, "runs Terragrunt where there is no unit");
+                refuse(root, "runs Terragrunt in a directory with no terragrunt.hcl");
             }
         } else {
             match workspace.parse() {

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use tfleet_files::yaml::Source;
 use tfleet_types::{Problem, ProblemCode, Result};
 
-pub(super) use self::root::{MOST_AFTER, Read, Root};
+pub(super) use self::root::{MAX_AFTER, Read, Root};
 use super::pattern::Pattern;
 use super::root_scan::RootScan;
 use super::tree::Tree;

@@ -7,7 +7,7 @@ use crate::pattern::Pattern;
 use crate::root_scan::RootScan;
 use crate::tree::{NOT_UTF8, Tree, shown, upwards};
 
-pub(crate) const MOST_AFTER: usize = 500;
+pub(crate) const MAX_AFTER: usize = 500;
 /// The limit on each of a root's lists of var files, backend files and tags.
 const MOST_ITEMS: usize = 50;
 const NAME_BYTES: usize = 200;
@@ -91,7 +91,7 @@ impl Root {
             ("var files", var_files, MOST_ITEMS),
             ("backend files", &self.backend_files, MOST_ITEMS),
             ("tags", tags, MOST_ITEMS),
-            ("roots to follow", after, MOST_AFTER),
+            ("roots to wait for", after, MAX_AFTER),
         ];
         let (things, _, most) = lists.into_iter().find(|(_, list, most)| list.len() > *most)?;
         Some(format!("{} is over the limit of {most} {things}", quoted(shown(&self.dir))))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_saphyr::{Location, Spanned};
 use tfleet_files::yaml::{List, Source};
-use tfleet_types::{CliWorkspace, EngineKind, Result, some_of};
+use tfleet_types::{CliWorkspace, EngineKind, Result, list_first_few};
 
 use super::root::name_fault;
 use super::{Expansion, Layout, Read, Root, names};
@@ -144,7 +144,7 @@ impl File {
         Ok(Layout {
             roots,
             ignored_files: reader.patterns(&ignore.files)?,
-            warnings: some_of(unmatched).map(warning).into_iter().collect(),
+            warnings: list_first_few(unmatched).map(warning).into_iter().collect(),
             ..Layout::default()
         })
     }
@@ -167,7 +167,9 @@ impl Reader<'_> {
             return Err(self.source.refuse(text, "write `.` for the top of the repository"));
         }
         if text.value.starts_with('!') {
-            return Err(self.source.refuse(text, "`!` makes no exception here"));
+            return Err(self
+                .source
+                .refuse(text, "a pattern can start with `!` only under `reads`"));
         }
         self.globs.pattern("", &text.value).map_err(|cause| self.source.refuse(text, cause))
     }

@@ -126,8 +126,9 @@ impl Workflow {
                 return Err(refusal(""));
             }
             let file = value.or_else(|| words.next()).filter(|file| is_a_plain_path(file));
-            let file =
-                file.ok_or_else(|| refusal(" with what is no file of the repository"))?.to_owned();
+            let file = file
+                .ok_or_else(|| refusal(" with a value that is not a plain relative path"))?
+                .to_owned();
             match (command, name) {
                 ("plan", "var-file") => self.var_files.push(file),
                 ("init", "backend-config") => self.backend_files.push(file),

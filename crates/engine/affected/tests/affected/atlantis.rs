@@ -80,7 +80,7 @@ async fn autodiscover_follows_its_mode_and_a_reached_root_that_is_passed_over_is
         repository.write("b/new.tf", "");
         let warnings = repository.affected().await.warnings;
         assert_eq!(warnings.len(), usize::from(passed_over.is_some()), "with {config}");
-        passed_over.iter().for_each(|dir| assert_has(&warnings[0], &format!("reaches: {dir};")));
+        passed_over.iter().for_each(|dir| assert_has(&warnings[0], &format!("affects: {dir};")));
     }
 }
 
@@ -98,7 +98,7 @@ async fn each_key_that_is_not_honoured_gets_one_warning_with_advice() {
     let expected = [
         ("apply_requirements", "the server's config"),
         ("automerge", "auto-merge"),
-        ("autoplan.color", "does not know it"),
+        ("autoplan.color", "does not know this key"),
         ("common", "anchor"),
         ("pool", "only the server's config"),
         ("terraform_version", "required_version"),
@@ -121,11 +121,11 @@ async fn workflow_that_cannot_be_reproduced_is_a_refusal_that_names_the_cause() 
         (plan("{env: {name: AWS_PROFILE, value: hunter2}}, plan"), "sets `AWS_PROFILE`"),
         (plan("{multienv: vault}, plan"), "a `multienv` step"),
         (plan("{plan: {extra_args: [-var=key=hunter2]}}"), "the argument `-var`"),
-        (plan("{plan: {extra_args: [-var-file=$HOME/x]}}"), "no file of the repository"),
+        (plan("{plan: {extra_args: [-var-file=$HOME/x]}}"), "not a plain relative path"),
         (plan("{plan: {extra_args: [-var-file=../../x]}}"), "outside the repository"),
         (plan("{init: {extra_args: [-backend-config=key=hunter2]}}"), "`-backend-config` with"),
         (plan("{plan: [odd]}"), "not well formed"),
-        (plan("{run: terragrunt plan}"), "where there is no unit"),
+        (plan("{run: terragrunt plan}"), "with no terragrunt.hcl"),
         (plan("{run: terragrunt run-all plan}"), "custom `run` step"),
         ("w: {apply: {steps: []}}".into(), "no step that runs `apply`"),
     ] {

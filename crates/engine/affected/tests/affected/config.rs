@@ -143,7 +143,7 @@ roots:
     assert_eq!(root(&found, "a").after, ["base/dns", "base/net"]);
     assert_eq!(root(&found, "app:prod").after, ["a", "app:dev"]);
     assert_has(&found.warnings[0], "no root matches nothing");
-    assert_has(&found.warnings[1], "not kept: a after last");
+    assert_has(&found.warnings[1], "ignored: a after last");
 
     repository.write("app/new.tf", "");
     let prod = repository.affected().await.roots.pop().unwrap();

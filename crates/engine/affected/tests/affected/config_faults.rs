@@ -88,7 +88,10 @@ async fn file_over_a_limit_is_refused_by_that_limit() {
 async fn second_config_or_one_that_links_outside_is_refused() {
     let (repository, outside) = (repository(), tempfile::NamedTempFile::new().unwrap());
     repository.write(".tfleet.yaml", &format!("-> {}", outside.path().display()));
-    assert_has(&repository.problem().await.message, "a link to no file of the repository");
+    assert_has(
+        &repository.problem().await.message,
+        "a link whose target is not a file in the repository",
+    );
     repository.write(".tfleet.yml", "");
     assert_has(&repository.problem().await.message, "has both");
 }

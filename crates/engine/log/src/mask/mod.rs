@@ -37,7 +37,7 @@ pub(crate) struct Masks {
 
 /// The end of a stream's previous line, if it could be the start of a secret.
 #[derive(Default)]
-pub struct Cut(String);
+pub struct SplitSecret(String);
 
 impl Masks {
     /// Adds every string and number in each of `values`.
@@ -88,7 +88,7 @@ impl Masks {
     }
 
     /// Masks one line of a stream, including any part of a secret that is split across lines.
-    pub(crate) fn apply_after(&self, cut: &mut Cut, line: &str) -> String {
+    pub(crate) fn apply_after(&self, cut: &mut SplitSecret, line: &str) -> String {
         let (mut spans, before) = (self.find(line), std::mem::take(&mut cut.0));
         let indent = line.len() - line.trim_start_matches([' ', '\t', '│']).len();
         // Rejoin the lines in each way: plainly cut, or wrapped (at a space or not) and indented.
@@ -103,7 +103,7 @@ impl Masks {
             spans
                 .extend(self.find(&joined).into_iter().filter(|span| span.end > seam).map(in_line));
 
-            let start = self.start_of_one(if rest.is_empty() { &joined } else { line });
+            let start = self.secret_prefix_at_end(if rest.is_empty() { &joined } else { line });
             if start.len() > cut.0.len() {
                 start.clone_into(&mut cut.0);
             }
@@ -129,7 +129,7 @@ impl Masks {
     }
 
     /// The longest suffix of `text` that is a proper prefix of a secret.
-    fn start_of_one<'a>(&self, text: &'a str) -> &'a str {
+    fn secret_prefix_at_end<'a>(&self, text: &'a str) -> &'a str {
         let ends =
             (text.len().saturating_sub(self.longest)..text.len()).filter_map(|at| text.get(at..));
         let mut likely = ends.filter(|end| {
@@ -225,7 +225,7 @@ mod tests {
     #[test]
     fn secret_is_followed_across_cuts_and_wrapped_words() {
         let masks = masks(json!("correct horse battery staple"));
-        let mut cut = Cut::default();
+        let mut cut = SplitSecret::default();
         for (line, expected) in [
             ("it is correct horse", "it is ***"),
             ("│ battery", "***"),

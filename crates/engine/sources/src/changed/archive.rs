@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tfleet_files::{Context, WorkDir, hash_file, read_bytes, relative};
 use tfleet_log::Log;
-use tfleet_types::{Digest, LogKind, Problem, RelativePath, Result, limits, some_of};
+use tfleet_types::{Digest, LogKind, Problem, RelativePath, Result, limits, list_first_few};
 
 use super::tracker::{Ledger, Touched};
 use super::{Change, Entry, is_behind_link};
@@ -38,7 +38,7 @@ pub fn pack_changes(work: &WorkDir, log: &Log, to: &Path) -> Result<bool> {
         }
     }
     let over = keep_smallest(&mut found, limits::CHANGED_FILES, limits::CHANGED_FILES_BYTES);
-    if let Some(names) = some_of(over.iter().map(|(change, _)| &change.path)) {
+    if let Some(names) = list_first_few(over.iter().map(|(change, _)| &change.path)) {
         let (count, mebibytes) = (limits::CHANGED_FILES, limits::CHANGED_FILES_BYTES >> 20);
         let limit = format!("over the limit of {count} changed files or {mebibytes} MiB");
         log.write(LogKind::Warning, &format!("Not kept, as they are {limit}: {names}"));

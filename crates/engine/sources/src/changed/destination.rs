@@ -62,7 +62,7 @@ pub enum Skipped {
     Outside,
     #[error("no job may change {0}")]
     Reserved(String),
-    #[error("the way to it passes through a link")]
+    #[error("its path passes through a symbolic link")]
     ThroughLink,
     #[error("it is a link that leads out of the directories that the job may change")]
     LinkLeadsOut,

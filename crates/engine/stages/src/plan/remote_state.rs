@@ -195,7 +195,7 @@ impl LocalReads<'_> {
         if !existing.is_some_and(|dir| dir.starts_with(base)) {
             let file = file.display();
             return Err(Problem::invalid(format!("the state {file} is outside the job's files"))
-                .hint("give `terraform_remote_state` a relative path, through no link"));
+                .hint("give `terraform_remote_state` a relative path without symlinks"));
         }
         remove_tree(file)?;
         let Some(outputs) = outputs else { return Ok(()) };

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tfleet_log::Log;
-use tfleet_log::mask::Cut;
+use tfleet_log::mask::SplitSecret;
 use tfleet_sources::unpack;
 use tfleet_topology::dot::Dependencies;
 use tfleet_types::{Edge, Resource, limits};
@@ -82,7 +82,7 @@ pub fn events(input: &[u8]) -> Vec<String> {
 pub fn masking(input: &[u8]) -> Vec<String> {
     let mut fields = fields(input).map(String::from_utf8_lossy);
     let secret = fields.next().unwrap_or_default();
-    let ((log, _), mut cut) = (log_that_hides(&secret), Cut::default());
+    let ((log, _), mut cut) = (log_that_hides(&secret), SplitSecret::default());
     let lines: Vec<_> = fields.map(|line| log.clean_next(&mut cut, &line)).collect();
     let is_maskable = secret.len() > "false".len() && secret.trim() == secret;
     if is_maskable && !secret.contains(['*', '\n']) {

@@ -104,7 +104,7 @@ impl PullState<'_> {
         let was_held = root.was_held && matches!(apply_request.consent, Consent::Plan(_));
         match (agreed.cloned(), holder) {
             (Some(_), None) if was_held => {
-                root.note = Some("Not applied: it was held when you asked. Ask again.".into());
+                root.note = Some("Not applied: its workspace was held by another pull request when you asked. Ask again.".into());
                 self.drop_apply_request(index);
             }
             (Some(plan), None) => {

@@ -31,26 +31,26 @@ impl PullState<'_> {
     /// `permission` is the commenter's permission, or the reason that it could not be read.
     pub(crate) fn accept_command(
         &mut self,
-        comment_command: &CommentCommand,
+        posted: &CommentCommand,
         permission: Result<Permission, Refusal>,
         pull: &Pull,
     ) {
-        self.pull_record.note_heard(comment_command.comment);
+        self.pull_record.mark_processed(posted.comment);
         if let Err(Refusal(refusal)) =
-            permission.and_then(|has| self.run_command(comment_command, has, pull))
+            permission.and_then(|has| self.run_command(posted, has, pull))
         {
-            self.pull_record.answer(Some(&comment_command.login), &refusal);
+            self.pull_record.answer(Some(&posted.login), &refusal);
         }
     }
 
     fn run_command(
         &mut self,
-        comment_command: &CommentCommand,
+        posted: &CommentCommand,
         permission: Permission,
         pull: &Pull,
     ) -> Result<(), Refusal> {
         require(permission, Permission::Write, "Commands need")?;
-        let command = Command::parse(&comment_command.line)?;
+        let command = Command::parse(&posted.line)?;
         if command.commit.as_ref().is_some_and(|commit| commit != pull.head.as_str()) {
             return Err(Refusal::new(format!(
                 "The head is {}; `--commit` takes its whole hash.",
@@ -60,26 +60,22 @@ impl PullState<'_> {
         self.pull_record.shows_help = command.verb == Verb::Help;
         if matches!(command.verb, Verb::Apply | Verb::Cancel | Verb::Unlock) {
             // These commands undo each other, so a delayed one must not override a later one.
-            if comment_command.comment < self.pull_record.last_command_by {
+            if posted.comment < self.pull_record.last_command_by {
                 return Err(Refusal::new(
                     "That reached tfleet after a later command; write it again.",
                 ));
             }
-            self.pull_record.last_command_by = comment_command.comment;
+            self.pull_record.last_command_by = posted.comment;
         }
         let to_apply = self.repository.pulls.apply_permission;
         match command.verb {
             Verb::Help => return Ok(()),
             Verb::Cancel => {
-                return self.cancel(
-                    &command.selection,
-                    &comment_command.login,
-                    permission >= to_apply,
-                );
+                return self.cancel(&command.selection, &posted.login, permission >= to_apply);
             }
             Verb::Unlock => {
                 require(permission, to_apply, "Unlocking needs")?;
-                return self.unlock(&command.selection, &comment_command.login);
+                return self.unlock(&command.selection, &posted.login);
             }
             _ if self.pull_record.closure == Some(Closure::Closed) => {
                 return Err(Refusal::new("The pull request is closed."));
@@ -98,13 +94,8 @@ impl PullState<'_> {
                 self.check_may_apply(pull)?;
             }
         }
-        let by = Some(comment_command.login.clone());
-        self.pull_record.requests.push(Request {
-            command,
-            by,
-            at: comment_command.at,
-            base_checked: false,
-        });
+        let by = Some(posted.login.clone());
+        self.pull_record.requests.push(Request { command, by, at: posted.at, base_checked: false });
         Ok(())
     }
 
@@ -168,12 +159,12 @@ impl PullState<'_> {
         if !may_interrupt && selected.iter().any(|&index| self.roots[index].is_applying()) {
             return Err(Refusal::new("Canceling an apply needs admin permission."));
         }
-        let was_surveying =
+        let was_searching =
             matches!(self.pull_record.root_search(), Some(RootSearch::Running { .. }));
         if selection.is_everything() {
             self.withdraw_root_search();
         }
-        if selected.is_empty() && !(was_surveying && selection.is_everything()) {
+        if selected.is_empty() && !(was_searching && selection.is_everything()) {
             return Err(Refusal::new("Nothing is running."));
         }
         for index in selected {

@@ -154,7 +154,7 @@ impl PullState<'_> {
         self.cancellations.release.extend(held);
     }
 
-    /// The branch whose commit [`PullState::take_base`] needs now.
+    /// The branch whose commit [`PullState::set_base_commit`] needs now.
     pub(crate) fn wanted_base(&self) -> Option<&GitRef> {
         let round = self.pull_record.live_round()?;
         let is_wanted = match round.root_search {
@@ -166,7 +166,7 @@ impl PullState<'_> {
     }
 
     /// Starts a root search against `commit`, unless one is already done for that base commit.
-    pub(crate) fn take_base(&mut self, commit: Option<CommitHash>) {
+    pub(crate) fn set_base_commit(&mut self, commit: Option<CommitHash>) {
         self.pull_record.requests.iter_mut().for_each(|request| request.base_checked = true);
         for index in 0..self.roots.len() {
             let root = &self.roots[index];
@@ -195,7 +195,7 @@ impl PullState<'_> {
     }
 
     /// Updates the roots from the result of the running root search.
-    pub(crate) fn adopt(&mut self, Discovery { roots, removed, warnings }: &Discovery) {
+    pub(crate) fn apply_discovery(&mut self, Discovery { roots, removed, warnings }: &Discovery) {
         let Some(round) = &mut self.pull_record.round else { return };
         let RootSearch::Running { job, base_commit } = round.root_search.clone() else { return };
         (round.root_search, round.base_commit) = (RootSearch::Done { job }, Some(base_commit));

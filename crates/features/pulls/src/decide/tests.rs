@@ -124,8 +124,8 @@ fn merge_applies_no_plan_of_another_commit_or_that_ended_after_it() {
     for (head, merged_ago, applied) in [('1', 0, 1), ('2', 0, 0), ('1', 100, 0)] {
         let mut state = PullState::planned("after#1", &[found("a", &[])]);
         let at = state.now - Duration::from_secs(merged_ago);
-        let state = PullStatus::Merged { at, base_before: commit('b') };
-        state.follow_pull(&Pull { state, ..pull(head) });
+        let merged = PullStatus::Merged { at, base_before: commit('b') };
+        state.follow_pull(&Pull { state: merged, ..pull(head) });
         state.root_search(&[found("a", &[])]);
         state.end_plan("a", "changes");
         assert_eq!(state.applying().len(), applied, "{head} {merged_ago}");
@@ -164,9 +164,9 @@ fn new_branch_is_only_planned_and_a_push_waits_for_a_held_workspace() {
 #[test]
 fn comment_is_processed_once_however_many_come_after_it() {
     let mut pull_record = PullState::of("before#1").pull_record;
-    (1..1000).filter(|id| *id != 990).for_each(|id| pull_record.note_heard(id));
-    assert!(pull_record.has_heard(1) && pull_record.has_heard(999));
-    assert!(!pull_record.has_heard(990) && !pull_record.has_heard(1000));
+    (1..1000).filter(|id| *id != 990).for_each(|id| pull_record.mark_processed(id));
+    assert!(pull_record.has_processed(1) && pull_record.has_processed(999));
+    assert!(!pull_record.has_processed(990) && !pull_record.has_processed(1000));
 }
 
 #[test]

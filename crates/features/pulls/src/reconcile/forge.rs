@@ -73,7 +73,7 @@ impl Reconciler<'_> {
         Ok(self.save().await?)
     }
 
-    pub(super) async fn run_command(
+    pub(super) async fn run_commands(
         &mut self,
         comments: &[CommentCommand],
         seen: &ForgeView,
@@ -82,33 +82,31 @@ impl Reconciler<'_> {
             ForgeView::Pull(pull) => pull,
             ForgeView::Branch(head) => {
                 if self.state.wanted_base().is_some() {
-                    self.state.take_base(head.clone());
+                    self.state.set_base_commit(head.clone());
                 }
                 return Ok(());
             }
         };
         let mut comments: Vec<_> = comments.iter().collect();
-        comments.sort_by_key(|comment_command| comment_command.comment);
-        comments
-            .retain(|comment_command| !self.state.pull_record.has_heard(comment_command.comment));
+        comments.sort_by_key(|posted| posted.comment);
+        comments.retain(|posted| !self.state.pull_record.has_processed(posted.comment));
         if !comments.is_empty() {
             self.state.pull_record.answers.clear();
         }
-        for comment_command in comments {
-            let account =
-                Account { id: comment_command.account, login: comment_command.login.clone() };
+        for posted in comments {
+            let account = Account { id: posted.account, login: posted.login.clone() };
             let permission =
                 or_refusal(self.forge.permission(&account).await)?.map_err(|Refusal(cause)| {
                     Refusal(format!("Your permission could not be read: {cause}"))
                 });
-            self.state.accept_command(comment_command, permission, pull);
+            self.state.accept_command(posted, permission, pull);
         }
         loop {
             if let Some(request) = self.state.next_request() {
                 self.serve(request, pull).await?;
             } else if let Some(base) = self.state.wanted_base() {
                 let commit = self.forge.branch_head(base).await?;
-                self.state.take_base(commit);
+                self.state.set_base_commit(commit);
             } else {
                 return Ok(());
             }

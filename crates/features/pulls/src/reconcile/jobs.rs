@@ -62,7 +62,7 @@ impl Reconciler<'_> {
 
     async fn end_root_search(&mut self, job: &Job) -> Result<()> {
         match discovery_of(self.control, job).await {
-            Ok(discovery) => self.state.adopt(&discovery),
+            Ok(discovery) => self.state.apply_discovery(&discovery),
             Err(Error::Refused(problem)) => {
                 self.state.root_search_failed(Some(job.id.clone()), error_text(&problem));
             }

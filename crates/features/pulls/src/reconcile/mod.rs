@@ -19,27 +19,27 @@ use crate::inbox::Inbox;
 
 /// How often to poll in case an event or a webhook was lost: a job may have ended, or a pull
 /// request with a hold may have been closed.
-const LOOK_AGAIN: Duration = Duration::from_secs(600);
+const RECHECK_AFTER: Duration = Duration::from_secs(600);
 const CALLS_AT_ONCE: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
+pub(crate) enum ReconcileError {
     #[error(transparent)]
     Forge(#[from] ForgeError),
     #[error(transparent)]
     Control(#[from] Error),
 }
 
-impl Fault {
-    pub(crate) fn may_pass(&self) -> bool {
+impl ReconcileError {
+    pub(crate) fn is_transient(&self) -> bool {
         !matches!(self, Self::Forge(ForgeError::Gone(_) | ForgeError::Refused(_)))
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Fault>;
+pub(crate) type Result<T> = std::result::Result<T, ReconcileError>;
 
 pub(crate) enum Next {
-    Reconciler(Timestamp),
+    At(Timestamp),
     /// The pull request is closed or the branch is gone, and its jobs have expired.
     Forget,
 }
@@ -61,12 +61,12 @@ impl<'a> Reconciler<'a> {
     ) -> (bool, Result<Next>) {
         let new_job = || control.new_job_id();
         let decided = async {
-            let mut reconcile = Reconciler::begin(pulls, control, inbox, &new_job).await?;
-            let seen = reconcile.decide(inbox).await?;
-            Ok((reconcile, seen))
+            let mut reconciler = Reconciler::begin(pulls, control, inbox, &new_job).await?;
+            let seen = reconciler.decide(inbox).await?;
+            Ok((reconciler, seen))
         };
         match decided.await {
-            Ok((mut reconcile, seen)) => (true, reconcile.finish(&seen, inbox.was_queued).await),
+            Ok((mut reconciler, seen)) => (true, reconciler.finish(&seen, inbox.was_queued).await),
             Err(fault) => (false, Err(fault)),
         }
     }
@@ -83,7 +83,7 @@ impl<'a> Reconciler<'a> {
             .ok_or_else(|| ForgeError::Refused(format!("the config gives `{name}` no forge")))?;
         let (saved, holds) = tokio::try_join!(pulls.load(subject), pulls.holds_in(name))?;
         let state = PullState {
-            pull_record: saved.pull_record().unwrap_or_else(|| pulls.new_review(subject)),
+            pull_record: saved.pull_record().unwrap_or_else(|| pulls.new_pull_record(subject)),
             roots: saved.roots(),
             repository,
             holds,
@@ -98,11 +98,11 @@ impl<'a> Reconciler<'a> {
         let seen = self.follow_forge(inbox).await?;
         let root_search = self.state.pull_record.root_search().cloned();
         let mut made = self.read_jobs().await?;
-        let mut is_surveyed = self.state.pull_record.root_search() != root_search.as_ref();
-        self.run_command(&inbox.comment_command, &seen).await?;
+        let mut search_changed = self.state.pull_record.root_search() != root_search.as_ref();
+        self.run_commands(&inbox.commands, &seen).await?;
         loop {
             self.state.advance();
-            self.find_workspaces(std::mem::take(&mut is_surveyed), &made).await?;
+            self.find_workspaces(std::mem::take(&mut search_changed), &made).await?;
             self.cancel_unwanted().await?;
             self.save().await?;
             if !self.submit(&mut made).await? {
@@ -119,13 +119,13 @@ impl<'a> Reconciler<'a> {
         let (state, now) = (&self.state, self.control.now());
         let expiry = state.pull_record.active_at + self.control.config().jobs.retention;
         Ok(match published? {
-            Some(rest) => Next::Reconciler(rest),
+            Some(rest) => Next::At(rest),
             None if waits || state.is_busy() || state.own_holds().next().is_some() => {
-                Next::Reconciler(now + LOOK_AGAIN)
+                Next::At(now + RECHECK_AFTER)
             }
-            None if now < expiry => Next::Reconciler(expiry),
+            None if now < expiry => Next::At(expiry),
             None if is_over => Next::Forget,
-            None => Next::Reconciler(now + self.control.config().jobs.retention.max(LOOK_AGAIN)),
+            None => Next::At(now + self.control.config().jobs.retention.max(RECHECK_AFTER)),
         })
     }
 }

@@ -52,7 +52,7 @@ impl Pulls {
         Ok(holds.into_iter().map(|hold| (hold.workspace.clone(), hold.pull)).collect())
     }
 
-    pub(super) fn new_review(&self, subject: &VcsSubject) -> PullRecord {
+    pub(super) fn new_pull_record(&self, subject: &VcsSubject) -> PullRecord {
         let entropy = &self.ports.entropy;
         let key = format!("{:032x}{:032x}", entropy.draw(), entropy.draw());
         PullRecord::new(subject.clone(), key.into(), self.ports.clock.now())

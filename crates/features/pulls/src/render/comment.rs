@@ -117,7 +117,7 @@ impl View<'_> {
         let mut parts =
             vec![marker(&pull_record.subject.repository), format!("### {}", self.title())];
         if let Some(round) = &pull_record.round {
-            parts.push(self.readiness(round));
+            parts.push(self.commits_line(round));
             parts.extend(remarks("Removed, but their resources stay", &round.removed));
             parts.extend(remarks("Warnings", &round.warnings));
         }
@@ -148,7 +148,7 @@ impl View<'_> {
     }
 
     /// Says which commits were planned, and what blocks planning.
-    fn readiness(&self, round: &Round) -> String {
+    fn commits_line(&self, round: &Round) -> String {
         let (head, base) = (round.head.short(), code(round.base.short()));
         let at = round.base_commit.as_ref().map(|commit| format!(" at `{}`", commit.short()));
         let at = at.unwrap_or_default();

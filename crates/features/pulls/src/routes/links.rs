@@ -13,7 +13,7 @@ use tfleet_types::{
 };
 use utoipa_axum::routes;
 
-use super::{Parts, Routes};
+use super::{RouteState, Routes};
 use crate::limits::PAGE_BYTES;
 use crate::pull_record::PullRecord;
 use crate::subject::VcsSubject;
@@ -32,12 +32,12 @@ struct Proof {
     params(
         ("repository" = RepositoryName, Path),
         ("job" = JobId, Path),
-        ("key" = String, Query, description = "It opens this job alone")),
+        ("key" = String, Query, description = "The key from the link, valid only for this job")),
     responses(
         (status = 200, description = "Plain text", body = String),
         (status = 303, description = "Where to download a large diff")))]
 async fn open_link(
-    State(parts): State<Parts>,
+    State(parts): State<RouteState>,
     path: Result<Path<(RepositoryName, JobId)>, PathRejection>,
     proof: Result<Query<Proof>, QueryRejection>,
 ) -> Result<Response, Refusal> {
@@ -57,7 +57,7 @@ async fn open_link(
     Ok((headers, page).into_response())
 }
 
-impl Parts {
+impl RouteState {
     async fn linked_job(
         &self,
         name: &RepositoryName,

@@ -13,21 +13,21 @@ use utoipa_axum::router::OpenApiRouter;
 use crate::Pulls;
 
 #[derive(Clone)]
-struct Parts {
+struct RouteState {
     control: Arc<Control>,
     pulls: Arc<Pulls>,
 }
 
-type Routes = OpenApiRouter<Parts>;
+type Routes = OpenApiRouter<RouteState>;
 
 /// The forges' webhooks, for the `webhook` function.
 pub fn webhooks(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
-    Router::from(webhooks::routes()).with_state(Parts { control, pulls })
+    Router::from(webhooks::routes()).with_state(RouteState { control, pulls })
 }
 
 /// The pages that comments and statuses link to, for the `api` function.
 pub fn links(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {
-    Router::from(links::routes()).with_state(Parts { control, pulls })
+    Router::from(links::routes()).with_state(RouteState { control, pulls })
 }
 
 /// To be served under `/api/v1`, with an `Extension` that holds the [`Pulls`].

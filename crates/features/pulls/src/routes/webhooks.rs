@@ -13,7 +13,7 @@ use tfleet_ports::{Delivery, Forge, ForgeEvent, WebhookEvent};
 use tfleet_types::{Problem, ProblemCode, shorten};
 use utoipa_axum::routes;
 
-use super::{Parts, Routes};
+use super::{RouteState, Routes};
 use crate::event::Receipt;
 use crate::limits::DELIVERY_BYTES;
 
@@ -32,7 +32,7 @@ fn unproven(message: impl Into<String>) -> Problem {
         (status = 202, description = "Recorded", body = Receipt),
         (status = 200, description = "Ignored", body = Receipt)))]
 async fn forge_webhook(
-    State(parts): State<Parts>,
+    State(parts): State<RouteState>,
     uri: Uri,
     headers: HeaderMap,
     body: Body,
@@ -54,7 +54,7 @@ async fn forge_webhook(
     Ok((if is_accepted { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(receipt)))
 }
 
-impl Parts {
+impl RouteState {
     async fn receive(
         &self,
         forge: &dyn Forge,
@@ -74,7 +74,8 @@ impl Parts {
         // the hook disabled, so they are ignored if any of our secrets signed them.
         let signers = if meant.is_empty() { repositories } else { &meant };
         let Some(repository) = self.signer(forge, signers, delivery).await? else {
-            let hint = "give the hook the repository's webhook secret, whole";
+            let hint =
+                "set the webhook's secret on the forge to the repository's complete webhook secret";
             return Err(unproven("the webhook's signature does not match").hint(hint).into());
         };
         match notice {

@@ -26,7 +26,7 @@ pub(super) fn routes() -> Routes {
 
 /// List the workspaces that were made from templates, by name.
 #[utoipa::path(get, path = "/lifecycles", params(LifecycleFilter, PageQuery),
-    responses((status = 200, description = "A page of them", body = Page<LifecycleView>)))]
+    responses((status = 200, description = "A page of workspaces", body = Page<LifecycleView>)))]
 async fn list_lifecycles(
     State(control): State<Arc<Control>>,
     User(user): User,
@@ -38,7 +38,7 @@ async fn list_lifecycles(
 
 /// Show a workspace's template, owner, status, values and schedule.
 #[utoipa::path(get, path = "/workspaces/{name}/lifecycle", params(("name" = WorkspaceName, Path)),
-    responses((status = 200, description = "Those", body = LifecycleView)))]
+    responses((status = 200, description = "The workspace", body = LifecycleView)))]
 async fn show_lifecycle(
     State(control): State<Arc<Control>>,
     User(user): User,

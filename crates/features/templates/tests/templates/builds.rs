@@ -76,7 +76,10 @@ async fn only_the_owner_and_admins_build_and_no_other_job_gets_in() {
         "tfleet's own",
     );
     world.build(&admin(), "create", "a", json!({"owner": "ann"})).await.unwrap();
-    assert_has(&refusal(world.order(&bob, "create", "a", json!({})).await), "already, of ann");
+    assert_has(
+        &refusal(world.order(&bob, "create", "a", json!({})).await),
+        "already, owned by ann",
+    );
     assert_has(&refusal(world.order(&bob, "stop", "a", json!({})).await), "belongs to ann");
     assert_has(&refusal(world.order(&ann, "orphan", "a", json!({})).await), "may not leave");
 

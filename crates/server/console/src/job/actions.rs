@@ -5,8 +5,8 @@ use tfleet_api_types::{JobRequest, JobView};
 use tfleet_types::{JobId, JobStatus, Operation, Role, Source};
 
 use crate::failure::Answer;
-use crate::visitor::{Path, Posted, Visitor, go_to};
-use crate::widgets::{count, second_thought};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
+use crate::widgets::{confirm_button, count};
 
 pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
     let cancel = |inside| visitor.form(&format!("/ui/jobs/{}/cancel", job.id), "stack", inside);
@@ -14,9 +14,9 @@ pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
         @if job.awaiting_approval {
             @if visitor.is(Role::Planner) { (cancel(html! { button { "Discard" } })) }
             @if visitor.is(Role::Applier) { (approval(visitor, job)) }
-        } @else if !job.status.is_final() && visitor.is(role_to_cancel(job)) {
+        } @else if !job.status.is_final() && visitor.is(role_to_cancel(visitor, job)) {
             @if job.cancel_requested && job.status == JobStatus::Running {
-                (second_thought("Kill…", &cancel(html! {
+                (confirm_button("Kill…", &cancel(html! {
                     p { "What the engine is making may be missing from the state." }
                     button.danger name="force" value="true" { "Kill the engine" }
                 })))
@@ -27,11 +27,13 @@ pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
     }
 }
 
-fn role_to_cancel(job: &JobView) -> Role {
-    match (&job.template, job.operation.is_change()) {
-        (Some(_), _) => Role::Developer,
-        (None, true) => Role::Applier,
-        (None, false) => Role::Planner,
+fn role_to_cancel(visitor: &Visitor, job: &JobView) -> Role {
+    let is_own_build = job.template.is_some() && job.actor == visitor.who().name;
+    match job.operation.is_change() {
+        // A second request would kill the engine, which a developer may not do.
+        _ if is_own_build && !job.cancel_requested => Role::Developer,
+        true => Role::Applier,
+        false => Role::Planner,
     }
 }
 
@@ -52,10 +54,13 @@ fn approval(visitor: &Visitor, job: &JobView) -> Markup {
         }
         button.danger[destroyed > 0].primary[destroyed == 0] { "Approve and apply" }
     };
-    second_thought("Approve…", &form(inside))
+    confirm_button("Approve…", &form(inside))
 }
 
-pub(crate) async fn approve(Path(id): Path<JobId>, Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn approve(
+    Path(id): Path<JobId>,
+    VerifiedForm(visitor, form): VerifiedForm,
+) -> Answer {
     let plan = visitor.control.jobs().show_job(visitor.who(), &id).await?;
     let mut request = JobRequest::new(Operation::Apply, Source::Plan { job: id });
     let given = |name: &String| Some((name.clone(), form.text(&format!("var.{name}"))?.into()));
@@ -67,14 +72,17 @@ pub(crate) async fn approve(Path(id): Path<JobId>, Posted(visitor, form): Posted
         .submit_request(visitor.who(), &request, form.text("once"))
         .await?
         .job;
-    go_to(&format!("/ui/jobs/{}", apply.id))
+    redirect_to(&format!("/ui/jobs/{}", apply.id))
 }
 
-pub(crate) async fn cancel(Path(id): Path<JobId>, Posted(visitor, form): Posted) -> Answer {
+pub(crate) async fn cancel(
+    Path(id): Path<JobId>,
+    VerifiedForm(visitor, form): VerifiedForm,
+) -> Answer {
     visitor
         .control
         .jobs()
         .cancel_job(visitor.who(), &id, form.optional("force")?.unwrap_or(false))
         .await?;
-    go_to(&format!("/ui/jobs/{id}"))
+    redirect_to(&format!("/ui/jobs/{id}"))
 }

@@ -8,7 +8,7 @@ use tfleet_types::{Source, StageStatus};
 
 use super::actions;
 use crate::visitor::Visitor;
-use crate::widgets::{fact, job_link, span_of};
+use crate::widgets::{fact, format_duration, job_link};
 use crate::{jobs, widgets};
 
 pub(super) fn head(visitor: &Visitor, job: &JobView) -> Markup {
@@ -20,7 +20,7 @@ pub(super) fn head(visitor: &Visitor, job: &JobView) -> Markup {
                 (jobs::changes(job))
                 .actions { (actions::buttons(visitor, job)) }
             }
-            @if let Some(why) = &job.waiting_for { p.notice { "It waits for " (widgets::prose(why)) "." } }
+            @if let Some(why) = &job.waiting_for { p.notice { "It waits for " (widgets::with_code_spans(why)) "." } }
             @if let Some(problem) = &job.error { (widgets::problem(problem)) }
             .card {
                 ol.stages aria-label="Stages" {
@@ -28,7 +28,7 @@ pub(super) fn head(visitor: &Visitor, job: &JobView) -> Markup {
                         li class=(stage.status.as_str()) {
                             b { (stage.name.as_str()) } " "
                             span.quiet {
-                                @if stage.status == StageStatus::Succeeded { (span_of(Duration::from_millis(stage.duration_ms))) }
+                                @if stage.status == StageStatus::Succeeded { (format_duration(Duration::from_millis(stage.duration_ms))) }
                                 @else { (stage.status.as_str()) }
                             }
                         }

@@ -12,7 +12,7 @@ use maud::{Markup, html};
 use tfleet_api_types::{JobView, LogQuery};
 use tfleet_types::{JobId, JobStatus, Operation, Problem, Source};
 
-use crate::failure::{Answer, Failure, if_any};
+use crate::failure::{Answer, Failure, none_if_missing_or_forbidden};
 use crate::frame::Area;
 use crate::visitor::{Path, Visitor};
 use crate::{frame, widgets};
@@ -46,8 +46,10 @@ pub(crate) async fn page(visitor: Visitor, Path(id): Path<JobId>) -> Answer {
         Tab::Timeline => timeline::tab(&job),
         Tab::Graph => {
             if let Source::Plan { job: plan } = &job.source {
-                job.planned = if_any(visitor.control.jobs().show_job(visitor.who(), plan).await)?
-                    .and_then(|it| it.planned);
+                job.planned = none_if_missing_or_forbidden(
+                    visitor.control.jobs().show_job(visitor.who(), plan).await,
+                )?
+                .and_then(|it| it.planned);
             }
             graph::tab(&job).await?
         }

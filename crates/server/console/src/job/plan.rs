@@ -6,7 +6,7 @@ use tfleet_control::Error;
 use tfleet_types::{DiffReader, JobId, Mark, ProblemCode, shorten};
 
 use super::plan_text::{self, Change, Kind};
-use crate::failure::{Failure, if_any};
+use crate::failure::{Failure, none_if_missing_or_forbidden};
 use crate::visitor::Visitor;
 use crate::widgets;
 use crate::widgets::count;
@@ -22,7 +22,7 @@ const UNFOLDED: usize = 20;
 pub(super) async fn text_of(visitor: &Visitor, id: &JobId) -> Result<Option<String>, Failure> {
     let bytes = match visitor.control.jobs().read_diff(visitor.who(), id, PLAN_BYTES).await {
         Err(Error::Refused(problem)) if problem.code == ProblemCode::TooLarge => None,
-        read => if_any(read)?.flatten(),
+        read => none_if_missing_or_forbidden(read)?.flatten(),
     };
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
 }
@@ -58,7 +58,7 @@ pub(crate) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Fail
     }
     Ok(html! {
         @if listed < changes.len() {
-            p.notice.wary { "This page lacks " (count(changes.len() - listed, "change")) ". " (widgets::prose(&whole)) }
+            p.notice.wary { "This page lacks " (count(changes.len() - listed, "change")) ". " (widgets::with_code_spans(&whole)) }
         }
         @if changes.len() > 1 {
             .filters hidden data-scripted {

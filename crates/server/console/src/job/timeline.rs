@@ -7,7 +7,7 @@ use tfleet_api_types::JobView;
 use tfleet_types::{Span, Timestamp};
 
 use crate::widgets;
-use crate::widgets::span_of;
+use crate::widgets::format_duration;
 
 const ROWS: usize = 300;
 
@@ -37,7 +37,7 @@ pub(super) fn tab(job: &JobView) -> Markup {
             li class=(class) {
                 span { (label) }
                 svg aria-hidden="true" { rect x=(format!("{x:.2}%")) width=(format!("{width:.2}%")) height="100%" rx="2" {} }
-                span.quiet { (span_of(until.since(from))) }
+                span.quiet { (format_duration(until.since(from))) }
             }
         }
     };

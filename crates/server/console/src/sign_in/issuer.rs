@@ -227,6 +227,6 @@ impl Answer {
         }
         // Serde's own message might quote a token.
         serde_json::from_value(body)
-            .map_err(|_| unusable(what, "the answer is not what OpenID Connect lays down"))
+            .map_err(|_| unusable(what, "the response is not valid OpenID Connect"))
     }
 }

@@ -13,7 +13,7 @@ use tfleet_control::Control;
 use tfleet_http::{Refusal, status_of};
 use tfleet_types::{Problem, ProblemCode, Secret, TokenKind};
 
-use crate::cookies::{Jar, SetCookies};
+use crate::cookies::{CookieJar, SetCookies};
 use crate::failure::Answer;
 use crate::fields::Fields;
 use crate::guard::header;
@@ -29,7 +29,7 @@ pub(crate) async fn page(
     // Ask before using a ticket from another site, whose link could sign the reader in as its
     // author. A link from a chat app looks like one from `tfleet ui`, so also ask before switching
     // users.
-    let latest = Jar::of(&control, &headers).get(cookies::LATEST).unwrap_or_default();
+    let latest = CookieJar::of(&control, &headers).get(cookies::LATEST).unwrap_or_default();
     if header(&headers, "sec-fetch-site") == Some("none")
         && !control.identity().would_change_user(&latest, &ticket.into()).await
     {
@@ -64,7 +64,7 @@ async fn enter(control: &Control, headers: &HeaderMap, fields: &Fields) -> Respo
     };
     match control.identity().sign_in(&secret.trim().into(), kind).await.map_err(Refusal::from) {
         Ok(session) => {
-            redirect_signed_in(&Jar::of(control, headers), &session, fields.text("next"))
+            redirect_signed_in(&CookieJar::of(control, headers), &session, fields.text("next"))
         }
         Err(Refusal(mut problem)) => {
             if problem.code == ProblemCode::Unauthenticated {
@@ -75,13 +75,17 @@ async fn enter(control: &Control, headers: &HeaderMap, fields: &Fields) -> Respo
     }
 }
 
-pub(crate) fn redirect_signed_in(jar: &Jar, session: &Secret, next: Option<&str>) -> Response {
+pub(crate) fn redirect_signed_in(
+    jar: &CookieJar,
+    session: &Secret,
+    next: Option<&str>,
+) -> Response {
     let (cookies, page) = session_cookies(jar, session, next);
     (cookies, Redirect::to(&page)).into_response()
 }
 
 /// A new session's cookies, and its first page.
-fn session_cookies(jar: &Jar, session: &Secret, next: Option<&str>) -> (SetCookies, String) {
+fn session_cookies(jar: &CookieJar, session: &Secret, next: Option<&str>) -> (SetCookies, String) {
     let (cookies, home) = jar.start_session(session);
     (cookies, own_page(next).replacen(HOME, &home, 1))
 }

@@ -17,7 +17,7 @@ use tfleet_types::{Problem, ProblemCode, UserName, shorten};
 
 use super::issuer::{Claims, Issuer, Redemption};
 use super::{own_page, session_cookies};
-use crate::cookies::Jar;
+use crate::cookies::CookieJar;
 use crate::failure::Answer;
 use crate::fields::Fields;
 use crate::guard::header;
@@ -79,7 +79,7 @@ pub(crate) async fn start(
     ]);
     let query = Fields::of(query.unwrap_or_default().as_bytes());
     let kept = format!("{}.{secret}", URL_SAFE_NO_PAD.encode(own_page(query.text("next"))));
-    let cookie = Jar::of(&control, &headers).set(cookies::ATTEMPT, &kept, ATTEMPT_LIFE);
+    let cookie = CookieJar::of(&control, &headers).set(cookies::ATTEMPT, &kept, ATTEMPT_LIFE);
     Ok((cookie, Redirect::to(url.as_str())).into_response())
 }
 
@@ -88,7 +88,7 @@ pub(crate) async fn callback(
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Answer {
-    let (oidc, jar) = (settings(&control)?, Jar::of(&control, &headers));
+    let (oidc, jar) = (settings(&control)?, CookieJar::of(&control, &headers));
     let query = Fields::of(query.unwrap_or_default().as_bytes());
     let kept = jar.get(cookies::ATTEMPT).unwrap_or_default();
     let attempt = kept.split_once('.').map(|(next, secret)| (next, Attempt(secret)));

@@ -181,7 +181,7 @@ fn contents<'a>(state: &State<'a>) -> BTreeMap<String, Leaves<'a>> {
 fn read(json: &[u8]) -> Result<State<'_>, Problem> {
     // Serde's own message would quote the value, which may be a secret.
     let state: State<'_> = serde_json::from_slice(json)
-        .map_err(|_| Problem::conflict("one of the two states is not in the engines' form"))?;
+        .map_err(|_| Problem::conflict("one of the two states is not a valid state file"))?;
     match state.encrypted_data {
         Some(_) => {
             Err(Problem::conflict("the state is encrypted, and only its engine can read it"))

@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 use tfleet_api_types::{DriftStatus, DriftView, WorkspaceView};
-use tfleet_types::{Role, WorkspaceName, friendly};
+use tfleet_types::{Role, WorkspaceName, format_duration};
 
 use crate::failure::{Answer, changed};
-use crate::visitor::{Path, Posted, Visitor, go_to};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
 use crate::widgets;
 use crate::widgets::{Tone, badge, fact, job_link};
 
@@ -39,13 +39,13 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
         #drift .card {
             dl.facts {
                 (fact("Status", status(drift)))
-                (fact("Checks", drift.settings.every().map_or("on request".into(), |every| format!("every {}", friendly(every)))))
+                (fact("Checks", drift.settings.every().map_or("on request".into(), |every| format!("every {}", format_duration(every)))))
                 @if let Some(at) = drift.checked_at { (fact("Last check", visitor.when(at))) }
                 @if let Some(at) = drift.next_check_at { (fact("Next check", visitor.when(at))) }
                 @if let Some(id) = &drift.running { (fact("Under way", job_link(id))) }
                 @if let Some(id) = &drift.correction { (fact("Correction", job_link(id))) }
             }
-            @if let Some(reason) = &drift.reason { p.sentence { (widgets::prose(reason)) } }
+            @if let Some(reason) = &drift.reason { p.sentence { (widgets::with_code_spans(reason)) } }
             @if !drift.resources.is_empty() {
                 ul.plain {
                     @for change in &drift.resources { li { b class=(change.action.as_str()) { (change.action.as_str()) } " " code { (change.address) } } }
@@ -58,7 +58,7 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
 
 pub(crate) async fn check(
     Path(name): Path<WorkspaceName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
     let (control, who) = (&visitor.control, visitor.who());
     // A check can trigger a correction, so make sure that the name still means the same workspace.
@@ -68,5 +68,5 @@ pub(crate) async fn check(
         return Err(changed("the workspace"));
     }
     visitor.once(&form, tfleet_drift::check_now(control, who, &name)).await?;
-    go_to(&format!("/ui/workspaces/{name}"))
+    redirect_to(&format!("/ui/workspaces/{name}"))
 }

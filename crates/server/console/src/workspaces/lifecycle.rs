@@ -6,11 +6,11 @@ use tfleet_api_types::{
 };
 use tfleet_types::{Problem, ProblemCode, Role, WorkspaceName, shorten};
 
-use crate::failure::{Answer, Failure, changed, if_any};
+use crate::failure::{Answer, Failure, changed, none_if_missing_or_forbidden};
 use crate::fields::Fields;
 use crate::job::plan;
-use crate::visitor::{Path, Posted, Visitor, go_to};
-use crate::widgets::{Tone, badge, fact, second_thought};
+use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
+use crate::widgets::{Tone, badge, confirm_button, fact};
 
 pub(super) fn is_busy(lifecycle: &LifecycleView) -> bool {
     matches!(lifecycle.status, Status::Starting | Status::Stopping | Status::Deleting)
@@ -65,7 +65,7 @@ pub(super) fn buttons(visitor: &Visitor, lifecycle: &LifecycleView) -> Markup {
             }
             @if lifecycle.status != Status::Started { (form(html! { button.primary name="action" value="start" { "Start" } })) }
             @if lifecycle.status != Status::Stopped { (form(html! { button name="action" value="stop" { "Stop" } })) }
-            (second_thought("Delete…", &form(html! {
+            (confirm_button("Delete…", &form(html! {
                 p { "This destroys all that " b { (lifecycle.name) } " holds." }
                 button.danger name="action" value="delete" { "Delete" }
             })))
@@ -82,7 +82,7 @@ async fn stopped_build(
         (&visitor.control, visitor.who(), PageQuery { after: None, limit: Some(1) });
     let build = tfleet_templates::list_builds(control, who, name, &last).await?.items.pop();
     let Some(id) = build.as_ref().and_then(|it| it.job.as_ref()) else { return Ok(None) };
-    let job = if_any(control.jobs().show_job(who, id).await)?;
+    let job = none_if_missing_or_forbidden(control.jobs().show_job(who, id).await)?;
     let needs_approval = |error: &Problem| error.code == ProblemCode::NeedsApproval;
     Ok(build.zip(job.filter(|job| job.error.as_ref().is_some_and(needs_approval))))
 }
@@ -123,12 +123,12 @@ async fn order(
     let request = BuildRequest { if_match: Some(form.required("etag")?), ..request };
     let (control, who) = (&visitor.control, visitor.who());
     tfleet_templates::request_build(control, who, name, &request, form.text("once")).await?;
-    go_to(&format!("/ui/workspaces/{name}"))
+    redirect_to(&format!("/ui/workspaces/{name}"))
 }
 
 pub(crate) async fn build(
     Path(name): Path<WorkspaceName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
     let action: Action =
         form.choice("action")?.ok_or_else(|| Problem::invalid("the form names no action"))?;
@@ -145,7 +145,7 @@ pub(crate) async fn build(
 
 pub(crate) async fn approve(
     Path(name): Path<WorkspaceName>,
-    Posted(visitor, form): Posted,
+    VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
     let (control, who, id) = (&visitor.control, visitor.who(), form.required("job")?);
     let plan = control.jobs().show_job(who, &id).await?.plan;

@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use tfleet_api_types::{DriftView, JobFilter, LifecycleView, PageQuery, WorkspaceView};
 use tfleet_types::WorkspaceName;
 
-use crate::failure::{Answer, if_any};
+use crate::failure::{Answer, none_if_missing_or_forbidden};
 use crate::frame::Area;
 use crate::visitor::{Path, Visitor};
 use crate::widgets::{Tone, badge, fact, job_link};
@@ -26,7 +26,9 @@ impl WorkspaceStatus {
     async fn of(visitor: &Visitor, workspace: WorkspaceView) -> tfleet_control::Result<Self> {
         let (control, who, name) = (&visitor.control, visitor.who(), &workspace.name);
         let lifecycle = match workspace.template {
-            Some(_) => if_any(tfleet_templates::show_lifecycle(control, who, name).await)?,
+            Some(_) => none_if_missing_or_forbidden(
+                tfleet_templates::show_lifecycle(control, who, name).await,
+            )?,
             None => None,
         };
         Ok(Self {
@@ -68,7 +70,7 @@ impl WorkspaceStatus {
 pub(crate) async fn list(visitor: Visitor) -> Answer {
     let page =
         visitor.control.workspaces().list_workspaces(visitor.who(), &visitor.query.page()).await?;
-    let shown = page.items.into_iter().filter(|it| !it.name.is_a_templates());
+    let shown = page.items.into_iter().filter(|it| !it.name.has_template_prefix());
     let standings = try_join_all(shown.map(|it| WorkspaceStatus::of(&visitor, it))).await?;
     let when_empty =
         "There are none here. A first `tfleet plan` makes one, and so does a template.";
@@ -104,7 +106,8 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
     )?;
     // A job's outputs hold no secret, so every role may see them.
     let outputs = match &workspace.applied_by {
-        Some(id) => if_any(control.jobs().show_job(who, id).await)?.and_then(|job| job.outputs),
+        Some(id) => none_if_missing_or_forbidden(control.jobs().show_job(who, id).await)?
+            .and_then(|job| job.outputs),
         None => None,
     };
     let preview = match lifecycle {
@@ -123,7 +126,7 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
             @if let Some(id) = &workspace.interrupted {
                 p.notice.bad { (job_link(id)) " was cut off, and may have made things that the state lacks. " code { "tfleet workspace recover " (name) } " shows what to do." }
             }
-            @if let Some(error) = lifecycle.as_ref().and_then(|it| it.error.as_ref()) { p.notice.bad { (widgets::prose(error)) } }
+            @if let Some(error) = lifecycle.as_ref().and_then(|it| it.error.as_ref()) { p.notice.bad { (widgets::with_code_spans(error)) } }
             (preview)
             dl.facts.card {
                 (fact("Made from", standing.origin()))

@@ -33,7 +33,7 @@ pub(crate) fn connect(
     if !credential.is_empty() {
         wait(secrets.get_or_create(&address.secret, credential.into())).unwrap();
     }
-    tfleet_forge::connect(address, secrets, clock, tfleet_forge::WritePace::default())
+    tfleet_forge::connect(address, secrets, clock, tfleet_forge::WriteRateLimiter::default())
 }
 
 #[track_caller]
