@@ -22,9 +22,10 @@ TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea 
 	kubernetes gitops aws-provider browser lfs
 AWS_TOOLS = engines aws-provider emulators
 LINTERS = $(TFLEET_TOOLS)/linters/bin
-# It alone has no timeouts to meet, so it takes the time in which other tests wait.
-SIMULATE = RUSTC_WORKSPACE_WRAPPER= nice -n 19 \
-	cargo run --locked --profile simulate --package tfleet-simulator --
+# The simulator has no timeouts to meet, so it takes the time in which other tests wait. Only the
+# crates in which it spends its time are optimised.
+SIMULATE = nice -n 19 $(CARGO_TEST) --test simulator \
+	$(foreach crate,types ports control simulator,--config profile.dev.package.tfleet-$(crate).opt-level=1) --
 IMAGE ?= $(or $(TFLEET_HOME),$(HOME)/.tfleet)/image
 TEST_IMAGE_FILES = "$(TFLEET_TOOLS)/engines/plugins=/opt/mirror" tests/fixtures/guest.tfrc=/opt/cli.tfrc
 BENCHES ?= overhead control server affected graph webhooks console guarantees

@@ -49,12 +49,14 @@ spec:
               credentials:
                 properties:
                   secretRef:
-                    description: The token. Workspaces need the role applier, and the other kinds admin.
+                    description: >-
+                      The Secret key that holds the token. Workspaces need the applier role; other
+                      kinds, admin.
                     properties:
                       key:
                         type: string
                       name:
-                        description: In the same namespace.
+                        description: The name of an object in the same namespace.
                         type: string
                     required:
                     - key
@@ -64,7 +66,7 @@ spec:
                 - secretRef
                 type: object
               url:
-                description: As in TFLEET_URL.
+                description: The tfleet server's URL, as in TFLEET_URL.
                 type: string
             required:
             - credentials
@@ -76,7 +78,7 @@ spec:
             nullable: true
             properties:
               atProvider:
-                description: What the server says.
+                description: The state that the tfleet server reports.
                 nullable: true
                 properties:
                   role:
@@ -117,7 +119,9 @@ spec:
                   type: object
                 type: array
               managedName:
-                description: The name under which it has been made or taken over.
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
                 nullable: true
                 type: string
               observedGeneration:
@@ -193,9 +197,7 @@ spec:
                 default: {}
                 properties:
                   approval:
-                    description: >-
-                      Manual applies and destroys only by the plan that `approvePlan` names.
-                      Automatic when absent.
+                    description: With Manual, applies and destroys wait for `approvePlan`. Defaults to Automatic.
                     enum:
                     - Automatic
                     - Manual
@@ -203,11 +205,13 @@ spec:
                     nullable: true
                     type: string
                   approvePlan:
-                    description: The job in `status.atProvider.pendingPlan`.
+                    description: Approves a plan. Set it to the job in `status.atProvider.pendingPlan`.
                     nullable: true
                     type: string
                   backendConfig:
-                    description: As `-backend-config` gives them, for a root with a backend of its own.
+                    description: >-
+                      Backend settings, as with `-backend-config`, for a root that has its own
+                      backend.
                     items:
                       properties:
                         name:
@@ -216,7 +220,7 @@ spec:
                           description: Any value. A string is read as `-var` reads it.
                           x-kubernetes-preserve-unknown-fields: true
                         valueFrom:
-                          description: Exactly one of these.
+                          description: Where the value comes from. Set exactly one field.
                           nullable: true
                           properties:
                             configMapKeyRef:
@@ -225,7 +229,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -251,7 +255,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -263,26 +267,28 @@ spec:
                       type: object
                     type: array
                   cliWorkspace:
-                    description: As in `terraform workspace select`.
+                    description: The Terraform CLI workspace, as in `terraform workspace select`.
                     nullable: true
                     type: string
                   drift:
-                    description: When absent, the server's config decides.
+                    description: Drift checks. When absent, the server's config decides.
                     nullable: true
                     properties:
                       correct:
                         default: false
-                        description: Apply what a check finds, unless that destroys something or approval is Manual.
+                        description: >-
+                          Correct drift with an apply, unless that would destroy something or approval is
+                          Manual.
                         type: boolean
                       every:
-                        description: Such as `6h`. When absent, there are no checks.
+                        description: How often to check, such as `6h`. When absent, there are no checks.
                         nullable: true
                         type: string
                       follow:
                         default: false
                         description: >-
-                          Check against the latest commit of a git source's ref. With `correct`, new
-                          commits are applied.
+                          Check against the latest commit of the git ref. With `correct`, new commits are
+                          applied.
                         type: boolean
                     type: object
                   engine:
@@ -293,11 +299,11 @@ spec:
                     nullable: true
                     type: string
                   revision:
-                    description: Any text. Change it to run again.
+                    description: Any text. Change it to run the workspace again.
                     nullable: true
                     type: string
                   source:
-                    description: Needed unless the workspace is only observed.
+                    description: The root's files, or a template. Required unless the workspace is only observed.
                     nullable: true
                     properties:
                       git:
@@ -307,15 +313,17 @@ spec:
                             nullable: true
                             type: string
                           dir:
-                            description: The root, within the repository.
+                            description: The root's directory in the repository.
                             nullable: true
                             type: string
                           ref:
-                            description: A branch or a tag. It is read when the resource changes, and not when it moves.
+                            description: >-
+                              A branch or tag. It is resolved when this resource changes, not when the ref
+                              moves.
                             nullable: true
                             type: string
                           url:
-                            description: The runner fetches it, with the team's keys and tokens.
+                            description: The repository's URL. The runner fetches it with the team's keys and tokens.
                             type: string
                         required:
                         - url
@@ -352,15 +360,19 @@ spec:
                   tags:
                     additionalProperties:
                       type: string
-                    description: They choose the pool.
+                    description: Tags that select the pool that runs the jobs.
                     type: object
                   varFiles:
-                    description: Files of the source, from its top. `variables` beat theirs.
+                    description: >-
+                      Variable files, relative to the top of the source. `variables` overrides their
+                      values.
                     items:
                       type: string
                     type: array
                   variables:
-                    description: The root's variables, or a template's parameters. A later one wins.
+                    description: >-
+                      The root's variables, or a template's parameters. If a name repeats, the last
+                      entry wins.
                     items:
                       properties:
                         name:
@@ -369,7 +381,7 @@ spec:
                           description: Any value. A string is read as `-var` reads it.
                           x-kubernetes-preserve-unknown-fields: true
                         valueFrom:
-                          description: Exactly one of these.
+                          description: Where the value comes from. Set exactly one field.
                           nullable: true
                           properties:
                             configMapKeyRef:
@@ -378,7 +390,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -404,7 +416,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -444,17 +456,17 @@ spec:
                     - ProviderConfig
                     type: string
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
                 type: object
               writeConnectionSecretToRef:
-                description: A Secret to make, with a key for each output.
+                description: The Secret to create, with a key for each output.
                 nullable: true
                 properties:
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
@@ -466,7 +478,7 @@ spec:
             nullable: true
             properties:
               atProvider:
-                description: What the server says.
+                description: The state that the tfleet server reports.
                 nullable: true
                 properties:
                   drift:
@@ -480,7 +492,7 @@ spec:
                         nullable: true
                         type: string
                       resources:
-                        description: What it takes to undo the drift, such as `create aws_s3_bucket.logs`.
+                        description: The actions that would undo the drift, such as `create aws_s3_bucket.logs`.
                         items:
                           type: string
                         type: array
@@ -496,19 +508,21 @@ spec:
                       type: string
                     type: array
                   job:
-                    description: "`tfleet job logs` shows it."
+                    description: The current or last job. `tfleet job logs` shows its log.
                     nullable: true
                     type: string
                   outputs:
-                    description: Those that are not sensitive.
+                    description: The outputs that are not sensitive.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   outputsStamp:
-                    description: Changes when the outputs or their Secret may have.
+                    description: Changes whenever the outputs or their Secret may have changed.
                     nullable: true
                     type: string
                   pendingPlan:
-                    description: "`tfleet job plan` shows it, and `approvePlan` applies it."
+                    description: >-
+                      The plan that awaits approval. `tfleet job plan` shows it, and `approvePlan`
+                      applies it.
                     nullable: true
                     properties:
                       job:
@@ -565,7 +579,9 @@ spec:
                   type: object
                 type: array
               managedName:
-                description: The name under which it has been made or taken over.
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
                 nullable: true
                 type: string
               observedGeneration:
@@ -641,11 +657,11 @@ spec:
                     nullable: true
                     type: string
                   revision:
-                    description: Any text. Change it to make a version.
+                    description: Any text. Change it to create a new version.
                     nullable: true
                     type: string
                   source:
-                    description: Needed unless the template is only observed.
+                    description: The template's files. Required unless the template is only observed.
                     nullable: true
                     properties:
                       git:
@@ -655,15 +671,17 @@ spec:
                             nullable: true
                             type: string
                           dir:
-                            description: The root, within the repository.
+                            description: The root's directory in the repository.
                             nullable: true
                             type: string
                           ref:
-                            description: A branch or a tag. It is read when the resource changes, and not when it moves.
+                            description: >-
+                              A branch or tag. It is resolved when this resource changes, not when the ref
+                              moves.
                             nullable: true
                             type: string
                           url:
-                            description: The runner fetches it, with the team's keys and tokens.
+                            description: The repository's URL. The runner fetches it with the team's keys and tokens.
                             type: string
                         required:
                         - url
@@ -681,10 +699,10 @@ spec:
                   tags:
                     additionalProperties:
                       type: string
-                    description: They choose the pool.
+                    description: Tags that select the pool that runs the jobs.
                     type: object
                   variables:
-                    description: Values for all of its workspaces. The server keeps them encrypted.
+                    description: Values for all of the template's workspaces. The server stores them encrypted.
                     items:
                       properties:
                         name:
@@ -693,7 +711,7 @@ spec:
                           description: Any value. A string is read as `-var` reads it.
                           x-kubernetes-preserve-unknown-fields: true
                         valueFrom:
-                          description: Exactly one of these.
+                          description: Where the value comes from. Set exactly one field.
                           nullable: true
                           properties:
                             configMapKeyRef:
@@ -702,7 +720,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -728,7 +746,7 @@ spec:
                                 key:
                                   type: string
                                 name:
-                                  description: In the same namespace.
+                                  description: The name of an object in the same namespace.
                                   type: string
                               required:
                               - key
@@ -768,7 +786,7 @@ spec:
                     - ProviderConfig
                     type: string
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
@@ -780,7 +798,7 @@ spec:
             nullable: true
             properties:
               atProvider:
-                description: What the server says.
+                description: The state that the tfleet server reports.
                 nullable: true
                 properties:
                   activeVersion:
@@ -789,11 +807,11 @@ spec:
                     nullable: true
                     type: integer
                   job:
-                    description: Its import, which `tfleet job logs` shows.
+                    description: The version's import job. `tfleet job logs` shows its log.
                     nullable: true
                     type: string
                   version:
-                    description: The one that this resource last made.
+                    description: The version that this resource last created.
                     format: uint32
                     minimum: 0.0
                     nullable: true
@@ -826,7 +844,9 @@ spec:
                   type: object
                 type: array
               managedName:
-                description: The name under which it has been made or taken over.
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
                 nullable: true
                 type: string
               observedGeneration:
@@ -900,9 +920,7 @@ spec:
                 properties:
                   budget:
                     default: {}
-                    description: >-
-                      What the workspaces of templates may cost in a day. There is no limit where one
-                      is absent.
+                    description: Daily cost limits for template workspaces. An absent field means no limit.
                     properties:
                       eachOwner:
                         format: uint64
@@ -916,13 +934,13 @@ spec:
                         type: integer
                     type: object
                   members:
-                    description: All of them. Whoever is taken out loses their tokens.
+                    description: The complete list of members. A member who is removed loses their tokens.
                     items:
                       properties:
                         name:
                           type: string
                         role:
-                          description: The highest that their tokens may have.
+                          description: The highest role that the member's tokens may have.
                           enum:
                           - viewer
                           - developer
@@ -967,7 +985,7 @@ spec:
                     - ProviderConfig
                     type: string
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
@@ -979,7 +997,7 @@ spec:
             nullable: true
             properties:
               atProvider:
-                description: What the server says.
+                description: The state that the tfleet server reports.
                 nullable: true
                 properties:
                   budget:
@@ -1026,7 +1044,9 @@ spec:
                   type: object
                 type: array
               managedName:
-                description: The name under which it has been made or taken over.
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
                 nullable: true
                 type: string
               observedGeneration:
@@ -1097,11 +1117,13 @@ spec:
               forProvider:
                 properties:
                   expiresIn:
-                    description: Such as `7d`; 90 days when absent. It is renewed after two thirds of that.
+                    description: >-
+                      The token's lifetime, such as `7d`; 90 days by default. It is renewed after two
+                      thirds.
                     nullable: true
                     type: string
                   role:
-                    description: When absent, the member's.
+                    description: Defaults to the member's role.
                     enum:
                     - viewer
                     - developer
@@ -1112,11 +1134,11 @@ spec:
                     nullable: true
                     type: string
                   team:
-                    description: When absent, that of the ProviderConfig's token.
+                    description: Defaults to the team of the ProviderConfig's token.
                     nullable: true
                     type: string
                   user:
-                    description: A member of the team.
+                    description: The token's user, who must be a member of the team.
                     type: string
                 required:
                 - user
@@ -1149,16 +1171,16 @@ spec:
                     - ProviderConfig
                     type: string
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
                 type: object
               writeConnectionSecretToRef:
-                description: A Secret to make, with the keys `token` and `url`.
+                description: The Secret to create, with the keys `token` and `url`.
                 properties:
                   name:
-                    description: In the same namespace.
+                    description: The name of an object in the same namespace.
                     type: string
                 required:
                 - name
@@ -1173,7 +1195,7 @@ spec:
             nullable: true
             properties:
               atProvider:
-                description: What the server says.
+                description: The state that the tfleet server reports.
                 nullable: true
                 properties:
                   issued:
@@ -1188,7 +1210,7 @@ spec:
                         minimum: 0.0
                         type: integer
                       previousId:
-                        description: The one that it renewed, which works until it expires.
+                        description: The token that this one replaced, which works until it expires.
                         nullable: true
                         type: string
                       role:
@@ -1233,7 +1255,9 @@ spec:
                   type: object
                 type: array
               managedName:
-                description: The name under which it has been made or taken over.
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
                 nullable: true
                 type: string
               observedGeneration:

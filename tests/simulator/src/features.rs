@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::{join, join_all, join3};
+use futures_util::future::{join, join_all};
 use serde_json::json;
 use tfleet_api_types::{Action, BuildRequest, DriftRequest, LifecycleStatus, UploadKind};
 use tfleet_config::DriftSettings;
@@ -18,8 +18,11 @@ pub(crate) const BUDGET: u64 = 25;
 
 impl World {
     pub(crate) async fn use_features(self: &Arc<Self>) {
-        let pulls = join(self.work_on_pull(1), self.work_on_pull(2));
-        join3(pulls, self.use_template(), self.set_drift_checks(Some(90_000))).await;
+        // Both at once would crowd the fleet so much that few jobs ran during the storm.
+        match self.one_in(2) {
+            true => join(self.work_on_pull(1), self.work_on_pull(2)).await,
+            false => join(self.use_template(), self.set_drift_checks(Some(90_000))).await,
+        };
     }
 
     /// `None` turns the checks off.
@@ -50,7 +53,13 @@ impl World {
             status_target: commit(0).into(),
         };
         for step in 0..4 {
-            self.pause(0..=if step == 0 { 30_000 } else { 240_000 }).await;
+            self.pause(0..=60_000).await;
+            // Most people wait for the plan, though not for ever.
+            for _ in 0..if step == 0 || self.one_in(4) { 0 } else { 40 } {
+                if !self.repository.lock().is_planned(&pull) {
+                    self.pause(5000..=15_000).await;
+                }
+            }
             let id = 100 * number + step;
             let mut event = ForgeEvent::Pull { number };
             if step == 0 || self.one_in(5) {
@@ -73,6 +82,7 @@ impl World {
 
     /// Webhooks arrive late, and so out of order.
     fn deliver(self: &Arc<Self>, event: ForgeEvent) {
+        self.trace(|| format!("on the forge: {event:?}"));
         self.spawn(async move |world| {
             world.pause(0..=if world.one_in(4) { 60_000 } else { 1000 }).await;
             let pulls = world.pulls.lock().clone().unwrap();

@@ -33,13 +33,18 @@ impl Repository {
         self.pulls[&number].state == PullStatus::Open
     }
 
+    pub(crate) fn is_planned(&self, pull: &Pull) -> bool {
+        let status = self.statuses.get(&(pull.head.clone(), "tfleet/plan".into()));
+        status.is_some_and(|it| *it != StatusState::Pending)
+    }
+
     /// An open pull request that lacks its one comment, or the verdict on its head's plans.
     pub(crate) fn unanswered(&self) -> Option<String> {
         self.pulls.values().filter(|pull| self.is_open(pull.number)).find_map(|pull| {
-            let status = self.statuses.get(&(pull.head.clone(), "tfleet/plan".into()));
             let comments = self.comments.iter().filter(|on| **on == pull.number).count();
-            (comments != 1 || status.is_none_or(|it| *it == StatusState::Pending)).then(|| {
-                format!("pull request {} had {comments} comments and {status:?}", pull.number)
+            let (number, is_planned) = (pull.number, self.is_planned(pull));
+            (comments != 1 || !is_planned).then(|| {
+                format!("pull request {number} had {comments} comments (planned: {is_planned})")
             })
         })
     }
@@ -113,7 +118,11 @@ impl Forge for Faulty {
 
     async fn set_status(&self, target: &StatusTarget, status: &Status) -> ForgeResult<()> {
         let key = (target.commit.clone(), status.name.clone());
-        self.on_forge(|it| it.statuses.insert(key, status.state)).await.map(drop)
+        self.on_forge(|it| {
+            self.0.trace(|| format!("{} of {}: {}", key.1, key.0, status.description));
+            it.statuses.insert(key, status.state);
+        })
+        .await
     }
 
     async fn cancel_statuses(&self, _: &CommitHash, _: Option<u64>) -> ForgeResult<()> {

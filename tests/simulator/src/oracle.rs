@@ -47,6 +47,9 @@ fn decode<T: DeserializeOwned>(body: &str) -> T {
     serde_json::from_str::<Envelope<T>>(body).unwrap().value
 }
 
+/// The actor of drift checks and their corrections.
+const DRIFT: &str = "drift";
+
 fn pull_of(job: &Job) -> Option<u64> {
     job.vcs_trigger.as_ref()?.subject.rsplit_once('#')?.1.parse().ok()
 }
@@ -54,9 +57,9 @@ fn pull_of(job: &Job) -> Option<u64> {
 /// Whether two jobs serve one request, or check one workspace for drift at once.
 fn is_twin(a: &Job, b: &Job) -> bool {
     let is_open_check = |job: &Job| !job.spec.kind.is_change() && !job.status().is_final();
-    match a.origin {
-        _ if a.actor != b.actor || a.origin != b.origin || a.vcs_trigger.is_some() => false,
-        Origin::Drift => a.workspace == b.workspace && is_open_check(a) && is_open_check(b),
+    match a.actor.as_str() {
+        _ if a.actor != b.actor || a.vcs_trigger.is_some() => false,
+        DRIFT => a.workspace == b.workspace && is_open_check(a) && is_open_check(b),
         _ => a.actor.starts_with("user-") || a.spec.timeout_ms == b.spec.timeout_ms,
     }
 }
@@ -68,7 +71,7 @@ fn feature_outcome(job: &Job) -> Option<&'static str> {
         Some(error) if error.code == ProblemCode::OverBudget => "over budget",
         Some(error) if error.message.contains("applied but not merged") => "refused by a hold",
         _ if job.permit.is_none() || job.status() != JobStatus::Succeeded => return None,
-        _ if job.origin == Origin::Drift => "corrected drift",
+        _ if job.actor == DRIFT => "corrected drift",
         _ if job.spec.kind.template().is_some() => "built from a template",
         _ if pull_of(job).is_some() => "applied a pull request",
         _ if job.pool.as_str() == "rack" => "applied on an external runner",
@@ -122,7 +125,7 @@ impl Oracle {
 
         let planner = job.reviewed_plan().map_or(&job, |plan| &self.jobs[&plan.id]);
         let destroys = planner.progress.plan.as_ref().is_some_and(|it| it.changes.destroy > 0);
-        let is_correction = job.origin == Origin::Drift;
+        let is_correction = job.actor == DRIFT;
         self.check_rule(!(is_correction && destroys), || format!("{id} corrects by destroying"));
     }
 

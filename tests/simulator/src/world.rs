@@ -65,13 +65,14 @@ pub(crate) struct World {
 
 pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
     let (mut rng, time) = (Rng::with_seed(seed), Arc::new(Executor::default()));
+    let has_features = seed % 5 == 2;
     let layout = Layout {
-        max: rng.u32(1..=3),
+        max: rng.u32(1..=3) + 2 * u32::from(has_features),
         warm: rng.u32(0..3) / 2,
         reuse: rng.u8(0..3) == 0,
         falls_back: seed % 4 == 3,
         has_broken_pool: rng.u8(0..4) == 0,
-        has_features: seed % 3 == 2,
+        has_features,
     };
     let world = Arc::new(World {
         cloud: Cloud::new(&time, &mut rng),

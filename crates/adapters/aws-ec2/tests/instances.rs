@@ -312,7 +312,7 @@ fn each_mistake_in_a_pool_is_named() {
         (json!({"spot": "sometimes"}), "unknown variant `sometimes`"),
         (json!({"setup_script": "x".repeat(8193)}), "`setup_script` is over 8192 bytes"),
     ] {
-        let error = Ec2Compute::check(&config(changes)).unwrap_err();
+        let error = Ec2Compute::check(&config(changes)).unwrap_err().message;
         assert!(error.starts_with("pool `default`: ") && error.contains(cause), "{error}");
     }
 }

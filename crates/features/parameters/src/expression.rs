@@ -44,7 +44,7 @@ impl Scope {
         preparer.fault.map_or(Ok(()), Err)?;
         let value = hcl::Expression::from(expression).evaluate(&preparer.context);
         serde_json::to_value(value.map_err(|error| NotEvaluated::because(error.kind()))?)
-            .map_err(|error| NotEvaluated::because(error))
+            .map_err(NotEvaluated::because)
     }
 
     fn context(&self) -> Result<Context<'static>, NotEvaluated> {
@@ -54,10 +54,7 @@ impl Scope {
         for (name, value) in
             [("var", json!(self.variables)), ("data", json!({ "coder_parameter": parameters }))]
         {
-            context.declare_var(
-                name,
-                hcl::to_value(value).map_err(|error| NotEvaluated::because(error))?,
-            );
+            context.declare_var(name, hcl::to_value(value).map_err(NotEvaluated::because)?);
         }
         functions::declare(&mut context);
         Ok(context)

@@ -41,6 +41,10 @@ pub(crate) struct Inbox {
     /// current commit.
     #[serde(default)]
     pub(crate) was_queued: bool,
+    /// A pass may have written to the forge and not saved that it did. The forge may then show
+    /// something else than the records say, so the next pass sends everything again.
+    #[serde(default)]
+    pub(crate) has_unsaved_writes: bool,
     failures: u32,
     failing_since: Option<Timestamp>,
 }
@@ -55,6 +59,7 @@ impl Inbox {
             commands: Vec::new(),
             before: None,
             was_queued: false,
+            has_unsaved_writes: false,
             failures: 0,
             failing_since: None,
         }
@@ -140,7 +145,10 @@ impl Pulls {
             let now = control.now();
             Ok(inbox.as_mut().filter(|inbox| inbox.next_pass() <= now).map(|inbox| {
                 (inbox.not_before, inbox.marked_due) = (now + CLAIM, false);
-                inbox.clone()
+                let claimed = inbox.clone();
+                // It stays set if this process dies.
+                inbox.has_unsaved_writes = true;
+                claimed
             }))
         };
         let Some(claimed) = self.db.edit(&subject, claim).await? else { return Ok(()) };
@@ -167,6 +175,11 @@ impl Pulls {
                 inbox
                     .commands
                     .retain(|posted| !(has_processed && claimed.commands.contains(posted)));
+                inbox.has_unsaved_writes = match outcome {
+                    Ok(_) => false,
+                    Err(ReconcileError::Forge(_)) => claimed.has_unsaved_writes,
+                    Err(ReconcileError::Control(_)) => true,
+                };
                 inbox.end_pass(&outcome, control.now());
             }
             Ok(())

@@ -1,5 +1,6 @@
 //! Sends the forge the comment and the statuses that have changed.
 
+use crate::decide::PullState;
 use std::time::Duration;
 
 use tfleet_control::Error;
@@ -59,6 +60,16 @@ impl StatusWriter<'_> {
 }
 
 impl Reconciler<'_> {
+    pub(crate) fn forget_what_was_posted(&mut self) {
+        let PullState { pull_record, roots, .. } = &mut self.state;
+        let overall = [&mut pull_record.statuses, &mut pull_record.queue_statuses];
+        let statuses = roots.iter_mut().map(|root| &mut root.statuses).chain(overall);
+        let comment = pull_record.comment.iter_mut().map(|comment| &mut comment.content);
+        for digest in statuses.flat_map(|it| it.values_mut()).chain(comment) {
+            *digest = Digest::of("");
+        }
+    }
+
     fn view(&self) -> View<'_> {
         View { state: &self.state, server: self.control.public_url() }
     }

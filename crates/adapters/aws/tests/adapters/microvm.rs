@@ -140,8 +140,9 @@ fn each_mistake_in_a_pool_is_named() {
         ("max_life = '8h'", "", "pool `default`: it needs a `max_life`"),
         ("image_arn", "image", "pool `default`: in `compute`: unknown field `image`"),
     ] {
-        let error =
-            MicroVmCompute::check(&Config::parse(&POOL.replace(from, to)).unwrap()).unwrap_err();
+        let error = MicroVmCompute::check(&Config::parse(&POOL.replace(from, to)).unwrap())
+            .unwrap_err()
+            .message;
         assert!(error.starts_with(cause), "{error}");
     }
 }

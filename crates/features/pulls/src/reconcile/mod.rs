@@ -95,6 +95,9 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn decide(&mut self, inbox: &Inbox) -> Result<ForgeView> {
+        if inbox.has_unsaved_writes {
+            self.forget_what_was_posted();
+        }
         let seen = self.follow_forge(inbox).await?;
         let root_search = self.state.pull_record.root_search().cloned();
         let mut made = self.read_jobs().await?;
