@@ -10,8 +10,9 @@ on_all_engines!(provider_is_downloaded_once_for_a_lock_file_from_a_mac);
 on_both_engines!(
     provider_that_the_lock_file_does_not_pin_is_refused_and_a_damaged_one_is_replaced,
     modules_are_kept_for_their_workspace_only_where_no_call_could_move,
-    kept_modules_do_not_hide_that_a_link_to_a_local_one_has_changed,
 );
+// What this checks is tfleet's own doing, and the same on either engine.
+on_engines!(kept_modules_do_not_hide_that_a_link_to_a_local_one_has_changed: tofu = TOFU);
 
 const LOCK_FILE: &str = "root/.terraform.lock.hcl";
 /// Writes a lock file whose only `h1:` hash is for macOS.

@@ -14,14 +14,15 @@ use crate::support::*;
 on_both_engines!(
     engine_is_killed_in_each_stage,
     agent_is_killed_in_each_stage,
-    server_is_killed_in_each_stage,
     all_three_are_killed_in_each_stage,
     engine_or_all_are_killed_amid_300_resources,
-    apply_outlasts_a_server_that_is_away_for_longer_than_its_lease,
     runners_disk_fills_mid_apply,
-    servers_disk_is_full_until_someone_makes_room,
     spot_notice_saves_the_state_of_an_apply,
 );
+// What these check is tfleet's own doing, and the same on either engine.
+on_engines!(server_is_killed_in_each_stage: terraform = TERRAFORM);
+on_engines!(apply_outlasts_a_server_that_is_away_for_longer_than_its_lease: tofu = TOFU);
+on_engines!(servers_disk_is_full_until_someone_makes_room: tofu = TOFU);
 
 const LEASE: Duration = Duration::from_secs(5);
 const CONFIG: &str = "[jobs]\nlease = '5s'";

@@ -85,7 +85,10 @@ fn retraction_destroys_nothing_that_its_declaration_never_applied_or_that_needs_
     sandbox.json("workspace create mine --template box --owner bob");
     let changed =
         json!({"manager": "ci", "revision": "2", "definition": {"template": {"name": "box"}}});
-    assert_has(&call(Method::PUT, "mine/declaration", changed).to_string(), "a new one, of bob");
+    assert_has(
+        &call(Method::PUT, "mine/declaration", changed).to_string(),
+        "a new workspace owned by bob",
+    );
     let retracted =
         call(Method::POST, "mine/declaration/retract", json!({"manager": "ci", "destroy": true}));
     assert_eq!(retracted["status"], "removed", "{retracted}");

@@ -155,7 +155,7 @@ fn end_to_end_check_tries_each_pool_names_a_broken_one_and_leaves_nothing() {
                  [[pools]]\nname = 'shadowed'\nprovider = 'process'\n\
                  [[pools]]\nname = 'off'\nprovider = 'process'\n\
                  [[pools]]\nname = 'empty'\nprovider = 'external'\nteams = ['default']\n";
-    sandbox.run("doctor --end-to-end").fails("there is no server");
+    assert_has(&sandbox.run("doctor --end-to-end").exits(64).stderr, "there is no server");
     let server = sandbox.serve(pools);
     sandbox.json("pool pause off");
     let report = sandbox.run("doctor --end-to-end").exits(0).stdout;

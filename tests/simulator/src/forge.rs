@@ -112,7 +112,10 @@ impl Forge for Faulty {
         .await
     }
 
-    async fn edit_comment(&self, number: u64, comment: u64, _: &str) -> ForgeResult<()> {
+    async fn edit_comment(&self, number: u64, comment: u64, body: &str) -> ForgeResult<()> {
+        if body.to_lowercase().contains("held by") {
+            self.0.count("held by another pull request");
+        }
         self.on_forge(|it| assert_eq!(it.comments[comment as usize], number)).await
     }
 

@@ -38,7 +38,7 @@ const OUTCOMES: [&str; 14] = [
     "stale plan",
     "repeated request",
     "applied a pull request",
-    "refused by a hold",
+    "held by another pull request",
     "built from a template",
     "over budget",
     "corrected drift",

@@ -69,7 +69,6 @@ fn feature_outcome(job: &Job) -> Option<&'static str> {
     let error = job.ending()?.error.as_ref();
     Some(match error {
         Some(error) if error.code == ProblemCode::OverBudget => "over budget",
-        Some(error) if error.message.contains("applied but not merged") => "refused by a hold",
         _ if job.permit.is_none() || job.status() != JobStatus::Succeeded => return None,
         _ if job.actor == DRIFT => "corrected drift",
         _ if job.spec.kind.template().is_some() => "built from a template",

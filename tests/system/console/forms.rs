@@ -23,7 +23,7 @@ fn reloading_a_new_token_neither_replaces_nor_revives_it() {
     assert!(server.accepts(&token));
 
     sandbox.json(&format!("token revoke {}", token.split('.').nth(2).unwrap()));
-    send().is(409, "revoked since");
+    send().is(409, "has since been revoked");
     assert!(!column(&sandbox.json("token list"), "user").contains(&"vic"));
 }
 
@@ -115,7 +115,9 @@ fn update_shows_its_plan_before_it_replaces_a_persistent_resource() {
     wait_for_builds(&sandbox);
     assert_eq!(disk(), first_disk);
     browser.wait_to_see("#preview", "terraform_data.disk must be replaced");
-    assert!(browser.texts(".notice").concat().ends_with("keeps: terraform_data.disk"));
+    assert!(
+        browser.texts(".notice").concat().ends_with("persistent resources: terraform_data.disk")
+    );
     browser.look_over("update");
     admin.submit(&old_tab.form("Update"), "").is(409, "active version has changed");
 

@@ -205,10 +205,9 @@ fn daemon_that_hides_is_reaped_when_it_exits_and_otherwise_ends_with_its_job() {
     }
 }
 
-on_both_engines!(
-    default_pool_has_sandboxes_which_fetch_plan_and_apply_where_processes_would,
-    killed_sandbox_takes_its_processes_along_and_its_state_is_salvaged,
-);
+on_both_engines!(default_pool_has_sandboxes_which_fetch_plan_and_apply_where_processes_would,);
+// What this checks is tfleet's own doing, and the same on either engine.
+on_engines!(killed_sandbox_takes_its_processes_along_and_its_state_is_salvaged: tofu = TOFU);
 
 #[test]
 fn without_bubblewrap_jobs_run_as_processes_only_when_that_is_asked_for() {

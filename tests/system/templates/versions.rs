@@ -57,7 +57,7 @@ fn broken_template_is_refused_with_its_cause_and_the_active_version_stays() {
         (tf, "output a { value = var.missing }", "undeclared input variable"),
         (tf, only_when_started, "Invalid index"),
         (tf, "variable key { sensitive = true }", "No value for required variable"),
-        (tf, "variable tfleet_nmae {}", "no variable `tfleet_nmae`"),
+        (tf, "variable tfleet_nmae {}", "`tfleet_nmae` is not a variable"),
         (tf, "terraform {\n backend http {}\n}", "would share one state"),
         (
             tf,

@@ -116,7 +116,7 @@ mod tests {
             ("[[pools]]\nname = 'a'\n\n[[pools]]\nname = 'a'", 4),
             ("\u{feff}[[pools]]\r\nwarm = 0\r\nmax = 0", 3),
             ("[jobs]\ntimeout = '1h'\nlease = '0s'", 3),
-            ("[[drift]]\nevery = '1h'\n[[drift]]\nevery = '0s'", 3),
+            ("[[drift]]\nevery = '1h'\n[[drift]]\nevery = '0s'", 4),
             ("\n[[role_bindings]]\nrepository = 'none'\npaths = ['.']", 2),
             ("\n\npublic_url = 'example.com'", 3),
         ] {
