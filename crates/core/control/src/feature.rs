@@ -44,7 +44,7 @@ pub trait ApplyGate: Send + Sync {
     }
 }
 
-/// A feature that starts jobs of its own.
+/// A feature's timed work, and its answers to what the core asks about jobs and workspaces.
 #[async_trait]
 pub trait Feature: Send + Sync {
     /// Does the feature's pending work. Each pass of the reporter ends by calling it.
@@ -54,7 +54,7 @@ pub trait Feature: Send + Sync {
 
     /// Whether the feature may rerun the workspace's last apply. If so, that apply's files and
     /// variables are kept.
-    async fn repeats(&self, _: &Control, _: &Workspace) -> Result<bool> {
+    async fn reruns_last_apply(&self, _: &Control, _: &Workspace) -> Result<bool> {
         Ok(false)
     }
 

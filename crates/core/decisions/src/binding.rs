@@ -127,7 +127,7 @@ pub(crate) fn check_may_apply(
         _ => refuse(
             "so other files may be planned there but not applied".into(),
             format!(
-                "push the change, and apply it by webhook or with --git {} --ref BRANCH",
+                "push the change, and apply it by pull request, by webhook or with --git {} --ref BRANCH",
                 repository.url
             ),
         ),

@@ -35,7 +35,7 @@ pub struct Engine {
 
 /// Command-line flags that only some engines and versions support.
 #[derive(Debug, Clone, Copy)]
-pub enum Feature {
+pub enum Capability {
     InitJson,
     GraphType,
     /// `-var-file` on init, show and graph, for expressions that are evaluated early.
@@ -47,13 +47,13 @@ pub enum Feature {
 }
 
 impl Engine {
-    pub fn has(&self, feature: Feature) -> bool {
+    pub fn has(&self, feature: Capability) -> bool {
         let (terraform, tofu) = match feature {
-            Feature::InitJson => (9, 7),
-            Feature::GraphType => (7, 7),
-            Feature::EarlyVariables => (15, 8),
-            Feature::BackendVariables => (u64::MAX, 8),
-            Feature::ApplyVariables => (10, 11),
+            Capability::InitJson => (9, 7),
+            Capability::GraphType => (7, 7),
+            Capability::EarlyVariables => (15, 8),
+            Capability::BackendVariables => (u64::MAX, 8),
+            Capability::ApplyVariables => (10, 11),
         };
         let EngineVersion { kind, version } = &self.version;
         let since = if *kind == EngineKind::Tofu { tofu } else { terraform };

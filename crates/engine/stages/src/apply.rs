@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tfleet_files::read_json;
 use tfleet_hcl::backend::ERRORED_STATE_FILE;
 use tfleet_process::Shell;
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_types::{EngineKind, LogKind, Output, PlanOptions, Result};
 use tokio::process::Command;
 use tokio::sync::watch;
@@ -116,14 +116,14 @@ impl Root {
 
     /// Returns a file with the result of `output -json`, including sensitive values.
     pub async fn outputs_in_clear(&self) -> Result<PathBuf> {
-        let command = self.command_with(Feature::EarlyVariables, &["output", "-json"]);
+        let command = self.command_with(Capability::EarlyVariables, &["output", "-json"]);
         self.capture_by_proxy(command, "outputs.json").await
     }
 
     fn apply_command(&self, engine_call: &EngineCall, options: &PlanOptions) -> Result<Command> {
         let mut command = engine_call.command(self, "apply");
         command.args(["-json", "-input=false", LOCK_TIMEOUT]).args(parallelism_flag(options));
-        if self.engine.has(Feature::ApplyVariables) {
+        if self.engine.has(Capability::ApplyVariables) {
             for (variables, name) in [(&engine_call.variables, "unit"), (&self.variables, "given")]
             {
                 let variables = match self.engine.version.kind {

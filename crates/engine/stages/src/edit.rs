@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use tfleet_files::{read_bytes, read_text};
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_types::{DeadLockOwner, Problem, Result, StateEdit, limits};
 use tokio::process::Command;
 
@@ -21,7 +21,7 @@ impl Root {
     }
 
     pub(crate) async fn pull_state_file(&self) -> Result<PathBuf> {
-        let pull = self.command_with(Feature::BackendVariables, &["state", "pull"]);
+        let pull = self.command_with(Capability::BackendVariables, &["state", "pull"]);
         self.ask(pull, "pulled.tfstate").await
     }
 
@@ -58,7 +58,7 @@ impl Root {
             },
         };
         let command = |flags: &[&str]| {
-            let mut command = self.command_with(Feature::BackendVariables, verb);
+            let mut command = self.command_with(Capability::BackendVariables, verb);
             command.arg("-no-color").args(flags).args(&operands);
             command
         };

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tfleet_files::{Context, read_bytes, relative};
 use tfleet_hcl::{Block, documents_in};
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_types::{CliWorkspace, EngineKind, Result, StateHeader, limits, with_serial};
 
 use crate::{Root, flag};
@@ -83,12 +83,12 @@ impl Root {
             symlink(&target, data_dir.path().join(name)).doing("link", &target)?;
         }
 
-        let mut init = self.command_with(Feature::EarlyVariables, &["init"]);
+        let mut init = self.command_with(Capability::EarlyVariables, &["init"]);
         init.args(["-no-color", "-get=false"])
             .arg(flag("-plugin-dir", &installed.join("providers")));
         // This variable may hold the real backend's settings.
         init.env_remove("TF_CLI_ARGS_init");
-        let mut command = self.command_with(Feature::BackendVariables, &["state", verb]);
+        let mut command = self.command_with(Capability::BackendVariables, &["state", verb]);
         command.args(operand);
         for command in [&mut init, &mut command] {
             command.env("TF_DATA_DIR", data_dir.path());

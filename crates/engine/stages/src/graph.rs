@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use tfleet_files::{Context, read_json, read_lossy};
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_topology as topology;
 use tfleet_topology::dot::Dependencies;
 use tfleet_types::{Edge, LogKind, Output, Resource, Result, Topology, limits};
@@ -53,7 +53,7 @@ impl Root {
             });
         }
         let show = self.capture_by_proxy(
-            self.command_with(Feature::EarlyVariables, &["show", "-json"]),
+            self.command_with(Capability::EarlyVariables, &["show", "-json"]),
             "state.json",
         );
         let (shown, dependencies) = tokio::join!(show, self.dependencies());
@@ -82,8 +82,8 @@ impl Root {
     }
 
     pub(crate) fn graph_command(&self) -> Command {
-        let mut command = self.command_with(Feature::EarlyVariables, &["graph"]);
-        command.args(self.engine.has(Feature::GraphType).then_some("-type=plan"));
+        let mut command = self.command_with(Capability::EarlyVariables, &["graph"]);
+        command.args(self.engine.has(Capability::GraphType).then_some("-type=plan"));
         command
     }
 

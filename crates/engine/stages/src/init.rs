@@ -10,7 +10,7 @@ use std::path::Path;
 use tfleet_cache::ToolSources;
 use tfleet_files::{Context, relative, remove_tree};
 use tfleet_process::Shell;
-use tfleet_releases::{Engine, Feature};
+use tfleet_releases::{Capability, Engine};
 use tfleet_types::{Result, Variable};
 use tokio::process::Command;
 
@@ -85,10 +85,10 @@ impl Parsed {
 
 impl Root {
     fn init_command(&self, reviewed: bool) -> Result<Command> {
-        let mut command = self.command_with(Feature::EarlyVariables, &["init"]);
+        let mut command = self.command_with(Capability::EarlyVariables, &["init"]);
         command.args(self.unit.iter().flat_map(|unit| &unit.init.flags));
         command.args(["-input=false", "-no-color"]);
-        if self.engine.has(Feature::InitJson) {
+        if self.engine.has(Capability::InitJson) {
             command.arg("-json");
         }
         if reviewed {
@@ -109,7 +109,7 @@ impl Root {
         }
         if self.backend.remote().is_some() {
             let args = ["workspace", "select", "-no-color", "-or-create"];
-            let mut command = self.command_with(Feature::BackendVariables, &args);
+            let mut command = self.command_with(Capability::BackendVariables, &args);
             command.arg(name.as_str());
             self.run(command, None).await?.check()?;
         }

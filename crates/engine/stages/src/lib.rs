@@ -49,7 +49,7 @@ use tfleet_hcl::backend::Backend;
 use tfleet_hcl::{Module, Variable};
 use tfleet_log::Log;
 use tfleet_process::{Exit, Shell};
-use tfleet_releases::{Engine, Feature};
+use tfleet_releases::{Capability, Engine};
 use tfleet_types::{Problem, ProblemCode, Result, VariableInput};
 use tokio::process::Command;
 
@@ -113,7 +113,7 @@ impl Root {
     }
 
     /// Builds a command, and adds the var files if the engine has `feature`.
-    fn command_with(&self, feature: Feature, args: &[&str]) -> Command {
+    fn command_with(&self, feature: Capability, args: &[&str]) -> Command {
         let mut command = self.command(args);
         if self.engine.has(feature) {
             command.args(var_file_flags(&self.early_var_files));

@@ -1,7 +1,7 @@
 //! Inspects the state lock of the root's own backend.
 
 use tfleet_files::Context;
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_types::{DeadLockOwner, Problem, Result, Timestamp};
 
 use crate::Root;
@@ -50,7 +50,7 @@ impl Root {
     /// the lock but changes nothing, and reads its error.
     pub(crate) async fn find_lock(&self) -> Result<Option<Lock>> {
         let probe = ["state", "rm", "-no-color", "-dry-run", "-lock-timeout=0s"];
-        let mut command = self.command_with(Feature::BackendVariables, &probe);
+        let mut command = self.command_with(Capability::BackendVariables, &probe);
         command.arg("tfleet_probe.none");
         let mut lock = Lock::default();
         self.shell

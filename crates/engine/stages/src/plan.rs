@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tfleet_files::{Context, read_json};
 use tfleet_process::Lines;
-use tfleet_releases::Feature;
+use tfleet_releases::Capability;
 use tfleet_types::{
     ANY_RESOURCE, LogKind, Output, PlanMode, PlanOptions, PlanSummary, PlannedChange, Replacement,
     Resource, Result, fit_addresses,
@@ -118,7 +118,7 @@ impl Root {
     }
 
     async fn show_plan(&self, format: &str, file_name: &str) -> Result<PathBuf> {
-        let mut command = self.command_with(Feature::EarlyVariables, &["show", format]);
+        let mut command = self.command_with(Capability::EarlyVariables, &["show", format]);
         command.arg(self.work.plan_file());
         self.capture_by_proxy(command, file_name).await
     }

@@ -30,7 +30,7 @@ pub struct Declarations;
 impl Feature for Declarations {
     /// A declared workspace keeps its last apply's inputs. A destroy runs that root again, because
     /// the source of the declaration may be gone by then.
-    async fn repeats(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
+    async fn reruns_last_apply(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
         let subject = Subject::Workspace(workspace.reference());
         let declaration = control.db().get::<Declaration>(&subject).await?;
         Ok(declaration.is_some_and(|declaration| declaration.manager.is_some()))

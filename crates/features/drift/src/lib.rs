@@ -29,8 +29,8 @@ pub struct Drift {
     db: Db,
     config: Config,
     /// Whether to run schedules. A one-shot command leaves them to the server.
-    keeps_time: bool,
-    has_swept: AtomicBool,
+    runs_schedules: bool,
+    has_applied_rules: AtomicBool,
 }
 
 impl Drift {
@@ -38,8 +38,8 @@ impl Drift {
         Self {
             db: Db::new(ports),
             config: config.clone(),
-            keeps_time: *scope == Scope::Server,
-            has_swept: AtomicBool::new(false),
+            runs_schedules: *scope == Scope::Server,
+            has_applied_rules: AtomicBool::new(false),
         }
     }
 
@@ -84,19 +84,19 @@ impl Subscriber for Drift {
 #[async_trait]
 impl Feature for Drift {
     async fn work(&self, control: &Control) -> Result<()> {
-        if !self.keeps_time {
+        if !self.runs_schedules {
             return Ok(());
         }
-        if !self.has_swept.load(Ordering::Relaxed) {
+        if !self.has_applied_rules.load(Ordering::Relaxed) {
             rules::sweep(control).await?;
-            self.has_swept.store(true, Ordering::Relaxed);
+            self.has_applied_rules.store(true, Ordering::Relaxed);
         }
         let visit =
             |at| async move { control.db().retrying(|| checks::process_due(control, &at)).await };
         control.db().visit_due::<DriftWatch, _>(DUE, visit).await
     }
 
-    async fn repeats(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
+    async fn reruns_last_apply(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
         let watch = control.db().get::<DriftWatch>(&workspace.key()).await?;
         // A one-shot command lacks the server's config, but a scheduled check shows that a rule
         // applies.

@@ -42,12 +42,12 @@ use crate::template::TemplateRef;
 pub struct Templates {
     db: Db,
     /// Whether to run schedules and prebuilds. A one-shot command leaves them to the server.
-    keeps_time: bool,
+    runs_schedules: bool,
 }
 
 impl Templates {
     pub fn new(ports: &Ports, scope: &Scope) -> Self {
-        Self { db: Db::new(ports), keeps_time: *scope == Scope::Server }
+        Self { db: Db::new(ports), runs_schedules: *scope == Scope::Server }
     }
 
     async fn mark_due(&self, event: &Event, template: TemplateRef) -> Result<()> {
@@ -70,7 +70,8 @@ impl Subscriber for Templates {
     }
 
     async fn handle(&self, event: &Event) -> Result<(), Unavailable> {
-        let name = event.template.clone().filter(|_| self.keeps_time && event.status.is_final());
+        let name =
+            event.template.clone().filter(|_| self.runs_schedules && event.status.is_final());
         let Some(name) = name else { return Ok(()) };
         let marked_due =
             self.mark_due(event, TemplateRef { team: event.job.team.clone(), name }).await;
@@ -83,7 +84,7 @@ impl Subscriber for Templates {
 #[async_trait]
 impl Feature for Templates {
     async fn work(&self, control: &Control) -> Result<()> {
-        if !self.keeps_time {
+        if !self.runs_schedules {
             return Ok(());
         }
         // Workspaces first, since settling a prebuilt workspace marks its template as due.

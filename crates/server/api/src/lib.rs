@@ -56,7 +56,7 @@ pub struct FeatureRoutes {
     /// Routes to serve under `/api/v1`.
     pub v1: fn() -> Routes,
     /// The OpenAPI description of the routes that a feature serves by itself.
-    pub others: fn() -> utoipa::openapi::OpenApi,
+    pub extra_openapi: fn() -> utoipa::openapi::OpenApi,
 }
 
 /// The routes of the `api` function, which users and agents call.
@@ -82,7 +82,7 @@ pub fn webhooks(control: Arc<Control>) -> Router {
 fn openapi(features: FeatureRoutes) -> utoipa::openapi::OpenApi {
     let routes = Routes::with_openapi(Document::openapi());
     let mut document = routes.merge(api_routes(features)).merge(webhook::routes()).into_openapi();
-    document.merge((features.others)());
+    document.merge((features.extra_openapi)());
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);
 

@@ -89,7 +89,7 @@ impl App {
                 .merge(tfleet_declarations::routes())
                 .merge(tfleet_pulls::api())
         };
-        let features = FeatureRoutes { v1, others: tfleet_pulls::openapi };
+        let features = FeatureRoutes { v1, extra_openapi: tfleet_pulls::openapi };
         tfleet_api::api(Arc::clone(&self.control), features)
             .layer(Extension(Arc::clone(&self.pulls)))
             .merge(tfleet_pulls::links(Arc::clone(&self.control), Arc::clone(&self.pulls)))

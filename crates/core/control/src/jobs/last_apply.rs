@@ -95,7 +95,7 @@ impl Jobs {
             || or_may_be && is_fresh
         {
             for feature in &self.extensions.features {
-                if feature.repeats(self, workspace).await? {
+                if feature.reruns_last_apply(self, workspace).await? {
                     return Ok(true);
                 }
             }

@@ -154,7 +154,7 @@ impl View<'_> {
         let at = at.unwrap_or_default();
         let commits = match round.kind {
             RoundKind::Merged { .. } => format!("Merged. These plans are of {base}{at}."),
-            _ => format!("For `{head}`, merged into {base}{at}."),
+            _ => format!("For `{head}` on top of {base}{at}."),
         };
         match (&round.root_search, self.state.pull_record.live_round()) {
             (_, None) => format!("{commits} {}", self.after_closing()),
