@@ -11,17 +11,6 @@ from typing import NoReturn
 from harness.failure import HarnessError
 from harness.layout import EMULATOR_PORTS
 
-FUNCTIONS = (
-    "api",
-    "webhook",
-    "scale-up",
-    "scale-down",
-    "pool",
-    "job-retry",
-    "reporter",
-    "housekeeping",
-)
-
 
 @dataclass(frozen=True)
 class Options:
@@ -85,7 +74,7 @@ def check(options: Options) -> None:
     if not shutil.which("git"):
         raise HarnessError("git is not on PATH")
 
-    for name in ["tfleet-agent", *(f"{function}.zip" for function in FUNCTIONS)]:
+    for name in ["tfleet-agent", "lambda.zip"]:
         if not (path := options.dist / "x86_64" / name).is_file():
             raise HarnessError(f"{path} is missing", "`make dist` builds it")
     if options.var_file and not options.var_file.is_file():

@@ -57,6 +57,7 @@ run "each_function_gets_its_share_of_the_fragments" {
 
   assert {
     condition = module.reporter.effective.environment == tomap({
+      TFLEET_FUNCTION       = "reporter"
       TFLEET_FLEET          = "test"
       TFLEET_TABLE          = "table"
       TFLEET_BUCKET         = "bucket"
@@ -71,9 +72,9 @@ run "each_function_gets_its_share_of_the_fragments" {
 
   assert {
     condition = (
-      module.scale_down.effective.environment == tomap(merge(module.reporter.effective.environment, { RED = "on", BLUE = "on" })) &&
-      module.pool[0].effective.environment == tomap(merge(module.scale_down.effective.environment, { TFLEET_API_URL = "https://api.example.com" })) &&
-      module.scale_up.effective.environment == tomap(merge(module.pool[0].effective.environment, { TFLEET_DEAD_LETTER_URL = "https://queue.example.com/dead" }))
+      module.scale_down.effective.environment == tomap(merge(module.reporter.effective.environment, { TFLEET_FUNCTION = "scale-down", RED = "on", BLUE = "on" })) &&
+      module.pool[0].effective.environment == tomap(merge(module.scale_down.effective.environment, { TFLEET_FUNCTION = "pool", TFLEET_API_URL = "https://api.example.com" })) &&
+      module.scale_up.effective.environment == tomap(merge(module.pool[0].effective.environment, { TFLEET_FUNCTION = "scale-up", TFLEET_DEAD_LETTER_URL = "https://queue.example.com/dead" }))
     )
     error_message = "A scaling function lacks a variable."
   }
