@@ -19,16 +19,17 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser lfs
-AWS_TOOLS = engines aws-provider emulators
+	kubernetes gitops aws-provider browser lfs go
+AWS_TOOLS = engines oldest-engines aws-provider emulators
 LINTERS = $(TFLEET_TOOLS)/linters/bin
+GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe
 # The simulator has no timeouts to meet, so it takes the time in which other tests wait. Only the
 # crates in which it spends its time are optimised.
 SIMULATE = nice -n 19 $(CARGO_TEST) --test simulator \
 	$(foreach crate,types ports control simulator,--config profile.dev.package.tfleet-$(crate).opt-level=1) --
 IMAGE ?= $(or $(TFLEET_HOME),$(HOME)/.tfleet)/image
 TEST_IMAGE_FILES = "$(TFLEET_TOOLS)/engines/plugins=/opt/mirror" tests/fixtures/guest.tfrc=/opt/cli.tfrc
-BENCHES ?= overhead control server affected graph webhooks console guarantees
+BENCHES ?= overhead control server affected graph webhooks console guarantees cloud
 FUZZ_SECONDS ?= 600
 TERRAFORM_DIRS = examples infra localstack
 
@@ -149,6 +150,8 @@ lint: linters
 	  "$(LINTERS)/tflint" --chdir $$dir --recursive || exit; \
 	done
 	"$(LINTERS)/shellcheck" .ci/run $$(find crates examples infra localstack scripts tests -name '*.sh')
+	! "$(TFLEET_TOOLS)/go/bin/gofmt" -d tests/go-tfe | grep .
+	$(GO) vet
 	"$(LINTERS)/ruff" check --no-cache localstack
 	"$(LINTERS)/ruff" format --no-cache --check localstack
 	cd localstack && "$(LINTERS)/mypy" --cache-dir "$(CACHE)/mypy" .
@@ -176,6 +179,7 @@ bench-aws: dist
 
 tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(TEST_TOOLS)
+	@$(GO) test -c -o "$(TFLEET_TOOLS)/go/go-tfe.test"
 
 aws-tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(AWS_TOOLS)
@@ -184,7 +188,7 @@ localstack-tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" localstack
 
 linters:
-	@scripts/tools.sh "$(TFLEET_TOOLS)" engines linters
+	@scripts/tools.sh "$(TFLEET_TOOLS)" engines linters go
 
 # It can download while `lint` compiles. Both need the engines, so those come first.
 all-tools: linters

@@ -12,7 +12,7 @@ const SHARED: [&str; 2] = ["core/types", "core/config"];
 
 /// What else a crate may use. Both sides are prefixes of a crate's folder below `crates/`, and a
 /// crate gets every row that matches it.
-const ALLOWED: [(&str, &[&str]); 13] = [
+const ALLOWED: [(&str, &[&str]); 15] = [
     ("core/", &["core/"]),
     ("engine/", &["engine/"]),
     ("adapters/", &["core/ports", "core/api-types", "engine/process"]),
@@ -21,10 +21,12 @@ const ALLOWED: [(&str, &[&str]); 13] = [
     ("features/templates", &["features/parameters"]),
     ("features/drift", &["features/templates", "features/notifications"]),
     ("features/declarations", &["features/templates"]),
+    ("features/registry", &["features/cloud"]),
     ("server/", &["core/", "adapters/", "features/", "server/"]),
     // It shows sandboxes where the engine's files are, and gives a one-shot command its client.
     ("server/embedded", &["engine/files", "engine/releases", "client"]),
     ("client", &["core/api-types"]),
+    ("migrate", &["core/api-types", "core/ports", "client"]),
     ("kube", &["core/api-types", "client", "adapters/static-libc"]),
     (
         "runner-agent",

@@ -24,6 +24,7 @@ module "fleet" {
   artifacts = { dir = var.harness.dist }
   api       = { public_url = var.harness.api_url }
   jobs      = var.jobs
+  cloud     = { replaces = ["tfe.example.test"] }
 
   compute_provider = { ec2 = { identity_key = var.harness.identity_key } }
 

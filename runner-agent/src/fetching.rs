@@ -1,6 +1,11 @@
 //! Fetches a job's files, and reads what is needed from them before any engine runs.
 
 use std::path::Path;
+use tfleet_process::Shell;
+use tfleet_sources::Fetched;
+use tfleet_types::CloudBlock;
+use tfleet_types::expand_variables;
+use tfleet_types::repository_variables;
 
 use tfleet_affected::fetch_and_discover;
 use tfleet_api_types::{Assignment, JobDownload, JobUploadKind};
@@ -19,8 +24,9 @@ use crate::Result;
 use crate::pipeline::{Pipeline, unless_stopped};
 
 impl Pipeline<'_> {
-    /// Puts the job's files in place. For a git source, returns a log line that names the commit.
-    pub(crate) async fn fetch(&self) -> Result<Option<String>> {
+    /// Puts the job's files in place. For a git source, returns a log line that names the commit,
+    /// and the root's `cloud` block in the base of a merge.
+    pub(crate) async fn fetch(&self) -> Result<Option<(String, Option<CloudBlock>)>> {
         let tree = self.work.tree();
         let source = match &self.assignment.source {
             Source::Git(source) => source,
@@ -29,12 +35,13 @@ impl Pipeline<'_> {
         };
         let credential_guard =
             CredentialGuard::new(&self.assignment.variable_sets.variables, &self.shell)?;
-        let commit = source::fetch(self.git(source, &tree, &credential_guard)).await?;
+        let Fetched { commit, base_cloud_block } =
+            source::fetch(self.git(source, &tree, &credential_guard)).await?;
         let base = source.base.as_ref();
         let merged = base.map(|it| format!(", merged into {} at {}", it.reference, it.commit));
         let line = format!("Source: {} at {commit}{}", source.url, merged.unwrap_or_default());
         self.journal.note(|progress| progress.commit = Some(commit));
-        Ok(Some(line))
+        Ok(Some((line, base_cloud_block)))
     }
 
     fn git<'a>(
@@ -67,10 +74,15 @@ impl Pipeline<'_> {
     }
 
     /// The job's inputs, preceded by the var files and backend files that its options name.
-    pub(crate) fn inputs(&self) -> Result<Inputs> {
+    pub(crate) fn inputs(&self, shell: &Shell) -> Result<Inputs> {
         let (options, mut inputs) = (&self.assignment.options, self.assignment.inputs.clone());
         if let Some(template) = &self.assignment.template {
             inputs.sensitive.extend(template.run.sensitive.iter().cloned());
+        }
+        if self.assignment.cloud.is_cloud_workspace {
+            let given = std::mem::take(&mut inputs.environment_variables);
+            inputs.environment_variables =
+                self.cloud_variables().into_iter().chain(given).collect();
         }
         for path in options.var_files.iter().rev() {
             let (name, content) = (path.to_string(), self.read_file(path)?);
@@ -78,6 +90,9 @@ impl Pipeline<'_> {
         }
         // A saved plan has its own backend settings, and only lacks ephemeral variables.
         if !matches!(self.assignment.source, Source::Plan { .. }) {
+            for (name, value) in &options.backend_settings {
+                inputs.backend_config.insert(0, self.backend_setting(name, value, shell)?);
+            }
             for path in options.backend_files.iter().rev() {
                 let (name, content) = (path.to_string(), self.read_file(path)?);
                 inputs.backend_config.insert(0, BackendInput::File { name, content });
@@ -86,13 +101,29 @@ impl Pipeline<'_> {
         Ok(inputs)
     }
 
+    fn backend_setting(&self, name: &str, value: &str, shell: &Shell) -> Result<BackendInput> {
+        let mut facts = self.assignment.options.workflow.clone().unwrap_or_default().environment;
+        if let Source::Git(git) = &self.assignment.source {
+            facts.extend(repository_variables(&git.url));
+        }
+        let from_shell = |name: &str| Some(shell.var(name)?.to_str()?.to_owned());
+        match expand_variables(value, |name| from_shell(name).or(facts.get(name).cloned())) {
+            (value, None) => Ok(BackendInput::Text { name: name.into(), value: value.into() }),
+            // A shell would put nothing there, and so might choose another state.
+            (_, Some(unset)) => Err(Problem::invalid(format!(
+                "the backend setting `{name}` uses ${unset}, which is not set"
+            ))
+            .hint(format!("set it with `tfleet var set {unset} VALUE --kind env`"))),
+        }
+    }
+
     /// Replaces a syntax error from the parse stage with the engine's own message.
     pub(crate) async fn diagnosed<T>(&self, parsed: Result<T>) -> Result<T> {
         let problem = match parsed {
             Ok(parsed) => return Ok(parsed),
             Err(problem) => problem,
         };
-        let inputs = self.inputs().unwrap_or_default();
+        let inputs = self.inputs(&self.engine_shell).unwrap_or_default();
         let kind = self.assignment.options.engine.or(self.assignment.last_engine);
         let means = (&self.tools, &self.shell, &self.log);
         Err(engine::diagnose(problem, (&self.work, &inputs), kind, means).await)
@@ -126,7 +157,7 @@ impl Pipeline<'_> {
         unless_stopped(&self.shell, self.client.job_upload(JobUploadKind::Artifact, &payload)).await
     }
 
-    fn tell(&self, Discovery { roots, removed, warnings }: &Discovery) {
+    fn tell(&self, Discovery { roots, removed, warnings, .. }: &Discovery) {
         let affected: Vec<_> = roots.iter().filter(|root| !root.because.is_empty()).collect();
         self.log.info(&format!("Affected: {} of {} roots", affected.len(), roots.len()));
         for root in affected {

@@ -197,13 +197,14 @@ impl Job<'_> {
             journal: &self.journal,
             stop_signal: &self.stop_signal,
             timings: Default::default(),
+            cloud_proxy: OnceLock::new(),
         };
         let result = pipeline.run(output).await;
         watchdog.finish(result.is_err());
         output.results.timings = pipeline.timings.into_inner();
 
         let have_ended = RunnerProcesses::of(options.machine.as_str(), self.agent.session).kill();
-        if self.stop_signal.is_applying() && self.assignment.kind.edit().is_none() {
+        if self.stop_signal.is_applying() && self.assignment.kind.applies_a_plan() {
             let (job, dir) = (&self.assignment.job, &options.directories.dir);
             if let Some(archive) = changed_files::keep(job, &work, dir, &self.log) {
                 self.changed_files.get_or_init(|| archive);

@@ -5,6 +5,7 @@
 mod cache;
 mod changed_files;
 mod checkpoint;
+mod cloud_proxy;
 mod control;
 mod credentials;
 mod fetching;

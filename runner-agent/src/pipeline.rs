@@ -1,11 +1,18 @@
 //! One job's stages, in order.
 
+mod cloud;
 mod states;
+mod workflow;
 
+use crate::cloud_proxy::CloudProxy;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
+use tfleet_stages::CloudMode;
+use tfleet_types::StepPoint;
+use tfleet_types::limits;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -72,6 +79,7 @@ pub(crate) struct Pipeline<'a> {
     pub(crate) journal: &'a Journal,
     pub(crate) stop_signal: &'a StopSignal,
     pub(crate) timings: Mutex<Vec<Span>>,
+    pub(crate) cloud_proxy: OnceLock<CloudProxy>,
 }
 
 pub(crate) async fn unless_stopped<T>(
@@ -121,6 +129,15 @@ impl<'a> Pipeline<'a> {
         if let Some(edit) = self.assignment.kind.edit() {
             return self.stage(StageName::Apply, self.edit(root, edit, output)).await;
         }
+        match &self.assignment.kind {
+            JobKind::Test { filters } => {
+                return self.stage(StageName::Apply, self.test(root, filters)).await;
+            }
+            JobKind::Show { address } => {
+                return self.stage(StageName::Plan, self.show(root, address, output)).await;
+            }
+            _ => {}
+        }
         if !matches!(self.assignment.source, Source::Plan { .. }) {
             let will_apply = self.assignment.kind.is_change();
             let planning = Box::pin(self.stage(StageName::Plan, self.plan(root, output)));
@@ -162,7 +179,8 @@ impl<'a> Pipeline<'a> {
     }
 
     fn has_hooks_from(&self, moment: HookPoint) -> bool {
-        self.assignment.hooks.iter().any(|hook| hook.when >= moment)
+        self.assignment.options.workflow.is_some()
+            || self.assignment.hooks.iter().any(|hook| hook.when >= moment)
     }
 
     pub(crate) async fn stage<T>(
@@ -226,7 +244,7 @@ impl<'a> Pipeline<'a> {
     async fn parse(&self, output: &mut JobOutput) -> Result<(Parsed, Option<Template<'a>>)> {
         let assignment = self.assignment;
         assignment.variable_sets.refusal.clone().map_or(Ok(()), Err)?;
-        let fetched = self.fetch().await?;
+        let (fetched, base_cloud_block) = self.fetch().await?.unzip();
         if assignment.kind.operation() == Operation::ImportTemplate && fetched.is_some() {
             output.files = Some(self.keep_files().await?);
         }
@@ -236,7 +254,8 @@ impl<'a> Pipeline<'a> {
         }
         self.hooks(HookPoint::BeforeParse, None).await?;
         let template = assignment.template.as_ref().map(|it| self.read_template(it)).transpose()?;
-        let mut inputs = self.inputs()?;
+        let shell = self.steps_before_init().await?;
+        let mut inputs = self.inputs(&shell)?;
         inputs.variables.extend(template.iter().flat_map(Template::variables));
         let request = Request {
             work: self.work.clone(),
@@ -248,11 +267,19 @@ impl<'a> Pipeline<'a> {
             kept: &assignment.variable_sets.variables,
             engine: assignment.options.engine,
             last_engine: assignment.last_engine,
+            engine_version: assignment.options.engine_version.as_deref(),
+            cloud: CloudMode {
+                is_cloud_workspace: assignment.cloud.is_cloud_workspace,
+                is_local_execution: assignment.cloud.is_local_execution,
+                is_remote_run: assignment.cloud.is_remote_run,
+            },
             mode: assignment.options.mode,
             tools: &self.tools,
         };
-        let parsed = Parsed::new(request, self.engine_shell.clone(), self.log.clone()).await?;
+        let mut parsed = Parsed::new(request, shell, self.log.clone()).await?;
         self.check_root(&parsed).await?;
+        self.follow_cloud_block(&parsed, &inputs, base_cloud_block.flatten()).await?;
+        self.start_cloud_proxy(&mut parsed).await?;
         // Logged after parse, so that the log first says which state the job uses.
         let owners: Vec<_> =
             assignment.variable_sets.owners.iter().map(ToString::to_string).collect();
@@ -283,16 +310,23 @@ impl<'a> Pipeline<'a> {
                 None => None,
             };
         self.hooks(HookPoint::BeforeInit, None).await?;
-        let root = parsed
+        let mut root = parsed
             .init(&self.tools, state.as_deref(), &self.assignment.variable_sets.variables)
             .await?;
+        root.lock_timeout =
+            self.assignment.lock_timeout_ms.map_or(root.lock_timeout, Duration::from_millis);
         self.journal.note(|progress| progress.engine = Some(root.engine().version.clone()));
         if let Some(resources) = self.report_backend(&root).await? {
             self.journal.note(|progress| progress.has_no_state = resources == 0);
         }
+        self.steps_after_init(&mut root).await?;
         self.hooks(HookPoint::AfterInit, Some(&root)).await?;
         let unlocks = matches!(self.assignment.kind.edit(), Some(StateEdit::Unlock { .. }));
-        if root.has_own_backend() && self.assignment.kind.is_change() && !unlocks {
+        if root.has_own_backend()
+            && self.assignment.kind.is_change()
+            && !unlocks
+            && !self.assignment.kind.is_test()
+        {
             self.prepare_to_lock(&root).await?;
         }
         Ok(root)
@@ -317,6 +351,9 @@ impl<'a> Pipeline<'a> {
             }
             _ => None,
         };
+        if matches!(edit, StateEdit::Import { .. }) {
+            self.place_outputs(root).await?;
+        }
         let dead_locker = self.assignment.state.dead_locker.as_ref();
         let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
         let guard = self.guard_state(root, output)?;
@@ -334,6 +371,24 @@ impl<'a> Pipeline<'a> {
             unless_stopped(&self.shell, self.back_up(root, output)).await?;
         }
         Ok(())
+    }
+
+    async fn test(&self, root: &Root, filters: &[String]) -> Result<()> {
+        root.check_can_test()?;
+        self.place_outputs(root).await?;
+        self.hooks(HookPoint::BeforeApply, Some(root)).await?;
+        self.request_permit().await?;
+        root.test(filters).await
+    }
+
+    async fn show(&self, root: &Root, address: &str, output: &mut JobOutput) -> Result<()> {
+        let shown = Payload::File(root.show_resource(address).await?);
+        output.artifacts.plan_diff = Some(self.upload_artifact(shown).await?);
+        Ok(())
+    }
+
+    async fn upload_artifact(&self, payload: Payload) -> Result<Digest> {
+        unless_stopped(&self.shell, self.client.job_upload(JobUploadKind::Artifact, &payload)).await
     }
 
     async fn back_up(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
@@ -357,8 +412,20 @@ impl<'a> Pipeline<'a> {
         let will_apply = self.assignment.kind.is_change();
         let outputs = self.place_outputs(root).await?;
         self.hooks(HookPoint::BeforePlan, Some(root)).await?;
-        let mut planned = root.plan(&self.assignment.options, will_apply).await?;
-        let reads = outputs.read_by(root, &mut planned)?;
+        let planned = root.plan(&self.assignment.options, will_apply).await;
+        if let Some(config) = root.generated_config()? {
+            output.artifacts.generated_config =
+                Some(self.upload_artifact(Payload::Bytes(config.into())).await?);
+        }
+        let mut planned = planned?;
+        let mut reads = outputs.read_by(root, &mut planned)?;
+        reads.extend(self.cloud_proxy.get().into_iter().flat_map(CloudProxy::reads));
+
+        limits::check_count(
+            "workspaces whose outputs one plan reads",
+            reads.len(),
+            limits::OUTPUT_READS,
+        )?;
         self.journal.note(|progress| progress.reads = reads);
         let may_be_compared = self.assignment.vcs_trigger.is_some();
         let fingerprint = may_be_compared.then(|| fingerprint(&planned.json)).transpose()?;
@@ -370,17 +437,19 @@ impl<'a> Pipeline<'a> {
         self.warn_of_losses(&planned);
 
         let upload = async |path: &Path| {
-            let payload = Payload::File(path.to_owned());
-            let digest = self.client.job_upload(JobUploadKind::Artifact, &payload);
-            unless_stopped(&self.shell, digest).await.map(Some)
+            self.upload_artifact(Payload::File(path.to_owned())).await.map(Some)
         };
         let artifacts = &mut output.artifacts;
         (artifacts.plan_json, artifacts.plan_diff) =
             tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
         self.journal.note(|progress| progress.plan_json.clone_from(&artifacts.plan_json));
         // Run these hooks after the uploads, so that users can read a plan that a hook refuses.
+        self.steps(StepPoint::AfterPlan, root).await?;
         self.hooks(HookPoint::AfterPlan, Some(root)).await?;
-        if !will_apply && self.assignment.template.is_none() {
+        if !will_apply
+            && self.assignment.template.is_none()
+            && !self.assignment.options.generate_config
+        {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
             root.save_plan(&planned, &saved)?;
             artifacts.saved_plan = upload(&saved).await?;
@@ -460,6 +529,7 @@ impl<'a> Pipeline<'a> {
             self.log
                 .write(LogKind::Warning, &format!("Sensitive outputs were not kept: {problem}"));
         }
+        self.steps(StepPoint::AfterApply, root).await?;
         self.hooks(HookPoint::AfterApply, Some(root)).await
     }
 
@@ -473,8 +543,7 @@ impl<'a> Pipeline<'a> {
             && (root.has_own_backend() || output.state.as_ref().is_some_and(is_encrypted))
         {
             let outputs = Payload::File(root.outputs_in_clear().await?);
-            let upload = self.client.job_upload(JobUploadKind::Artifact, &outputs);
-            output.artifacts.outputs = Some(unless_stopped(&self.shell, upload).await?);
+            output.artifacts.outputs = Some(self.upload_artifact(outputs).await?);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! them with `localstack/run.sh`, and runs these tests in its namespace.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod cloud;
 mod console;
 mod credentials;
 mod deployment;

@@ -32,6 +32,8 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             | "/openapi.json"
             | "/me"
             | "/status"
+            | "/modules"
+            | "/cloud/hosts"
             | "/workspaces/{name}/drift"
             | "/workspaces/{name}/declaration"
             | "/templates/{name}/declaration"
@@ -62,6 +64,11 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         ("post", "/roots/lookup") => (Viewer, json!({"root": {}})),
         // None of these requests changes the workspace.
         ("post", "/workspaces/{name}/rename") => (Admin, json!({"name": "template.taken"})),
+        ("post", "/workspaces/{name}/settings") => (Planner, json!({})),
+        ("post", "/workspaces/{name}/unlock") => (Applier, Value::Null),
+        ("post", "/modules") => {
+            (Admin, json!({"name": "a/b", "version": "1.0.0", "archive": Digest::of("")}))
+        }
         ("post", "/workspaces/{name}/delete") => (Admin, json!({})),
         ("post", "/workspaces/{name}/bind") => (Admin, json!({"repository": "none"})),
         ("post", "/workspaces/{name}/unbind") | ("get", "/rules/unmatched" | "/forges") => {

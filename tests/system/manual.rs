@@ -8,7 +8,8 @@ use walkdir::WalkDir;
 use crate::support::*;
 
 /// Text that marks a command as needing something that tests lack. Its flags are still checked.
-const OUT_OF_REACH: [&str; 9] = [
+const OUT_OF_REACH: [&str; 10] = [
+    "tfleet migrate hcp",
     "example.com:",
     "https://tfleet.example.com",
     "tfleet serve",

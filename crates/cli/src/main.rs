@@ -3,8 +3,10 @@
 mod args;
 mod changed_files;
 mod choice;
+mod cloud_block;
 mod commands;
 mod connection;
+mod engine_config;
 mod failure;
 mod follow;
 mod login;
@@ -20,6 +22,9 @@ use tracing_subscriber::EnvFilter;
 use crate::args::{Arguments, Command, RunnerCommand};
 use crate::failure::Failure;
 use crate::ui::Output;
+
+/// The client reports a bad certificate itself, in one line.
+const QUIET: &str = "warn,rustls_platform_verifier=off";
 
 fn main() -> ExitCode {
     if let Some(status) = tfleet_terragrunt::act_as_stand_in() {
@@ -59,8 +64,8 @@ fn start_tracing(arguments: &Arguments) {
     let serving =
         matches!(arguments.command, Command::Serve(_) | Command::Runner(RunnerCommand::Start(_)));
     let filter = EnvFilter::try_from_env("TFLEET_LOG");
-    let filter = filter
-        .unwrap_or_else(|_| EnvFilter::new(if serving { "warn,tfleet=info" } else { "warn" }));
+    let filter =
+        filter.unwrap_or_else(|_| EnvFilter::new(if serving { "warn,tfleet=info" } else { QUIET }));
     let colour = std::io::stderr().is_terminal() && !arguments.no_color;
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
     let logger = logger.with_target(false).log_internal_errors(false);

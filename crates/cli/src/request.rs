@@ -1,5 +1,6 @@
 //! Builds a job request from flags and a directory.
 
+use crate::cloud_block;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -71,6 +72,7 @@ impl RunArgs {
         let mut request = JobRequest::new(operation, source);
         request.workspace.clone_from(&self.workspace);
         request.timeout_ms = self.timeout.map(millis);
+        request.lock_timeout_ms = self.lock_timeout.map(millis);
         for variable in &self.variables {
             request.inputs.variables.push(match variable {
                 VariableArg::File(path) => {
@@ -106,6 +108,7 @@ impl RunArgs {
                 _ => PlanMode::Normal,
             },
             targets: planning.target.clone(),
+            excludes: planning.exclude.clone(),
             replace: planning.replace.clone(),
             skip_refresh: planning.refresh == Some(false),
             parallelism: planning.parallelism,
@@ -150,15 +153,12 @@ impl RunArgs {
         let module = load_unless_unit(dir, self.planning.engine)?;
         let root = LocalRoot::open(dir).await?;
         let initialized = initialized(&root, module.as_ref())?;
-        let cli_workspace =
+        let mut cli_workspace =
             cli_workspace(self.planning.cli_workspace.clone(), initialized.cli_workspace)?;
         let config = RepositoryConfig::around(root.path(), root.top())?;
         if server_url().is_none() {
             config.check_no_server()?;
         }
-        let id = root.id(&cli_workspace)?;
-        let Choice { name: workspace, is_default } =
-            choose_workspace(self.workspace.clone(), (&root, &id, module.as_ref()), client).await?;
 
         // The inputs decide what is packed, so use a placeholder source until the upload is done.
         let (dir, location) = Default::default();
@@ -173,7 +173,19 @@ impl RunArgs {
             initialized_backend: initialized.backend,
             ..request.inputs
         };
-        let known = unless_missing(client.workspace(&workspace).await)?.map(|found| {
+        let block = cloud_block::read(module.as_ref(), &mut request.inputs, client)?;
+        let named = match (&self.workspace, &block) {
+            (None, Some(block)) => Some(cloud_block::workspace(block, &mut cli_workspace)?),
+            (named, _) => named.clone(),
+        };
+        let id = root.id(&cli_workspace)?;
+        let Choice { name: workspace, is_default } =
+            choose_workspace(named, (&root, &id, module.as_ref()), client).await?;
+        let found = unless_missing(client.workspace(&workspace).await)?;
+        if let Some(block) = block.filter(|_| found.is_none()) {
+            cloud_block::create(&workspace, block, (&id, self.workspace.is_some()), client).await?;
+        }
+        let known = found.map(|found| {
             found
                 .pushed
                 .into_iter()
@@ -273,7 +285,12 @@ pub(crate) async fn current_workspace(client: &Client) -> Result<WorkspaceName, 
     let module =
         load_unless_unit(here, None).map_err(|problem| problem.hint("name the --workspace"))?;
     let root = LocalRoot::open(here).await?;
-    let cli_workspace = cli_workspace(None, initialized(&root, module.as_ref())?.cli_workspace)?;
+    let Initialized { backend, cli_workspace: selected } = initialized(&root, module.as_ref())?;
+    let mut cli_workspace = cli_workspace(None, selected)?;
+    let mut inputs = Inputs { initialized_backend: backend, ..Inputs::default() };
+    if let Some(block) = cloud_block::read(module.as_ref(), &mut inputs, client)? {
+        return cloud_block::workspace(&block, &mut cli_workspace);
+    }
     let id = root.id(&cli_workspace)?;
     Ok(choose_workspace(None, (&root, &id, module.as_ref()), client).await?.name)
 }

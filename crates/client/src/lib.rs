@@ -4,6 +4,7 @@
 
 mod admin;
 mod agent;
+mod cloud;
 mod declarations;
 mod drift;
 mod external;
@@ -163,11 +164,22 @@ impl Client {
 
     fn unreachable(&self, error: reqwest::Error) -> Problem {
         let origin = error.url().unwrap_or(&self.base).origin().ascii_serialization();
-        Problem::new(
-            ProblemCode::Unavailable,
-            format!("could not reach {origin}: {}", describe(error)),
-        )
-        .hint("check that the server is running; TFLEET_URL or `tfleet login` names it")
+        let cause = describe(error);
+        // A retry cannot mend a certificate. A runner does retry, since it may have a state to save.
+        if let Some((_, fault)) =
+            cause.split_once("invalid peer certificate: ").filter(|_| !self.trusts_its_token)
+        {
+            return match fault.contains("UnknownIssuer") || fault.contains("CaUsedAsEndEntity") {
+                true => Problem::failed(format!(
+                    "the certificate of {origin} is from a CA that this machine does not trust; name that CA's file in SSL_CERT_FILE"
+                )),
+                false => {
+                    Problem::failed(format!("the certificate of {origin} is not valid: {fault}"))
+                }
+            };
+        }
+        Problem::new(ProblemCode::Unavailable, format!("could not reach {origin}: {cause}"))
+            .hint("check that the server is running; TFLEET_URL or `tfleet login` names it")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use tfleet_api_types::StateImport;
 
 use reqwest::Method;
 use serde::Serialize;
@@ -69,6 +70,7 @@ impl Client {
         let path = match format {
             PlanFormat::Diff => format!("jobs/{id}/plan/diff"),
             PlanFormat::Json => format!("jobs/{id}/plan/json"),
+            PlanFormat::Config => format!("jobs/{id}/plan/config"),
         };
         self.download_from(&path, to).await
     }
@@ -149,7 +151,22 @@ impl Client {
         force: bool,
     ) -> Result<StateVersion> {
         let digest = self.put(UploadKind::State, state).await?;
-        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force }).await
+        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force, import: None })
+            .await
+    }
+
+    pub async fn import_state(
+        &self,
+        name: &WorkspaceName,
+        state: &Payload,
+        import: StateImport,
+    ) -> Result<StateVersion> {
+        let push = StatePush {
+            digest: self.put(UploadKind::State, state).await?,
+            force: false,
+            import: Some(import),
+        };
+        self.post(&format!("workspaces/{name}/states"), &push).await
     }
 
     pub async fn runners(&self) -> Result<Vec<RunnerView>> {

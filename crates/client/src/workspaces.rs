@@ -1,5 +1,6 @@
 //! The calls that find and manage workspaces.
 
+use tfleet_api_types::SettingsRequest;
 use tfleet_api_types::{
     BindRequest, DeleteRequest, RenameRequest, RootOutputs, RootQuery, RootView, WorkspaceView,
 };
@@ -34,6 +35,18 @@ impl Client {
 
     pub async fn unbind_workspace(&self, name: &WorkspaceName) -> Result<WorkspaceView> {
         self.post(&format!("workspaces/{name}/unbind"), &()).await
+    }
+
+    pub async fn change_settings(
+        &self,
+        name: &WorkspaceName,
+        request: &SettingsRequest,
+    ) -> Result<WorkspaceView> {
+        self.post(&format!("workspaces/{name}/settings"), request).await
+    }
+
+    pub async fn unlock_workspace(&self, name: &WorkspaceName) -> Result<WorkspaceView> {
+        self.post(&format!("workspaces/{name}/unlock"), &()).await
     }
 
     pub async fn look_up_root(&self, query: RootQuery) -> Result<RootView> {

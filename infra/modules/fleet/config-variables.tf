@@ -218,6 +218,8 @@ variable "repositories" {
       ask_above         = optional(number, 50)
       plan_drafts       = optional(bool, false)
       atlantis_commands = optional(bool, false)
+
+      allow_custom_workflows = optional(bool, false)
     }), {})
   }))
   default  = {}
@@ -413,6 +415,18 @@ variable "notifications" {
   validation {
     condition     = alltrue([for channel in var.notifications : length(setsubtract(channel.on, ["drift", "failure", "approval"])) == 0])
     error_message = "notifications.*.on may hold drift, failure and approval."
+  }
+}
+
+variable "cloud" {
+  description = "`replaces` lists the hosts that this fleet stands in for in `cloud` blocks and module sources."
+  type        = object({ replaces = optional(list(string), []) })
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for host in var.cloud.replaces : can(regex("^[A-Za-z0-9.-]+(:[0-9]+)?$", host))])
+    error_message = "cloud.replaces must hold hosts, such as app.terraform.io."
   }
 }
 

@@ -19,6 +19,7 @@ locals {
     drift   = var.drift
     audit   = var.audit
     oidc    = var.oidc
+    cloud   = var.cloud
 
     public_url = var.public_url
 

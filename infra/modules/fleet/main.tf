@@ -53,9 +53,9 @@ module "api" {
 
     # Users and agents reach blobs by URLs that this role signs.
     blobs = {
-      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "agents"]
-      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache"]
-      delete = ["inputs", "checkpoints"]
+      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "agents"]
+      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads"]
+      delete = ["inputs", "checkpoints", "uploads"]
       list   = ["*"] # Or S3 answers 403 for a missing key.
     }
   }

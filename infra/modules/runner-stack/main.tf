@@ -163,7 +163,7 @@ module "housekeeping" {
     tokens  = true
     queue   = true
     wake    = local.wakeable
-    blobs   = { delete = ["bundles", "inputs", "artifacts", "logs", "cache"], list = ["*"] }
+    blobs   = { delete = ["bundles", "inputs", "artifacts", "logs", "cache", "uploads"], list = ["*"] }
     secrets = { read = ["*"], write = ["*"] }
   }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tfleet_affected::RepositoryConfig;
 use tfleet_api_types::{Assignment, RootQuery};
 use tfleet_stages::{Parsed, Planned, Root};
-use tfleet_types::{LogKind, Problem, ProblemCode, Source, WorkspaceId, limits};
+use tfleet_types::{LogKind, Problem, ProblemCode, Source, WorkspaceId};
 
 use super::{Pipeline, unless_stopped};
 use crate::Result;
@@ -31,7 +31,7 @@ impl PlacedOutputs {
         {
             files.retain(|file, _| read.contains(file));
         }
-        limits::check_count("local states that one root reads", files.len(), limits::OUTPUT_READS)?;
+
         Ok(files.into_values().collect())
     }
 }
@@ -51,7 +51,10 @@ impl Pipeline<'_> {
         if *is_one_shot {
             RepositoryConfig::around(dir, top)?.check_no_server()?;
         }
-        if !has_no_state || !self.assignment.uses_default_workspace {
+        if !has_no_state
+            || !self.assignment.uses_default_workspace
+            || parsed.module().has_cloud_block()
+        {
             return Ok(());
         }
         let root = NewRoot { id, dir, top, module: Some(parsed.module()) };

@@ -95,6 +95,10 @@ impl Forge for Faulty {
         self.on_forge(|_| None).await
     }
 
+    async fn merge(&self, _: &Pull) -> ForgeResult<()> {
+        unreachable!("no simulated repository asks for automerge")
+    }
+
     fn comment_limit(&self) -> usize {
         65_536
     }

@@ -4,6 +4,7 @@
 
 mod agent;
 mod cloud;
+mod engine;
 mod executor;
 mod faults;
 mod features;
@@ -29,7 +30,7 @@ type Tally = BTreeMap<String, u64>;
 
 /// A run this long that lacks one of these has stopped testing it.
 const SEEDS_TO_SEE_ALL: u64 = 1000;
-const OUTCOMES: [&str; 14] = [
+const OUTCOMES: [&str; 17] = [
     "succeeded",
     "failed",
     "canceled",
@@ -37,6 +38,9 @@ const OUTCOMES: [&str; 14] = [
     "state kept aside",
     "stale plan",
     "repeated request",
+    "applied under a lock",
+    "lock refused",
+    "lock left behind",
     "applied a pull request",
     "held by another pull request",
     "built from a template",

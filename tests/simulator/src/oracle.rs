@@ -27,6 +27,8 @@ pub(crate) struct Oracle {
     arrivals: Arrivals,
     /// The job and the epoch that each live agent works on, and whether its engine is applying.
     working: BTreeMap<MachineId, (JobId, u32, bool)>,
+    /// The user whose own engine is applying in each workspace.
+    applying_locally: BTreeMap<WorkspaceName, String>,
     /// The state that each job's latest plan was made from.
     planned_from: BTreeMap<JobId, Option<Digest>>,
     applied_plans: BTreeSet<JobId>,
@@ -277,6 +279,8 @@ impl Oracle {
             .find(|(other, _, applies)| *applies && self.jobs[other].workspace == *workspace)
             .cloned();
         self.check(4, rival.is_none(), || format!("{job} applies beside {rival:?}"));
+        let engine = self.applying_locally.get(workspace).cloned();
+        self.check(4, engine.is_none(), || format!("{job} applies beside {engine:?}"));
         self.working.insert(machine.clone(), (job.clone(), *epoch, true));
         let sequence = self.jobs[job].sequence.unwrap();
         let last = self.applied_last.insert(workspace.clone(), sequence);
@@ -287,6 +291,27 @@ impl Oracle {
         self.check(5, self.planned_from[&plan] == current, || {
             format!("{job} applies a plan of another state")
         });
+    }
+
+    pub(crate) fn began_local_apply(&mut self, workspace: &WorkspaceName, user: &str) {
+        let is_rival = |(job, _, applies): &&(JobId, u32, bool)| {
+            *applies && self.jobs[job].workspace == *workspace
+        };
+        let job = self.working.values().find(is_rival).map(|(job, ..)| job.to_string());
+        let rival = self.applying_locally.insert(workspace.clone(), user.into()).or(job);
+        self.check(4, rival.is_none(), || format!("{user} applies beside {rival:?}"));
+    }
+
+    pub(crate) fn ended_local_apply(&mut self, workspace: &WorkspaceName) {
+        self.applying_locally.remove(workspace);
+    }
+
+    pub(crate) fn is_locked_by(&self, workspace: &WorkspaceName, user: &str) -> bool {
+        self.workspaces[workspace].lock.as_ref().is_some_and(|lock| lock.by == user)
+    }
+
+    pub(crate) fn key_of(&self, workspace: &WorkspaceName) -> WorkspaceKey {
+        self.workspaces[workspace].key()
     }
 
     pub(crate) fn ended_apply(&mut self, machine: &MachineId) {
@@ -323,7 +348,7 @@ impl Oracle {
         let job = self.jobs.values().find(|job| !job.status().is_final());
         let job = job.map(|job| (1, format!("{} had not ended", job.id)));
         let counted = self.workspaces.values().find(|workspace| {
-            workspace.open_jobs + workspace.open_plans > 0 || workspace.holder.is_some()
+            workspace.open_jobs + workspace.open_plans > 0 || workspace.is_held()
         });
         let counted =
             counted.map(|workspace| (1, format!("{} was held, or counted jobs", workspace.name)));

@@ -48,7 +48,8 @@ impl World {
             2 | 3 if self.layout.has_features => Some("rack"),
             _ => None,
         };
-        match self.pick(1..=10) {
+        match self.pick(1..=11) {
+            11 => self.apply_under_a_lock(workspace.parse().unwrap()).await,
             1 => self.push_state(workspace.parse().unwrap()).await,
             2..=5 => {
                 let plan = self.submit(on_git(Operation::Plan, &workspace, pool)).await?;
@@ -116,7 +117,11 @@ impl World {
 
     async fn push_state(self: &Arc<Self>, workspace: WorkspaceName) -> Option<()> {
         let state = state(self.oracle.lock().serial_of(&workspace) + 1, "a person");
-        let push = StatePush { digest: self.upload(UploadKind::State, state).await?, force: false };
+        let push = StatePush {
+            digest: self.upload(UploadKind::State, state).await?,
+            force: false,
+            import: None,
+        };
         self.insist(call!(
             [workspace, push]
                 | api

@@ -5,7 +5,7 @@ mod forms;
 mod guards;
 mod journeys;
 mod other_ports;
-mod plain;
+pub(crate) mod plain;
 mod single_sign_on;
 mod what_changed;
 

@@ -7,32 +7,32 @@ use reqwest::{Method, Url};
 
 use crate::support::*;
 
-pub(super) struct Plain {
+pub(crate) struct Plain {
     http: reqwest::Client,
     base: Url,
-    pub(super) cookies: BTreeMap<String, String>,
+    pub(crate) cookies: BTreeMap<String, String>,
     /// The path prefix of the session's pages. Tests write `/ui` for it, in paths and in redirects.
-    pub(super) home: String,
+    pub(crate) home: String,
 }
 
-pub(super) struct Reply {
-    pub(super) status: u16,
+pub(crate) struct Reply {
+    pub(crate) status: u16,
     headers: HeaderMap,
-    pub(super) body: String,
+    pub(crate) body: String,
 }
 
-pub(super) struct Form {
+pub(crate) struct Form {
     action: String,
     fields: Vec<String>,
 }
 
 impl Reply {
-    pub(super) fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
     #[track_caller]
-    pub(super) fn is(self, status: u16, part: &str) -> Self {
+    pub(crate) fn is(self, status: u16, part: &str) -> Self {
         assert_eq!(self.status, status, "{}", self.body);
         assert_has(if status == 303 { self.header("location") } else { &self.body }, part);
         self
@@ -40,7 +40,7 @@ impl Reply {
 
     /// The form that has this button, with the fields that pressing the button submits.
     #[track_caller]
-    pub(super) fn form(&self, button: &str) -> Form {
+    pub(crate) fn form(&self, button: &str) -> Form {
         let end = format!(">{button}</button>");
         assert_has(&self.body, &end);
         let form = self.body.split(&end).next().unwrap().rsplit("<form").next().unwrap();
@@ -55,31 +55,31 @@ impl Reply {
     }
 
     #[track_caller]
-    pub(super) fn after(&self, marker: &str) -> &str {
+    pub(crate) fn after(&self, marker: &str) -> &str {
         assert_has(&self.body, marker);
         self.body.split_once(marker).unwrap().1.split(['"', '<']).next().unwrap()
     }
 }
 
 impl Plain {
-    pub(super) fn new(server: &Server) -> Self {
+    pub(crate) fn new(server: &Server) -> Self {
         Self::at(&server.url)
     }
 
-    pub(super) fn at(url: &str) -> Self {
+    pub(crate) fn at(url: &str) -> Self {
         let http =
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         let (http, base) = (http.build().unwrap(), url.parse().unwrap());
         Self { http, base, cookies: BTreeMap::new(), home: "/ui".into() }
     }
 
-    pub(super) fn signed_in(server: &Server, token: &str) -> Self {
+    pub(crate) fn signed_in(server: &Server, token: &str) -> Self {
         let mut visitor = Self::new(server);
         visitor.send(Method::POST, "/ui/sign-in", &format!("token={token}"), &[]).is(303, "/ui");
         visitor
     }
 
-    pub(super) fn send(
+    pub(crate) fn send(
         &mut self,
         method: Method,
         path: &str,
@@ -110,23 +110,23 @@ impl Plain {
         Reply { status, headers, body: block_on(response.text()).unwrap() }
     }
 
-    pub(super) fn get(&mut self, path: &str) -> Reply {
+    pub(crate) fn get(&mut self, path: &str) -> Reply {
         self.send(Method::GET, path, "", &[])
     }
 
-    pub(super) fn form_key(&mut self) -> String {
+    pub(crate) fn form_key(&mut self) -> String {
         self.get("/ui/account").after(r#"name="csrf" value=""#).to_owned()
     }
 
     /// Submits a form from a fetched page, with `typed` filled in.
-    pub(super) fn submit(&mut self, form: &Form, typed: &str) -> Reply {
+    pub(crate) fn submit(&mut self, form: &Form, typed: &str) -> Reply {
         let url = self.base.join(&form.action).unwrap();
         let body = format!("{}&{typed}", form.fields.join("&"));
         self.send(Method::POST, url.as_str(), &body, &[("sec-fetch-site", "same-origin")])
     }
 
     /// Posts `fields` with the CSRF token, as the console's own forms do.
-    pub(super) fn post(&mut self, path: &str, fields: &str) -> Reply {
+    pub(crate) fn post(&mut self, path: &str, fields: &str) -> Reply {
         let body = format!("csrf={}&{fields}", self.form_key());
         self.send(Method::POST, path, &body, &[("sec-fetch-site", "same-origin")])
     }

@@ -1,6 +1,8 @@
 //! Pull requests and pushes: a real Gitea, fakes of GitHub and GitLab, and real `git push`es.
 
 mod applies;
+mod atlantis;
+mod cloud_blocks;
 mod faults;
 mod gates;
 mod plans;

@@ -46,16 +46,23 @@ impl Front {
     }
 }
 
-fn acceptor(sandbox: &Sandbox) -> TlsAcceptor {
-    let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    for rest in [
-        "-subj /CN=ca -keyout ../ca.key -out ../ca.pem",
-        "-subj /CN=front -keyout ../front.key -out ../front.pem -CA ../ca.pem -CAkey ../ca.key \
-         -addext subjectAltName=DNS:*.example.test -addext basicConstraints=CA:FALSE",
-    ] {
-        let words: Vec<_> = new.split(' ').chain(rest.split(' ')).collect();
-        Running::start(&mut sandbox.program(on_path("openssl"), &words)).finish().exits(0);
+impl Sandbox {
+    /// Writes `NAME.pem` and `NAME.key` for `hosts`, and `ca.pem` for the new CA that signs them.
+    pub(crate) fn make_certificate(&self, name: &str, hosts: &str) {
+        let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+        let signed = format!(
+            "-subj /CN={name} -keyout ../{name}.key -out ../{name}.pem -CA ../ca.pem -CAkey ../ca.key \
+             -addext subjectAltName={hosts} -addext basicConstraints=CA:FALSE"
+        );
+        for rest in ["-subj /CN=ca -keyout ../ca.key -out ../ca.pem", &signed] {
+            let words: Vec<_> = new.split(' ').chain(rest.split(' ')).collect();
+            Running::start(&mut self.program(on_path("openssl"), &words)).finish().exits(0);
+        }
     }
+}
+
+fn acceptor(sandbox: &Sandbox) -> TlsAcceptor {
+    sandbox.make_certificate("front", "DNS:*.example.test");
     let certificate = CertificateDer::from_pem_file(sandbox.path("../front.pem")).unwrap();
     let key = PrivateKeyDer::from_pem_file(sandbox.path("../front.key")).unwrap();
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());

@@ -1,8 +1,10 @@
 //! Helpers that the whole-system tests share.
 
 mod aws;
+mod cloud;
 mod cluster;
 mod front;
+mod hcp;
 mod pools;
 mod process;
 mod provisioners;
@@ -15,8 +17,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub(crate) use aws::aws_provider;
+pub(crate) use cloud::Block;
 pub(crate) use cluster::Cluster;
 pub(crate) use front::Front;
+pub(crate) use hcp::Hcp;
 pub(crate) use pools::Isolation;
 pub(crate) use process::{Ran, Running};
 pub(crate) use provisioners::provisioners_said;
@@ -55,6 +59,14 @@ macro_rules! on_all_engines {
         $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU,
             #[ignore = "`make test-all` runs it"] old_terraform = OLD_TERRAFORM,
             #[ignore = "`make test-all` runs it"] old_tofu = OLD_TOFU);)+
+    };
+}
+
+/// Like [`on_all_engines`], but `make test` runs the old versions too, since their protocols differ.
+macro_rules! on_all_engines_in_ci {
+    ($($name:ident),+ $(,)?) => {
+        $(on_engines!($name: terraform = TERRAFORM, tofu = TOFU,
+            old_terraform = OLD_TERRAFORM, old_tofu = OLD_TOFU);)+
     };
 }
 

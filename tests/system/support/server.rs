@@ -42,10 +42,16 @@ impl Sandbox {
         self.serve_by(self.command(&[]), config)
     }
 
+    /// Like [`Self::serve`], with more flags.
+    pub(crate) fn serve_with(&mut self, config: &str, flags: &[&str]) -> Server {
+        self.write("../server.toml", format!("{config}\n{NO_DOWNLOADS}"));
+        self.launch_server(self.command(&[]), "127.0.0.1:0", flags)
+    }
+
     /// `launcher` runs tfleet with the arguments that it is given.
     pub(crate) fn serve_by(&mut self, launcher: Command, config: &str) -> Server {
         self.write("../server.toml", format!("{config}\n{NO_DOWNLOADS}"));
-        self.launch_server(launcher, "127.0.0.1:0")
+        self.launch_server(launcher, "127.0.0.1:0", &[])
     }
 
     /// Gives a running server another config, and waits until it logs `outcome`.
@@ -56,17 +62,13 @@ impl Sandbox {
     }
 
     pub(crate) fn serve_on(&mut self, address: &str) -> Server {
-        self.launch_server(self.command(&[]), address)
+        self.launch_server(self.command(&[]), address, &[])
     }
 
-    fn launch_server(&mut self, mut launcher: Command, address: &str) -> Server {
-        let mut process = Running::start(launcher.args([
-            "serve",
-            "--config",
-            "../server.toml",
-            "--listen",
-            address,
-        ]));
+    fn launch_server(&mut self, mut launcher: Command, address: &str, flags: &[&str]) -> Server {
+        let mut process = Running::start(
+            launcher.args(["serve", "--config", "../server.toml", "--listen", address]).args(flags),
+        );
         let log = process.wait_to_see("listening on ");
         let url = log.split("listening on ").nth(1).unwrap().lines().next().unwrap().to_owned();
         let token = self.read("../home/admin.token").trim().to_owned();

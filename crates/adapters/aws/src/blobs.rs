@@ -157,6 +157,12 @@ impl Blobs for S3Blobs {
         Ok(blob_url(&signed.map_err(|error| unavailable("sign a URL", &error))?))
     }
 
+    async fn open_upload_url(&self, key: &BlobKey, _limit: u64) -> Result<BlobUrl, BlobError> {
+        let request = self.client.put_object().bucket(&self.bucket).key(key.as_str());
+        let signed = request.presigned(presigning()?).await;
+        Ok(blob_url(&signed.map_err(|error| unavailable("sign a URL", &error))?))
+    }
+
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
         let request = self.client.get_object().bucket(&self.bucket).key(key.as_str());
         let signed = request.presigned(presigning()?).await;

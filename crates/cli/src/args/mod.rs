@@ -1,7 +1,9 @@
 //! The command line.
 
 mod admin;
+mod habits;
 mod job;
+mod migrate;
 mod operations;
 #[cfg(test)]
 mod reference;
@@ -18,6 +20,7 @@ pub(crate) use admin::*;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub(crate) use job::*;
+pub(crate) use migrate::*;
 pub(crate) use operations::*;
 pub(crate) use run::*;
 pub(crate) use runner::*;
@@ -59,6 +62,24 @@ pub(crate) enum Command {
     Apply(ApplyArgs),
     /// Destroy the resources in a root's workspace
     Destroy(RunArgs),
+    /// Add an existing object to a root's state, as a job
+    Import {
+        address: String,
+        /// The object's id, as its provider knows it
+        id: String,
+        #[command(flatten)]
+        root: Box<RootArgs>,
+    },
+    /// Print a workspace's outputs
+    Output(OutputArgs),
+    /// Run a root's tests, as a job
+    Test {
+        /// Run only this test file
+        #[arg(long, value_name = "FILE")]
+        filter: Vec<String>,
+        #[command(flatten)]
+        root: Box<RootArgs>,
+    },
     /// Open the web console, signed in
     Ui {
         /// Only print the sign-in link, which works once
@@ -78,7 +99,12 @@ pub(crate) enum Command {
     },
     /// Save a server's URL and a token for later commands. Prompts for the token, or reads it from
     /// standard input
-    Login { url: String },
+    Login {
+        url: String,
+        /// Without asking, also let `terraform` and `tofu` reach the server, even without TLS
+        #[arg(long)]
+        configure_engines: bool,
+    },
     /// Forget the saved server and token. The token stays valid
     Logout,
     /// List, follow and cancel jobs
@@ -93,6 +119,12 @@ pub(crate) enum Command {
     /// Publish roots as templates, from which others create workspaces
     #[command(subcommand)]
     Template(TemplateCommand),
+    /// Publish and list the team's private modules
+    #[command(subcommand)]
+    Module(ModuleCommand),
+    /// Move in from HCP Terraform, or from local states
+    #[command(subcommand)]
+    Migrate(MigrateCommand),
     /// Limit the daily cost of template workspaces
     Budget(InTeam<BudgetCommand>),
     /// Release the state lock in a root's own backend, as a job
@@ -191,6 +223,12 @@ pub(crate) struct ServeArgs {
     /// nothing
     #[arg(long, env = "TFLEET_PROVIDER", default_value = "auto", value_parser = runner::provider())]
     pub(crate) provider: tfleet_types::ProviderName,
+    /// Serve HTTPS with this certificate chain, in PEM. SIGHUP reads it again
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub(crate) tls_key: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) config: ConfigArgs,
 }
@@ -212,7 +250,9 @@ fn tag(text: &str) -> Result<(String, String), &'static str> {
 
 impl Arguments {
     pub(crate) fn read(args: impl IntoIterator<Item = OsString>) -> Result<Self, clap::Error> {
-        let matches = Self::command().try_get_matches_from(with_long_flags(args))?;
+        let matches = Self::command()
+            .try_get_matches_from(with_long_flags(args))
+            .map_err(habits::with_advice)?;
         let mut arguments = Self::from_arg_matches(&matches)?;
         if let Command::Plan(PlanArgs { run, .. })
         | Command::Apply(ApplyArgs { run, .. })

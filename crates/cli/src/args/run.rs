@@ -12,13 +12,18 @@ use tfleet_types::{
 
 use super::tag;
 
+// A plan accepts `--auto-approve`, so that a script can pass one set of flags to every command.
 #[derive(Args)]
+#[command( mut_arg("auto_approve", |arg| arg.hide(true)))]
 pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub(crate) run: RunArgs,
     /// Exit with 2 when there are changes
     #[arg(long, conflicts_with = "detach")]
     pub(crate) detailed_exitcode: bool,
+    /// Write configuration for the `import` blocks that lack it to this new file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["detach", "destroy", "refresh_only"])]
+    pub(crate) generate_config_out: Option<PathBuf>,
     /// Accepted only so that the error can say what to use instead
     #[arg(long, hide = true)]
     pub(crate) out: Option<PathBuf>,
@@ -65,6 +70,9 @@ pub(crate) struct RunArgs {
     /// Stop the job after this long, such as 30m
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     pub(crate) timeout: Option<Duration>,
+    /// Fail if the workspace, or the root's own backend, stays locked for this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) lock_timeout: Option<Duration>,
     /// Accepted for compatibility with Terraform, and ignored: jobs never prompt
     #[arg(long, hide = true)]
     pub(super) input: Option<bool>,
@@ -80,6 +88,9 @@ pub(crate) struct PlanningArgs {
     /// Plan only this resource and its dependencies
     #[arg(long, value_name = "ADDRESS")]
     pub(crate) target: Vec<String>,
+    /// Plan everything but this resource and what depends on it; OpenTofu only
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "target")]
+    pub(crate) exclude: Vec<String>,
     /// Replace this resource
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["destroy", "refresh_only"])]
     pub(crate) replace: Vec<String>,
@@ -127,6 +138,10 @@ pub(crate) enum VariableArg {
 }
 
 impl RunArgs {
+    pub(crate) fn of(dir: PathBuf, planning: PlanningArgs) -> Self {
+        Self { dir: Some(dir), planning, ..Self::default() }
+    }
+
     /// Merges `--var` and `--var-file` in command-line order, because a later value wins.
     pub(super) fn order_variables(&mut self, matches: &ArgMatches) {
         let places = |flag| matches.indices_of(flag).into_iter().flatten();

@@ -1,6 +1,7 @@
 //! The commands about states and workspaces.
 
 use std::path::PathBuf;
+use tfleet_api_types::SettingsRequest;
 
 use clap::{Args, Subcommand};
 use tfleet_types::{
@@ -16,6 +17,17 @@ pub(crate) struct WorkspaceArg {
     /// The workspace [default: the current directory's workspace]
     #[arg(long, value_name = "NAME")]
     pub(crate) workspace: Option<WorkspaceName>,
+}
+
+#[derive(Args)]
+pub(crate) struct OutputArgs {
+    /// Print only this output, even if it is sensitive
+    pub(crate) name: Option<String>,
+    /// Print a string, number or boolean as it is, with no quotes and no newline
+    #[arg(long, requires = "name", conflicts_with = "json")]
+    pub(crate) raw: bool,
+    #[command(flatten)]
+    pub(crate) of: WorkspaceArg,
 }
 
 #[derive(Subcommand)]
@@ -51,6 +63,12 @@ pub(crate) enum StateCommand {
         version: u64,
         #[command(flatten)]
         of: WorkspaceArg,
+    },
+    /// Print one resource of the state, as a job
+    Show {
+        address: String,
+        #[command(flatten)]
+        root: Box<RootArgs>,
     },
     /// Give a resource another address in the state, as a job
     Mv {
@@ -92,9 +110,15 @@ pub(crate) struct RootArgs {
     /// Add settings to the root's backend block
     #[arg(long, value_name = "KEY=VALUE|FILE")]
     backend_config: Vec<String>,
-    /// Set a variable that the backend or a module's source uses
+    /// Set a variable
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
+    /// Set variables from a file; --var overrides them
+    #[arg(long, value_name = "FILE")]
+    var_file: Vec<PathBuf>,
+    /// Fail if the workspace, or the root's own backend, stays locked for this long
+    #[arg(long, value_name = "DURATION", value_parser = tfleet_types::parse_duration)]
+    lock_timeout: Option<std::time::Duration>,
     /// The Terraform CLI workspace
     #[arg(long, value_name = "NAME")]
     cli_workspace: Option<CliWorkspace>,
@@ -110,11 +134,31 @@ pub(crate) struct RootArgs {
 
 impl From<RootArgs> for RunArgs {
     fn from(root: RootArgs) -> Self {
-        let RootArgs { dir, workspace, backend_config, var, cli_workspace, engine, tag, source } =
-            root;
+        let RootArgs {
+            dir,
+            workspace,
+            backend_config,
+            var,
+            var_file,
+            lock_timeout,
+            cli_workspace,
+            engine,
+            tag,
+            source,
+        } = root;
         let planning = PlanningArgs { backend_config, cli_workspace, engine, ..Default::default() };
-        let variables = var.into_iter().map(VariableArg::Assignment).collect();
-        Self { dir, workspace, variables, tag, planning, source, ..Default::default() }
+        let files = var_file.into_iter().map(VariableArg::File);
+        let variables = files.chain(var.into_iter().map(VariableArg::Assignment)).collect();
+        Self {
+            dir,
+            lock_timeout,
+            workspace,
+            variables,
+            tag,
+            planning,
+            source,
+            ..Default::default()
+        }
     }
 }
 
@@ -167,6 +211,67 @@ pub(crate) enum ManageCommand {
     Bind(BindArgs),
     /// Remove a workspace's binding to a root; for admins
     Unbind { name: WorkspaceName },
+    /// Change a workspace's settings; for admins
+    Set(SettingsArgs),
+    /// Break the lock of a `terraform` or `tofu` that ran on someone's machine and has stopped
+    Unlock { name: WorkspaceName },
+}
+
+#[derive(Args)]
+pub(crate) struct SettingsArgs {
+    pub(crate) name: WorkspaceName,
+    /// Where `terraform` and `tofu` run a root with a `cloud` block: on the fleet, or on your machine
+    #[arg(long, value_name = "MODE", value_parser = ["remote", "local"])]
+    execution: Option<String>,
+    /// Which engine to run
+    #[arg(long, value_name = "terraform|tofu")]
+    engine: Option<EngineKind>,
+    /// A version or a constraint, which outranks the root's version files; `latest` for none
+    #[arg(long, value_name = "VERSION")]
+    engine_version: Option<String>,
+    /// Where the root is among the files that a remote run uploads
+    #[arg(long, value_name = "DIR")]
+    working_directory: Option<RelativePath>,
+    /// The project that the workspace is in
+    #[arg(long, value_name = "NAME")]
+    project: Option<String>,
+    /// Add a tag, by which a `cloud` block selects workspaces
+    #[arg(long, value_name = "KEY[=VALUE]")]
+    tag: Vec<String>,
+    /// Remove a tag
+    #[arg(long, value_name = "KEY")]
+    untag: Vec<String>,
+    /// Let this workspace's jobs read the outputs
+    #[arg(long, value_name = "WORKSPACE")]
+    share_outputs_with: Vec<WorkspaceName>,
+    /// Take that back
+    #[arg(long, value_name = "WORKSPACE")]
+    unshare_outputs_with: Vec<WorkspaceName>,
+    /// Whether every job of the team may read the outputs
+    #[arg(long, value_name = "BOOL")]
+    share_outputs_with_team: Option<bool>,
+}
+
+impl From<SettingsArgs> for SettingsRequest {
+    fn from(args: SettingsArgs) -> Self {
+        let pair = |text: &String| {
+            let (key, value) = text.split_once('=').unwrap_or((text, ""));
+            (key.to_owned(), value.to_owned())
+        };
+        Self {
+            add_tags: args.tag.iter().map(pair).collect(),
+            remove_tags: args.untag,
+            project: args.project,
+            engine: args.engine,
+            engine_version: args.engine_version,
+            working_directory: args.working_directory,
+            local_execution: args.execution.map(|mode| mode == "local"),
+            shares_outputs_with_team: args.share_outputs_with_team,
+            add_output_readers: args.share_outputs_with,
+            remove_output_readers: args.unshare_outputs_with,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Args)]
@@ -184,6 +289,9 @@ pub(crate) struct BindArgs {
     /// One of the root's `backend_files`, relative to the top of the repository; repeat in order
     #[arg(long, value_name = "FILE")]
     pub(crate) backend_file: Vec<RelativePath>,
+    /// One of the backend settings that the repository's config gives the root
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    pub(crate) backend_config: Vec<(String, String)>,
 }
 
 #[derive(Args)]

@@ -69,6 +69,9 @@ pub(crate) struct VariableArgs {
     /// The variable set [default: default, which the whole team gets]
     #[arg(long, value_name = "NAME")]
     set: Option<SetName>,
+    /// The value is an HCL expression, whatever the variable's type
+    #[arg(long)]
+    pub(crate) hcl: bool,
     /// Use the variable in this workspace only
     #[arg(long, value_name = "NAME", conflicts_with = "set")]
     workspace: Option<WorkspaceName>,
@@ -76,7 +79,7 @@ pub(crate) struct VariableArgs {
 
 impl VariableArgs {
     pub(crate) fn split(self) -> (Owner, VariableId) {
-        let Self { name, kind, only, set, workspace } = self;
+        let Self { name, kind, only, set, workspace, .. } = self;
         let owner = workspace.map_or_else(|| Owner::Set(set.unwrap_or_default()), Owner::Workspace);
         (owner, VariableId { kind, name, only })
     }

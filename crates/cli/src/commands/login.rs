@@ -1,5 +1,6 @@
 //! `login`, `logout` and `ui`.
 
+use crate::engine_config;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::ui::Output;
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 const TOKEN_BYTES: u64 = 4096;
 
-pub(super) async fn log_in(url: &str, output: Output) -> Outcome {
+pub(super) async fn log_in(url: &str, configure_engines: bool, output: Output) -> Outcome {
     let server = Client::new(url, Secret::from(""))?;
     let url = server.url().to_owned();
     if server.is_unencrypted() {
@@ -43,15 +44,44 @@ pub(super) async fn log_in(url: &str, output: Output) -> Outcome {
     if setting("TFLEET_URL").is_some_and(|other| other.trim_end_matches('/') != url) {
         ui::warn("TFLEET_URL names another server, and wins while it is set");
     }
-    Login { url: url.clone(), token }.save()?;
+    Login { url: url.clone(), token: token.clone() }.save()?;
     output.result(&json!({"url": url, "caller": caller}), |_| {
         let (name, role, team) = (&caller.name, caller.role.as_str(), &caller.team);
         ui::plain(format!("Commands now go to {url}, as {name}, {role} in team {team}.\n"))
     })?;
+    offer_engine_config(&url, &token, configure_engines).await?;
     Ok(ExitCode::SUCCESS)
 }
 
+/// A file that is already there is always written again, or it would keep an old server and token.
+async fn offer_engine_config(url: &str, token: &Secret, is_asked_for: bool) -> Result<(), Problem> {
+    let hosts = engine_config::hosts(url, Client::new(url, token.clone())?.cloud_hosts().await?);
+    let (names, is_there) = (hosts.join(", "), engine_config::path().is_some_and(|it| it.exists()));
+    let question =
+        format!("Send the calls of `terraform` and `tofu` for {names} there too? [y/N] ");
+    let is_at_a_terminal = std::io::stdin().is_terminal();
+    if !(is_asked_for
+        || is_there
+        || is_at_a_terminal && ui::ask(question).await.is_ok_and(|it| it.starts_with(['y', 'Y'])))
+    {
+        ui::note("For `cloud` blocks and private modules, log in again with --configure-engines.");
+        return Ok(());
+    }
+    let file = engine_config::write(&hosts, url, token)?;
+    ui::note(&ui::plain(format!(
+        "Wrote {}, so `terraform` and `tofu` go there for {names}.",
+        file.display()
+    )));
+    if setting("TF_CLI_CONFIG_FILE").is_some() {
+        ui::warn(
+            "the engines ignore that file while TF_CLI_CONFIG_FILE is set; copy its blocks into yours",
+        );
+    }
+    Ok(())
+}
+
 pub(super) fn log_out(output: Output) -> Outcome {
+    engine_config::remove()?;
     let was_there = Login::forget()?;
     output.result(&json!({"forgotten": was_there}), |_| {
         if was_there { "The server is forgotten.\n" } else { "No server was remembered.\n" }.into()

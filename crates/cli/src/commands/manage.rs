@@ -1,4 +1,4 @@
-//! `workspace rename`, `bind` and `unbind`, and `delete` for a workspace that no template made.
+//! The `workspace` commands that manage a workspace that no template made.
 
 use std::process::ExitCode;
 
@@ -17,14 +17,35 @@ pub(super) async fn run(command: ManageCommand, client: &Client, output: Output)
             let text = format!("Workspace {old} is now {new}.\n");
             (client.rename_workspace(&old, new).await?, text)
         }
-        ManageCommand::Bind(BindArgs { name, repository, dir, cli_workspace, backend_file }) => {
+        ManageCommand::Bind(BindArgs {
+            name,
+            repository,
+            dir,
+            cli_workspace,
+            backend_file,
+            backend_config,
+        }) => {
             let text = format!("Workspace {name} is bound to {dir} in repository {repository}.\n");
-            let root = BindRequest { repository, dir, cli_workspace, backend_files: backend_file };
+            let root = BindRequest {
+                repository,
+                dir,
+                cli_workspace,
+                backend_files: backend_file,
+                backend_settings: backend_config.into_iter().collect(),
+            };
             let workspace = client.bind_workspace(&name, &root).await?;
             if workspace.state.is_none() && workspace.backend.is_none() {
                 ui::warn(&format!("workspace {name} has no state yet"));
             }
             (workspace, text)
+        }
+        ManageCommand::Set(args) => {
+            let workspace = client.change_settings(&args.name.clone(), &args.into()).await?;
+            output.result(&workspace, super::workspace::describe)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        ManageCommand::Unlock { name } => {
+            (client.unlock_workspace(&name).await?, format!("Workspace {name} is not locked.\n"))
         }
         ManageCommand::Unbind { name } => {
             (client.unbind_workspace(&name).await?, format!("Workspace {name} is not bound.\n"))

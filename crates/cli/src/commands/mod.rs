@@ -16,6 +16,9 @@ mod job;
 mod login;
 mod manage;
 mod manual;
+mod migrate;
+mod module;
+mod outputs;
 mod recover;
 mod run;
 mod runner;
@@ -47,6 +50,24 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Plan(args) => run::plan(args, output).await,
         Command::Apply(args) => run::apply(args, output).await,
         Command::Destroy(args) => run::destroy(args, output).await,
+        Command::Import { address, id, root } => {
+            with_client(async |client| {
+                run::edit(StateEdit::Import { address, id }, *root, client, output).await
+            })
+            .await
+        }
+        Command::Output(args) => {
+            with_client(async |client| outputs::run(args, client, output).await).await
+        }
+        Command::Test { filter, root } => {
+            with_client(async |client| run::test(filter, *root, client, output).await).await
+        }
+        Command::Module(command) => {
+            with_client(async |client| module::run(command, client, output).await).await
+        }
+        Command::Migrate(command) => {
+            with_client(async |client| migrate::run(command, client, output).await).await
+        }
         Command::Job(command) => {
             with_client(async |client| job::run(command, client, output).await).await
         }
@@ -108,7 +129,9 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Restore { file, .. } => data::restore(file.as_deref(), output).await,
         Command::ResetKey { name } => data::reset_key(&name, output).await,
         Command::Ui { no_browser } => login::open_console(no_browser, output).await,
-        Command::Login { url } => login::log_in(&url, output).await,
+        Command::Login { url, configure_engines } => {
+            login::log_in(&url, configure_engines, output).await
+        }
         Command::Logout => login::log_out(output),
         Command::Status => with_client(async |client| status::status(client, output).await).await,
         Command::Audit(args) => {

@@ -1,7 +1,11 @@
 //! The commands that run a job: `plan`, `apply`, `destroy`, and edits of a state.
 
+use crate::follow::wait;
 use std::io::IsTerminal;
+use std::path::Path;
 use std::process::ExitCode;
+use tfleet_api_types::PlanFormat;
+use tfleet_client::unless_missing;
 
 use serde::Serialize;
 use tfleet_api_types::{JobRequest, JobView};
@@ -21,17 +25,28 @@ use crate::ui;
 use crate::ui::{LiveView, Output};
 
 pub(super) async fn plan(
-    PlanArgs { run: args, detailed_exitcode, out }: PlanArgs,
+    PlanArgs { run: args, detailed_exitcode, generate_config_out, out }: PlanArgs,
     output: Output,
 ) -> Outcome {
     if out.is_some() {
         let hint = "leave it out, and apply with `tfleet apply --plan JOB`";
         return Err(Failure::usage("-out is not needed: every plan is saved with its job", hint));
     }
+    if let Some(file) = generate_config_out.as_ref().filter(|file| file.exists()) {
+        return Err(Problem::invalid(format!("{} already exists", file.display()))
+            .hint("name a new file")
+            .into());
+    }
     check_detach(args.detach)?;
     let job = with_client(async |client| {
-        let Prepared { request, destination } = prepare(&args, Operation::Plan, client).await?;
-        Session::new(client, args.detach, output)?.run(&request, destination.as_ref()).await
+        let Prepared { mut request, destination } = prepare(&args, Operation::Plan, client).await?;
+        request.options.generate_config = generate_config_out.is_some();
+        let job =
+            Session::new(client, args.detach, output)?.run(&request, destination.as_ref()).await?;
+        if let Some(file) = &generate_config_out {
+            save_generated_config(&job.id, file, client).await?;
+        }
+        Ok(job)
     })
     .await?;
     let status = conclude(&job, output)?;
@@ -41,6 +56,14 @@ pub(super) async fn plan(
     let signals_changes =
         detailed_exitcode && job.status == JobStatus::Succeeded && has_changes(&job);
     Ok(if signals_changes { ExitCode::from(CHANGES) } else { status })
+}
+
+async fn save_generated_config(job: &JobId, file: &Path, client: &Client) -> Result<(), Problem> {
+    ui::note(&match unless_missing(client.download_plan(job, PlanFormat::Config, file).await)? {
+        Some(()) => format!("Wrote {}. Review it, and plan again.", file.display()),
+        None => "The plan generated no configuration.".into(),
+    });
+    Ok(())
 }
 
 pub(super) async fn apply(ApplyArgs { run: args, plan }: ApplyArgs, output: Output) -> Outcome {
@@ -100,7 +123,7 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
         }
         // A file may have been edited, or a pipe drained, while the user read the plan.
         let mut apply = JobRequest::new(Operation::Apply, Source::Plan { job: job.id });
-        apply.timeout_ms = request.timeout_ms;
+        (apply.timeout_ms, apply.lock_timeout_ms) = (request.timeout_ms, request.lock_timeout_ms);
         apply.inputs.variables = request.inputs.variables;
         apply.inputs.environment_variables = request.inputs.environment_variables;
         session.run(&apply, destination.as_ref()).await
@@ -118,6 +141,40 @@ pub(super) async fn edit(
     let prepared = prepared.map_err(|failure| failure.titled(format!("could not {edit}")))?;
     let request = JobRequest { edit: Some(edit), ..prepared.request };
     conclude(&Session::new(client, false, output)?.run(&request, None).await?, output)
+}
+
+pub(super) async fn test(
+    filters: Vec<String>,
+    root: RootArgs,
+    client: &Client,
+    output: Output,
+) -> Outcome {
+    let request = JobRequest {
+        arguments: filters,
+        ..prepare(&root.into(), Operation::Test, client).await?.request
+    };
+    conclude(&Session::new(client, false, output)?.run(&request, None).await?, output)
+}
+
+/// Prints only the resource, as the engine does, so that a script can read it.
+pub(super) async fn show_resource(
+    address: String,
+    root: RootArgs,
+    client: &Client,
+    output: Output,
+) -> Outcome {
+    let request = JobRequest {
+        arguments: vec![address],
+        ..prepare(&root.into(), Operation::Show, client).await?.request
+    };
+    check_fleet(&request, client).await?;
+    let job = wait(client, &client.submit(&request).await?.id).await?;
+    if job.status != JobStatus::Succeeded || output.json {
+        return conclude(&job, output);
+    }
+    super::print_download(async |to| client.download_plan(&job.id, PlanFormat::Diff, to).await)
+        .await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub(super) fn check_detach(detach: bool) -> Result<(), Failure> {

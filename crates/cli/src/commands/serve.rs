@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
+use tfleet_config::TlsFiles;
 
 use tfleet_embedded::{Adapters, ConfigFile, Fleet, Listener, providers, until};
 use tfleet_files::Context;
@@ -27,6 +28,8 @@ struct Server {
     named_config: Option<PathBuf>,
     /// The provider for pools that name none.
     provider: ProviderName,
+    /// The files that the flags name, which outrank the config's.
+    tls: Option<TlsFiles>,
     listener: Listener,
     metrics: Arc<Prometheus>,
 }
@@ -51,6 +54,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
         adapters,
         named_config,
         provider: args.provider,
+        tls: args.tls_cert.zip(args.tls_key).map(|(cert, key)| TlsFiles { cert, key }),
         listener,
         metrics: Arc::default(),
     };
@@ -80,10 +84,11 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
 
 impl Server {
     async fn start(&self) -> Result<Fleet, Failure> {
-        let Self { adapters, named_config, provider, listener, metrics } = self;
+        let Self { adapters, named_config, provider, tls, listener, metrics } = self;
         let file = ConfigFile::for_a_server(named_config.clone(), &adapters.home);
         let (mut config, text) = file.read()?;
         providers::default_to(provider, &mut config);
+        config.tls = tls.clone().or(config.tls);
         let fleet = Fleet::start(adapters, config.clone(), Scope::Server, listener, Some(metrics));
         let fleet = fleet.await.map_err(|error| file.explain(error, &text))?;
         tracing::info!("config: {file}");

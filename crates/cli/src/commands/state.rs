@@ -15,7 +15,7 @@ use crate::ui;
 use crate::ui::{Output, or_dash};
 
 impl WorkspaceArg {
-    async fn name(self, client: &Client) -> Result<WorkspaceName, Problem> {
+    pub(super) async fn name(self, client: &Client) -> Result<WorkspaceName, Problem> {
         match self.workspace {
             Some(name) => Ok(name),
             None => current_workspace(client).await,
@@ -44,6 +44,9 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
         StateCommand::Rollback { version, of } => {
             let name = of.name(client).await?;
             output.result(&client.roll_back(&name, version).await?, |state| is_at(&name, state))?;
+        }
+        StateCommand::Show { address, root } => {
+            return super::run::show_resource(address, *root, client, output).await;
         }
         StateCommand::Mv { from, to, root } => {
             return edit(StateEdit::Move { from, to }, *root, client, output).await;

@@ -28,9 +28,8 @@ pub(super) async fn var(args: InTeam<VarCommand>, client: &Client, output: Outpu
     match command {
         VarCommand::Common(command) => call.common(command).await,
         VarCommand::Set { variable, value } => {
-            let ((owner, id), value) = (variable.split(), value.into());
-            call.keep(owner, Variable { id, value, secret: false, user: None, known_hosts: None })
-                .await
+            let (hcl, (owner, id)) = (variable.hcl, variable.split());
+            call.keep(owner, Variable { hcl, ..Variable::new(id, value.into(), false) }).await
         }
     }
 }
@@ -55,8 +54,8 @@ pub(super) async fn secret(
             }
             let value = value.into();
             let known_hosts = known_hosts.map(|file| normalize_value(Some(&file))).transpose()?;
-            let (owner, id) = variable.split();
-            call.keep(owner, Variable { id, value, secret: true, user, known_hosts }).await
+            let (hcl, (owner, id)) = (variable.hcl, variable.split());
+            call.keep(owner, Variable { id, value, secret: true, hcl, user, known_hosts }).await
         }
     }
 }

@@ -197,11 +197,27 @@ fn describe_state(workspace: &WorkspaceView) -> String {
         (None, None) if workspace.deleted => "none, since it was deleted".to_owned(),
         (None, None) => "none yet".to_owned(),
     };
-    if workspace.interrupted.is_some() { state + "; needs `workspace recover`" } else { state }
+    if workspace.settings.importing {
+        state + "; its import has not finished"
+    } else if let Some(lock) = &workspace.lock {
+        format!("{state}; {lock}")
+    } else if workspace.interrupted.is_some() {
+        state + "; needs `workspace recover`"
+    } else {
+        state
+    }
 }
 
-fn describe(workspace: &WorkspaceView) -> String {
-    let binding = workspace.binding.as_ref();
+pub(super) fn describe(workspace: &WorkspaceView) -> String {
+    let (binding, settings) = (workspace.binding.as_ref(), &workspace.settings);
+    let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
+    let tag = |(key, value): (&String, &String)| {
+        if value.is_empty() { key.clone() } else { format!("{key}={value}") }
+    };
+    let readers = match settings.shares_outputs_with_team {
+        true => Some("the whole team".to_owned()),
+        false => list(settings.output_readers.iter().map(ToString::to_string).collect()),
+    };
     ui::fields([
         ("Workspace", Some(workspace.name.to_string())),
         ("Id", Some(workspace.id.to_string())),
@@ -210,7 +226,13 @@ fn describe(workspace: &WorkspaceView) -> String {
         ("State", Some(describe_state(workspace))),
         ("Root", workspace.root.as_ref().filter(|_| binding.is_none()).map(ToString::to_string)),
         ("CLI workspace", workspace.cli_workspace.as_ref().map(ToString::to_string)),
-        ("Engine", workspace.engine.map(|engine| engine.to_string())),
+        ("Engine", workspace.engine.or(settings.engine).map(|engine| engine.to_string())),
+        ("Version", settings.engine_version.clone()),
+        ("Execution", settings.local_execution.then(|| "local".into())),
+        ("Directory", Some(settings.working_directory.to_string()).filter(|dir| dir != ".")),
+        ("Project", settings.project.clone()),
+        ("Tags", list(settings.tags.iter().map(tag).collect())),
+        ("Outputs go to", readers),
         ("Bound to", binding.map(|to| format!("{} in repository {}", to.dir, to.repository))),
         (
             "Lock",

@@ -18,6 +18,7 @@ pub(crate) fn conclude(job: &JobView) -> String {
         (Operation::Plan, _) => job.changes.to_string(),
         (Operation::Discover, _) => "its log names the roots".to_owned(),
         (Operation::ImportTemplate, _) => format!("it costs {} a day when started", job.daily_cost),
+        (Operation::Test | Operation::Show, _) => "the state is unchanged".to_owned(),
         (Operation::EditState, _) => or_dash(job.edit.as_ref()),
         _ => format!("{add} added, {change} changed, {destroy} destroyed"),
     };

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tfleet_config::{EngineMirrors, Environment, HookCall, JobLimits};
+use tfleet_types::CloudBlock;
 use tfleet_types::{
     Access, AgentVersion, Artifacts, CacheLabel, CliWorkspace, Digest, EngineKind, GitLogin,
     Inputs, JobId, JobKind, Layout, MachineId, Owner, PlanOptions, Problem, ProfileName, Progress,
@@ -93,11 +94,38 @@ pub struct Assignment {
     #[serde(default)]
     pub limits: JobLimits,
     pub timeout_ms: u64,
+    pub lock_timeout_ms: Option<u64>,
+    pub cloud: CloudContext,
     pub cancel_grace_ms: u64,
     pub lease_ms: u64,
     /// How long after the timeout the agent keeps trying to report.
     pub patience_ms: u64,
 }
+
+/// What a job needs to know about `cloud` blocks and the fleet's registry.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct CloudContext {
+    /// The fleet's own hosts, and those that it replaces.
+    pub hosts: Vec<String>,
+    /// The engine may call `hosts`, even if the root has no `cloud` block.
+    pub is_in_use: bool,
+    /// As [`WorkspaceSettings::cloud`](tfleet_types::WorkspaceSettings::cloud).
+    pub is_cloud_workspace: bool,
+    pub is_local_execution: bool,
+    /// The user's engine chose the workspace, so the root's backend is ignored.
+    pub is_remote_run: bool,
+}
+
+/// What the agent found in the root of a job that named no workspace.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct CloudBlockReport {
+    pub block: Option<CloudBlock>,
+    /// The job runs on a merge, and its base has the same block.
+    pub is_in_base: bool,
+}
+
+/// Marks a response that gives a job another workspace's outputs: `WORKSPACE_ID STATE_VERSION`.
+pub const OUTPUTS_READ_HEADER: &str = "tfleet-outputs-read";
 
 /// The variables that a job gets from its team's variable sets.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]

@@ -5,6 +5,7 @@ mod agent;
 mod declarations;
 mod drift;
 mod external;
+mod modules;
 mod operations;
 mod templates;
 mod user;
@@ -18,9 +19,10 @@ pub use admin::{
     PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
 };
 pub use agent::{
-    Assignment, CacheAnswer, CacheUpload, Checkpoint, Claim, CredentialsRequest, Heartbeat,
-    HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind, LaunchData, Outcome, PermitRequest,
-    ProgressUpdate, Register, Registered, Report, ResolvedVariables, SALVAGE_DIR, StopRequest,
+    Assignment, CacheAnswer, CacheUpload, Checkpoint, Claim, CloudBlockReport, CloudContext,
+    CredentialsRequest, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind,
+    LaunchData, OUTPUTS_READ_HEADER, Outcome, PermitRequest, ProgressUpdate, Register, Registered,
+    Report, ResolvedVariables, SALVAGE_DIR, StopRequest,
 };
 pub use declarations::{
     Approval, DeclarationStatus, DeclarationView, Definition, Manager, Retraction, RootDefinition,
@@ -31,6 +33,7 @@ pub use external::{
     Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, RunnerDirective, SalvageLabel,
     SalvageUpload,
 };
+pub use modules::{ModuleVersion, PublishRequest};
 pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};
 use serde::{Deserialize, Serialize};
 pub use templates::{
@@ -41,13 +44,14 @@ pub use templates::{
 use tfleet_types::{Digest, Problem};
 pub use user::{
     CancelRequest, JobFilter, JobRequest, JobView, LogPage, LogQuery, Page, PageQuery, PlanFormat,
-    ResumeQuery, Rollback, RunnerStatus, RunnerView, StateDownload, StatePush, StateQuery,
-    UploadKind, UploadRequest, WebhookPayload, WorkspaceFilter, WorkspaceView,
+    ResumeQuery, Rollback, RunnerStatus, RunnerView, StateDownload, StateImport, StatePush,
+    StateQuery, UploadKind, UploadRequest, WebhookPayload, WorkspaceFilter, WorkspaceView,
 };
 use utoipa::ToSchema;
 pub use variables::{RemovalRequest, Removed, SetRequest, SetView, VariableRequest, VariableView};
 pub use workspaces::{
     BindRequest, DeleteRequest, RenameRequest, RootHolder, RootOutputs, RootQuery, RootView,
+    SettingsRequest,
 };
 
 /// The body of every error response.

@@ -1,6 +1,8 @@
 //! Request and response bodies for jobs, states, workspaces and runners.
 
 use std::collections::BTreeMap;
+use tfleet_types::ClientLock;
+use tfleet_types::WorkspaceSettings;
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
@@ -34,6 +36,9 @@ pub struct JobRequest {
     pub options: PlanOptions,
     /// Only for the operation `edit_state`.
     pub edit: Option<StateEdit>,
+    /// For `test`, the test files to run; for `show`, the resource's address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
     #[serde(default)]
     pub inputs: Inputs,
     #[serde(default)]
@@ -46,6 +51,9 @@ pub struct JobRequest {
     #[serde(default)]
     pub priority: Priority,
     pub timeout_ms: Option<u64>,
+    /// How long a change waits for its workspace, and then for the lock of the root's own backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock_timeout_ms: Option<u64>,
 }
 
 impl JobRequest {
@@ -59,12 +67,14 @@ impl JobRequest {
             cli_workspace: None,
             options: PlanOptions::default(),
             edit: None,
+            arguments: Vec::new(),
             inputs: Inputs::default(),
             tags: Tags::new(),
             pool: None,
             shape: JobShape::default(),
             priority: Priority::default(),
             timeout_ms: None,
+            lock_timeout_ms: None,
         }
     }
 
@@ -72,12 +82,10 @@ impl JobRequest {
     pub fn root(&self) -> Option<RootId> {
         let cli_workspace = self.cli_workspace.clone().unwrap_or_default();
         match &self.source {
-            Source::Git(git) if self.operation != Operation::Discover => Some(RootId::in_git(
-                &git.url,
-                &git.dir,
-                &cli_workspace,
-                &self.options.backend_files,
-            )),
+            Source::Git(git) if self.operation != Operation::Discover => Some(RootId {
+                backend_settings: self.options.backend_settings.clone(),
+                ..RootId::in_git(&git.url, &git.dir, &cli_workspace, &self.options.backend_files)
+            }),
             Source::Upload { .. } => self.root.clone().map(|root| RootId { cli_workspace, ..root }),
             _ => None,
         }
@@ -257,6 +265,8 @@ pub enum PlanFormat {
     Diff,
     /// The engine's plan JSON, with sensitive values in clear.
     Json,
+    /// The configuration that the plan generated for its `import` blocks.
+    Config,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -280,6 +290,19 @@ pub struct StatePush {
     /// Accept the state whatever its lineage and serial.
     #[serde(default)]
     pub force: bool,
+    /// Admins only: the state is one version of a history that is being copied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<StateImport>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StateImport {
+    /// The version's id at its source.
+    pub id: String,
+    /// The id that the current state must have been imported with; null if there must be no state.
+    pub previous: Option<String>,
+    pub created_at: Timestamp,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -335,6 +358,11 @@ pub struct WorkspaceView {
     pub applied_by: Option<JobId>,
     /// The change at the head of the workspace's queue.
     pub held_by: Option<JobId>,
+    /// The lock of an engine on a user's machine. Changes wait until it is released.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<ClientLock>,
+    #[serde(default)]
+    pub settings: WorkspaceSettings,
     /// An interrupted apply. No other apply may run until the workspace is resumed.
     pub interrupted: Option<JobId>,
     /// The latest job that may have left the backend locked.

@@ -48,6 +48,8 @@ pub struct VariableView {
     pub id: VariableId,
     /// Null for a secret.
     pub value: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hcl: bool,
     pub user: Option<String>,
     pub updated_by: String,
     pub updated_at: Timestamp,

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use tfleet_types::EngineKind;
+use tfleet_types::Tags;
 use tfleet_types::{
     CliWorkspace, RelativePath, RepositoryName, RootId, WorkspaceId, WorkspaceName,
 };
@@ -33,6 +36,31 @@ pub struct BindRequest {
     /// repository.
     #[serde(default)]
     pub backend_files: Vec<RelativePath>,
+    /// The `KEY=VALUE` backend settings that the repository's config gives the root.
+    #[serde(default)]
+    pub backend_settings: BTreeMap<String, String>,
+}
+
+/// A change of a workspace's settings. Whatever is absent stays as it is.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SettingsRequest {
+    /// Create the workspace if there is none.
+    pub create: bool,
+    pub add_tags: Tags,
+    pub remove_tags: Vec<String>,
+    /// Empty for none.
+    pub project: Option<String>,
+    pub engine: Option<EngineKind>,
+    /// `latest` for none.
+    pub engine_version: Option<String>,
+    pub working_directory: Option<RelativePath>,
+    pub local_execution: Option<bool>,
+    pub cloud: Option<bool>,
+    pub importing: Option<bool>,
+    pub shares_outputs_with_team: Option<bool>,
+    pub add_output_readers: Vec<WorkspaceName>,
+    pub remove_output_readers: Vec<WorkspaceName>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -98,6 +98,8 @@ pub struct PullRules {
     pub plan_drafts: bool,
     /// Whether commands may start with `atlantis` too.
     pub atlantis_commands: bool,
+    /// Whether the `run` and `env` steps of the workflows in `atlantis.yaml` may run.
+    pub allow_custom_workflows: bool,
 }
 
 impl Default for PullRules {
@@ -110,6 +112,7 @@ impl Default for PullRules {
             ask_above: 50,
             plan_drafts: false,
             atlantis_commands: false,
+            allow_custom_workflows: false,
         }
     }
 }

@@ -17,6 +17,7 @@ mod shapes;
 mod validation;
 
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use channel::{Channel, ChannelFormat, NoticeKind};
@@ -55,6 +56,8 @@ pub struct Config {
     pub engines: EngineMirrors,
     pub oidc: Option<Oidc>,
     pub audit: AuditSettings,
+    pub cloud: CloudSettings,
+    pub tls: Option<TlsFiles>,
 }
 
 impl Default for Config {
@@ -71,6 +74,8 @@ impl Default for Config {
             engines: EngineMirrors::default(),
             oidc: None,
             audit: AuditSettings::default(),
+            cloud: CloudSettings::default(),
+            tls: None,
         }
     }
 }
@@ -178,6 +183,21 @@ impl Default for AuditSettings {
     fn default() -> Self {
         Self { retention: Duration::from_secs(400 * 24 * 3600) }
     }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CloudSettings {
+    /// The hosts that this fleet stands in for in `cloud` blocks and module sources.
+    pub replaces: Vec<String>,
+}
+
+/// The PEM files with which a server on one machine serves HTTPS.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TlsFiles {
+    pub cert: PathBuf,
+    pub key: PathBuf,
 }
 
 /// Mirrors from which runners download engines, instead of the official sites.

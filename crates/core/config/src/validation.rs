@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::time::Duration;
+use tfleet_types::Address;
 
 use tfleet_types::limits;
 
@@ -56,6 +57,8 @@ impl Config {
 
         let (key, rule) = if !self.public_url.as_deref().is_none_or(is_web_url) {
             ("public_url", "an http(s) URL")
+        } else if !self.cloud.replaces.iter().all(|host| is_host(host)) {
+            ("cloud.replaces", "a list of hosts, such as [\"app.terraform.io\"]")
         } else if self.jobs.lease < Duration::from_secs(1) {
             ("jobs.lease", "at least 1s")
         } else if self.jobs.timeout.is_zero() {
@@ -109,6 +112,10 @@ impl Config {
             None => Ok(()),
         }
     }
+}
+
+fn is_host(text: &str) -> bool {
+    text.len() <= 255 && Address::parse(text).is_some_and(|it| it.authority() == text)
 }
 
 /// Validates each entry of `list`. `label` names an entry, given its number from 1.

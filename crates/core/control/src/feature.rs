@@ -69,6 +69,11 @@ pub trait Feature: Send + Sync {
         Ok(None)
     }
 
+    /// Whether the job's engine may ask the feature for something, such as a module.
+    async fn serves_engine_of(&self, _: &Control, _job: &Job) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Variables that the feature stores for a job, outside the job's record.
     async fn extra_variables(&self, _: &Control, _job: &Job) -> Result<Vec<VariableInput>> {
         Ok(Vec::new())

@@ -1,6 +1,7 @@
 //! Admission: validates a request and turns it into a job.
 
 use std::time::Duration;
+use tfleet_types::CliWorkspace;
 
 use tfleet_api_types::JobRequest;
 use tfleet_config::{Config, Pool, full_ref, route, route_bound};
@@ -39,6 +40,7 @@ pub fn admit(
     let AdmissionRequest { authority, kind, request, now, .. } = *admission;
     kind.edit().map(StateEdit::check).transpose()?;
     ownership::take(admission, workspace)?;
+    workspace.check_not_importing()?;
     let root = request.root().filter(|_| workspace.template.is_none());
     limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
     if let Source::Git(git) = &request.source
@@ -54,6 +56,9 @@ pub fn admit(
     };
     pool.check_shape(&spec.shape)?;
     spec.timeout_ms = timeout_ms(request, pool, config)?;
+    spec.lock_timeout_ms =
+        request.lock_timeout_ms.map(|it| it.min(millis(config.jobs.queue_timeout)));
+    check_workflow(&spec, admission, workspace, config)?;
     spec.has_inputs = request.inputs != Inputs::default();
     limits::check_json("the job's list of targets, tags and paths", &spec, limits::JOB_SPEC_BYTES)?;
 
@@ -68,12 +73,11 @@ pub fn admit(
     if spec.kind.is_change() {
         workspace.changes += 1;
         sequence = Some(workspace.changes);
-        match workspace.holder {
-            Some(_) => phase = Phase::Queued,
-            None => {
-                workspace.holder =
-                    Some(Holder { job: admission.id.clone(), phase: HolderPhase::Waiting });
-            }
+        if workspace.is_held() {
+            phase = Phase::Queued;
+        } else {
+            workspace.holder =
+                Some(Holder { job: admission.id.clone(), phase: HolderPhase::Waiting });
         }
     }
     let applied = admission.plan.filter(|_| spec.kind.applies_a_plan());
@@ -132,7 +136,8 @@ pub(crate) fn fresh_progress(spec: &JobSpec) -> Progress {
     let names: &[StageName] = match (&spec.source, spec.kind.operation()) {
         (_, Operation::Discover) => &[Parse],
         (_, Operation::ImportTemplate) => &[Parse, Init, Plan, Graph, Plan, Graph],
-        (_, Operation::EditState) => &[Parse, Init, Apply],
+        (_, Operation::EditState | Operation::Test) => &[Parse, Init, Apply],
+        (_, Operation::Show) => &[Parse, Init, Plan],
         (Source::Plan { .. }, _) => &[Parse, Init, Apply, Graph],
         (_, Operation::Plan) => &[Parse, Init, Plan, Graph],
         _ => &[Parse, Init, Plan, Apply, Graph],
@@ -161,19 +166,10 @@ fn fresh_spec<'a>(
     config: &'a Config,
 ) -> Result<(JobSpec, &'a Pool), Problem> {
     let request = admission.request;
-    let options = checked_options(request)?;
+    let mut options = checked_options(request)?;
+    choose_engine(&mut options, workspace);
     let cli_workspace = request.cli_workspace.clone().unwrap_or_default();
-    if workspace.is_blank() {
-        workspace.cli_workspace = None;
-    }
-    let fixed = workspace.cli_workspace.get_or_insert_with(|| cli_workspace.clone());
-    if *fixed != cli_workspace {
-        return Err(Problem::conflict(format!(
-            "workspace `{}` holds the CLI workspace `{fixed}`, not `{cli_workspace}`",
-            workspace.name
-        ))
-        .hint("each CLI workspace has a state of its own: give this one another --workspace"));
-    }
+    fix_cli_workspace(workspace, &cli_workspace)?;
 
     let mut source = request.source.clone();
     if let (Source::Git(git), Some(repository)) = (&mut source, bound(workspace, config))
@@ -220,10 +216,69 @@ fn fresh_spec<'a>(
         shape: request.shape.clone(),
         priority: request.priority,
         timeout_ms: 0,
+        lock_timeout_ms: None,
         has_inputs: false,
         inputs_of: None,
     };
     Ok((spec, pool))
+}
+
+fn fix_cli_workspace(workspace: &mut Workspace, wanted: &CliWorkspace) -> Result<(), Problem> {
+    if workspace.is_blank() {
+        workspace.cli_workspace = None;
+    }
+    // A `cloud` block chooses the state by the workspace's name, whatever the CLI workspace.
+    if workspace.settings.cloud {
+        return Ok(());
+    }
+    let fixed = workspace.cli_workspace.get_or_insert_with(|| wanted.clone());
+    if fixed == wanted {
+        return Ok(());
+    }
+    Err(Problem::conflict(format!(
+        "workspace `{}` holds the CLI workspace `{fixed}`, not `{wanted}`",
+        workspace.name
+    ))
+    .hint("each CLI workspace has a state of its own: give this one another --workspace"))
+}
+
+/// Fills in the engine and the version that the workspace's settings name.
+fn choose_engine(options: &mut PlanOptions, workspace: &Workspace) {
+    let settings = &workspace.settings;
+    if settings.engine.is_some() {
+        options.engine = options.engine.or(workspace.preferred_engine());
+    }
+    if options.engine_version.is_none()
+        && settings.engine.is_none_or(|it| Some(it) == options.engine)
+    {
+        options.engine_version.clone_from(&settings.engine_version);
+    }
+}
+
+/// Custom steps run with the job's credentials. So they must come from the repository's own commit,
+/// not from a user's request, and the server's config must allow them.
+fn check_workflow(
+    spec: &JobSpec,
+    admission: &AdmissionRequest<'_>,
+    workspace: &Workspace,
+    config: &Config,
+) -> Result<(), Problem> {
+    if spec.options.workflow.is_none() {
+        return Ok(());
+    }
+    let refuse = |message| Problem::new(ProblemCode::Forbidden, message);
+    if admission.authority.trigger().is_none()
+        && admission.plan.is_none()
+        && admission.origin != Origin::Drift
+    {
+        return Err(refuse("only a pull request or a push can give a job a `workflow`"));
+    }
+    if !bound(workspace, config).is_some_and(|it| it.pulls.allow_custom_workflows) {
+        return Err(refuse("the root's workflow has custom `run` or `env` steps").hint(
+            "an admin allows them with `pulls.allow_custom_workflows` in the server's config",
+        ));
+    }
+    Ok(())
 }
 
 /// The server's config, not the request, decides where a bound workspace runs. A one-shot command
@@ -277,7 +332,13 @@ fn checked_options(request: &JobRequest) -> Result<PlanOptions, Problem> {
     if options.mode != PlanMode::Normal && !options.replace.is_empty() {
         return Err(Problem::invalid("a destroy or refresh-only plan cannot replace resources"));
     }
-    let mut addresses = options.targets.iter().chain(&options.replace);
+    if !options.targets.is_empty() && !options.excludes.is_empty() {
+        return Err(Problem::invalid("a plan takes targets or exclusions, not both"));
+    }
+    if options.generate_config && request.operation != Operation::Plan {
+        return Err(Problem::invalid("only a plan can generate configuration"));
+    }
+    let mut addresses = options.targets.iter().chain(&options.excludes).chain(&options.replace);
     if let Some(address) = addresses.find(|a| a.is_empty() || a.contains(char::is_control)) {
         return Err(Problem::invalid(format!("{address:?} is not a resource address")));
     }
@@ -291,7 +352,7 @@ fn reviewed_spec<'a>(
     config: &'a Config,
 ) -> Result<(JobSpec, &'a Pool), Problem> {
     let request = admission.request;
-    if request.operation == Operation::Plan {
+    if matches!(request.operation, Operation::Plan | Operation::Test | Operation::Show) {
         return Err(Problem::invalid("a saved plan can be applied, but not planned again"));
     }
     if request.options != PlanOptions::default()
@@ -307,7 +368,7 @@ fn reviewed_spec<'a>(
     if plan.spec.kind.operation() != Operation::Plan {
         return Err(Problem::invalid(format!("{} is not a plan job", plan.id)));
     }
-    if plan.spec.kind.template().is_some() {
+    if plan.spec.kind.template().is_some() || plan.spec.options.generate_config {
         return Err(Problem::invalid(format!("{} is a dry run, and saved no plan", plan.id)));
     }
     if plan.status() != JobStatus::Succeeded {
@@ -318,7 +379,9 @@ fn reviewed_spec<'a>(
     if request.operation.applies_a_plan() {
         check_fresh(plan, workspace)?;
     }
-    if workspace.cli_workspace.as_ref() != Some(&plan.spec.cli_workspace) {
+    if !workspace.settings.cloud
+        && workspace.cli_workspace.as_ref() != Some(&plan.spec.cli_workspace)
+    {
         let message = format!("the plan of {} is stale: it is for another CLI workspace", plan.id);
         return Err(Problem::new(ProblemCode::Stale, message).hint("plan again"));
     }
@@ -349,12 +412,10 @@ fn reviewed_spec<'a>(
         (_, PlanMode::Destroy) => JobKind::Destroy,
         _ => JobKind::Apply,
     };
-    // Whoever approves an automatic plan does not know its ephemeral values, so reuse its inputs.
-    let lends_inputs = plan.origin.is_automatic()
-        && plan.progress.plan.as_ref().is_some_and(|it| !it.ephemeral_variables.is_empty());
+
     let spec = JobSpec {
         kind,
-        inputs_of: plan.inputs_holder().filter(|_| lends_inputs).cloned(),
+        inputs_of: plan.inputs_holder().filter(|_| plan.lends_inputs()).cloned(),
         source: Source::Plan { job: plan.id.clone() },
         priority: request.priority,
         // Drop `spot = true`: a plan can be rerun if its machine is reclaimed, but an apply cannot.

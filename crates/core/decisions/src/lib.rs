@@ -3,6 +3,8 @@
 mod admission;
 mod authority;
 mod binding;
+mod client_lock;
+mod cloud_block;
 mod external;
 mod fleet;
 mod health;
@@ -14,6 +16,8 @@ mod push;
 pub use admission::{AdmissionRequest, admit};
 pub use authority::Authority;
 pub use binding::is_misplaced;
+pub use client_lock::{release_lock, save_client_state, take_lock};
+pub use cloud_block::check_may_claim;
 pub use external::enrolled_runner;
 pub use fleet::{
     LAUNCH_WINDOW, LIST_LAG, RunnerExt, Slot, UNKNOWN_MACHINE_GRACE, backoff, new_runner,
@@ -22,4 +26,5 @@ pub use fleet::{
 pub use health::LaunchFailures;
 pub use lifecycle::{JobSnapshot, ParsedState, renew_lease, stop_request};
 pub use loss::{MAX_ATTEMPTS, Salvage};
+pub use push::import_state;
 pub use push::{push_state, roll_back};

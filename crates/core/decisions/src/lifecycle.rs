@@ -67,6 +67,15 @@ pub fn stop_request(job: &Job, epoch: u32, now: Timestamp) -> Option<StopRequest
     }
 }
 
+/// Makes `next` the workspace's holder.
+pub(crate) fn pass_to(workspace: &mut Workspace, next: Option<&mut Job>, now: Timestamp) {
+    let behind_its_plans = now + RANK_STEP * workspace.open_plans;
+    workspace.holder = next.map(|next| {
+        (next.phase, next.rank) = (Phase::Ready, behind_its_plans + next.spec.priority.delay());
+        Holder { job: next.id.clone(), phase: HolderPhase::Waiting }
+    });
+}
+
 impl JobSnapshot<'_> {
     /// Assigns a ready job to `self.runner`, or parks a plan that has to wait. Returns whether the
     /// job was assigned.
@@ -183,7 +192,7 @@ impl JobSnapshot<'_> {
             check_fresh(&self.job, &self.workspace)?;
         }
         self.job.permit = Some(ApplyPermit { nonce: nonce.clone(), at: self.now });
-        self.workspace.generation += 1;
+        self.workspace.generation += u64::from(!self.job.spec.kind.is_test());
         // An edit from the wrong directory must not change which state the workspace uses.
         if self.job.spec.kind.applies_a_plan() {
             self.workspace.engine = self.job.progress.engine.as_ref().map(|engine| engine.kind);
@@ -200,6 +209,9 @@ impl JobSnapshot<'_> {
 
     fn note_apply(&mut self) {
         let Self { job, plan, workspace, .. } = self;
+        if job.spec.kind.is_test() {
+            return;
+        }
         if !job.spec.kind.applies_a_plan() || job.spec.options.mode == PlanMode::RefreshOnly {
             return workspace.note_edit();
         }
@@ -365,16 +377,12 @@ impl JobSnapshot<'_> {
         if !self.workspace.is_held_by(&self.job.id) {
             return;
         }
-        if self.job.permit.is_some() {
+        if self.job.permit.is_some() && !self.job.spec.kind.is_test() {
             // A plan may have read the backend during this apply, and must become stale.
             self.workspace.generation += 1;
         }
         self.workspace.unblocked = self.workspace.parked_plans > 0;
-        let behind_its_plans = self.now + RANK_STEP * self.workspace.open_plans;
-        self.workspace.holder = self.next.as_mut().map(|next| {
-            (next.phase, next.rank) = (Phase::Ready, behind_its_plans + next.spec.priority.delay());
-            Holder { job: next.id.clone(), phase: HolderPhase::Waiting }
-        });
+        pass_to(&mut self.workspace, self.next.as_mut(), self.now);
     }
 
     pub(crate) fn set_holder_phase(&mut self, phase: HolderPhase) {

@@ -45,6 +45,14 @@ impl JobSnapshot<'_> {
                 self.release_workspace();
             }
             Phase::Leased(_) => self.requeue("its runner went silent"),
+            Phase::Queued if self.job.lock_deadline().is_some() => {
+                let held = self.workspace.check_not_held().err();
+                let message =
+                    held.iter().fold("the lock timeout has passed".to_owned(), |text, held| {
+                        format!("{text}: {held}")
+                    });
+                self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
+            }
             _ => {
                 let waited = format_duration(self.config.jobs.queue_timeout);
                 let message = format!("no runner could start it within {waited}");

@@ -36,7 +36,7 @@ pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
 pub struct Body<T>(pub T);
 
-fn bearer(parts: &Parts) -> Result<Secret, Problem> {
+pub fn bearer(parts: &Parts) -> Result<Secret, Problem> {
     let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     match header.and_then(|value| value.split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim().into()),

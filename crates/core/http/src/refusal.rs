@@ -32,6 +32,7 @@ pub fn status_of(code: ProblemCode) -> StatusCode {
         ProblemCode::NotFound => StatusCode::NOT_FOUND,
         ProblemCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         ProblemCode::Conflict
+        | ProblemCode::Locked
         | ProblemCode::Frozen
         | ProblemCode::OverBudget
         | ProblemCode::NeedsApproval

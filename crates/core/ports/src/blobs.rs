@@ -40,6 +40,10 @@ pub trait Blobs: Send + Sync {
     /// A URL that accepts a PUT of exactly `content`, valid for [`URL_LIFETIME`].
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError>;
 
+    /// As [`Blobs::upload_url`], for a sender who names no content and sets no header. An adapter
+    /// may accept more than `limit` bytes, or a second PUT, so the reader must check what it gets.
+    async fn open_upload_url(&self, key: &BlobKey, limit: u64) -> Result<BlobUrl, BlobError>;
+
     /// A URL to GET the blob from, valid for [`URL_LIFETIME`].
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError>;
 }

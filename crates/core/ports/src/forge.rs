@@ -44,6 +44,9 @@ pub trait Forge: Send + Sync {
     /// Statuses whose names start with [`STATUS_PREFIX`] are ignored.
     async fn merge_obstacle(&self, pull: &Pull) -> ForgeResult<Option<String>>;
 
+    /// Merges the pull request in the repository's usual way, unless its head has moved on.
+    async fn merge(&self, pull: &Pull) -> ForgeResult<()>;
+
     /// The most bytes that a comment may have.
     fn comment_limit(&self) -> usize;
 

@@ -113,6 +113,8 @@ pub enum TokenKind {
     Session,
     /// A sign-in ticket, which can be exchanged once for a session.
     Ticket,
+    /// The code that `terraform login` exchanges once for a token.
+    AuthorizationCode,
 }
 
 impl Token {

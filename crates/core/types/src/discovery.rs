@@ -1,6 +1,8 @@
 //! The input and result of a discover job, which finds the roots that a change affects.
 
+use crate::CustomStep;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 use crate::{CliWorkspace, CommitHash, EngineKind, RelativePath, Revision};
@@ -32,6 +34,8 @@ pub struct Discovery {
     pub removed: Vec<String>,
     /// Settings in the repository's own config that have no effect.
     pub warnings: Vec<String>,
+    /// The repository's config asks that a pull request is merged once it is applied.
+    pub automerge: bool,
 }
 
 /// A directory of configuration with one state.
@@ -46,7 +50,11 @@ pub struct FoundRoot {
     /// Here and in `backend_files`, paths start at the top of the repository, and later files win.
     pub var_files: Vec<RelativePath>,
     pub backend_files: Vec<RelativePath>,
+    /// The runner replaces a `$NAME` in a value from the job's environment.
+    pub backend_settings: BTreeMap<String, String>,
     pub engine: Option<EngineKind>,
+    pub engine_version: Option<String>,
+    pub steps: Vec<CustomStep>,
     /// Labels for selecting the root. They do not choose a pool.
     pub tags: Vec<String>,
     /// The root is planned only on request.

@@ -15,6 +15,11 @@ pub enum StateEdit {
     Remove {
         addresses: Vec<String>,
     },
+    /// Adds the existing object `id` to the state.
+    Import {
+        address: String,
+        id: String,
+    },
     /// Releases the lock of the user's own backend. Without an id, releases only a dead runner's
     /// lock.
     Unlock {
@@ -34,7 +39,6 @@ impl StateEdit {
         self.to_string().split('[').skip(1).any(is_bare)
     }
 
-    /// Addresses and lock ids become engine arguments, so none may look like a flag.
     pub fn check(&self) -> Result<(), Problem> {
         let words: Vec<_> = match self {
             Self::Move { from, to } => vec![from, to],
@@ -42,19 +46,20 @@ impl StateEdit {
                 return Err(Problem::invalid("there is no address to remove"));
             }
             Self::Remove { addresses } => addresses.iter().collect(),
+            Self::Import { address, id } => vec![address, id],
             Self::Unlock { id } => id.iter().collect(),
             Self::Push { .. } => Vec::new(),
         };
-        let unusable = |word: &&String| {
-            word.is_empty() || word.starts_with('-') || word.contains(char::is_control)
-        };
-        match words.into_iter().find(unusable) {
-            Some(word) => {
-                Err(Problem::invalid(format!("{word:?} is not an address or a lock's id")))
-            }
-            None => Ok(()),
-        }
+        words.into_iter().try_for_each(|word| check_argument(word))
     }
+}
+
+/// Addresses and ids become an engine's arguments, so none may look like a flag.
+pub(crate) fn check_argument(word: &str) -> Result<(), Problem> {
+    if word.is_empty() || word.starts_with('-') || word.contains(char::is_control) {
+        return Err(Problem::invalid(format!("{word:?} is not an address or an id")));
+    }
+    Ok(())
 }
 
 impl std::fmt::Display for StateEdit {
@@ -62,6 +67,7 @@ impl std::fmt::Display for StateEdit {
         match self {
             Self::Move { from, to } => write!(f, "move {from} to {to}"),
             Self::Remove { addresses } => write!(f, "remove {}", addresses.join(", ")),
+            Self::Import { address, .. } => write!(f, "import {address}"),
             Self::Unlock { id: Some(id) } => write!(f, "release the lock {id}"),
             Self::Unlock { id: None } => f.write_str("release a dead runner's lock"),
             Self::Push { version } => write!(f, "push version {version} to the backend"),

@@ -23,6 +23,10 @@ checked_text!(
 
 impl WorkspaceGlob {
     pub fn matches(&self, name: &WorkspaceName) -> bool {
+        // Compiling a glob is slow, and a variable set may list a thousand plain names.
+        if !self.0.contains(['*', '?', '[', '{']) {
+            return self.0 == name.as_str();
+        }
         Glob::new(self.as_str()).is_ok_and(|glob| crate::matcher_of(&glob).is_match(name.as_str()))
     }
 }

@@ -123,6 +123,26 @@ checked_text!(
     name
 );
 checked_text!(JobId, "job id", name);
+checked_text!(
+    /// Names a file whose sender does not say its hash beforehand.
+    UploadId,
+    "upload id",
+    |text| require(name(text).is_ok() && !text.contains('-'), "use letters and digits")
+);
+checked_text!(
+    /// A module in a team's registry, as `NAME/SYSTEM`.
+    ModuleName,
+    "module name",
+    |text| require(
+        text.split_once('/').is_some_and(|(name, system)| {
+            is_a_name(name, 64)
+                && !name.contains('.')
+                && (1..=64).contains(&system.len())
+                && system.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+        }),
+        "write it as NAME/SYSTEM, such as `vpc/aws`, with letters, digits, `_` or `-`"
+    )
+);
 checked_text!(RunnerId, "runner id", name);
 checked_text!(UserName, "user name", |text| require(
     text.len() <= 100
@@ -317,6 +337,18 @@ fn sortable(prefix: &str, now: Timestamp, random: u64) -> String {
 impl JobId {
     pub fn generate(now: Timestamp, random: u64) -> Self {
         Self(sortable("job-", now, random))
+    }
+}
+
+impl UploadId {
+    pub fn generate(now: Timestamp, random: u64) -> Self {
+        Self(sortable("", now, random))
+    }
+}
+
+impl From<&WorkspaceName> for CliWorkspace {
+    fn from(name: &WorkspaceName) -> Self {
+        Self(name.0.clone())
     }
 }
 

@@ -92,6 +92,9 @@ pub struct JobSpec {
     pub shape: JobShape,
     pub priority: Priority,
     pub timeout_ms: u64,
+    /// How long a change waits for its workspace, and then for the lock of the user's own backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock_timeout_ms: Option<u64>,
     pub has_inputs: bool,
     /// An earlier job whose inputs this job uses instead of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -237,6 +240,9 @@ pub struct Artifacts {
     /// An archive of the files that an apply wrote or removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_files: Option<Digest>,
+    /// The configuration that a plan wrote for its `import` blocks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generated_config: Option<Digest>,
 }
 
 impl Job {
@@ -275,9 +281,23 @@ impl Job {
     pub fn holds_unspent_plan(&self) -> bool {
         self.spec.kind.operation() == Operation::Plan
             && self.spec.kind.template().is_none()
+            && !self.spec.options.generate_config
             && self.status() == JobStatus::Succeeded
             && self.applied_by.is_none()
             && self.cancel.is_none()
+    }
+
+    /// Whether this plan's apply takes the plan's inputs. It needs the ephemeral values again, and
+    /// whoever approves an automatic plan or confirms a remote run cannot give them.
+    pub fn lends_inputs(&self) -> bool {
+        (self.origin.is_automatic() || self.origin == Origin::Cloud)
+            && self.progress.plan.as_ref().is_some_and(|it| !it.ephemeral_variables.is_empty())
+    }
+
+    /// When a change stops waiting for its workspace, if it has a lock timeout.
+    pub fn lock_deadline(&self) -> Option<Timestamp> {
+        let timeout = self.spec.lock_timeout_ms.filter(|_| self.phase == Phase::Queued)?;
+        Some(self.start_by.min(self.created_at + std::time::Duration::from_millis(timeout)))
     }
 
     /// The job under whose id this job's inputs are stored, if there are any.
@@ -302,7 +322,9 @@ impl Job {
     /// deadline, so every job ends.
     pub fn due_at(&self) -> Option<Timestamp> {
         match &self.phase {
-            Phase::Queued | Phase::Parked | Phase::Ready => Some(self.start_by),
+            Phase::Queued | Phase::Parked | Phase::Ready => {
+                self.lock_deadline().or(Some(self.start_by))
+            }
             Phase::Assigned { claim_by } => Some(*claim_by),
             // A silent agent may still be applying, so missed heartbeats do not end its lease.
             Phase::Leased(lease) if self.permit.is_some() => Some(lease.give_up_at),

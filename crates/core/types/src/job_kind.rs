@@ -1,5 +1,6 @@
 //! What a job does, with the data that only such a job has.
 
+use crate::edit::check_argument;
 use serde::{Deserialize, Serialize};
 
 use crate::{Comparison, Operation, Problem, StateEdit, TemplateRun};
@@ -15,6 +16,13 @@ pub enum JobKind {
         /// Set when the edit recovers a template's build, whose files and values it needs.
         template: Option<Box<TemplateRun>>,
     },
+    /// Runs the test files in `filters`, or else all.
+    Test {
+        filters: Vec<String>,
+    },
+    Show {
+        address: String,
+    },
     /// Finds the roots that a change affects.
     Discover(Box<Comparison>),
     ImportTemplate(Box<TemplateRun>),
@@ -26,8 +34,23 @@ pub enum JobKind {
 
 impl JobKind {
     /// The kind that an API request asks for. Only features can create the other kinds.
-    pub fn requested(operation: Operation, edit: Option<StateEdit>) -> Result<Self, Problem> {
+    pub fn requested(
+        operation: Operation,
+        edit: Option<StateEdit>,
+        arguments: Vec<String>,
+    ) -> Result<Self, Problem> {
+        arguments.iter().try_for_each(|word| check_argument(word))?;
         match (operation, edit) {
+            (Operation::Test, None) => Ok(Self::Test { filters: arguments }),
+            (Operation::Show, None) => match <[_; 1]>::try_from(arguments) {
+                Ok([address]) => Ok(Self::Show { address }),
+                Err(_) => {
+                    Err(Problem::invalid("the operation `show` takes one address in `arguments`"))
+                }
+            },
+            _ if !arguments.is_empty() => {
+                Err(Problem::invalid("only the operations `test` and `show` take `arguments`"))
+            }
             (Operation::EditState, Some(edit)) => Ok(Self::EditState { edit, template: None }),
             (Operation::EditState, None) | (_, Some(_)) => {
                 Err(Problem::invalid("the operation `edit_state`, and no other, takes an `edit`"))
@@ -53,6 +76,8 @@ impl JobKind {
             Self::Apply => Operation::Apply,
             Self::Destroy => Operation::Destroy,
             Self::EditState { .. } => Operation::EditState,
+            Self::Test { .. } => Operation::Test,
+            Self::Show { .. } => Operation::Show,
             Self::Discover(_) => Operation::Discover,
             Self::ImportTemplate(_) => Operation::ImportTemplate,
             Self::BuildTemplate(run) => run.transition.operation(),
@@ -69,6 +94,19 @@ impl JobKind {
         self.operation().applies_a_plan()
     }
 
+    /// A test waits in its workspace's queue and needs the apply permit, but has states of its own.
+    pub fn is_test(&self) -> bool {
+        matches!(self, Self::Test { .. })
+    }
+
+    pub fn arguments(&self) -> &[String] {
+        match self {
+            Self::Test { filters } => filters,
+            Self::Show { address } => std::slice::from_ref(address),
+            _ => &[],
+        }
+    }
+
     pub fn edit(&self) -> Option<&StateEdit> {
         match self {
             Self::EditState { edit, .. } => Some(edit),
@@ -82,7 +120,7 @@ impl JobKind {
                 Some(run)
             }
             Self::EditState { template, .. } => template.as_deref(),
-            Self::Plan | Self::Apply | Self::Destroy | Self::Discover(_) => None,
+            _ => None,
         }
     }
 }
@@ -93,6 +131,8 @@ struct StoredKind {
     operation: Operation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     edit: Option<StateEdit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    arguments: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     comparison: Option<Box<Comparison>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -103,14 +143,14 @@ impl TryFrom<StoredKind> for JobKind {
     type Error = Problem;
 
     fn try_from(stored: StoredKind) -> Result<Self, Problem> {
-        let StoredKind { operation, edit, comparison, template } = stored;
+        let StoredKind { operation, edit, arguments, comparison, template } = stored;
         Ok(match (operation, edit, comparison, template) {
             (Operation::EditState, Some(edit), _, template) => Self::EditState { edit, template },
             (Operation::Discover, _, Some(comparison), _) => Self::Discover(comparison),
             (Operation::ImportTemplate, _, _, Some(run)) => Self::ImportTemplate(run),
             (Operation::Plan, _, _, Some(run)) => Self::PlanTemplate(run),
             (_, _, _, Some(run)) => Self::BuildTemplate(run),
-            (operation, edit, _, None) => Self::requested(operation, edit)?,
+            (operation, edit, _, None) => Self::requested(operation, edit, arguments)?,
         })
     }
 }
@@ -120,6 +160,7 @@ impl From<JobKind> for StoredKind {
         Self {
             operation: kind.operation(),
             edit: kind.edit().cloned(),
+            arguments: kind.arguments().to_vec(),
             template: kind.template().cloned().map(Box::new),
             comparison: match kind {
                 JobKind::Discover(comparison) => Some(comparison),

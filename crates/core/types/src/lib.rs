@@ -12,6 +12,7 @@ mod auth;
 mod backend_state;
 mod cache;
 mod calendar;
+mod cloud_block;
 mod diff;
 mod digest;
 mod discovery;
@@ -41,7 +42,9 @@ mod text;
 mod time;
 mod topology;
 mod variables;
+mod workflow;
 mod workspace;
+mod workspace_settings;
 
 pub use access::{Access, Credentials, Grant, ProfileName, Region, RoleArn};
 pub use agent_version::AgentVersion;
@@ -50,6 +53,9 @@ pub use auth::{ADMIN_TOKEN_HINT, Grants, Principal, Role, Token, TokenKind};
 pub use backend_state::BackendState;
 pub use cache::{Cache, CacheEntry, CacheLabel, CacheQuery};
 pub use calendar::{Calendar, Schedule, parse_cron_period, read_cron, read_time_zone};
+pub use cloud_block::{
+    CloudBlock, HCP_HOST, OWN_HOST, canonical_host, cli_config_for, cloud_services, host_of,
+};
 pub use diff::{DiffReader, Mark, Marked};
 pub use digest::{Digest, Hasher};
 pub use discovery::{Change, Comparison, Discovery, FoundRoot};
@@ -59,10 +65,10 @@ pub use event::Event;
 pub use freeze::{Freeze, WorkspaceGlob};
 pub use glob::{PathPattern, matcher_of};
 pub use ids::{
-    ChannelName, CliWorkspace, HookName, InvalidText, JobId, JobRef, MachineId, PoolName,
-    ProviderName, RepositoryName, RunnerId, RunnerName, RunnerRef, Scope, SecretName, SetName,
-    TeamName, TemplateName, TokenId, UserName, WorkspaceId, WorkspaceKey, WorkspaceName,
-    WorkspaceRef, require,
+    ChannelName, CliWorkspace, HookName, InvalidText, JobId, JobRef, MachineId, ModuleName,
+    PoolName, ProviderName, RepositoryName, RunnerId, RunnerName, RunnerRef, Scope, SecretName,
+    SetName, TeamName, TemplateName, TokenId, UploadId, UserName, WorkspaceId, WorkspaceKey,
+    WorkspaceName, WorkspaceRef, require,
 };
 pub use job::{
     ApplyPermit, Artifacts, Cancel, Ending, Job, JobSpec, JobStatus, Lease, Phase, Progress,
@@ -98,7 +104,8 @@ pub use template::{
     TemplateRun, TemplateVariable, Transition, ValueChannel, derived_uuid,
 };
 pub use text::{
-    decode_lossy, decode_text, list_first_few, quoted, shell_word, shorten, split_at_most,
+    decode_lossy, decode_text, expand_variables, list_first_few, quoted, shell_word, shorten,
+    split_at_most,
 };
 pub use time::{Timestamp, format_duration, millis, parse_duration};
 pub use topology::{
@@ -106,4 +113,6 @@ pub use topology::{
     EnvItem, ExternalAuth, Healthcheck, MetadataItem, Monitor, Monitoring, Script, Topology,
 };
 pub use variables::{Address, OnlyFor, Owner, Variable, VariableId, VariableKind, VariableScope};
+pub use workflow::{CustomStep, CustomWorkflow, StepAction, StepPoint, repository_variables};
 pub use workspace::{Applied, Binding, Holder, HolderPhase, StateContext, StoredState, Workspace};
+pub use workspace_settings::{ClientLock, WorkspaceSettings};

@@ -20,6 +20,9 @@ pub const PROGRESS_BYTES: u64 = 14 * KIB;
 /// A root's repository, directory and backend files, as JSON.
 pub const ROOT_BYTES: u64 = 8 * KIB;
 pub const BACKEND_STATE_BYTES: u64 = 2 * KIB;
+/// The share of a 64 KB workspace record for its tags and the readers of its outputs.
+pub const WORKSPACE_SETTINGS_BYTES: u64 = 24 * KIB;
+pub const LABEL_BYTES: u64 = 256;
 /// How many other workspaces' outputs one plan may read.
 pub const OUTPUT_READS: usize = 50;
 pub const INPUTS_BYTES: u64 = 2 * MIB;
@@ -29,6 +32,8 @@ pub const DISCOVERY_BYTES: u64 = 16 * MIB;
 pub const BUNDLE_BYTES: u64 = GIB;
 pub const BUNDLE_UNPACKED_BYTES: u64 = 4 * GIB;
 pub const BUNDLE_FILES: u64 = 250_000;
+/// The server holds a remote run's archive, or a module's, in memory while it checks it.
+pub const CHECKED_ARCHIVE_BYTES: u64 = 256 * MIB;
 /// How many of the files that one apply writes or removes are kept.
 pub const CHANGED_FILES: usize = 50_000;
 pub const CHANGED_FILES_BYTES: u64 = GIB;

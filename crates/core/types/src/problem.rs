@@ -30,6 +30,8 @@ pub enum ProblemCode {
     TooLarge,
     /// The caller sent too many requests, and may try again in a second.
     RateLimited,
+    /// A job or another client holds the workspace, so it cannot be locked now.
+    Locked,
     /// A freeze blocks applies to the workspace.
     Frozen,
     /// A workspace would cost more than a daily budget has left.

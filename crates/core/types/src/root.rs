@@ -1,6 +1,8 @@
 //! Roots: directories of Terraform configuration. A workspace holds the state of one root.
 
+use crate::Digest;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 use crate::{
@@ -21,6 +23,9 @@ pub struct RootId {
     /// The files that the repository's config gives to `-backend-config`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub backend_files: Vec<RelativePath>,
+    /// The `KEY=VALUE` pairs that it gives there.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backend_settings: BTreeMap<String, String>,
 }
 
 impl RootId {
@@ -35,6 +40,7 @@ impl RootId {
             dir: dir.clone(),
             cli_workspace: cli_workspace.clone(),
             backend_files: backend_files.to_vec(),
+            backend_settings: BTreeMap::new(),
         }
     }
 
@@ -46,7 +52,13 @@ impl RootId {
             return default_workspace_name(&path, &RelativePath::default(), &self.cli_workspace);
         }
         let place = self.backend_files.iter().fold(self.dir.clone(), |dir, file| dir.join(file));
-        default_workspace_name(&self.repository, &place, &self.cli_workspace)
+        let name = default_workspace_name(&self.repository, &place, &self.cli_workspace);
+        if self.backend_settings.is_empty() {
+            return name;
+        }
+        let hash = Digest::of(serde_json::json!([name, self.backend_settings]).to_string());
+        let slug = name.as_str().rsplit_once('-').unwrap_or_default().0;
+        WorkspaceName::derived(slug, &hash.as_str()[..8])
     }
 
     /// The root's absolute path, if only a local path identifies it: it has no git origin.
@@ -65,6 +77,9 @@ impl RootId {
         }
         for file in &self.backend_files {
             command += &format!(" --backend-file {}", shell_word(file.as_str()));
+        }
+        for (key, value) in &self.backend_settings {
+            command += &format!(" --backend-config {}", shell_word(&format!("{key}={value}")));
         }
         command
     }

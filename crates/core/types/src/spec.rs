@@ -1,5 +1,6 @@
 //! What a job is asked to do.
 
+use crate::CustomWorkflow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -24,10 +25,14 @@ pub enum Operation {
     /// Starts a workspace by applying its template. `stop` applies the template too.
     Start,
     Stop,
+    /// Runs the root's tests, which may create and destroy resources of their own.
+    Test,
+    /// Prints one resource of the state.
+    Show,
 }
 
 impl Operation {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Plan,
         Self::Apply,
         Self::Destroy,
@@ -36,6 +41,8 @@ impl Operation {
         Self::ImportTemplate,
         Self::Start,
         Self::Stop,
+        Self::Test,
+        Self::Show,
     ];
 
     /// Whether the operation may change infrastructure.
@@ -45,7 +52,7 @@ impl Operation {
 
     /// Whether the operation may change the state, and so waits in the workspace's queue.
     pub fn is_change(self) -> bool {
-        !matches!(self, Self::Plan | Self::Discover | Self::ImportTemplate)
+        !matches!(self, Self::Plan | Self::Discover | Self::ImportTemplate | Self::Show)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -58,6 +65,8 @@ impl Operation {
             Self::ImportTemplate => "import",
             Self::Start => "start",
             Self::Stop => "stop",
+            Self::Test => "test",
+            Self::Show => "show",
         }
     }
 }
@@ -88,12 +97,14 @@ pub enum Origin {
     /// A drift check, or its correction.
     Drift,
     Declaration,
+    /// A remote run of an engine with a `cloud` block or the `remote` backend.
+    Cloud,
 }
 
 impl Origin {
     /// Whether tfleet started the job by itself, from stored inputs.
     pub fn is_automatic(self) -> bool {
-        !matches!(self, Self::Api | Self::Webhook)
+        !matches!(self, Self::Api | Self::Webhook | Self::Cloud)
     }
 }
 
@@ -129,17 +140,32 @@ pub enum PlanMode {
 pub struct PlanOptions {
     pub mode: PlanMode,
     pub targets: Vec<String>,
+    /// The addresses for OpenTofu's `-exclude`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excludes: Vec<String>,
     pub replace: Vec<String>,
     /// Plan from the state as it is, as `-refresh=false` does.
     pub skip_refresh: bool,
     #[schema(value_type = Option<u16>, minimum = 1)]
     pub parallelism: Option<std::num::NonZeroU16>,
     pub engine: Option<EngineKind>,
+    /// A version or a constraint. It outranks the root's version files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine_version: Option<String>,
+    /// Write configuration for the `import` blocks that lack it. Such a plan cannot be applied.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub generate_config: bool,
     /// Paths from the top of the source. The job's own variables and settings override these files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub var_files: Vec<RelativePath>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub backend_files: Vec<RelativePath>,
+    /// Settings from the repository's config, which override `backend_files`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backend_settings: BTreeMap<String, String>,
+    /// Only the jobs of pull requests and pushes may have one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workflow: Option<CustomWorkflow>,
 }
 
 /// The values a job is given. Any may be secret, so they are stored in a blob that is deleted when
@@ -172,6 +198,12 @@ pub enum VariableInput {
 }
 
 impl VariableInput {
+    /// A value that is written in HCL, whatever the variable's type.
+    pub fn expression(name: &str, value: &Secret) -> Self {
+        let content = format!("{name} = (\n{}\n)\n", value.expose()).into();
+        Self::File { name: format!("the value of variable `{name}`"), content }
+    }
+
     /// The name of the variable or file.
     pub fn name(&self) -> &str {
         let (Self::Text { name, .. } | Self::Json { name, .. } | Self::File { name, .. }) = self;

@@ -143,6 +143,9 @@ pub struct StateVersion {
     pub job: Option<JobId>,
     pub actor: String,
     pub created_at: Timestamp,
+    /// The version's id in the service that it was imported from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imported_id: Option<String>,
 }
 
 #[cfg(test)]

@@ -52,6 +52,30 @@ pub fn list_first_few(items: impl IntoIterator<Item = impl AsRef<str>>) -> Optio
     })
 }
 
+/// Replaces each `$NAME` and `${NAME}` that `value` knows. Returns the text, and the first name that
+/// it does not know, which stays as it is.
+pub fn expand_variables(
+    text: &str,
+    value: impl Fn(&str) -> Option<String>,
+) -> (String, Option<String>) {
+    let mut pieces = text.split('$');
+    let (mut expanded, mut unknown) = (pieces.next().unwrap_or_default().to_owned(), None);
+    for piece in pieces {
+        let end =
+            piece.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(piece.len());
+        let braced = piece.strip_prefix('{').and_then(|rest| rest.split_once('}'));
+        let (name, rest) = braced.unwrap_or(piece.split_at(end));
+        match value(name) {
+            Some(value) => expanded.extend([&value, rest]),
+            None => {
+                unknown.get_or_insert_with(|| name.to_owned());
+                expanded.extend(["$", piece]);
+            }
+        }
+    }
+    (expanded, unknown)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

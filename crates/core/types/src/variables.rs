@@ -81,6 +81,9 @@ pub struct Variable {
     pub value: Secret,
     /// The value is masked in logs, and the API never shows it to users.
     pub secret: bool,
+    /// The value of this Terraform variable is an HCL expression, whatever the variable's type.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hcl: bool,
     /// The user name to log in with, for a deploy key or a git token.
     pub user: Option<String>,
     /// For a deploy key, the host's public keys in OpenSSH's `known_hosts` format.
@@ -120,6 +123,10 @@ impl<'a> Address<'a> {
 }
 
 impl Variable {
+    pub fn new(id: VariableId, value: Secret, secret: bool) -> Self {
+        Self { id, value, secret, hcl: false, user: None, known_hosts: None }
+    }
+
     /// Refuses a variable that could not be given to a job. The error never contains the value.
     pub fn check(&self) -> Result<(), Problem> {
         let VariableId { kind, name, .. } = &self.id;
@@ -167,6 +174,9 @@ impl Variable {
         Some(match kind {
             _ if value.contains('\0') => "the value holds a NUL",
             _ if self.secret && value.is_empty() => "the secret is empty",
+            _ if self.hcl && kind != VariableKind::Terraform => {
+                "only a Terraform variable can be HCL"
+            }
             _ if self.user.is_some() && !kind.is_for_git() => {
                 "only an ssh key or a git token takes a user"
             }

@@ -1,5 +1,7 @@
 //! The workspace record.
 
+use crate::ClientLock;
+use crate::WorkspaceSettings;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -68,6 +70,11 @@ pub struct Workspace {
     pub open_plans: u32,
     /// The change at the head of the workspace's queue.
     pub holder: Option<Holder>,
+    /// A lock holds the workspace in place of a job, so changes queue behind it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<ClientLock>,
+    #[serde(default, skip_serializing_if = "WorkspaceSettings::is_default")]
+    pub settings: WorkspaceSettings,
     /// Rises whenever a plan has to wait for a change, and is reset to zero once no plan waits.
     pub parked_plans: u32,
     /// A change has stopped running, and the scale-up function has not yet checked the parked
@@ -159,6 +166,8 @@ impl Workspace {
             open_jobs: 0,
             open_plans: 0,
             holder: None,
+            lock: None,
+            settings: WorkspaceSettings::default(),
             parked_plans: 0,
             unblocked: false,
             interrupted: None,
@@ -235,13 +244,22 @@ impl Workspace {
         self.holder.as_ref().is_none_or(|holder| *plan < holder.job)
     }
 
+    pub fn is_held(&self) -> bool {
+        self.holder.is_some() || self.lock.is_some()
+    }
+
+    /// The engine that the next job runs if it names none, and if the workspace has a preference.
+    pub fn preferred_engine(&self) -> Option<EngineKind> {
+        self.engine.or(self.settings.engine)
+    }
+
     pub fn is_held_by(&self, job: &JobId) -> bool {
         self.holder.as_ref().is_some_and(|holder| holder.job == *job)
     }
 
     /// Whether no apply or state push has touched the workspace, and no change is queued.
     pub fn is_blank(&self) -> bool {
-        self.generation == 0 && self.holder.is_none()
+        self.generation == 0 && !self.is_held()
     }
 
     /// Refuses changes until someone has looked at an interrupted apply.
@@ -288,7 +306,31 @@ impl Workspace {
         self.template.as_ref().map_or_else(|| self.name.clone(), TemplateName::workspace)
     }
 
+    pub fn check_not_importing(&self) -> Result<(), Problem> {
+        if !self.settings.importing {
+            return Ok(());
+        }
+        Err(Problem::conflict(format!("the import of workspace `{}` has not finished", self.name))
+            .hint("run `tfleet migrate hcp` again; it goes on where it stopped"))
+    }
+
+    /// Refuses a workspace whose managed state is not, or not yet, its real state.
+    pub fn check_state_is_here(&self) -> Result<(), Problem> {
+        self.check_not_importing()?;
+        let Self { name, backend: Some(backend), .. } = self else { return Ok(()) };
+        Err(Problem::conflict(format!(
+            "workspace `{name}` keeps its state in its {backend} backend"
+        )))
+    }
+
+    pub fn check_not_locked(&self) -> Result<(), Problem> {
+        let Self { name, lock: Some(lock), .. } = self else { return Ok(()) };
+        Err(Problem::conflict(format!("workspace `{name}` is {lock}"))
+            .hint(format!("if that engine has stopped, run `tfleet workspace unlock {name}`")))
+    }
+
     pub fn check_not_held(&self) -> Result<(), Problem> {
+        self.check_not_locked()?;
         let Some(Holder { job, .. }) = &self.holder else { return Ok(()) };
         Err(Problem::conflict(format!("{job} holds workspace `{}`", self.name))
             .hint(format!("see `tfleet job show {job}`")))

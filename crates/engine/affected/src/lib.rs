@@ -21,6 +21,7 @@ mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use tfleet_types::CustomStep;
 
 use serde::Serialize;
 use tfleet_sources::CommitRange;
@@ -60,7 +61,13 @@ pub struct AffectedRoot {
     pub workspace: CliWorkspace,
     pub var_files: Vec<RelativePath>,
     pub backend_files: Vec<RelativePath>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub backend_config: BTreeMap<String, String>,
     pub engine: Option<EngineKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine_version: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<CustomStep>,
     pub tags: Vec<String>,
     pub manual: bool,
     pub group: i32,
@@ -84,7 +91,7 @@ pub async fn affected(dir: &Path, base: &str) -> Result<Affected> {
     let from = repository.merge_base(base).await?.parse();
     let from =
         from.map_err(|error| Problem::failed(format!("`git merge-base` failed: {error}")))?;
-    let Discovery { mut roots, removed, warnings } =
+    let Discovery { mut roots, removed, warnings, .. } =
         find(&repository, Some(&CommitRange { from, to: None }), None, usize::MAX).await?;
 
     roots.retain(|root| !root.because.is_empty());
@@ -102,7 +109,10 @@ pub async fn affected(dir: &Path, base: &str) -> Result<Affected> {
             workspace: root.cli_workspace,
             var_files: root.var_files,
             backend_files: root.backend_files,
+            backend_config: root.backend_settings,
             engine: root.engine,
+            engine_version: root.engine_version,
+            steps: root.steps,
             tags: root.tags,
             manual: root.manual,
             group: root.group,
@@ -158,5 +168,5 @@ fn discovery(now: &Snapshot, mut effect: Effect, moved: Option<&Effect>) -> Disc
     };
     let found = order.roots.into_iter().map(found).collect();
     let warnings = [effect.warnings, order.warnings, now.layout.warnings.clone()].concat();
-    Discovery { roots: found, removed: effect.removed, warnings }
+    Discovery { roots: found, removed: effect.removed, warnings, automerge: now.layout.automerge }
 }

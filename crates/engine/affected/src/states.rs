@@ -49,6 +49,9 @@ impl Address {
         for values in root.backend_files.iter().filter_map(|file| values_in(&now.tree, file)) {
             backend.1.extend(values.body.attributes.into_iter().map(|(name, it)| (name, it.value)));
         }
+        backend.1.extend(
+            root.backend_settings.iter().map(|(key, it)| (key.clone(), it.as_str().into())),
+        );
         Self::of(&backend)
     }
 

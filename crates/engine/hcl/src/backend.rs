@@ -17,7 +17,8 @@ use crate::{Document, Module, is_expression, text};
 pub const STATE_FILE: &str = "terraform.tfstate";
 pub const ERRORED_STATE_FILE: &str = "errored.tfstate";
 pub const WORKSPACE_DIR: &str = "terraform.tfstate.d";
-const LOCAL_BACKEND_FILE: &str = "tfleet_override.tf";
+/// The engine reads override files in the order of their names, and the last backend wins.
+const LOCAL_BACKEND_FILE: &str = "zz_tfleet_override.tf";
 const LOCAL_BACKEND: &str = "terraform {\n  backend \"local\" {}\n}\n";
 const CREDENTIAL_WORDS: [&str; 6] =
     ["password", "secret", "token", "credentials", "_key", "conn_str"];
@@ -65,6 +66,11 @@ fn recorded(file: &Secret) -> Option<Recorded> {
     serde_json::from_value(file.get_mut("backend")?.take()).ok()
 }
 
+pub(crate) fn recorded_settings(file: &Secret) -> BTreeMap<String, Value> {
+    let settings = recorded(file).into_iter().flat_map(|was| was.config);
+    settings.filter(|(_, value)| !value.is_null()).collect()
+}
+
 /// A root's backend with the settings that were given for it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Backend {
@@ -76,10 +82,29 @@ pub struct Backend {
     /// Where managed state is kept, if not in the root.
     #[serde(default)]
     state_dir: Option<PathBuf>,
+    /// The root has a backend block that managed state takes the place of.
+    #[serde(default)]
+    is_overridden: bool,
 }
 
 impl Backend {
+    /// Managed state, whatever block the root has.
+    pub fn overridden(cli_workspace: &CliWorkspace) -> Self {
+        let cli_workspace = cli_workspace.clone();
+        Self {
+            kind: None,
+            cli_workspace,
+            given: Vec::new(),
+            initialized: None,
+            state_dir: None,
+            is_overridden: true,
+        }
+    }
+
     pub fn new(module: &Module, inputs: &Inputs, cli_workspace: &CliWorkspace) -> Result<Self> {
+        if module.has_cloud_block() {
+            return Ok(Self::overridden(cli_workspace));
+        }
         let initialized =
             inputs.initialized_backend.clone().filter(|_| inputs.backend_config.is_empty());
         let (kind, given) = (module.backend.clone(), inputs.backend_config.clone());
@@ -89,18 +114,9 @@ impl Backend {
             given,
             initialized,
             state_dir: None,
+            is_overridden: false,
         };
 
-        if let Some(kind @ ("cloud" | "remote")) = backend.kind.as_deref() {
-            let block = if kind == "cloud" { "a `cloud` block" } else { "the `remote` backend" };
-            return Err(Problem::invalid(format!(
-                "the root uses {block}, whose runs and variables live in another service"
-            ))
-            .hint(
-                "to migrate: save `terraform state pull` to a file, remove the block and \
-                 .terraform, then `tfleet state push FILE`",
-            ));
-        }
         let was = inputs.initialized_backend.as_ref().and_then(recorded).map(|was| was.kind);
         if let Some(was) = was.filter(|was| was != "local" && backend.remote().is_none()) {
             return Err(Problem::conflict(format!(
@@ -131,7 +147,12 @@ impl Backend {
 
     /// Whether the engine will see a `local` backend block, either the root's or tfleet's override.
     fn is_local(&self) -> bool {
-        self.kind.as_deref() == Some("local") || self.state_dir.is_some()
+        self.kind.as_deref() == Some("local") || self.state_dir.is_some() || self.is_overridden
+    }
+
+    /// Sets what `terraform.workspace` is. With managed state, that does not choose the state.
+    pub fn set_cli_workspace(&mut self, name: CliWorkspace) {
+        self.cli_workspace = name;
     }
 
     pub fn cli_workspace(&self) -> &CliWorkspace {
@@ -140,9 +161,7 @@ impl Backend {
 
     pub fn settings(&self, module: &Module) -> Result<BTreeMap<String, Value>> {
         let mut settings = module.backend_settings.clone();
-        if let Some(was) = self.initialized.as_ref().and_then(recorded) {
-            settings.extend(was.config.into_iter().filter(|(_, value)| !value.is_null()));
-        }
+        settings.extend(self.initialized.iter().flat_map(recorded_settings));
         for input in &self.given {
             match input {
                 BackendInput::Text { name, value } => {
@@ -199,19 +218,23 @@ impl Backend {
 
     /// Where the engine, run by hand, would look for a local state.
     pub fn local_state_file(&self, root: &Path, module: &Module) -> Result<PathBuf> {
-        let settings = if self.kind.as_deref() == Some("local") {
-            self.settings(module)?
-        } else {
-            BTreeMap::new()
-        };
-        let setting = |name, default: &str| {
-            settings.get(name).and_then(text).unwrap_or_else(|| default.into())
-        };
+        let path = self.local_setting(module, "path", STATE_FILE)?;
         Ok(self.state_file(
             root,
-            &setting("path", STATE_FILE),
-            &setting("workspace_dir", WORKSPACE_DIR),
+            &path,
+            &self.local_setting(module, "workspace_dir", WORKSPACE_DIR)?,
         ))
+    }
+
+    /// Where the engine, run by hand, would keep the local states of other CLI workspaces.
+    pub fn local_workspace_dir(&self, root: &Path, module: &Module) -> Result<PathBuf> {
+        Ok(root.join(self.local_setting(module, "workspace_dir", WORKSPACE_DIR)?))
+    }
+
+    fn local_setting(&self, module: &Module, name: &str, default: &str) -> Result<String> {
+        let settings =
+            (self.kind.as_deref() == Some("local")).then(|| self.settings(module)).transpose()?;
+        Ok(settings.and_then(|it| text(it.get(name)?)).unwrap_or_else(|| default.into()))
     }
 
     /// Whether backend settings from outside the root change the local state file's path, as when

@@ -5,6 +5,7 @@ pub mod lock_file;
 pub mod module_list;
 pub mod version_files;
 
+mod cloud_block;
 mod diagnosis;
 mod json;
 mod mentions;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use cloud_block::cloud_block_in;
 pub use diagnosis::Unparsed;
 pub use mentions::{Anchor, PathMention, reads_a_file};
 pub use module::{

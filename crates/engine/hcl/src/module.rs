@@ -1,5 +1,6 @@
 //! What one module declares.
 
+use crate::cloud_block::settings_in;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -36,6 +37,9 @@ pub struct Module {
     pub parameter_defaults: BTreeMap<String, String>,
     #[serde(skip)]
     pub provider_blocks: usize,
+    /// A data source reads another workspace by the `cloud` protocol.
+    #[serde(skip)]
+    pub reads_cloud_outputs: bool,
     /// Never serialized, since these settings may hold credentials.
     #[serde(skip)]
     pub(crate) backend_settings: BTreeMap<String, Value>,
@@ -156,7 +160,7 @@ impl Module {
         Ok(module)
     }
 
-    fn read_settings(&mut self, file: &Body, overrides: bool) {
+    pub(crate) fn read_settings(&mut self, file: &Body, overrides: bool) {
         let settings: Vec<_> = file.blocks("terraform").map(|block| &block.body).collect();
         let versions: Vec<_> = settings.iter().filter_map(|s| s.text("required_version")).collect();
         if overrides && !versions.is_empty() {
@@ -168,9 +172,7 @@ impl Module {
             match (block.kind.as_str(), block.labels.first()) {
                 ("backend" | "state_store" | "cloud", label) => {
                     self.backend = Some(label.unwrap_or(&block.kind).clone());
-                    let settings = block.body.attributes.iter();
-                    self.backend_settings =
-                        settings.map(|(k, a)| (k.clone(), a.value.clone())).collect();
+                    self.backend_settings = settings_in(&block.body);
                 }
                 ("required_providers", _) => {
                     for (name, attribute) in &block.body.attributes {
@@ -220,6 +222,9 @@ impl Module {
                     }
                     _ => {}
                 }
+                self.reads_cloud_outputs |= labels[0] == "tfe_outputs"
+                    || labels[0] == "terraform_remote_state"
+                        && body.text("backend").is_some_and(|it| it == "remote");
                 self.data_sources.push(format!("data.{name}"));
             }
         }

@@ -44,6 +44,9 @@ pub enum Capability {
     BackendVariables,
     /// `-var-file` with a saved plan.
     ApplyVariables,
+    Test,
+    /// `-exclude` on plan.
+    Exclude,
 }
 
 impl Engine {
@@ -54,6 +57,8 @@ impl Engine {
             Capability::EarlyVariables => (15, 8),
             Capability::BackendVariables => (u64::MAX, 8),
             Capability::ApplyVariables => (10, 11),
+            Capability::Test => (6, 6),
+            Capability::Exclude => (u64::MAX, 9),
         };
         let EngineVersion { kind, version } = &self.version;
         let since = if *kind == EngineKind::Tofu { tofu } else { terraform };

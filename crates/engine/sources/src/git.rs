@@ -4,6 +4,8 @@ use std::fs;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tfleet_hcl::{TERRAFORM_SUFFIXES, TOFU_SUFFIXES, cloud_block_in};
+use tfleet_types::CloudBlock;
 
 use tempfile::NamedTempFile;
 use tfleet_files::{Context, read_text, remove_tree};
@@ -30,9 +32,15 @@ pub struct Git<'a> {
     pub login: Option<&'a GitLogin>,
 }
 
+pub struct Fetched {
+    pub commit: CommitHash,
+    /// For a merge, the root's `cloud` block as the base has it.
+    pub base_cloud_block: Option<CloudBlock>,
+}
+
 /// Checks out the files of the source, with its submodules and what is in Git LFS. Each `.git`
-/// becomes a stub. Returns the commit.
-pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
+/// becomes a stub.
+pub async fn fetch(git: Git<'_>) -> Result<Fetched> {
     git.init().await?;
     let commit = match &git.source.base {
         // A merge needs the whole history, but few of its blobs.
@@ -43,6 +51,7 @@ pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
             commit
         }
     };
+    let base_cloud_block = git.base_cloud_block().await;
     if git.dir.join(".gitmodules").exists() {
         let update = ["submodule", "update", "--quiet", "--init", "--recursive"];
         Git { login: None, ..git }.run(&update).await?;
@@ -58,7 +67,7 @@ pub async fn fetch(git: Git<'_>) -> Result<CommitHash> {
     commits.iter().try_for_each(|(dir, commit)| write_stub(dir, Some(commit)))?;
     // Remove `.terraform` directories, as a bundle does, so that both kinds of source behave alike.
     data_dirs.iter().try_for_each(|dir| remove_tree(dir))?;
-    Ok(commit)
+    Ok(Fetched { commit, base_cloud_block })
 }
 
 fn find_submodules_and_data_dirs(top: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
@@ -84,6 +93,22 @@ impl Git<'_> {
         fs::create_dir_all(self.dir).doing("make", self.dir)?;
         self.run(&["init", "--quiet", "--template="]).await?;
         self.run(&["remote", "add", "origin", self.source.url.as_str()]).await.map(drop)
+    }
+
+    async fn base_cloud_block(&self) -> Option<CloudBlock> {
+        let (base, dir) = (&self.source.base.as_ref()?.commit, &self.source.dir);
+        let search =
+            ["grep", "--max-depth=0", "-lzE", r#"cloud"? *[{:]|"remote""#, base.as_str(), "--"];
+        let files = self.run(&[&search[..], &[&format!(":(literal){dir}")]].concat()).await.ok()?;
+        let is_config = |file: &&str| {
+            [TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat().iter().any(|it| file.ends_with(it))
+        };
+        for file in files.split('\0').filter(is_config) {
+            if let Some(block) = cloud_block_in(file, &self.run(&["show", file]).await.ok()?) {
+                return Some(block);
+            }
+        }
+        None
     }
 
     pub(crate) async fn check_out(&self, commit: &CommitHash) -> Result<()> {

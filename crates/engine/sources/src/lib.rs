@@ -7,6 +7,7 @@ mod history;
 mod ignore;
 mod lfs;
 mod local;
+mod module_archive;
 mod repository;
 mod select;
 mod spare;
@@ -15,8 +16,9 @@ pub use archive::{pack_directory, unpack};
 pub use changed::{
     Change, ChangedFiles, Delivered, Delivery, Destination, Entry, Skipped, Tracker, pack_changes,
 };
-pub use git::{Git, fetch};
+pub use git::{Fetched, Git, fetch};
 pub use history::CommitRange;
 pub use local::{LocalRoot, Packed, run_git};
+pub use module_archive::pack_module;
 pub use repository::{is_real_git_dir, is_stub, move_stub_out_of_tree, write_stub};
 pub use spare::ReusableTree;

@@ -82,7 +82,7 @@ impl LocalRoot {
             repository: self.repository.as_ref().map(|it| it.identity.clone()).unwrap_or_default(),
             dir: self.below(self.top())?,
             cli_workspace: cli_workspace.clone(),
-            backend_files: Vec::new(),
+            ..RootId::default()
         })
     }
 

@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 use crate::disk::is_lost_state;
 use crate::engine_call::EngineCall;
-use crate::plan::{LOCK_TIMEOUT, parallelism_flag};
+use crate::plan::parallelism_flag;
 use crate::show::without_secrets;
 use crate::stop::interrupt_first;
 use crate::{FinishedCommand, Root, var_file_flags};
@@ -122,7 +122,9 @@ impl Root {
 
     fn apply_command(&self, engine_call: &EngineCall, options: &PlanOptions) -> Result<Command> {
         let mut command = engine_call.command(self, "apply");
-        command.args(["-json", "-input=false", LOCK_TIMEOUT]).args(parallelism_flag(options));
+        command
+            .args(["-json", "-input=false", &self.lock_timeout_flag()])
+            .args(parallelism_flag(options));
         if self.engine.has(Capability::ApplyVariables) {
             for (variables, name) in [(&engine_call.variables, "unit"), (&self.variables, "given")]
             {

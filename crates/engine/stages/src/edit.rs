@@ -9,7 +9,7 @@ use tfleet_types::{DeadLockOwner, Problem, Result, StateEdit, limits};
 use tokio::process::Command;
 
 use crate::Root;
-use crate::plan::LOCK_TIMEOUT;
+use crate::var_file_flags;
 
 /// A checked edit, ready to run. It holds `None` if there is nothing to do.
 pub struct Edit(Option<Command>);
@@ -32,12 +32,18 @@ impl Root {
         dead: Option<&DeadLockOwner>,
         pushed: Option<&Path>,
     ) -> Result<Edit> {
+        let wait = self.lock_timeout_flag();
         let (verb, operands): (&[_], Vec<OsString>) = match edit {
+            StateEdit::Import { address, id } => {
+                let mut command = self.command(&["import", "-input=false", "-no-color", &wait]);
+                command.args(var_file_flags(&self.var_files)).args([address, id]);
+                return Ok(Edit(Some(command)));
+            }
             StateEdit::Move { from, to } => {
-                (&["state", "mv", LOCK_TIMEOUT], vec![from.into(), to.into()])
+                (&["state", "mv", &*wait], vec![from.into(), to.into()])
             }
             StateEdit::Remove { addresses } => {
-                (&["state", "rm", LOCK_TIMEOUT], addresses.iter().map(Into::into).collect())
+                (&["state", "rm", &*wait], addresses.iter().map(Into::into).collect())
             }
             _ if !self.has_own_backend() => {
                 return Err(Problem::invalid(
@@ -46,9 +52,7 @@ impl Root {
                 .hint("`tfleet workspace show` says which job holds the workspace"));
             }
             StateEdit::Push { .. } => match pushed {
-                Some(file) => {
-                    (&["state", "push", LOCK_TIMEOUT], vec![self.decrypt(file).await?.into()])
-                }
+                Some(file) => (&["state", "push", &*wait], vec![self.decrypt(file).await?.into()]),
                 None => return Ok(Edit(None)),
             },
             StateEdit::Unlock { id: Some(id) } => (&["force-unlock", "-force"], vec![id.into()]),

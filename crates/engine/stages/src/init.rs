@@ -62,6 +62,7 @@ impl Parsed {
             shell,
             plan_environment: BTreeMap::new(),
             is_template: false,
+            lock_timeout: std::time::Duration::from_secs(3600),
             log,
             cut_off: false.into(),
             speed_ups: Default::default(),

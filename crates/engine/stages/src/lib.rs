@@ -6,6 +6,8 @@ pub mod properties;
 pub mod recovery;
 
 mod apply;
+mod cli_config;
+mod commands;
 mod disk;
 mod edit;
 mod encryption;
@@ -35,6 +37,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 pub use apply::Applied;
 pub use edit::Edit;
@@ -42,7 +45,7 @@ pub use fingerprint::fingerprint;
 pub use git_credentials::CredentialGuard;
 pub use graph::Graph;
 pub use hooks::HookContext;
-pub use parse::{Parsed, Request, hide_credentials};
+pub use parse::{CloudMode, Parsed, Request, hide_credentials};
 pub use plan::Planned;
 use tfleet_files::{Context, WorkDir};
 use tfleet_hcl::backend::Backend;
@@ -74,6 +77,8 @@ pub struct Root {
     /// Environment variables that only `plan` gets.
     pub plan_environment: BTreeMap<OsString, OsString>,
     pub is_template: bool,
+    /// How long a change waits for the lock of the user's own backend.
+    pub lock_timeout: Duration,
     pub log: Log,
     /// An engine command ended without a chance to release the backend's lock.
     cut_off: AtomicBool,
@@ -104,6 +109,10 @@ impl Root {
         let variables = Variables::new(values, BTreeMap::new(), &self.module)?;
         self.var_files.extend(variables.write(&self.work.scratch(), "overruling")?);
         Ok(())
+    }
+
+    fn lock_timeout_flag(&self) -> String {
+        format!("-lock-timeout={}ms", self.lock_timeout.as_millis())
     }
 
     fn command(&self, args: &[&str]) -> Command {

@@ -1,7 +1,10 @@
 //! The parse stage: reads and validates what it can before the engine runs in the root.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::path::PathBuf;
+use tfleet_hcl::version_files::Pin;
+use tfleet_types::VariableInput;
 
 use tfleet_cache::ToolSources;
 use tfleet_hcl::Module;
@@ -25,6 +28,16 @@ use crate::variables::Variables;
 
 pub(crate) const VARIABLE_PREFIX: &str = "TF_VAR_";
 
+/// What the server says about a job that HCP Terraform could have run.
+#[derive(Clone, Copy, Default)]
+pub struct CloudMode {
+    /// The job follows HCP Terraform's conventions, even if the root has no `cloud` block.
+    pub is_cloud_workspace: bool,
+    pub is_local_execution: bool,
+    /// The user's engine has chosen the workspace, so the root's backend is ignored.
+    pub is_remote_run: bool,
+}
+
 /// The input of the parse stage.
 pub struct Request<'a> {
     pub work: WorkDir,
@@ -37,6 +50,8 @@ pub struct Request<'a> {
     /// From the team's variable sets. Their environment variables are already in the shell.
     pub kept: &'a [Variable],
     pub engine: Option<EngineKind>,
+    pub engine_version: Option<&'a str>,
+    pub cloud: CloudMode,
     /// The engine of the workspace's last apply.
     pub last_engine: Option<EngineKind>,
     pub mode: PlanMode,
@@ -45,6 +60,17 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// The version that the job asks for, or else that of the root's version files.
+    pub(crate) fn pin(&self, kind: EngineKind, dir: &Path) -> Result<Option<Pin>> {
+        match self.engine_version {
+            Some(version) => Ok(Some(Pin {
+                file: "the engine version setting".into(),
+                versions: vec![version.into()],
+            })),
+            None => pinned(kind, dir, &self.work.tree()),
+        }
+    }
+
     /// The hashes of states that the workspace knows, whose files are allowed to stay in the root.
     pub(crate) fn known_states(&self) -> Vec<Digest> {
         let current = self.state.managed.iter().map(|state| state.digest.clone());
@@ -89,7 +115,8 @@ impl Parsed {
         log: Log,
     ) -> Result<Self> {
         let known = request.known_states();
-        let Request { work, reviewed, workspace, state, .. } = request;
+        let Request { reviewed, workspace, state, cloud, .. } = request;
+        let work = request.work.clone();
         let (tree, inputs) = (work.tree(), Unit::complete(unit.as_ref(), request.inputs));
         let settled = unit.as_ref().map(|unit| unit.engine.version.clone());
         let settled = settled.or_else(|| review.as_ref().map(|review| review.engine.clone()));
@@ -98,16 +125,12 @@ impl Parsed {
             kind.unwrap_or_else(|| engine::default_kind(&dir, &tree, request.last_engine, &shell));
         let mut module = Module::load_root(&dir, kind)?;
 
+        let is_cloud = cloud.is_cloud_workspace || module.has_cloud_block();
         let mut environment = take_inherited_variables(&mut shell, &module);
-        for kept in request.kept.iter().filter(|it| it.id.kind == VariableKind::Terraform) {
-            environment.insert(kept.id.name.clone(), kept.value.clone());
-            // Mark the variable as sensitive, so each part of a list or an object is masked too.
-            if let Some(declared) = module.variables.get_mut(&kept.id.name) {
-                declared.sensitive |= kept.secret;
-            }
-        }
+        let mut files = add_kept_variables(&request, is_cloud, &mut module, &mut environment);
         environment.extend(inputs.environment_variables.clone());
-        let mut given = Variables::new(&inputs.variables, environment, &module)?;
+        files.extend(inputs.variables.iter().cloned());
+        let mut given = Variables::new(&files, environment, &module)?;
         given.sensitive.clone_from(&inputs.sensitive);
         let (requirement, backend, variables) = match review {
             Some(review) => {
@@ -117,18 +140,30 @@ impl Parsed {
                 (Requirement::same_as(&review.engine), review.backend, variables)
             }
             None => {
-                let pin = pinned(kind, &dir, &tree)?;
+                let pin = request.pin(kind, &dir)?;
                 let requirement = Requirement::new(kind, &module.constraints(&dir, kind)?, pin)?;
-                let mut backend = Backend::new(&module, &inputs, request.cli_workspace)?;
+                let mut backend = match cloud.is_remote_run {
+                    true => Backend::overridden(request.cli_workspace),
+                    false => Backend::new(&module, &inputs, request.cli_workspace)?,
+                };
                 if unit.is_some() {
                     backend.keep_managed_state_in(work.scratch().join("state"));
                 }
-                backend.check_no_stray_state(
-                    (&dir, work.root_in_tree().as_ref()),
-                    &module,
-                    workspace,
-                    &known,
-                )?;
+                // The engine that started a remote run has already offered to migrate a local state.
+                if !cloud.is_remote_run {
+                    backend.check_no_stray_state(
+                        (&dir, work.root_in_tree().as_ref()),
+                        &module,
+                        workspace,
+                        &known,
+                    )?;
+                }
+                // On a user's machine, the `remote` backend leaves its prefix out of the name.
+                let has_short_name =
+                    cloud.is_local_execution && module.backend.as_deref() == Some("remote");
+                if is_cloud && !has_short_name && backend.remote().is_none() {
+                    backend.set_cli_workspace(workspace.into());
+                }
                 (requirement, backend, given)
             }
         };
@@ -168,6 +203,35 @@ impl Parsed {
     pub fn backend(&self) -> Option<&str> {
         self.backend.remote()
     }
+}
+
+/// Puts the stored Terraform variables into `environment`, which the root's own var files outrank.
+/// Returns those that must outrank these files instead, as they do on HCP Terraform, or that the
+/// environment cannot hold.
+fn add_kept_variables(
+    request: &Request<'_>,
+    is_cloud: bool,
+    module: &mut Module,
+    environment: &mut BTreeMap<String, Secret>,
+) -> Vec<VariableInput> {
+    let mut files = Vec::new();
+    for Variable { id, value, secret, hcl, .. } in request.kept {
+        let declared =
+            module.variables.get_mut(&id.name).filter(|_| id.kind == VariableKind::Terraform);
+        let Some(declared) = declared else { continue };
+        // Mark the variable as sensitive, so each part of a list or an object is masked too.
+        declared.sensitive |= secret;
+        let (name, value) = (id.name.clone(), value.clone());
+        // A saved plan holds its values, and only lacks the ephemeral ones.
+        let is_wanted = !request.reviewed || declared.ephemeral;
+        let is_given = request.inputs.environment_variables.contains_key(&name);
+        match (is_wanted && !is_given, hcl, is_cloud) {
+            (true, true, _) => files.push(VariableInput::expression(&name, &value)),
+            (true, _, true) => files.push(VariableInput::Text { name, value }),
+            _ => drop(environment.insert(name, value)),
+        }
+    }
+    files
 }
 
 /// Takes the root's `TF_VAR_` values out of the environment, so that they are masked and saved
@@ -213,7 +277,7 @@ fn describe_state(
         }
         (None, None, None) => format!("State: managed, and workspace {workspace} has none yet"),
     };
-    if !backend.cli_workspace().is_default() {
+    if !backend.cli_workspace().is_default() && *backend.cli_workspace() != workspace.into() {
         text += &format!(" (CLI workspace {})", backend.cli_workspace());
     }
     Ok(text)

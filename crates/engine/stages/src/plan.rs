@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use tfleet_files::read_text;
+use tfleet_types::limits;
 
 use tfleet_files::{Context, read_json};
 use tfleet_process::Lines;
@@ -20,8 +22,6 @@ use crate::show::without_secrets;
 use crate::speed_ups::PROCESSES_OF_A_PLAN;
 use crate::{Root, flag, show, var_file_flags};
 
-/// How long a change waits for the lock of the user's own backend.
-pub(crate) const LOCK_TIMEOUT: &str = "-lock-timeout=1h";
 /// The exit code of `-detailed-exitcode` when there are changes, even to outputs alone.
 const HAS_CHANGES: i32 = 2;
 const PLAN_JSON: &str = "plan.json";
@@ -47,6 +47,13 @@ pub struct Planned {
 impl Root {
     /// Makes a plan. It waits for the backend's lock if `will_apply`, and otherwise takes no lock.
     pub async fn plan(&self, options: &PlanOptions, will_apply: bool) -> Result<Planned> {
+        if !options.excludes.is_empty() {
+            self.require(
+                Capability::Exclude,
+                "-exclude",
+                "use --target, or OpenTofu 1.9 or later",
+            )?;
+        }
         let engine_call = self.begin_plan_call().await?;
         let planned = self.plan_in(&engine_call, options, will_apply).await;
         engine_call.end(planned).await
@@ -62,7 +69,12 @@ impl Root {
         let mut command = engine_call.command(self, "plan");
         command.args(["-json", "-input=false", "-detailed-exitcode"]);
         command.args(var_file_flags(&engine_call.variables.write(&self.work.scratch(), "unit")?));
-        command.arg(if will_apply { LOCK_TIMEOUT } else { "-lock=false" });
+        command.arg(if will_apply { self.lock_timeout_flag() } else { "-lock=false".into() });
+        command.args(
+            options
+                .generate_config
+                .then(|| flag("-generate-config-out", &self.generated_config_file())),
+        );
         command.arg(flag("-out", &plan_file)).args(var_file_flags(&self.var_files));
         command.args(plan_flags(options)).envs(&self.plan_environment);
         let ran = self.run_by_proxy(command, None, PROCESSES_OF_A_PLAN).await?;
@@ -108,6 +120,18 @@ impl Root {
         })
     }
 
+    fn generated_config_file(&self) -> PathBuf {
+        self.work.scratch().join("generated.tf")
+    }
+
+    /// The configuration that the plan generated, masked. The engine writes it even if the plan fails.
+    pub fn generated_config(&self) -> Result<Option<String>> {
+        let file = self.generated_config_file();
+        let text =
+            file.exists().then(|| read_text(&file, limits::CONFIG_FILE_BYTES)).transpose()?;
+        Ok(text.map(|text| text.lines().map(|line| self.log.clean(line) + "\n").collect()))
+    }
+
     pub async fn show_plan_json(&self) -> Result<PathBuf> {
         self.show_plan("-json", PLAN_JSON).await
     }
@@ -124,7 +148,7 @@ impl Root {
     }
 
     /// Copies the engine's diff, masked, to the log and to a file.
-    async fn publish_diff(&self, shown: &Path) -> Result<PathBuf> {
+    pub(crate) async fn publish_diff(&self, shown: &Path) -> Result<PathBuf> {
         let path = self.work.scratch().join("plan.diff");
         let mut file = BufWriter::new(File::create(&path).doing("write", &path)?);
         let mut written = Ok(());
@@ -162,6 +186,7 @@ fn plan_flags(options: &PlanOptions) -> Vec<String> {
     let switches = switches.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag.to_owned());
     switches
         .chain(options.targets.iter().map(|address| format!("-target={address}")))
+        .chain(options.excludes.iter().map(|address| format!("-exclude={address}")))
         .chain(options.replace.iter().map(|address| format!("-replace={address}")))
         .chain(parallelism_flag(options))
         .collect()

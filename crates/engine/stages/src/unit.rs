@@ -12,7 +12,6 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tfleet_files::remove_tree;
 use tfleet_hcl::backend::Initialized;
-use tfleet_hcl::version_files::pinned;
 use tfleet_hcl::{Module, Unparsed};
 use tfleet_log::Log;
 use tfleet_process::Shell;
@@ -178,7 +177,7 @@ struct EngineRequest<'a> {
     kind: EngineKind,
     constraint: Option<String>,
     home: &'a Path,
-    tree: PathBuf,
+    request: &'a Request<'a>,
     review: Option<&'a SavedPlan>,
 }
 
@@ -186,7 +185,7 @@ impl<'a> EngineRequest<'a> {
     fn new(
         home: &'a Path,
         repository: &Path,
-        request: &Request<'_>,
+        request: &'a Request<'a>,
         review: Option<&'a SavedPlan>,
         shell: &Shell,
     ) -> Self {
@@ -196,7 +195,7 @@ impl<'a> EngineRequest<'a> {
         let kind = review.map(|it| it.engine.kind).or(request.engine).unwrap_or_else(|| {
             engine::default_kind_of_unit(home, &tree, named.as_deref(), request.last_engine, shell)
         });
-        Self { kind, constraint: references.version_constraint, home, tree, review }
+        Self { kind, constraint: references.version_constraint, home, request, review }
     }
 
     fn with(&self, mut constraints: Vec<String>) -> Result<Requirement> {
@@ -204,7 +203,7 @@ impl<'a> EngineRequest<'a> {
             return Ok(Requirement::same_as(&review.engine));
         }
         constraints.extend(self.constraint.clone());
-        Requirement::new(self.kind, &constraints, pinned(self.kind, self.home, &self.tree)?)
+        Requirement::new(self.kind, &constraints, self.request.pin(self.kind, self.home)?)
     }
 }
 

@@ -1,8 +1,13 @@
 //! Builds the jobs of a pull request or tracked branch, and reads how they ended.
 
+use std::collections::{BTreeMap, BTreeSet};
 use tfleet_api_types::JobRequest;
-use tfleet_control::{Control, Error, Idempotency, NewJob, Result};
+use tfleet_control::{Control, Idempotency, NewJob, Result};
 use tfleet_decisions::Authority;
+use tfleet_types::CliWorkspace;
+use tfleet_types::CustomWorkflow;
+use tfleet_types::FoundRoot;
+use tfleet_types::repository_variables;
 use tfleet_types::{
     Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobKind, JobStatus,
     Operation, Priority, Problem, RelativePath, Revision, Source, VcsTrigger,
@@ -69,6 +74,24 @@ impl<'a> PullState<'a> {
         Some(self.new_job(job, JobKind::Discover(Box::new(comparison)), request, None))
     }
 
+    fn workflow(&self, round: &Round, found: &FoundRoot) -> Option<CustomWorkflow> {
+        let facts = [
+            ("WORKSPACE", found.cli_workspace.to_string()),
+            ("PROJECT_NAME", found.name.clone()),
+            ("REPO_REL_DIR", found.dir.to_string()),
+            ("HEAD_COMMIT", round.head.to_string()),
+            ("BASE_BRANCH_NAME", round.base.short().to_owned()),
+            (
+                "PULL_NUM",
+                self.pull_record.subject.pull().map(|it| it.to_string()).unwrap_or_default(),
+            ),
+        ];
+        let facts = facts.map(|(name, value)| (name.to_owned(), value)).into_iter();
+        let environment = facts.chain(repository_variables(&self.repository.url)).collect();
+        (!found.steps.is_empty())
+            .then(|| CustomWorkflow { steps: found.steps.clone(), environment })
+    }
+
     /// The job that `root` waits for.
     pub(crate) fn root_job(&self, root: &Root) -> Option<NewJob<'a>> {
         match &root.step {
@@ -79,11 +102,15 @@ impl<'a> PullState<'a> {
             }
             Step::Planning { job } => {
                 let (round, found) = (self.pull_record.round.as_ref()?, root.found.clone());
+                let workflow = self.workflow(round, &found);
                 let source = self.source(round, round.base_commit.as_ref()?, found.dir);
                 let mut request = JobRequest::new(Operation::Plan, source);
                 request.root_name = Some(found.name);
                 request.cli_workspace = Some(found.cli_workspace);
                 request.options.engine = found.engine;
+                request.options.engine_version = found.engine_version;
+                request.options.workflow = workflow;
+                request.options.backend_settings = found.backend_settings;
                 request.options.var_files = found.var_files;
                 request.options.backend_files = found.backend_files;
                 Some(self.new_job(job, JobKind::Plan, request, None))
@@ -130,5 +157,44 @@ pub(crate) async fn discovery_of(control: &Control, job: &Job) -> Result<Discove
     };
     let discovery = json.and_then(|json| serde_json::from_slice(&json).ok());
     let unreadable = || Problem::failed(format!("what {} found cannot be read", job.id));
-    discovery.ok_or_else(|| Error::Refused(unreadable()))
+    let mut discovery = discovery.ok_or_else(unreadable)?;
+    if let Source::Git(git) = &job.spec.source {
+        let bound =
+            control.workspaces().bound_cli_workspaces(&job.team, &git.url.identity()).await?;
+        add_bound_workspaces(&mut discovery, &bound);
+    }
+    Ok(discovery)
+}
+
+/// HCP Terraform runs one directory in several workspaces, and the repository does not say so. Once
+/// they are bound here, each is a root, in place of the directory's empty default state.
+fn add_bound_workspaces(discovery: &mut Discovery, bound: &[(RelativePath, CliWorkspace)]) {
+    let mut in_dir = BTreeMap::<_, Vec<_>>::new();
+    bound.iter().for_each(|(dir, name)| in_dir.entry(dir.as_str()).or_default().push(name));
+    // Where the repository's config lists a directory's workspaces, that list stands.
+    for root in discovery.roots.iter().filter(|root| !root.cli_workspace.is_default()) {
+        in_dir.remove(root.dir.as_str());
+    }
+    let mut new_names = BTreeMap::<_, Vec<_>>::new();
+    for mut root in std::mem::take(&mut discovery.roots) {
+        // A root comes after those that it follows, so their new names are known.
+        let renamed =
+            |name: &String| new_names.get(name).cloned().unwrap_or_else(|| vec![name.clone()]);
+        root.after = root.after.iter().flat_map(renamed).collect();
+        let Some(names) =
+            in_dir.get(root.dir.as_str()).filter(|names| !names.iter().all(|it| it.is_default()))
+        else {
+            discovery.roots.push(root);
+            continue;
+        };
+        for &cli_workspace in BTreeSet::from_iter(names) {
+            let name = format!("{}:{cli_workspace}", root.name);
+            new_names.entry(root.name.clone()).or_default().push(name.clone());
+            discovery.roots.push(FoundRoot {
+                name,
+                cli_workspace: cli_workspace.clone(),
+                ..root.clone()
+            });
+        }
+    }
 }

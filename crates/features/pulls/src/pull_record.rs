@@ -63,6 +63,9 @@ pub(crate) struct Round {
     pub(crate) base_commit: Option<CommitHash>,
     pub(crate) removed: ShortList,
     pub(crate) warnings: ShortList,
+    /// The pull request is to be merged once it is applied. Cleared when that has been tried.
+    #[serde(default)]
+    pub(crate) automerge: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

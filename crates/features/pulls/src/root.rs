@@ -186,5 +186,8 @@ impl Root {
 /// The server finds a root's workspace by this, so a repository's own config cannot reach another
 /// workspace's state or secrets.
 pub(crate) fn id_of(root: &FoundRoot, repository: &GitUrl) -> RootId {
-    RootId::in_git(repository, &root.dir, &root.cli_workspace, &root.backend_files)
+    RootId {
+        backend_settings: root.backend_settings.clone(),
+        ..RootId::in_git(repository, &root.dir, &root.cli_workspace, &root.backend_files)
+    }
 }

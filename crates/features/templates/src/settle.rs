@@ -1,7 +1,5 @@
 //! Copies a finished job's outcome into its version or workspace. This is idempotent.
 
-use std::time::Duration;
-
 use tfleet_control::feature::{Stored, Tx};
 use tfleet_control::{Control, Error, Result};
 use tfleet_types::{
@@ -14,7 +12,6 @@ use crate::lifecycle::{Build, Condition, Lifecycle};
 use crate::template::{Import, Template, TemplateRef, Version};
 use crate::{catalog, prebuilds};
 
-const FOREVER: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 const FORGOTTEN: &str = "the job's record expired before its result was saved";
 
 pub(crate) enum JobOutcome {
@@ -92,7 +89,7 @@ async fn keep_import(control: &Control, job: &Job, version: &mut Version) -> Res
         _ => found.files.ok_or_else(gone)?,
     };
     for kept in [&digest, &bundle].into_iter().chain(&found.pins) {
-        control.storage().keep_bundle_for(FOREVER, &job.team, kept).await?;
+        control.storage().keep_bundle_forever(&job.team, kept).await?;
         if !control.storage().has_bundle(&job.team, kept).await? {
             return Err(gone().into());
         }

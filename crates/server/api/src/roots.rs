@@ -1,6 +1,8 @@
 //! The routes that tie workspaces to names, roots and backends.
 
 use std::sync::Arc;
+use tfleet_api_types::CloudBlockReport;
+use tfleet_api_types::SettingsRequest;
 
 use axum::Json;
 use axum::extract::State;
@@ -19,6 +21,9 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(delete_workspace))
         .routes(routes!(bind_workspace))
         .routes(routes!(unbind_workspace))
+        .routes(routes!(change_settings))
+        .routes(routes!(cloud_hosts))
+        .routes(routes!(report_cloud_block))
         .routes(routes!(look_up_root))
         .routes(routes!(unmatched_globs))
         .routes(routes!(look_up_root_for_job))
@@ -74,6 +79,37 @@ async fn unbind_workspace(
     Path(name): Path<WorkspaceName>,
 ) -> Answer<WorkspaceView> {
     Ok(Json(control.workspaces().unbind_workspace(&user, &name).await?))
+}
+
+/// Change a workspace's settings, or create a workspace with them.
+#[utoipa::path(post, path = "/workspaces/{name}/settings", params(("name" = WorkspaceName, Path)),
+    request_body = SettingsRequest,
+    responses((status = 200, description = "The workspace", body = WorkspaceView)))]
+async fn change_settings(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<WorkspaceName>,
+    Body(request): Body<SettingsRequest>,
+) -> Answer<WorkspaceView> {
+    Ok(Json(control.workspaces().change_settings(&user, &name, &request).await?))
+}
+
+/// List the hosts that mean this fleet in a `cloud` block or a module's source.
+#[utoipa::path(get, path = "/cloud/hosts",
+    responses((status = 200, description = "The hosts", body = Vec<String>)))]
+async fn cloud_hosts(State(control): State<Arc<Control>>, _: User) -> Json<Vec<String>> {
+    Json(control.cloud_hosts())
+}
+
+/// Report the root's `cloud` block. The job moves to the workspace that the block names.
+#[utoipa::path(post, path = "/agent/cloud-block", request_body = CloudBlockReport,
+    responses((status = 200, description = "Whether the job has moved", body = bool)))]
+async fn report_cloud_block(
+    State(control): State<Arc<Control>>,
+    Lease(lease): Lease,
+    Body(report): Body<CloudBlockReport>,
+) -> Answer<bool> {
+    Ok(Json(control.agents().report_cloud_block(&lease, &report).await?))
 }
 
 /// Find the workspace that a root's jobs run in when they name none.

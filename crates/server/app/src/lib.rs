@@ -1,6 +1,8 @@
 //! Assembles the control plane, its routes and its features from a deployment's adapters.
 
 use std::sync::Arc;
+use tfleet_cloud::Cloud;
+use tfleet_registry::Registry;
 
 use async_trait::async_trait;
 use axum::{Extension, Router};
@@ -56,7 +58,7 @@ impl App {
                 Arc::new(Budgets),
                 Arc::new(Approvals),
             ],
-            features: vec![templates, drift.clone(), Arc::new(Declarations)],
+            features: vec![templates, drift.clone(), Arc::new(Declarations), Arc::new(Registry)],
         };
         // A one-shot command still runs the apply gates, but leaves pull requests, drift events and
         // notifications to the server.
@@ -64,6 +66,7 @@ impl App {
             extensions.subscribers.push(pulls.clone());
             extensions.subscribers.push(drift);
             extensions.features.push(pulls.clone());
+            extensions.features.push(Arc::new(Cloud));
             if !settings.config.notifications.is_empty() {
                 let notifications = Arc::new(Notifications::new(&ports, &settings.config));
                 extensions.subscribers.push(notifications.clone());
@@ -88,11 +91,15 @@ impl App {
                 .merge(tfleet_drift::routes())
                 .merge(tfleet_declarations::routes())
                 .merge(tfleet_pulls::api())
+                .merge(tfleet_cloud::api())
+                .merge(tfleet_registry::api())
         };
         let features = FeatureRoutes { v1, extra_openapi: tfleet_pulls::openapi };
         tfleet_api::api(Arc::clone(&self.control), features)
             .layer(Extension(Arc::clone(&self.pulls)))
             .merge(tfleet_pulls::links(Arc::clone(&self.control), Arc::clone(&self.pulls)))
+            .merge(tfleet_cloud::routes(Arc::clone(&self.control)))
+            .merge(tfleet_registry::routes(Arc::clone(&self.control)))
             .merge(tfleet_console::routes(Arc::clone(&self.control)))
     }
 

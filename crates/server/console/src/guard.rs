@@ -11,7 +11,7 @@ use tfleet_types::{Problem, ProblemCode};
 
 use crate::failure::Failure;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+pub(crate) const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const HEADERS: [(&str, &str); 5] = [
     ("content-security-policy", POLICY),

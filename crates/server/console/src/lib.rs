@@ -6,6 +6,7 @@
 mod account;
 mod assets;
 mod audit;
+mod authorize;
 mod budgets;
 mod chart;
 mod cookies;
@@ -52,6 +53,7 @@ pub fn routes(control: Arc<Control>) -> Router {
         .route("/ui/account", get(account::page))
         .route("/ui/account/team", post(account::switch_team))
         .route("/ui/account/token", post(account::make_token))
+        .route("/ui/authorize", get(authorize::page).post(authorize::allow))
         .route("/ui/jobs", get(jobs::page))
         .route("/ui/jobs/{id}", get(job::page))
         .route("/ui/jobs/{id}/news", get(job::news))

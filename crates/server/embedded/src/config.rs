@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use tfleet_config::TlsFiles;
 
 use tfleet_config::{Config, ConfigError, Pool};
 use tfleet_files::read_text;
@@ -27,7 +28,10 @@ impl ConfigFile {
     pub fn read(&self) -> Result<(Config, String), Problem> {
         let Some(path) = &self.0 else { return Ok(Default::default()) };
         let text = read_text(path, limits::CONFIG_FILE_BYTES)?;
-        let config = Config::parse(&text).map_err(|fault| self.describe(fault, &text))?;
+        let mut config = Config::parse(&text).map_err(|fault| self.describe(fault, &text))?;
+        if let (Some(TlsFiles { cert, key }), Some(dir)) = (&mut config.tls, path.parent()) {
+            (*cert, *key) = (dir.join(&cert), dir.join(&key));
+        }
         Ok((config, text))
     }
 

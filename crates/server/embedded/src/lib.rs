@@ -6,6 +6,7 @@ mod listener;
 mod one_shot;
 pub mod providers;
 pub mod storage;
+mod tls;
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -124,7 +125,7 @@ impl Adapters {
                 if let Some(address) = self.home.address_of_command(&pool)
                     && let Ok(listener) = Listener::bind(&address.to_string()).await
                 {
-                    _api = listener.serve(app.api().merge(self.blobs.routes())).ok();
+                    _api = listener.serve(app.api().merge(self.blobs.routes()), None).ok();
                 }
                 until(CLEAN_UP_ROUND, || app.control().fleet().retire("the end of its command"))
                     .await
@@ -174,8 +175,11 @@ impl Fleet {
         if scope != Scope::Server {
             // A command runs with its user's own credentials.
             config.role_bindings.clear();
+            config.tls = None;
         }
+        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
         config::check_supported_locally(&config)?;
+        let is_https = tls.is_some();
         let providers = adapters.prepare(&mut config).await?;
         let sink = metrics.map(|metrics| Arc::clone(metrics) as _);
         let app = adapters.app_with(providers, config.clone(), (scope.clone(), url.clone()), sink);
@@ -191,7 +195,7 @@ impl Fleet {
         if let Some(metrics) = metrics {
             routes = routes.merge(Arc::clone(metrics).routes(Arc::clone(app.control())));
         }
-        let api = listener.serve(routes).doing("listen on", url.as_ref())?;
+        let api = listener.serve(routes, tls).doing("listen on", url.as_ref())?;
 
         adapters.clean_up_after_commands(&config).await;
         let mut functions = JoinSet::new();
@@ -212,6 +216,7 @@ impl Fleet {
                 adapters.clean_up_after_commands(&config).await;
             }
         });
+        let url = if is_https { url.replacen("http", "https", 1) } else { url };
         Ok(Self { app, url, admin_token, functions, api })
     }
 

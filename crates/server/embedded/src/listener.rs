@@ -1,8 +1,13 @@
 //! The server's listening sockets, and the HTTP server on them.
 
+use crate::tls;
+use axum::extract::Request;
+use axum::http::HeaderValue;
+use axum::middleware::map_request;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::net::UnixListener;
+use tokio_rustls::TlsAcceptor;
 
 use axum::Router;
 use axum::serve::ListenerExt;
@@ -46,7 +51,7 @@ impl Listener {
         Ok(())
     }
 
-    pub(crate) fn serve(&self, routes: Router) -> io::Result<Api> {
+    pub(crate) fn serve(&self, routes: Router, tls: Option<TlsAcceptor>) -> io::Result<Api> {
         let (open, mut servers) = (watch::Sender::new(()), JoinSet::new());
         let closed = || {
             let mut open = open.subscribe();
@@ -61,7 +66,23 @@ impl Listener {
         // Calls are small and many; Nagle's algorithm would hold each answer back.
         let socket = TcpListener::from_std(self.socket.try_clone()?)?
             .tap_io(|it| drop(it.set_nodelay(true)));
-        servers.spawn(axum::serve(socket, routes).with_graceful_shutdown(closed()).into_future());
+        let Some(acceptor) = tls else {
+            servers
+                .spawn(axum::serve(socket, routes).with_graceful_shutdown(closed()).into_future());
+            return Ok(Api { open, servers });
+        };
+        let ((secure, plain, sort), until_closed) = (tls::split(socket, acceptor), closed());
+        servers.spawn(async move {
+            tokio::select! { () = sort => {}, () = until_closed => {} }
+            Ok(())
+        });
+        let over_tls = routes.clone().layer(map_request(async |mut request: Request| {
+            // The routes learn the scheme as they would from a proxy.
+            request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
+            request
+        }));
+        servers.spawn(axum::serve(secure, over_tls).with_graceful_shutdown(closed()).into_future());
+        servers.spawn(axum::serve(plain, routes).with_graceful_shutdown(closed()).into_future());
         Ok(Api { open, servers })
     }
 }

@@ -43,7 +43,7 @@ run "defaults_protect_the_states" {
     condition = {
       for rule in aws_s3_bucket_lifecycle_configuration.this.rule :
       rule.filter[0].prefix => rule.noncurrent_version_expiration[0].noncurrent_days if length(rule.noncurrent_version_expiration) > 0
-    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "secrets/" = 30 }
+    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "uploads/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "secrets/" = 30 }
     error_message = "Old inputs must expire in a day, and old states and configs never."
   }
 

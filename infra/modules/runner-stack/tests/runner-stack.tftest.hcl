@@ -104,7 +104,7 @@ run "each_function_gets_its_share_of_the_fragments" {
   }
 
   assert {
-    condition     = module.housekeeping.effective.access.DeleteBlobs.resources == toset(formatlist("bucket/%s/*", ["bundles", "inputs", "artifacts", "logs", "cache"]))
+    condition     = module.housekeeping.effective.access.DeleteBlobs.resources == toset(formatlist("bucket/%s/*", ["bundles", "inputs", "artifacts", "logs", "cache", "uploads"]))
     error_message = "Housekeeping must delete all that expires, and never a state."
   }
 

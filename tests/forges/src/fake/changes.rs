@@ -1,5 +1,6 @@
 //! The actions that change a fake forge and send webhooks.
 
+use super::server::{Call, Handled, Reply, require};
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::world::{Actor, Comment, Pull, Push, Review, Version, World};
@@ -200,6 +201,14 @@ impl World {
             _ => Event::Push { name: &name, before: NO_COMMIT, after: &commit },
         });
         commit
+    }
+
+    /// Answers the API's call to merge, which names the head that its caller has seen.
+    pub(super) fn merge_by_api(&mut self, number: u64, call: &Call) -> Handled {
+        let is_current = call.field("sha").as_ref() == Some(&self.pulls[&number].latest().head);
+        require(is_current, 409, "Head branch was modified")?;
+        self.merge(number, MergeStyle::Commit).map_err(|why| Reply::error(405, &why))?;
+        Ok(Reply::ok(&serde_json::json!({"merged": true})))
     }
 
     pub(super) fn merge(&mut self, number: u64, style: MergeStyle) -> Result<(), String> {

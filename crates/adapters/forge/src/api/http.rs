@@ -147,6 +147,18 @@ impl Answer {
         })
     }
 
+    /// As [`Answer::check`], where a conflict is final: the head has moved, or cannot be merged.
+    pub(crate) fn check_merged(&self) -> ForgeResult<()> {
+        match (self.status.as_u16(), self.check()) {
+            // Gitea and GitHub answer so while they work out whether the merge is possible.
+            (405, Err(error)) if self.says("try again") || self.says("try the merge again") => {
+                Err(unavailable(error.to_string(), Some(Duration::from_secs(2))))
+            }
+            (409, Err(error)) => Err(ForgeError::Refused(error.to_string())),
+            (_, checked) => checked,
+        }
+    }
+
     pub(super) fn is_rate_limit(&self) -> bool {
         match self.status.as_u16() {
             429 => true,

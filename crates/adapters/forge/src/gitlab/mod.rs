@@ -199,6 +199,11 @@ impl Forge for GitLab {
         Ok(self.obstacle(pull).await?.map(|obstacle| obstacle.to_string()))
     }
 
+    async fn merge(&self, pull: &Pull) -> ForgeResult<()> {
+        let url = self.api.in_repository(&format!("/merge_requests/{}/merge", pull.number));
+        self.api.send(Method::PUT, &url, Some(&json!({"sha": pull.head}))).await?.check_merged()
+    }
+
     fn comment_limit(&self) -> usize {
         1_000_000
     }

@@ -14,6 +14,7 @@ mod redelivery;
 mod reviews;
 mod webhook;
 
+use serde_json::Value;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -143,6 +144,26 @@ impl Forge for GitHubLike {
 
     async fn merge_obstacle(&self, pull: &Pull) -> ForgeResult<Option<String>> {
         Ok(self.obstacle(pull).await?.map(|obstacle| obstacle.to_string()))
+    }
+
+    async fn merge(&self, pull: &Pull) -> ForgeResult<()> {
+        let repository: Value = self.api.get(&self.api.in_repository("")).await?;
+        let (method, body) = match self.dialect {
+            Dialect::Gitea => {
+                let style = repository["default_merge_style"].as_str().unwrap_or("merge");
+                (Method::POST, json!({"Do": style, "head_commit_id": pull.head}))
+            }
+            Dialect::GitHub => {
+                let styles = [("merge", "allow_merge_commit"), ("rebase", "allow_rebase_merge")];
+                let allowed = styles.into_iter().find(|(_, key)| repository[key] != false);
+                (
+                    Method::PUT,
+                    json!({"merge_method": allowed.map_or("squash", |it| it.0), "sha": pull.head}),
+                )
+            }
+        };
+        let url = self.api.in_repository(&format!("/pulls/{}/merge", pull.number));
+        self.api.send(method, &url, Some(&body)).await?.check_merged()
     }
 
     fn comment_limit(&self) -> usize {

@@ -3,6 +3,7 @@
 mod file;
 mod urls;
 
+use self::urls::Allowed;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -170,10 +171,14 @@ impl Blobs for FileBlobs {
     }
 
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {
-        Ok(self.url(key, Some(content)))
+        Ok(self.url(key, &Allowed::Upload(content.clone())))
+    }
+
+    async fn open_upload_url(&self, key: &BlobKey, limit: u64) -> Result<BlobUrl, BlobError> {
+        Ok(self.url(key, &Allowed::OpenUpload { limit }))
     }
 
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
-        Ok(self.url(key, None))
+        Ok(self.url(key, &Allowed::Download))
     }
 }

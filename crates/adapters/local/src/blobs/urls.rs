@@ -1,8 +1,11 @@
 //! Short-lived URLs for blobs, and the routes that honour them.
 
+use axum::body::{BodyDataStream, Bytes};
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::time::Duration;
+use tfleet_ports::Blobs;
+use tfleet_types::limits;
 
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
@@ -26,7 +29,14 @@ use crate::durable::if_found;
 const STALLED_AFTER: Duration = Duration::from_secs(60);
 const PIECE_BYTES: u64 = 256 * 1024;
 
-/// What a URL allows: with a hash and a size, an upload; without, a download.
+/// What a URL allows.
+pub(super) enum Allowed {
+    Download,
+    Upload(Content),
+    OpenUpload { limit: u64 },
+}
+
+/// A URL's query.
 #[derive(Deserialize)]
 struct Grant {
     expires: u64,
@@ -45,9 +55,13 @@ fn broken(error: impl ToString) -> Refusal {
     refuse(StatusCode::SERVICE_UNAVAILABLE, error)
 }
 
-fn unsigned_url(key: &BlobKey, expires: u64, upload: Option<&Content>) -> String {
-    let content = upload.map(|content| format!("&sha256={}&size={}", content.digest, content.size));
-    format!("blobs/{key}?expires={expires}{}", content.unwrap_or_default())
+fn unsigned_url(key: &BlobKey, expires: u64, allowed: &Allowed) -> String {
+    let content = match allowed {
+        Allowed::Download => String::new(),
+        Allowed::Upload(Content { digest, size }) => format!("&sha256={digest}&size={size}"),
+        Allowed::OpenUpload { limit } => format!("&size={limit}"),
+    };
+    format!("blobs/{key}?expires={expires}{content}")
 }
 
 impl FileBlobs {
@@ -63,23 +77,27 @@ impl FileBlobs {
     }
 
     /// The URL is relative, so that it works under any host name that the caller uses.
-    pub(super) fn url(&self, key: &BlobKey, upload: Option<&Content>) -> BlobUrl {
-        let url = unsigned_url(key, (self.clock.now() + URL_LIFETIME).as_millis(), upload);
+    pub(super) fn url(&self, key: &BlobKey, allowed: &Allowed) -> BlobUrl {
+        let url = unsigned_url(key, (self.clock.now() + URL_LIFETIME).as_millis(), allowed);
         let signature = hex::encode(self.mac(&url).finalize().into_bytes());
         BlobUrl { url: format!("{url}&signature={signature}"), headers: BTreeMap::new() }
     }
 
-    fn verify(&self, key: String, grant: Grant) -> Result<(BlobKey, Option<Content>), Refusal> {
+    fn verify(&self, key: String, grant: Grant) -> Result<(BlobKey, Allowed), Refusal> {
         let key = BlobKey::new(key).map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
-        let upload = grant.sha256.zip(grant.size).map(|(digest, size)| Content { digest, size });
-        let mac = self.mac(&unsigned_url(&key, grant.expires, upload.as_ref()));
+        let allowed = match (grant.sha256, grant.size) {
+            (Some(digest), Some(size)) => Allowed::Upload(Content { digest, size }),
+            (None, Some(limit)) => Allowed::OpenUpload { limit },
+            (_, None) => Allowed::Download,
+        };
+        let mac = self.mac(&unsigned_url(&key, grant.expires, &allowed));
         if mac.verify_slice(&hex::decode(grant.signature).unwrap_or_default()).is_err() {
             return Err(refuse(StatusCode::FORBIDDEN, "the URL's signature is wrong"));
         }
         if self.clock.now().as_millis() > grant.expires {
             return Err(refuse(StatusCode::FORBIDDEN, "the URL has expired"));
         }
-        Ok((key, upload))
+        Ok((key, allowed))
     }
 }
 
@@ -88,7 +106,7 @@ async fn download(
     Path(key): Path<String>,
     Query(grant): Query<Grant>,
 ) -> Result<Response, Refusal> {
-    let (key, None) = blobs.verify(key, grant)? else {
+    let (key, Allowed::Download) = blobs.verify(key, grant)? else {
         return Err(refuse(StatusCode::FORBIDDEN, "the URL is for an upload"));
     };
     let file = match blobs.at(&key, |_, path| if_found(BlobFile::open(path))).await {
@@ -124,19 +142,53 @@ async fn upload(
     Query(grant): Query<Grant>,
     body: Body,
 ) -> Result<StatusCode, Refusal> {
-    let (key, Some(content)) = blobs.verify(key, grant)? else {
-        return Err(refuse(StatusCode::FORBIDDEN, "the URL is for a download"));
+    let stored = match blobs.verify(key, grant)? {
+        (_, Allowed::Download) => {
+            return Err(refuse(StatusCode::FORBIDDEN, "the URL is for a download"));
+        }
+        (key, Allowed::OpenUpload { limit }) => {
+            blobs.put(&key, receive_whole(body, limit).await?).await
+        }
+        (key, Allowed::Upload(content)) => {
+            let staged = receive(&blobs, body, &content).await?;
+            blobs.keep(&key, staged, content.digest).await
+        }
     };
+    match stored {
+        Ok(()) => Ok(StatusCode::OK),
+        Err(taken @ BlobError::Taken(_)) => Err(refuse(StatusCode::PRECONDITION_FAILED, taken)),
+        Err(error) => Err(broken(error)),
+    }
+}
+
+async fn next_piece(pieces: &mut BodyDataStream) -> Result<Option<Bytes>, Refusal> {
+    let piece = tokio::time::timeout(STALLED_AFTER, pieces.next()).await;
+    let piece = piece.map_err(|_| refuse(StatusCode::REQUEST_TIMEOUT, "the upload stalled"))?;
+    piece.transpose().map_err(|error| refuse(StatusCode::BAD_REQUEST, error))
+}
+
+/// A blob's file begins with its hash, so an upload that names none is gathered in memory.
+async fn receive_whole(body: Body, limit: u64) -> Result<Bytes, Refusal> {
+    let (mut pieces, mut whole) = (body.into_data_stream(), Vec::new());
+    while let Some(piece) = next_piece(&mut pieces).await? {
+        whole.extend_from_slice(&piece);
+        limits::check("the upload", whole.len() as u64, limit)
+            .map_err(|problem| refuse(StatusCode::PAYLOAD_TOO_LARGE, problem))?;
+    }
+    Ok(whole.into())
+}
+
+async fn receive(
+    blobs: &FileBlobs,
+    body: Body,
+    content: &Content,
+) -> Result<NamedTempFile, Refusal> {
     let mismatch = || refuse(StatusCode::BAD_REQUEST, "the body is not what the URL was made for");
     let staged = NamedTempFile::new_in(blobs.root.join(STAGING)).map_err(broken)?;
     let mut file = tokio::fs::File::from_std(staged.reopen().map_err(broken)?);
     let (mut pieces, mut hasher, mut size) = (body.into_data_stream(), Hasher::default(), 0);
-    let mut encoder = file::encoder(Vec::new(), &content).map_err(broken)?;
-    let stalled = |_| refuse(StatusCode::REQUEST_TIMEOUT, "the upload stalled");
-    while let Some(piece) =
-        tokio::time::timeout(STALLED_AFTER, pieces.next()).await.map_err(stalled)?
-    {
-        let piece = piece.map_err(|error| refuse(StatusCode::BAD_REQUEST, error))?;
+    let mut encoder = file::encoder(Vec::new(), content).map_err(broken)?;
+    while let Some(piece) = next_piece(&mut pieces).await? {
         size += piece.len() as u64;
         if size > content.size {
             return Err(mismatch());
@@ -145,14 +197,10 @@ async fn upload(
         encoder.write_all(&piece).map_err(broken)?;
         file.write_all(&std::mem::take(encoder.get_mut())).await.map_err(broken)?;
     }
-    if (Content { digest: hasher.finish(), size }) != content {
+    if (Content { digest: hasher.finish(), size }) != *content {
         return Err(mismatch());
     }
     file.write_all(&encoder.finish().map_err(broken)?).await.map_err(broken)?;
     file.flush().await.map_err(broken)?;
-    match blobs.keep(&key, staged, content.digest).await {
-        Ok(()) => Ok(StatusCode::OK),
-        Err(taken @ BlobError::Taken(_)) => Err(refuse(StatusCode::PRECONDITION_FAILED, taken)),
-        Err(error) => Err(broken(error)),
-    }
+    Ok(staged)
 }

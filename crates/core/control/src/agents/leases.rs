@@ -113,6 +113,8 @@ impl Agents {
             hooks: config.hooks_of(&job, &workspace),
             variable_sets,
             access: self.access_of(&job),
+            cloud: self.cloud_context(&job, &workspace).await?,
+            lock_timeout_ms: job.spec.lock_timeout_ms,
             workspace_id: workspace.id(),
             is_one_shot: job.pool.is_private(),
             root: job.spec.root,
@@ -169,6 +171,13 @@ impl Agents {
             inputs.backend_config.clear();
         }
         Ok(Some(inputs))
+    }
+
+    /// The job, while its lease is valid.
+    pub async fn leased_job(&self, access: &JobAccess) -> Result<Job> {
+        let job = self.jobs().job(&access.job).await?.record;
+        job.check_lease(access.epoch)?;
+        Ok(job)
     }
 
     /// Changes the job's own record, and nothing else.

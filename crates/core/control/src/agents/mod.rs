@@ -3,6 +3,7 @@
 pub(crate) mod backend_states;
 mod boot;
 mod cache;
+mod cloud_blocks;
 mod credentials;
 mod external;
 mod leases;

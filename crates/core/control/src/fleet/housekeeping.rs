@@ -59,6 +59,7 @@ impl Fleet {
             self.maintain_pools().await,
             requests.await,
             keys.await,
+            self.storage().delete_abandoned_uploads().await,
             self.identity().remember_teams().await,
             self.agents().trim_caches().await,
             self.audit_log().trim_audit_logs().await,
@@ -99,6 +100,9 @@ impl Fleet {
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
         Ok(!job.status().is_final()
             || awaits_recovery(job, &workspace)
+            || job.lends_inputs()
+                && job.holds_unspent_plan()
+                && job.generation == Some(workspace.generation)
             || self.jobs().is_repeatable(job, &workspace, true).await?)
     }
 

@@ -1,5 +1,6 @@
 //! Who is calling: teams, members, tokens, sessions and runner keys.
 
+mod engine_login;
 mod members;
 pub(crate) mod runner_keys;
 pub(crate) mod sessions;

@@ -16,7 +16,7 @@ pub const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
 /// Short, because a ticket appears in a URL and on a browser's command line.
 const TICKET_LIFE: Duration = Duration::from_secs(120);
 
-pub struct Session(Stored<Token>);
+pub struct Session(pub(super) Stored<Token>);
 
 impl Session {
     /// The prefix of a session's secret, which identifies the session but grants no access.
@@ -48,7 +48,12 @@ impl Identity {
         self.verify(cookie, TokenKind::Session).await.map(Session)
     }
 
-    fn draft(&self, kind: TokenKind, principal: Principal, until: Timestamp) -> (Secret, Token) {
+    pub(super) fn draft(
+        &self,
+        kind: TokenKind,
+        principal: Principal,
+        until: Timestamp,
+    ) -> (Secret, Token) {
         let id = TokenId::of_a_session(&Digest::of(self.nonce()));
         let secret = self.generate_token(&principal.team, &id);
         let token = Token { kind, ..Token::new(id, principal, secret.digest(), Some(until)) };

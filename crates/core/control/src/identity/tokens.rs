@@ -1,6 +1,8 @@
 //! Bearer tokens. User tokens are random and stored hashed. Launch, runner and job tokens are
 //! signed claims.
 
+use crate::Reader;
+use crate::Vault;
 use std::time::Duration;
 
 use base64::Engine;
@@ -33,7 +35,8 @@ pub(crate) fn unauthenticated() -> Problem {
     ))
 }
 
-pub(crate) trait Claims: Serialize + DeserializeOwned {
+/// What a signed token says.
+pub trait Claims: Serialize + DeserializeOwned {
     /// Part of what is signed, so that one kind of token never passes for another.
     const KIND: &'static str;
 }
@@ -120,6 +123,17 @@ pub(crate) fn record_id(prefix: &str, token: &Secret) -> Option<(TeamName, Token
     let (named, _random) = token.expose().strip_prefix(prefix)?.rsplit_once('.')?;
     let (team, id) = named.rsplit_once('.')?;
     Some((team.parse().ok()?, id.parse().ok()?))
+}
+
+impl Vault {
+    /// Signs a feature's claims, for a link that must work without a token.
+    pub async fn sign<C: Claims>(&self, claims: &C) -> Result<Secret> {
+        self.signer().await?.sign(claims)
+    }
+
+    pub async fn verify<C: Claims>(&self, token: &Secret) -> Result<C> {
+        self.signer().await?.verify(token)
+    }
 }
 
 fn user_token(team: &TeamName, id: &TokenId, random: &str) -> Secret {
@@ -243,6 +257,15 @@ impl Identity {
 
     pub async fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {
         self.vault().signer().await?.verify(token)
+    }
+
+    /// Accepts a user's token, or the token of a job that holds its lease.
+    pub async fn authenticate_reader(&self, token: &Secret) -> Result<Reader> {
+        if !token.expose().starts_with(JobAccess::KIND) {
+            return self.authenticate(token).await.map(Reader::User);
+        }
+        let job = self.agents().leased_job(&self.authenticate_job(token).await?).await?;
+        Ok(Reader::Job(Box::new(job)))
     }
 
     pub async fn authenticate_job(&self, token: &Secret) -> Result<JobAccess> {

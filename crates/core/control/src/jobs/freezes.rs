@@ -59,7 +59,7 @@ impl Jobs {
 
     /// State edits are allowed during a freeze, since they are needed to recover from an incident.
     pub(crate) async fn check_freezes(&self, job: &Job, workspace: &Workspace) -> Result<()> {
-        if job.spec.kind.applies_a_plan() {
+        if job.spec.kind.applies_a_plan() || job.spec.kind.is_test() {
             self.check_not_frozen(&workspace.reference()).await?;
         }
         Ok(())

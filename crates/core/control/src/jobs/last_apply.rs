@@ -22,6 +22,7 @@ impl LastApply {
         let spec = &self.job.spec;
         spec.kind.operation() == Operation::Destroy
             && spec.options.targets.is_empty()
+            && spec.options.excludes.is_empty()
             && self.job.status() == JobStatus::Succeeded
     }
 

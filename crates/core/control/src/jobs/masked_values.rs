@@ -1,6 +1,7 @@
 //! Records which values in a job's states its log masks. The record lasts as long as the states.
 
 use tfleet_ports::{BlobError, BlobKey};
+use tfleet_types::TeamName;
 use tfleet_types::{JobId, JobRef, MaskedValues, Principal, Results, Role};
 
 use crate::storage::blob_keys;
@@ -24,7 +25,15 @@ impl Jobs {
         job: &JobId,
     ) -> Result<Option<MaskedValues>> {
         principal.require(Role::Applier, "read state, which holds secrets")?;
-        let job = JobRef { team: principal.team.clone(), id: job.clone() };
+        self.masked_values_of(&principal.team, job).await
+    }
+
+    pub(crate) async fn masked_values_of(
+        &self,
+        team: &TeamName,
+        job: &JobId,
+    ) -> Result<Option<MaskedValues>> {
+        let job = JobRef { team: team.clone(), id: job.clone() };
         match self.storage().read_blob(&blob_keys::masked_values(&job)?).await {
             Err(BlobError::Damaged(_)) => Ok(None),
             json => Ok(json?.and_then(|json| serde_json::from_slice(&json).ok())),

@@ -76,7 +76,8 @@ impl<'a> NewJob<'a> {
         authority: Authority<'a>,
         request: JobRequest,
     ) -> Result<Self, Problem> {
-        let kind = JobKind::requested(request.operation, request.edit.clone())?;
+        let kind =
+            JobKind::requested(request.operation, request.edit.clone(), request.arguments.clone())?;
         Ok(Self::new(id, authority, kind, request))
     }
 

@@ -205,6 +205,7 @@ impl Jobs {
         let planner = self.planner_of(principal, id).await?;
         let digest = match format {
             PlanFormat::Diff => &planner.artifacts.plan_diff,
+            PlanFormat::Config => &planner.artifacts.generated_config,
             PlanFormat::Json => {
                 principal.require(Role::Applier, "read plan JSON, which holds secrets")?;
                 &planner.artifacts.plan_json

@@ -75,7 +75,7 @@ impl Jobs {
         // Read the queue after the workspace: a job that joins later changes the workspace's
         // version.
         let next = match workspace.is_held_by(&job.id) {
-            true => self.first_in_queue(&workspace, &job).await?,
+            true => self.first_in_queue(&workspace, Some(&job)).await?,
             false => None,
         };
         let plan = match job.reviewed_plan() {
@@ -95,16 +95,18 @@ impl Jobs {
         Ok((Before { job, workspace, runner, next, plan }, snapshot))
     }
 
-    async fn first_in_queue(
+    /// `holder` is `None` if a client's lock holds the workspace.
+    pub(crate) async fn first_in_queue(
         &self,
         workspace: &Workspace,
-        holder: &Job,
+        holder: Option<&Job>,
     ) -> Result<Option<Stored<Job>>> {
         let queue = Query::new(partition::queue(&workspace.key()), 1);
         let Some(first) = self.db.entries::<Job>(&queue).await?.pop() else {
             // The queue's index may not yet show a job that the workspace has already counted.
             let open_changes = workspace.open_jobs.saturating_sub(workspace.open_plans);
-            let is_someone_waiting = open_changes > u32::from(!holder.status().is_final());
+            let is_someone_waiting =
+                open_changes > u32::from(holder.is_some_and(|it| !it.status().is_final()));
             return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
         };
         match self.db.get::<Job>(&first.id).await? {
@@ -145,7 +147,7 @@ impl Jobs {
                 && self.is_repeatable(&job, &workspace, true).await?
         {
             self.keep_job_bundle(&job).await?;
-        } else if job.spec.has_inputs {
+        } else if job.spec.has_inputs && !(job.lends_inputs() && job.holds_unspent_plan()) {
             self.discard_inputs(&job.reference()).await;
         }
         Ok(())

@@ -155,7 +155,10 @@ impl Jobs {
                         format!("`tfleet workspace recover {name}`, since {lost} was lost")
                     }
                     (Some(holder), _) => format!("{}, which holds workspace `{name}`", holder.job),
-                    (None, _) => format!("its turn in workspace `{name}`"),
+                    (None, _) => match &workspace.lock {
+                        Some(lock) => format!("workspace `{name}`, which is {lock}"),
+                        None => format!("its turn in workspace `{name}`"),
+                    },
                 }
             }
             (Phase::Assigned { .. }, Some(at)) => {

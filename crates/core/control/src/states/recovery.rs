@@ -97,6 +97,7 @@ impl States {
             request.cli_workspace = Some(job.spec.cli_workspace.clone());
             request.tags.clone_from(&job.spec.tags);
             request.options.engine = job.progress.engine.as_ref().map(|engine| engine.kind);
+            request.options.backend_settings.clone_from(&job.spec.options.backend_settings);
         }
         request.inputs = self.agents().stored_inputs(&job).await?.unwrap_or_default();
         request.workspace = Some(name.clone());

@@ -4,6 +4,7 @@ use tfleet_api_types::{
     Content, Download, Exported, Page, PageQuery, StateDownload, StatePush, UploadAnswer,
     UploadKind, UploadRequest,
 };
+use tfleet_decisions::import_state;
 use tfleet_decisions::{ParsedState, push_state, roll_back};
 use tfleet_ports::{BlobKey, Query};
 use tfleet_types::{
@@ -55,10 +56,20 @@ impl States {
     ) -> Result<ParsedState> {
         let state = self.storage().read_blob(key).await?;
         let state = state.ok_or_else(|| Problem::invalid("the state was not uploaded"))?;
-        let header = StateHeader::parse(&state).map_err(|error| {
+        self.parse_state(key, &state, kind, actor)
+    }
+
+    pub(crate) fn parse_state(
+        &self,
+        key: &BlobKey,
+        state: &[u8],
+        kind: StateKind,
+        actor: &str,
+    ) -> Result<ParsedState> {
+        let header = StateHeader::parse(state).map_err(|error| {
             Problem::invalid(format!("the uploaded state is not valid: {error}"))
         })?;
-        let Content { digest, size } = Content::of(&state);
+        let Content { digest, size } = Content::of(state);
         let about = StateVersion {
             version: 0,
             kind,
@@ -69,6 +80,7 @@ impl States {
             job: None,
             actor: actor.to_owned(),
             created_at: self.now(),
+            imported_id: None,
         };
         Ok(ParsedState { blob: key.to_string(), about })
     }
@@ -99,8 +111,14 @@ impl States {
         principal.require(Role::Applier, "push a state")?;
         let key = blob_keys::pushed_state(&principal.team, &push.digest)?;
         let candidate = self.read_and_parse(&key, StateKind::Push, &principal.name).await?;
-        let push = |workspace: &mut Workspace| push_state(workspace, candidate.clone(), push.force);
         let at = workspace_of(principal, name);
+        if let Some(import) = &push.import {
+            principal.require(Role::Admin, "import a state's history")?;
+            let import =
+                |workspace: &mut Workspace| import_state(workspace, candidate.clone(), import);
+            return self.replace_state(principal, at, "imported", import).await;
+        }
+        let push = |workspace: &mut Workspace| push_state(workspace, candidate.clone(), push.force);
         let workspace = self.db.retrying(|| self.workspaces().named(&at)).await?.workspace;
         let mended = self.storage().repair_states(&workspace, &key).await?;
         match (self.replace_state(principal, at, "pushed", push).await, mended.last()) {
@@ -277,7 +295,7 @@ impl States {
         Ok(self.db.list(&all).await?.into_iter().map(|state| state.record).collect())
     }
 
-    async fn stored_state(&self, workspace: &Workspace, version: u64) -> Result<StoredState> {
+    pub async fn stored_state(&self, workspace: &Workspace, version: u64) -> Result<StoredState> {
         let name = &workspace.name;
         let missing = Problem::not_found(format!("`{name}` has no state version {version}"))
             .hint(format!("see `tfleet state list --workspace {name}`"));

@@ -1,6 +1,7 @@
 //! The key of each blob. Keys start with the kind, so a bucket can have rules for each kind.
 
 use tfleet_ports::BlobKey;
+use tfleet_types::UploadId;
 use tfleet_types::{Digest, JobId, JobRef, TeamName};
 
 use crate::Result;
@@ -16,6 +17,14 @@ pub(crate) fn agent_program(digest: &Digest) -> Result<BlobKey> {
 
 pub(crate) fn bundle(team: &TeamName, digest: &Digest) -> Result<BlobKey> {
     key(format!("bundles/{team}/{digest}"))
+}
+
+pub(crate) fn all_uploads() -> Result<BlobKey> {
+    key("uploads".into())
+}
+
+pub(crate) fn upload(team: &TeamName, id: &UploadId) -> Result<BlobKey> {
+    key(format!("uploads/{team}/{id}"))
 }
 
 pub(crate) fn all_cached() -> Result<BlobKey> {

@@ -1,6 +1,7 @@
 //! Bundles, the uploaded archives of source files, and how long each is kept.
 
 use std::time::Duration;
+use tfleet_api_types::BlobUrl;
 
 use tfleet_decisions::MAX_ATTEMPTS;
 use tfleet_types::{Digest, TeamName, limits, millis};
@@ -26,8 +27,24 @@ impl Storage {
     ) -> Result<Option<Vec<u8>>> {
         let key = blob_keys::bundle(team, digest)?;
         let Some(size) = self.ports.blobs.size(&key).await? else { return Ok(None) };
-        limits::check("what the import found", size, limit)?;
+        limits::check("the bundle", size, limit)?;
         Ok(self.read_blob(&key).await?)
+    }
+
+    pub async fn put_bundle(&self, team: &TeamName, bytes: Vec<u8>) -> Result<Digest> {
+        limits::check("the packed bundle", bytes.len() as u64, limits::BUNDLE_BYTES)?;
+        let digest = Digest::of(&bytes);
+        self.keep_bundle(team, &digest).await?;
+        self.ports.blobs.put(&blob_keys::bundle(team, &digest)?, bytes.into()).await?;
+        Ok(digest)
+    }
+
+    pub async fn bundle_url(&self, team: &TeamName, digest: &Digest) -> Result<BlobUrl> {
+        Ok(self.ports.blobs.download_url(&blob_keys::bundle(team, digest)?).await?)
+    }
+
+    pub async fn keep_bundle_forever(&self, team: &TeamName, digest: &Digest) -> Result<()> {
+        self.keep_bundle_for(Duration::from_secs(1000 * 365 * 24 * 3600), team, digest).await
     }
 
     pub(crate) async fn keep_bundle(&self, team: &TeamName, digest: &Digest) -> Result<()> {

@@ -9,3 +9,4 @@ pub(crate) mod long_poll;
 pub(crate) mod lost_records;
 pub(crate) mod records;
 mod stored_files;
+mod uploads;

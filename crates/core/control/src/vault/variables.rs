@@ -1,6 +1,8 @@
 //! Variable sets: how admins edit them, and which variables each job gets.
 
 use std::collections::BTreeMap;
+use tfleet_types::Operation;
+use tfleet_types::Role;
 
 use serde::{Deserialize, Serialize};
 use tfleet_api_types::{
@@ -88,6 +90,20 @@ fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
     Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
 }
 
+impl StoredVariable {
+    fn view(&self) -> VariableView {
+        let Self { variable, updated_by, updated_at } = self;
+        VariableView {
+            id: variable.id.clone(),
+            value: (!variable.secret).then(|| variable.value.expose().to_owned()),
+            hcl: variable.hcl,
+            user: variable.user.clone(),
+            updated_by: updated_by.clone(),
+            updated_at: *updated_at,
+        }
+    }
+}
+
 impl VariableSet {
     fn empty((team, key): &SetId, owner: &Owner) -> Self {
         let (team, owner, key) = (team.clone(), owner.clone(), Some(key.clone()));
@@ -105,15 +121,7 @@ impl VariableSet {
     }
 
     fn view(&self) -> SetView {
-        let view =
-            |StoredVariable { variable, updated_by, updated_at }: &StoredVariable| VariableView {
-                id: variable.id.clone(),
-                value: (!variable.secret).then(|| variable.value.expose().to_owned()),
-                user: variable.user.clone(),
-                updated_by: updated_by.clone(),
-                updated_at: *updated_at,
-            };
-        let variables = self.variables.iter().map(view).collect();
+        let variables = self.variables.iter().map(StoredVariable::view).collect();
         let (owner, reach) = (self.owner.clone(), self.reach.clone());
         SetView { owner, reach, variables, warnings: Vec::new() }
     }
@@ -144,6 +152,31 @@ impl Vault {
 
     pub(crate) async fn has_own_variables(&self, workspace: &Workspace) -> Result<bool> {
         Ok(self.db.get::<VariableSet>(&own_set(workspace)).await?.is_some())
+    }
+
+    /// Whether the workspace has variables of its own, or a set selects it by its name.
+    pub(crate) async fn has_variables_by_name(&self, workspace: &Workspace) -> Result<bool> {
+        let by_name =
+            |it: Selector<'_>| it.workspaces.iter().any(|glob| glob.matches(&workspace.name));
+        Ok(!self.sets_of(&own_set(workspace), by_name).await?.is_empty())
+    }
+
+    /// The Terraform variables that an apply in the workspace gets, without the values of secrets.
+    /// A planner could print the same values in a plan.
+    pub async fn terraform_variables(
+        &self,
+        principal: &Principal,
+        workspace: &Workspace,
+    ) -> Result<Vec<VariableView>> {
+        principal.require(Role::Planner, "read a workspace's variables")?;
+        let target =
+            Target::new(&workspace.team, workspace.name_in_rules(), workspace.binding.as_ref());
+        let sets = self.sets_of(&own_set(workspace), |it| it.selects(&target)).await?;
+        let all = sets.iter().flat_map(|set| &set.variables).map(StoredVariable::view);
+        let wanted = all
+            .filter(|it| it.id.kind == VariableKind::Terraform && it.id.is_for(Operation::Apply));
+        let chosen: BTreeMap<_, _> = wanted.map(|it| (it.id.name.clone(), it)).collect();
+        Ok(chosen.into_values().collect())
     }
 
     /// Adds a write to `tx` that gives the workspace's own set the workspace's new name.

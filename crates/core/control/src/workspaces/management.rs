@@ -30,7 +30,7 @@ impl Workspaces {
     }
 
     /// Fails if a template, tfleet itself, a job, a freeze or an apply gate protects the workspace.
-    async fn check_changeable(&self, workspace: &Workspace) -> Result<()> {
+    pub(crate) async fn check_changeable(&self, workspace: &Workspace) -> Result<()> {
         let name = &workspace.name;
         if let Some(template) = &workspace.template {
             let message = format!("workspace `{name}` belongs to template `{template}`");
@@ -48,7 +48,7 @@ impl Workspaces {
     }
 
     /// Commits the change with its audit entry, and with `tx`.
-    async fn commit_change(
+    pub(super) async fn commit_change(
         &self,
         by: &Principal,
         (before, after): (Option<&Stored<Workspace>>, Workspace),
@@ -113,7 +113,10 @@ impl Workspaces {
 
     async fn check_name_is_free(&self, holder: &Workspace) -> Result<()> {
         let name = &holder.name;
-        let is_used = holder.has_state() || holder.open_jobs > 0 || holder.bound_by_admin;
+        let is_used = holder.has_state()
+            || holder.open_jobs > 0
+            || holder.lock.is_some()
+            || holder.bound_by_admin;
         let (fault, hint) = if is_used || holder.template.is_some() {
             ("there is a workspace of that name", "choose another name, or rename that one".into())
         } else if holder.state_versions > 0 {
@@ -188,7 +191,8 @@ impl Workspaces {
         request: &BindRequest,
     ) -> Result<WorkspaceView> {
         principal.require(Role::Admin, "bind a workspace")?;
-        let BindRequest { repository, dir, cli_workspace, backend_files } = request;
+        let BindRequest { repository, dir, cli_workspace, backend_files, backend_settings } =
+            request;
         let team = &principal.team;
         let listed = self.config().repository(repository).filter(|it| it.team == *team);
         let url = &listed.ok_or_else(|| no_such_repository(self, principal, request))?.url;
@@ -196,13 +200,17 @@ impl Workspaces {
             let named = self.named(&workspace_of(principal, name)).await?;
             let mut after = named.workspace.clone();
             self.check_changeable(&after).await?;
-            let held = after.cli_workspace.clone().filter(|_| after.has_state());
+            let held =
+                after.cli_workspace.clone().filter(|_| after.has_state() && !after.settings.cloud);
             let cli_workspace = cli_workspace.clone().or(held.clone()).unwrap_or_default();
             if let Some(held) = held.filter(|held| *held != cli_workspace) {
                 let message = format!("workspace `{name}` holds the CLI workspace `{held}`");
                 return Err(Problem::conflict(message).into());
             }
-            let root = RootId::in_git(url, dir, &cli_workspace, backend_files);
+            let root = RootId {
+                backend_settings: backend_settings.clone(),
+                ..RootId::in_git(url, dir, &cli_workspace, backend_files)
+            };
             limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
             let mut tx = Tx::default();
             self.displace_default(&root, &after, &mut tx).await?;

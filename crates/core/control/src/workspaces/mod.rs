@@ -5,3 +5,4 @@ pub(crate) mod names;
 pub(crate) mod queries;
 pub(crate) mod roots;
 mod selectors;
+mod settings;

@@ -65,6 +65,8 @@ pub(crate) fn view(workspace: Workspace) -> WorkspaceView {
         generation: workspace.generation,
         applied_by: workspace.applied.map(|applied| applied.job),
         held_by: workspace.holder.map(|holder| holder.job),
+        lock: workspace.lock,
+        settings: workspace.settings,
         interrupted: workspace.interrupted,
         dead_locker: workspace.dead_locker,
         pushed: workspace.pushed,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_api_types::{RootHolder, RootQuery, RootView};
 use tfleet_decisions::AdmissionRequest;
 use tfleet_ports::{Key, MAX_KEY_BYTES, Query};
+use tfleet_types::Source;
 use tfleet_types::{
     CliWorkspace, Digest, Job, Principal, Problem, ProblemCode, RelativePath, RootId, TeamName,
     Workspace, WorkspaceId, WorkspaceKey, WorkspaceName, WorkspaceRef, repository_basename,
@@ -124,12 +125,41 @@ impl Workspaces {
             let query = Query::new(partition(team), usize::MAX).prefix(start);
             for entry in self.db.entries::<Workspace>(&query).await? {
                 let (repository, dir, cli_workspace, _): Place = serde_json::from_str(&entry.sort)?;
-                roots.push(RootId { repository, dir, cli_workspace, backend_files: Vec::new() });
+                roots.push(RootId { repository, dir, cli_workspace, ..RootId::default() });
             }
         }
         roots.dedup();
         roots.retain(|other| !other.has_dir_of(root) || other.cli_workspace != root.cli_workspace);
         Ok(roots)
+    }
+
+    /// The directories of `repository` that have a state, each with its CLI workspaces: `default`,
+    /// and those of the `cloud` workspaces that an admin has bound there.
+    pub async fn bound_cli_workspaces(
+        &self,
+        team: &TeamName,
+        repository: &str,
+    ) -> Result<Vec<(RelativePath, CliWorkspace)>> {
+        let query = Query::new(partition(team), usize::MAX).prefix(prefix(&[repository]));
+        let (mut found, mut others) = (Vec::new(), Vec::new());
+        for entry in self.db.entries::<Workspace>(&query).await? {
+            match serde_json::from_str::<Place>(&entry.sort)? {
+                (_, dir, cli_workspace, _) if cli_workspace.is_default() => {
+                    found.push((dir, cli_workspace))
+                }
+                _ => others.push(entry),
+            }
+        }
+        let bound = self
+            .db
+            .follow(others)
+            .await?
+            .into_iter()
+            .filter(|it| it.bound_by_admin && it.settings.cloud);
+        found.extend(
+            bound.filter_map(|it| it.record.root).map(|root| (root.dir, root.cli_workspace)),
+        );
+        Ok(found)
     }
 
     pub async fn look_up_root(&self, principal: &Principal, query: &RootQuery) -> Result<RootView> {
@@ -204,7 +234,9 @@ impl Workspaces {
             }
             (None, None, Some(root)) => {
                 let named = self.default_workspace(team, &root).await?;
-                self.check_default(&named.workspace, &root, request.root_name.as_deref()).await?;
+                let may_move = matches!(request.source, Source::Git(_));
+                self.check_default(&named.workspace, &root, request.root_name.as_deref(), may_move)
+                    .await?;
                 Ok(named)
             }
             (None, None, None) => {
@@ -233,13 +265,13 @@ impl Workspaces {
                 );
                 return Err(Problem::new(ProblemCode::Stale, message).hint("plan again").into());
             }
-            self.check_default(&workspace, root, None).await?;
+            self.check_default(&workspace, root, None, false).await?;
         }
         Ok(workspace.into())
     }
 
     /// Refuses the old name of a renamed workspace, which a script may still be using.
-    async fn check_not_renamed(
+    pub(crate) async fn check_not_renamed(
         &self,
         named: &WorkspaceLookup,
         root: Option<&RootId>,
@@ -262,11 +294,14 @@ impl Workspaces {
     }
 
     /// Refuses the default workspace of `root` if another workspace has the root's resources.
-    async fn check_default(
+    /// With `may_move`, the root may have a `cloud` block that names that other workspace. Only the
+    /// runner will see the block, and asks again then.
+    pub(crate) async fn check_default(
         &self,
         default: &Workspace,
         root: &RootId,
         root_name: Option<&str>,
+        may_move: bool,
     ) -> Result<()> {
         let name = &default.name;
         if let Some(now) = default.moved_from(root) {
@@ -291,6 +326,7 @@ impl Workspaces {
         others.retain(|it| it.root.as_ref() == Some(root));
         others.extend(self.named_like(&default.team, root, root_name).await?);
         others.retain(|other| other.may_hold_resources() && other.id() != default.id());
+        others.retain(|other| !(may_move && other.settings.cloud));
         let mut names: Vec<_> = others.iter().map(|other| &other.name).collect();
         names.sort();
         names.dedup();
@@ -391,7 +427,7 @@ impl Workspaces {
             }
         };
         let cli_workspace = workspace.cli_workspace.clone()?;
-        let root = RootId { repository, dir, cli_workspace, backend_files: Vec::new() };
+        let root = RootId { repository, dir, cli_workspace, ..RootId::default() };
         // Unless the workspace is named after the root, this may be a wrong guess: its own backend
         // may use backend files, or its path may be in a repository. Its next job records the root.
         let is_clear = workspace.backend.is_none() && !root.repository.is_empty();

@@ -290,7 +290,11 @@ impl World {
         let digest = self.user_upload(UploadKind::State, state).await;
         self.control
             .states()
-            .push_state(&admin(), &workspace.parse().unwrap(), &StatePush { digest, force })
+            .push_state(
+                &admin(),
+                &workspace.parse().unwrap(),
+                &StatePush { digest, force, import: None },
+            )
             .await
     }
 

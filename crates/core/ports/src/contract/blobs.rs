@@ -19,6 +19,7 @@ pub async fn blobs(blobs: &dyn Blobs, transfer: &dyn Transfer) {
     blob_is_written_once(blobs).await;
     list_gives_whole_names_below_a_prefix(blobs).await;
     url_is_good_for_one_method_and_one_content(blobs, transfer).await;
+    open_url_takes_any_content_with_no_header(blobs, transfer).await;
 }
 
 fn key(text: &str) -> BlobKey {
@@ -74,4 +75,15 @@ async fn url_is_good_for_one_method_and_one_content(blobs: &dyn Blobs, transfer:
     let overwrite = blobs.upload_url(&key, &Content::of(b"new")).await.unwrap();
     transfer.upload(&overwrite, "new".into()).await;
     assert!(transfer.download(&down).await == Some(bytes), "the first write stands");
+}
+
+async fn open_url_takes_any_content_with_no_header(blobs: &dyn Blobs, transfer: &dyn Transfer) {
+    let key = key("urls/open");
+    let up = blobs.open_upload_url(&key, 100).await.unwrap();
+    assert!(up.headers.is_empty(), "{up:?}");
+    for _ in 0..2 {
+        assert!(transfer.upload(&up, "unannounced".into()).await);
+    }
+    assert_eq!(blobs.get(&key).await, Ok(Some("unannounced".into())));
+    assert_eq!(transfer.download(&up).await, None, "an upload URL");
 }

@@ -10,11 +10,18 @@ use tfleet_api_types::{BlobUrl, Content};
 use crate::contract::Transfer;
 use crate::{BlobError, BlobKey, Blobs};
 
+/// What a URL allows.
+#[derive(Clone, PartialEq)]
+enum Grant {
+    Download,
+    Upload(Content),
+    OpenUpload,
+}
+
 #[derive(Default)]
 pub struct MemoryBlobs {
     blobs: Mutex<BTreeMap<BlobKey, Bytes>>,
-    /// Each URL handed out, with the expected content if it is an upload URL.
-    grants: Mutex<BTreeMap<String, (BlobKey, Option<Content>)>>,
+    grants: Mutex<BTreeMap<String, (BlobKey, Grant)>>,
     hangs_below: Mutex<Option<&'static str>>,
 }
 
@@ -28,10 +35,10 @@ impl MemoryBlobs {
         *self.hangs_below.lock() = Some(prefix);
     }
 
-    fn grant(&self, key: &BlobKey, content: Option<Content>) -> BlobUrl {
+    fn grant(&self, key: &BlobKey, grant: Grant) -> BlobUrl {
         let mut grants = self.grants.lock();
         let url = format!("memory:{}", grants.len());
-        grants.insert(url.clone(), (key.clone(), content));
+        grants.insert(url.clone(), (key.clone(), grant));
         BlobUrl { url, headers: BTreeMap::new() }
     }
 }
@@ -66,11 +73,15 @@ impl Blobs for MemoryBlobs {
     }
 
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {
-        Ok(self.grant(key, Some(content.clone())))
+        Ok(self.grant(key, Grant::Upload(content.clone())))
+    }
+
+    async fn open_upload_url(&self, key: &BlobKey, _: u64) -> Result<BlobUrl, BlobError> {
+        Ok(self.grant(key, Grant::OpenUpload))
     }
 
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
-        Ok(self.grant(key, None))
+        Ok(self.grant(key, Grant::Download))
     }
 }
 
@@ -79,7 +90,9 @@ impl Transfer for MemoryBlobs {
     async fn upload(&self, to: &BlobUrl, bytes: Bytes) -> bool {
         let grant = self.grants.lock().get(&to.url).cloned();
         match grant {
-            Some((key, Some(content))) if content == Content::of(&bytes) => {
+            Some((key, grant))
+                if [Grant::OpenUpload, Grant::Upload(Content::of(&bytes))].contains(&grant) =>
+            {
                 self.put(&key, bytes).await.is_ok()
             }
             _ => false,
@@ -88,7 +101,7 @@ impl Transfer for MemoryBlobs {
 
     async fn download(&self, from: &BlobUrl) -> Option<Bytes> {
         match self.grants.lock().get(&from.url)? {
-            (key, None) => self.blobs.lock().get(key).cloned(),
+            (key, Grant::Download) => self.blobs.lock().get(key).cloned(),
             _ => None,
         }
     }

@@ -33,14 +33,11 @@ pub(super) fn for_unknown_key(key: &str, known: &[&str]) -> String {
 
 pub(super) fn for_atlantis_key(key: &str) -> &'static str {
     match key {
-        "terraform_version" => {
-            "set `required_version` in the root, or add a .terraform-version file"
-        }
         "plan_requirements" | "apply_requirements" | "import_requirements" => {
             "the server's config says what a repository's plans and applies need"
         }
         "branch" => "every project counts for every base branch that the server's config allows",
-        "automerge" => "use your forge's auto-merge, with tfleet's status as a required check",
+
         "delete_source_branch_on_merge" => "let your forge delete merged branches",
         "parallel_plan" | "parallel_apply" => {
             "roots run side by side as far as the pool allows; order them with `depends_on`"

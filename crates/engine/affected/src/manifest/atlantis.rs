@@ -1,5 +1,7 @@
 //! Reads `atlantis.yaml`, following Atlantis's behaviour where tfleet can reproduce it.
 
+use crate::dir::values_in;
+use crate::tree::shown;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
@@ -28,6 +30,7 @@ type Others = BTreeMap<String, IgnoredAny>;
 pub(crate) struct File {
     #[serde(rename = "version")]
     _version: IgnoredAny,
+    automerge: Option<bool>,
     autodiscover: Option<Autodiscover>,
     projects: List<Project>,
     workflows: Option<BTreeMap<String, Value>>,
@@ -62,6 +65,7 @@ struct Project {
     #[serde(default)]
     depends_on: List<String>,
     terraform_distribution: Option<EngineKind>,
+    terraform_version: Option<String>,
     workflow: Option<String>,
     #[serde(flatten)]
     others: Others,
@@ -100,7 +104,7 @@ impl File {
         let listed: BTreeSet<_> = roots.iter().map(|root| root.dir.clone()).collect();
         for dir in self.discovered(&mut reader)?.into_iter().filter(|dir| !listed.contains(*dir)) {
             let mut root = Root::new(dir);
-            reader.follow_workflow(&mut root, None, None);
+            reader.follow_workflow(&mut root, None);
             roots.push(root);
         }
 
@@ -111,7 +115,13 @@ impl File {
         let warning =
             |dirs| format!("{} has projects that match no directory: {dirs}", source.file);
         warnings.extend(list_first_few(unmatched).map(warning));
-        Ok(Layout { is_of_atlantis: true, roots, warnings, ..Layout::default() })
+        Ok(Layout {
+            is_of_atlantis: true,
+            automerge: self.automerge == Some(true),
+            roots,
+            warnings,
+            ..Layout::default()
+        })
     }
 
     fn discovered<'a>(&self, reader: &mut Reader<'a>) -> Result<Vec<&'a String>> {
@@ -181,7 +191,7 @@ impl Reader<'_> {
 
     fn root(&mut self, project: &Project, dir: &str, is_glob: bool) -> Result<Root> {
         let mut root = Root { is_listed: true, ..Root::new(dir) };
-        self.follow_workflow(&mut root, project.workflow.as_deref(), project.workspace.as_deref());
+        self.follow_workflow(&mut root, Some(project));
         // Atlantis also ignores `name` when `dir` is a glob.
         if let Some(name) = project.name.as_ref().filter(|_| !is_glob) {
             match name_fault(name) {
@@ -191,6 +201,8 @@ impl Reader<'_> {
         }
         let settings = &mut root.settings;
         settings.engine = project.terraform_distribution.or(settings.engine);
+        settings.engine_version =
+            project.terraform_version.as_ref().map(|it| it.trim_start_matches('v').to_owned());
         settings.group = project.execution_order_group.unwrap_or_default();
         settings.after = project.depends_on.to_vec();
         settings.manual = project.autoplan.as_ref().is_some_and(|it| it.enabled == Some(false));
@@ -210,12 +222,14 @@ impl Reader<'_> {
     }
 
     /// Sets the CLI workspace and files of `root` from its workflow, or refuses the root.
-    fn follow_workflow(&self, root: &mut Root, name: Option<&str>, workspace: Option<&str>) {
+    fn follow_workflow(&self, root: &mut Root, project: Option<&Project>) {
+        let name = project.and_then(|it| it.workflow.as_deref());
+        let workspace = project.and_then(|it| it.workspace.as_deref());
         let (name, built_in) = (name.unwrap_or(DEFAULT_WORKFLOW), Workflow::default());
         let refuse = |root: &mut Root, cause: &str| {
             root.refuse(format!(
                 "its workflow {} {cause}, so tfleet might not make the same plan as Atlantis; use \
-                 only `init`, `plan` and `apply` steps, or describe the roots in .tfleet.yaml",
+                 the steps `init`, `plan` and `apply` for those stages, or describe the roots in .tfleet.yaml",
                 quoted(name)
             ));
         };
@@ -232,6 +246,7 @@ impl Reader<'_> {
             }
         };
         root.settings.engine = workflow.engine;
+        root.settings.steps.clone_from(&workflow.steps);
         let is_unit = self.root_scan.dirs.get(&root.dir).is_some_and(|dir| dir.is_terragrunt());
         let workspace = workspace.filter(|name| !name.is_empty()).unwrap_or("default");
         if workflow.runs_terragrunt {
@@ -251,12 +266,27 @@ impl Reader<'_> {
         }
 
         let dir = root.dir.clone();
-        let located = |files: &[String]| -> Option<Vec<_>> {
-            files.iter().map(|file| locate(&dir, &Workflow::fill(file, workspace))).collect()
-        };
-        match located(&workflow.var_files).zip(located(&workflow.backend_files)) {
-            Some(files) => (root.settings.var_files, root.backend_files) = files,
-            None => refuse(root, "names a file outside the repository"),
+        let values =
+            [workspace, project.and_then(|it| it.name.as_deref()).unwrap_or_default(), shown(&dir)];
+        for file in &workflow.var_files {
+            match locate(&dir, &Workflow::fill(file, values)) {
+                Some(file) => root.settings.var_files.push(file),
+                None => refuse(root, "names a file outside the repository"),
+            }
+        }
+        for item in workflow.backend_config.iter().map(|item| Workflow::fill(item, values)) {
+            match (item.split_once('='), locate(&dir, &item)) {
+                (Some((key, value)), _) => {
+                    drop(root.backend_settings.insert(key.into(), value.into()))
+                }
+                (None, Some(file)) => {
+                    // A later file overrides an earlier setting.
+                    let own = values_in(self.tree, &file).unwrap_or_default().body.attributes;
+                    root.backend_settings.retain(|key, _| !own.contains_key(key));
+                    root.backend_files.push(file);
+                }
+                (None, None) => refuse(root, "names a file outside the repository"),
+            }
         }
         if !is_unit {
             let of_workspace = join(&dir, &format!("env/{}.tfvars", root.workspace));

@@ -37,6 +37,7 @@ pub(super) enum Manifest {
 pub(super) struct Layout {
     pub(super) file: Option<&'static str>,
     pub(super) is_of_atlantis: bool,
+    pub(super) automerge: bool,
     /// Sorted by directory, and then in the order of the config.
     pub(super) roots: Vec<Root>,
     /// Directories that look like roots, but that the config leaves out.

@@ -1,6 +1,7 @@
 //! Gives each root a unique name, and finds roots that share a state or a name.
 
 use std::collections::{BTreeMap, BTreeSet};
+use tfleet_hcl::backend::is_named_like_a_credential;
 
 use tfleet_types::quoted;
 
@@ -24,7 +25,11 @@ impl Root {
         let inside = join(&self.dir, "");
         let files =
             self.backend_files.iter().map(|file| file.strip_prefix(&inside).unwrap_or(file));
-        let has_workspace = !self.workspace.is_default() || self.backend_files.is_empty();
+        // A credential does not tell states apart, and must not be in a name.
+        let settings =
+            self.backend_settings.iter().filter(|(key, _)| !is_named_like_a_credential(key));
+        let files = files.chain(settings.map(|(_, value)| value.as_str()));
+        let has_workspace = !self.workspace.is_default() || files.clone().next().is_none();
         let workspace = has_workspace.then(|| self.workspace.as_str());
         [self.stem()].into_iter().chain(workspace).chain(files).collect::<Vec<_>>().join(":")
     }

@@ -1,6 +1,8 @@
 //! A root and its settings from the repository's config.
 
 use serde_saphyr::Location;
+use std::collections::BTreeMap;
+use tfleet_types::CustomStep;
 use tfleet_types::{CliWorkspace, EngineKind, FoundRoot, RelativePath, quoted};
 
 use crate::pattern::Pattern;
@@ -19,6 +21,8 @@ pub(crate) struct Root {
     pub(crate) dir: String,
     pub(crate) workspace: CliWorkspace,
     pub(crate) backend_files: Vec<String>,
+    /// These override `backend_files`.
+    pub(crate) backend_settings: BTreeMap<String, String>,
     pub(crate) settings: Settings,
     /// Whether the config declares this state, rather than only adjusting a root that was found.
     pub(crate) is_listed: bool,
@@ -35,6 +39,8 @@ pub(crate) struct Settings {
     pub(super) stem: Option<String>,
     pub(super) var_files: Vec<String>,
     pub(super) engine: Option<EngineKind>,
+    pub(super) engine_version: Option<String>,
+    pub(super) steps: Vec<CustomStep>,
     pub(super) tags: Vec<String>,
     pub(super) refusal: Option<String>,
     pub(crate) manual: bool,
@@ -61,14 +67,18 @@ pub(super) fn name_fault(text: &str) -> Option<String> {
         .then(|| format!("use 1 to {NAME_BYTES} bytes on one line, with no space at either end"))
 }
 
+pub(super) fn is_a_setting_key(key: &str) -> bool {
+    !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
 impl Root {
     pub(crate) fn new(dir: &str) -> Self {
         Self { name: shown(dir).into(), dir: dir.into(), ..Self::default() }
     }
 
     /// Identifies the root's state: two roots with equal values would share one.
-    pub(crate) fn state(&self) -> (&str, &CliWorkspace, &[String]) {
-        (&self.dir, &self.workspace, &self.backend_files)
+    pub(crate) fn state(&self) -> (&str, &CliWorkspace, &[String], &BTreeMap<String, String>) {
+        (&self.dir, &self.workspace, &self.backend_files, &self.backend_settings)
     }
 
     pub(crate) fn given_files(&self) -> impl Iterator<Item = &String> {
@@ -81,8 +91,13 @@ impl Root {
 
     /// What this root adds to the [`super::Expansion`] count.
     pub(super) fn size(&self) -> usize {
-        let Settings { tags, after, reads, .. } = &self.settings;
-        1 + self.needed_files().count() + tags.len() + after.len() + reads.len()
+        let Settings { tags, after, reads, steps, .. } = &self.settings;
+        1 + self.backend_settings.len()
+            + steps.len()
+            + self.needed_files().count()
+            + tags.len()
+            + after.len()
+            + reads.len()
     }
 
     pub(super) fn limit_fault(&self) -> Option<String> {
@@ -132,7 +147,10 @@ impl Root {
             cli_workspace: self.workspace.clone(),
             var_files: paths(var_files),
             backend_files: paths(&self.backend_files),
+            backend_settings: self.backend_settings.clone(),
             engine: *engine,
+            engine_version: self.settings.engine_version.clone(),
+            steps: self.settings.steps.clone(),
             tags: tags.clone(),
             manual: *manual,
             group: *group,

@@ -1,6 +1,8 @@
 //! `.tfleet.yaml`, which adjusts the roots that are found.
 
+use super::root::is_a_setting_key;
 use std::collections::{BTreeMap, BTreeSet};
+use tfleet_types::quoted;
 
 use serde::Deserialize;
 use serde_saphyr::{Location, Spanned};
@@ -47,11 +49,13 @@ struct Entry {
     name: Option<Text>,
     var_files: List<Text>,
     backend_files: List<Text>,
+    backend_config: Option<BTreeMap<String, Text>>,
     reads: List<Text>,
     after: List<Text>,
     group: Option<i32>,
     tags: List<Text>,
     engine: Option<EngineKind>,
+    engine_version: Option<String>,
     manual: Option<bool>,
 }
 
@@ -255,6 +259,15 @@ impl Reader<'_> {
         let tags = entry.tags.iter().map(name).collect::<Result<Vec<_>>>()?;
         let after: Vec<_> = entry.after.iter().map(filled).collect();
 
+        for (key, value) in entry.backend_config.iter().flatten() {
+            if !is_a_setting_key(key) {
+                return Err(source.fault(
+                    Some(value.defined),
+                    format!("{} is not the name of a backend setting", quoted(key)),
+                ));
+            }
+            root.backend_settings.insert(key.clone(), filled(value));
+        }
         root.backend_files.extend(backend_files);
         let settings = &mut root.settings;
         settings.var_files.extend(var_files);
@@ -266,6 +279,7 @@ impl Reader<'_> {
         }
         settings.name = entry.name.as_ref().map(name).transpose()?.or(settings.name.take());
         settings.engine = entry.engine.or(settings.engine);
+        settings.engine_version = entry.engine_version.clone().or(settings.engine_version.take());
         settings.group = entry.group.unwrap_or(settings.group);
         settings.manual = entry.manual.unwrap_or(settings.manual);
         Ok(())

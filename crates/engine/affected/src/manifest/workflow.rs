@@ -1,9 +1,43 @@
 //! Checks that tfleet can reproduce an Atlantis workflow, and extracts the files that it uses.
 
+use super::root::is_a_setting_key;
 use serde_json::Value;
+use tfleet_hcl::text;
+use tfleet_types::CustomStep;
+use tfleet_types::StepAction;
+use tfleet_types::StepPoint;
+use tfleet_types::expand_variables;
 use tfleet_types::{EngineKind, quoted};
 
-const WORKSPACE_MARKS: [&str; 2] = ["${WORKSPACE}", "$WORKSPACE"];
+/// The variables whose values depend on the project.
+pub(super) const PROJECT_VARIABLES: [&str; 3] = ["WORKSPACE", "PROJECT_NAME", "REPO_REL_DIR"];
+/// With these, the engine would use another state than the one that tfleet has chosen.
+const RESERVED_VARIABLES: [&str; 2] = ["TF_WORKSPACE", "TF_DATA_DIR"];
+/// The engine's commands that choose, make or apply a plan, or that change the state.
+const OWN_COMMANDS: [&str; 11] = [
+    "init",
+    "workspace",
+    "plan",
+    "apply",
+    "destroy",
+    "import",
+    "state",
+    "taint",
+    "refresh",
+    "run",
+    "run-all",
+];
+/// Arguments of the engine's own commands that only pass the plan between them.
+const PLAN_FILE_ARGS: [&str; 8] = [
+    "-out",
+    "-out=$PLANFILE",
+    "$PLANFILE",
+    "-refresh",
+    "-auto-approve",
+    ">",
+    "/dev/null",
+    ">/dev/null",
+];
 /// Arguments that do not affect the plan.
 const IDLE_ARGS: [&str; 4] = ["-input=false", "-no-color", "-compact-warnings", "-reconfigure"];
 /// Arguments that only pass the plan between Terragrunt commands, or turn off prompts and colour.
@@ -33,14 +67,18 @@ pub(super) struct Unsupported(String);
 
 type Reading<T = ()> = Result<T, Unsupported>;
 
-/// A supported workflow. Paths are relative to the project's directory and may use `$WORKSPACE`.
+/// A supported workflow. Paths are relative to the project's directory and may use variables.
 #[derive(Default)]
 pub(super) struct Workflow {
     pub(super) var_files: Vec<String>,
-    pub(super) backend_files: Vec<String>,
+    /// Files and `KEY=VALUE` pairs, in order.
+    pub(super) backend_config: Vec<String>,
+    pub(super) steps: Vec<CustomStep>,
     pub(super) runs_terragrunt: bool,
     pub(super) engine: Option<EngineKind>,
     runs_the_engine: bool,
+    /// Where the next custom step goes.
+    point: StepPoint,
 }
 
 impl Workflow {
@@ -55,9 +93,16 @@ impl Workflow {
                 (Value::Null | Value::Object(_), Value::Null) => continue,
                 _ => return Err(Unsupported(format!("has no list of `steps` under `{stage}`"))),
             };
+            let (before, after) = match stage {
+                "plan" => (StepPoint::BeforeInit, StepPoint::AfterPlan),
+                _ => (StepPoint::BeforeApply, StepPoint::AfterApply),
+            };
+            workflow.point = before;
             let mut does_its_job = false;
             for step in steps {
-                does_its_job |= workflow.step(stage, step)?;
+                if workflow.step(stage, step)? {
+                    (does_its_job, workflow.point) = (true, after);
+                }
             }
             if !does_its_job {
                 return Err(Unsupported(format!("has no step that runs `{stage}`")));
@@ -76,9 +121,25 @@ impl Workflow {
             .map(|key| format!("workflows.*.{key}"))
     }
 
-    /// Expands `$WORKSPACE`, as the shell that runs Atlantis's steps would.
-    pub(super) fn fill(file: &str, workspace: &str) -> String {
-        WORKSPACE_MARKS.iter().fold(file.to_owned(), |file, mark| file.replace(mark, workspace))
+    /// Expands the values of [`PROJECT_VARIABLES`], as the shell that runs Atlantis's steps would.
+    pub(super) fn fill(text: &str, values: [&str; 3]) -> String {
+        let value = |name: &str| {
+            Some(values[PROJECT_VARIABLES.iter().position(|it| *it == name)?].to_owned())
+        };
+        expand_variables(text, value).0
+    }
+
+    fn add(&mut self, action: StepAction) {
+        self.steps.push(CustomStep { when: self.point, action });
+    }
+
+    /// The value that the latest `env` step gives `name`, if that is a fixed one.
+    fn fixed_value(&self, name: &str) -> Option<String> {
+        self.steps.iter().rev().find_map(|step| match &step.action {
+            StepAction::SetEnv { name: own, value } if own == name => Some(Some(value.clone())),
+            StepAction::SetEnvFrom { name: own, .. } if own == name => Some(None),
+            _ => None,
+        })?
     }
 
     /// Reads one step. Returns whether it runs its stage's command, `plan` or `apply`.
@@ -96,7 +157,6 @@ impl Workflow {
             "env" => self.env(body).map(|()| false),
             "show" => Ok(false),
             _ if kind == "init" || kind == stage => {
-                self.runs_the_engine = true;
                 self.extra_args(kind, body).map(|()| kind == stage)
             }
             _ => Err(Unsupported(format!("has a {} step", quoted(kind)))),
@@ -113,6 +173,15 @@ impl Workflow {
         let words = words.ok_or_else(|| {
             Unsupported(format!("has `extra_args` for `{command}` that are not well formed"))
         })?;
+        self.engine_command(command, &words)
+    }
+
+    /// Takes the files and settings from the arguments of `init`, `plan` or `apply`.
+    fn engine_command(&mut self, command: &str, words: &[String]) -> Reading {
+        self.runs_the_engine = true;
+        if command == "init" && self.point == StepPoint::BeforeInit {
+            self.point = StepPoint::BeforePlan;
+        }
         let mut words = words.iter().map(String::as_str).filter(|word| !IDLE_ARGS.contains(word));
         while let Some(word) = words.next() {
             let (flag, value) =
@@ -125,13 +194,16 @@ impl Workflow {
             if !matches!(name, "var-file" | "backend-config") {
                 return Err(refusal(""));
             }
-            let file = value.or_else(|| words.next()).filter(|file| is_a_plain_path(file));
+            let file = value
+                .or_else(|| words.next())
+                .map(|it| expand_variables(it, |name| self.fixed_value(name)).0);
             let file = file
-                .ok_or_else(|| refusal(" with a value that is not a plain relative path"))?
-                .to_owned();
+                .filter(|it| is_a_plain_path(it) || name == "backend-config" && is_a_setting(it));
+            let file =
+                file.ok_or_else(|| refusal(" with a value that is not a plain relative path"))?;
             match (command, name) {
                 ("plan", "var-file") => self.var_files.push(file),
-                ("init", "backend-config") => self.backend_files.push(file),
+                ("init", "backend-config") => self.backend_config.push(file),
                 // The saved plan already holds this file's values.
                 ("apply", "var-file") if self.var_files.contains(&file) => {}
                 _ => return Err(refusal("")),
@@ -140,24 +212,54 @@ impl Workflow {
         Ok(())
     }
 
-    fn run(&mut self, stage: &str, script: &str) -> Reading<bool> {
-        let script = script.replace(COMMENT_ARGS, "").replace("\\\n", " ");
+    /// A script that runs the engine's or Terragrunt's own commands stands for tfleet's stages, and
+    /// may do nothing else. Any other script is a custom step.
+    fn run(&mut self, stage: &str, written: &str) -> Reading<bool> {
+        let script = written
+            .replace(COMMENT_ARGS, "")
+            .replace("\\\n", " ")
+            .replace("${PLANFILE}", "$PLANFILE");
+        let lines =
+            || script.lines().flat_map(|line| line.split("&&")).flat_map(|it| it.split("||"));
+        if !lines().any(runs_an_own_command) {
+            self.add(StepAction::Run { command: written.replace("\r\n", "\n") });
+            return Ok(false);
+        }
         let mut does_its_job = false;
-        for line in script.lines().flat_map(|line| line.split("&&")) {
-            let words = shlex::split(&line.replace("${PLANFILE}", "$PLANFILE"));
-            if words.as_ref().is_some_and(Vec::is_empty) {
-                continue;
-            }
-            let command = words.as_deref().and_then(plain_terragrunt_command);
-            let command =
-                command.filter(|it| ["init", "show", stage].contains(it)).ok_or_else(|| {
-                    Unsupported({
-                        let program = line.split_whitespace().next().unwrap_or_default();
-                        let program = program.split('=').next().unwrap_or_default();
-                        format!("has a custom `run` step that starts with {}", quoted(program))
-                    })
-                })?;
-            self.runs_terragrunt = true;
+        for line in lines() {
+            let words = shlex::split(line).unwrap_or_else(|| vec![line.into()]);
+            let Some((program, args)) = words.split_first() else { continue };
+            let args: Vec<_> =
+                args.iter().filter(|it| !PLAN_FILE_ARGS.contains(&it.as_str())).cloned().collect();
+            let command = match (
+                plain_terragrunt_command(&words),
+                engine_in(program),
+                args.split_first(),
+            ) {
+                (Some(command), ..) if ["init", "show", stage].contains(&command) => {
+                    self.runs_terragrunt = true;
+                    command
+                }
+                (_, Some(engine), Some((command, args)))
+                    if command == "init" || command == stage =>
+                {
+                    self.engine = self.engine.or((engine == EngineKind::Tofu).then_some(engine));
+                    self.engine_command(command, args)?;
+                    command
+                }
+                (_, Some(_), Some((command, args)))
+                    if command == "workspace" && selects_own_workspace(args) =>
+                {
+                    command
+                }
+                _ => {
+                    let program = line.split_whitespace().next().unwrap_or_default();
+                    let program = quoted(program.split('=').next().unwrap_or_default());
+                    return Err(Unsupported(format!(
+                        "has a `run` step that starts with {program} and takes the place of a stage"
+                    )));
+                }
+            };
             does_its_job |= command == stage;
         }
         Ok(does_its_job)
@@ -173,16 +275,31 @@ impl Workflow {
                 return Ok(());
             }
         }
-        match IDLE_VARIABLES.contains(&name) {
-            true => Ok(()),
-            false => Err(Unsupported(format!("has an `env` step that sets {}", quoted(name)))),
-        }
+        let is_a_name =
+            !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let refusal = || Unsupported(format!("has an `env` step that sets {}", quoted(name)));
+        let action = match (text(&body["value"]), body["command"].as_str()) {
+            _ if IDLE_VARIABLES.contains(&name) => return Ok(()),
+            _ if !is_a_name
+                || RESERVED_VARIABLES.contains(&name)
+                || ENGINE_VARIABLES.contains(&name) =>
+            {
+                return Err(refusal());
+            }
+            (Some(value), _) => StepAction::SetEnv { name: name.into(), value },
+            (None, Some(command)) => {
+                StepAction::SetEnvFrom { name: name.into(), command: command.into() }
+            }
+            (None, None) => return Err(refusal()),
+        };
+        self.add(action);
+        Ok(())
     }
 }
 
 /// Whether `text` is a relative path, and not a `key=value` or something that a shell expands.
 fn is_a_plain_path(text: &str) -> bool {
-    let path = Workflow::fill(text, "default");
+    let path = Workflow::fill(text, ["name"; 3]);
     !path.is_empty()
         && !path.starts_with(['/', '~'])
         && !path.contains(['=', '$', '`', '*', ';', '|'])
@@ -200,4 +317,43 @@ fn plain_terragrunt_command(words: &[String]) -> Option<&str> {
         | ["terragrunt", "run", "--", command] => Some(command),
         _ => None,
     }
+}
+
+/// Whether `text` is `KEY=VALUE`, and the value runs no command.
+fn is_a_setting(text: &str) -> bool {
+    text.split_once('=').is_some_and(|(key, value)| {
+        is_a_setting_key(key) && !value.contains('`') && !value.contains("$(")
+    })
+}
+
+/// The engine that `program` is, also as `terraform$ATLANTIS_TERRAFORM_VERSION` or with a path.
+fn engine_in(program: &str) -> Option<EngineKind> {
+    let name = program.rsplit('/').next().unwrap_or(program);
+    let is_version =
+        |rest: &str| rest.is_empty() || rest.starts_with(|c: char| c == '$' || c.is_ascii_digit());
+    [EngineKind::Terraform, EngineKind::Tofu]
+        .into_iter()
+        .find(|it| name.strip_prefix(it.binary()).is_some_and(is_version))
+}
+
+fn runs_an_own_command(line: &str) -> bool {
+    let words: Vec<_> = line
+        .split(|c: char| c.is_whitespace() || ";|(`\"'".contains(c))
+        .filter(|it| !it.is_empty())
+        .collect();
+    let is_a_tool = |word: &str| word.ends_with("terragrunt") || engine_in(word).is_some();
+    let command_after = |at: usize| words[at + 1..].iter().find(|word| !word.starts_with('-'));
+    let is_own = |at: usize| {
+        is_a_tool(words[at]) && command_after(at).is_some_and(|it| OWN_COMMANDS.contains(it))
+    };
+    let is_terragrunts_show =
+        shlex::split(line).is_some_and(|words| plain_terragrunt_command(&words) == Some("show"));
+    is_terragrunts_show || (0..words.len()).any(is_own)
+}
+
+/// Whether these arguments of `workspace` choose the project's own, which tfleet does anyway.
+fn selects_own_workspace(args: &[String]) -> bool {
+    let words: Vec<_> =
+        args.iter().map(String::as_str).filter(|word| !word.starts_with('-')).collect();
+    matches!(words[..], ["select" | "new", "$WORKSPACE" | "${WORKSPACE}"])
 }

@@ -174,7 +174,7 @@ impl LocalReads<'_> {
         let inside = normal(&Path::new("/top").join(way));
         let dir = inside.strip_prefix("/top").ok()?.to_str()?.parse().ok()?;
         let repository = self.id.repository.clone();
-        Some(RootId { repository, dir, cli_workspace, backend_files: Vec::new() })
+        Some(RootId { repository, dir, cli_workspace, ..RootId::default() })
     }
 
     /// Where the engine would keep the state of `other` if it were run there by hand.

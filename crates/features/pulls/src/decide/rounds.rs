@@ -136,6 +136,7 @@ impl PullState<'_> {
             base_commit: None,
             removed: ShortList::default(),
             warnings: ShortList::default(),
+            automerge: false,
         });
     }
 
@@ -195,11 +196,14 @@ impl PullState<'_> {
     }
 
     /// Updates the roots from the result of the running root search.
-    pub(crate) fn apply_discovery(&mut self, Discovery { roots, removed, warnings }: &Discovery) {
+    pub(crate) fn apply_discovery(
+        &mut self,
+        Discovery { roots, removed, warnings, automerge }: &Discovery,
+    ) {
         let Some(round) = &mut self.pull_record.round else { return };
         let RootSearch::Running { job, base_commit } = round.root_search.clone() else { return };
         (round.root_search, round.base_commit) = (RootSearch::Done { job }, Some(base_commit));
-        round.warnings = remarks(warnings);
+        (round.warnings, round.automerge) = (remarks(warnings), *automerge);
         let base_moved = format!("Planned again: {} has changed it.", code(round.base.short()));
 
         let state_of = |found: &FoundRoot| id_of(found, &self.repository.url).default_name();

@@ -1,9 +1,11 @@
 //! The part of a reconcile pass that reads the forge and runs comment commands.
 
+use crate::root::{Root, Step};
 use tfleet_config::{Permission, Requirement};
 use tfleet_control::Error;
 use tfleet_ports::{Account, ForgeError, ForgeResult, Pull, PullStatus};
 use tfleet_types::CommitHash;
+use tfleet_types::Timestamp;
 
 use super::{Reconciler, Result};
 use crate::command::{Refusal, Verb};
@@ -138,6 +140,27 @@ impl Reconciler<'_> {
             Some(Err(error)) => return Err(error.into()),
         }
         Ok(())
+    }
+
+    /// Merges a pull request whose config asks for that, once all its roots are applied. Returns the
+    /// time of another pass, if there is something new to say.
+    pub(super) async fn merge_if_wanted(&mut self, seen: &ForgeView) -> Result<Option<Timestamp>> {
+        let (state, record) = (&self.state, &self.state.pull_record);
+        let (ForgeView::Pull(pull), Some(round)) = (seen, record.live_round()) else {
+            return Ok(None);
+        };
+        let is_applied = state.shown().all(Root::is_settled)
+            && state.shown().any(|root| matches!(root.step, Step::Applied { .. }));
+        // An override skips the review of an apply, and must not skip that of the merge too.
+        let is_overridden = record.overrides.iter().any(|it| it.commit == pull.head);
+        if !round.automerge || seen.is_over() || state.is_busy() || !is_applied || is_overridden {
+            return Ok(None);
+        }
+        if let Err(Refusal(cause)) = or_refusal(self.forge.merge(pull).await)? {
+            self.state.pull_record.answer(None, &format!("Not merged automatically: {cause}"));
+        }
+        self.state.pull_record.round.iter_mut().for_each(|round| round.automerge = false);
+        Ok(Some(self.control.now()))
     }
 
     async fn unmet_requirements(&self, pull: &Pull) -> ForgeResult<Vec<String>> {

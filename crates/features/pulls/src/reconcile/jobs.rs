@@ -36,11 +36,13 @@ impl Reconciler<'_> {
         let running = running.filter_map(|(index, root)| Some((index, root.running_job()?)));
         let read = |(index, id)| async move {
             let Some(job) = this.job(id).await? else { return Ok(None) };
-            Ok(Some((index, ending_of(this.control, &job).await?, job.id)))
+            Ok(Some((index, ending_of(this.control, &job).await?, job)))
         };
         let mut made = BTreeSet::new();
-        for (index, ended, id) in each(running.map(read)).await?.into_iter().flatten() {
-            made.insert(id);
+        for (index, ended, job) in each(running.map(read)).await?.into_iter().flatten() {
+            made.insert(job.id);
+            // The job may have moved to the workspace that the root's `cloud` block names.
+            self.state.roots[index].workspace = job.workspace;
             let Some(ended) = ended else { continue };
             let root = &self.state.roots[index];
             if root.is_applying() && root.subject.pull().is_some() {
@@ -79,8 +81,9 @@ impl Reconciler<'_> {
         made: &BTreeSet<JobId>,
     ) -> Result<()> {
         let (control, repository) = (self.control, self.state.repository);
-        let is_due =
-            |root: &&mut Root| all || root.running_job().is_some_and(|it| !made.contains(it));
+        let is_due = |root: &&mut Root| {
+            all || !root.is_applying() && root.running_job().is_some_and(|it| !made.contains(it))
+        };
         let finds = self.state.roots.iter_mut().filter(is_due).map(|root| async move {
             let id = id_of(&root.found, &repository.url);
             root.workspace = control.workspaces().workspace_of_root(&repository.team, &id).await?;

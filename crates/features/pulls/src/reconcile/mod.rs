@@ -117,7 +117,11 @@ impl<'a> Reconciler<'a> {
     async fn finish(&mut self, seen: &ForgeView, was_queued: bool) -> Result<Next> {
         let (state, is_over) = (&self.state, seen.is_over());
         let waits = !is_over && state.shown().any(|root| state.holder_of(root).is_some());
-        let published = self.publish(seen, was_queued).await;
+        let mut published = self.publish(seen, was_queued).await;
+        // The statuses go first, since the forge may require them for the merge.
+        if matches!(published, Ok(None)) {
+            published = self.merge_if_wanted(seen).await;
+        }
         self.save().await?;
         let (state, now) = (&self.state, self.control.now());
         let expiry = state.pull_record.active_at + self.control.config().jobs.retention;

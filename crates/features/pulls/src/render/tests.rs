@@ -27,7 +27,12 @@ fn state_with(text: &str, roots: usize) -> PullState<'static> {
     let mut state = PullState::of("before#1");
     state.follow_pull(&pull('1'));
     state.set_base_commit(Some(commit('b')));
-    state.apply_discovery(&Discovery { roots, removed: names.clone(), warnings: names.clone() });
+    state.apply_discovery(&Discovery {
+        roots,
+        removed: names.clone(),
+        warnings: names.clone(),
+        automerge: false,
+    });
     state.end_plan(&names[0], "changes");
     let step = state.roots[0].step.clone();
     for (index, root) in state.roots.iter_mut().enumerate().skip(1) {

@@ -126,6 +126,10 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
             @if let Some(id) = &workspace.interrupted {
                 p.notice.bad { (job_link(id)) " was cut off, and may have made things that the state lacks. " code { "tfleet workspace recover " (name) } " shows what to do." }
             }
+            @if let Some(lock) = &workspace.lock {
+                p.notice { "It is " (lock) ". If that engine has stopped, run " code { "tfleet workspace unlock " (name) } "." }
+            }
+            @if workspace.settings.importing { p.notice.bad { "Its import has not finished. Run " code { "tfleet migrate hcp" } " again." } }
             @if let Some(error) = lifecycle.as_ref().and_then(|it| it.error.as_ref()) { p.notice.bad { (widgets::with_code_spans(error)) } }
             (preview)
             dl.facts.card {

@@ -53,6 +53,7 @@ pub(super) fn answer(world: &mut World, call: &Call) -> Handled {
 fn permission_for(path: &[&str]) -> &'static str {
     match path {
         ["user"] => "a person",
+        [_, _, _, "pulls", _, "merge"] => "contents",
         ["graphql"] | [_, _, _, "pulls" | "issues", ..] => "pull_requests",
         [_, _, _, "git" | "branches", ..] | [_, _, _, "commits"] => "contents",
         [_, _, _, "actions", ..] => "actions",
@@ -83,6 +84,9 @@ fn in_repository(world: &mut World, call: &Call, path: &[&str]) -> Handled {
     Ok(match (call.method.as_str(), path) {
         ("GET", []) => Reply::ok(&shapes::repository()),
         ("GET", ["pulls", number]) => pull(world, world.pull(number)?.number),
+        ("PUT", ["pulls", number, "merge"]) => {
+            world.merge_by_api(world.pull(number)?.number, call)?
+        }
         ("GET", ["pulls", number, "reviews"]) => reviews(world, call, number)?,
         ("GET", ["issues", number, "events"]) => {
             let forced = world.pull(number)?.versions.iter().filter(|one| one.was_forced);

@@ -100,6 +100,7 @@ fn in_merge_request(world: &mut World, call: &Call, number: u64, path: &[&str]) 
             let tested = world.test_merge(number);
             Reply::ok(&merge_request(world, &world.pulls[&number], &tested))
         }
+        ("PUT", ["merge"]) => world.merge_by_api(number, call)?,
         ("GET", ["approvals"]) => {
             let approving = pull.verdicts().into_iter().filter(|(_, v)| *v == Verdict::Approve);
             let by = approving.map(|(who, _)| json!({ "user": user(Actor::Person(who)) }));

@@ -1,0 +1,4 @@
+//! `tfleet migrate`.
+
+mod hcp;
+mod local;
