@@ -83,7 +83,7 @@ fn what_tfleet_lacks_gets_advice() {
         ("workspace select x", "--cli-workspace"),
         ("plan -lock=false", "--lock-timeout"),
     ] {
-        let refused = sandbox.run(line).fails(advice);
+        let refused = sandbox.run(line).exits(64).says(advice);
         assert!(!refused.stderr.contains("similar"), "{refused:?}");
     }
     assert!(!sandbox.run("plan --help").exits(0).stdout.contains("auto-approve"));

@@ -169,7 +169,9 @@ impl Client {
         if let Some((_, fault)) =
             cause.split_once("invalid peer certificate: ").filter(|_| !self.trusts_its_token)
         {
-            return match fault.contains("UnknownIssuer") || fault.contains("CaUsedAsEndEntity") {
+            // A bad signature means a CA that only has the name of a trusted one.
+            let of_an_unknown_ca = ["UnknownIssuer", "CaUsedAsEndEntity", "BadSignature"];
+            return match of_an_unknown_ca.iter().any(|it| fault.contains(it)) {
                 true => Problem::failed(format!(
                     "the certificate of {origin} is from a CA that this machine does not trust; name that CA's file in SSL_CERT_FILE"
                 )),

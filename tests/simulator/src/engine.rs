@@ -1,10 +1,12 @@
 //! An engine on someone's own machine, which applies under a client's lock.
 
 use std::sync::Arc;
+use tfleet_types::WorkspaceKey;
 
 use tfleet_api_types::SettingsRequest;
 use tfleet_types::{Digest, Principal, ProblemCode, WorkspaceName};
 
+use crate::functions::call;
 use crate::users::state;
 use crate::world::World;
 
@@ -54,14 +56,19 @@ impl World {
             }
         }
 
-        // An engine that was killed leaves its lock, and so does one that never heard that it has it.
-        // Its user releases that later.
-        if locked.is_err() || self.one_in(4) {
-            self.pause(10_000..=60_000).await;
-            self.oracle.lock().is_locked_by(&name, &user.name).then_some(())?;
-            self.count("lock left behind");
+        // An engine that is killed leaves its lock, and so does one that never heard that it has it.
+        if locked.is_ok() && !self.one_in(4) {
+            self.unlock(user.name.clone(), at).await;
         }
-        ([user, at] | api | api.states().unlock(&user, &at, false).await);
-        self.insist(unlock).await.ok().map(drop)
+        self.oracle.lock().engine_exited(user.name);
+        Some(())
+    }
+
+    pub(crate) async fn unlock(self: &Arc<Self>, name: String, at: WorkspaceKey) {
+        let user = Principal { name, ..Principal::admin() };
+        // A repeat of the call is refused if another engine has the lock by then.
+        let _ = self
+            .insist(call!([user, at] | api | api.states().unlock(&user, &at, false).await))
+            .await;
     }
 }

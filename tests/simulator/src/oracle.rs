@@ -1,6 +1,7 @@
 //! The invariants. The oracle sees each commit, and what each machine really does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use tfleet_types::WorkspaceKey;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -29,6 +30,7 @@ pub(crate) struct Oracle {
     working: BTreeMap<MachineId, (JobId, u32, bool)>,
     /// The user whose own engine is applying in each workspace.
     applying_locally: BTreeMap<WorkspaceName, String>,
+    exited_engines: BTreeSet<String>,
     /// The state that each job's latest plan was made from.
     planned_from: BTreeMap<JobId, Option<Digest>>,
     applied_plans: BTreeSet<JobId>,
@@ -306,8 +308,13 @@ impl Oracle {
         self.applying_locally.remove(workspace);
     }
 
-    pub(crate) fn is_locked_by(&self, workspace: &WorkspaceName, user: &str) -> bool {
-        self.workspaces[workspace].lock.as_ref().is_some_and(|lock| lock.by == user)
+    pub(crate) fn engine_exited(&mut self, user: String) {
+        self.exited_engines.insert(user);
+    }
+
+    pub(crate) fn abandoned_locks(&self) -> Vec<(String, WorkspaceKey)> {
+        let locks = self.workspaces.values().filter_map(|it| Some((it.lock.clone()?.by, it.key())));
+        locks.filter(|(user, _)| self.exited_engines.contains(user)).collect()
     }
 
     pub(crate) fn key_of(&self, workspace: &WorkspaceName) -> WorkspaceKey {

@@ -174,6 +174,10 @@ impl Blobs for Faulty {
         self.0.blobs.upload_url(key, content).await
     }
 
+    async fn open_upload_url(&self, key: &BlobKey, limit: u64) -> Result<BlobUrl, BlobError> {
+        self.0.blobs.open_upload_url(key, limit).await
+    }
+
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
         self.0.blobs.download_url(key).await
     }

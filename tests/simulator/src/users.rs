@@ -133,10 +133,15 @@ impl World {
         Some(())
     }
 
-    /// A careful operator, who resumes a workspace only once its lost machine is confirmed dead.
+    /// A careful operator, who frees a workspace only once its engine or its lost machine is dead.
     pub(crate) async fn keep_recovering(self: Arc<Self>) {
         loop {
             self.pause(10_000..=60_000).await;
+            let locks = self.oracle.lock().abandoned_locks();
+            for (user, at) in locks {
+                self.count("lock left behind");
+                self.unlock(user, at).await;
+            }
             let interrupted = self.oracle.lock().recoverable();
             for (name, job) in interrupted {
                 let resume = call!(

@@ -44,7 +44,7 @@ fn version_never_changes_and_stays_in_its_team() {
     team.write("vpc/main.tf", module("second"));
     team.run(publish).fails("a version never changes");
     team.run("module publish vpc/aws nowhere --version 1.0.1").fails("nowhere");
-    team.run("module publish vpc vpc --version 1.0.1").exits(1).says("vpc/aws");
+    team.run("module publish vpc vpc --version 1.0.1").exits(64).says("vpc/aws");
 
     team.write("root/main.tf", caller(&format!("{HOST}/default/vpc/aws")));
     team.json("team create theirs");

@@ -32,7 +32,7 @@ fn each_role_does_only_its_part() {
     team.tf_as(&applier, "w", "state rm terraform_data.key").exits(0);
     let audit = team.json("audit");
     let own: Vec<_> = items(&audit).iter().filter(|it| it["actor"] == "a-applier").collect();
-    for part in ["apply", "locked it", "uploaded version", "unlocked it", "read_state"] {
+    for part in ["approved", "locked it", "uploaded version", "unlocked it", "read_state"] {
         assert_has(&serde_json::to_string(&own).unwrap(), part);
     }
 

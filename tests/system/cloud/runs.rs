@@ -55,7 +55,7 @@ fn log_is_live_and_ctrl_c_cancels_the_job(engine: Engine) {
     apply.press_ctrl_c();
     let job = team.ended(&team.jobs("w")[0]);
     assert_eq!(job["status"], "canceled", "{job}");
-    assert_ne!(apply.finish().code, Some(0));
+    apply.finish().says("successfully cancelled");
     assert_eq!(instances(&team.state_of("w")), [("terraform_data.gated".to_owned(), true)]);
 }
 

@@ -27,20 +27,35 @@ fn local_state_moves_in_and_the_state_commands_work(engine: Engine) {
 
         tf("show").says("input = \"first\"");
         assert_eq!(tf("output -json").json()["secret"]["value"], "hush");
-        team.json(&format!("var set value stored --workspace {name}"));
-        let asked = "\"${terraform_data.echo.output}-${var.value}\"";
-        team.tf_typing(name, "console", asked).exits(0).says("\"first-stored\"");
+        team.tf_typing(name, "console", "upper(terraform_data.echo.output)")
+            .exits(0)
+            .says("\"FIRST\"");
 
         let before = tf("state pull").stdout;
         tf("state mv terraform_data.echo terraform_data.moved");
         tf("state rm terraform_data.more");
         assert_eq!(tf("state list").stdout, "terraform_data.moved\n");
+        team.write(&format!("{name}/needed.tf"), "variable \"needed\" {}");
+        team.json(&format!("var set needed stored --workspace {name}"));
         tf("import terraform_data.more its-id");
         tf("state show terraform_data.more").says("its-id");
 
         team.write(&format!("{name}/before.json"), before);
         team.tf(name, "state push before.json").exits(1).says("serial");
-        tf("state push -force before.json");
+        match block {
+            // Under a `cloud` block, the engine does not tell the server about -force.
+            Block::Cloud => {
+                team.tf(name, "state push -force before.json").exits(1).says("rollback 5");
+                team.json(&format!("workspace unlock {name}"));
+                team.json(&format!("state rollback 5 --workspace {name}"));
+            }
+            Block::Remote => drop(tf("state push -force before.json")),
+        }
+        let mut edited = tf("state pull").json();
+        edited["serial"] = 100.into();
+        team.write(&format!("{name}/edited.json"), edited.to_string().replace("hush", "edited"));
+        tf("state push edited.json");
+        assert_eq!(team.state_of(name)["outputs"]["secret"]["value"], "edited");
         assert_eq!(tf("state list").stdout, "terraform_data.echo\nterraform_data.more\n");
         assert!(team.json(&format!("workspace show {name}"))["lock"].is_null());
     }
@@ -73,15 +88,16 @@ fn local_apply_holds_the_workspace_until_its_lock_is_broken(engine: Engine) {
 
 fn killed_local_apply_has_saved_a_snapshot(engine: Engine) {
     let team = Team::start(engine);
-    // The engine takes a snapshot only when a resource ends, and 20 seconds have passed.
+    // The engine takes a snapshot only when a resource ends, 20 seconds after the first one did.
+    let slow = provisioned("slow", "sleep 21", "depends_on = [terraform_data.echo]");
     let gated = provisioned("gated", &team.gate(), "depends_on = [terraform_data.slow]");
-    team.init(Block::Cloud, "w", &(provisioned("slow", "sleep 21", "") + &gated));
+    team.init(Block::Cloud, "w", &(slow + &gated + ECHO));
     team.json("workspace set w --execution local");
     let apply = team.start_tf("w", "apply -auto-approve");
     team.wait_at_gate();
     apply.signal(Signal::SIGKILL);
     team.json("workspace unlock w");
-    assert_eq!(instances(&team.state_of("w"))[0], ("terraform_data.slow".to_owned(), false));
+    assert!(instances(&team.state_of("w")).contains(&("terraform_data.slow".to_owned(), false)));
 }
 
 #[test]

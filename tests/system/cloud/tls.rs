@@ -22,6 +22,7 @@ fn engine_logs_in_and_applies_over_https(engine: Engine) {
     let host = server.url.replace("https://127.0.0.1", "localhost");
     let token = text(&sandbox.json("token create ann --role applier")["token"]).to_owned();
 
+    std::fs::create_dir(sandbox.path("../user/.terraform.d")).unwrap();
     let mut login = sandbox.engine(engine, "", &format!("login {host}"));
     let mut login = Running::start(login.stdin(sandbox.typing("yes")));
     let printed = login.wait_to_see("login was successful");
@@ -61,7 +62,7 @@ fn unknown_ca_gets_one_line_and_sighup_reads_the_certificate_again() {
     sandbox.apply("");
 
     sandbox.make_certificate("server", "IP:127.0.0.1");
-    let refused = sandbox.run("job list").fails("is not trusted");
+    let refused = sandbox.run("job list").fails("does not trust");
     assert_eq!(
         refused.stderr.lines().filter(|line| line.contains("error")).count(),
         1,
@@ -72,7 +73,7 @@ fn unknown_ca_gets_one_line_and_sighup_reads_the_certificate_again() {
     let key = sandbox.read("../server.key");
     sandbox.write("../server.key", "half a file");
     sandbox.reload(&mut server, TLS, "holds no unencrypted private key");
-    sandbox.run("job list").fails("is not trusted");
+    sandbox.run("job list").fails("does not trust");
     // As an editor on Windows would save it.
     sandbox.write("../server.key", format!("\u{feff}{}", key.replace('\n', "\r\n")));
     sandbox.reload(&mut server, TLS, "reloaded");

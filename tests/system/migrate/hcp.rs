@@ -154,7 +154,10 @@ fn organization_moves_whole_and_its_plans_prove_it() {
     sandbox.write("secrets.yaml", format!("\u{feff}{}", secrets.replace('\n', "\r\n")));
     let verified = this.migrate("--secrets secrets.yaml --verify --json").exits(2).json();
     assert_eq!(column(&verified["plans"], "workspace"), ["net", "app"]);
-    assert_eq!(column(&verified["plans"], "result"), ["changes: 1 to change", "empty"]);
+    assert_eq!(
+        column(&verified["plans"], "result"),
+        ["changes: 0 to add, 1 to change, 0 to destroy", "empty"]
+    );
     assert_eq!(verified["copied"]["state_versions"], 0);
     assert_eq!(this.hcp.writes().len(), 0);
 }

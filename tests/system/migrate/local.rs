@@ -21,7 +21,10 @@ fn every_local_state_becomes_its_roots_managed_state() {
     assert_eq!(items(&sandbox.json("workspace list")).len(), 0);
     let moved = sandbox.run("migrate local --verify --json").exits(2).json();
     assert_eq!(column(&moved["states"], "result"), ["moved"; 2]);
-    assert_eq!(column(&moved["plans"], "result"), ["empty", "changes: 1 to change"]);
+    assert_eq!(
+        column(&moved["plans"], "result"),
+        ["empty", "changes: 0 to add, 1 to change, 0 to destroy"]
+    );
 
     sandbox.json("apply envs/a --auto-approve --var value=second");
     assert_eq!(column(&sandbox.json("migrate local")["states"], "result"), ["moved before"; 2]);

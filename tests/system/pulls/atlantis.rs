@@ -69,7 +69,7 @@ fn backend_settings_give_each_project_its_state_and_a_version_is_honoured() {
         let (pull, _) = world.planned("change", &[("app/main.tf", &main)]);
         world.say(Author, pull, "tfleet apply", &format!("Applied {count} of {count}"));
         if count == 2 {
-            world.comment(world.propose("pin", &[("pinned/main.tf", &holding("1"))]).0, "1.9.8");
+            world.comment(world.propose("pin", &[("pinned/main.tf", ECHO)]).0, "1.9.8");
         }
     }
     for name in ["a", "b", "c"] {

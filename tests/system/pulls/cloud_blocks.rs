@@ -14,7 +14,7 @@ fn root(workspace: &str, value: &str) -> String {
     Block::Cloud.text(HOST, &format!("name = \"{workspace}\"")) + &holding(value)
 }
 
-/// The roots `app` and `db`, whose workspaces of those names have only a state.
+/// The roots `app` and `db`, whose workspaces of those names have had only remote runs.
 fn moved_in() -> World {
     let project = Project::start(
         Kind::GitHub,
@@ -23,10 +23,12 @@ fn moved_in() -> World {
     let config = format!("cloud.replaces = ['{HOST}']\n{}", project.config(LAX));
     let world = World::serve(project, &config);
     let sandbox = &world.sandbox;
-    sandbox.write("old/main.tf", holding("1"));
-    sandbox.by_hand("terraform", "old", &["apply", "-auto-approve"]);
+    sandbox.configure_engines(&world.server.url, &world.server.token);
     for name in ["app", "db"] {
-        sandbox.json(&format!("state push old/terraform.tfstate --workspace {name}"));
+        sandbox.write(&format!("{name}/main.tf"), root(name, "1"));
+        for line in ["init", "apply -auto-approve"] {
+            Running::start(&mut sandbox.engine(TERRAFORM, name, line)).finish().exits(0);
+        }
     }
     world
 }
@@ -42,10 +44,9 @@ fn pull_request_runs_in_the_workspace_of_the_block_and_holds_it_against_engines(
     let sandbox = &world.sandbox;
     assert_eq!(column(&sandbox.json("workspace list"), "name"), ["app", "db"]);
 
-    sandbox.configure_engines(&world.server.url, &world.server.token);
     sandbox.write("app/main.tf", root("app", "3"));
     let engine = |line| Running::start(&mut sandbox.engine(TERRAFORM, "app", line)).finish();
-    engine("init").exits(0);
+
     engine("apply -auto-approve").exits(1);
     engine("state rm terraform_data.it").exits(1);
     assert_eq!(world.value(apply), "two");
@@ -66,5 +67,5 @@ fn edited_block_reaches_no_other_roots_workspace() {
     }
     refused("edit-again", "app", "names workspace `db`");
     refused("copy-again", "new", "which is not that root's");
-    assert_eq!(items(&world.sandbox.json("job list --workspace db")).len(), 1);
+    assert_eq!(items(&world.sandbox.json("job list --workspace db")).len(), 2);
 }

@@ -9,8 +9,9 @@ use super::Outcome;
 use crate::args::OutputArgs;
 use crate::ui::{self, Output};
 
-fn json_of(output: &tfleet_types::Output) -> &str {
-    output.value.as_ref().map_or("null", |json| json.get())
+/// The value on one line. It is not parsed, since a large number would lose digits.
+fn json_of(output: &tfleet_types::Output) -> String {
+    output.value.as_ref().map_or("null", |json| json.get()).lines().map(str::trim).collect()
 }
 
 pub(super) async fn run(
@@ -24,7 +25,7 @@ pub(super) async fn run(
         let line = |(name, it): (&String, &tfleet_types::Output)| {
             ui::plain(format!(
                 "{name} = {}\n",
-                if it.sensitive { "<sensitive>" } else { json_of(it) }
+                if it.sensitive { "<sensitive>".into() } else { json_of(it) }
             ))
         };
         if all.is_empty() {
@@ -46,7 +47,7 @@ pub(super) async fn run(
             format!("--raw prints only a string, a number or a boolean, and `{name}` is none");
         return Err(Problem::invalid(message).hint("use --json").into());
     } else {
-        let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| json.to_owned());
+        let text = serde_json::from_str::<String>(&json).unwrap_or(json);
         ui::written(std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes()))?;
     }
     Ok(ExitCode::SUCCESS)

@@ -12,10 +12,7 @@ use serde::{Deserialize, Serialize};
 use tfleet_api_types::LogQuery;
 use tfleet_control::{Claims, Control};
 use tfleet_http::extract::{Path, Query};
-use tfleet_types::{
-    Job, JobId, JobRef, LogLine, Principal, Problem, ProblemCode, Role, Secret, StageName,
-    Timestamp,
-};
+use tfleet_types::{Job, JobId, JobRef, Principal, Problem, ProblemCode, Role, Secret, Timestamp};
 
 use crate::jsonapi::Parameters;
 use crate::run_view::RunView;
@@ -89,15 +86,6 @@ fn source(run: &RunView, phase: LogPhase) -> (Option<&Job>, bool) {
     }
 }
 
-fn text_of(run: &RunView, phase: LogPhase, lines: &[LogLine]) -> String {
-    let is_of_apply = |line: &LogLine| matches!(line.stage, StageName::Apply | StageName::Graph);
-    let has_both_phases = run.planner.spec.kind.is_change();
-    let own = lines
-        .iter()
-        .filter(|line| !has_both_phases || is_of_apply(line) == (phase == LogPhase::Apply));
-    own.map(|line| without_controls(&line.text) + "\n").collect()
-}
-
 /// The text goes straight to a terminal, and two control characters mark the log's ends.
 fn without_controls(text: &str) -> String {
     text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
@@ -144,7 +132,7 @@ async fn read(
                 LogQuery { from: cursor.chunk, revision: revision.take().filter(|_| !has_ended) };
             let page =
                 control.jobs().read_log_lines(&reader, &job.id, Some(&query), MOST_BYTES).await?;
-            text += &text_of(&run, phase, &page.lines);
+            text.extend(page.lines.iter().map(|line| without_controls(&line.text) + "\n"));
             (next, more, may_hold) = (page.chunks.end, page.more, page.retry_after == 0.0);
             revision = Some(page.revision);
         }

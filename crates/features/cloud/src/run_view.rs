@@ -13,7 +13,7 @@ use crate::records::Run;
 pub(crate) struct RunView {
     pub(crate) record: Option<Stored<Run>>,
     pub(crate) planner: Job,
-    /// The job that applies a confirmed plan, or `planner` itself once it has begun to apply.
+    /// The job that applies a confirmed plan.
     pub(crate) applier: Option<Job>,
 }
 
@@ -30,15 +30,22 @@ impl RunView {
         let apply = planner.applied_by.clone().or(record.as_ref().and_then(|it| it.apply.clone()));
         let applier = match apply {
             Some(id) => db.job(&JobRef { team: at.team.clone(), id }).await?,
-            // With no changes the client exits when the plan ends, so the plan lasts as long as the
-            // job. Otherwise the user's next command could find the workspace still held.
-            None => Some(planner.clone()).filter(|job| job.permit.is_some() && has_changes(job)),
+            None => None,
         };
         Ok(Self { record, planner, applier })
     }
 
+    /// With auto-apply, the plan and its log last as long as the job. A client that finds the run
+    /// errored once the plan has ended never reads the apply's log, and would hide the error.
     pub(crate) fn has_planned(&self) -> bool {
-        self.applier.is_some() || self.planner.status().is_final()
+        self.planner.status().is_final()
+    }
+
+    /// The job that applies or has applied.
+    fn applying_job(&self) -> Option<&Job> {
+        self.applier
+            .as_ref()
+            .or(Some(&self.planner).filter(|job| job.permit.is_some() && has_changes(job)))
     }
 
     /// A stale plan is confirmable too, so that confirming it gives an error. Otherwise the client
@@ -55,7 +62,7 @@ impl RunView {
     }
 
     fn status(&self) -> &'static str {
-        let (job, is_applying) = (self.active_job(), self.applier.is_some());
+        let (job, is_applying) = (self.active_job(), self.applying_job().is_some());
         let either = |applying, planning| if is_applying { applying } else { planning };
         match (&job.phase, job.status()) {
             (Phase::Queued | Phase::Parked, _) => either("confirmed", "pending"),
@@ -111,8 +118,7 @@ impl RunView {
     }
 
     pub(crate) fn plan(&self) -> Value {
-        let status = if self.applier.is_some() { "finished" } else { phase_status(&self.planner) };
-        let mut plan = self.phase("plans", "plan", status);
+        let mut plan = self.phase("plans", "plan", phase_status(&self.planner));
         plan["attributes"]["has-changes"] = has_changes(&self.planner).into();
         plan["attributes"]["generated-configuration"] =
             self.planner.artifacts.generated_config.is_some().into();
@@ -120,7 +126,7 @@ impl RunView {
     }
 
     pub(crate) fn apply(&self) -> Value {
-        let status = match &self.applier {
+        let status = match self.applying_job() {
             Some(job) => phase_status(job),
             None if self.has_planned() && !self.is_confirmable() => "unreachable",
             None => "pending",

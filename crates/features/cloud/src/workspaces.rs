@@ -108,7 +108,8 @@ async fn show(caller: Caller, Query(parameters): Query<Parameters>, path: Worksp
     if !parameters.list("include").any(|it| it == "outputs") {
         return one(data);
     }
-    let (included, read) = outputs::resources(&caller, &workspace).await?;
+    let (mut included, read) = outputs::resources(&caller, &workspace).await?;
+    included.iter_mut().for_each(|it| it["type"] = "workspace-outputs".into());
     let links: Vec<_> =
         included.iter().map(|it| json!({"type": it["type"], "id": it["id"]})).collect();
     data["relationships"]["outputs"] = json!({"data": links});

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use tfleet_types::RootId;
 
 use serde::Serialize;
 use serde_json::json;
@@ -127,9 +128,10 @@ async fn push(state: &mut LocalState, is_dry: bool, client: &Client) -> Result<(
     let json = read_text(&state.file, limits::STATE_BYTES)?;
     StateHeader::parse(json.as_bytes()).map_err(|error| Problem::invalid(error.to_string()))?;
     let module = Module::load_root(&state.dir, likely_engine(&state.dir))?;
-    let name = match module.cloud_block(&Inputs::default())? {
+    let block = module.cloud_block(&Inputs::default())?;
+    let name = match &block {
         Some(block) if block.name.is_none() || state.cli_workspace.is_default() => {
-            cloud_block::workspace(&block, &mut state.cli_workspace)?
+            cloud_block::workspace(block, &mut state.cli_workspace)?
         }
         Some(_) => {
             return Err(Problem::invalid(
@@ -143,6 +145,9 @@ async fn push(state: &mut LocalState, is_dry: bool, client: &Client) -> Result<(
     };
     let name = state.workspace.insert(name);
     let workspace = unless_missing(client.workspace(name).await)?;
+    if let Some(block) = block.filter(|_| workspace.is_none() && !is_dry) {
+        cloud_block::create(name, block, (&RootId::default(), true), client).await?;
+    }
     state.result = match workspace {
         Some(it) if it.pushed.contains(&Digest::of(&json)) => "moved before",
         Some(it) if it.state.is_some() || it.backend.is_some() => {
