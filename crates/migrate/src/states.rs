@@ -83,7 +83,7 @@ impl Migration<'_> {
         Ok(())
     }
 
-    async fn read_state(&self, state: &SourceState) -> Result<Vec<u8>> {
+    pub(crate) async fn read_state(&self, state: &SourceState) -> Result<Vec<u8>> {
         let url = state.hosted_state_download_url.as_ref().filter(|url| !url.is_empty());
         let url = url.ok_or_else(|| {
             Problem::not_found("the source does not offer its state for download")

@@ -10,7 +10,7 @@ use serde_json::json;
 use tfleet_api_types::{BindRequest, JobRequest, SettingsRequest, UploadKind};
 use tfleet_client::Payload;
 use tfleet_types::{
-    EngineKind, Operation, Problem, ProblemCode, RelativePath, Result, Source, TeamName,
+    Digest, EngineKind, Operation, Problem, ProblemCode, RelativePath, Result, Source, TeamName,
     WorkspaceGlob, WorkspaceName, limits,
 };
 
@@ -140,12 +140,16 @@ impl Migration<'_> {
             )
             .hint(format!("move it out of the way with `tfleet workspace rename {name} NEW`")));
         };
-        if !self.new_states(workspace, Some(last)).await?.is_empty() {
-            return Err(Problem::conflict("its state has changed both here and at the source")
-                .hint("compare the two, and settle it with `tfleet state push`"));
-        }
         if self.options.cut_over {
             self.write(self.lock_at_source(workspace)).await?;
+        }
+        if let Some(newest) = self.new_states(workspace, Some(last)).await?.first() {
+            let digest = Digest::of(self.read_state(&newest.attributes).await?);
+            if self.existing.get(name).is_none_or(|it| !it.pushed.contains(&digest)) {
+                return Err(Problem::conflict("its state has changed both here and at the source").hint(
+                    "download the source's newest state, and `tfleet state push --force` it; to keep this side's, then use `tfleet state rollback`",
+                ));
+            }
         }
         self.note(format!("{name} was left as it is, since it is in use here"));
         Ok(())

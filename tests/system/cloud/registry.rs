@@ -55,3 +55,25 @@ fn version_never_changes_and_stays_in_its_team() {
     assert_eq!(team.read("root/.terraform/modules/it/main.tf"), module("first"));
     assert!(!team.path("root/.terraform/modules/it/terraform.tfvars").exists());
 }
+
+#[test]
+fn archive_holds_no_plan_or_state_of_any_name_and_calls_nothing_outside() {
+    let team = Team::start(TERRAFORM);
+    team.write("vpc/main.tf", module("first"));
+    team.by_hand("terraform", "vpc", &["plan", "-out=reviewed"]);
+    team.by_hand("terraform", "vpc", &["apply", "-auto-approve", "-state=moved.json"]);
+    team.write("vpc/.env.local", "TOKEN=hunter2");
+    team.write("vpc/notes.txt", "hunter2");
+    let ignored = "\u{feff}notes.txt\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    team.write("vpc/.terraformignore", ignored.collect::<Vec<_>>());
+    team.json("module publish vpc/aws vpc --version v1.0.0");
+    team.write("root/main.tf", caller(&format!("{HOST}/default/vpc/aws")));
+    team.tf("root", "init").exits(0);
+    for file in ["reviewed", "moved.json", ".env.local", "notes.txt"] {
+        assert!(team.path("vpc").join(file).exists(), "{file}");
+        assert!(!team.path("root/.terraform/modules/it").join(file).exists(), "{file}");
+    }
+
+    team.write("app/main.tf", "module \"it\" { source = \"../vpc\" }");
+    team.run("module publish app/aws app --version 1.0.0").fails("which is outside it");
+}

@@ -6,6 +6,7 @@ use super::team::*;
 use crate::support::*;
 
 on_both_engines!(command_and_engine_share_the_workspace_that_the_block_names);
+on_both_engines!(init_gives_a_new_workspace_the_callers_engine);
 
 fn command_and_engine_share_the_workspace_that_the_block_names(engine: Engine) {
     let team = Team::start(engine);
@@ -19,6 +20,17 @@ fn command_and_engine_share_the_workspace_that_the_block_names(engine: Engine) {
         team.tf(dir, "init").exits(0);
         team.tf(dir, "plan -detailed-exitcode").exits(0);
         assert_eq!(changes(&team.json(&format!("plan {dir}"))), [0; 3]);
+    }
+}
+
+fn init_gives_a_new_workspace_the_callers_engine(engine: Engine) {
+    let team = Team::start(engine);
+    for (block, name) in BLOCKS.into_iter().zip(["a", "b"]) {
+        team.init(block, name, ECHO);
+        assert_eq!(
+            team.json(&format!("workspace show {name}"))["settings"]["engine"],
+            engine.binary
+        );
     }
 }
 

@@ -89,7 +89,7 @@ fn failed_run_shows_the_engines_error() {
 
 #[test]
 fn run_has_the_stored_variables_and_the_files_above_its_working_directory() {
-    let team = Team::start(TERRAFORM);
+    let mut team = Team::start(TERRAFORM);
     team.write("modules/it/main.tf", "output \"name\" { value = \"shared\" }");
     let main = "module \"it\" { source = \"../modules/it\" }\nvariable \"list\" {}\n\
                 variable \"value\" {}\noutput \"all\" { value = \"${module.it.name} ${var.list[1]} ${var.value}\" }";
@@ -100,6 +100,8 @@ fn run_has_the_stored_variables_and_the_files_above_its_working_directory() {
     team.json("var set value stored --workspace w");
     team.tf("w", "apply -auto-approve").exits(0);
     assert_eq!(team.tf("w", "output -raw all").exits(0).stdout, "shared 2 stored");
+    team.sandbox.set("TF_VAR_value", "given");
+    team.run("plan w --detailed-exitcode").exits(0);
 }
 
 #[test]

@@ -12,7 +12,7 @@ pub(super) const BLOCKS: [Block; 2] = [Block::Cloud, Block::Remote];
 
 pub(super) struct Team {
     pub(super) server: Server,
-    sandbox: Sandbox,
+    pub(super) sandbox: Sandbox,
     engine: Engine,
 }
 

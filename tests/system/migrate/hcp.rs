@@ -214,6 +214,9 @@ fn cut_over_locks_the_source_and_no_run_replaces_a_state_that_was_written_here()
     this.hcp.add_state("a", &state("a", 4));
     this.migrate("--workspaces a").fails("changed both here and at the source");
     assert_eq!(this.serials("a"), [1, 2, 3]);
+    this.sandbox.write("theirs.tfstate", state("a", 4).to_string());
+    this.sandbox.json("state push theirs.tfstate --workspace a --force");
+    this.migrate("--cut-over --workspaces a").exits(0).says("a was left as it is");
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn conflict_or_broken_root_fails_the_status_and_its_text_stays_text() {
 
 #[test]
 fn beside_atlantis_its_projects_are_planned_and_never_applied() {
-    let projects = "version: 3\nautomerge: true\nprojects:\n\
+    let projects = "version: 3\nsilence: true\nprojects:\n\
         - { name: dev, dir: app, workspace: dev }\n- { name: prod, dir: app, workspace: prod }\n";
     let root = format!("variable \"size\" {{}}\n{}", holding("var.size"));
     let files = [
@@ -144,7 +144,7 @@ fn beside_atlantis_its_projects_are_planned_and_never_applied() {
     let world = World::start(Kind::GitHub, &rules, &files);
     let (pull, head) = world.planned("grow", &[("app/env/dev.tfvars", "size = \"medium\"")]);
     let comment = world.comment(pull, "= \"medium\"");
-    assert!(comment.contains("automerge") && !comment.contains("| `prod`"), "{comment}");
+    assert!(comment.contains("silence") && !comment.contains("| `prod`"), "{comment}");
 
     world.site.comment(Author, pull, "atlantis apply");
     assert!(

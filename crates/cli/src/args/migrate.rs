@@ -68,7 +68,7 @@ pub(crate) struct PublishArgs {
     #[arg(default_value = ".")]
     pub(crate) dir: PathBuf,
     /// Such as 1.2.0 [default: the version that --tag ends in]
-    #[arg(long, required_unless_present = "tag")]
+    #[arg(long, required_unless_present = "tag", value_parser = |it: &str| it.trim_start_matches('v').parse::<semver::Version>())]
     pub(crate) version: Option<semver::Version>,
     /// Take the files from this repository, with your own git credentials
     #[arg(long, value_name = "URL", requires = "tag")]

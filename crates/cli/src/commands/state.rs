@@ -31,10 +31,12 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
         }
         StateCommand::Push { file, of, force } => {
             let name = of.name(client).await?;
-            let backend = unless_missing(client.workspace(&name).await)?
-                .and_then(|workspace| workspace.backend);
+            let found = unless_missing(client.workspace(&name).await)?;
             let pushed = client.push_state(&name, &read_state(&file)?, force).await?;
-            if let Some(backend) = backend {
+            if found.is_none() {
+                ui::note(&format!("Created workspace {name}."));
+            }
+            if let Some(backend) = found.and_then(|workspace| workspace.backend) {
                 ui::warn(&format!(
                     "the {backend} backend is unchanged; the pushed state is used only after you remove the backend block from the root"
                 ));

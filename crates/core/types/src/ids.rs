@@ -140,7 +140,7 @@ checked_text!(
                 && (1..=64).contains(&system.len())
                 && system.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
         }),
-        "write it as NAME/SYSTEM, such as `vpc/aws`, with letters, digits, `_` or `-`"
+        "write it as NAME/SYSTEM, such as `vpc/aws`; NAME takes letters, digits, `_` or `-`, and SYSTEM lower-case letters or digits"
     )
 );
 checked_text!(RunnerId, "runner id", name);

@@ -111,8 +111,15 @@ impl Module {
 
     /// The version constraints of this root and of every local module that it reaches.
     pub fn constraints(&self, root: &Path, engine: EngineKind) -> Result<Vec<String>> {
+        let reached =
+            self.reached(root, engine)?.into_iter().flat_map(|(_, it)| it.required_version);
+        Ok(self.required_version.iter().cloned().chain(reached).collect())
+    }
+
+    /// Every local module that this root reaches, with its canonical directory.
+    pub fn reached(&self, root: &Path, engine: EngineKind) -> Result<Vec<(PathBuf, Self)>> {
         let root = root.canonicalize().doing("read", root)?;
-        let mut constraints = self.required_version.clone();
+        let mut reached = Vec::new();
         let (mut pending, mut seen) = (self.local_modules(&root), BTreeSet::from([root.clone()]));
         while let Some(dir) = pending.pop() {
             // A module that is missing is left to the engine to report.
@@ -122,10 +129,10 @@ impl Module {
             {
                 let module = Self::load(&dir, &relative(&root, &dir), engine)?;
                 pending.extend(module.local_modules(&dir));
-                constraints.extend(module.required_version);
+                reached.push((dir, module));
             }
         }
-        Ok(constraints)
+        Ok(reached)
     }
 
     pub fn uses_coder(&self) -> bool {

@@ -224,7 +224,7 @@ fn add_kept_variables(
         let (name, value) = (id.name.clone(), value.clone());
         // A saved plan holds its values, and only lacks the ephemeral ones.
         let is_wanted = !request.reviewed || declared.ephemeral;
-        let is_given = request.inputs.environment_variables.contains_key(&name);
+        let is_given = !is_cloud && request.inputs.environment_variables.contains_key(&name);
         match (is_wanted && !is_given, hcl, is_cloud) {
             (true, true, _) => files.push(VariableInput::expression(&name, &value)),
             (true, _, true) => files.push(VariableInput::Text { name, value }),

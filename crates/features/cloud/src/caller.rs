@@ -98,14 +98,14 @@ impl Caller {
 
     /// The engine that is calling, unless the caller is another program.
     pub(crate) fn engine(&self) -> Option<EngineKind> {
-        header(&self.headers, "x-terraform-version")?;
+        header(&self.headers, "terraform-version")?;
         let is_tofu = header(&self.headers, "user-agent").is_some_and(|it| it.contains("OpenTofu"));
         Some(if is_tofu { EngineKind::Tofu } else { EngineKind::Terraform })
     }
 
     /// Before 1.6, Terraform sends its token with an upload, and S3 refuses a signed URL then.
     pub(crate) fn uploads_with_token(&self) -> bool {
-        let version = header(&self.headers, "x-terraform-version")
+        let version = header(&self.headers, "terraform-version")
             .and_then(|it| it.parse::<semver::Version>().ok());
         version.is_some_and(|it| (it.major, it.minor) < (1, 6))
     }

@@ -97,11 +97,9 @@ async fn each_key_that_is_not_honoured_gets_one_warning_with_advice() {
     let warnings = repository.discovery().await.warnings;
     let expected = [
         ("apply_requirements", "the server's config"),
-        ("automerge", "auto-merge"),
         ("autoplan.color", "does not know this key"),
         ("common", "anchor"),
         ("pool", "only the server's config"),
-        ("terraform_version", "required_version"),
         ("workflows.*.import", "`import` block"),
     ];
     assert_eq!(warnings.len(), expected.len(), "{warnings:#?}");
@@ -117,16 +115,22 @@ async fn workflow_that_cannot_be_reproduced_is_a_refusal_that_names_the_cause() 
     let plan = |steps| format!("w: {{plan: {{steps: [{steps}]}}}}");
     for (workflows, cause) in [
         (String::new(), "is not defined in atlantis.yaml"),
-        (plan("{run: 'TOKEN=hunter2 make plan'}"), "`run` step that starts with `TOKEN`"),
-        (plan("{env: {name: AWS_PROFILE, value: hunter2}}, plan"), "sets `AWS_PROFILE`"),
+        (plan("{run: 'TOKEN=hunter2 make plan'}"), "no step that runs `plan`"),
+        (
+            plan("{run: 'terraform plan && TOKEN=hunter2 make'}"),
+            "`run` step that starts with `TOKEN`",
+        ),
         (plan("{multienv: vault}, plan"), "a `multienv` step"),
         (plan("{plan: {extra_args: [-var=key=hunter2]}}"), "the argument `-var`"),
         (plan("{plan: {extra_args: [-var-file=$HOME/x]}}"), "not a plain relative path"),
         (plan("{plan: {extra_args: [-var-file=../../x]}}"), "outside the repository"),
-        (plan("{init: {extra_args: [-backend-config=key=hunter2]}}"), "`-backend-config` with"),
+        (
+            plan("{init: {extra_args: [-backend-config=key=$hunter2]}}, plan"),
+            "`-backend-config` with",
+        ),
         (plan("{plan: [odd]}"), "not well formed"),
         (plan("{run: terragrunt plan}"), "with no terragrunt.hcl"),
-        (plan("{run: terragrunt run-all plan}"), "custom `run` step"),
+        (plan("{run: terragrunt run-all plan}"), "`run` step that starts with `terragrunt`"),
         ("w: {apply: {steps: []}}".into(), "no step that runs `apply`"),
     ] {
         let projects = "projects: [{dir: a, workflow: w}, {dir: b}]";
