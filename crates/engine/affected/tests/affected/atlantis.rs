@@ -125,7 +125,7 @@ async fn workflow_that_cannot_be_reproduced_is_a_refusal_that_names_the_cause() 
         (plan("{plan: {extra_args: [-var-file=$HOME/x]}}"), "not a plain relative path"),
         (plan("{plan: {extra_args: [-var-file=../../x]}}"), "outside the repository"),
         (
-            plan("{init: {extra_args: [-backend-config=key=$hunter2]}}, plan"),
+            plan("{init: {extra_args: [-backend-config=key=$(hunter2)]}}, plan"),
             "`-backend-config` with",
         ),
         (plan("{plan: [odd]}"), "not well formed"),
