@@ -12,7 +12,7 @@ const SHARED: [&str; 2] = ["core/types", "core/config"];
 
 /// What else a crate may use. Both sides are prefixes of a crate's folder below `crates/`, and a
 /// crate gets every row that matches it.
-const ALLOWED: [(&str, &[&str]); 15] = [
+const ALLOWED: [(&str, &[&str]); 16] = [
     ("core/", &["core/"]),
     ("engine/", &["engine/"]),
     ("adapters/", &["core/ports", "core/api-types", "engine/process"]),
@@ -21,6 +21,7 @@ const ALLOWED: [(&str, &[&str]); 15] = [
     ("features/templates", &["features/parameters"]),
     ("features/drift", &["features/templates", "features/notifications"]),
     ("features/declarations", &["features/templates"]),
+    ("features/pulls", &["features/dependencies"]),
     ("features/registry", &["features/cloud"]),
     ("server/", &["core/", "adapters/", "features/", "server/"]),
     // It shows sandboxes where the engine's files are, and gives a one-shot command its client.

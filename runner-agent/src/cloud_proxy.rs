@@ -15,7 +15,7 @@ use serde_json::Value;
 use tfleet_api_types::OUTPUTS_READ_HEADER;
 use tfleet_client::{Client, nonce};
 use tfleet_log::Log;
-use tfleet_types::{Problem, Secret, WorkspaceId};
+use tfleet_types::{Problem, Secret, WorkspaceKey};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -35,7 +35,7 @@ struct Shared {
     client: Client,
     secret: Secret,
     log: Log,
-    reads: Mutex<BTreeMap<WorkspaceId, u64>>,
+    reads: Mutex<BTreeMap<WorkspaceKey, u64>>,
 }
 
 impl CloudProxy {
@@ -57,7 +57,7 @@ impl CloudProxy {
     }
 
     /// The workspaces whose outputs the engine has read, each with the first state version read.
-    pub(crate) fn reads(&self) -> BTreeMap<WorkspaceId, u64> {
+    pub(crate) fn reads(&self) -> BTreeMap<WorkspaceKey, u64> {
         self.shared.reads.lock().clone()
     }
 }
@@ -83,8 +83,12 @@ impl Shared {
             );
         }
         let read = response.headers().get(OUTPUTS_READ_HEADER).and_then(|value| {
-            let (workspace, version) = value.to_str().ok()?.split_once(' ')?;
-            Some((workspace.parse().ok()?, version.parse().ok()?))
+            let (team, rest) = value.to_str().ok()?.split_once(' ')?;
+            let (id, version) = rest.split_once(' ')?;
+            Some((
+                WorkspaceKey { team: team.parse().ok()?, id: id.parse().ok()? },
+                version.parse().ok()?,
+            ))
         });
         let Some((workspace, version)) = read else {
             return Ok(

@@ -1,6 +1,7 @@
 //! One job's stages, in order.
 
 mod cloud;
+mod layers;
 mod states;
 mod workflow;
 
@@ -11,6 +12,8 @@ use std::sync::Arc;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use tfleet_stages::CloudMode;
+use tfleet_stages::portable_fingerprint;
+use tfleet_types::DryRun;
 use tfleet_types::StepPoint;
 use tfleet_types::limits;
 
@@ -115,9 +118,15 @@ impl<'a> Pipeline<'a> {
             }
         }
         let result = self.use_root(&root, output).await;
-        if self.stop_signal.is_applying() && self.stop_signal.outcome().is_none() {
-            // If this fails, the workspace's next job reports the backend's state instead.
-            let _ = self.report_backend(&root).await;
+        if self.stop_signal.outcome().is_none() {
+            let report = async {
+                if self.stop_signal.is_applying() {
+                    self.report_backend(&root).await?;
+                }
+                self.summarize_state(&root, output).await
+            };
+            // If this fails, the workspace's next job reports the state instead.
+            let _ = report.await;
         }
         if !root.was_cut_off() {
             self.journal.note(|progress| progress.locker = None);
@@ -255,6 +264,7 @@ impl<'a> Pipeline<'a> {
         self.hooks(HookPoint::BeforeParse, None).await?;
         let template = assignment.template.as_ref().map(|it| self.read_template(it)).transpose()?;
         let shell = self.steps_before_init().await?;
+        let dependency_outputs = self.prepare_dry_run()?;
         let mut inputs = self.inputs(&shell)?;
         inputs.variables.extend(template.iter().flat_map(Template::variables));
         let request = Request {
@@ -273,6 +283,7 @@ impl<'a> Pipeline<'a> {
                 is_local_execution: assignment.cloud.is_local_execution,
                 is_remote_run: assignment.cloud.is_remote_run,
             },
+            dependency_outputs,
             mode: assignment.options.mode,
             tools: &self.tools,
         };
@@ -412,12 +423,14 @@ impl<'a> Pipeline<'a> {
         let will_apply = self.assignment.kind.is_change();
         let outputs = self.place_outputs(root).await?;
         self.hooks(HookPoint::BeforePlan, Some(root)).await?;
+        self.read_planned_outputs(root, &outputs).await?;
         let planned = root.plan(&self.assignment.options, will_apply).await;
         if let Some(config) = root.generated_config()? {
             output.artifacts.generated_config =
                 Some(self.upload_artifact(Payload::Bytes(config.into())).await?);
         }
         let mut planned = planned?;
+        self.summarize_plan(root, &planned, &outputs, output).await?;
         let mut reads = outputs.read_by(root, &mut planned)?;
         reads.extend(self.cloud_proxy.get().into_iter().flat_map(CloudProxy::reads));
 
@@ -426,9 +439,14 @@ impl<'a> Pipeline<'a> {
             reads.len(),
             limits::OUTPUT_READS,
         )?;
-        self.journal.note(|progress| progress.reads = reads);
-        let may_be_compared = self.assignment.vcs_trigger.is_some();
-        let fingerprint = may_be_compared.then(|| fingerprint(&planned.json)).transpose()?;
+        self.journal.note(|progress| progress.reads = reads.into_iter().collect());
+        let fingerprint = match (self.assignment.kind.dry_run(), &self.assignment.vcs_trigger) {
+            (Some(DryRun::Baseline | DryRun::Rehearsal { .. }), _) => {
+                Some(portable_fingerprint(&planned.json)?)
+            }
+            (_, Some(_)) => Some(fingerprint(&planned.json)?),
+            _ => None,
+        };
         self.journal.note(|progress| {
             (progress.plan, progress.fingerprint) = (Some(planned.summary.clone()), fingerprint);
         });
@@ -446,10 +464,7 @@ impl<'a> Pipeline<'a> {
         // Run these hooks after the uploads, so that users can read a plan that a hook refuses.
         self.steps(StepPoint::AfterPlan, root).await?;
         self.hooks(HookPoint::AfterPlan, Some(root)).await?;
-        if !will_apply
-            && self.assignment.template.is_none()
-            && !self.assignment.options.generate_config
-        {
+        if self.assignment.kind == JobKind::Plan && !self.assignment.options.generate_config {
             let saved = self.work.scratch().join("saved-plan.tar.zst");
             root.save_plan(&planned, &saved)?;
             artifacts.saved_plan = upload(&saved).await?;

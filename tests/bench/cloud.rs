@@ -1,4 +1,4 @@
-//! Times a remote plan, and an import from HCP Terraform.
+//! Times a remote plan, a trigger, and an import from HCP Terraform.
 //! `docs/reference/performance.md` has the method and the current figures.
 
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
@@ -24,6 +24,9 @@ const HOST: &str = "tfe.example.test";
 fn main() {
     if is_wanted("plan") {
         [TERRAFORM, TOFU].into_iter().for_each(remote_plan);
+    }
+    if is_wanted("trigger") {
+        trigger();
     }
     if is_wanted("import") {
         let [few, many] = in_turns(3, [&|_| import(100), &|_| import(1000)]);
@@ -78,6 +81,33 @@ fn remote_plan(engine: Engine) {
     let [ours, waits] = in_turns(9, [&|_| plan(&sandbox), &|_| plan(&replayed)]);
     let (name, more) = (engine.binary, ours - waits);
     println!("remote plan, {name}: {ours:.3} s, the client's own waits {waits:.3} s, {more:+.3} s");
+}
+
+/// From the end of an apply to its reader's plan, by the server's own clock.
+fn trigger() {
+    let mut sandbox = Sandbox::new(TERRAFORM);
+    let _server = sandbox.serve("");
+    for (dir, main) in [("net", NETWORK), ("app", &reading(&["net"]))] {
+        sandbox.write(&format!("{dir}/main.tf"), main);
+        sandbox.json(&format!("apply {dir} --workspace {dir} --auto-approve"));
+    }
+    let time_of = |value: &serde_json::Value| {
+        serde_json::from_value::<tfleet_types::Timestamp>(value.clone()).unwrap()
+    };
+    let mut delays = Vec::from_iter((0..11).map(|round| {
+        let apply =
+            sandbox.json(&format!("apply net --workspace net --auto-approve --var zone={round}"));
+        let is_next = |job: &serde_json::Value| {
+            job["cause"].as_str().is_some_and(|it| it.contains(text(&apply["id"])))
+        };
+        let plan = wait_for("the trigger", || {
+            Some(sandbox.json("job list --workspace app")[0].take()).filter(is_next)
+        });
+        sandbox.ended(&plan);
+        time_of(&plan["created_at"]).since(time_of(&apply["finished_at"]))
+    }));
+    delays.sort();
+    println!("a reader's plan is queued after: median {:?}, worst {:?}", delays[5], delays[10]);
 }
 
 /// Each workspace has three states and two variables. The rate limit would hide tfleet's own part.

@@ -10,6 +10,7 @@ mod drift;
 mod ec2;
 mod external;
 mod fleet;
+mod layers;
 mod microvm;
 #[allow(dead_code, reason = "the system tests use the rest")]
 #[path = "../system/console/plain.rs"]

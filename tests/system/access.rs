@@ -32,6 +32,11 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             | "/openapi.json"
             | "/me"
             | "/status"
+            | "/dependencies"
+            | "/search"
+            | "/usage"
+            | "/workspaces/{name}/trigger"
+            | "/jobs/{id}/rehearsal"
             | "/modules"
             | "/cloud/hosts"
             | "/workspaces/{name}/drift"
@@ -69,6 +74,9 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         ("post", "/modules") => {
             (Admin, json!({"name": "a/b", "version": "1.0.0", "archive": Digest::of("")}))
         }
+        ("post", "/workspaces/{name}/dependencies") => (Admin, json!({"source": "private"})),
+        ("post", "/workspaces/{name}/rehearsals") => (Planner, json!({})),
+        ("post", "/jobs/{id}/downstream") => (Planner, Value::Null),
         ("post", "/workspaces/{name}/delete") => (Admin, json!({})),
         ("post", "/workspaces/{name}/bind") => (Admin, json!({"repository": "none"})),
         ("post", "/workspaces/{name}/unbind") | ("get", "/rules/unmatched" | "/forges") => {

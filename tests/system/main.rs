@@ -23,6 +23,7 @@ mod external;
 mod habits;
 mod hooks;
 mod isolation;
+mod layers;
 mod lifecycle;
 mod manual;
 mod masking;

@@ -184,7 +184,7 @@ impl Migration<'_> {
         })
     }
 
-    async fn readers(&self, workspace: &SourceWorkspace) -> Result<Vec<WorkspaceName>> {
+    async fn readers(&self, workspace: &SourceWorkspace) -> Result<Vec<String>> {
         if workspace.resource.attributes.global_remote_state {
             return Ok(Vec::new());
         }
@@ -195,7 +195,7 @@ impl Migration<'_> {
         {
             let is_here = |it: &WorkspaceName| self.existing.contains_key(it) || self.is_chosen(it);
             match name.parse().ok().filter(is_here) {
-                Some(reader) => readers.push(reader),
+                Some(reader) => readers.push(reader.to_string()),
                 None => self.note(format!(
                     "{name} may read {}; copy both in one run to grant that here",
                     workspace.name()

@@ -139,8 +139,9 @@ module "reporter" {
     wake    = local.wakeable
     secrets = { read = concat(var.forges.secrets, var.notifications.enabled ? ["notify-*"] : []) }
 
-    # Without `list`, S3 answers 403 for a missing key. A drift check asks whether inputs are there.
-    blobs = { get = ["artifacts", "bundles", "inputs"], list = ["*"] }
+    # Without `list`, S3 answers 403 for a missing key. A rerun asks whether inputs are there, and a
+    # state that no job has written is summarised here.
+    blobs = { get = ["artifacts", "bundles", "inputs", "states", "checkpoints"], list = ["*"] }
   }
 }
 
@@ -163,7 +164,7 @@ module "housekeeping" {
     tokens  = true
     queue   = true
     wake    = local.wakeable
-    blobs   = { delete = ["bundles", "inputs", "artifacts", "logs", "cache", "uploads"], list = ["*"] }
+    blobs   = { get = ["inputs"], put = ["inputs"], delete = ["bundles", "inputs", "artifacts", "logs", "cache", "uploads"], list = ["*"] }
     secrets = { read = ["*"], write = ["*"] }
   }
 }

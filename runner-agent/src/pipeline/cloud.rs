@@ -11,7 +11,7 @@ use crate::Result;
 use crate::cloud_proxy::CloudProxy;
 
 impl Pipeline<'_> {
-    fn cloud_hosts(&self) -> Vec<String> {
+    pub(super) fn cloud_hosts(&self) -> Vec<String> {
         self.assignment.cloud.hosts.iter().cloned().chain([host_of(self.client.url())]).collect()
     }
 

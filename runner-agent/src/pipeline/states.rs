@@ -1,12 +1,13 @@
 //! Making sure that a job has the right state, and the current outputs of the roots that it reads.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::path::PathBuf;
 
 use tfleet_affected::RepositoryConfig;
 use tfleet_api_types::{Assignment, RootQuery};
 use tfleet_stages::{Parsed, Planned, Root};
-use tfleet_types::{LogKind, Problem, ProblemCode, Source, WorkspaceId};
+use tfleet_types::{LogKind, Problem, ProblemCode, Source, WorkspaceKey};
 
 use super::{Pipeline, unless_stopped};
 use crate::Result;
@@ -15,15 +16,19 @@ use crate::moves::NewRoot;
 /// The state files written for `terraform_remote_state`, each with the workspace and the state
 /// version that its outputs came from.
 #[derive(Default)]
-pub(super) struct PlacedOutputs(BTreeMap<PathBuf, (WorkspaceId, u64)>);
+pub(super) struct PlacedOutputs(BTreeMap<PathBuf, (WorkspaceKey, u64)>);
 
 impl PlacedOutputs {
+    pub(super) fn workspace_of(&self, file: &Path) -> Option<&WorkspaceKey> {
+        self.0.get(file).map(|(workspace, _)| workspace)
+    }
+
     /// The state versions that `planned` has read. The plan goes stale when any of them changes.
     pub(super) fn read_by(
         self,
         root: &Root,
         planned: &mut Planned,
-    ) -> Result<BTreeMap<WorkspaceId, u64>> {
+    ) -> Result<BTreeMap<WorkspaceKey, u64>> {
         let Self(mut files) = self;
         files.keys().try_for_each(|file| planned.mask_outputs_in(file))?;
         if !files.is_empty()
@@ -88,7 +93,13 @@ impl Pipeline<'_> {
                     "Outputs of {}: version {version} of workspace {name}",
                     other.id
                 ));
-                files.insert(other.file.clone(), (found.workspace_id, version));
+                files.insert(
+                    other.file.clone(),
+                    (
+                        WorkspaceKey { team: self.assignment.team.clone(), id: found.workspace_id },
+                        version,
+                    ),
+                );
                 Ok(())
             };
             match unless_stopped(&self.shell, placed).await {

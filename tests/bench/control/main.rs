@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod agents;
+mod layers;
 #[path = "../measure.rs"]
 mod measure;
 mod plane;
@@ -30,6 +31,9 @@ async fn main() {
             let ratio = throughput(1000, reuse).await.recip() * throughput(10_000, reuse).await;
             println!("  {ratio:.1} x the time");
         }
+    }
+    if is_wanted("layers") {
+        layers::run().await;
     }
     if is_wanted("history") {
         history().await;

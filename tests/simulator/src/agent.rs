@@ -225,7 +225,12 @@ impl Work {
         let mut outcome = Outcome::Succeeded;
         for serial in current + 1..=current + world.pick(1..=3) {
             self.agent.pause(1000..=20_000).await?;
-            let written = state.insert(crate::users::state(serial, self.job.job.as_str())).clone();
+            let written = state
+                .insert(crate::layers::with_outputs(
+                    crate::users::state(serial, self.job.job.as_str()),
+                    &self.job,
+                ))
+                .clone();
             world.cloud.machine(machine, |truth| {
                 truth.disk = Some((self.job.job.clone(), written.clone()))
             });

@@ -1,4 +1,4 @@
-//! People who use pull requests, templates and drift checks during the storm.
+//! People who use pull requests, templates, drift checks and triggers during the storm.
 
 use std::sync::Arc;
 
@@ -18,11 +18,12 @@ pub(crate) const BUDGET: u64 = 25;
 
 impl World {
     pub(crate) async fn use_features(self: &Arc<Self>) {
-        // Both at once would crowd the fleet so much that few jobs ran during the storm.
-        match self.one_in(2) {
-            true => join(self.work_on_pull(1), self.work_on_pull(2)).await,
-            false => join(self.use_template(), self.set_drift_checks(Some(90_000))).await,
-        };
+        // All at once would crowd the fleet so much that few jobs ran during the storm.
+        match self.pick(1..=3) {
+            1 => drop(join(self.work_on_pull(1), self.work_on_pull(2)).await),
+            2 => drop(join(self.use_template(), self.set_drift_checks(Some(90_000))).await),
+            _ => self.use_layers().await,
+        }
     }
 
     /// `None` turns the checks off.

@@ -92,16 +92,23 @@ impl World {
         let pulls = Arc::new(Pulls::new(ports, [forge].into()));
         let templates = Arc::new(Templates::new(ports, &Scope::Server));
         let drift = Arc::new(Drift::new(ports, config, &Scope::Server));
+        let dependencies =
+            Arc::new(tfleet_dependencies::Dependencies::new(ports, &Scope::Server, pulls.clone()));
         *self.pulls.lock() = Some(pulls.clone());
         Extensions {
-            subscribers: vec![pulls.clone(), templates.clone(), drift.clone()],
+            subscribers: vec![
+                pulls.clone(),
+                templates.clone(),
+                drift.clone(),
+                dependencies.clone(),
+            ],
             apply_gates: vec![
                 Arc::new(Holds),
                 drift.clone(),
                 Arc::new(Budgets),
                 Arc::new(Approvals),
             ],
-            features: vec![pulls, templates, drift],
+            features: vec![pulls, templates, drift, dependencies],
         }
     }
 

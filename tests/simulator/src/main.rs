@@ -11,6 +11,7 @@ mod features;
 mod forge;
 mod functions;
 mod hosts;
+mod layers;
 mod oracle;
 mod ports;
 mod users;
@@ -30,7 +31,7 @@ type Tally = BTreeMap<String, u64>;
 
 /// A run this long that lacks one of these has stopped testing it.
 const SEEDS_TO_SEE_ALL: u64 = 1000;
-const OUTCOMES: [&str; 17] = [
+const OUTCOMES: [&str; 18] = [
     "succeeded",
     "failed",
     "canceled",
@@ -46,6 +47,7 @@ const OUTCOMES: [&str; 17] = [
     "built from a template",
     "over budget",
     "corrected drift",
+    "applied a trigger",
     "applied on an external runner",
     "state handed over by a host",
 ];

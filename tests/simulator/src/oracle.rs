@@ -1,5 +1,6 @@
 //! The invariants. The oracle sees each commit, and what each machine really does.
 
+use crate::layers::EDGES;
 use std::collections::{BTreeMap, BTreeSet};
 use tfleet_types::WorkspaceKey;
 
@@ -31,6 +32,10 @@ pub(crate) struct Oracle {
     /// The user whose own engine is applying in each workspace.
     applying_locally: BTreeMap<WorkspaceName, String>,
     exited_engines: BTreeSet<String>,
+    /// Once the diamond has its edges, the jobs that have written each source's outputs since.
+    writers: Option<BTreeSet<(String, JobId)>>,
+    /// For each reader, those of them that its triggers have been for.
+    triggered_by: BTreeMap<String, BTreeSet<(String, JobId)>>,
     /// The state that each job's latest plan was made from.
     planned_from: BTreeMap<JobId, Option<Digest>>,
     applied_plans: BTreeSet<JobId>,
@@ -53,6 +58,7 @@ fn decode<T: DeserializeOwned>(body: &str) -> T {
 
 /// The actor of drift checks and their corrections.
 const DRIFT: &str = "drift";
+const TRIGGER: &str = "trigger";
 
 fn pull_of(job: &Job) -> Option<u64> {
     job.vcs_trigger.as_ref()?.subject.rsplit_once('#')?.1.parse().ok()
@@ -63,6 +69,7 @@ fn is_twin(a: &Job, b: &Job) -> bool {
     let is_open_check = |job: &Job| !job.spec.kind.is_change() && !job.status().is_final();
     match a.actor.as_str() {
         _ if a.actor != b.actor || a.vcs_trigger.is_some() => false,
+        TRIGGER => a.source_plan().is_some() && a.source_plan() == b.source_plan(),
         DRIFT => a.workspace == b.workspace && is_open_check(a) && is_open_check(b),
         _ => a.actor.starts_with("user-") || a.spec.timeout_ms == b.spec.timeout_ms,
     }
@@ -75,6 +82,7 @@ fn feature_outcome(job: &Job) -> Option<&'static str> {
         Some(error) if error.code == ProblemCode::OverBudget => "over budget",
         _ if job.permit.is_none() || job.status() != JobStatus::Succeeded => return None,
         _ if job.actor == DRIFT => "corrected drift",
+        _ if job.actor == TRIGGER => "applied a trigger",
         _ if job.spec.kind.template().is_some() => "built from a template",
         _ if pull_of(job).is_some() => "applied a pull request",
         _ if job.pool.as_str() == "rack" => "applied on an external runner",
@@ -193,6 +201,9 @@ impl Oracle {
         self.check(2, twins == 1, || format!("{id} repeats the request of another job"));
         let is_astray = job.runner.as_ref().is_some_and(|at| job.is_on(at) && at.pool != job.pool);
         self.check(8, !is_astray, || format!("{id} has a runner of another pool"));
+        if before.is_none() && job.actor == TRIGGER && !job.spec.kind.is_change() {
+            self.observe_trigger(&job);
+        }
         let ending = before.as_ref().and_then(Job::ending);
         self.check(1, ending.is_none() || ending == job.ending(), || format!("{id} ended twice"));
         let is_news = before.is_none_or(|before| {
@@ -210,11 +221,67 @@ impl Oracle {
 
     fn observe_workspace(&mut self, workspace: Workspace) {
         let (name, before) = (workspace.name.clone(), self.serial_of(&workspace.name));
+        let writer = |it: &Workspace| it.state.as_ref()?.about.job.clone();
+        if let (Some(writers), Some(job)) = (&mut self.writers, writer(&workspace))
+            && self.workspaces.get(&name).and_then(writer).as_ref() != Some(&job)
+        {
+            writers.insert((name.to_string(), job));
+        }
         self.workspaces.insert(name.clone(), workspace);
         let is_deleted = self.serial_of(&name) == 0 && self.destroyed.contains(&name);
         self.check(6, is_deleted || self.serial_of(&name) >= before, || {
             format!("the state of {name} went back from serial {before}")
         });
+    }
+
+    pub(crate) fn linked_layers(&mut self) {
+        self.writers = Some(BTreeSet::new());
+    }
+
+    pub(crate) fn has_open_jobs(&self) -> bool {
+        self.jobs.values().any(|job| !job.status().is_final())
+    }
+
+    /// The changes of outputs that `reader` has had no trigger for.
+    fn news_for(&self, reader: &str) -> Vec<(String, JobId)> {
+        let is_news = |it: &&(String, JobId)| {
+            EDGES.contains(&(reader, &*it.0))
+                && self.triggered_by.get(reader).is_none_or(|seen| !seen.contains(it))
+        };
+        self.writers.iter().flatten().filter(is_news).cloned().collect()
+    }
+
+    /// A change that lands between a trigger's reads and its commit is left to the next trigger, so only
+    /// the changes that the cause names count as dealt with.
+    fn observe_trigger(&mut self, plan: &Job) {
+        let (reader, cause) = (plan.workspace.as_str(), plan.cause.clone().unwrap_or_default());
+        let news = self.news_for(reader);
+        let named: Vec<_> = news.iter().filter(|(_, job)| cause.contains(job.as_str())).collect();
+        let sequence = |job: &JobId| self.jobs[job].sequence;
+        let covered: Vec<_> = news
+            .iter()
+            .filter(|(source, job)| {
+                named.iter().any(|it| it.0 == *source && sequence(&it.1) >= sequence(job))
+            })
+            .cloned()
+            .collect();
+        let is_repeat = self.jobs.values().any(|it| {
+            it.id != plan.id
+                && it.workspace == plan.workspace
+                && !it.spec.kind.is_change()
+                && it.cause == plan.cause
+        });
+        self.check_rule(!is_repeat, || format!("{} is a second trigger for: {cause}", plan.id));
+        self.triggered_by.entry(reader.into()).or_default().extend(covered);
+    }
+
+    /// `stopped` has the readers that report a failure, or wait behind one.
+    pub(crate) fn check_no_trigger_is_lost(&mut self, stopped: &[String]) {
+        for (reader, _) in EDGES.iter().filter(|(reader, _)| !stopped.iter().any(|it| it == reader))
+        {
+            let news = self.news_for(reader);
+            self.check_rule(news.is_empty(), || format!("{reader} got no trigger for {news:?}"));
+        }
     }
 
     /// Numbers a request that is about to be sent, and says which changes came before it.

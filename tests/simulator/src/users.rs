@@ -21,7 +21,7 @@ pub(crate) fn state(serial: u64, author: &str) -> String {
     json!({"version": 4, "lineage": "one", "serial": serial, "author": author}).to_string()
 }
 
-fn on_git(operation: Operation, workspace: &str, pool: Option<&str>) -> JobRequest {
+pub(crate) fn on_git(operation: Operation, workspace: &str, pool: Option<&str>) -> JobRequest {
     let source = serde_json::from_value(json!({"type": "git", "url": "/repository"})).unwrap();
     let mut request = JobRequest::new(operation, source);
     request.workspace = workspace.parse().ok();
@@ -64,7 +64,7 @@ impl World {
     }
 
     /// None if it was refused. Its timeout tells it from every other request.
-    async fn submit(self: &Arc<Self>, mut request: JobRequest) -> Option<JobId> {
+    pub(crate) async fn submit(self: &Arc<Self>, mut request: JobRequest) -> Option<JobId> {
         let (number, earlier) = self.oracle.lock().asking();
         request.timeout_ms = Some(millis(JOB_TIMEOUT) - number);
         let key = number.to_string();

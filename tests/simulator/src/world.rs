@@ -126,6 +126,7 @@ impl World {
         self.deploy(&self.config(0));
         if self.layout.has_features {
             self.set_drift_checks(None).await;
+            self.check_triggers().await;
         }
         self.drain(false).await;
         if let Some(healed) = self.cloud.whole_again_at() {
@@ -142,7 +143,7 @@ impl World {
     }
 
     /// Waits until every job has ended and, with `to_zero`, every runner and machine.
-    async fn drain(&self, to_zero: bool) {
+    pub(crate) async fn drain(&self, to_zero: bool) {
         let deadline = self.time.now() + LONGEST_DRAIN;
         loop {
             let machines = self.cloud.live_machines();

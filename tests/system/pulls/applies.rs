@@ -75,7 +75,7 @@ fn applied_pull_request_holds_its_workspace_and_only_a_base_that_reaches_a_root_
 }
 
 /// An `http` backend with a state at each path.
-pub(super) fn state_server() -> String {
+pub(crate) fn state_server() -> String {
     let states = std::sync::Arc::new(Mutex::new(BTreeMap::new()));
     let handle = async move |method: Method, uri: Uri, body: String| {
         let mut states = states.lock();

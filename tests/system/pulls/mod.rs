@@ -1,10 +1,11 @@
 //! Pull requests and pushes: a real Gitea, fakes of GitHub and GitLab, and real `git push`es.
 
-mod applies;
+pub(crate) mod applies;
 mod atlantis;
 mod cloud_blocks;
 mod faults;
 mod gates;
+mod layers;
 mod plans;
 mod project;
 mod scenario;

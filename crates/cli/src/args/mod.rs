@@ -3,6 +3,7 @@
 mod admin;
 mod habits;
 mod job;
+mod layers;
 mod migrate;
 mod operations;
 #[cfg(test)]
@@ -20,6 +21,7 @@ pub(crate) use admin::*;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub(crate) use job::*;
+pub(crate) use layers::*;
 pub(crate) use migrate::*;
 pub(crate) use operations::*;
 pub(crate) use run::*;
@@ -80,6 +82,11 @@ pub(crate) enum Command {
         #[command(flatten)]
         root: Box<RootArgs>,
     },
+    /// Find the workspace that owns a resource, or those that use a module, provider or engine
+    Search(SearchArgs),
+    /// Plan workspaces with another engine or newer providers, and report the plans that differ. Changes
+    /// nothing, and exits with 2 unless every plan is the same
+    Rehearse(RehearseArgs),
     /// Open the web console, signed in
     Ui {
         /// Only print the sign-in link, which works once

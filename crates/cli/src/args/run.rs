@@ -21,6 +21,9 @@ pub(crate) struct PlanArgs {
     /// Exit with 2 when there are changes
     #[arg(long, conflicts_with = "detach")]
     pub(crate) detailed_exitcode: bool,
+    /// Then preview the workspaces that read the outputs which the plan changes
+    #[arg(long, conflicts_with_all = ["detach", "generate_config_out"])]
+    pub(crate) downstream: bool,
     /// Write configuration for the `import` blocks that lack it to this new file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["detach", "destroy", "refresh_only"])]
     pub(crate) generate_config_out: Option<PathBuf>,

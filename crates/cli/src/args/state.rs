@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use tfleet_api_types::SettingsRequest;
+use tfleet_types::OnTrigger;
 
 use clap::{Args, Subcommand};
 use tfleet_types::{
@@ -193,6 +194,8 @@ pub(crate) enum WorkspaceCommand {
     },
     /// Show a workspace's drift; with flags, check for it now or on a schedule
     Drift(DriftArgs),
+    /// Show which workspace reads which, and what waits for changed outputs; with flags, add an edge
+    Dependencies(super::DependenciesArgs),
     /// Print a workspace's outputs, with the values of sensitive ones
     Outputs { name: WorkspaceName },
     /// Stop a manager, such as a Kubernetes resource, from controlling a workspace. The workspace's
@@ -241,15 +244,21 @@ pub(crate) struct SettingsArgs {
     /// Remove a tag
     #[arg(long, value_name = "KEY")]
     untag: Vec<String>,
-    /// Let this workspace's jobs read the outputs
+    /// Let this workspace's jobs read the outputs; TEAM/NAME in another team
     #[arg(long, value_name = "WORKSPACE")]
-    share_outputs_with: Vec<WorkspaceName>,
+    share_outputs_with: Vec<String>,
     /// Take that back
     #[arg(long, value_name = "WORKSPACE")]
-    unshare_outputs_with: Vec<WorkspaceName>,
+    unshare_outputs_with: Vec<String>,
     /// Whether every job of the team may read the outputs
     #[arg(long, value_name = "BOOL")]
     share_outputs_with_team: Option<bool>,
+    /// What to do when outputs that the workspace reads have changed
+    #[arg(long, value_name = "ACTION", value_parser = OnTrigger::ALL.map(OnTrigger::as_str))]
+    on_trigger: Option<String>,
+    /// Whether a plan in another repository may preview this workspace with that plan's outputs
+    #[arg(long, value_name = "BOOL")]
+    allow_previews: Option<bool>,
 }
 
 impl From<SettingsArgs> for SettingsRequest {
@@ -268,6 +277,10 @@ impl From<SettingsArgs> for SettingsRequest {
             local_execution: args.execution.map(|mode| mode == "local"),
             shares_outputs_with_team: args.share_outputs_with_team,
             add_output_readers: args.share_outputs_with,
+            on_trigger: OnTrigger::ALL
+                .into_iter()
+                .find(|it| Some(it.as_str()) == args.on_trigger.as_deref()),
+            allows_previews: args.allow_previews,
             remove_output_readers: args.unshare_outputs_with,
             ..Self::default()
         }

@@ -5,6 +5,7 @@ mod affected;
 mod budget;
 mod build;
 mod data;
+mod dependencies;
 mod doctor;
 mod drift;
 mod end_to_end;
@@ -20,8 +21,10 @@ mod migrate;
 mod module;
 mod outputs;
 mod recover;
+mod rehearse;
 mod run;
 mod runner;
+mod search;
 mod serve;
 mod state;
 mod status;
@@ -61,6 +64,12 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         }
         Command::Test { filter, root } => {
             with_client(async |client| run::test(filter, *root, client, output).await).await
+        }
+        Command::Search(args) => {
+            with_client(async |client| search::run(args, client, output).await).await
+        }
+        Command::Rehearse(args) => {
+            with_client(async |client| rehearse::run(args, client, output).await).await
         }
         Command::Module(command) => {
             with_client(async |client| module::run(command, client, output).await).await

@@ -1,9 +1,11 @@
 //! The commands that run a job: `plan`, `apply`, `destroy`, and edits of a state.
 
+use super::dependencies;
 use crate::follow::wait;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
+use tfleet_api_types::Downstream;
 use tfleet_api_types::PlanFormat;
 use tfleet_client::unless_missing;
 
@@ -24,8 +26,16 @@ use crate::request::{Prepared, environment_variables};
 use crate::ui;
 use crate::ui::{LiveView, Output};
 
+#[derive(Serialize)]
+struct WithDownstream<'a> {
+    #[serde(flatten)]
+    job: &'a JobView,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    downstream: Option<Downstream>,
+}
+
 pub(super) async fn plan(
-    PlanArgs { run: args, detailed_exitcode, generate_config_out, out }: PlanArgs,
+    PlanArgs { run: args, detailed_exitcode, downstream, generate_config_out, out }: PlanArgs,
     output: Output,
 ) -> Outcome {
     if out.is_some() {
@@ -38,7 +48,7 @@ pub(super) async fn plan(
             .into());
     }
     check_detach(args.detach)?;
-    let job = with_client(async |client| {
+    let (job, downstream) = with_client(async |client| {
         let Prepared { mut request, destination } = prepare(&args, Operation::Plan, client).await?;
         request.options.generate_config = generate_config_out.is_some();
         let job =
@@ -46,10 +56,16 @@ pub(super) async fn plan(
         if let Some(file) = &generate_config_out {
             save_generated_config(&job.id, file, client).await?;
         }
-        Ok(job)
+        let downstream = match downstream && job.status == JobStatus::Succeeded {
+            true => Some(dependencies::preview(&job.id, client).await?),
+            false => None,
+        };
+        Ok((job, downstream))
     })
     .await?;
-    let status = conclude(&job, output)?;
+    let text = ui::conclude(&job)
+        + &downstream.as_ref().map(dependencies::describe_downstream).unwrap_or_default();
+    let status = conclude_with(&job, &WithDownstream { job: &job, downstream }, text, output)?;
     if job.awaiting_approval {
         ui::note(&format!("Apply it with: tfleet apply --plan {}", job.id));
     }

@@ -1,7 +1,11 @@
 //! `workspace` and its subcommands.
 
+use super::dependencies;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use tfleet_api_types::TriggerView;
+use tfleet_types::OnTrigger;
+use tfleet_types::WorkspaceKey;
 
 use serde::Serialize;
 use tfleet_api_types::{
@@ -22,11 +26,13 @@ struct Whole {
     workspace: WorkspaceView,
     #[serde(skip_serializing_if = "Option::is_none")]
     lifecycle: Option<LifecycleView>,
-    /// `drift` and `declaration` are left out of lists.
+    /// `drift`, `declaration` and `trigger` are left out of lists.
     #[serde(skip_serializing_if = "Option::is_none")]
     drift: Option<DriftView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     declaration: Option<DeclarationView>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trigger: Option<TriggerView>,
 }
 
 pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Output) -> Outcome {
@@ -59,6 +65,9 @@ pub(super) async fn run(command: WorkspaceCommand, client: &Client, output: Outp
             output.result(&lifecycle, ui::describe_schedule)?;
         }
         WorkspaceCommand::Drift(args) => return drift::run(args, client, output).await,
+        WorkspaceCommand::Dependencies(args) => {
+            return dependencies::run(args, client, output).await;
+        }
         WorkspaceCommand::Outputs { name } => {
             output.result(&client.outputs(&name).await?, |all| {
                 let value = |it: &tfleet_types::Output| {
@@ -90,6 +99,7 @@ async fn list(filter: &LifecycleFilter, client: &Client) -> Result<Vec<Whole>, P
         workspace,
         drift: None,
         declaration: None,
+        trigger: None,
     };
     let is_filtered = filter.template.is_some() || filter.owner.is_some();
     let all = client.workspaces().await?.into_iter().map(whole);
@@ -154,7 +164,8 @@ async fn show(name: &WorkspaceName, client: &Client, output: Output) -> Result<(
         .filter(|it| it.settings.every_ms.is_some() || it.status != DriftStatus::Unchecked);
     let declaration = unless_missing(client.workspace_declaration(name).await)?;
     let declaration = declaration.filter(|it| it.manager.is_some());
-    output.result(&Whole { workspace, lifecycle, drift, declaration }, |whole| {
+    let trigger = unless_missing(client.trigger(name).await)?.flatten();
+    output.result(&Whole { workspace, lifecycle, drift, declaration, trigger }, |whole| {
         let declared = whole.declaration.as_ref().and_then(|it| {
             Some(format!(
                 "{} (version {}, {})",
@@ -167,7 +178,10 @@ async fn show(name: &WorkspaceName, client: &Client, output: Output) -> Result<(
             whole.lifecycle.as_ref().map(|it| ui::describe_lifecycle(it, applied.as_ref()));
         ui::parts([
             describe(&whole.workspace)
-                + &ui::fields([("Declared by", declared)])
+                + &ui::fields([
+                    ("Declared by", declared),
+                    ("Trigger", whole.trigger.as_ref().map(dependencies::describe_trigger)),
+                ])
                 + &lifecycle.unwrap_or_default(),
             whole.drift.as_ref().map(drift::describe).unwrap_or_default(),
         ])
@@ -214,10 +228,12 @@ pub(super) fn describe(workspace: &WorkspaceView) -> String {
     let tag = |(key, value): (&String, &String)| {
         if value.is_empty() { key.clone() } else { format!("{key}={value}") }
     };
-    let readers = match settings.shares_outputs_with_team {
-        true => Some("the whole team".to_owned()),
-        false => list(settings.output_readers.iter().map(ToString::to_string).collect()),
+    let reader = |it: &WorkspaceKey| {
+        if it.team == workspace.team { it.id.to_string() } else { format!("{}/{}", it.team, it.id) }
     };
+    let team = settings.shares_outputs_with_team.then(|| "the whole team".to_owned());
+    let readers =
+        list(team.into_iter().chain(settings.output_readers.iter().map(reader)).collect());
     ui::fields([
         ("Workspace", Some(workspace.name.to_string())),
         ("Id", Some(workspace.id.to_string())),
@@ -233,6 +249,11 @@ pub(super) fn describe(workspace: &WorkspaceView) -> String {
         ("Project", settings.project.clone()),
         ("Tags", list(settings.tags.iter().map(tag).collect())),
         ("Outputs go to", readers),
+        (
+            "On a trigger",
+            (settings.on_trigger != OnTrigger::Plan).then(|| settings.on_trigger.as_str().into()),
+        ),
+        ("Previews", settings.allows_previews.then(|| "also from other repositories".into())),
         ("Bound to", binding.map(|to| format!("{} in repository {}", to.dir, to.repository))),
         (
             "Lock",

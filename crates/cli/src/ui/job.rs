@@ -12,6 +12,11 @@ pub(crate) fn conclude(job: &JobView) -> String {
     let Changes { add, change, destroy } = job.changes;
     let mut what = match (job.operation, &job.plan) {
         (Operation::Plan, Some(plan)) if !plan.has_changes => "no changes".to_owned(),
+        (Operation::Plan, Some(plan))
+            if job.changes == Changes::default() && !plan.changed_outputs.is_empty() =>
+        {
+            format!("changes the {}", plan.changed_outputs)
+        }
         (Operation::Plan, _) if job.changes == Changes::default() => {
             "changes to the state alone".to_owned()
         }
@@ -107,6 +112,7 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Status", Some(status)),
         ("Workspace", Some(job.workspace.to_string())),
         ("For", job.vcs_trigger.as_ref().map(|trigger| trigger.subject.clone())),
+        ("Cause", job.cause.clone()),
         ("Override", job.vcs_trigger.as_ref().and_then(|it| it.override_reason.clone())),
         ("Edit", job.edit.as_ref().map(ToString::to_string)),
         (

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tfleet_config::{EngineMirrors, Environment, HookCall, JobLimits};
 use tfleet_types::CloudBlock;
+use tfleet_types::PlannedOutputs;
 use tfleet_types::{
     Access, AgentVersion, Artifacts, CacheLabel, CliWorkspace, Digest, EngineKind, GitLogin,
     Inputs, JobId, JobKind, Layout, MachineId, Owner, PlanOptions, Problem, ProfileName, Progress,
@@ -77,6 +78,9 @@ pub struct Assignment {
     pub options: PlanOptions,
     pub template: Option<TemplateAssignment>,
     pub inputs: Inputs,
+    /// For a preview.
+    #[schema(value_type = Vec<Object>)]
+    pub planned_outputs: Vec<PlannedOutputs>,
     pub state: StateContext,
     /// The engine of the workspace's last apply.
     pub last_engine: Option<EngineKind>,
@@ -124,7 +128,7 @@ pub struct CloudBlockReport {
     pub is_in_base: bool,
 }
 
-/// Marks a response that gives a job another workspace's outputs: `WORKSPACE_ID STATE_VERSION`.
+/// Marks a response that gives a job another workspace's outputs: `TEAM WORKSPACE_ID STATE_VERSION`.
 pub const OUTPUTS_READ_HEADER: &str = "tfleet-outputs-read";
 
 /// The variables that a job gets from its team's variable sets.

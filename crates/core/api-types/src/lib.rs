@@ -3,8 +3,10 @@
 mod admin;
 mod agent;
 mod declarations;
+mod dependencies;
 mod drift;
 mod external;
+mod inventory;
 mod modules;
 mod operations;
 mod templates;
@@ -28,10 +30,18 @@ pub use declarations::{
     Approval, DeclarationStatus, DeclarationView, Definition, Manager, Retraction, RootDefinition,
     TemplateDeclaration, TemplateDefinition, WorkspaceDeclaration, check_version,
 };
+pub use dependencies::{
+    DependencyEdge, DependencyGraph, Downstream, EdgeRequest, Preview, PreviewStatus,
+    TriggerStatus, TriggerView,
+};
 pub use drift::{DriftRequest, DriftStatus, DriftView};
 pub use external::{
     Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, RunnerDirective, SalvageLabel,
     SalvageUpload,
+};
+pub use inventory::{
+    FoundResource, FoundUsage, RehearsalRequest, RehearsalResult, RehearsalView, SearchQuery,
+    SearchResults, UsageQuery,
 };
 pub use modules::{ModuleVersion, PublishRequest};
 pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};

@@ -128,6 +128,9 @@ pub struct JobView {
     pub team: TeamName,
     pub actor: String,
     pub origin: Origin,
+    /// Why tfleet started the job by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     #[serde(default)]
     pub priority: Priority,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use tfleet_types::EngineKind;
+use tfleet_types::OnTrigger;
 use tfleet_types::Tags;
 use tfleet_types::{
     CliWorkspace, RelativePath, RepositoryName, RootId, WorkspaceId, WorkspaceName,
@@ -59,8 +60,11 @@ pub struct SettingsRequest {
     pub cloud: Option<bool>,
     pub importing: Option<bool>,
     pub shares_outputs_with_team: Option<bool>,
-    pub add_output_readers: Vec<WorkspaceName>,
-    pub remove_output_readers: Vec<WorkspaceName>,
+    /// Each is `NAME`, or `TEAM/NAME` in another team.
+    pub add_output_readers: Vec<String>,
+    pub remove_output_readers: Vec<String>,
+    pub on_trigger: Option<OnTrigger>,
+    pub allows_previews: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -50,6 +50,11 @@ impl TryFrom<String> for RefPattern {
 }
 
 impl RefPattern {
+    /// The one ref that the pattern matches, unless it has a wildcard.
+    pub fn single_ref(&self) -> Option<GitRef> {
+        Some(self.0.glob()).filter(|it| !it.contains(['*', '?', '[', '{']))?.parse().ok()
+    }
+
     fn matches(&self, reference: &GitRef) -> bool {
         tfleet_types::matcher_of(&self.0).is_match(full_ref(reference.as_str()))
     }

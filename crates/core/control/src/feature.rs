@@ -1,5 +1,6 @@
 //! The traits through which features, such as pull requests, extend the control plane.
 
+use crate::Summaries;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -52,10 +53,10 @@ pub trait Feature: Send + Sync {
         Ok(())
     }
 
-    /// Whether the feature may rerun the workspace's last apply. If so, that apply's files and
-    /// variables are kept.
-    async fn reruns_last_apply(&self, _: &Control, _: &Workspace) -> Result<bool> {
-        Ok(false)
+    /// Called at least once after each change of the workspace's state, root or settings. Two calls may
+    /// overlap, but the last one has the newest revision.
+    async fn workspace_changed(&self, _: &Control, _: &Workspace, _: &Summaries) -> Result<()> {
+        Ok(())
     }
 
     /// Whether a person must approve each change to the workspace, which rules out correcting its

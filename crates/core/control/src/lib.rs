@@ -18,6 +18,7 @@ mod storage;
 mod vault;
 mod workspaces;
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 pub use areas::{Agents, AuditLog, Fleet, Identity, Jobs, States, Storage, Vault, Workspaces};
@@ -29,6 +30,7 @@ pub use identity::runner_keys::KeyAccess;
 pub use identity::sessions::{SESSION_LIFE, Session};
 pub use identity::tokens::{Claims, JobAccess, LaunchAccess, RunnerAccess};
 pub use jobs::last_apply::LastApply;
+pub use jobs::last_apply::Rerun;
 pub use jobs::new_job::{ExtraWrites, Idempotency, NewJob};
 pub use jobs::queries::LogLines;
 pub use jobs::submit::Submitted;
@@ -45,6 +47,7 @@ use tfleet_types::limits::{CALLS_AT_ONCE, CALLS_PER_SECOND};
 use tfleet_types::{Digest, JobId, Scope, Timestamp};
 use tokio::sync::OnceCell;
 pub use vault::server_keys::consequence_of_losing_key;
+pub use workspaces::changes::Summaries;
 pub use workspaces::names::WorkspaceLookup;
 pub use workspaces::queries::workspace_of;
 
@@ -71,6 +74,7 @@ pub struct Control {
     cipher: OnceCell<Cipher>,
     /// Rate-limits each token in memory. Counting in the store would make every read a write.
     calls: RateLimiter<Digest>,
+    has_reported_old_workspaces: AtomicBool,
 }
 
 impl Control {
@@ -84,6 +88,7 @@ impl Control {
             extensions,
             signer: OnceCell::new(),
             cipher: OnceCell::new(),
+            has_reported_old_workspaces: AtomicBool::new(false),
             calls: RateLimiter::new(Duration::from_secs(1) / CALLS_PER_SECOND, CALLS_AT_ONCE),
         }
     }

@@ -89,6 +89,7 @@ pub fn admit(
         actor: authority.principal().name,
         origin: admission.origin,
         vcs_trigger: authority.trigger().cloned(),
+        cause: admission.plan.and_then(|plan| plan.cause.clone()),
         created_at: now,
         pool: pool.name.clone(),
         first_pool: admission.plan.and_then(|plan| plan.first_pool.clone()),
@@ -269,7 +270,7 @@ fn check_workflow(
     let refuse = |message| Problem::new(ProblemCode::Forbidden, message);
     if admission.authority.trigger().is_none()
         && admission.plan.is_none()
-        && admission.origin != Origin::Drift
+        && !admission.origin.is_a_rerun()
     {
         return Err(refuse("only a pull request or a push can give a job a `workflow`"));
     }
@@ -368,7 +369,7 @@ fn reviewed_spec<'a>(
     if plan.spec.kind.operation() != Operation::Plan {
         return Err(Problem::invalid(format!("{} is not a plan job", plan.id)));
     }
-    if plan.spec.kind.template().is_some() || plan.spec.options.generate_config {
+    if plan.spec.kind != JobKind::Plan || plan.spec.options.generate_config {
         return Err(Problem::invalid(format!("{} is a dry run, and saved no plan", plan.id)));
     }
     if plan.status() != JobStatus::Succeeded {

@@ -44,7 +44,9 @@ impl<'a> Authority<'a> {
             principal.require(Role::Planner, "start jobs")?;
         }
         let (role, action) = match kind {
-            JobKind::Plan | JobKind::Discover(_) | JobKind::Show { .. } => (Role::Planner, "plan"),
+            JobKind::Plan | JobKind::DryRun(_) | JobKind::Discover(_) | JobKind::Show { .. } => {
+                (Role::Planner, "plan")
+            }
             JobKind::Apply | JobKind::Destroy => (Role::Applier, "apply"),
             JobKind::Test { .. } => (Role::Applier, "run tests, which create resources"),
             JobKind::EditState { .. } => (Role::Applier, "edit a state"),

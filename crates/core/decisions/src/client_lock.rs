@@ -34,6 +34,7 @@ pub fn take_lock(workspace: &mut Workspace, lock: ClientLock) -> Result<(), Prob
 /// Passes the workspace to `next`, the first change in its queue.
 pub fn release_lock(workspace: &mut Workspace, next: Option<&mut Job>, now: Timestamp) {
     if workspace.lock.take().is_some() {
+        workspace.note_change();
         pass_to(workspace, next, now);
     }
 }

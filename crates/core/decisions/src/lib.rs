@@ -12,6 +12,7 @@ mod lifecycle;
 mod loss;
 mod ownership;
 mod push;
+mod summaries;
 
 pub use admission::{AdmissionRequest, admit};
 pub use authority::Authority;

@@ -1,7 +1,9 @@
 //! The steps of a job's life after admission. Each changes a [`JobSnapshot`], and the caller
 //! commits all that changed at once.
 
+use crate::summaries::{root_summary_of, state_summary_of};
 use std::time::Duration;
+use tfleet_types::Origin;
 
 use tfleet_api_types::{Outcome, Report, StopRequest};
 use tfleet_config::Config;
@@ -215,6 +217,10 @@ impl JobSnapshot<'_> {
         if !job.spec.kind.applies_a_plan() || job.spec.options.mode == PlanMode::RefreshOnly {
             return workspace.note_edit();
         }
+        let options = &job.spec.options;
+        let destroys_all = options.mode == PlanMode::Destroy && options.is_whole();
+        workspace.root_summary =
+            root_summary_of(plan.as_ref().unwrap_or(job)).filter(|_| !destroys_all);
         workspace.applied = Some(Applied {
             job: job.id.clone(),
             plan: plan.as_ref().map(|plan| plan.id.clone()),
@@ -308,6 +314,9 @@ impl JobSnapshot<'_> {
         }
         self.job.artifacts = report.artifacts.clone();
         self.end(status, error);
+        if !applying {
+            self.learn_from_plan();
+        }
         if let Phase::Done(ending) = &mut self.job.phase {
             ending.reported_by = Some(epoch);
         }
@@ -337,6 +346,8 @@ impl JobSnapshot<'_> {
             Phase::Leased(lease) => {
                 lease.give_up_at = lease.give_up_at.min(self.now + self.config.jobs.patience());
             }
+            // Other triggers may be waiting for this plan.
+            Phase::Done(_) if self.job.origin == Origin::Trigger => self.workspace.note_change(),
             Phase::Done(_) => {}
             _ => self.end_queued(JobStatus::Canceled, self.job.canceled()),
         }
@@ -380,6 +391,8 @@ impl JobSnapshot<'_> {
         if self.job.permit.is_some() && !self.job.spec.kind.is_test() {
             // A plan may have read the backend during this apply, and must become stale.
             self.workspace.generation += 1;
+            self.workspace.state_summary = state_summary_of(&self.job);
+            self.workspace.note_change();
         }
         self.workspace.unblocked = self.workspace.parked_plans > 0;
         pass_to(&mut self.workspace, self.next.as_mut(), self.now);

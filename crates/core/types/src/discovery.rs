@@ -32,6 +32,8 @@ pub struct Discovery {
     pub roots: Vec<FoundRoot>,
     /// The names of roots whose configuration was deleted. Their resources still exist.
     pub removed: Vec<String>,
+    /// Those of them that were not just moved, in the order in which to destroy them.
+    pub removed_roots: Vec<FoundRoot>,
     /// Settings in the repository's own config that have no effect.
     pub warnings: Vec<String>,
     /// The repository's config asks that a pull request is merged once it is applied.
@@ -61,6 +63,12 @@ pub struct FoundRoot {
     pub manual: bool,
     /// The root is applied after the affected roots of every lower group.
     pub group: i32,
+    /// How many of the groups up to its own wait for an apply command of their own.
+    pub stage: u32,
+    /// The change deletes the root, so its plan is a destroy from the files before the change.
+    pub is_removed: bool,
+    /// Set only for a removed root, which may then have a state that tfleet has never seen.
+    pub has_backend: bool,
     /// The affected roots that go first: this root reads their state, or is configured to follow
     /// them.
     pub after: Vec<String>,

@@ -426,7 +426,9 @@ pub struct WorkspaceRef {
 }
 
 /// Identifies a workspace by its id, which survives a rename.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
 pub struct WorkspaceKey {
     pub team: TeamName,
     /// Records of format 1 store this as `name`.

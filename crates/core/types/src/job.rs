@@ -1,5 +1,6 @@
 //! The job record, with its phases, progress and artifacts.
 
+use crate::DryRun;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -7,9 +8,8 @@ use utoipa::ToSchema;
 
 use crate::{
     Binding, CliWorkspace, Digest, EngineVersion, JobId, JobKind, JobRef, JobShape, Layout,
-    LockOwner, Operation, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem, RootId,
-    RunnerRef, Source, Stage, Tags, TeamName, Timestamp, VcsTrigger, WorkspaceId, WorkspaceKey,
-    WorkspaceName,
+    LockOwner, Origin, PlanOptions, PlanSummary, PoolName, Priority, Problem, RootId, RunnerRef,
+    Source, Stage, Tags, TeamName, Timestamp, VcsTrigger, WorkspaceId, WorkspaceKey, WorkspaceName,
 };
 
 /// One operation on a workspace, as it is stored.
@@ -27,6 +27,9 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "occasion")]
     pub vcs_trigger: Option<VcsTrigger>,
+    /// Why tfleet started the job by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     pub created_at: Timestamp,
     pub pool: PoolName,
     /// If the job or its plan fell back to another pool, the pool that it was first routed to.
@@ -204,8 +207,11 @@ pub struct Progress {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_no_state: bool,
     /// The workspaces whose outputs the plan read, each with the version of its state.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub reads: BTreeMap<WorkspaceId, u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<(WorkspaceKey, u64)>,
+    /// The artifact with the plan's [`RootSummary`](crate::RootSummary).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_summary: Option<Digest>,
     pub plan: Option<PlanSummary>,
     /// Reported before the apply permit is granted, so that the plan of a lost apply is known.
     pub plan_json: Option<Digest>,
@@ -243,6 +249,12 @@ pub struct Artifacts {
     /// The configuration that a plan wrote for its `import` blocks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generated_config: Option<Digest>,
+    /// The outputs that a plan changes, with their values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_outputs: Option<Digest>,
+    /// The serial of the state that the job left, and its [`StateSummary`](crate::StateSummary).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_summary: Option<(u64, Digest)>,
 }
 
 impl Job {
@@ -262,6 +274,14 @@ impl Job {
         template.map_or_else(|| self.workspace.clone(), |run| run.template.workspace())
     }
 
+    /// The pull request or tracked branch that waits for the job.
+    pub fn subject(&self) -> Option<&String> {
+        match self.spec.kind.dry_run() {
+            Some(DryRun::Preview { subject, .. }) => subject.as_ref(),
+            _ => self.vcs_trigger.as_ref().map(|it| &it.subject),
+        }
+    }
+
     pub fn status(&self) -> JobStatus {
         match &self.phase {
             Phase::Leased(_) => JobStatus::Running,
@@ -279,8 +299,7 @@ impl Job {
 
     /// Whether the job saved a plan that was neither applied nor discarded. The plan may be stale.
     pub fn holds_unspent_plan(&self) -> bool {
-        self.spec.kind.operation() == Operation::Plan
-            && self.spec.kind.template().is_none()
+        self.spec.kind == JobKind::Plan
             && !self.spec.options.generate_config
             && self.status() == JobStatus::Succeeded
             && self.applied_by.is_none()

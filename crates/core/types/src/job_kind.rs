@@ -1,7 +1,9 @@
 //! What a job does, with the data that only such a job has.
 
 use crate::edit::check_argument;
+use crate::{JobId, JobRef};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 use crate::{Comparison, Operation, Problem, StateEdit, TemplateRun};
 
@@ -23,6 +25,8 @@ pub enum JobKind {
     Show {
         address: String,
     },
+    /// A plan that is only looked at, and is not saved.
+    DryRun(Box<DryRun>),
     /// Finds the roots that a change affects.
     Discover(Box<Comparison>),
     ImportTemplate(Box<TemplateRun>),
@@ -30,6 +34,26 @@ pub enum JobKind {
     PlanTemplate(Box<TemplateRun>),
     /// Starts, stops or destroys a workspace that was made from a template.
     BuildTemplate(Box<TemplateRun>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum DryRun {
+    /// Reads the outputs that the plans in `upstream` would give, in place of the current ones.
+    Preview {
+        upstream: Vec<JobRef>,
+        /// The pull request that shows the preview.
+        subject: Option<String>,
+    },
+    /// The plan that a rehearsal is compared with.
+    Baseline,
+    Rehearsal {
+        baseline: JobId,
+        /// Ignore the root's `required_version`.
+        any_engine: bool,
+        /// If set, ignore the lock file, and take these version constraints for the root's providers.
+        providers: Option<BTreeMap<String, String>>,
+    },
 }
 
 impl JobKind {
@@ -72,7 +96,7 @@ impl JobKind {
     /// The name that users see.
     pub fn operation(&self) -> Operation {
         match self {
-            Self::Plan | Self::PlanTemplate(_) => Operation::Plan,
+            Self::Plan | Self::PlanTemplate(_) | Self::DryRun(_) => Operation::Plan,
             Self::Apply => Operation::Apply,
             Self::Destroy => Operation::Destroy,
             Self::EditState { .. } => Operation::EditState,
@@ -107,6 +131,13 @@ impl JobKind {
         }
     }
 
+    pub fn dry_run(&self) -> Option<&DryRun> {
+        match self {
+            Self::DryRun(run) => Some(run),
+            _ => None,
+        }
+    }
+
     pub fn edit(&self) -> Option<&StateEdit> {
         match self {
             Self::EditState { edit, .. } => Some(edit),
@@ -137,13 +168,18 @@ struct StoredKind {
     comparison: Option<Box<Comparison>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     template: Option<Box<TemplateRun>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    dry_run: Option<Box<DryRun>>,
 }
 
 impl TryFrom<StoredKind> for JobKind {
     type Error = Problem;
 
     fn try_from(stored: StoredKind) -> Result<Self, Problem> {
-        let StoredKind { operation, edit, arguments, comparison, template } = stored;
+        let StoredKind { operation, edit, arguments, comparison, template, dry_run } = stored;
+        if let Some(run) = dry_run {
+            return Ok(Self::DryRun(run));
+        }
         Ok(match (operation, edit, comparison, template) {
             (Operation::EditState, Some(edit), _, template) => Self::EditState { edit, template },
             (Operation::Discover, _, Some(comparison), _) => Self::Discover(comparison),
@@ -162,6 +198,7 @@ impl From<JobKind> for StoredKind {
             edit: kind.edit().cloned(),
             arguments: kind.arguments().to_vec(),
             template: kind.template().cloned().map(Box::new),
+            dry_run: kind.dry_run().cloned().map(Box::new),
             comparison: match kind {
                 JobKind::Discover(comparison) => Some(comparison),
                 _ => None,

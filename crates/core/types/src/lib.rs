@@ -26,6 +26,7 @@ mod job;
 mod job_kind;
 mod lease;
 mod ledger;
+mod outputs;
 mod parameter;
 mod problem;
 mod remote;
@@ -37,6 +38,7 @@ mod source;
 mod spec;
 mod stage;
 mod state;
+mod summary;
 mod template;
 mod text;
 mod time;
@@ -73,8 +75,12 @@ pub use ids::{
 pub use job::{
     ApplyPermit, Artifacts, Cancel, Ending, Job, JobSpec, JobStatus, Lease, Phase, Progress,
 };
+pub use job_kind::DryRun;
 pub use job_kind::JobKind;
 pub use ledger::{EventHook, EventResource, Step, StepStatus};
+pub use outputs::{
+    OutputHashes, OutputNames, OutputRead, PlannedOutput, PlannedOutputs, StateAddress,
+};
 pub use parameter::{
     Choice, Condition, Parameter, PrebuildPeriod, Prebuilds, Preset, PresetValue, Validation,
     Values,
@@ -99,6 +105,7 @@ pub use stage::{
     StageStatus, fit_addresses, without_indexes,
 };
 pub use state::{StateError, StateHeader, StateKind, StateVersion, with_serial};
+pub use summary::{ArtifactRef, NamedResource, RootSummary, StateSummary, Usage, UsageKind};
 pub use template::{
     Blueprint, CostEstimate, GivenValue, PinnedModule, PrebuildStep, Subject, TemplateAssignment,
     TemplateRun, TemplateVariable, Transition, ValueChannel, derived_uuid,
@@ -115,4 +122,5 @@ pub use topology::{
 pub use variables::{Address, OnlyFor, Owner, Variable, VariableId, VariableKind, VariableScope};
 pub use workflow::{CustomStep, CustomWorkflow, StepAction, StepPoint, repository_variables};
 pub use workspace::{Applied, Binding, Holder, HolderPhase, StateContext, StoredState, Workspace};
+pub use workspace_settings::OnTrigger;
 pub use workspace_settings::{ClientLock, WorkspaceSettings};

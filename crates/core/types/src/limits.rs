@@ -23,6 +23,9 @@ pub const BACKEND_STATE_BYTES: u64 = 2 * KIB;
 /// The share of a 64 KB workspace record for its tags and the readers of its outputs.
 pub const WORKSPACE_SETTINGS_BYTES: u64 = 24 * KIB;
 pub const LABEL_BYTES: u64 = 256;
+/// The summary of a state, or a state that the server summarises itself.
+pub const SUMMARY_BYTES: u64 = 32 * MIB;
+pub const MANUAL_DEPENDENCIES: usize = 10;
 /// How many other workspaces' outputs one plan may read.
 pub const OUTPUT_READS: usize = 50;
 pub const INPUTS_BYTES: u64 = 2 * MIB;

@@ -43,6 +43,17 @@ pub struct GitSource {
     pub base: Option<Revision>,
 }
 
+impl GitSource {
+    /// Moves to the latest commit of the branch, which for a pull request is its base. A source with no
+    /// ref may be pinned to its commit on purpose.
+    pub fn follow_branch(&mut self) {
+        if self.reference.is_some() {
+            self.reference = self.base.take().map(|base| base.reference).or(self.reference.take());
+            self.commit = None;
+        }
+    }
+}
+
 /// A commit, and the ref that it is fetched by.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -99,9 +99,20 @@ pub enum Origin {
     Declaration,
     /// A remote run of an engine with a `cloud` block or the `remote` backend.
     Cloud,
+    /// Outputs that the workspace reads have changed.
+    Trigger,
+    /// A plan with the outputs that another plan would give.
+    Preview,
+    /// A plan that tries another engine or newer providers, or the plan that it is compared with.
+    Rehearsal,
 }
 
 impl Origin {
+    /// Whether the job runs again what an earlier job was allowed to run.
+    pub fn is_a_rerun(self) -> bool {
+        self.is_automatic() && self != Self::Declaration
+    }
+
     /// Whether tfleet started the job by itself, from stored inputs.
     pub fn is_automatic(self) -> bool {
         !matches!(self, Self::Api | Self::Webhook | Self::Cloud)
@@ -166,6 +177,13 @@ pub struct PlanOptions {
     /// Only the jobs of pull requests and pushes may have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workflow: Option<CustomWorkflow>,
+}
+
+impl PlanOptions {
+    /// Whether the plan covers every resource.
+    pub fn is_whole(&self) -> bool {
+        self.targets.is_empty() && self.excludes.is_empty()
+    }
 }
 
 /// The values a job is given. Any may be secret, so they are stored in a blob that is deleted when

@@ -1,5 +1,6 @@
 //! Stages and what they produce.
 
+use crate::OutputNames;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -97,6 +98,11 @@ pub struct PlanSummary {
     /// in `*`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub destroyed: Vec<String>,
+    #[serde(default, skip_serializing_if = "OutputNames::is_empty")]
+    pub changed_outputs: OutputNames,
+    /// The changed outputs of which some part is unknown until the apply.
+    #[serde(default, skip_serializing_if = "OutputNames::is_empty")]
+    pub unknown_outputs: OutputNames,
 }
 
 /// The size limit of a list of resource addresses in a record.

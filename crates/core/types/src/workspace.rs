@@ -1,5 +1,6 @@
 //! The workspace record.
 
+use crate::ArtifactRef;
 use crate::ClientLock;
 use crate::WorkspaceSettings;
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,18 @@ pub struct Workspace {
     pub state: Option<StoredState>,
     pub state_versions: u64,
     pub pushed: Vec<Digest>,
+    /// Rises with each change that features must hear of.
+    #[serde(default)]
+    pub revision: u64,
+    /// The reporter has not yet told the features of this revision.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unreported: bool,
+    /// From the last plan that was applied, or that found the configuration already applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_summary: Option<ArtifactRef>,
+    /// The serial and the summary of the current state, if a job has made one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_summary: Option<(u64, ArtifactRef)>,
 }
 
 /// The last job that was permitted to apply a root, however the job ended.
@@ -99,13 +112,6 @@ pub struct Applied {
     pub inputs_of: Option<JobId>,
     /// Someone has changed the state since the apply, and the configuration may not match it yet.
     pub edited_since: bool,
-}
-
-impl Applied {
-    /// Whether `job` is needed to run the same root again.
-    pub fn depends_on_job(&self, job: &JobId) -> bool {
-        [Some(&self.job), self.plan.as_ref(), self.inputs_of.as_ref()].contains(&Some(job))
-    }
 }
 
 /// Ties a workspace to a repository: only this directory of the repository's commits may be
@@ -175,6 +181,10 @@ impl Workspace {
             state: None,
             state_versions: 0,
             pushed: Vec::new(),
+            revision: 0,
+            is_unreported: false,
+            root_summary: None,
+            state_summary: None,
         }
     }
 
@@ -188,6 +198,21 @@ impl Workspace {
 
     pub fn key(&self) -> WorkspaceKey {
         WorkspaceKey { team: self.team.clone(), id: self.id() }
+    }
+
+    /// The name by which someone in `team` knows the workspace.
+    pub fn name_for(&self, team: &TeamName) -> String {
+        if self.team == *team {
+            self.name.to_string()
+        } else {
+            format!("{}/{}", self.team, self.name)
+        }
+    }
+
+    /// Whether an admin has let the jobs of `reader` read the outputs.
+    pub fn grants(&self, reader: &WorkspaceKey) -> bool {
+        self.settings.output_readers.contains(reader)
+            || self.settings.shares_outputs_with_team && reader.team == self.team
     }
 
     pub fn has_state(&self) -> bool {
@@ -227,6 +252,13 @@ impl Workspace {
         }
         self.is_default = stays || self.is_named_after(root);
         self.root = Some(root.clone());
+    }
+
+    /// Whether `job` is needed to run the last apply again.
+    pub fn depends_on_job(&self, job: &JobId) -> bool {
+        self.applied.as_ref().is_some_and(|it| {
+            [Some(&it.job), it.plan.as_ref(), it.inputs_of.as_ref()].contains(&Some(job))
+        })
     }
 
     pub fn running_change(&self) -> Option<&JobId> {
@@ -292,9 +324,17 @@ impl Workspace {
             self.deleted = false;
             if stored.about.job.is_none() {
                 self.note_edit();
+                self.state_summary = None;
+                self.note_change();
             }
         }
         stored
+    }
+
+    /// Has the reporter tell the features that the state, the root or the settings have changed.
+    pub fn note_change(&mut self) {
+        self.revision += 1;
+        self.is_unreported = true;
     }
 
     pub fn note_edit(&mut self) {
@@ -349,8 +389,10 @@ impl Workspace {
             parked_plans: self.parked_plans,
             unblocked: self.unblocked,
             state_versions: self.state_versions,
+            revision: self.revision,
             ..Self::new(self.key(), self.name.clone(), self.created_at)
         };
+        self.note_change();
         Ok(())
     }
 
@@ -371,4 +413,6 @@ pub struct StateContext {
     /// Hashes of recently pushed states. A state file in the root is allowed if it matches one.
     pub pushed: Vec<Digest>,
     pub dead_locker: Option<DeadLockOwner>,
+    /// The serial of the state that the server has a summary of.
+    pub summarized_serial: Option<u64>,
 }

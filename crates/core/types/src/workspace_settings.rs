@@ -1,11 +1,12 @@
 //! The settings that people give a workspace, and the lock that an engine on their machine takes.
 
+use crate::WorkspaceKey;
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{EngineKind, Problem, RelativePath, Tags, Timestamp, WorkspaceId, limits};
+use crate::{EngineKind, Problem, RelativePath, Tags, Timestamp, limits};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -28,8 +29,33 @@ pub struct WorkspaceSettings {
     pub importing: bool,
     /// Every job of the team may read the workspace's outputs.
     pub shares_outputs_with_team: bool,
-    /// The workspaces of other repositories whose jobs may read the outputs.
-    pub output_readers: BTreeSet<WorkspaceId>,
+    /// The workspaces of other repositories and teams whose jobs may read the outputs.
+    pub output_readers: BTreeSet<WorkspaceKey>,
+    pub on_trigger: OnTrigger,
+    /// A plan in another repository may preview the workspace with that plan's outputs.
+    pub allows_previews: bool,
+}
+
+/// What happens when outputs that a workspace reads have changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnTrigger {
+    Ignore,
+    #[default]
+    Plan,
+    Apply,
+}
+
+impl OnTrigger {
+    pub const ALL: [Self; 3] = [Self::Ignore, Self::Plan, Self::Apply];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ignore => "ignore",
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+        }
+    }
 }
 
 impl WorkspaceSettings {

@@ -1,6 +1,8 @@
 //! Works out which roots a change affects, removes or hides.
 
+use crate::removal::to_destroy;
 use std::collections::{BTreeMap, BTreeSet};
+use tfleet_types::FoundRoot;
 
 use tfleet_hcl::version_files::dirs_served_by;
 use tfleet_sources::CommitRange;
@@ -62,6 +64,7 @@ pub(crate) struct Effect {
     /// For each root of the layout, the first few changed files that affect it.
     pub(crate) because: Vec<Vec<String>>,
     pub(crate) removed: Vec<String>,
+    pub(crate) removed_roots: Vec<FoundRoot>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -73,6 +76,7 @@ impl Effect {
             return Self {
                 because: roots.iter().map(|root| vec![shown(&root.dir).to_owned()]).collect(),
                 removed: Vec::new(),
+                removed_roots: Vec::new(),
                 warnings: passed_over(&now.layout, |_| true).into_iter().collect(),
             };
         };
@@ -98,9 +102,11 @@ impl Effect {
         let is_reached = |dir: &str| !reaching(&change, &Root::new(dir), 1).is_empty();
         let mut warnings = edit.as_ref().map(|edit| edit.hidden(now, &ignored)).unwrap_or_default();
         warnings.extend(passed_over(&now.layout, is_reached));
+        let removed = removed(now, earlier, edit.as_ref());
         Self {
             because: roots.iter().map(because).collect(),
-            removed: removed(now, earlier, edit.as_ref()),
+            removed_roots: to_destroy(&removed, now, earlier),
+            removed: removed.into_values().collect(),
             warnings,
         }
     }
@@ -116,8 +122,8 @@ fn passed_over(layout: &Layout, is_reached: impl Fn(&str) -> bool) -> Option<Str
     ))
 }
 
-/// The names of the roots that existed before the change and no longer do.
-fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> Vec<String> {
+/// The names of the roots that existed before the change and no longer do, by their earlier index.
+fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> BTreeMap<usize, String> {
     // A state that still exists at the end of the range was not removed by this change.
     let kept = edit.and_then(|edit| edit.new.as_ref()).into_iter().chain([&now.layout]);
     let kept: BTreeSet<_> = kept.flat_map(|layout| &layout.roots).map(Root::state).collect();
@@ -138,7 +144,8 @@ fn removed(now: &Snapshot, earlier: &Snapshot, edit: Option<&Edit>) -> Vec<Strin
         true => root.full_name(),
         false => root.name.clone(),
     };
-    earlier.layout.roots.iter().filter(is_removed).map(name).collect()
+    let roots = earlier.layout.roots.iter().enumerate();
+    roots.filter(|(_, root)| is_removed(root)).map(|(place, root)| (place, name(root))).collect()
 }
 
 /// An edit of the repository's config. Both versions are applied to the current directories, so

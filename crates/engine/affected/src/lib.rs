@@ -11,6 +11,7 @@ mod manifest;
 mod order;
 mod pattern;
 mod reach;
+mod removal;
 mod repository_config;
 mod root_scan;
 mod snapshot;
@@ -158,6 +159,7 @@ fn discovery(now: &Snapshot, mut effect: Effect, moved: Option<&Effect>) -> Disc
             moved: moved.is_some_and(|moved| !moved.because[place].is_empty()),
             ..roots[place].found()
         };
+        found.stage = now.layout.waiting_groups.range(..=found.group).count() as u32;
         if after.len() > MAX_AFTER {
             let cause = format!(
                 "the root must wait for more than {MAX_AFTER} affected roots; order them with `group` instead"
@@ -168,5 +170,11 @@ fn discovery(now: &Snapshot, mut effect: Effect, moved: Option<&Effect>) -> Disc
     };
     let found = order.roots.into_iter().map(found).collect();
     let warnings = [effect.warnings, order.warnings, now.layout.warnings.clone()].concat();
-    Discovery { roots: found, removed: effect.removed, warnings, automerge: now.layout.automerge }
+    Discovery {
+        roots: found,
+        removed: effect.removed,
+        removed_roots: effect.removed_roots,
+        warnings,
+        automerge: now.layout.automerge,
+    }
 }

@@ -1,6 +1,6 @@
 //! The init stage: an engine, providers, modules, the backend and the state.
 
-mod backend_state;
+pub(crate) mod backend_state;
 
 use std::collections::BTreeMap;
 use std::fs;

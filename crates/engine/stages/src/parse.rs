@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::path::PathBuf;
 use tfleet_hcl::version_files::Pin;
+use tfleet_types::PlannedOutput;
 use tfleet_types::VariableInput;
 
 use tfleet_cache::ToolSources;
@@ -52,6 +53,8 @@ pub struct Request<'a> {
     pub engine: Option<EngineKind>,
     pub engine_version: Option<&'a str>,
     pub cloud: CloudMode,
+    /// For a preview, the planned outputs of other roots, by their paths from this one.
+    pub dependency_outputs: BTreeMap<PathBuf, BTreeMap<String, PlannedOutput>>,
     /// The engine of the workspace's last apply.
     pub last_engine: Option<EngineKind>,
     pub mode: PlanMode,

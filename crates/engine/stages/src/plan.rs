@@ -1,12 +1,16 @@
 //! The plan stage.
 
-mod remote_state;
+mod outputs;
+mod preview;
+pub(crate) mod reads;
+pub(crate) mod remote_state;
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use tfleet_files::read_text;
+use tfleet_types::PlannedOutput;
 use tfleet_types::limits;
 
 use tfleet_files::{Context, read_json};
@@ -34,6 +38,8 @@ pub struct Planned {
     /// A description of each replacement that could lose data, not yet masked.
     pub losses: Vec<String>,
     pub outputs: BTreeMap<String, Output>,
+    /// The outputs that change, with their secrets.
+    pub changed_outputs: BTreeMap<String, PlannedOutput>,
     /// The engine's plan JSON, which holds secrets in clear.
     pub json: PathBuf,
     /// The engine's human-readable diff, masked.
@@ -96,6 +102,14 @@ impl Root {
         summary.daily_cost = summary.daily_cost.saturating_add(plan.declared_cost()?);
         summary.ephemeral_variables =
             self.variables.ephemeral_names(&self.module)?.into_iter().collect();
+        let changed_outputs =
+            if plan.changes_outputs() { outputs::changed(&json)? } else { BTreeMap::new() };
+        summary.changed_outputs = changed_outputs.keys().cloned().collect();
+        summary.unknown_outputs = changed_outputs
+            .iter()
+            .filter(|(_, it)| !it.is_known())
+            .map(|(name, _)| name.clone())
+            .collect();
         if self.is_template {
             let (mut listed, is_all) =
                 fit_addresses(plan.destroyed().map(|address| self.log.clean_address(address)));
@@ -108,6 +122,7 @@ impl Root {
         };
         Ok(Planned {
             summary,
+            changed_outputs,
             replacements: plan.replacements(),
             changes: plan.changes(),
             losses: plan.losses(),

@@ -172,6 +172,10 @@ impl Plan {
             .collect()
     }
 
+    pub(crate) fn changes_outputs(&self) -> bool {
+        self.output_changes.values().any(|change| !change.does("no-op"))
+    }
+
     pub(crate) fn drops_addresses(&self) -> bool {
         let mut all = self.resource_changes.iter().chain(&self.resource_drift);
         all.any(|it| !it.change.remains() || it.previous_address.is_some())

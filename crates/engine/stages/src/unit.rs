@@ -110,6 +110,7 @@ impl Unit {
             tree: tree.clone(),
             shell: shell_of_terragrunt(shell, home, request, review)?,
             log: log.clone(),
+            planned_outputs: request.dependency_outputs.clone(),
         };
         // Terragrunt needs credentials to fetch the sources of the unit and its dependencies. It
         // has fetched them by the time that it calls `init`.

@@ -1,7 +1,12 @@
 //! Tracks the outputs that a unit reads from its dependencies.
 
+use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::path::PathBuf;
+use tfleet_files::Context;
+use tfleet_types::OutputHashes;
+use tfleet_types::PlannedOutput;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +17,32 @@ use tfleet_types::{Digest, Problem, Result};
 
 /// The hash of each dependency's outputs, by the dependency's path relative to the unit.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Dependencies(BTreeMap<String, Digest>);
+#[serde(transparent)]
+pub struct Dependencies {
+    digests: BTreeMap<String, Digest>,
+    /// The same for each output. A saved plan does not keep these.
+    #[serde(skip)]
+    pub outputs: BTreeMap<PathBuf, OutputHashes>,
+}
+
+/// Replaces what `output -json` has printed to `file`. Terragrunt has no unknown values, so an output
+/// that is unknown until the apply keeps its current value.
+pub(crate) fn replace_outputs(
+    file: &Path,
+    planned: &BTreeMap<String, PlannedOutput>,
+) -> Result<()> {
+    let mut outputs: BTreeMap<String, Value> = read_json(file)?;
+    for (name, output) in planned.iter().filter(|(_, it)| it.is_known()) {
+        match output.is_removed() {
+            true => outputs.remove(name),
+            false => outputs.insert(
+                name.clone(),
+                json!({"value": output.value, "type": output.kind, "sensitive": output.sensitive}),
+            ),
+        };
+    }
+    std::fs::write(file, json!(outputs).to_string()).doing("write", file)
+}
 
 impl Dependencies {
     /// Records and masks the `outputs` that the engine printed in `dir`, before
@@ -28,15 +58,20 @@ impl Dependencies {
         }
         let outputs: BTreeMap<String, Value> = read_json(outputs)?;
         log.mask(outputs.values().filter(|it| it["sensitive"] == true).map(|it| &it["value"]));
-        self.0.insert(name, Digest::of(Value::from_iter(outputs).to_string()));
+        self.outputs.insert(
+            name.clone().into(),
+            OutputHashes::of(outputs.iter().map(|(name, it)| (name, &it["value"]))),
+        );
+        self.digests.insert(name, Digest::of(Value::from_iter(outputs).to_string()));
         Ok(())
     }
 
     /// Fails if a dependency's outputs have changed since the plan. Terragrunt itself would apply a
     /// plan that holds mocks or old outputs.
     pub fn check_same_as(&self, planned: &Self) -> Result<()> {
-        let mut names = self.0.keys().chain(planned.0.keys());
-        let Some(name) = names.find(|name| self.0.get(*name) != planned.0.get(*name)) else {
+        let mut names = self.digests.keys().chain(planned.digests.keys());
+        let Some(name) = names.find(|name| self.digests.get(*name) != planned.digests.get(*name))
+        else {
             return Ok(());
         };
         Err(Problem::conflict(format!(

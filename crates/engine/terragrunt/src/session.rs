@@ -1,10 +1,12 @@
 //! Drives one run of Terragrunt, from one engine call to the next.
 
+use crate::dependencies::replace_outputs;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use tfleet_types::PlannedOutput;
 
 use tfleet_files::Context;
 use tfleet_log::Log;
@@ -69,6 +71,8 @@ pub struct Launcher {
     pub tree: PathBuf,
     pub shell: Shell,
     pub log: Log,
+    /// For a preview, the planned outputs of dependencies, by their paths from the unit.
+    pub planned_outputs: BTreeMap<PathBuf, BTreeMap<String, PlannedOutput>>,
 }
 
 /// A running Terragrunt. Dropping the session kills Terragrunt and its hooks.
@@ -220,6 +224,9 @@ impl Session {
         };
         let success = shell.run(command, Some(stdout), keep).await.doing("run", engine)?.success();
         if let Some(name) = outputs_of.filter(|_| success) {
+            if let Some(planned) = self.launcher.planned_outputs.get(name) {
+                replace_outputs(&answer, planned)?;
+            }
             self.dependencies.admit(name, &call.dir, &answer, log)?;
         }
         call.answer(success, stderr)

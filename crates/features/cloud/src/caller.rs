@@ -1,6 +1,7 @@
 //! Who is calling, with which engine, and at which address.
 
 use std::sync::Arc;
+use tfleet_types::TeamName;
 
 use axum::extract::FromRequestParts;
 use axum::http::HeaderMap;
@@ -47,7 +48,7 @@ impl Caller {
 
     pub(crate) fn check_organization(&self, name: &str) -> Result<(), Problem> {
         let team = self.reader.team();
-        if team.as_str().eq_ignore_ascii_case(name) {
+        if team.as_str().eq_ignore_ascii_case(name) || matches!(self.reader, Reader::Job(_)) {
             return Ok(());
         }
         // Not a 404, whose text the client would hide. It says nothing about the other team.
@@ -57,12 +58,15 @@ impl Caller {
     }
 
     pub(crate) async fn workspace(&self, id: &str) -> Answer<Workspace> {
-        let key = ids::workspace_key(self.reader.team(), id)?;
+        let key = ids::workspace_key(&self.reader, id)?;
         self.workspace_at(&key).await
     }
 
     pub(crate) async fn workspace_at(&self, key: &WorkspaceKey) -> Answer<Workspace> {
-        self.visible(self.control.workspaces().workspace_by_key(key).await?.record).await
+        let found = async {
+            self.visible(self.control.workspaces().workspace_by_key(key).await?.record).await
+        };
+        self.unless_of_another_team(&key.team, key.id.as_str(), found.await)
     }
 
     pub(crate) async fn workspace_named(
@@ -72,13 +76,41 @@ impl Caller {
     ) -> Answer<Workspace> {
         self.check_organization(organization)?;
         let name = name.parse().map_err(|error| Problem::invalid(format!("{error}")))?;
-        let at = WorkspaceRef { team: self.reader.team().clone(), name };
+        let own = self.reader.team();
+        let team =
+            organization.parse().ok().filter(|_| !own.as_str().eq_ignore_ascii_case(organization));
+        let at = WorkspaceRef { team: team.unwrap_or_else(|| own.clone()), name };
         let found =
             async { self.visible(self.control.workspaces().workspace(&at).await?.record).await };
-        match (found.await, &self.reader) {
+        match (self.unless_of_another_team(&at.team, at.name.as_str(), found.await), &self.reader) {
             // After a 404, `terraform_remote_state` would try to create the workspace.
             (Err(ApiError(problem)), Reader::Job(_)) if problem.code == ProblemCode::NotFound => {
                 Err(Problem { code: ProblemCode::Invalid, ..problem }.into())
+            }
+            (found, _) => found,
+        }
+    }
+
+    /// A refusal must not tell whether another team has such a workspace.
+    fn unless_of_another_team(
+        &self,
+        team: &TeamName,
+        name: &str,
+        found: Answer<Workspace>,
+    ) -> Answer<Workspace> {
+        match (found, &self.reader) {
+            (Err(ApiError(problem)), Reader::Job(job))
+                if *team != job.team && problem.code != ProblemCode::Unavailable =>
+            {
+                let message =
+                    format!("team `{team}` has granted no outputs of a workspace `{name}`");
+                let grant = format!(
+                    "tfleet workspace set {name} --share-outputs-with {}/{}",
+                    job.team, job.workspace
+                );
+                Err(Problem::new(ProblemCode::Forbidden, message)
+                    .hint(format!("its admin grants them with `{grant}`"))
+                    .into())
             }
             (found, _) => found,
         }

@@ -80,7 +80,7 @@ async fn create(
 async fn find(caller: &Caller, id: &str) -> Result<Stored<Configuration>> {
     let user = caller.user()?;
     user.require(Role::Planner, "start runs")?;
-    let (upload, workspace) = ids::part_in("cv", &user.team, id)?;
+    let (upload, workspace) = ids::part_in("cv", &caller.reader, id)?;
     let at = (workspace, upload.parse().map_err(|_| ids::unknown(id))?);
     Ok(caller.control.db().get(&at).await?.ok_or_else(|| ids::unknown(id))?)
 }

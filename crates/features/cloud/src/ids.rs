@@ -1,24 +1,26 @@
 //! The protocol's ids. Each holds tfleet's own id, so none needs a record.
 
-use tfleet_types::{Digest, JobId, JobRef, Problem, TeamName, WorkspaceKey};
+use tfleet_control::Reader;
+use tfleet_types::{JobId, JobRef, Problem, TeamName, WorkspaceKey};
 
 pub(crate) fn unknown(id: &str) -> Problem {
     Problem::not_found(format!("nothing has the id {:?}", tfleet_types::shorten(id, 200)))
 }
 
-/// A workspace's own id is unique only within its team. Without this mark, another team's id could
-/// mean one of the caller's workspaces.
-fn team_mark(team: &TeamName) -> String {
-    format!("ws-{}-", &Digest::of(team.as_str()).as_str()[..12])
-}
-
+/// A workspace's own id is unique only within its team.
 pub(crate) fn workspace(key: &WorkspaceKey) -> String {
-    format!("{}{}", team_mark(&key.team), key.id)
+    format!("ws-{}-{}", encode(key.team.as_str()), key.id)
 }
 
-pub(crate) fn workspace_key(team: &TeamName, id: &str) -> Result<WorkspaceKey, Problem> {
-    let own = id.strip_prefix(&team_mark(team)).and_then(|own| own.parse().ok());
-    Ok(WorkspaceKey { team: team.clone(), id: own.ok_or_else(|| unknown(id))? })
+/// A user's ids are all of their own team. A job may have a grant from another team.
+pub(crate) fn workspace_key(reader: &Reader, id: &str) -> Result<WorkspaceKey, Problem> {
+    let read = || {
+        let (team, own) = id.strip_prefix("ws-")?.split_once('-')?;
+        Some(WorkspaceKey { team: decode(team).ok()?.parse().ok()?, id: own.parse().ok()? })
+    };
+    read()
+        .filter(|key| matches!(reader, Reader::Job(_)) || key.team == *reader.team())
+        .ok_or_else(|| unknown(id))
 }
 
 /// The id of a `part` of a workspace, such as a state version. The part must have no dash.
@@ -28,11 +30,11 @@ pub(crate) fn of_part(kind: &str, part: impl std::fmt::Display, key: &WorkspaceK
 
 pub(crate) fn part_in<'a>(
     kind: &str,
-    team: &TeamName,
+    reader: &Reader,
     id: &'a str,
 ) -> Result<(&'a str, WorkspaceKey), Problem> {
     match id.splitn(3, '-').collect::<Vec<_>>()[..] {
-        [own, part, workspace] if own == kind => Ok((part, workspace_key(team, workspace)?)),
+        [own, part, workspace] if own == kind => Ok((part, workspace_key(reader, workspace)?)),
         _ => Err(unknown(id)),
     }
 }

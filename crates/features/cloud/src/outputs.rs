@@ -24,9 +24,9 @@ pub(crate) struct OutputsRead(Option<HeaderValue>);
 impl OutputsRead {
     pub(crate) fn of(caller: &Caller, workspace: &Workspace) -> Self {
         let state = workspace.state.as_ref().filter(|_| matches!(caller.reader, Reader::Job(_)));
-        Self(
-            state.and_then(|it| format!("{} {}", workspace.id(), it.about.version).try_into().ok()),
-        )
+        Self(state.and_then(|it| {
+            format!("{} {} {}", workspace.team, workspace.id(), it.about.version).try_into().ok()
+        }))
     }
 
     pub(crate) fn mark(self, mut response: Response) -> Response {
@@ -72,7 +72,7 @@ async fn list(caller: Caller, Path(id): Path<String>) -> Answer {
 }
 
 async fn show(caller: Caller, Path(id): Path<String>) -> Answer {
-    let (name, at) = ids::part_in("wsout", caller.reader.team(), &id)?;
+    let (name, at) = ids::part_in("wsout", &caller.reader, &id)?;
     let (name, workspace) = (ids::decode(name)?, caller.workspace_at(&at).await?);
     let outline = caller.control.states().outline_for(&caller.reader, &workspace).await?;
     let output =

@@ -53,7 +53,8 @@ async fn current(caller: Caller, Path(id): Path<String>) -> Answer {
 }
 
 async fn show(caller: Caller, Path(id): Path<String>) -> Answer {
-    let (part, at) = ids::part_in("sv", &caller.user()?.team, &id)?;
+    caller.user()?;
+    let (part, at) = ids::part_in("sv", &caller.reader, &id)?;
     let workspace = caller.workspace_at(&at).await?;
     let version = match part.parse::<u32>() {
         Ok(version) => Some(version.into()),
@@ -95,7 +96,7 @@ async fn list(caller: Caller, Query(parameters): Query<Parameters>) -> Answer {
 
 /// `terraform init` reads the state, so a planner gets the current state's outline, as a job does.
 async fn download(caller: Caller, Path(id): Path<String>) -> Answer {
-    let (version, at) = ids::part_in("sv", caller.reader.team(), &id)?;
+    let (version, at) = ids::part_in("sv", &caller.reader, &id)?;
     let (workspace, states) = (caller.workspace_at(&at).await?, caller.control.states());
     // An engine that plans on the user's machine would take an outline for the truth.
     if let Reader::User(user) = &caller.reader

@@ -28,14 +28,6 @@ pub struct Declarations;
 
 #[async_trait]
 impl Feature for Declarations {
-    /// A declared workspace keeps its last apply's inputs. A destroy runs that root again, because
-    /// the source of the declaration may be gone by then.
-    async fn reruns_last_apply(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
-        let subject = Subject::Workspace(workspace.reference());
-        let declaration = control.db().get::<Declaration>(&subject).await?;
-        Ok(declaration.is_some_and(|declaration| declaration.manager.is_some()))
-    }
-
     async fn wants_approval(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
         let subject = Subject::Workspace(workspace.reference());
         let declaration = control.db().get::<Declaration>(&subject).await?;

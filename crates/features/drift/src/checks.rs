@@ -18,7 +18,7 @@ use crate::watch::{DriftWatch, Finding, Running};
 /// A check's end normally arrives as an event. This poll covers a lost event.
 pub(crate) const RECHECK_AFTER: Duration = Duration::from_secs(300);
 
-/// The workspace need not exist yet: an apply keeps its variables only if checks are on by then.
+/// The workspace need not exist yet.
 pub async fn set_drift(
     control: &Control,
     principal: &Principal,
@@ -136,11 +136,8 @@ async fn start(
     request.priority = priority;
     if let Source::Git(git) = &mut request.source
         && watch.settings(control.config(), workspace).follow
-        // A source with no ref may be pinned to its commit on purpose.
-        && git.reference.is_some()
     {
-        git.reference = git.base.take().map(|base| base.reference).or(git.reference.take());
-        git.commit = None;
+        git.follow_branch();
     }
     let principal = watch.principal();
     let kind = match last.planner.spec.kind.template() {

@@ -21,7 +21,7 @@ use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{ApplyGate, Control, Feature, Result, Subscriber};
 use tfleet_decisions::JobSnapshot;
 use tfleet_ports::{Ports, Unavailable};
-use tfleet_types::{Event, Problem, ProblemCode, Scope, Workspace};
+use tfleet_types::{Event, Problem, ProblemCode, Scope};
 
 use crate::watch::{ACTOR, DUE, DriftWatch};
 
@@ -94,14 +94,6 @@ impl Feature for Drift {
         let visit =
             |at| async move { control.db().retrying(|| checks::process_due(control, &at)).await };
         control.db().visit_due::<DriftWatch, _>(DUE, visit).await
-    }
-
-    async fn reruns_last_apply(&self, control: &Control, workspace: &Workspace) -> Result<bool> {
-        let watch = control.db().get::<DriftWatch>(&workspace.key()).await?;
-        // A one-shot command lacks the server's config, but a scheduled check shows that a rule
-        // applies.
-        Ok(watch.is_some_and(|watch| watch.own.is_some() || watch.next_check.is_some())
-            || control.config().drift_settings(workspace).every_ms.is_some())
     }
 }
 

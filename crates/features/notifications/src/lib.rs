@@ -14,6 +14,7 @@ use tfleet_config::Config;
 use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{Control, Error, Feature, Result, Subscriber};
 use tfleet_ports::{Ports, Unavailable};
+use tfleet_types::OnTrigger;
 use tfleet_types::{Event, JobStatus, Origin};
 
 use crate::sender::Sender;
@@ -32,10 +33,21 @@ impl Notifications {
     async fn note_end(&self, event: &Event) -> Result<()> {
         let Some(job) = self.db.job(&event.job).await? else { return Ok(()) };
         let has_changes = job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes);
+        let applies_by_itself = job.origin == Origin::Trigger
+            && self
+                .db
+                .workspace(&job.workspace_key())
+                .await?
+                .is_some_and(|it| it.settings.on_trigger == OnTrigger::Apply);
         let message = match job.status() {
+            _ if job.spec.kind.dry_run().is_some() => return Ok(()),
             JobStatus::Failed | JobStatus::Lost => Message::failure(&job, event.at),
             // A drift check's plan may be applied automatically, so the drift feature notifies.
-            _ if has_changes && job.holds_unspent_plan() && job.origin != Origin::Drift => {
+            _ if has_changes
+                && job.holds_unspent_plan()
+                && job.origin != Origin::Drift
+                && !applies_by_itself =>
+            {
                 Message::approval(&job, event.at)
             }
             _ => return Ok(()),

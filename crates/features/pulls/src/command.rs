@@ -141,6 +141,11 @@ impl Selection {
         *self == Self::default()
     }
 
+    /// Whether the selection has the root's own name or directory, and not just a glob that fits it.
+    pub(crate) fn names(&self, root: &FoundRoot) -> bool {
+        self.roots.iter().any(|it| *it == root.name || *it == root.dir.to_string())
+    }
+
     pub(crate) fn matcher(&self) -> impl Fn(&FoundRoot) -> bool {
         let patterns: Vec<_> = self.roots.iter().map(|pattern| matcher(pattern)).collect();
         move |root| {

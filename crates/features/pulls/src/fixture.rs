@@ -78,6 +78,7 @@ impl PullState<'static> {
             now,
             new_job: &new_job,
             cancellations: Default::default(),
+            previews: None,
         }
     }
 

@@ -1,11 +1,13 @@
 //! A pull request that is applied but not merged holds its workspaces: an apply of any other commit
 //! would undo it.
 
+use crate::pull_record::PullRecord;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{ApplyGate, Result};
 use tfleet_decisions::JobSnapshot;
+use tfleet_types::JobKind;
 use tfleet_types::{Problem, RepositoryName, Source, Workspace, WorkspaceName};
 
 use crate::root::Root;
@@ -44,7 +46,12 @@ impl ApplyGate for Holds {
         let (repository, workspace) = (repository.name.clone(), job.workspace.clone());
         let own = VcsSubject::of(job).and_then(|subject| subject.pull());
         let source = plan.as_ref().map(|plan| &plan.spec.source);
-        let is_unmerged = matches!(source, Some(Source::Git(git)) if git.base.is_some());
+        let mut is_unmerged = matches!(source, Some(Source::Git(git)) if git.base.is_some());
+        // A removed root is destroyed from the base's files, which would create it again.
+        if let (JobKind::Destroy, Some(subject)) = (&job.spec.kind, VcsSubject::of(job)) {
+            is_unmerged =
+                db.get::<PullRecord>(&subject).await?.is_some_and(|it| it.closure.is_none());
+        }
         match (db.get::<Hold>(&(repository.clone(), workspace.clone())).await?, own) {
             (Some(hold), own) if Some(hold.pull) != own => Err(hold.refusal().into()),
             (None, Some(pull)) if is_unmerged => tx.create(&Hold { repository, workspace, pull }),

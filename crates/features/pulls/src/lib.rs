@@ -26,8 +26,12 @@ mod root;
 mod routes;
 mod subject;
 
+use crate::pull_record::PullRecord;
+use crate::root::{Root, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use tfleet_dependencies::PullRequests;
+use tfleet_types::Workspace;
 
 use async_trait::async_trait;
 pub use event::Receipt;
@@ -66,6 +70,29 @@ impl Subscriber for Pulls {
         marked_due.map(drop).map_err(|error| {
             Unavailable::because(format!("schedule an update of {subject}"), error)
         })
+    }
+}
+
+#[async_trait]
+impl PullRequests for Pulls {
+    async fn has_settled(&self, subject: &str, reader: &Workspace) -> Result<Option<bool>> {
+        let Some(subject) = VcsSubject::parse(subject) else { return Ok(None) };
+        let is_live =
+            self.db.get::<PullRecord>(&subject).await?.is_some_and(|it| it.live_round().is_some());
+        let roots = self.db.list::<Root>(&records::roots_of(&subject)).await?;
+        let is_bound =
+            reader.binding.as_ref().is_some_and(|it| it.repository == subject.repository);
+        let root = roots
+            .iter()
+            .find(|it| is_bound && it.workspace == reader.name && it.step != Step::Unasked);
+        Ok(root.and_then(|root| match root.is_settled() {
+            true => Some(true),
+            // Nobody can comment on a branch, so only what is under way there will be applied.
+            false if subject.pull().is_none() => {
+                (root.apply_request.is_some() || root.outdated).then_some(false)
+            }
+            false => (is_live || root.is_applying()).then_some(false),
+        }))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Builds the jobs of a pull request or tracked branch, and reads how they ended.
 
+use crate::root::id_of;
+use crate::subject::VcsSubject;
 use std::collections::{BTreeMap, BTreeSet};
 use tfleet_api_types::JobRequest;
 use tfleet_control::{Control, Idempotency, NewJob, Result};
@@ -7,6 +9,9 @@ use tfleet_decisions::Authority;
 use tfleet_types::CliWorkspace;
 use tfleet_types::CustomWorkflow;
 use tfleet_types::FoundRoot;
+use tfleet_types::GitUrl;
+use tfleet_types::PlanMode;
+use tfleet_types::WorkspaceRef;
 use tfleet_types::repository_variables;
 use tfleet_types::{
     Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobKind, JobStatus,
@@ -103,8 +108,18 @@ impl<'a> PullState<'a> {
             Step::Planning { job } => {
                 let (round, found) = (self.pull_record.round.as_ref()?, root.found.clone());
                 let workflow = self.workflow(round, &found);
-                let source = self.source(round, round.base_commit.as_ref()?, found.dir);
+                let mut source = self.source(round, round.base_commit.as_ref()?, found.dir);
+                if let (Source::Git(git), true) = (&mut source, found.is_removed) {
+                    let before = match &round.kind {
+                        RoundKind::Merged { base_before, .. } => Some(base_before),
+                        _ => round.base_commit.as_ref(),
+                    };
+                    (git.reference, git.commit, git.base) =
+                        (Some(round.base.clone()), before.cloned(), None);
+                }
                 let mut request = JobRequest::new(Operation::Plan, source);
+                request.options.mode =
+                    if found.is_removed { PlanMode::Destroy } else { PlanMode::Normal };
                 request.root_name = Some(found.name);
                 request.cli_workspace = Some(found.cli_workspace);
                 request.options.engine = found.engine;
@@ -161,9 +176,37 @@ pub(crate) async fn discovery_of(control: &Control, job: &Job) -> Result<Discove
     if let Source::Git(git) = &job.spec.source {
         let bound =
             control.workspaces().bound_cli_workspaces(&job.team, &git.url.identity()).await?;
+        // Nobody can comment on a push, and so name a root to destroy.
+        if VcsSubject::of(job).is_some_and(|it| it.pull().is_some()) {
+            add_removed_roots(control, job, &git.url, &mut discovery).await?;
+        }
         add_bound_workspaces(&mut discovery, &bound);
     }
     Ok(discovery)
+}
+
+/// Gives a destroy plan to each removed root that may still have resources.
+async fn add_removed_roots(
+    control: &Control,
+    job: &Job,
+    url: &GitUrl,
+    discovery: &mut Discovery,
+) -> Result<()> {
+    for found in std::mem::take(&mut discovery.removed_roots) {
+        let (root, workspaces) = (id_of(&found, url), control.workspaces());
+        let name = workspaces.workspace_of_root(&job.team, &root).await?;
+        let workspace =
+            workspaces.named(&WorkspaceRef { team: job.team.clone(), name }).await?.workspace;
+        if workspace.has_state() || found.has_backend {
+            discovery.removed.retain(|name| *name != found.name);
+        }
+        let may_have_resources =
+            if workspace.has_state() { workspace.may_hold_resources() } else { found.has_backend };
+        if may_have_resources && workspace.moved_from(&root).is_none() {
+            discovery.roots.push(found);
+        }
+    }
+    Ok(())
 }
 
 /// HCP Terraform runs one directory in several workspaces, and the repository does not say so. Once

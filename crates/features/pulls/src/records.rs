@@ -1,5 +1,6 @@
 //! The keys of this feature's records.
 
+use crate::reconcile::Previews;
 use tfleet_control::feature::{Features, Record};
 use tfleet_ports::{Key, Query};
 use tfleet_types::{CommitHash, Digest, RepositoryName, WorkspaceName};
@@ -119,5 +120,18 @@ impl Record for CatchUp {
 
     fn key(repository: &RepositoryName) -> Key {
         Key::new(CATCH_UPS, repository.as_str())
+    }
+}
+
+impl Record for Previews {
+    type Owner = Features;
+    type Id = VcsSubject;
+
+    fn id(&self) -> VcsSubject {
+        self.subject.clone()
+    }
+
+    fn key(subject: &VcsSubject) -> Key {
+        Key::new(partition(subject), "previews")
     }
 }

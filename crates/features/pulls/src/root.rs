@@ -169,6 +169,16 @@ impl Root {
         }
     }
 
+    /// A removed root holds up nothing until someone asks to destroy it.
+    pub(crate) fn is_optional(&self) -> bool {
+        self.found.is_removed
+            && self.apply_request.is_none()
+            && !matches!(
+                self.step,
+                Step::Applying { .. } | Step::ApplyFailed { .. } | Step::Applied { .. }
+            )
+    }
+
     pub(crate) fn is_applying(&self) -> bool {
         matches!(self.step, Step::Applying { .. })
     }

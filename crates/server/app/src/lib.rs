@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use tfleet_cloud::Cloud;
+use tfleet_dependencies::Dependencies;
 use tfleet_registry::Registry;
 
 use async_trait::async_trait;
@@ -48,6 +49,7 @@ impl App {
         let pulls = Arc::new(Pulls::new(&ports, forges));
         let templates = Arc::new(Templates::new(&ports, &settings.scope));
         let drift = Arc::new(Drift::new(&ports, &settings.config, &settings.scope));
+        let dependencies = Arc::new(Dependencies::new(&ports, &settings.scope, pulls.clone()));
         subscribers.push(templates.clone());
         let mut extensions = Extensions {
             subscribers,
@@ -58,13 +60,21 @@ impl App {
                 Arc::new(Budgets),
                 Arc::new(Approvals),
             ],
-            features: vec![templates, drift.clone(), Arc::new(Declarations), Arc::new(Registry)],
+            features: vec![
+                templates,
+                drift.clone(),
+                Arc::new(Declarations),
+                Arc::new(Registry),
+                Arc::new(tfleet_inventory::Inventory),
+                dependencies.clone(),
+            ],
         };
         // A one-shot command still runs the apply gates, but leaves pull requests, drift events and
         // notifications to the server.
         if settings.scope == Scope::Server {
             extensions.subscribers.push(pulls.clone());
             extensions.subscribers.push(drift);
+            extensions.subscribers.push(dependencies);
             extensions.features.push(pulls.clone());
             extensions.features.push(Arc::new(Cloud));
             if !settings.config.notifications.is_empty() {
@@ -93,6 +103,9 @@ impl App {
                 .merge(tfleet_pulls::api())
                 .merge(tfleet_cloud::api())
                 .merge(tfleet_registry::api())
+                .merge(tfleet_dependencies::routes())
+                .merge(tfleet_inventory::routes())
+                .merge(tfleet_rehearsals::routes())
         };
         let features = FeatureRoutes { v1, extra_openapi: tfleet_pulls::openapi };
         tfleet_api::api(Arc::clone(&self.control), features)

@@ -211,7 +211,7 @@ run "reporter_may_drive_pull_requests_where_there_is_a_forge" {
 
   assert {
     condition = (
-      toset(module.reporter.effective.access.GetBlobs.resources) == toset(["bucket/artifacts/*", "bucket/bundles/*", "bucket/inputs/*"]) &&
+      toset(module.reporter.effective.access.GetBlobs.resources) == toset(["bucket/artifacts/*", "bucket/bundles/*", "bucket/inputs/*", "bucket/states/*", "bucket/checkpoints/*"]) &&
       endswith(one(module.reporter.effective.access.ReadSecrets.resources), "/forge-*") &&
       length(setintersection(keys(module.reporter.effective.access), ["PutBlobs", "DeleteBlobs", "WriteSecrets"])) == 0 &&
       module.reporter.effective.environment.TFLEET_API_URL == "https://api.example.com"

@@ -29,7 +29,7 @@ pub(super) async fn run(command: MigrateCommand, client: &Client, output: Output
 }
 
 /// Draws only at a terminal.
-fn progress_bar(what: &'static str, count: usize) -> ProgressBar {
+pub(super) fn progress_bar(what: &'static str, count: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {eta} left");
     ProgressBar::new(count as u64)
         .with_message(what)

@@ -99,6 +99,8 @@ impl Agents {
             .unwrap_or_default();
         let git_login = unless_refused(self.git_login(&job).await, &mut variable_sets)?;
         let template = unless_refused(self.brief(&job).await, &mut variable_sets)?;
+        let planned_outputs = unless_refused(self.planned_outputs(&job).await, &mut variable_sets)?
+            .unwrap_or_default();
         Ok(Assignment {
             job_token: self
                 .vault()
@@ -133,12 +135,14 @@ impl Agents {
             options: job.spec.options,
             template,
             inputs,
+            planned_outputs,
             state: StateContext {
                 generation: workspace.generation,
                 managed: workspace.state.map(|state| state.about),
                 backend: workspace.backend,
                 pushed: workspace.pushed,
                 dead_locker: workspace.dead_locker,
+                summarized_serial: workspace.state_summary.map(|(serial, _)| serial),
             },
             last_engine: workspace.engine,
             mirrors: config.engines.clone(),
@@ -163,9 +167,11 @@ impl Agents {
 
     pub(crate) async fn stored_inputs(&self, job: &Job) -> Result<Option<Inputs>> {
         let Some(id) = job.inputs_holder().cloned() else { return Ok(None) };
-        let key = blob_keys::inputs(&JobRef { team: job.team.clone(), id })?;
-        let Some(json) = self.storage().read_blob(&key).await? else { return Ok(None) };
-        let mut inputs: Inputs = serde_json::from_slice(&json)?;
+        let Some(mut inputs) =
+            self.jobs().read_inputs(&JobRef { team: job.team.clone(), id }).await?
+        else {
+            return Ok(None);
+        };
         if job.source_plan().is_some() {
             // A saved plan already contains its backend configuration.
             inputs.backend_config.clear();
@@ -360,6 +366,11 @@ impl Agents {
             Ok(snapshot.finish(access.epoch, report))
         });
         let finished = finished.await?;
+        if job.spec.has_inputs
+            && let Err(error) = self.jobs().seal_inputs(&access.job).await
+        {
+            tracing::warn!(job = %job.id, %error, "sealing its inputs is left to housekeeping");
+        }
         if report.state.is_some() {
             self.states().prune_checkpoints(&job).await;
         }

@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tfleet_api_types::RootOutputs;
-use tfleet_types::{
-    Job, Problem, ProblemCode, RootId, StoredState, Workspace, WorkspaceKey, limits,
-};
+use tfleet_types::DryRun;
+use tfleet_types::PlannedOutputs;
+use tfleet_types::StateAddress;
+use tfleet_types::{Job, Problem, ProblemCode, RootId, StoredState, Workspace, limits};
 
 use crate::identity::tokens::JobAccess;
 use crate::{Agents, Result};
@@ -75,10 +76,41 @@ impl Agents {
         }
     }
 
+    /// For a preview, what the plans upstream of it do to their outputs.
+    pub(super) async fn planned_outputs(
+        &self,
+        preview: &Job,
+    ) -> Result<Option<Vec<PlannedOutputs>>> {
+        let Some(DryRun::Preview { upstream, .. }) = preview.spec.kind.dry_run() else {
+            return Ok(None);
+        };
+        let mut all = Vec::new();
+        for at in upstream {
+            let job = self.jobs().job(at).await?;
+            let gone = || {
+                Problem::failed(format!(
+                    "the planned outputs of {} are gone, or were too large",
+                    at.id
+                ))
+            };
+            let digest = job.artifacts.planned_outputs.as_ref().ok_or_else(gone)?;
+            let json = self.jobs().read_artifact(&job, digest, limits::RESULTS_BYTES).await?;
+            let outputs =
+                json.and_then(|json| serde_json::from_slice(&json).ok()).ok_or_else(gone)?;
+            let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?.record;
+            all.push(PlannedOutputs {
+                addresses: StateAddress::all_of(&workspace),
+                root: workspace.root,
+                outputs,
+            });
+        }
+        limits::check_json("the planned outputs", &all, limits::RESULTS_BYTES)?;
+        Ok(Some(all))
+    }
+
     /// Refuses a plan that read outputs which have changed since.
     pub(crate) async fn check_reads_are_current(&self, plan: &Job) -> Result<()> {
-        for (id, &version) in &plan.progress.reads {
-            let key = WorkspaceKey { team: plan.team.clone(), id: id.clone() };
+        for (key, version) in plan.progress.reads.clone() {
             let workspace = self.workspaces().workspace_by_key(&key).await?;
             let is_current = match managed_state(&workspace) {
                 Some(now) if now.about.version == version => true,

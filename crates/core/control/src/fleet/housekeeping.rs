@@ -1,5 +1,6 @@
 //! Deletes expired records and blobs. Terraform state never expires.
 
+use crate::jobs::last_apply::may_be_rerun;
 use std::time::Duration;
 
 use tfleet_types::{Job, JobId, JobRef, Timestamp, Token, Workspace};
@@ -84,9 +85,7 @@ impl Fleet {
         let Some(job) = self.db.get::<Job>(at).await? else { return Ok(()) };
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
         // The job's log is the only record of what an interrupted apply did.
-        if awaits_recovery(&job, &workspace)
-            || self.jobs().is_repeatable(&job, &workspace, false).await?
-        {
+        if awaits_recovery(&job, &workspace) || workspace.depends_on_job(&job.id) {
             return self.jobs().keep_job_bundle(&job).await;
         }
         let (blobs, logs, artifacts) =
@@ -103,7 +102,7 @@ impl Fleet {
             || job.lends_inputs()
                 && job.holds_unspent_plan()
                 && job.generation == Some(workspace.generation)
-            || self.jobs().is_repeatable(job, &workspace, true).await?)
+            || may_be_rerun(job, &workspace))
     }
 
     /// Inputs are normally deleted when their job ends, but a crash can leave some behind.
@@ -119,6 +118,8 @@ impl Fleet {
             };
             if !needed {
                 self.ports.blobs.delete(&key).await?;
+            } else if key == blob_keys::inputs(&at)? {
+                self.jobs().seal_inputs(&at).await?;
             }
         }
         Ok(())

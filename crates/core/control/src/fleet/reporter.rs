@@ -11,6 +11,7 @@ use crate::{Fleet, Result};
 impl Fleet {
     pub(super) async fn report(&self) -> Result<()> {
         let mut outcome = self.empty_outbox().await;
+        outcome = outcome.and(self.workspaces().report_all_changes().await);
         for feature in &self.extensions.features {
             outcome = outcome.and(feature.work(self).await);
         }

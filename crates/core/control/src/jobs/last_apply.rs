@@ -1,12 +1,19 @@
 //! Rerunning a workspace's last apply, and keeping the files and variables that this needs.
 
+use crate::NewJob;
 use tfleet_api_types::JobRequest;
+use tfleet_config::RefPattern;
+use tfleet_config::Repository;
+use tfleet_decisions::Authority;
+use tfleet_types::GitSource;
+use tfleet_types::JobKind;
+use tfleet_types::Origin;
+use tfleet_types::Principal;
 use tfleet_types::{
     Applied, Job, JobId, JobRef, JobStatus, Operation, PlanMode, PlanOptions, Problem, Source,
     Workspace, WorkspaceName,
 };
 
-use crate::storage::blob_keys;
 use crate::{Jobs, Result};
 
 pub struct LastApply {
@@ -21,37 +28,92 @@ impl LastApply {
     pub fn destroyed_all(&self) -> bool {
         let spec = &self.job.spec;
         spec.kind.operation() == Operation::Destroy
-            && spec.options.targets.is_empty()
-            && spec.options.excludes.is_empty()
+            && spec.options.is_whole()
             && self.job.status() == JobStatus::Succeeded
     }
 
     /// Builds a request with the same root, commit and settings. The variables are not in it: they
     /// come from the job `applied.inputs_of`.
     pub fn request(&self, operation: Operation) -> JobRequest {
-        let spec = self.planner.spec.clone();
-        let options = PlanOptions {
-            mode: PlanMode::Normal,
-            replace: Vec::new(),
-            skip_refresh: false,
-            ..spec.options
-        };
-        JobRequest {
-            workspace: Some(self.workspace.clone()),
-            root: spec.root,
-            cli_workspace: Some(spec.cli_workspace),
-            options,
-            // A bound workspace has whatever tags the config gives it now.
-            tags: if spec.binding.is_some() { Default::default() } else { spec.tags },
-            shape: spec.shape,
-            ..JobRequest::new(operation, spec.source)
+        request_like(&self.planner, &self.workspace, operation)
+    }
+}
+
+/// A plan of a workspace that needs nothing from its caller.
+#[derive(Clone)]
+pub struct Rerun {
+    pub request: JobRequest,
+    pub inputs_of: Option<JobId>,
+}
+
+impl Rerun {
+    /// Plans again what `job` planned.
+    pub fn of(job: &Job, workspace: &Workspace) -> Self {
+        Self {
+            request: request_like(job, &workspace.name, Operation::Plan),
+            inputs_of: job.inputs_holder().cloned(),
         }
+    }
+
+    pub fn job(self, id: JobId, by: &Principal, origin: Origin, kind: JobKind) -> NewJob<'_> {
+        NewJob {
+            origin,
+            inputs_of: self.inputs_of,
+            ..NewJob::new(id, Authority::User(by), kind, self.request)
+        }
+    }
+}
+
+/// Whether `job` is part of the last apply, or is a plan that could still become that.
+pub(crate) fn may_be_rerun(job: &Job, workspace: &Workspace) -> bool {
+    workspace.depends_on_job(&job.id)
+        || job.holds_unspent_plan() && job.generation == Some(workspace.generation)
+}
+
+/// An imported workspace needs no apply to learn its variables from, since they are all stored.
+fn first_plan(workspace: &Workspace, repository: &Repository) -> Option<JobRequest> {
+    let root =
+        workspace.root.as_ref().filter(|_| workspace.settings.cloud && workspace.has_state())?;
+    let branch = repository.apply_refs.iter().find_map(RefPattern::single_ref)?;
+    let source = GitSource {
+        url: repository.url.clone(),
+        reference: Some(branch),
+        commit: None,
+        dir: root.dir.clone(),
+        base: None,
+    };
+    let (workspace, cli_workspace) =
+        (Some(workspace.name.clone()), Some(root.cli_workspace.clone()));
+    Some(JobRequest {
+        workspace,
+        cli_workspace,
+        ..JobRequest::new(Operation::Plan, Source::Git(source))
+    })
+}
+
+fn request_like(planner: &Job, workspace: &WorkspaceName, operation: Operation) -> JobRequest {
+    let spec = planner.spec.clone();
+    let options = PlanOptions {
+        mode: PlanMode::Normal,
+        replace: Vec::new(),
+        skip_refresh: false,
+        ..spec.options
+    };
+    JobRequest {
+        workspace: Some(workspace.clone()),
+        root: spec.root,
+        cli_workspace: Some(spec.cli_workspace),
+        options,
+        // A bound workspace has whatever tags the config gives it now.
+        tags: if spec.binding.is_some() { Default::default() } else { spec.tags },
+        shape: spec.shape,
+        ..JobRequest::new(operation, spec.source)
     }
 }
 
 fn not_kept(what: &str, job: &JobId) -> Problem {
     Problem::conflict(format!("{what} of its last apply, {job}, were not kept"))
-        .hint("apply the workspace again; tfleet keeps them from then on")
+        .hint("apply the workspace again")
 }
 
 impl Jobs {
@@ -70,7 +132,7 @@ impl Jobs {
             return Ok(Some(last));
         }
         if let Some(holder) = &last.applied.inputs_of
-            && !self.storage().has_blob(&blob_keys::inputs(&at(holder))?).await?
+            && !self.has_inputs(&at(holder)).await?
         {
             return Err(not_kept("the variables", &last.job.id).into());
         }
@@ -83,25 +145,33 @@ impl Jobs {
         Ok(Some(last))
     }
 
-    /// Whether a feature may rerun `job` as the last apply. With `or_may_be`, a plan that could
-    /// still become the last apply counts too.
-    pub(crate) async fn is_repeatable(
-        &self,
-        job: &Job,
-        workspace: &Workspace,
-        or_may_be: bool,
-    ) -> Result<bool> {
-        let is_fresh = job.holds_unspent_plan() && job.generation == Some(workspace.generation);
-        if workspace.applied.as_ref().is_some_and(|applied| applied.depends_on_job(&job.id))
-            || or_may_be && is_fresh
-        {
-            for feature in &self.extensions.features {
-                if feature.reruns_last_apply(self, workspace).await? {
-                    return Ok(true);
-                }
-            }
+    /// The plan that someone would ask for now: of the bound branch, or else of the files of the last
+    /// apply, with that apply's variables. Fails rather than plan with other values.
+    pub async fn rerun(&self, workspace: &Workspace) -> Result<Rerun> {
+        let repository =
+            workspace.binding.as_ref().and_then(|it| self.config().repository(&it.repository));
+        let Some(last) = self.last_apply(workspace).await? else {
+            let request = repository.and_then(|it| first_plan(workspace, it));
+            let request = request.ok_or_else(|| {
+                Problem::conflict(
+                    "it has never been applied here, so its files and variables are not known",
+                )
+            })?;
+            return Ok(Rerun { request, inputs_of: None });
+        };
+        if last.destroyed_all() || workspace.template.is_some() {
+            return Err(Problem::conflict("it was destroyed, or belongs to a template").into());
         }
-        Ok(false)
+        let mut request = last.request(Operation::Plan);
+        if let (Source::Git(git), Some(_)) = (&mut request.source, repository) {
+            git.follow_branch();
+        }
+        let options = &mut request.options;
+        (options.targets, options.excludes) = Default::default();
+        if workspace.settings.engine.is_some() || workspace.settings.engine_version.is_some() {
+            (options.engine, options.engine_version) = (None, None);
+        }
+        Ok(Rerun { request, inputs_of: last.applied.inputs_of })
     }
 
     /// Keeps the job's bundle until housekeeping reaches the job, and calls this again if needed.

@@ -27,6 +27,8 @@ pub struct NewJob<'a> {
     pub extra_writes: Option<Tx>,
     /// An earlier job whose inputs this job uses instead of its own.
     pub inputs_of: Option<JobId>,
+    /// Why tfleet starts the job by itself.
+    pub cause: Option<String>,
     /// A workspace to delete in the same commit. The job's workspace starts from its state.
     pub inherit_state_from: Option<WorkspaceName>,
 }
@@ -66,6 +68,7 @@ impl<'a> NewJob<'a> {
             idempotency: None,
             extra_writes: None,
             inputs_of: None,
+            cause: None,
             inherit_state_from: None,
         }
     }

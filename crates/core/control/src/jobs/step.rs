@@ -1,10 +1,10 @@
 //! One step of a job's life: read its snapshot, decide, and commit everything that changed.
 
+use super::last_apply::may_be_rerun;
 use tfleet_decisions::JobSnapshot;
 use tfleet_ports::Query;
 use tfleet_types::{Job, JobRef, Phase, Problem, Runner, RunnerRef, Source, Workspace};
 
-use crate::storage::blob_keys;
 use crate::storage::db::{Record, Stored, Tx};
 use crate::storage::records::{OutboxEntry, partition};
 use crate::{Error, Jobs, Result};
@@ -143,22 +143,12 @@ impl Jobs {
         let is_upload = matches!(job.spec.source, Source::Upload { .. });
         // To reach the user's own backend, a recovery needs the job's files and settings.
         if workspace.backend.is_some() && workspace.interrupted.as_ref() == Some(&job.id)
-            || (is_upload || job.spec.has_inputs)
-                && self.is_repeatable(&job, &workspace, true).await?
+            || (is_upload || job.spec.has_inputs) && may_be_rerun(&job, &workspace)
         {
             self.keep_job_bundle(&job).await?;
         } else if job.spec.has_inputs && !(job.lends_inputs() && job.holds_unspent_plan()) {
             self.discard_inputs(&job.reference()).await;
         }
         Ok(())
-    }
-
-    pub(crate) async fn discard_inputs(&self, job: &JobRef) {
-        let discard =
-            async { Result::Ok(self.ports.blobs.delete(&blob_keys::inputs(job)?).await?) };
-        let result: Result<()> = discard.await;
-        if let Err(error) = result {
-            tracing::warn!(job = %job.id, %error, "the job's inputs are left to housekeeping");
-        }
     }
 }

@@ -1,13 +1,13 @@
 //! Accepting jobs. Every job goes through [`Jobs::submit`], so no entry point can skip a rule.
 
 use std::time::Duration;
+use tfleet_types::shorten;
 
 use tfleet_api_types::{JobRequest, JobView, WebhookPayload};
 use tfleet_config::Repository;
 use tfleet_decisions::{AdmissionRequest, admit};
 use tfleet_types::{
-    Inputs, Job, JobRef, Principal, Problem, Source, StateKind, StateVersion, TeamName,
-    WorkspaceRef, limits,
+    Job, JobRef, Principal, Problem, Source, StateKind, StateVersion, TeamName, WorkspaceRef,
 };
 
 use crate::storage::blob_keys;
@@ -101,17 +101,6 @@ impl Jobs {
         Ok(Submitted { repeated: job.id != id, job })
     }
 
-    /// Returns `false` if the job has no inputs to store.
-    async fn store_inputs(&self, job: &JobRef, inputs: &Inputs) -> Result<bool> {
-        if *inputs == Inputs::default() {
-            return Ok(false);
-        }
-        let inputs = serde_json::to_vec(inputs)?;
-        limits::check("the job's variables", inputs.len() as u64, limits::INPUTS_BYTES)?;
-        self.ports.blobs.put(&blob_keys::inputs(job)?, inputs.into()).await?;
-        Ok(true)
-    }
-
     async fn earlier_copy(&self, new: &NewJob<'_>, at: &JobRef) -> Result<Option<Job>> {
         match &new.idempotency {
             None => Ok(None),
@@ -174,6 +163,7 @@ impl Jobs {
             }
         };
         job.spec.inputs_of = new.inputs_of.clone().or(job.spec.inputs_of);
+        job.cause = new.cause.as_ref().map(|it| shorten(it, 1000)).or(job.cause);
         self.check_freezes(&job, &workspace).await?;
 
         if let Some(name) = new.inherit_state_from.clone() {

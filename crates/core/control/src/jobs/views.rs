@@ -80,6 +80,7 @@ impl Jobs {
             team: job.team,
             actor: job.actor,
             origin: job.origin,
+            cause: job.cause,
             priority: job.spec.priority,
             vcs_trigger: job.vcs_trigger,
             template: job.spec.kind.template().cloned().map(Box::new),

@@ -86,15 +86,13 @@ impl States {
         };
         let ours =
             repository(job.spec.binding.as_ref(), job.spec.root.as_ref().or(own.root.as_ref()));
-        let is_granted =
-            of.settings.shares_outputs_with_team || of.settings.output_readers.contains(&own.id());
-        if own.id() == of.id()
-            || is_granted
-            || ours.is_some() && ours == repository(of.binding.as_ref(), of.root.as_ref())
-        {
+        let is_neighbour = own.team == of.team
+            && ours.is_some()
+            && ours == repository(of.binding.as_ref(), of.root.as_ref());
+        if own.key() == of.key() || of.grants(&own.key()) || is_neighbour {
             return Ok(());
         }
-        let (own, of) = (&own.name, &of.name);
+        let (own, of) = (own.name_for(&of.team), &of.name);
         let message = format!("workspace `{own}` may not read the outputs of workspace `{of}`");
         let hint = format!(
             "an admin grants that with `tfleet workspace set {of} --share-outputs-with {own}`"

@@ -67,13 +67,10 @@ impl States {
             );
             self.audit_log().audit(principal, act.of_job(&job)).await?;
             if !self
-                .jobs()
-                .is_repeatable(
-                    &job,
-                    &*self.workspaces().workspace_by_key(&job.workspace_key()).await?,
-                    false,
-                )
+                .workspaces()
+                .workspace_by_key(&job.workspace_key())
                 .await?
+                .depends_on_job(&job.id)
             {
                 self.jobs().discard_inputs(&job.reference()).await;
             }

@@ -84,8 +84,13 @@ pub(crate) fn inputs(job: &JobRef) -> Result<BlobKey> {
     key(format!("inputs/{}/{}", job.team, job.id))
 }
 
+pub(crate) fn sealed_inputs(job: &JobRef) -> Result<BlobKey> {
+    key(format!("{}-sealed", inputs(job)?))
+}
+
 pub(crate) fn job_of_inputs(key: &BlobKey) -> Option<JobRef> {
-    let (team, id) = key.as_str().strip_prefix("inputs/")?.split_once('/')?;
+    let (team, id) =
+        key.as_str().strip_prefix("inputs/")?.trim_end_matches("-sealed").split_once('/')?;
     Some(JobRef { team: team.parse().ok()?, id: id.parse().ok()? })
 }
 

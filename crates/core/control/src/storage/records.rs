@@ -25,6 +25,8 @@ pub(crate) mod partition {
     pub(crate) const RUNNERS: &str = "runners";
     /// Workspaces whose parked plans, which were waiting for a change to end, may now run.
     pub(crate) const UNBLOCKED: &str = "unblocked";
+    /// Workspaces whose latest change the features have not heard of.
+    pub(crate) const CHANGED: &str = "changed";
     pub(crate) const FINISHED_JOBS: &str = "finished";
     pub(crate) const EXPIRING_REQUESTS: &str = "expiring#request";
     pub(crate) const EXPIRING_BUNDLES: &str = "expiring#bundle";
@@ -155,19 +157,22 @@ impl Record for Workspace {
         if !(self.deleted || self.internal || is_a_templates_own) {
             keys.push(Key::new(partition::workspaces(&self.team), self.name.as_str()));
         }
-        if self.unblocked {
-            let WorkspaceKey { team, id } = self.key();
-            keys.push(Key::new(partition::UNBLOCKED, format!("{team}#{id}")));
+        let WorkspaceKey { team, id } = self.key();
+        for (is_in, index) in
+            [(self.unblocked, partition::UNBLOCKED), (self.is_unreported, partition::CHANGED)]
+        {
+            keys.extend(is_in.then(|| Key::new(index, format!("{team}#{id}"))));
         }
         keys
     }
 
-    fn wakes(_before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
-        if after.is_some_and(|workspace| workspace.unblocked) {
-            vec![Function::ScaleUp]
-        } else {
-            Vec::new()
-        }
+    fn wakes(before: Option<&Self>, after: Option<&Self>) -> Vec<Function> {
+        let to_report = |it: Option<&Self>| it.filter(|it| it.is_unreported).map(|it| it.revision);
+        let scale_up = after.is_some_and(|it| it.unblocked).then_some(Function::ScaleUp);
+        scale_up
+            .into_iter()
+            .chain((to_report(after) > to_report(before)).then_some(Function::Reporter))
+            .collect()
     }
 }
 
@@ -443,7 +448,7 @@ impl OutboxEntry {
             status: job.status(),
             at: now,
             age_ms: tfleet_types::millis(now.since(job.created_at)),
-            subject: job.vcs_trigger.as_ref().map(|vcs_trigger| vcs_trigger.subject.clone()),
+            subject: job.subject().cloned(),
             template: job.spec.kind.template().map(|run| run.template.clone()),
         };
         let scope = job.pool.scope();

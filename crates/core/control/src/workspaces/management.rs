@@ -51,11 +51,12 @@ impl Workspaces {
     pub(super) async fn commit_change(
         &self,
         by: &Principal,
-        (before, after): (Option<&Stored<Workspace>>, Workspace),
+        (before, mut after): (Option<&Stored<Workspace>>, Workspace),
         detail: String,
         mut tx: Tx,
     ) -> Result<WorkspaceView> {
         if before.is_none_or(|before| before.record != after) {
+            after.note_change();
             tx.change(before, Some(&after))?;
             let act =
                 AuditEvent::new(AuditAction::ChangedSettings, detail).in_workspace(&after.name);

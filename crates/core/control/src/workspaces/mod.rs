@@ -1,5 +1,6 @@
 //! Finding, listing, renaming, binding and deleting workspaces.
 
+pub(crate) mod changes;
 mod management;
 pub(crate) mod names;
 pub(crate) mod queries;

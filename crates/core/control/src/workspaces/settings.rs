@@ -1,6 +1,8 @@
 //! Creating a workspace by name, and changing its settings.
 
 use tfleet_api_types::{SettingsRequest, WorkspaceView};
+use tfleet_types::WorkspaceKey;
+use tfleet_types::WorkspaceRef;
 use tfleet_types::{Principal, Problem, Role, Workspace, WorkspaceName, WorkspaceSettings};
 
 use crate::storage::db::Tx;
@@ -39,6 +41,9 @@ impl Workspaces {
             {
                 principal.require(Role::Admin, "share a workspace's outputs")?;
             }
+            if (old.on_trigger, old.allows_previews) != (new.on_trigger, new.allows_previews) {
+                principal.require(Role::Admin, "change what other workspaces can start here")?;
+            }
             if new != *old
                 && (before.has_state()
                     || before.binding.is_some()
@@ -64,6 +69,22 @@ impl Workspaces {
         self.db.retrying(change).await
     }
 
+    /// `name` is `NAME` or `TEAM/NAME`. Only a workspace of the caller's own team must exist, since
+    /// an error would tell which workspaces another team has.
+    pub async fn key_of(&self, principal: &Principal, name: &str) -> Result<WorkspaceKey> {
+        let invalid = |error: &dyn std::fmt::Display| Problem::invalid(error.to_string());
+        let (team, name) = name.split_once('/').unwrap_or((principal.team.as_str(), name));
+        let at = WorkspaceRef {
+            team: team.parse().map_err(|it| invalid(&it))?,
+            name: name.parse().map_err(|it| invalid(&it))?,
+        };
+        Ok(if at.team == principal.team {
+            self.workspace(&at).await?.key()
+        } else {
+            self.named(&at).await?.workspace.key()
+        })
+    }
+
     async fn changed(
         &self,
         principal: &Principal,
@@ -85,6 +106,8 @@ impl Workspaces {
             local_execution: request.local_execution.unwrap_or(old.local_execution),
             cloud: request.cloud.unwrap_or(old.cloud),
             importing: request.importing.unwrap_or(old.importing),
+            on_trigger: request.on_trigger.unwrap_or(old.on_trigger),
+            allows_previews: request.allows_previews.unwrap_or(old.allows_previews),
             shares_outputs_with_team: request
                 .shares_outputs_with_team
                 .unwrap_or(old.shares_outputs_with_team),
@@ -93,10 +116,10 @@ impl Workspaces {
         new.tags.retain(|key, _| !request.remove_tags.contains(key));
         new.tags.extend(request.add_tags);
         for name in &request.remove_output_readers {
-            new.output_readers.remove(&self.workspace(&workspace_of(principal, name)).await?.id());
+            new.output_readers.remove(&self.key_of(principal, name).await?);
         }
         for name in &request.add_output_readers {
-            new.output_readers.insert(self.workspace(&workspace_of(principal, name)).await?.id());
+            new.output_readers.insert(self.key_of(principal, name).await?);
         }
         new.check()?;
         Ok(new)

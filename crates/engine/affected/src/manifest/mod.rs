@@ -38,6 +38,8 @@ pub(super) struct Layout {
     pub(super) file: Option<&'static str>,
     pub(super) is_of_atlantis: bool,
     pub(super) automerge: bool,
+    /// The groups that wait for an apply command of their own.
+    pub(super) waiting_groups: BTreeSet<i32>,
     /// Sorted by directory, and then in the order of the config.
     pub(super) roots: Vec<Root>,
     /// Directories that look like roots, but that the config leaves out.

@@ -26,6 +26,7 @@ pub(crate) struct File {
     #[serde(rename = "server")]
     _server: Option<String>,
     ignore: Option<Ignore>,
+    wait_before_groups: List<i32>,
     roots: List<Spanned<Entry>>,
 }
 
@@ -148,6 +149,7 @@ impl File {
         Ok(Layout {
             roots,
             ignored_files: reader.patterns(&ignore.files)?,
+            waiting_groups: self.wait_before_groups.iter().copied().collect(),
             warnings: list_first_few(unmatched).map(warning).into_iter().collect(),
             ..Layout::default()
         })

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use tfleet_files::{Context, read_json};
 use tfleet_hcl::text;
 use tfleet_types::{BackendState, Digest, Result, shorten};
@@ -9,7 +10,7 @@ use tfleet_types::{BackendState, Digest, Result, shorten};
 use crate::Root;
 
 /// The settings that say where a state is, in any of the engines' backends.
-const PLACES: [&str; 11] = [
+pub(crate) const PLACES: [&str; 11] = [
     "address",
     "storage_account_name",
     "container_name",
@@ -75,6 +76,16 @@ impl Root {
         if let Some(url) = self.shell.var("TF_HTTP_ADDRESS").filter(|_| kind == "http") {
             settings.entry("address".into()).or_insert(url.to_string_lossy().into());
         }
+        let workspace = self.backend.cli_workspace();
+        Ok(self.address_in(&settings, (!workspace.is_default()).then_some(workspace.as_str())))
+    }
+
+    /// The settings that say where a state is. `workspace` is `None` for the default CLI workspace.
+    pub(crate) fn address_in(
+        &self,
+        settings: &BTreeMap<String, Value>,
+        workspace: Option<&str>,
+    ) -> String {
         let place = |name: &&str| {
             let value = text(settings.get(*name)?)?;
             // A URL's user and query may be credentials.
@@ -85,10 +96,9 @@ impl Root {
             Some(format!("{name}={}", self.log.clean(&value)))
         };
         let mut places: Vec<_> = PLACES.iter().filter_map(place).collect();
-        let workspace = self.backend.cli_workspace();
-        if !places.is_empty() && !workspace.is_default() {
+        if let Some(workspace) = workspace.filter(|_| !places.is_empty()) {
             places.push(format!("workspace={workspace}"));
         }
-        Ok(shorten(&places.join(" "), 1000))
+        shorten(&places.join(" "), 1000)
     }
 }

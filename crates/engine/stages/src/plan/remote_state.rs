@@ -1,6 +1,8 @@
 //! Supports `terraform_remote_state` with the `local` backend. Another root's managed state is not
 //! on disk, so its outputs are written to the path where the engine expects that state file.
 
+use super::reads::{Place, REMOTE_STATE, RemoteState, ShownState};
+use std::collections::BTreeSet;
 use std::fs;
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
@@ -10,13 +12,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tfleet_files::{Context, read_json, relative, remove_tree};
 use tfleet_hcl::backend::{Backend, STATE_FILE, WORKSPACE_DIR};
-use tfleet_hcl::{Document, Module, config_files, file_name, module_list, text};
+use tfleet_hcl::{Document, Module, file_name, text};
 use tfleet_log::mask::sensitive_in_state;
 use tfleet_types::{Inputs, Problem, Result, RootId};
 
 use crate::{Planned, Root};
-
-const DATA_SOURCE: &str = "terraform_remote_state";
 
 /// A state file that the configuration may read.
 enum Wanted {
@@ -44,7 +44,7 @@ pub struct ReadRoot {
 }
 
 /// Resolves `.` and `..` without reading the disk, since the path need not exist yet.
-fn normal(path: &Path) -> PathBuf {
+pub(crate) fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {
@@ -97,16 +97,10 @@ impl Wanted {
 impl Root {
     /// Returns `None` if the root and its modules read no local state. Call this after init.
     pub fn local_reads<'a>(&'a self, id: &'a RootId) -> Result<Option<LocalReads<'a>>> {
-        let mut dirs: Vec<_> = module_list::all(&self.dir)?.into_iter().map(|it| it.dir).collect();
-        dirs.push(".".into());
-        dirs.sort();
-        dirs.dedup();
         let mut wanted = Vec::new();
-        for dir in &dirs {
-            for file in config_files(&self.dir.join(dir), self.engine.version.kind)? {
-                let source =
-                    tfleet_files::read_lossy(&file, tfleet_types::limits::CONFIG_FILE_BYTES)?;
-                if source.contains(DATA_SOURCE) {
+        for dir in &BTreeSet::from_iter(self.module_dirs()?.into_values()) {
+            for (file, source) in self.config_texts(dir)? {
+                if source.contains(REMOTE_STATE) {
                     let paths = paths_in(&Document::config(&file_name(&file), &source)?);
                     wanted.extend(paths.iter().map(|path| Wanted::new(path, &self.dir, dir)));
                 }
@@ -120,7 +114,7 @@ impl Root {
 fn paths_in(Document { body, .. }: &Document) -> Vec<String> {
     let mut paths = Vec::new();
     for data in
-        body.blocks("data").filter(|it| it.labels.first().is_some_and(|it| it == DATA_SOURCE))
+        body.blocks("data").filter(|it| it.labels.first().is_some_and(|it| it == REMOTE_STATE))
     {
         let may_be_local = |backend: String| backend == "local" || backend.contains("${");
         if !template(data.body.value("backend")).is_none_or(may_be_local) {
@@ -222,34 +216,22 @@ impl Root {
     /// apply, since that read could be of any file.
     pub fn local_states_read_by(&self, planned: &Planned) -> Result<Option<Vec<PathBuf>>> {
         let Plan { prior_state, resource_changes } = read_json(&planned.json)?;
-        let is_deferred = |it: &Change| it.kind == DATA_SOURCE && it.change.actions == ["read"];
+        let is_deferred = |it: &Change| it.kind == REMOTE_STATE && it.change.actions == ["read"];
         if resource_changes.iter().any(is_deferred) {
             return Ok(None);
         }
-        let (mut files, mut modules) = (Vec::new(), vec![prior_state.values.root_module]);
-        while let Some(PriorModule { resources, child_modules }) = modules.pop() {
-            modules.extend(child_modules);
-            for DataSource(values) in resources.into_iter().filter(|it| it.0["backend"] == "local")
-            {
-                let config = |name: &str| values["config"][name].as_str();
-                let file = match values["workspace"].as_str().filter(|it| *it != "default") {
-                    Some(workspace) => {
-                        let dir = config("workspace_dir").unwrap_or(WORKSPACE_DIR);
-                        format!("{dir}/{workspace}/{STATE_FILE}")
-                    }
-                    None => config("path").unwrap_or(STATE_FILE).to_owned(),
-                };
-                files.push(normal(&self.dir.join(file)));
-            }
-        }
-        Ok(Some(files))
+        let file = |state: RemoteState| match state.place(self)? {
+            Place::File(file) => Some(file),
+            _ => None,
+        };
+        Ok(Some(prior_state.remote_states().into_iter().filter_map(file).collect()))
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Plan {
-    prior_state: PriorState,
+    prior_state: ShownState,
     resource_changes: Vec<Change>,
 }
 
@@ -265,43 +247,12 @@ struct Actions {
     actions: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PriorState {
-    values: PriorValues,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PriorValues {
-    root_module: PriorModule,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct PriorModule {
-    resources: Vec<DataSource>,
-    child_modules: Vec<PriorModule>,
-}
-
-/// The values of a `terraform_remote_state`, and null for any other resource.
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-struct DataSource(Value);
-
-impl From<Value> for DataSource {
-    fn from(mut resource: Value) -> Self {
-        let is_ours = resource["type"] == DATA_SOURCE;
-        Self(resource.get_mut("values").filter(|_| is_ours).map(Value::take).unwrap_or_default())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn reads(config: &str, file: &str) -> bool {
-        let source = format!("data \"{DATA_SOURCE}\" \"it\" {{\n{config}\n}}\n");
+        let source = format!("data \"{REMOTE_STATE}\" \"it\" {{\n{config}\n}}\n");
         let paths = paths_in(&Document::config("main.tf", &source).unwrap());
         let mut wanted = paths.iter().map(|it| Wanted::new(it, Path::new("/r/dev/app"), "../../m"));
         wanted.any(|wanted| wanted.matches(Path::new(file)))

@@ -7,6 +7,7 @@ mod rounds;
 #[cfg(test)]
 mod tests;
 
+use crate::reconcile::Previews;
 use std::collections::BTreeMap;
 
 use tfleet_config::Repository;
@@ -16,6 +17,8 @@ pub(crate) use self::outcomes::{Ended, error_text};
 pub(crate) use self::requests::CommentCommand;
 use crate::pull_record::{PullRecord, RootSearch};
 use crate::root::{Consent, Root, Step};
+
+const AWAITS_PROMOTION: &str = "Its group waits for its own `tfleet apply`.";
 
 /// A pull request or tracked branch and its roots, during one reconcile pass.
 pub(crate) struct PullState<'a> {
@@ -28,6 +31,8 @@ pub(crate) struct PullState<'a> {
     pub(crate) now: Timestamp,
     pub(crate) new_job: &'a (dyn Fn() -> JobId + Sync),
     pub(crate) cancellations: Cancellations,
+    /// Of the plans on show, if those change any outputs.
+    pub(crate) previews: Option<Previews>,
 }
 
 /// Side effects to carry out before the pull state is saved. Each is idempotent, and is derived

@@ -73,6 +73,11 @@ impl PullState<'_> {
         if root.apply_request.is_none() || root.is_applying() {
             return;
         }
+        // A merge or a push is not the apply command that the group waits for.
+        if root.found.stage > 0 && root.apply_request.as_ref().is_some_and(|it| it.by.is_none()) {
+            root.note = Some(super::AWAITS_PROMOTION.into());
+            return self.drop_apply_request(index);
+        }
         match ahead {
             Readiness::Stuck(name) => {
                 if !root.is_settled() {

@@ -1,5 +1,6 @@
 //! Handles the commands in pull request comments.
 
+use super::AWAITS_PROMOTION;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -219,10 +220,7 @@ impl PullState<'_> {
         self.pull_record.may_be_large |= selection.is_everything();
         // A root that is named is planned even if the change does not affect it.
         let matches = selection.matcher();
-        let is_named = |found: &&FoundRoot| {
-            let mut names = selection.roots.iter();
-            matches(found) && names.any(|it| *it == found.name || *it == found.dir.to_string())
-        };
+        let is_named = |found: &&FoundRoot| matches(found) && selection.names(found);
         for found in discovery.roots.iter().filter(is_named) {
             if !self.roots.iter().any(|root| root.found.name == found.name) {
                 let mut root = self.new_root(found);
@@ -260,11 +258,24 @@ impl PullState<'_> {
         self.pull_record.answer(by.as_deref(), &answer.unwrap_or_else(|refusal| refusal.0));
     }
 
-    fn apply_request(&mut self, request: &Request, selected: Vec<usize>) -> String {
+    fn apply_request(&mut self, request: &Request, mut selected: Vec<usize>) -> String {
+        selected.retain(|&it| {
+            !self.roots[it].found.is_removed
+                || request.command.selection.names(&self.roots[it].found)
+        });
+        let unsettled = selected
+            .iter()
+            .map(|&it| &self.roots[it])
+            .filter(|it| !it.is_settled() && !it.found.is_removed);
+        let stage = unsettled.map(|it| it.found.stage).min().unwrap_or(u32::MAX);
         let (by, override_reason) = (&request.by, &request.command.override_reason);
         let (mut ordered, mut unseen) = (Vec::new(), Vec::new());
         for index in selected {
             let root = &mut self.roots[index];
+            if root.found.stage > stage && root.apply_request.is_none() {
+                root.note = Some(AWAITS_PROMOTION.into());
+                continue;
+            }
             // A comment that was slow to come must not approve a plan that its writer never saw.
             let seen = root.unspent_plan().filter(|plan| plan.at <= request.at + CLOCK_TOLERANCE);
             let consent = match by {

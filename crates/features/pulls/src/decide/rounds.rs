@@ -198,7 +198,7 @@ impl PullState<'_> {
     /// Updates the roots from the result of the running root search.
     pub(crate) fn apply_discovery(
         &mut self,
-        Discovery { roots, removed, warnings, automerge }: &Discovery,
+        Discovery { roots, removed, warnings, automerge, .. }: &Discovery,
     ) {
         let Some(round) = &mut self.pull_record.round else { return };
         let RootSearch::Running { job, base_commit } = round.root_search.clone() else { return };
@@ -267,7 +267,9 @@ impl PullState<'_> {
         let is_a_pull = self.pull_record.subject.pull().is_some();
         let abandoned = &mut self.pull_record.abandoned;
         abandoned.retain(|name| self.roots.iter().all(|root| root.found.name != *name));
-        for gone in earlier.into_values().filter(|root| root.touched && is_a_pull) {
+        for gone in
+            earlier.into_values().filter(|root| root.touched && is_a_pull && !root.found.is_removed)
+        {
             keep_latest(abandoned, printable(&gone.found.name, REMARK_BYTES), REMARKS);
         }
     }

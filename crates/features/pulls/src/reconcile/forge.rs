@@ -1,6 +1,6 @@
 //! The part of a reconcile pass that reads the forge and runs comment commands.
 
-use crate::root::{Root, Step};
+use crate::root::Step;
 use tfleet_config::{Permission, Requirement};
 use tfleet_control::Error;
 use tfleet_ports::{Account, ForgeError, ForgeResult, Pull, PullStatus};
@@ -149,7 +149,7 @@ impl Reconciler<'_> {
         let (ForgeView::Pull(pull), Some(round)) = (seen, record.live_round()) else {
             return Ok(None);
         };
-        let is_applied = state.shown().all(Root::is_settled)
+        let is_applied = state.shown().all(|root| root.is_settled() || root.is_optional())
             && state.shown().any(|root| matches!(root.step, Step::Applied { .. }));
         // An override skips the review of an apply, and must not skip that of the merge too.
         let is_overridden = record.overrides.iter().any(|it| it.commit == pull.head);

@@ -1,5 +1,6 @@
 //! One reconcile pass over a pull request or tracked branch: read, decide, act.
 
+mod downstream;
 mod forge;
 mod jobs;
 mod storage;
@@ -11,6 +12,7 @@ use tfleet_control::{Control, Error};
 use tfleet_ports::{Forge, ForgeError};
 use tfleet_types::{JobId, Timestamp};
 
+pub(crate) use self::downstream::Previews;
 pub(crate) use self::forge::ForgeView;
 use self::storage::Saved;
 use crate::Pulls;
@@ -90,6 +92,7 @@ impl<'a> Reconciler<'a> {
             now: control.now(),
             new_job,
             cancellations: Default::default(),
+            previews: None,
         };
         Ok(Self { pulls, control, forge: &**forge, state, saved })
     }
@@ -109,6 +112,7 @@ impl<'a> Reconciler<'a> {
             self.cancel_unwanted().await?;
             self.save().await?;
             if !self.submit(&mut made).await? {
+                self.preview_downstream().await?;
                 return Ok(seen);
             }
         }
@@ -127,7 +131,11 @@ impl<'a> Reconciler<'a> {
         let expiry = state.pull_record.active_at + self.control.config().jobs.retention;
         Ok(match published? {
             Some(rest) => Next::At(rest),
-            None if waits || state.is_busy() || state.own_holds().next().is_some() => {
+            None if waits
+                || state.is_busy()
+                || state.previews.iter().any(|it| !it.downstream.is_done)
+                || state.own_holds().next().is_some() =>
+            {
                 Next::At(now + RECHECK_AFTER)
             }
             None if now < expiry => Next::At(expiry),

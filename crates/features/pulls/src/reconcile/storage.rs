@@ -63,6 +63,7 @@ impl Pulls {
         each(holds.keys().map(|workspace| self.release(subject, workspace))).await?;
         let Saved { pull_record, roots } = self.load(subject).await?;
         each(roots.values().map(|root| self.db.change(Some(root), None))).await?;
+        self.db.change(self.db.get::<super::Previews>(subject).await?.as_ref(), None).await?;
         self.db.change(pull_record.as_ref(), None).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use tfleet_types::shell_word;
 
 use tfleet_config::ApplyTime;
 use tfleet_ports::StatusState;
@@ -98,7 +99,11 @@ impl View<'_> {
     pub(crate) fn comment(&self, excerpts: &Excerpts, max_bytes: usize) -> String {
         let (mut text, end) = (self.opening().join("\n\n") + "\n\n", self.closing().join("\n\n"));
         let room = |text: &str| max_bytes.saturating_sub(text.len() + end.len() + RESERVED_BYTES);
-        text += &self.table(room(&text) / 2);
+        let downstream = self.downstream();
+        let fits = downstream.len() < room(&text) / 2;
+        text += &self.table(room(&text) / 2 - if fits { downstream.len() } else { 0 });
+        text +=
+            if fits { &downstream } else { "There is no room for the downstream previews.\n\n" };
 
         let detailed = self.with_details();
         for (done, root) in detailed.iter().enumerate() {
@@ -183,7 +188,8 @@ impl View<'_> {
                 .map(|it| it.found.name.clone())
                 .collect()
         };
-        let (touched, unapplied) = (names(|it| it.touched), names(|it| !it.is_settled()));
+        let (touched, unapplied) =
+            (names(|it| it.touched), names(|it| !it.is_settled() && !it.is_optional()));
         match self.state.pull_record.closure {
             Some(Closure::Merged)
                 if unapplied.is_empty() || self.apply_time() == ApplyTime::Never =>
@@ -240,6 +246,12 @@ impl View<'_> {
             Step::Canceled => "Canceled",
         };
         let mut notes = vec![self.linked(status, root.latest_job())];
+        if root.is_optional() && root.unspent_plan().is_some() && !root.is_settled() {
+            notes.push(format!(
+                "Removed. Only {} destroys it.",
+                code(&format!("tfleet apply {}", shell_word(&root.found.name)))
+            ));
+        }
         notes.extend(root.note.clone().filter(|_| !root.is_settled()));
         if let Some(pull) =
             self.state.holder_of(root).filter(|_| self.state.pull_record.live_round().is_some())
@@ -255,7 +267,7 @@ impl View<'_> {
         format!("| {name} | {counts} | {notes} | {workspace} |\n")
     }
 
-    fn linked(&self, words: &str, job: Option<&JobId>) -> String {
+    pub(super) fn linked(&self, words: &str, job: Option<&JobId>) -> String {
         let url = job.and_then(|job| self.link(job));
         url.map_or_else(|| words.to_owned(), |url| format!("[{words}]({url})"))
     }
@@ -303,10 +315,11 @@ impl View<'_> {
     }
 
     fn next_step(&self) -> Option<&'static str> {
-        let (pull_record, mut roots) = (&self.state.pull_record, self.state.shown());
+        let (pull_record, roots) = (&self.state.pull_record, self.state.shown());
         if !matches!(pull_record.root_search()?, RootSearch::Done { .. }) || self.state.is_busy() {
             return None;
         }
+        let mut roots = roots.filter(|root| !root.is_optional());
         let is_due = |root: &Root| root.unspent_plan().is_some() && !root.is_settled();
         Some(match self.apply_time() {
             _ if roots.clone().any(|root| root.step == Step::Unasked) => {

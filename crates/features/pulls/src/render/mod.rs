@@ -2,6 +2,7 @@
 
 mod comment;
 mod diff;
+mod downstream;
 mod statuses;
 #[cfg(test)]
 mod tests;
@@ -47,32 +48,44 @@ struct Counts {
     add: u32,
     import: u32,
     forget: u32,
+    changes_outputs: bool,
 }
 
 impl Counts {
-    fn of<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Self {
-        plans.into_iter().fold(Self::default(), |sum, Plan { summary, replacements, .. }| {
-            let Changes { add, change, destroy } = summary.changes;
-            Self {
-                destroy: sum.destroy.saturating_add(destroy.saturating_sub(*replacements)),
-                replace: sum.replace.saturating_add(*replacements),
-                change: sum.change.saturating_add(change),
-                add: sum.add.saturating_add(add.saturating_sub(*replacements)),
-                import: sum.import.saturating_add(summary.imports),
-                forget: sum.forget.saturating_add(summary.forgets),
-            }
+    fn sum(all: impl Iterator<Item = (Changes, u32)>) -> Self {
+        all.fold(Self::default(), |sum, (Changes { add, change, destroy }, replacements)| Self {
+            destroy: sum.destroy.saturating_add(destroy.saturating_sub(replacements)),
+            replace: sum.replace.saturating_add(replacements),
+            change: sum.change.saturating_add(change),
+            add: sum.add.saturating_add(add.saturating_sub(replacements)),
+            ..sum
         })
+    }
+
+    fn of<'a>(plans: impl IntoIterator<Item = &'a Plan>) -> Self {
+        let plans = Vec::from_iter(plans);
+        let counts = Self::sum(plans.iter().map(|it| (it.summary.changes, it.replacements)));
+        plans.iter().fold(counts, |sum, Plan { summary, .. }| Self {
+            import: sum.import.saturating_add(summary.imports),
+            forget: sum.forget.saturating_add(summary.forgets),
+            changes_outputs: sum.changes_outputs || !summary.changed_outputs.is_empty(),
+            ..sum
+        })
+    }
+
+    fn parts(self) -> Vec<String> {
+        let Self { destroy, replace, change, add, import, forget, .. } = self;
+        let verbs = ["destroy", "replace", "change", "add", "import", "forget"];
+        let counts = [destroy, replace, change, add, import, forget].into_iter().zip(verbs);
+        counts.filter(|(count, _)| *count > 0).map(|(n, verb)| format!("{n} to {verb}")).collect()
     }
 
     /// Describes the counts. At least one of the plans must have changes.
     fn words(self) -> String {
-        let Self { destroy, replace, change, add, import, forget } = self;
-        let verbs = ["destroy", "replace", "change", "add", "import", "forget"];
-        let counts = [destroy, replace, change, add, import, forget].into_iter().zip(verbs);
-        let parts: Vec<_> = counts
-            .filter(|(count, _)| *count > 0)
-            .map(|(n, verb)| format!("{n} to {verb}"))
-            .collect();
-        if parts.is_empty() { "changes to the state alone".into() } else { parts.join(", ") }
+        match self.parts() {
+            parts if !parts.is_empty() => parts.join(", "),
+            _ if self.changes_outputs => "outputs change".into(),
+            _ => "changes to the state alone".into(),
+        }
     }
 }

@@ -23,6 +23,7 @@ fn plan_verdict(root: &Root) -> Verdict {
         _ if root.outdated => (Pending, "To be planned again".into()),
         (_, Some(plan)) if plan.summary.has_changes => (Success, Counts::of([plan]).words()),
         (_, Some(_)) => (Success, "No changes".into()),
+        _ if root.is_optional() => (Success, "Removed, and its destroy is not planned".into()),
         (Step::PlanFailed { error, .. }, _) => (Failure, first_line(error)),
         (Step::Canceled, _) => (Failure, "Canceled".into()),
         _ => (Pending, "Waits for `tfleet plan`".into()),
@@ -32,6 +33,7 @@ fn plan_verdict(root: &Root) -> Verdict {
 fn apply_verdict(root: &Root) -> Verdict {
     match &root.step {
         Step::Applying { .. } => (Pending, "Applying".into()),
+        _ if root.is_optional() => (Success, "Removed, and not destroyed".into()),
         _ if root.outdated => (Pending, "To be planned again".into()),
         Step::Applied { .. } => (Success, "Applied".into()),
         Step::ApplyFailed { error, .. } => (Failure, first_line(error)),
@@ -90,8 +92,17 @@ impl View<'_> {
         let unasked = roots.clone().filter(|root| root.step == Step::Unasked).count();
         match (self.count(plan_verdict, Failure), self.count(plan_verdict, Pending)) {
             _ if roots.clone().next().is_none() => (Success, "No root is affected".into()),
+            (0, 0) if self.state.awaits_previews() => (Pending, "Previewing downstream".into()),
             (0, 0) if plans.clone().any(|plan| plan.summary.has_changes) => {
-                (Success, format!("{all}: {}", Counts::of(plans).words()))
+                let downstream = self.downstream_words().map(|words| format!("; {words}"));
+                (
+                    Success,
+                    format!(
+                        "{all}: {}{}",
+                        Counts::of(plans).words(),
+                        downstream.unwrap_or_default()
+                    ),
+                )
             }
             (0, 0) => (Success, format!("{all}: no changes")),
             (0, pending) if pending > unasked => (Pending, format!("Planning {all}")),

@@ -32,6 +32,7 @@ fn state_with(text: &str, roots: usize) -> PullState<'static> {
         removed: names.clone(),
         warnings: names.clone(),
         automerge: false,
+        removed_roots: Vec::new(),
     });
     state.end_plan(&names[0], "changes");
     let step = state.roots[0].step.clone();

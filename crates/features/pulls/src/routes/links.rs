@@ -67,7 +67,9 @@ impl RouteState {
         let (db, repository) = (&self.pulls.db, self.control.config().repository(name));
         let Some(team) = repository.map(|it| it.team.clone()) else { return Ok(None) };
         let Some(job) = db.job(&JobRef { team, id }).await? else { return Ok(None) };
-        let Some(subject) = VcsSubject::of(&job) else { return Ok(None) };
+        let Some(subject) = job.subject().and_then(|it| VcsSubject::parse(it)) else {
+            return Ok(None);
+        };
         let pull_record = db.get::<PullRecord>(&subject).await?;
         Ok(pull_record
             .is_some_and(|pull_record| pull_record.link_key(&job.id) == *key)

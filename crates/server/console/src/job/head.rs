@@ -48,6 +48,7 @@ fn facts(visitor: &Visitor, job: &JobView) -> Markup {
         @if let Some(time) = jobs::ran_for(visitor, job) { (fact("Ran for", time)) }
         (fact("Pool", job.pool.as_str()))
         @if job.attempts > 1 { (fact("Attempts", job.attempts)) }
+        @if let Some(cause) = &job.cause { (fact("Cause", crate::widgets::with_code_spans(cause))) }
         @if let Some(engine) = &job.engine { (fact("Engine", engine.to_string())) }
         @if let Some(edit) = &job.edit { (fact("Edit", edit.to_string())) }
         (fact("Source", source(job)))
