@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import re
 
 from harness import web
 from harness.aws import Emulator
 
 PAYLOAD_LIMIT = 6 * 1024 * 1024
+FUNCTION_URL = re.compile(rb"https://\w+\.lambda-url\.[\w-]+\.on\.aws")
 
 
 class FrontDoor:
@@ -28,7 +30,10 @@ class FrontDoor:
         response = web.send(self._emulator.port, addressed)
         if _payload_size(response.headers, response.body) > PAYLOAD_LIMIT:
             return web.Response(502, body=b"Internal Server Error")
-        return response
+        # The function's links to itself carry its own host name, which does not resolve here.
+        loopback = f"http://{web.header(request.headers, 'host')}"
+        body = FUNCTION_URL.sub(loopback.encode(), response.body)
+        return dataclasses.replace(response, body=body)
 
 
 def _payload_size(headers: web.Headers, body: bytes) -> int:
