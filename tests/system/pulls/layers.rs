@@ -48,8 +48,9 @@ fn three_layers_in_two_repositories_are_previewed_and_then_planned_once_and_in_o
     );
     let app = |more: &str| cloud_state("default", "cluster") + &passing_on(&["cluster"]) + more;
     let apps = Project::start(Kind::Gitea, &[("app/main.tf", &app(""))]);
+    // A port does not tell two repositories apart, so the second has another host name.
     let config = infra.config("apply = 'after_merge'\non_push = 'ignore'\n")
-        + &apps.config(LAX).replace("'infra'", "'apps'");
+        + &apps.config(LAX).replace("'infra'", "'apps'").replace("127.0.0.1", "localhost");
     let world = World::serve(infra, &config);
     let sandbox = &world.sandbox;
     sandbox.write("../home/secrets/forge-apps", apps.site.credential());

@@ -100,7 +100,8 @@ async fn token_is_stored_hashed_and_stops_working_when_it_expires() {
         ProblemCode::Unauthenticated
     );
     world.after(0).await;
-    assert_eq!(world.store.items(), []);
+    let left = Vec::from_iter(world.store.items().into_iter().map(|item| item.key.partition));
+    assert_eq!(left, ["all-reported"]);
 }
 
 #[tokio::test]
@@ -116,7 +117,7 @@ async fn no_token_of_the_fleet_passes_for_another_kind() {
 }
 
 #[tokio::test]
-async fn variables_reach_the_agent_but_no_record_and_go_when_the_job_ends() {
+async fn variables_reach_the_agent_but_no_record_and_are_sealed_until_the_plan_expires() {
     let world = World::new("").await;
     let mut request = request(Operation::Plan, "w");
     request
@@ -127,6 +128,10 @@ async fn variables_reach_the_agent_but_no_record_and_go_when_the_job_ends() {
     assert_eq!(agent.assignment.inputs, request.inputs);
     assert!(!format!("{:?} {:?}", world.store.items(), agent.assignment).contains("hunter2"));
     world.finish(&agent, Outcome::Succeeded, None).await.unwrap();
+    let [sealed] = &world.blobs.keys()[..] else { panic!("not one blob") };
+    let sealed = tfleet_ports::Blobs::get(&*world.blobs, sealed).await.unwrap().unwrap();
+    assert!(!String::from_utf8_lossy(&sealed).contains("hunter2"));
+    world.after(31 * 24 * 3600).await;
     assert_eq!(world.blobs.keys(), []);
 }
 

@@ -51,7 +51,7 @@ async fn subscriber_that_was_down_misses_nothing_and_others_get_each_event_once(
 }
 
 #[tokio::test]
-async fn housekeeping_leaves_only_the_workspace_and_its_state() {
+async fn housekeeping_leaves_only_the_workspace_its_state_and_its_last_apply() {
     const DAY: u64 = 24 * 3600;
     let world = World::new("").await;
     let bundle = world.user_upload(UploadKind::Bundle, "files").await;
@@ -68,15 +68,29 @@ async fn housekeeping_leaves_only_the_workspace_and_its_state() {
     }
     world.finish(&agent, Outcome::Succeeded, Some(&state("a", 1))).await.unwrap();
 
+    let last = world.apply("w").await;
+    world.complete(&last).await;
+
     world.after(29 * DAY).await;
     assert_eq!(world.status(&job).await, Succeeded);
     world.after(DAY).await;
     let partitions =
         || -> Vec<_> { world.store.items().into_iter().map(|item| item.key.partition).collect() };
-    let lasting = ["states#default#w", "workspace#default#w", "workspaces#default"];
-    assert_eq!(partitions(), [&["audit#default"][..], &lasting].concat());
+    let last = format!("job#default#{last}");
+    let lasting = [
+        "all-reported",
+        "finished",
+        &last,
+        "jobs#default",
+        "jobs#default#w",
+        "states#default#w",
+        "workspace#default#w",
+        "workspaces#default",
+    ];
+    let with_audit = [&lasting[..1], &["audit#default"], &lasting[1..]].concat();
+    assert_eq!(partitions(), with_audit);
     world.after(369 * DAY).await;
-    assert_eq!(partitions().len(), 4);
+    assert_eq!(partitions(), with_audit);
     world.after(2 * DAY).await;
     assert_eq!(partitions(), lasting);
     assert!(matches!(&world.blobs.keys()[..], [only] if only.as_str().starts_with("states/")));
@@ -163,7 +177,7 @@ async fn idle_sweeps_make_a_few_reads_and_wake_nobody() {
     let world = World::new("").await;
     world.complete(&world.apply("w").await).await;
     let items = world.store.items();
-    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 1), (Housekeeping, 9)] {
+    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 2), (Housekeeping, 9)] {
         let before = world.store.calls();
         world.control.fleet().run(function).await.unwrap();
         assert_eq!(world.store.calls() - before, reads, "{function:?}");

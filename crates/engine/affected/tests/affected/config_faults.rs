@@ -56,7 +56,7 @@ async fn key_that_asks_for_a_grant_is_told_that_only_the_server_gives_one() {
     repository.write(".tfleet.yaml", "projects: []");
     assert_eq!(
         repository.problem().await.hint.unwrap(),
-        "the keys here are `server`, `ignore`, `roots`"
+        "the keys here are `server`, `ignore`, `wait_before_groups`, `roots`"
     );
 }
 
