@@ -131,7 +131,9 @@ async fn variables_reach_the_agent_but_no_record_and_are_sealed_until_the_plan_e
     let [sealed] = &world.blobs.keys()[..] else { panic!("not one blob") };
     let sealed = tfleet_ports::Blobs::get(&*world.blobs, sealed).await.unwrap().unwrap();
     assert!(!String::from_utf8_lossy(&sealed).contains("hunter2"));
+    // One pass of housekeeping forgets the job, and the next finds its inputs.
     world.after(31 * 24 * 3600).await;
+    world.after(3600).await;
     assert_eq!(world.blobs.keys(), []);
 }
 

@@ -83,14 +83,14 @@ async fn housekeeping_leaves_only_the_workspace_its_state_and_its_last_apply() {
         &last,
         "jobs#default",
         "jobs#default#w",
+        "roots#default",
         "states#default#w",
         "workspace#default#w",
         "workspaces#default",
     ];
-    let with_audit = [&lasting[..1], &["audit#default"], &lasting[1..]].concat();
-    assert_eq!(partitions(), with_audit);
+    assert!(!partitions().contains(&format!("job#default#{job}")));
     world.after(369 * DAY).await;
-    assert_eq!(partitions(), with_audit);
+    assert_eq!(partitions(), [&lasting[..1], &["audit#default"; 2], &lasting[1..]].concat());
     world.after(2 * DAY).await;
     assert_eq!(partitions(), lasting);
     assert!(matches!(&world.blobs.keys()[..], [only] if only.as_str().starts_with("states/")));
