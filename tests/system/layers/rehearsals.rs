@@ -74,4 +74,5 @@ fn newer_providers_are_tried_past_the_lock_file_and_the_constraint() {
     estate.run("rehearse --upgrade").exits(0);
     assert_has(&estate.log(text(&estate.json("job list")[0]["id"])), "v1.1.0");
     estate.run("rehearse --provider null=2.0.0").exits(2).says("app fails").says("null_resource");
+    estate.run("rehearse --provider nul1=2.0.0").says("known to use a provider `nul1`");
 }

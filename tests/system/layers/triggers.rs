@@ -219,3 +219,15 @@ fn terragrunt_dependency_is_previewed_and_triggered() {
     estate.approve("app").exits(0);
     assert_eq!(estate.zone("app"), "new");
 }
+
+#[test]
+fn plan_that_an_unused_output_makes_stale_is_made_again() {
+    let estate = Estate::start(TERRAFORM, &[("net", NETWORK), ("app", &reading(&["net"]))]);
+    estate.apply("net", "--var zone=new");
+    estate.trigger("app", "awaiting_approval");
+    estate.apply("net", "--var zone=new --var other=new");
+    wait_until("the plan is replaced", || estate.triggered().len() == 2);
+    estate.approve("app").exits(0);
+    estate.wait_for_no_triggers();
+    assert_eq!((estate.zone("app"), estate.triggered().len()), (json!("new"), 2));
+}

@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
-use tfleet_api_types::{RehearsalRequest, RehearsalResult, RehearsalView};
+use tfleet_api_types::{RehearsalRequest, RehearsalResult, RehearsalView, UsageQuery};
 use tfleet_client::Client;
-use tfleet_types::{Problem, WorkspaceName};
+use tfleet_types::{Problem, UsageKind, WorkspaceName};
 
 use super::Outcome;
 use super::migrate::progress_bar;
@@ -35,6 +35,13 @@ pub(super) async fn run(args: RehearseArgs, client: &Client, output: Output) -> 
         );
     }
     names.retain(|name| globs.is_empty() || globs.iter().any(|glob| glob.matches(name)));
+
+    for name in request.providers.keys() {
+        let query = UsageQuery { kind: UsageKind::Provider, text: name.clone(), version: None };
+        if !client.usage(&query).await?.iter().any(|it| names.contains(&it.workspace)) {
+            ui::warn(&format!("none of these workspaces is known to use a provider `{name}`"));
+        }
+    }
 
     let bar = progress_bar("Planning", names.len());
     let one = async |name: &WorkspaceName| {

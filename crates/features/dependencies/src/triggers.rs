@@ -79,6 +79,35 @@ impl Node {
         shorten(&Vec::from_iter(BTreeSet::from_iter(news.iter().map(one))).join(", and "), 1000)
     }
 
+    /// Why the workspace needs a plan, if it does.
+    async fn due_cause(&self, control: &Control, news: &[&Upstream]) -> Result<Option<String>> {
+        if !news.is_empty() {
+            return Ok(Some(self.cause(news)));
+        }
+        // A change of any output makes a saved plan stale, even of one that the workspace does not use.
+        let (team, trigger) = (&self.workspace.team, self.reader.trigger.as_ref());
+        let is_overtaken = |plan: &Job| {
+            plan.generation == Some(self.workspace.generation)
+                && self.upstream.iter().any(|it| it.source.changed_at > plan.created_at)
+        };
+        let Some(plan) = job(control, team, trigger.map(|it| &it.plan)).await?.filter(is_overtaken)
+        else {
+            return Ok(None);
+        };
+        let is_stale = match job(control, team, plan.applied_by.as_ref()).await? {
+            Some(apply) => apply
+                .ending()
+                .and_then(|it| it.error.as_ref())
+                .is_some_and(|it| it.code == ProblemCode::Stale),
+            None => {
+                plan.holds_unspent_plan()
+                    && plan.progress.plan.as_ref().is_some_and(|it| it.has_changes)
+                    && !control.jobs().awaits_approval(&plan, &self.workspace).await?
+            }
+        };
+        Ok(trigger.filter(|_| is_stale).map(|it| it.cause.clone()))
+    }
+
     /// The workspace's trigger, unless it has none that is open or has failed.
     pub(crate) async fn trigger(&self, control: &Control) -> Result<Option<TriggerView>> {
         let (team, news) = (&self.workspace.team, self.news());
@@ -91,9 +120,9 @@ impl Node {
                 reason,
             })
         };
-        if !news.is_empty() {
+        if let Some(cause) = self.due_cause(control, &news).await? {
             let reason = self.reader.waits_for.as_ref().map(|it| it.reason.clone());
-            return Ok(view(TriggerStatus::Waiting, self.cause(&news), None, reason));
+            return Ok(view(TriggerStatus::Waiting, cause, None, reason));
         }
         let Some(Trigger { cause, plan, apply, refusal }) = self.reader.trigger.clone() else {
             return Ok(None);
@@ -193,7 +222,7 @@ async fn judge(
             return wait(&ancestor.reader.at, format!("{} {reason}", name(ancestor)));
         }
     }
-    let mut is_covered = true;
+    let mut is_covered = !news.is_empty();
     for Upstream { source, .. } in news {
         let by = job(control, &source.at.team, source.changed_by.as_ref()).await?;
         let Some(subject) = by.as_ref().and_then(Job::subject) else {
@@ -230,10 +259,10 @@ pub(crate) async fn advance(
     };
     let (news, mut after) =
         (node.news(), Reader { due: None, waits_for: None, ..before.record.clone() });
-    if news.is_empty() {
+    let Some(cause) = node.due_cause(control, &news).await? else {
         apply_if_wanted(control, &node, (&before, after)).await?;
         return wake_waiters(db, at).await;
-    }
+    };
     let verdict = judge(control, pulls, &node, &news).await?;
     if let Verdict::Wait(wait) = verdict {
         (after.waits_for, after.due) = (Some(wait), Some(control.now() + RECHECK_AFTER));
@@ -248,12 +277,7 @@ pub(crate) async fn advance(
     if let Some(old) = after.trigger.take() {
         withdraw(control, at, &old).await?;
     }
-    let trigger = Trigger {
-        cause: node.cause(&news),
-        plan: control.new_job_id(),
-        apply: None,
-        refusal: None,
-    };
+    let trigger = Trigger { cause, plan: control.new_job_id(), apply: None, refusal: None };
 
     let refusal = match verdict {
         Verdict::Plan => match plan(control, &node.workspace, &trigger, (&before, &after)).await {
