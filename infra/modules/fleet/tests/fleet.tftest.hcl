@@ -86,7 +86,7 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints"])) &&
+      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints", "uploads"])) &&
       !contains(module.api.effective.access.PutBlobs.resources, "arn:aws-us-gov:s3:::bucket/agents/*") &&
       toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key", "variables-key"]) &&
       one(module.webhook.effective.access.GetBlobs.resources) == "arn:aws-us-gov:s3:::bucket/inputs/*" &&
