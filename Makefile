@@ -19,7 +19,7 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser lfs go
+	kubernetes gitops aws-provider browser lfs go policy vault
 AWS_TOOLS = engines oldest-engines aws-provider emulators
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe
