@@ -20,7 +20,7 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
 	kubernetes gitops aws-provider browser lfs go policy vault
-AWS_TOOLS = engines oldest-engines aws-provider emulators
+AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe
 # The simulator has no timeouts to meet, so it takes the time in which other tests wait. Only the

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Validates and tests the Terraform modules and their examples, on Terraform and OpenTofu side by
-# side. AWS is mocked, and all the work is done on a copy.
+# side. The clouds are mocked, and all the work is done on a copy.
 #
 #   test-infra.sh TOOLS_DIR [DIR...]    where DIR is below infra/, such as modules/fleet
 #
@@ -8,7 +8,7 @@
 set -euo pipefail
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
-"$repo/scripts/tools.sh" "$1" engines aws-provider
+"$repo/scripts/tools.sh" "$1" engines aws-provider cloud-providers
 tools=$(cd "$1" && pwd)
 shift
 
@@ -24,7 +24,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # A test that misses its mock must find no credentials.
-unset "${!AWS_@}"
+unset "${!AWS_@}" "${!GOOGLE_@}" "${!ARM_@}"
 export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null
 export CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true TF_IN_AUTOMATION=1
 # Each run starts the AWS provider, which would spend much of its time collecting garbage.
@@ -33,12 +33,13 @@ export TF_CLI_CONFIG_FILE=$scratch/cli.tfrc
 cat >"$TF_CLI_CONFIG_FILE" <<END
 provider_installation {
   filesystem_mirror { path = "$tools/aws-provider/launchers" }
+  filesystem_mirror { path = "$tools/cloud-providers/launchers" }
 }
 END
 
 # Lays out infra/ and dist/ as a checkout has them. The modules only hash what is in dist/.
 prepare() {
-  local copy=$1 architecture file
+  local copy=$1 architecture file cloud
   for architecture in x86_64 arm64; do
     mkdir -p "$copy/dist/$architecture"
     for file in lambda.zip microvm-image.zip tfleet-agent; do
@@ -48,7 +49,12 @@ prepare() {
   tar -C "$repo" --exclude '.terraform*' --exclude '*.tfstate*' --exclude '*.auto.tfvars' \
     --exclude terraform.tfvars -cf - infra | tar -C "$copy" -xf -
   find "$copy/infra" -name '*.tftest.hcl' | while IFS= read -r file; do
-    cat "$repo/infra/tests/mock-aws.hcl" >>"$file"
+    case $file in
+      */modules/trust/google/*) cloud=google ;;
+      */modules/trust/azure/*) cloud=azure ;;
+      *) cloud=aws ;;
+    esac
+    cat "$repo/infra/tests/mock-$cloud.hcl" >>"$file"
   done
 }
 
@@ -92,6 +98,10 @@ check_dir() {
 check_engine() {
   local engine=$1 copy=$2 dir status=0
   prepare "$copy"
+  # These tests override single instances of a resource, which OpenTofu cannot do. It only validates.
+  if [ "${engine##*/}" = tofu ]; then
+    rm -rf "$copy"/infra/modules/trust/*/tests
+  fi
   for dir in "${dirs[@]}"; do
     if (cd "$copy/infra/$dir" && check_dir "$engine") >"$copy/log" 2>&1; then
       echo "ok      ${engine##*/} $dir $(grep -oE '[0-9]+ (passed|refusals)' "$copy/log" | xargs)"

@@ -43,6 +43,7 @@ packages() {
         moto-ext==5.1.25 localstack-twisted==25.5.0
       ;;
     aws-provider) echo terraform-provider-aws=6.46.0 ;;
+    cloud-providers) echo terraform-provider-google=7.33.0 terraform-provider-azurerm=4.74.0 ;;
     zip) echo zip=3.0 ;;
     arm64)
       echo rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 gcc_impl_linux-aarch64=14.3.0 \
@@ -207,6 +208,8 @@ for set in "$@"; do
   echo "$wanted" >"$prefix/.installed"
 done
 
-if [ -e "$tools/aws-provider/.installed" ] && [ ! -d "$tools/aws-provider/launchers" ]; then
-  mirror_of_launchers "$tools/aws-provider"
-fi
+for set in aws-provider cloud-providers; do
+  if [ -e "$tools/$set/.installed" ] && [ ! -d "$tools/$set/launchers" ]; then
+    mirror_of_launchers "$tools/$set"
+  fi
+done

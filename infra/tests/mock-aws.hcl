@@ -1,5 +1,5 @@
-# scripts/test-infra.sh appends this to every test file, because OpenTofu cannot load mocks from a
-# file. The partition is not `aws`, so that an ARN with a fixed one shows.
+# scripts/test-infra.sh appends this to every AWS test file, because OpenTofu cannot load mocks from
+# a file. The partition is not `aws`, so that an ARN with a fixed one shows.
 mock_provider "aws" {
   mock_data "aws_partition" {
     defaults = { partition = "aws-us-gov", dns_suffix = "amazonaws.com" }
