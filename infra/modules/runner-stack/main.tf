@@ -61,7 +61,7 @@ module "scale_up" {
     queue   = true
     wake    = local.wakeable
     blobs   = { delete = ["inputs"] }
-    secrets = { read = ["server-key"] }
+    secrets = { read = ["server-key*"] }
   }
 }
 
@@ -103,7 +103,7 @@ module "pool" {
   access = {
     queue   = true
     wake    = ["scale-down"]
-    secrets = { read = ["server-key"] }
+    secrets = { read = ["server-key*"] }
   }
 }
 

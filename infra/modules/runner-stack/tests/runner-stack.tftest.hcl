@@ -98,7 +98,7 @@ run "each_function_gets_its_share_of_the_fragments" {
       length(setintersection(keys(function.effective.access), ["PutBlobs", "WriteSecrets"])) == 0 &&
       contains(keys(function.effective.access), "GetBlobs") == (function.resources.lambda.name == "test-reporter") &&
       alltrue([for arn in try(function.effective.access.DeleteBlobs.resources, []) : arn == "bucket/inputs/*"]) &&
-      alltrue([for arn in try(function.effective.access.ReadSecrets.resources, []) : endswith(arn, "/server-key")])
+      alltrue([for arn in try(function.effective.access.ReadSecrets.resources, []) : endswith(arn, "/server-key*")])
     ])
     error_message = "A function can reach tokens, blobs or secrets that it has no use for."
   }
