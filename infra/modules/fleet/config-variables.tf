@@ -243,10 +243,10 @@ variable "repositories" {
   validation {
     condition = alltrue([
       for repository in var.repositories :
-      can(regex(local.formats.name, repository.webhook_secret)) && !contains(["server-key", "variables-key", "admin-token"], repository.webhook_secret)
+      can(regex(local.formats.name, repository.webhook_secret)) && !can(regex(local.formats.own_secret, repository.webhook_secret))
       if repository.webhook_secret != null
     ])
-    error_message = "repositories.*.webhook_secret must be a parameter's name below ssm.path, not its value, and none of server-key, variables-key and admin-token."
+    error_message = "repositories.*.webhook_secret must be a parameter's name below ssm.path, not its value, and none of server-key*, variables-key*, identity-key* and admin-token."
   }
 
   validation {
@@ -257,10 +257,10 @@ variable "repositories" {
   validation {
     condition = alltrue([
       for secret in flatten([for repository in var.repositories : repository.forge[*].secret]) :
-      can(regex(local.formats.name, secret)) && !startswith(secret, "webhook-") && !contains(["server-key", "variables-key", "admin-token"], secret)
+      can(regex(local.formats.name, secret)) && !startswith(secret, "webhook-") && !can(regex(local.formats.own_secret, secret))
       if secret != null
     ])
-    error_message = "repositories.*.forge.secret must be a parameter's name below ssm.path, not its value, and none of webhook-*, server-key, variables-key and admin-token."
+    error_message = "repositories.*.forge.secret must be a parameter's name below ssm.path, not its value, and none of webhook-*, server-key*, variables-key*, identity-key* and admin-token."
   }
 
   validation {
@@ -413,8 +413,8 @@ variable "notifications" {
   }
 
   validation {
-    condition     = alltrue([for channel in var.notifications : length(setsubtract(channel.on, ["drift", "failure", "approval"])) == 0])
-    error_message = "notifications.*.on may hold drift, failure and approval."
+    condition     = alltrue([for channel in var.notifications : length(setsubtract(channel.on, ["drift", "failure", "approval", "break_glass"])) == 0])
+    error_message = "notifications.*.on may hold drift, failure, approval and break_glass."
   }
 }
 
@@ -496,6 +496,10 @@ variable "jobs" {
     queue_depth   = optional(number, 5000) # Unfinished jobs in one workspace.
     speed_ups     = optional(bool, true)   # Off, the engine runs as it would by hand.
 
+    # What a check of policies may use.
+    policy_timeout    = optional(string)
+    policy_memory_mib = optional(number)
+
     # What one job may use; docs/guides/runners.md has the defaults.
     limits = optional(object({ disk_mib = optional(number), memory_mib = optional(number), processes = optional(number) }), {})
   })
@@ -503,8 +507,8 @@ variable "jobs" {
   nullable = false
 
   validation {
-    condition     = alltrue([for name, text in var.jobs : can(regex(local.formats.duration, text)) if !contains(["limits", "queue_depth", "speed_ups"], name)])
-    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if !contains(["limits", "queue_depth", "speed_ups"], name) && !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
+    condition     = alltrue([for name, text in var.jobs : can(regex(local.formats.duration, text)) if text != null && !contains(["limits", "policy_memory_mib", "queue_depth", "speed_ups"], name)])
+    error_message = "jobs.${join(" and jobs.", [for name, text in var.jobs : name if text != null && !contains(["limits", "policy_memory_mib", "queue_depth", "speed_ups"], name) && !can(regex(local.formats.duration, text))])} must be a duration such as 90s, 15m, 6h or 7d."
   }
 
   validation {
@@ -515,6 +519,11 @@ variable "jobs" {
   validation {
     condition     = can(regex("^[1-9][0-9]{0,8}$", var.jobs.queue_depth))
     error_message = "jobs.queue_depth must be a whole number from 1 to 999999999."
+  }
+
+  validation {
+    condition     = var.jobs.policy_memory_mib == null || can(regex("^[1-9][0-9]{0,8}$", var.jobs.policy_memory_mib))
+    error_message = "jobs.policy_memory_mib must be a whole number from 1 to 999999999."
   }
 }
 

@@ -12,9 +12,26 @@ locals {
     [for _ in range(local.microvm_count) : module.microvm[0].compute],
   )...)
 
+  given_issuer = one([for url in var.identity.issuer[*] : trimsuffix(url, "/")])
+
+  # The settings of policy-variables.tf. The config leaves out their nulls, and those that are empty.
+  policy_config = {
+    approvals      = [for rule in var.approvals : { for key, value in rule : key => value if value != null }]
+    groups         = var.groups
+    forge_accounts = var.forge_accounts
+    identity       = { for key, value in merge(var.identity, { issuer = local.given_issuer }) : key => value if value != null }
+
+    policies = [
+      for set in var.policies : merge(
+        { for key, value in set : key => value if key != "path" && value != null },
+        { files = { for name in fileset(set.path, "**") : name => file("${set.path}/${name}") if can(regex(local.formats.policy_file, name)) } },
+      )
+    ]
+  }
+
   config = {
     hooks   = var.hooks
-    jobs    = var.jobs
+    jobs    = { for key, value in var.jobs : key => value if value != null }
     engines = var.engines
     drift   = var.drift
     audit   = var.audit
@@ -61,7 +78,7 @@ resource "aws_s3_object" "config" {
   bucket       = local.bucket.name
   key          = local.config_key
   content_type = "application/json"
-  content      = jsonencode(local.config)
+  content      = jsonencode(merge(local.config, { for key, value in local.policy_config : key => value if length(value) > 0 }))
 
   # An object takes ten tags at most.
   override_provider {

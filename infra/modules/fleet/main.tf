@@ -26,6 +26,9 @@ locals {
 
   keeps_warm_runners = anytrue([for pool in var.pools : pool.warm > 0 || length(pool.warm_schedule) > 0])
 
+  # A rotated key is a new secret, such as `server-key.SUFFIX`.
+  key_patterns = ["server-key*", "variables-key*", "identity-key*"]
+
   secrets_uri     = "s3://${local.bucket.name}/secrets"
   webhook_secrets = { for name, repository in var.repositories : name => coalesce(repository.webhook_secret, "webhook-${name}") }
   forge_secrets   = { for name, repository in var.repositories : name => coalesce(repository.forge.secret, "forge-${name}") if repository.forge != null }
@@ -46,16 +49,24 @@ module "api" {
   environment = merge(module.runner_stack.function_environment, { for _ in range(local.ec2_count) : "TFLEET_EC2_IDENTITY_KEY" => module.ec2[0].identity_key })
 
   access = {
-    tokens  = true
-    queue   = true
-    wake    = module.runner_stack.wakeable_functions
-    secrets = { read = concat(["server-key", "variables-key"], local.forge_secret_patterns, var.oidc == null ? [] : ["oidc-client-secret"]) }
+    tokens = true
+    queue  = true
+    wake   = module.runner_stack.wakeable_functions
+
+    # The function's URL is the default issuer. It cannot be in the environment or the config,
+    # because the URL exists only after the function does.
+    own_url = true
+
+    secrets = {
+      read  = concat(local.key_patterns, local.forge_secret_patterns, var.oidc == null ? [] : ["oidc-client-secret"])
+      write = local.key_patterns
+    }
 
     # Users and agents reach blobs by URLs that this role signs.
     blobs = {
-      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "agents"]
-      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads"]
-      delete = ["inputs", "checkpoints", "uploads"]
+      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "policies", "agents"]
+      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "policies"]
+      delete = ["inputs", "checkpoints", "uploads", "policies"]
       list   = ["*"] # Or S3 answers 403 for a missing key.
     }
   }

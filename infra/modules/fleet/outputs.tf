@@ -10,6 +10,11 @@ output "api_role" {
   value       = module.api.role
 }
 
+output "identity_issuer" {
+  description = "The issuer of the jobs' tokens, for the trust modules: `identity.issuer`, else `public_url`, else the API's function URL."
+  value       = trimsuffix(coalesce(var.identity.issuer, var.public_url, module.api.url), "/")
+}
+
 output "webhook" {
   description = "The webhook function. Deliveries go to `url` followed by /webhooks/github, gitlab, gitea or generic."
   value       = merge(module.webhook.resources, { url = module.webhook.url })

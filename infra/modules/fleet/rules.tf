@@ -10,6 +10,9 @@ locals {
     kms_key   = "^arn:[a-z-]+:kms:[a-z0-9-]+:\\d{12}:key/.+$"
     policy    = "^arn:[a-z-]+:iam::(\\d{12}|aws):policy/.+$"
     role      = "^arn:[a-z-]+:iam::\\d{12}:role/[\\w+=,.@/-]+$"
+
+    policy_file = "(\\.(rego|json|yaml|yml)|(^|/)policies\\.hcl)$"
+    own_secret  = "^(admin-token$|server-key|variables-key|identity-key)"
   }
 
   log_retentions = [0, 1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]

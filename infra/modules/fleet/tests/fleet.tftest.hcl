@@ -17,9 +17,9 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      [for statement in data.aws_iam_policy_document.bucket.statement : "${statement.effect} ${statement.sid}"] == ["Deny TlsOnly", "Deny FleetAndAdminsOnly", "Deny KeepStates"] &&
+      [for statement in data.aws_iam_policy_document.bucket.statement : "${statement.effect} ${statement.sid}"] == ["Deny TlsOnly", "Deny FleetAndAdminsOnly", "Deny HideIdentityKeys", "Deny KeepStates"] &&
       one(data.aws_iam_policy_document.bucket.statement[0].condition).variable == "aws:SecureTransport" &&
-      one(data.aws_iam_policy_document.bucket.statement[2].resources) == "arn:aws-us-gov:s3:::bucket/states/*" &&
+      one(data.aws_iam_policy_document.bucket.statement[3].resources) == "arn:aws-us-gov:s3:::bucket/states/*" &&
       alltrue([for block in [aws_s3_bucket_public_access_block.this] : block.block_public_acls && block.block_public_policy && block.ignore_public_acls && block.restrict_public_buckets])
     )
     error_message = "The bucket is not private, takes plain HTTP, or lets states be deleted."
@@ -43,7 +43,7 @@ run "defaults_protect_the_states" {
     condition = {
       for rule in aws_s3_bucket_lifecycle_configuration.this.rule :
       rule.filter[0].prefix => rule.noncurrent_version_expiration[0].noncurrent_days if length(rule.noncurrent_version_expiration) > 0
-    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "uploads/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "secrets/" = 30 }
+    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "uploads/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "policies/" = 7, "secrets/" = 30 }
     error_message = "Old inputs must expire in a day, and old states and configs never."
   }
 
@@ -86,13 +86,43 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints", "uploads"])) &&
+      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints", "uploads", "policies"])) &&
       !contains(module.api.effective.access.PutBlobs.resources, "arn:aws-us-gov:s3:::bucket/agents/*") &&
-      toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key", "variables-key"]) &&
+      toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key*", "variables-key*", "identity-key*"]) &&
       one(module.webhook.effective.access.GetBlobs.resources) == "arn:aws-us-gov:s3:::bucket/inputs/*" &&
       contains(keys(module.webhook.effective.access), "KeepAwayFromTokens")
     )
     error_message = "A public function can reach more than it needs."
+  }
+
+  assert {
+    condition = (
+      toset([for arn in module.api.effective.access.WriteSecrets.resources : basename(arn)]) == toset(["server-key*", "variables-key*", "identity-key*"]) &&
+      one(data.aws_iam_policy_document.bucket.statement[2].resources) == "arn:aws-us-gov:s3:::bucket/secrets/identity-key*" &&
+      [for arn in one(data.aws_iam_policy_document.bucket.statement[2].condition).values : basename(arn)] == ["tfleet-api", "tfleet-housekeeping"]
+    )
+    error_message = "The API cannot rotate the keys, or others can read the identity keys."
+  }
+
+  assert {
+    condition = contains(keys(module.api.effective.access), "ListBlobs") && alltrue([
+      for arns in [module.api.effective.access.GetBlobs.resources, module.api.effective.access.PutBlobs.resources, data.aws_iam_policy_document.bucket.statement[1].resources] :
+      contains(arns, "arn:aws-us-gov:s3:::bucket/policies/*") && contains(arns, "arn:aws-us-gov:s3:::bucket/inputs/*")
+    ])
+    error_message = "The API cannot use policies or inputs, or the rest of the account can."
+  }
+
+  assert {
+    condition     = output.identity_issuer == "https://function.example.com" && endswith(one(module.api.effective.access.ReadOwnUrl.resources), ":function:tfleet-api")
+    error_message = "The issuer is not the function URL, or the API cannot learn that URL."
+  }
+
+  assert {
+    condition = alltrue([
+      for config in [jsondecode(aws_s3_object.config.content)] :
+      length(setintersection(concat(keys(config), keys(config.jobs)), ["approvals", "policies", "identity", "policy_timeout", "policy_memory_mib"])) == 0
+    ])
+    error_message = "The config has settings that nobody gave."
   }
 }
 
@@ -224,7 +254,7 @@ run "thirty_accounts_on_two_providers" {
 
   assert {
     condition = (
-      toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key", "variables-key", "forge-*", "app-key"]) &&
+      toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key*", "variables-key*", "identity-key*", "forge-*", "app-key"]) &&
       { for name, uri in output.secrets.forge_secrets : name => basename(uri) } == { docs = "app-key", infra = "forge-infra" }
     )
     error_message = "The api function reads more or less than its keys and the forges' credentials."
@@ -250,7 +280,7 @@ run "thirty_accounts_on_two_providers" {
   assert {
     condition = (
       !aws_dynamodb_table.this.deletion_protection_enabled && aws_s3_bucket.this.force_destroy &&
-      data.aws_iam_policy_document.bucket.statement[*].sid == tolist(["TlsOnly", "FleetAndAdminsOnly"])
+      data.aws_iam_policy_document.bucket.statement[*].sid == tolist(["TlsOnly", "FleetAndAdminsOnly", "HideIdentityKeys"])
     )
     error_message = "allow_destroy leaves something in a destroy's way."
   }

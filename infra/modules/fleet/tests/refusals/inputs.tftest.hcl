@@ -6,11 +6,12 @@ run "each_wrong_input_is_named" {
     prefix    = "My_Fleet"             # refused: prefix must be
     tags      = { "aws:owner" = "me" } # refused: tags may hold
     # refused: jobs.queue_depth must be
-    jobs    = { lease = "1h 30m", queue_depth = 0 }                     # refused: jobs.lease must be
-    engines = { tofu_mirror = "https://me:secret@example.com" }         # refused: engines.tofu_mirror
-    api     = { public_url = "tfleet.example.com" }                     # refused: api.public_url
-    runner  = { role = { arn = "runner" } }                             # refused: runner.role.arn
-    storage = { kms_key = { arn = "arn:aws:kms:eu-west-1:1:alias/a" } } # refused: storage.kms_key.arn
+    # refused: jobs.policy_memory_mib must be
+    jobs    = { lease = "1h 30m", queue_depth = 0, policy_memory_mib = 0.5 } # refused: jobs.lease must be
+    engines = { tofu_mirror = "https://me:secret@example.com" }              # refused: engines.tofu_mirror
+    api     = { public_url = "tfleet.example.com" }                          # refused: api.public_url
+    runner  = { role = { arn = "runner" } }                                  # refused: runner.role.arn
+    storage = { kms_key = { arn = "arn:aws:kms:eu-west-1:1:alias/a" } }      # refused: storage.kms_key.arn
 
     hooks = [{
       name = "a b"         # refused: hooks.*.name
@@ -28,6 +29,23 @@ run "each_wrong_input_is_named" {
     }
 
     drift = [{ every = "daily" }] # refused: drift.*.every
+
+    approvals = [{
+      name    = "a b"  # refused: approvals.*.name
+      count   = 11     # refused: approvals.*.count
+      changes = "some" # refused: approvals.*.changes
+    }]
+
+    policies = [{
+      name        = "a b"           # refused: policies.*.name
+      path        = "tests/missing" # refused: policies.*.path
+      enforcement = "mandatory"     # refused: policies.*.enforcement
+    }]
+
+    identity = {
+      issuer     = "id.example.com" # refused: identity.issuer
+      token_life = "long"           # refused: identity.token_life
+    }
 
     notifications = {
       chat = {
@@ -68,7 +86,7 @@ run "each_wrong_input_is_named" {
       "acme/infra" = {                                     # refused: The names in repositories
         url            = "https://token@example.com/infra" # refused: repositories.*.url
         team           = ""                                # refused: repositories.*.team
-        webhook_secret = "server-key"                      # refused: repositories.*.webhook_secret
+        webhook_secret = "identity-key.2"                  # refused: repositories.*.webhook_secret
 
         # refused: A repository with a forge needs apply_refs
         pulls = { on_push = "destroy" } # refused: In repositories.*.pulls

@@ -1,0 +1,3 @@
+package main
+
+deny contains "no region is allowed" if count(data.regions) == 0

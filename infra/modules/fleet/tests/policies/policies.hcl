@@ -1,0 +1,3 @@
+policy "regions" {
+  query = "data.main.deny"
+}
