@@ -29,7 +29,7 @@ SIMULATE = nice -n 19 $(CARGO_TEST) --test simulator \
 	$(foreach crate,types ports control simulator,--config profile.dev.package.tfleet-$(crate).opt-level=1) --
 IMAGE ?= $(or $(TFLEET_HOME),$(HOME)/.tfleet)/image
 TEST_IMAGE_FILES = "$(TFLEET_TOOLS)/engines/plugins=/opt/mirror" tests/fixtures/guest.tfrc=/opt/cli.tfrc
-BENCHES ?= overhead control server affected graph webhooks console guarantees cloud
+BENCHES ?= overhead control server affected graph webhooks console guarantees cloud policies
 FUZZ_SECONDS ?= 600
 TERRAFORM_DIRS = examples infra localstack
 

@@ -18,7 +18,7 @@ packages() {
     oldest-engines) echo terraform=1.5.7 opentofu=1.9.1 ;;
     backends) echo rclone=1.73.3 ;;
     go) echo go-nocgo=1.26.3 ;;
-    policy) echo conftest=0.68.0 ;;
+    policy) echo conftest=0.68.0 age=1.3.1 ;;
     vault) echo vault=2.0.1 terraform=1.15.5 terraform-provider-vault=5.9.0 ;;
     gnupg) echo gnupg=2.5.18 ;;
     lfs) echo git-lfs=3.7.1 ;;

@@ -59,6 +59,8 @@ impl Deployment {
             secrets: Arc::new(S3Secrets::new(&sdk, &bucket, Arc::new(SystemClock))),
             compute: BTreeMap::new(),
             attestors: Default::default(),
+
+            policy: Some(Arc::new(tfleet_rego::RegoEngine::new(std::env::current_exe()?))),
             roles: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),

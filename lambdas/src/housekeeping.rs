@@ -83,6 +83,7 @@ async fn prepare(app: &App) -> Result<()> {
     providers::check(app.control().config())?;
     app.control().vault().ensure_server_keys().await?;
     app.control().identity().ensure_admin_token().await?;
+    app.check_policies().await?;
     Ok(app.prepare_webhooks().await?)
 }
 

@@ -1,5 +1,6 @@
 //! One job, from its claim to its report.
 
+use crate::credentials::CredentialSource;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
@@ -18,13 +19,12 @@ use tfleet_client::{Client, Payload};
 use tfleet_files::{Context, WorkDir, remove_tree};
 use tfleet_log::Log;
 use tfleet_process::{MARK, RunnerProcesses, Shell, Stop};
-use tfleet_types::{Problem, ProblemCode, VariableKind};
+use tfleet_types::{Problem, ProblemCode};
 use tokio::task::JoinSet;
 
 use crate::cache::TeamCache;
 use crate::checkpoint::keep_for_salvage;
 use crate::control::{StopSignal, keep_lease};
-use crate::credentials::RoleServer;
 use crate::journal::Journal;
 use crate::pipeline::{JobOutput, Pipeline, unless_stopped};
 use crate::results::within_limit;
@@ -162,23 +162,32 @@ impl Job<'_> {
         let options = &self.agent.options;
         let work = WorkDir::new(work_dir_lock.dir.clone(), layout.clone());
         let mut shell = self.shell(work.scratch());
-        let mut engine_shell = shell.clone();
-        engine_shell.env.extend(self.variable_set_environment());
+
         remove_tree(work.base())?;
         fs::create_dir_all(work.scratch()).doing("make", &work.scratch())?;
         let to_stop = (Arc::clone(&self.stop_signal), self.log.clone());
         let watchdog = Watchdog::start(&self.assignment, &work, options, to_stop)?;
-        let mut roles = None;
-        if let Some(access) = &self.assignment.access {
-            let server = roles.insert(RoleServer::start(access, &self.client, &self.log).await?);
-            for shell in [&mut shell, &mut engine_shell] {
-                server.direct(&mut shell.env, &work.scratch(), &self.agent.program)?;
-            }
-        }
-        let pipeline = Pipeline {
-            roles: roles.as_ref(),
+        let client = self.client.retrying_for(self.patience());
+        let source = CredentialSource {
             assignment: &self.assignment,
-            client: self.client.retrying_for(self.patience()),
+            client: client.clone(),
+            log: self.log.clone(),
+            base: shell.env.clone(),
+            scratch: work.scratch(),
+            agent: &self.agent.program,
+        };
+        let credentials = unless_stopped(
+            &shell,
+            source.start(self.assignment.access.clone(), &self.assignment.variable_sets, false),
+        )
+        .await?;
+        let engine_shell = Shell { env: credentials.for_engine.clone(), ..shell.clone() };
+        shell.env.clone_from(&credentials.for_tools);
+        let pipeline = Pipeline {
+            credential_source: source,
+            credentials: credentials.into(),
+            assignment: &self.assignment,
+            client,
             work: work.clone(),
             tools: ToolSources {
                 cache: options.directories.engine_dir.clone(),
@@ -240,15 +249,6 @@ impl Job<'_> {
             environment.remove(&OsString::from(name));
         }
         environment
-    }
-
-    /// The environment variables from the team's variable sets. The server's config overrides them.
-    fn variable_set_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
-        let Assignment { variable_sets, environment, .. } = &self.assignment;
-        let variables = variable_sets.variables.iter().filter(|it| it.id.kind == VariableKind::Env);
-        variables
-            .filter(|it| !environment.set.contains_key(&it.id.name))
-            .map(|it| (it.id.name.as_str().into(), it.value.expose().into()))
     }
 
     fn outcome(&self, result: Result<()>) -> Outcome {

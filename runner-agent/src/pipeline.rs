@@ -1,47 +1,41 @@
 //! One job's stages, in order.
 
+mod changes;
 mod cloud;
 mod layers;
+mod planning;
 mod states;
 mod workflow;
 
 use crate::cloud_proxy::CloudProxy;
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use crate::credentials::{CredentialSource, Credentials};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use tfleet_stages::CloudMode;
-use tfleet_stages::portable_fingerprint;
-use tfleet_types::DryRun;
-use tfleet_types::StepPoint;
-use tfleet_types::limits;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tfleet_api_types::{Assignment, Checkpoint, JobDownload, JobUploadKind, PermitRequest};
+use tfleet_api_types::{Assignment, JobDownload, JobUploadKind};
 use tfleet_cache::ToolSources;
-use tfleet_client::{Client, Payload, nonce};
+use tfleet_client::{Client, Payload};
 use tfleet_config::HookPoint;
-use tfleet_files::{WorkDir, relative};
+use tfleet_files::WorkDir;
 use tfleet_log::Log;
 use tfleet_process::Shell;
 use tfleet_sources::{ReusableTree, move_stub_out_of_tree};
-use tfleet_stages::{
-    Graph, HookContext, Parsed, Planned, Request, Root, fingerprint, hide_credentials,
-};
+use tfleet_stages::{Graph, HookContext, Parsed, Request, Root, hide_credentials};
 use tfleet_template_stages::{Facts, Template, place_pins};
 use tfleet_types::{
-    Artifacts, Digest, JobKind, LockOwner, LogKind, Operation, PrebuildStep, Problem, Results,
-    Source, Span, StageName, StageStatus, StateEdit, StateHeader, TemplateAssignment, VariableKind,
+    Artifacts, Digest, JobKind, LogKind, Operation, Problem, Results, Source, Span, StageName,
+    StageStatus, StateEdit, TemplateAssignment, VariableKind,
 };
 use tokio::task::JoinSet;
 
-use crate::checkpoint::{StateGuard, keep_for_salvage, read_state};
+use crate::Result;
 use crate::control::StopSignal;
-use crate::credentials::RoleServer;
 use crate::journal::Journal;
-use crate::{Result, results};
 
 /// Everything that a job has to report, however far it got.
 #[derive(Default)]
@@ -66,7 +60,8 @@ impl JobOutput {
 pub(crate) struct Pipeline<'a> {
     pub(crate) assignment: &'a Assignment,
     pub(crate) client: Client,
-    pub(crate) roles: Option<&'a RoleServer<'a>>,
+    pub(crate) credential_source: CredentialSource<'a>,
+    pub(crate) credentials: Mutex<Credentials>,
     pub(crate) work: WorkDir,
     pub(crate) tools: ToolSources,
     pub(crate) salvage: PathBuf,
@@ -99,9 +94,7 @@ pub(crate) async fn unless_stopped<T>(
 impl<'a> Pipeline<'a> {
     pub(crate) async fn run(&self, output: &mut JobOutput) -> Result<()> {
         hide_credentials(&self.engine_shell, &self.log);
-        let secrets =
-            self.assignment.variable_sets.variables.iter().filter(|variable| variable.secret);
-        secrets.for_each(|secret| self.log.hide(&secret.value));
+
         self.assignment.git_login.iter().for_each(|login| self.log.hide(&login.token));
         if let JobKind::Discover(comparison) = &self.assignment.kind {
             let found = self.stage(StageName::Parse, self.discover(comparison)).await?;
@@ -117,7 +110,7 @@ impl<'a> Pipeline<'a> {
                 return self.import(template, &mut root, output).await;
             }
         }
-        let result = self.use_root(&root, output).await;
+        let result = self.use_root(&mut root, output).await;
         if self.stop_signal.outcome().is_none() {
             let report = async {
                 if self.stop_signal.is_applying() {
@@ -134,7 +127,7 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    async fn use_root(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
+    async fn use_root(&self, root: &mut Root, output: &mut JobOutput) -> Result<()> {
         if let Some(edit) = self.assignment.kind.edit() {
             return self.stage(StageName::Apply, self.edit(root, edit, output)).await;
         }
@@ -167,7 +160,7 @@ impl<'a> Pipeline<'a> {
         // use up the plan.
         self.hooks(HookPoint::BeforeApply, Some(root)).await?;
         let guard = self.guard_state(root, output)?;
-        self.request_permit().await?;
+        self.request_permit(root).await?;
         let mut guarding = JoinSet::new();
         if let Some(guard) = &guard {
             let (looker, uploader, client) =
@@ -258,7 +251,9 @@ impl<'a> Pipeline<'a> {
             output.files = Some(self.keep_files().await?);
         }
         move_stub_out_of_tree(&self.work)?;
-        if assignment.template.as_ref().is_some_and(|brief| brief.run.pins.is_some()) {
+        if assignment.template.as_ref().is_some_and(|brief| brief.run.pins.is_some())
+            && !matches!(assignment.source, Source::Plan { .. })
+        {
             place_pins(&self.download(JobDownload::Pins, "pins.tar.zst").await?, &self.work)?;
         }
         self.hooks(HookPoint::BeforeParse, None).await?;
@@ -297,6 +292,12 @@ impl<'a> Pipeline<'a> {
         let variables = (!owners.is_empty()).then(|| format!("Variables: {}", owners.join(", ")));
         let runner = self.about.map(|about| format!("Runner: {about}"));
         [fetched, variables, runner].iter().flatten().for_each(|fact| self.log.info(fact));
+        for variable in &assignment.variable_sets.changed {
+            self.log.write(
+                LogKind::Warning,
+                &format!("Warning: {variable} was set after this plan began"),
+            );
+        }
         self.journal.note(|progress| progress.backend = parsed.backend().map(str::to_owned));
         self.hooks(HookPoint::AfterParse, None).await?;
         Ok((parsed, template))
@@ -309,7 +310,8 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn init(&self, parsed: Parsed) -> Result<Root> {
-        if let Some(roles) = self.roles {
+        let roles = self.credentials.lock().roles.clone();
+        if let Some(roles) = roles {
             unless_stopped(&self.shell, roles.check()).await?;
         }
         let state =
@@ -331,6 +333,7 @@ impl<'a> Pipeline<'a> {
             self.journal.note(|progress| progress.has_no_state = resources == 0);
         }
         self.steps_after_init(&mut root).await?;
+        self.check_is_reviewed(&root).await?;
         self.hooks(HookPoint::AfterInit, Some(&root)).await?;
         let unlocks = matches!(self.assignment.kind.edit(), Some(StateEdit::Unlock { .. }));
         if root.has_own_backend()
@@ -343,55 +346,6 @@ impl<'a> Pipeline<'a> {
         Ok(root)
     }
 
-    /// Fails at once if the job would wait an hour for a dead runner's lock. Then reports our host
-    /// and the time, by which our own lock can be recognised if this runner dies.
-    async fn prepare_to_lock(&self, root: &Root) -> Result<()> {
-        if let Some(dead) = &self.assignment.state.dead_locker {
-            root.check_no_orphaned_lock(dead).await?;
-        }
-        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
-        self.journal
-            .note(|progress| progress.locker = Some(LockOwner { host, since: crate::now() }));
-        unless_stopped(&self.shell, self.journal.commit(&self.client)).await
-    }
-
-    async fn edit(&self, root: &Root, edit: &StateEdit, output: &mut JobOutput) -> Result<()> {
-        let pushed = match edit {
-            &StateEdit::Push { version } => {
-                Some(self.download(JobDownload::State { version }, "pushed.tfstate").await?)
-            }
-            _ => None,
-        };
-        if matches!(edit, StateEdit::Import { .. }) {
-            self.place_outputs(root).await?;
-        }
-        let dead_locker = self.assignment.state.dead_locker.as_ref();
-        let command = root.prepare_edit(edit, dead_locker, pushed.as_deref()).await?;
-        let guard = self.guard_state(root, output)?;
-        self.request_permit().await?;
-        // Managed state needs no backup, since the server already stores it.
-        if root.has_own_backend() {
-            unless_stopped(&self.shell, self.back_up(root, output)).await?;
-        }
-        let edited = root.edit(command).await;
-        output.state = guard.and_then(|guard| guard.final_state().state);
-        output.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
-        edited?;
-        // Back up the pushed state too, since recovery compares with the latest copy.
-        if pushed.is_some() {
-            unless_stopped(&self.shell, self.back_up(root, output)).await?;
-        }
-        Ok(())
-    }
-
-    async fn test(&self, root: &Root, filters: &[String]) -> Result<()> {
-        root.check_can_test()?;
-        self.place_outputs(root).await?;
-        self.hooks(HookPoint::BeforeApply, Some(root)).await?;
-        self.request_permit().await?;
-        root.test(filters).await
-    }
-
     async fn show(&self, root: &Root, address: &str, output: &mut JobOutput) -> Result<()> {
         let shown = Payload::File(root.show_resource(address).await?);
         output.artifacts.plan_diff = Some(self.upload_artifact(shown).await?);
@@ -400,167 +354,6 @@ impl<'a> Pipeline<'a> {
 
     async fn upload_artifact(&self, payload: Payload) -> Result<Digest> {
         unless_stopped(&self.shell, self.client.job_upload(JobUploadKind::Artifact, &payload)).await
-    }
-
-    async fn back_up(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
-        let state = root.pull_state().await?;
-        // A backend with no state returns nothing, or a state without a lineage.
-        if state.trim_ascii().is_empty()
-            || StateHeader::parse(&state).is_ok_and(|state| state.lineage.is_empty())
-        {
-            return Ok(());
-        }
-        let state = root.encrypt(state).await?;
-        results::note_state(&mut output.results, &state, &self.log);
-        let digest =
-            self.client.job_upload(JobUploadKind::State, &Payload::Bytes(state.into())).await?;
-        self.client.checkpoint(&Checkpoint { digest, backup: true }).await?;
-        self.log.info("Saved the backend's state; see `tfleet state list`");
-        Ok(())
-    }
-
-    pub(crate) async fn plan(&self, root: &Root, output: &mut JobOutput) -> Result<Planned> {
-        let will_apply = self.assignment.kind.is_change();
-        let outputs = self.place_outputs(root).await?;
-        self.hooks(HookPoint::BeforePlan, Some(root)).await?;
-        self.read_planned_outputs(root, &outputs).await?;
-        let planned = root.plan(&self.assignment.options, will_apply).await;
-        if let Some(config) = root.generated_config()? {
-            output.artifacts.generated_config =
-                Some(self.upload_artifact(Payload::Bytes(config.into())).await?);
-        }
-        let mut planned = planned?;
-        self.summarize_plan(root, &planned, &outputs, output).await?;
-        let mut reads = outputs.read_by(root, &mut planned)?;
-        reads.extend(self.cloud_proxy.get().into_iter().flat_map(CloudProxy::reads));
-
-        limits::check_count(
-            "workspaces whose outputs one plan reads",
-            reads.len(),
-            limits::OUTPUT_READS,
-        )?;
-        self.journal.note(|progress| progress.reads = reads.into_iter().collect());
-        let fingerprint = match (self.assignment.kind.dry_run(), &self.assignment.vcs_trigger) {
-            (Some(DryRun::Baseline | DryRun::Rehearsal { .. }), _) => {
-                Some(portable_fingerprint(&planned.json)?)
-            }
-            (_, Some(_)) => Some(fingerprint(&planned.json)?),
-            _ => None,
-        };
-        self.journal.note(|progress| {
-            (progress.plan, progress.fingerprint) = (Some(planned.summary.clone()), fingerprint);
-        });
-        output.results.replacements.clone_from(&planned.replacements);
-        output.results.planned.clone_from(&planned.changes);
-        self.warn_of_losses(&planned);
-
-        let upload = async |path: &Path| {
-            self.upload_artifact(Payload::File(path.to_owned())).await.map(Some)
-        };
-        let artifacts = &mut output.artifacts;
-        (artifacts.plan_json, artifacts.plan_diff) =
-            tokio::try_join!(upload(&planned.json), upload(&planned.diff))?;
-        self.journal.note(|progress| progress.plan_json.clone_from(&artifacts.plan_json));
-        // Run these hooks after the uploads, so that users can read a plan that a hook refuses.
-        self.steps(StepPoint::AfterPlan, root).await?;
-        self.hooks(HookPoint::AfterPlan, Some(root)).await?;
-        if self.assignment.kind == JobKind::Plan && !self.assignment.options.generate_config {
-            let saved = self.work.scratch().join("saved-plan.tar.zst");
-            root.save_plan(&planned, &saved)?;
-            artifacts.saved_plan = upload(&saved).await?;
-        }
-        Ok(planned)
-    }
-
-    /// Warns about replacements, since nobody reviews a template's plan before it is applied.
-    fn warn_of_losses(&self, planned: &Planned) {
-        let Some(brief) = &self.assignment.template else { return };
-        let what = if brief.run.prebuild == Some(PrebuildStep::Claim) { "claim" } else { "build" };
-        for loss in &planned.losses {
-            self.log.write(LogKind::Warning, &format!("Warning: the {what} replaces {loss}"));
-        }
-    }
-
-    fn guard_state(&self, root: &Root, output: &mut JobOutput) -> Result<Option<Arc<StateGuard>>> {
-        if let Some(state) = root.state_file().and_then(|file| std::fs::read(file).ok()) {
-            results::note_state(&mut output.results, &state, &self.log);
-        }
-        let current = self.assignment.state.managed.as_ref().map(|state| state.header.clone());
-        root.state_file()
-            .map(|file| StateGuard::new(file, current, &self.salvage).map(Arc::new))
-            .transpose()
-    }
-
-    async fn request_permit(&self) -> Result<()> {
-        // The response may be lost after the permit was granted, so retry until
-        // answered or stopped.
-        let client = self.client.retrying_for(Duration::MAX);
-        unless_stopped(&self.shell, async {
-            let update = self.journal.flush(&client).await?;
-            client.permit(&PermitRequest { nonce: nonce(), update }).await
-        })
-        .await?;
-        self.stop_signal.begin_apply();
-        Ok(())
-    }
-
-    async fn apply(
-        &self,
-        root: &Root,
-        guard: Option<&StateGuard>,
-        output: &mut JobOutput,
-    ) -> Result<()> {
-        // If the agent dies, the engine may still write `errored.tfstate`, so link to it. The link
-        // is relative, since its reader may be outside our sandbox.
-        let _ = self.salvage.canonicalize().and_then(|salvage| {
-            symlink(relative(&salvage, &root.errored_state_file()), salvage.join("errored.tfstate"))
-        });
-        let applied = root.apply(&self.assignment.options, self.salvage.join("apply.log")).await;
-        output.errored_state = read_state(&root.errored_state_file()).map(|(_, state)| state);
-        if let Some(state) = &output.errored_state {
-            keep_for_salvage(&self.salvage, "errored.tfstate", state);
-        }
-        let last = guard.map(StateGuard::final_state);
-        let damaged = last.as_ref().is_some_and(|last| last.damaged);
-        output.state = last.and_then(|last| last.state);
-        if let Some(state) = &output.state {
-            keep_for_salvage(&self.salvage, "final.tfstate", state);
-        }
-        output.state_may_lack_resources = applied.cut_off || damaged;
-        if output.state_may_lack_resources {
-            let workspace = &self.assignment.workspace;
-            let warning =
-                format!("The state may lack resources; see `tfleet workspace recover {workspace}`");
-            self.log.write(LogKind::Warning, &warning);
-        }
-        output.results.outputs = applied.outputs?;
-        if damaged {
-            return Err(Problem::failed("the engine left its state file damaged"));
-        }
-        if self.has_hooks_from(HookPoint::AfterApply) {
-            root.hide_secrets_of_state().await?;
-        }
-        if let Err(problem) = self.keep_hidden_outputs(root, output).await {
-            self.log
-                .write(LogKind::Warning, &format!("Sensitive outputs were not kept: {problem}"));
-        }
-        self.steps(StepPoint::AfterApply, root).await?;
-        self.hooks(HookPoint::AfterApply, Some(root)).await
-    }
-
-    /// Uploads sensitive outputs, unless the control plane can read them from the managed state. It
-    /// cannot if the state is encrypted or in the root's own backend.
-    async fn keep_hidden_outputs(&self, root: &Root, output: &mut JobOutput) -> Result<()> {
-        results::mask(&mut output.results, &self.log);
-        let is_encrypted =
-            |state: &Bytes| StateHeader::parse(state).is_ok_and(|it| it.resources.is_none());
-        if output.results.outputs.values().any(|output| output.sensitive)
-            && (root.has_own_backend() || output.state.as_ref().is_some_and(is_encrypted))
-        {
-            let outputs = Payload::File(root.outputs_in_clear().await?);
-            output.artifacts.outputs = Some(self.upload_artifact(outputs).await?);
-        }
-        Ok(())
     }
 
     /// Runs the graph stage. The job's real work is done, so a failure fails only this stage.

@@ -55,6 +55,30 @@ fn workspace_is_applied_edited_checked_for_drift_and_destroyed() {
 }
 
 #[test]
+fn approval_rule_holds_for_the_controller_too() {
+    let mut site = Site::new();
+    let config = site.sandbox.pool(Isolation::Process, "") + "[[approvals]]\nname = 'all'";
+    site.sandbox.reload(&mut site.server, &config, "reloaded");
+    let [own, bob] = ["controller", "bob"].map(|user| {
+        site.sandbox.json(&format!("token create {user} --role applier"))["token"].take()
+    });
+    site.set_secret("tfleet", "token", text(&own));
+    let _controller = site.start_controller();
+    site.apply(&workspace("w", &site.sandbox.root_with_file("made"), json!({})));
+    let waiting = site.wait("workspace/w", |it| {
+        condition(it, "Ready")["message"].to_string().contains("a rule or a policy")
+    });
+    let approve = format!("approve {}", text(&seen(&waiting)["pendingPlan"]["job"]));
+    site.sandbox.set("TFLEET_TOKEN", text(&own));
+    site.sandbox.run(&approve).fails("controller asked for this plan");
+    assert_eq!(site.sandbox.read("made"), "");
+    site.sandbox.set("TFLEET_TOKEN", text(&bob));
+    site.sandbox.json(&approve);
+    site.ready("workspace/w");
+    assert_eq!(site.sandbox.read("made"), "first");
+}
+
+#[test]
 fn manual_approval_applies_and_destroys_only_by_the_named_plan() {
     let site = Site::new();
     let _controller = site.start_controller();

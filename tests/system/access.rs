@@ -25,6 +25,10 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         }
         ("post", "/pools/{pool}/mode") => return (Least::FleetAdmin, json!({"mode": "open"})),
         ("post", "/sign-on/unlink") => return (Least::FleetAdmin, json!({"user": "nobody"})),
+        ("get", "/key-rings") => return (Least::FleetAdmin, Value::Null),
+        ("post", "/key-rings/{kind}/rotate" | "/key-rings/{kind}/retire") => {
+            return (Least::FleetAdmin, json!({}));
+        }
         ("post", "/teams") => return (Least::FleetAdmin, json!({"name": "new"})),
         (
             "get",
@@ -39,6 +43,10 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
             | "/jobs/{id}/rehearsal"
             | "/modules"
             | "/cloud/hosts"
+            | "/policies"
+            | "/identity/discovery"
+            | "/workspaces/{name}/identity"
+            | "/jobs/{id}/policy-input"
             | "/workspaces/{name}/drift"
             | "/workspaces/{name}/declaration"
             | "/templates/{name}/declaration"
@@ -65,6 +73,14 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         ("post", "/workspaces/{name}/builds") => {
             (Developer, json!({"action": "update", "dry_run": true}))
         }
+        // A group decides who may approve or override, whatever their role.
+        ("post", "/jobs/{id}/approve") => (Viewer, Value::Null),
+        ("post", "/jobs/{id}/override") => (Viewer, json!({"reason": "why"})),
+        ("post", "/workspaces/{name}/break-glass") => {
+            (Admin, json!({"reason": "why", "duration_ms": 0}))
+        }
+        ("put", "/policies/{name}") => (Admin, json!({"files": {}})),
+        ("post", "/policies/{name}/remove") => (Admin, Value::Null),
         ("post", "/tickets") => (Viewer, Value::Null),
         ("post", "/roots/lookup") => (Viewer, json!({"root": {}})),
         // None of these requests changes the workspace.
@@ -173,6 +189,7 @@ fn every_route_holds_to_roles_and_teams() {
         ("{name}", "private"),
         ("{team}", "ours"),
         ("{version}", "1"),
+        ("{kind}", "identity"),
         ("{pool}", "default"),
         ("{format}", "json"),
         ("{key}", "key-1"),
@@ -192,10 +209,12 @@ fn every_route_holds_to_roles_and_teams() {
                     .send(request.bearer_auth(text(&token["token"])).body(fill(&body.to_string())))
             };
             let (status, answer) = call(&stranger);
-            // Declarations and drift settings may name a workspace that does not exist, so these
+            // Declarations, drift settings, policies and identities may name what does not exist, so these
             // routes look the name up in the caller's own team.
-            let is_open =
-                path.contains("/declaration") || method == "put" && path.ends_with("/drift");
+            let is_open = path.contains("/declaration")
+                || path.contains("/policies/")
+                || path.ends_with("/identity")
+                || method == "put" && path.ends_with("/drift");
             if is_open {
                 assert!(!answer.to_string().contains("ours"), "{method} {path}: {answer}");
             } else if fill(&format!("{path}{body}")) != format!("{path}{body}") {

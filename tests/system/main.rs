@@ -20,6 +20,7 @@ mod encryption;
 mod engines;
 mod errors;
 mod external;
+mod guardrails;
 mod habits;
 mod hooks;
 mod isolation;

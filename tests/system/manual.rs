@@ -8,7 +8,9 @@ use walkdir::WalkDir;
 use crate::support::*;
 
 /// Text that marks a command as needing something that tests lack. Its flags are still checked.
-const OUT_OF_REACH: [&str; 10] = [
+const OUT_OF_REACH: [&str; 12] = [
+    "tfleet approve",
+    "tfleet key retire",
     "tfleet migrate hcp",
     "example.com:",
     "https://tfleet.example.com",

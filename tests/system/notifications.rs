@@ -11,20 +11,20 @@ use tfleet_http::signature::SigningKey;
 use crate::support::*;
 
 #[derive(Clone)]
-struct Delivery {
+pub(crate) struct Delivery {
     path: String,
     headers: HeaderMap,
-    body: String,
+    pub(crate) body: String,
 }
 
 /// A notification receiver that refuses the first request to `/hook`.
-struct Receiver {
-    url: String,
+pub(crate) struct Receiver {
+    pub(crate) url: String,
     deliveries: Arc<Mutex<Vec<Delivery>>>,
 }
 
 impl Receiver {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let deliveries = Arc::new(Mutex::new(Vec::<Delivery>::new()));
         let all = Arc::clone(&deliveries);
         let take = async move |Path(path): Path<String>, headers: HeaderMap, body: String| {
@@ -38,7 +38,7 @@ impl Receiver {
     }
 
     #[track_caller]
-    fn wait(&self, path: &str, count: usize) -> Vec<Delivery> {
+    pub(crate) fn wait(&self, path: &str, count: usize) -> Vec<Delivery> {
         wait_for("the messages have come", || {
             let all: Vec<_> =
                 self.deliveries.lock().iter().filter(|it| it.path == path).cloned().collect();

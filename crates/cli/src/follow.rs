@@ -23,7 +23,7 @@ pub(crate) async fn follow(
     view: &mut LiveView,
     to_the_end: bool,
 ) -> Result<(), Problem> {
-    let (mut query, mut client) = (LogQuery::default(), client.clone());
+    let (mut query, mut client, mut shown_plan) = (LogQuery::default(), client.clone(), None);
     loop {
         let page = {
             let mut asking = pin!(client.log_page(id, &query));
@@ -36,6 +36,13 @@ pub(crate) async fn follow(
             }
         };
         client = client.retrying_for(PATIENCE);
+        if let Some(plan) = page.job.own_plan.as_ref().filter(|&it| Some(it) != shown_plan.as_ref())
+        {
+            Box::pin(follow(&client, plan, view, to_the_end)).await?;
+            view.begin_next_job();
+            shown_plan = Some(plan.clone());
+            continue;
+        }
         for chunk in &page.chunks {
             view.show_lines(&page.job, &client.log_chunk(chunk).await?);
         }

@@ -27,7 +27,9 @@ use crate::ui::Output;
 const QUIET: &str = "warn,rustls_platform_verifier=off";
 
 fn main() -> ExitCode {
-    if let Some(status) = tfleet_terragrunt::act_as_stand_in() {
+    if let Some(status) =
+        tfleet_terragrunt::act_as_stand_in().or_else(tfleet_rego::act_as_evaluator)
+    {
         return status;
     }
     let arguments = match Arguments::read(std::env::args_os()) {

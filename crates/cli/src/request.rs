@@ -73,6 +73,9 @@ impl RunArgs {
         request.workspace.clone_from(&self.workspace);
         request.timeout_ms = self.timeout.map(millis);
         request.lock_timeout_ms = self.lock_timeout.map(millis);
+        request.wait_for_approval = self.wait_for_approval
+            || self.detach
+            || std::io::IsTerminal::is_terminal(&std::io::stdin());
         for variable in &self.variables {
             request.inputs.variables.push(match variable {
                 VariableArg::File(path) => {

@@ -1,6 +1,10 @@
 //! The calls that take a launch, runner or job token.
 
 use std::path::Path;
+use tfleet_api_types::IdentityRequest;
+use tfleet_api_types::IdentityToken;
+use tfleet_api_types::Permit;
+use tfleet_api_types::PlanReview;
 
 use reqwest::Method;
 use tfleet_api_types::{
@@ -66,7 +70,15 @@ impl Client {
         self.post("agent/progress", update).await
     }
 
-    pub async fn permit(&self, request: &PermitRequest) -> Result<()> {
+    pub async fn review_plan(&self) -> Result<PlanReview> {
+        self.post("agent/review", &()).await
+    }
+
+    pub async fn identity_token(&self, request: &IdentityRequest) -> Result<IdentityToken> {
+        self.post("agent/identity-token", request).await
+    }
+
+    pub async fn permit(&self, request: &PermitRequest) -> Result<Permit> {
         self.post("agent/leave", request).await
     }
 

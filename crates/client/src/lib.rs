@@ -8,6 +8,7 @@ mod cloud;
 mod declarations;
 mod drift;
 mod external;
+mod guardrails;
 mod layers;
 mod operations;
 mod route;

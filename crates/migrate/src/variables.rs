@@ -77,8 +77,10 @@ impl Migration<'_> {
             let kind =
                 if is_env && own.is_none() { VariableKind::Env } else { VariableKind::Terraform };
             let id = VariableId { kind, name: own.unwrap_or(&name).to_owned(), only: None };
-            if is_env && name.starts_with("TFC_") {
-                self.note(format!("{key} is a setting of HCP Terraform, such as for dynamic credentials, and does nothing here"));
+            if is_env && ["TFC_VAULT_BACKED_", "TFC_HCP_"].iter().any(|it| name.starts_with(it)) {
+                self.note(format!(
+                    "{key} is for a kind of dynamic credentials that tfleet does not have"
+                ));
             }
             self.secret_keys.lock().extend(sensitive.then(|| key.clone()));
             let variable = Variable {

@@ -177,6 +177,8 @@ impl Migration<'_> {
             working_directory: Some(workspace.dir()?),
             local_execution: Some(attributes.execution_mode.as_deref() == Some("local")),
             cloud: Some(true),
+            // Every workspace gets identity tokens on HCP Terraform.
+            trusted: Some(true),
             importing: Some(false),
             shares_outputs_with_team: Some(attributes.global_remote_state),
             add_output_readers: self.readers(workspace).await?,

@@ -53,10 +53,6 @@ module "api" {
     queue  = true
     wake   = module.runner_stack.wakeable_functions
 
-    # The function's URL is the default issuer. It cannot be in the environment or the config,
-    # because the URL exists only after the function does.
-    own_url = true
-
     secrets = {
       read  = concat(local.key_patterns, local.forge_secret_patterns, var.oidc == null ? [] : ["oidc-client-secret"])
       write = local.key_patterns
@@ -64,9 +60,9 @@ module "api" {
 
     # Users and agents reach blobs by URLs that this role signs.
     blobs = {
-      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "policies", "agents"]
-      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "policies"]
-      delete = ["inputs", "checkpoints", "uploads", "policies"]
+      get    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads", "agents"]
+      put    = ["bundles", "states", "checkpoints", "inputs", "artifacts", "logs", "cache", "uploads"]
+      delete = ["inputs", "checkpoints", "uploads"]
       list   = ["*"] # Or S3 answers 403 for a missing key.
     }
   }

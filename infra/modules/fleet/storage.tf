@@ -9,10 +9,10 @@ locals {
 
   # How long a blob that the fleet has deleted can be brought back. Inputs hold secret variables.
   # States and configs are not listed, so all their versions are kept.
-  days_to_undelete = { inputs = 1, cache = 1, checkpoints = 1, uploads = 1, bundles = 7, artifacts = 7, logs = 7, policies = 7, secrets = 30 }
+  days_to_undelete = { inputs = 1, cache = 1, checkpoints = 1, uploads = 1, bundles = 7, artifacts = 7, logs = 7, secrets = 30 }
 
   # All that the fleet writes. The rest is Terraform's, which whoever plans must be able to read.
-  private_prefixes = ["secrets", "states", "checkpoints", "inputs", "artifacts", "bundles", "logs", "cache", "uploads", "policies"]
+  private_prefixes = ["secrets", "states", "checkpoints", "inputs", "artifacts", "bundles", "logs", "cache", "uploads"]
 
   iam_arn     = "arn:${data.aws_partition.current.partition}:iam::${data.aws_caller_identity.current.account_id}"
   fleet_roles = [for name in local.functions : "${local.iam_arn}:role${var.iam.path}${var.prefix}-${name}"]

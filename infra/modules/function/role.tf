@@ -39,10 +39,6 @@ locals {
       actions   = ["lambda:InvokeFunction"]
       resources = [for name in var.access.wake : "${local.functions}-${name}"]
     }
-    ReadOwnUrl = {
-      actions   = ["lambda:GetFunctionUrlConfig"]
-      resources = var.access.own_url ? ["${local.functions}-${var.name}"] : []
-    }
   }
 }
 

@@ -31,7 +31,6 @@ variable "access" {
     queue  = optional(bool, false)      # Send to the job queue.
     wake   = optional(list(string), []) # Invoke these functions.
 
-    own_url = optional(bool, false) # Ask Lambda for the function's own URL.
 
     # By the first part of the key, as in "states".
     blobs = optional(object({

@@ -1,180 +1,99 @@
-//! A job's cloud credentials. Keys in the environment would expire an hour into an apply, so the
-//! engine gets the address of an endpoint instead, and fetches new keys as the old ones expire.
+//! The environment through which a job's engine gets its credentials. It is built again with the apply
+//! permit, which may bring other secrets, roles and tokens.
 
+mod clouds;
 mod credential_cache;
 mod endpoint;
+mod identity;
+mod roles;
+mod settings;
+mod vault;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt::Write;
-use std::net::Ipv4Addr;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use tfleet_client::{Client, nonce};
-use tfleet_files::Context;
+use tfleet_api_types::{Assignment, ResolvedVariables};
+use tfleet_client::Client;
 use tfleet_log::Log;
-use tfleet_types::{Access, Grant, Problem, Region};
-use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tfleet_types::{Access, JobKind, Result, VariableKind};
 
-use self::credential_cache::CredentialCache;
 pub(crate) use self::endpoint::ask_for;
-use self::endpoint::{Endpoint, TOKEN_VARIABLE, URL_VARIABLE};
-use crate::Result;
+use self::identity::Identity;
+use self::roles::RoleServer;
 
-/// How long to retry the control plane. An SDK is waiting meanwhile, and will ask again.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// The SDKs would prefer these variables to the job's roles.
-const OVERRIDING_VARIABLES: [&str; 8] = [
-    "AWS_ACCESS_KEY_ID",
-    "AWS_SECRET_ACCESS_KEY",
-    "AWS_SESSION_TOKEN",
-    "AWS_PROFILE",
-    "AWS_DEFAULT_PROFILE",
-    "AWS_WEB_IDENTITY_TOKEN_FILE",
-    "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
-];
+pub(crate) type Environment = BTreeMap<OsString, OsString>;
 
-type Environment = BTreeMap<OsString, OsString>;
-
-/// Serves credentials for a job's roles until it is dropped.
-pub(crate) struct RoleServer<'a> {
-    access: &'a Access,
-    endpoint: Arc<Endpoint>,
-    url: String,
-    _serving: JoinSet<std::io::Result<()>>,
+/// All that stays the same throughout a job.
+pub(crate) struct CredentialSource<'a> {
+    pub(crate) assignment: &'a Assignment,
+    pub(crate) client: Client,
+    pub(crate) log: Log,
+    pub(crate) base: Environment,
+    pub(crate) scratch: PathBuf,
+    /// This program's command line.
+    pub(crate) agent: &'a [String],
 }
 
-impl<'a> RoleServer<'a> {
-    pub(crate) async fn start(access: &'a Access, client: &Client, log: &Log) -> Result<Self> {
-        let failed = |error| Problem::failed(format!("could not serve credentials: {error}"));
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(failed)?;
-        let url = format!("http://{}/", listener.local_addr().map_err(failed)?);
+/// Serves and renews credentials until it is dropped.
+pub(crate) struct Credentials {
+    /// For git and for hooks that run before init, which need none of the team's variables.
+    pub(crate) for_tools: Environment,
+    pub(crate) for_engine: Environment,
+    /// The job has identity tokens, which are a plan's until it has its permit.
+    pub(crate) has_tokens: bool,
+    pub(crate) roles: Option<std::sync::Arc<RoleServer>>,
+    identity: Identity,
+}
 
-        let named = access.profiles.keys().cloned().map(Some);
-        let profiles = access.default.iter().map(|_| None).chain(named);
-        let credential_cache =
-            CredentialCache::new(client.retrying_for(PATIENCE), log.clone(), profiles);
-        let endpoint = Arc::new(Endpoint { credential_cache, token: nonce(), log: log.clone() });
-        log.hide(&endpoint.token);
-        let mut serving = JoinSet::new();
-        serving.spawn(axum::serve(listener, Arc::clone(&endpoint).routes()).into_future());
-        Ok(Self { access, endpoint, url, _serving: serving })
+impl Credentials {
+    pub(crate) fn stop_renewing(&mut self) {
+        self.identity.tasks.abort_all();
     }
+}
 
-    /// Sets `environment` so that SDKs use this server. `agent` is this program's command line.
-    pub(crate) fn direct(
+impl CredentialSource<'_> {
+    pub(crate) async fn start(
         &self,
-        environment: &mut Environment,
-        scratch: &Path,
-        agent: &[String],
-    ) -> Result<()> {
-        if self.access.is_empty() {
-            return Ok(());
-        }
-        let config = scratch.join("aws-config");
-        std::fs::write(&config, config_file(self.access, agent)).doing("write", &config)?;
-        environment.retain(|name, _| !OVERRIDING_VARIABLES.iter().any(|rival| name == rival));
+        access: Option<Access>,
+        variable_sets: &ResolvedVariables,
+        is_permitted: bool,
+    ) -> Result<Credentials> {
+        let Self { assignment, client, log, scratch, .. } = self;
+        variable_sets.variables.iter().filter(|it| it.secret).for_each(|it| log.hide(&it.value));
+        let (mut for_tools, mut for_engine) = (self.base.clone(), self.base.clone());
+        // The server's config overrides the team's variables.
+        let variables = variable_sets.variables.iter().filter(|it| {
+            it.id.kind == VariableKind::Env && !assignment.environment.set.contains_key(&it.id.name)
+        });
+        for_engine
+            .extend(variables.map(|it| (it.id.name.as_str().into(), it.value.expose().into())));
 
-        let (url, token) = (self.url.as_str(), self.endpoint.token.expose());
-        let mut ours = vec![
-            (URL_VARIABLE, url),
-            (TOKEN_VARIABLE, token),
-            ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
-            ("AWS_SDK_LOAD_CONFIG", "1"),
-        ];
-        if self.access.default.is_some() {
-            ours.push(("AWS_CONTAINER_CREDENTIALS_FULL_URI", url));
-            ours.push(("AWS_CONTAINER_AUTHORIZATION_TOKEN", token));
+        let mut identity =
+            Identity::new(assignment, client.clone(), log.clone(), scratch.join("identity"));
+        // A command without a server runs with its user's own credentials.
+        if !assignment.is_one_shot && !matches!(assignment.kind, JobKind::Discover(_)) {
+            clouds::set_up(&mut identity, &mut for_engine, is_permitted).await?;
         }
-        ours.extend(common_region(self.access).map(|region| ("AWS_REGION", region.as_str())));
-        environment.extend(ours.into_iter().map(|(name, value)| (name.into(), value.into())));
-        environment.insert("AWS_CONFIG_FILE".into(), config.into());
-        Ok(())
-    }
-
-    /// Logs the job's roles, and fails early if the default role cannot be assumed.
-    pub(crate) async fn check(&self) -> Result<()> {
-        let log = &self.endpoint.log;
-        if self.access.is_empty() {
-            log.info("Credentials: none, since no role binding gives this job a role");
+        let mut roles = None;
+        if let Some(access) = access {
+            let web_identity = match access.by_web_identity && !access.is_empty() {
+                true => Some(identity.aws_source("roles", clouds::AWS_AUDIENCE).await?),
+                false => None,
+            };
+            let server = RoleServer::start(access, client, log).await?;
+            for environment in [&mut for_tools, &mut for_engine] {
+                server.direct(environment, web_identity.as_deref(), scratch, self.agent)?;
+            }
+            roles = Some(server.into());
         }
-        if let Some(grant) = &self.access.default {
-            log.info(&format!("Credentials: {}", grant.role));
-        }
-        for (profile, grant) in &self.access.profiles {
-            log.info(&format!("Credentials for profile {profile}: {}", grant.role));
-        }
-        self.endpoint.credential_cache.current(&None).await.transpose().map(drop)
+        Ok(Credentials { for_tools, for_engine, has_tokens: identity.is_in_use(), roles, identity })
     }
 }
 
-/// The region that all roles share, if any. `AWS_REGION` would override each profile's own region,
-/// but the S3 backend reads nothing else.
-fn common_region(access: &Access) -> Option<&Region> {
-    let mut regions =
-        access.default.iter().chain(access.profiles.values()).map(|g| g.region.as_ref());
-    let first = regions.next()??;
-    regions.all(|region| region == Some(first)).then_some(first)
-}
-
-fn config_file(access: &Access, agent: &[String]) -> String {
-    let region = |grant: &Grant| {
-        grant.region.as_ref().map(|region| format!("region = {region}\n")).unwrap_or_default()
-    };
-    let mut file =
-        format!("[default]\n{}", access.default.as_ref().map(region).unwrap_or_default());
-    for (profile, grant) in &access.profiles {
-        let words = agent.iter().map(String::as_str).chain(["credentials", profile.as_str()]);
-        // Quoting fails only on a NUL, which no path contains.
-        let command = shlex::try_join(words).unwrap_or_default();
-        let _ =
-            write!(file, "[profile {profile}]\ncredential_process = {command}\n{}", region(grant));
-    }
-    file
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn access(dns_region: &str) -> Access {
-        let grant = |region| json!({"role": "arn:aws:iam::111122223333:role/r", "region": region});
-        let access = json!({"default": grant("eu-west-1"), "profiles": {"dns": grant(dns_region)}});
-        serde_json::from_value(access).unwrap()
-    }
-
-    #[test]
-    fn each_profile_keeps_its_own_region() {
-        let file = config_file(&access("us-east-1"), &["/my tools/tfleet".into(), "agent".into()]);
-        let expected = "[default]\nregion = eu-west-1\n[profile dns]\n\
-            credential_process = '/my tools/tfleet' agent credentials dns\nregion = us-east-1\n";
-        assert_eq!(file, expected);
-        assert_eq!(common_region(&access("us-east-1")), None);
-        assert_eq!(common_region(&access("eu-west-1")).unwrap().as_str(), "eu-west-1");
-    }
-
-    #[tokio::test]
-    async fn endpoint_needs_the_jobs_token_and_displaces_other_credentials() {
-        let (access, scratch) = (access("eu-west-1"), tempfile::tempdir().unwrap());
-        let client = Client::new("http://127.0.0.1:1", "job".into()).unwrap();
-        let server = RoleServer::start(&access, &client, &Log::new(|_, _, _| {})).await.unwrap();
-        let mut environment = Environment::from([("AWS_ACCESS_KEY_ID".into(), "other".into())]);
-        server.direct(&mut environment, scratch.path(), &[]).unwrap();
-        let variable = |name: &str| environment.get(&OsString::from(name))?.to_str();
-        assert_eq!(variable("AWS_ACCESS_KEY_ID"), None);
-
-        let url = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI").unwrap();
-        let token = variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").unwrap();
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
-        for (path, token, status) in [("", "guess", 401), ("dns", "", 401), ("other", token, 404)] {
-            let answer = http.get(format!("{url}{path}")).header("authorization", token).send();
-            assert_eq!(answer.await.unwrap().status(), status, "{path}");
-        }
-    }
+/// Makes in `environment` the changes that lead from `old` to `new`.
+pub(crate) fn update(environment: &mut Environment, old: &Environment, new: &Environment) {
+    environment.retain(|name, _| new.contains_key(name) || !old.contains_key(name));
+    environment
+        .extend(new.clone().into_iter().filter(|(name, value)| old.get(name) != Some(value)));
 }

@@ -41,6 +41,8 @@ impl Plane {
             secrets: Arc::new(FileSecrets::new(home.secrets())),
             compute: [(ProviderName::auto(), agents.clone() as _)].into(),
             attestors: Default::default(),
+
+            policy: None,
             roles: None,
             clock,
             entropy: Arc::new(SystemEntropy),

@@ -202,6 +202,7 @@ impl Work {
                         .agents()
                         .grant_permit(&api.identity().authenticate_job(&token).await?, &request)
                         .await
+                        .map(drop)
             ))
             .await
     }
@@ -211,6 +212,7 @@ impl Work {
         let (world, machine) = (&self.agent.world, &self.agent.machine);
         world.trace(|| format!("{machine} applies {}", self.job.job));
         world.oracle.lock().began_apply(machine, &self.job);
+        world.check_approvals(&self.job);
         world.oracle.lock().check_feature_rules(&self.job, &self.plan, &world.repository.lock());
         if world.one_in(5) {
             // Another process with the same token, as after an agent was started twice.

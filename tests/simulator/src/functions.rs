@@ -68,6 +68,8 @@ impl World {
                     faulty.clone() as Arc<dyn Compute>,
                 )]),
                 attestors: Default::default(),
+
+                policy: None,
                 roles: None,
                 clock: Arc::new(SkewedClock(Arc::clone(&self.time), Duration::from_millis(skew))),
                 entropy: self.entropy.clone(),
@@ -109,6 +111,7 @@ impl World {
                 Arc::new(Approvals),
             ],
             features: vec![pulls, templates, drift, dependencies],
+            policies: None,
         }
     }
 

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod agent;
+mod approvers;
 mod cloud;
 mod engine;
 mod executor;
@@ -31,7 +32,7 @@ type Tally = BTreeMap<String, u64>;
 
 /// A run this long that lacks one of these has stopped testing it.
 const SEEDS_TO_SEE_ALL: u64 = 1000;
-const OUTCOMES: [&str; 18] = [
+const OUTCOMES: [&str; 20] = [
     "succeeded",
     "failed",
     "canceled",
@@ -48,6 +49,8 @@ const OUTCOMES: [&str; 18] = [
     "over budget",
     "corrected drift",
     "applied a trigger",
+    "applied with its approvals",
+    "approval refused",
     "applied on an external runner",
     "state handed over by a host",
 ];

@@ -1,5 +1,6 @@
 //! The invariants. The oracle sees each commit, and what each machine really does.
 
+use crate::approvers::{APPROVALS, GUARDED};
 use crate::layers::EDGES;
 use std::collections::{BTreeMap, BTreeSet};
 use tfleet_types::WorkspaceKey;
@@ -69,6 +70,9 @@ fn is_twin(a: &Job, b: &Job) -> bool {
     let is_open_check = |job: &Job| !job.spec.kind.is_change() && !job.status().is_final();
     match a.actor.as_str() {
         _ if a.actor != b.actor || a.vcs_trigger.is_some() => false,
+        _ if a.review.planned_for.is_some() || b.review.planned_for.is_some() => {
+            a.review.planned_for == b.review.planned_for
+        }
         TRIGGER => a.source_plan().is_some() && a.source_plan() == b.source_plan(),
         DRIFT => a.workspace == b.workspace && is_open_check(a) && is_open_check(b),
         _ => a.actor.starts_with("user-") || a.spec.timeout_ms == b.spec.timeout_ms,
@@ -338,7 +342,7 @@ impl Oracle {
         machine: &MachineId,
         Assignment { job, epoch, workspace, .. }: &Assignment,
     ) {
-        let plan = self.jobs[job].reviewed_plan().map_or(job.clone(), |plan| plan.id);
+        let (plan, _) = self.plan_of(job);
         let is_first = self.applied_plans.insert(plan.clone());
         self.check(3, is_first, || format!("the plan of {plan} is applied again, by {job}"));
 
@@ -422,7 +426,8 @@ impl Oracle {
         let job = self.jobs.values().find(|job| !job.status().is_final());
         let job = job.map(|job| (1, format!("{} had not ended", job.id)));
         let counted = self.workspaces.values().find(|workspace| {
-            workspace.open_jobs + workspace.open_plans > 0 || workspace.is_held()
+            workspace.open_jobs + workspace.open_plans + workspace.unapproved > 0
+                || workspace.is_held()
         });
         let counted =
             counted.map(|workspace| (1, format!("{} was held, or counted jobs", workspace.name)));
@@ -430,6 +435,23 @@ impl Oracle {
         let fleet = (runners + machines > 0)
             .then(|| (7, format!("{runners} runners and {machines} machines were left")));
         job.or(fleet.or(counted).filter(|_| to_zero))
+    }
+
+    /// The plans that could still be applied, in a workspace under the rule.
+    pub(crate) fn plans_to_approve(&self) -> Vec<JobId> {
+        let is_open = |job: &&Job| {
+            GUARDED.contains(&job.workspace.as_str())
+                && job.holds_unspent_plan()
+                && job.review.approvals.len() < APPROVALS
+                && job.generation == Some(self.workspaces[&job.workspace].generation)
+        };
+        self.jobs.values().filter(is_open).map(|job| job.id.clone()).collect()
+    }
+
+    /// The job that made an apply's plan, and who asked for that.
+    pub(crate) fn plan_of(&self, apply: &JobId) -> (JobId, String) {
+        let plan = self.jobs[apply].reviewed_plan().map_or(apply.clone(), |plan| plan.id);
+        (plan.clone(), self.jobs[&plan].actor.clone())
     }
 
     pub(crate) fn recoverable(&self) -> Vec<(WorkspaceName, JobId)> {

@@ -67,6 +67,7 @@ impl World {
     pub(crate) async fn submit(self: &Arc<Self>, mut request: JobRequest) -> Option<JobId> {
         let (number, earlier) = self.oracle.lock().asking();
         request.timeout_ms = Some(millis(JOB_TIMEOUT) - number);
+        request.wait_for_approval = !number.is_multiple_of(4);
         let key = number.to_string();
         let submitted = self
             .insist(call!(

@@ -1,5 +1,6 @@
 //! One run: a storm of requests and faults, and then a calm in which the fleet must drain.
 
+use crate::approvers::{APPROVALS, GUARDED};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub(crate) struct Layout {
     pub(crate) has_broken_pool: bool,
     /// It has pull requests, templates, drift checks and the external pool `rack`.
     pub(crate) has_features: bool,
+    /// A rule asks for two approvals in the workspaces [`GUARDED`].
+    pub(crate) has_rule: bool,
 }
 
 pub(crate) struct World {
@@ -50,6 +53,7 @@ pub(crate) struct World {
     pub(crate) entropy: Arc<SeededEntropy>,
     pub(crate) cloud: Cloud,
     pub(crate) oracle: Mutex<Oracle>,
+    pub(crate) approvers: Mutex<crate::approvers::Approvers>,
     /// The instances of the control plane, each with a clock of its own.
     pub(crate) controls: Mutex<Vec<Arc<Control>>>,
     pub(crate) repository: Mutex<Repository>,
@@ -73,6 +77,7 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         falls_back: seed % 4 == 3,
         has_broken_pool: rng.u8(0..4) == 0,
         has_features,
+        has_rule: seed % 3 == 1,
     };
     let world = Arc::new(World {
         cloud: Cloud::new(&time, &mut rng),
@@ -85,6 +90,7 @@ pub(crate) fn simulate(seed: u64, is_traced: bool) -> Result<Tally, String> {
         secrets: Arc::default(),
         entropy: Arc::new(SeededEntropy::new(seed)),
         oracle: Mutex::default(),
+        approvers: Mutex::default(),
         controls: Mutex::default(),
         repository: Mutex::default(),
         pulls: Mutex::default(),
@@ -114,6 +120,9 @@ impl World {
         self.deploy(&self.config(self.layout.warm));
         self.start_timers();
         self.spawn(World::keep_recovering);
+        if self.layout.has_rule {
+            self.spawn(World::keep_approving);
+        }
         if self.layout.has_features {
             self.spawn(World::start_hosts);
             join(self.storm_of_requests(), self.use_features()).await;
@@ -172,9 +181,12 @@ impl World {
             apply_refs = ['main']\nforge.kind = 'github'"
         );
         let features = if self.layout.has_features { &features } else { "" };
+        let rule =
+            format!("[[approvals]]\nname = 'two'\ncount = {APPROVALS}\nworkspaces = {GUARDED:?}");
+        let rule = if self.layout.has_rule { &rule } else { "" };
         format!(
             "[[pools]]\nname = 'odd'\ntags.pool = 'odd'\nfallback = [{fallback}]\n{limits}
-            [[pools]]\nname = 'usual'\nwarm = {warm}\nreuse = {reuse}\n{limits}\n{features}
+            [[pools]]\nname = 'usual'\nwarm = {warm}\nreuse = {reuse}\n{limits}\n{features}\n{rule}
             [jobs]\ntimeout = '{}s'\ncancel_grace = '20s'\nlease = '60s'",
             JOB_TIMEOUT.as_secs()
         )

@@ -21,7 +21,7 @@ impl Sandbox {
         self.serve(&pool)
     }
 
-    fn token_of(&self, user: &str, role: &str) -> String {
+    pub(crate) fn token_of(&self, user: &str, role: &str) -> String {
         text(&self.json(&format!("token create {user} --role {role}"))["token"]).to_owned()
     }
 

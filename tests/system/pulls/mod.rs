@@ -7,7 +7,7 @@ mod faults;
 mod gates;
 mod layers;
 mod plans;
-mod project;
+pub(crate) mod project;
 mod scenario;
 mod stored;
 mod workspaces;

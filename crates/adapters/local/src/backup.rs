@@ -1,5 +1,6 @@
 //! Backs up and restores the data in `TFLEET_HOME`, as one zstd-compressed tar archive.
 
+use crate::encryption::{Recipients, decrypting};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -41,32 +42,43 @@ fn append(
 impl Home {
     /// Writes a backup to a new file, atomically. Jobs may be running: the records are a consistent
     /// snapshot, and the backup has every state that they refer to.
-    pub fn back_up(&self, to: &Path) -> io::Result<()> {
+    pub fn back_up(&self, to: &Path, recipients: &Recipients) -> io::Result<()> {
         let dir = to.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let (file, snapshot) = (NamedTempFile::new_in(dir)?, NamedTempFile::new_in(dir)?);
         // A running apply deletes each checkpoint once it has a newer one.
         let paused = if_found(pause_deletes(&self.blobs()))?;
         let format = self.snapshot_database(snapshot.path())?.min(FORMAT).to_string();
 
-        let mut packer = zstd::Encoder::new(&file, 0)?;
+        recipients
+            .encrypting(&file, |sink| self.write_archive(sink, snapshot.path(), &format, paused))?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(to)?;
+        File::open(dir)?.sync_all()
+    }
+
+    fn write_archive(
+        &self,
+        sink: &mut dyn io::Write,
+        snapshot: &Path,
+        format: &str,
+        paused: impl Sized,
+    ) -> io::Result<()> {
+        let mut packer = zstd::Encoder::new(sink, 0)?;
         packer.include_checksum(true)?;
         let mut archive = tar::Builder::new(packer);
         append(&mut archive, MARK.as_ref(), format.len() as u64, format.as_bytes())?;
         append(
             &mut archive,
             DATABASE.as_ref(),
-            fs::metadata(&snapshot)?.len(),
-            File::open(&snapshot)?,
+            fs::metadata(snapshot)?.len(),
+            File::open(snapshot)?,
         )?;
         self.append_files(&mut archive, CHECKPOINTS)?;
         drop(paused);
         for top in FILES.into_iter().chain([COMMANDS]) {
             self.append_files(&mut archive, top)?;
         }
-        archive.into_inner()?.finish()?;
-        file.as_file().sync_all()?;
-        file.persist_noclobber(to)?;
-        File::open(dir)?.sync_all()
+        archive.into_inner()?.finish().map(drop)
     }
 
     /// Copies the database to `to`, and returns its storage format.
@@ -117,9 +129,12 @@ impl Home {
     }
 
     /// Unpacks a backup into a temporary directory in this home.
-    pub fn unpack(&self, backup: &Path) -> io::Result<Unpacked> {
+    pub fn unpack(&self, backup: &Path, age_identities: Option<&str>) -> io::Result<Unpacked> {
         let dir = TempDir::with_prefix_in(".restoring", self.path())?;
-        let mut archive = tar::Archive::new(zstd::Decoder::new(File::open(backup)?)?);
+        let mut archive = tar::Archive::new(zstd::Decoder::new(decrypting(
+            File::open(backup)?,
+            age_identities,
+        )?)?);
         let mut entries = archive.entries()?;
         let first = entries
             .next()

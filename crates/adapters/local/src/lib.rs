@@ -5,6 +5,7 @@ mod blobs;
 mod checkup;
 mod compute;
 mod durable;
+mod encryption;
 mod home;
 mod queue;
 mod secrets;
@@ -16,6 +17,7 @@ pub use compute::{
     Accelerator, AgentProgram, HostCompute, HostSettings, Launcher, Processes, Qemu, QemuSettings,
     SandboxSettings, Sandboxes,
 };
+pub use encryption::Recipients;
 pub use home::{Home, Lock, listen_at};
 pub use queue::ChannelQueue;
 pub use secrets::FileSecrets;

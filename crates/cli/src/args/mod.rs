@@ -1,6 +1,7 @@
 //! The command line.
 
 mod admin;
+mod guardrails;
 mod habits;
 mod job;
 mod layers;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 pub(crate) use admin::*;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+pub(crate) use guardrails::*;
 pub(crate) use job::*;
 pub(crate) use layers::*;
 pub(crate) use migrate::*;
@@ -64,6 +66,19 @@ pub(crate) enum Command {
     Apply(ApplyArgs),
     /// Destroy the resources in a root's workspace
     Destroy(RunArgs),
+    /// Approve someone else's plan, for the approval rules that cover it
+    Approve { job: tfleet_types::JobId },
+    /// For an admin in an emergency: do without approvals in one workspace, for a time
+    BreakGlass(BreakGlassArgs),
+    /// Push, test and override policies
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+    /// Show what clouds must trust to accept the tokens of jobs
+    #[command(subcommand)]
+    Identity(IdentityCommand),
+    /// Rotate the fleet's own keys
+    #[command(subcommand)]
+    Key(KeyRingCommand),
     /// Add an existing object to a root's state, as a job
     Import {
         address: String,
@@ -158,7 +173,12 @@ pub(crate) enum Command {
     /// Write every managed state into a new directory, as plain .tfstate files
     Export { dir: PathBuf },
     /// Back up the data in TFLEET_HOME to a new file
-    Backup { file: PathBuf },
+    Backup {
+        file: PathBuf,
+        /// Encrypt it to this age public key; may be repeated
+        #[arg(long, value_name = "age1…")]
+        recipient: Vec<String>,
+    },
     /// Restore a backup into a new TFLEET_HOME, or repair one whose database is lost or damaged
     Restore {
         #[arg(required_unless_present = "without_backup")]
@@ -166,10 +186,13 @@ pub(crate) enum Command {
         /// Rebuild the workspaces from the states that are in TFLEET_HOME
         #[arg(long, conflicts_with = "file")]
         without_backup: bool,
+        /// The age key file that opens an encrypted backup
+        #[arg(long, value_name = "FILE", requires = "file")]
+        identity: Option<PathBuf>,
     },
     /// Replace a key in TFLEET_HOME that is permanently lost
     ResetKey {
-        /// variables-key, server-key or blob-url-key
+        /// The name that the error gives, such as variables-key
         name: tfleet_types::SecretName,
     },
     /// List, pause and drain a server's pools

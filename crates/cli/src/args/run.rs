@@ -14,7 +14,7 @@ use super::tag;
 
 // A plan accepts `--auto-approve`, so that a script can pass one set of flags to every command.
 #[derive(Args)]
-#[command( mut_arg("auto_approve", |arg| arg.hide(true)))]
+#[command( mut_arg("auto_approve", |arg| arg.hide(true)), mut_arg("wait_for_approval", |arg| arg.hide(true)))]
 pub(crate) struct PlanArgs {
     #[command(flatten)]
     pub(crate) run: RunArgs,
@@ -67,6 +67,9 @@ pub(crate) struct RunArgs {
     /// Apply without asking
     #[arg(long)]
     pub(crate) auto_approve: bool,
+    /// If a rule needs someone else's approval, wait for it [default: at a terminal, or with --detach]
+    #[arg(long)]
+    pub(crate) wait_for_approval: bool,
     /// Queue the job on the server and return at once
     #[arg(long)]
     pub(crate) detach: bool,

@@ -259,6 +259,9 @@ pub(crate) struct SettingsArgs {
     /// Whether a plan in another repository may preview this workspace with that plan's outputs
     #[arg(long, value_name = "BOOL")]
     allow_previews: Option<bool>,
+    /// Whether its jobs get identity tokens, although it is not bound to a repository
+    #[arg(long, value_name = "BOOL")]
+    trusted: Option<bool>,
 }
 
 impl From<SettingsArgs> for SettingsRequest {
@@ -281,6 +284,9 @@ impl From<SettingsArgs> for SettingsRequest {
                 .into_iter()
                 .find(|it| Some(it.as_str()) == args.on_trigger.as_deref()),
             allows_previews: args.allow_previews,
+            trusted: args.trusted,
+            // Its first job may need a token.
+            create: args.trusted == Some(true),
             remove_output_readers: args.unshare_outputs_with,
             ..Self::default()
         }

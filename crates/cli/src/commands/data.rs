@@ -27,7 +27,8 @@ use crate::ui::Output;
 /// Small, so that a page's download URLs do not expire while its states are being fetched.
 const STATES_PER_PAGE: usize = 10;
 
-pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
+pub(super) async fn backup(file: &Path, keys: &[String], output: Output) -> Outcome {
+    let recipients = tfleet_local::Recipients::parse(keys)?;
     let path = home_path()?;
     if !Home::holds_data(&path) {
         return Err(Problem::not_found(format!("there is no data in {}", path.display()))
@@ -48,7 +49,7 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
     for Fault { problem, .. } in &faults {
         ui::warn(&problem.message);
     }
-    home.back_up(file).doing("back up to", file)?;
+    home.back_up(file, &recipients).doing("back up to", file)?;
     if let Some(Fault { problem, .. }) = faults.into_iter().find(|fault| fault.is_serious) {
         let message = format!("{} was written, but is incomplete: {problem}", file.display());
         return Err(Problem::failed(message)
@@ -56,11 +57,12 @@ pub(super) async fn backup(file: &Path, output: Output) -> Outcome {
             .into());
     }
     output.result(&json!({"home": path, "file": file}), |_| {
-        format!(
-            "Backed up {} to {}. It holds your states and keys in clear.\n",
-            path.display(),
-            file.display()
-        )
+        let how = if keys.is_empty() {
+            "It holds your states and keys in clear; --recipient encrypts it."
+        } else {
+            "It is encrypted."
+        };
+        format!("Backed up {} to {}. {how}\n", path.display(), file.display())
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -87,11 +89,18 @@ fn check_not_in_use(home: &Home) -> Result<(), Problem> {
 }
 
 /// Restores the records from the backup, if one is given, and then adds the states found on disk.
-pub(super) async fn restore(file: Option<&Path>, output: Output) -> Outcome {
+pub(super) async fn restore(
+    file: Option<&Path>,
+    identity: Option<&Path>,
+    output: Output,
+) -> Outcome {
+    let identities = identity
+        .map(|path| tfleet_files::read_text(path, tfleet_types::limits::VARIABLE_BYTES))
+        .transpose()?;
     let home = storage::open_home()?;
     let (path, is_outdated) = (home.path(), check_needs_restoring(&home)?);
     let unpacked = match file {
-        Some(file) => home.unpack(file).doing("restore", file)?,
+        Some(file) => home.unpack(file, identities.as_deref()).doing("restore", file)?,
         None if home.holds_states() => {
             home.stage_without_backup(is_outdated).doing("write in", path)?
         }

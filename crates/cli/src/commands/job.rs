@@ -99,7 +99,7 @@ fn row(job: &JobView) -> [String; 6] {
     let status = match &job.waiting_for {
         Some(reason) => format!("queued for {reason}"),
         None if job.awaiting_approval => "awaiting approval".to_owned(),
-        None => job.status.as_str().to_owned(),
+        None => ui::status_of(job),
     };
     [
         job.id.to_string(),

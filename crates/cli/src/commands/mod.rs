@@ -2,6 +2,7 @@
 
 mod admin;
 mod affected;
+mod approvals;
 mod budget;
 mod build;
 mod data;
@@ -14,12 +15,14 @@ mod fleet;
 mod graph;
 mod inspect;
 mod job;
+mod keys;
 mod login;
 mod manage;
 mod manual;
 mod migrate;
 mod module;
 mod outputs;
+mod policy;
 mod recover;
 mod rehearse;
 mod run;
@@ -58,6 +61,19 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
                 run::edit(StateEdit::Import { address, id }, *root, client, output).await
             })
             .await
+        }
+        Command::Approve { job } => {
+            with_client(async |client| approvals::approve(&job, client, output).await).await
+        }
+        Command::BreakGlass(args) => {
+            with_client(async |client| approvals::break_glass(args, client, output).await).await
+        }
+        Command::Policy(command) => policy::run(command, output).await,
+        Command::Identity(command) => {
+            with_client(async |client| keys::identity(command, client, output).await).await
+        }
+        Command::Key(command) => {
+            with_client(async |client| keys::key(command, client, output).await).await
         }
         Command::Output(args) => {
             with_client(async |client| outputs::run(args, client, output).await).await
@@ -134,8 +150,10 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Export { dir } => {
             with_client(async |client| data::export(&dir, client, output).await).await
         }
-        Command::Backup { file } => data::backup(&file, output).await,
-        Command::Restore { file, .. } => data::restore(file.as_deref(), output).await,
+        Command::Backup { file, recipient } => data::backup(&file, &recipient, output).await,
+        Command::Restore { file, identity, .. } => {
+            data::restore(file.as_deref(), identity.as_deref(), output).await
+        }
         Command::ResetKey { name } => data::reset_key(&name, output).await,
         Command::Ui { no_browser } => login::open_console(no_browser, output).await,
         Command::Login { url, configure_engines } => {

@@ -67,10 +67,17 @@ pub(super) async fn plan(
         + &downstream.as_ref().map(dependencies::describe_downstream).unwrap_or_default();
     let status = conclude_with(&job, &WithDownstream { job: &job, downstream }, text, output)?;
     if job.awaiting_approval {
-        ui::note(&format!("Apply it with: tfleet apply --plan {}", job.id));
+        let when = if job.review.as_ref().is_some_and(|it| it.blocker.is_some()) {
+            "Once it is approved, apply"
+        } else {
+            "Apply"
+        };
+        ui::note(&format!("{when} it with: tfleet apply --plan {}", job.id));
     }
-    let signals_changes =
-        detailed_exitcode && job.status == JobStatus::Succeeded && has_changes(&job);
+    let signals_changes = detailed_exitcode
+        && !job.is_refused_by_policy()
+        && job.status == JobStatus::Succeeded
+        && has_changes(&job);
     Ok(if signals_changes { ExitCode::from(CHANGES) } else { status })
 }
 
@@ -130,7 +137,11 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
         let Prepared { request, destination } = prepare(args, first, client).await?;
         let mut session = Session::new(client, args.detach, output)?;
         let job = session.run(&request, destination.as_ref()).await?;
-        if args.auto_approve || job.status != JobStatus::Succeeded || !has_changes(&job) {
+        if args.auto_approve
+            || job.status != JobStatus::Succeeded
+            || !has_changes(&job)
+            || job.is_refused_by_policy()
+        {
             return Ok(job);
         }
         if !session.approves(&job, operation).await {
@@ -140,6 +151,7 @@ async fn change(args: &RunArgs, output: Output) -> Outcome {
         // A file may have been edited, or a pipe drained, while the user read the plan.
         let mut apply = JobRequest::new(Operation::Apply, Source::Plan { job: job.id });
         (apply.timeout_ms, apply.lock_timeout_ms) = (request.timeout_ms, request.lock_timeout_ms);
+        apply.wait_for_approval = true;
         apply.inputs.variables = request.inputs.variables;
         apply.inputs.environment_variables = request.inputs.environment_variables;
         session.run(&apply, destination.as_ref()).await
@@ -239,12 +251,13 @@ pub(super) fn conclude_with(
     output: Output,
 ) -> Outcome {
     output.result(document, |_| match job.status {
-        JobStatus::Succeeded => success,
+        JobStatus::Succeeded if !job.is_refused_by_policy() => success,
         JobStatus::Queued | JobStatus::Running => format!("{}\n", job.id),
         _ => String::new(),
     })?;
     ui::report_failed_job(job);
-    let failed = job.status.is_final() && job.status != JobStatus::Succeeded;
+    let failed =
+        job.status.is_final() && job.status != JobStatus::Succeeded || job.is_refused_by_policy();
     Ok(ExitCode::from(if failed { FAILURE } else { 0 }))
 }
 

@@ -18,7 +18,7 @@ pub(super) async fn status(client: &Client, output: Output) -> Outcome {
 }
 
 fn describe(status: &StatusView) -> String {
-    let StatusView { version, caller: Principal { team, name, role }, queued, running, .. } =
+    let StatusView { version, caller: Principal { team, name, role, .. }, queued, running, .. } =
         status;
     let server = server_url().map_or("none; each command runs a fleet of its own".into(), |url| {
         format!("{url} ({version})")

@@ -170,15 +170,20 @@ fn set_table(sets: &[SetView]) -> String {
 }
 
 fn variable_table(sets: &[SetView]) -> String {
-    let row = |owner: &Owner, VariableView { id, value, .. }: &VariableView| {
-        [
-            owner.to_string(),
-            id.kind.as_str().into(),
-            id.name.clone(),
-            or_dash(id.only.map(|only| only.as_str())),
-            value.as_ref().map_or("(secret)".into(), |value| shorten(&format!("{value:?}"), 60)),
-        ]
-    };
+    let row =
+        |owner: &Owner, VariableView { id, value, updated_by, updated_at, .. }: &VariableView| {
+            [
+                owner.to_string(),
+                id.kind.as_str().into(),
+                id.name.clone(),
+                or_dash(id.only.map(|only| only.as_str())),
+                value
+                    .as_ref()
+                    .map_or("(secret)".into(), |value| shorten(&format!("{value:?}"), 60)),
+                updated_by.clone(),
+                updated_at.to_string(),
+            ]
+        };
     let rows = sets.iter().flat_map(|set| set.variables.iter().map(|it| row(&set.owner, it)));
-    ui::table(["OWNER", "KIND", "NAME", "ONLY", "VALUE"], rows, "No variables.")
+    ui::table(["OWNER", "KIND", "NAME", "ONLY", "VALUE", "SET BY", "SET AT"], rows, "No variables.")
 }

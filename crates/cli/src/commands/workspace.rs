@@ -253,6 +253,11 @@ pub(super) fn describe(workspace: &WorkspaceView) -> String {
             "On a trigger",
             (settings.on_trigger != OnTrigger::Plan).then(|| settings.on_trigger.as_str().into()),
         ),
+        ("Identity", settings.trusted.then(|| "trusted".into())),
+        (
+            "Glass broken",
+            workspace.break_glass.as_ref().map(|it| format!("by {}, until {}", it.cause, it.until)),
+        ),
         ("Previews", settings.allows_previews.then(|| "also from other repositories".into())),
         ("Bound to", binding.map(|to| format!("{} in repository {}", to.dir, to.repository))),
         (

@@ -1,6 +1,8 @@
 //! Formats a job as text.
 
 use std::time::Duration;
+use tfleet_types::Origin;
+use tfleet_types::Problem;
 
 use tfleet_api_types::JobView;
 use tfleet_types::{Changes, JobStatus, Operation, Source, Span, StageStatus};
@@ -62,6 +64,13 @@ pub(super) fn outputs(job: &JobView) -> String {
 
 /// Prints the job's error, if it has one.
 pub(crate) fn report_failed_job(job: &JobView) {
+    if job.is_refused_by_policy() && job.error.is_none() {
+        let problem = Problem::failed(format!("a policy refuses the plan of {}", job.id));
+        return report_problem(
+            None,
+            &problem.hint(format!("`tfleet job show {}` lists the violations", job.id)),
+        );
+    }
     let Some(problem) = &job.error else { return };
     let stopped = |status| matches!(status, StageStatus::Failed | StageStatus::Canceled);
     let stage = job.stages.iter().find(|stage| stopped(stage.status));
@@ -87,6 +96,28 @@ pub(super) fn describe_source(source: &Source) -> String {
     }
 }
 
+pub(crate) fn changed_variables(plan: &JobView) -> String {
+    plain(
+        plan.changed_variables
+            .iter()
+            .map(|it| format!("Warning: {it} was set after this plan began.\n"))
+            .collect::<String>(),
+    )
+}
+
+/// The status, and what became of a plan.
+pub(crate) fn status_of(job: &JobView) -> String {
+    match job.origin {
+        _ if job.status != JobStatus::Succeeded => job.status.as_str(),
+        _ if job.is_refused_by_policy() => "refused by a policy",
+        _ if job.operation == Operation::Plan && job.cancel_requested => "discarded",
+        Origin::Preview => "succeeded, as a preview",
+        Origin::Rehearsal => "succeeded, as a rehearsal",
+        _ => job.status.as_str(),
+    }
+    .to_owned()
+}
+
 pub(crate) fn describe_job(job: &JobView) -> String {
     let status = match &job.waiting_for {
         Some(reason) => format!("queued, waiting for {reason}"),
@@ -94,7 +125,7 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         None if job.cancel_requested && !job.status.is_final() => {
             "running, and being canceled".to_owned()
         }
-        None => job.status.as_str().to_owned(),
+        None => status_of(job),
     };
     let stages = job.stages.iter().map(|stage| match stage.status {
         StageStatus::Pending | StageStatus::Running | StageStatus::Skipped => {
@@ -131,7 +162,13 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Error", job.error.as_ref().map(|error| error.message.clone())),
         ("Hint", job.error.as_ref().and_then(|error| error.hint.clone())),
     ]);
-    head + &section("Stages", stages.collect())
+    let review =
+        fields(job.review.iter().flat_map(|it| it.facts()).map(|(name, text)| (name, Some(text))));
+    let violations = job.violations.iter().map(|it| plain(format!("  {it}\n")));
+    head + &review
+        + &changed_variables(job)
+        + &section("Policy violations", violations.collect())
+        + &section("Stages", stages.collect())
         + &section("Resources", resources.collect())
         + &outputs(job)
 }

@@ -41,6 +41,10 @@ impl LiveView {
         }
     }
 
+    pub(crate) fn begin_next_job(&mut self) {
+        (self.attempt, self.stages_shown) = (0, 0);
+    }
+
     pub(crate) fn show_lines(&mut self, job: &JobView, lines: &[LogLine]) {
         for lines in lines.chunk_by(|a, b| a.stage == b.stage) {
             self.show_ended_stages(job, Some(lines[0].stage));

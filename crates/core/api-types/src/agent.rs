@@ -100,6 +100,11 @@ pub struct Assignment {
     pub timeout_ms: u64,
     pub lock_timeout_ms: Option<u64>,
     pub cloud: CloudContext,
+    pub saves_plan: bool,
+    /// A rule or a policy covers the job's plan, so the agent must ask for its review.
+    pub needs_review: bool,
+    /// The summary of a plan that was reviewed. The agent must check that the plan file is that plan.
+    pub reviewed: Option<tfleet_types::PlanSummary>,
     pub cancel_grace_ms: u64,
     pub lease_ms: u64,
     /// How long after the timeout the agent keeps trying to report.
@@ -140,6 +145,8 @@ pub struct ResolvedVariables {
     /// The Terraform variables that are set only for another kind of job.
     #[serde(default)]
     pub withheld: Vec<String>,
+    /// Those that were set after the job's saved plan began.
+    pub changed: Vec<String>,
     /// Why the variables cannot be given to the job, which must then fail.
     pub refusal: Option<Problem>,
 }
@@ -181,6 +188,9 @@ pub enum JobDownload {
     State {
         version: u64,
     },
+    /// The JSON and the diff of the saved plan, as its reviewers and the policies saw them.
+    ReviewedJson,
+    ReviewedDiff,
 }
 
 /// A blob that a job writes.
@@ -228,6 +238,14 @@ pub struct PermitRequest {
     pub nonce: Secret,
     #[serde(flatten)]
     pub update: ProgressUpdate,
+}
+
+/// The credentials that a job gets with its apply permit.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Permit {
+    pub access: Option<Access>,
+    /// If set, these replace the job's variables from its team's sets.
+    pub variable_sets: Option<ResolvedVariables>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -165,6 +165,9 @@ pub struct DeclarationView {
     pub job_created_at: Option<Timestamp>,
     /// What a plan that awaits approval would do.
     pub changes: Option<Changes>,
+    /// `job` waits for the approvers of a rule, or for a policy's override. Its manager cannot approve it.
+    #[serde(default)]
+    pub needs_review: bool,
     /// The template's version that the job makes or uses.
     pub template_version: Option<u32>,
     /// How often this version has failed, and the last cause. A success clears both.

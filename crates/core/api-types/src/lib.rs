@@ -6,6 +6,7 @@ mod declarations;
 mod dependencies;
 mod drift;
 mod external;
+mod guardrails;
 mod inventory;
 mod modules;
 mod operations;
@@ -20,6 +21,7 @@ pub use admin::{
     Exported, FreezeRequest, FreezeScope, IssuedToken, Members, MembersRequest, MembersView,
     PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
 };
+pub use agent::Permit;
 pub use agent::{
     Assignment, CacheAnswer, CacheUpload, Checkpoint, Claim, CloudBlockReport, CloudContext,
     CredentialsRequest, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload, JobUploadKind,
@@ -38,6 +40,11 @@ pub use drift::{DriftRequest, DriftStatus, DriftView};
 pub use external::{
     Departure, Enrol, Enrolled, IssuedKey, KeyRequest, KeyView, RunnerDirective, SalvageLabel,
     SalvageUpload,
+};
+pub use guardrails::{
+    BreakGlassRequest, DiscoveryFiles, IdentityRequest, IdentityToken, KeyRingView,
+    OverrideRequest, PlanReview, PolicyPush, PolicyScope, PolicySetView, ReviewView, RotateRequest,
+    RuleView, WorkspaceIdentity,
 };
 pub use inventory::{
     FoundResource, FoundUsage, RehearsalRequest, RehearsalResult, RehearsalView, SearchQuery,

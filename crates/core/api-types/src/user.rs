@@ -54,6 +54,9 @@ pub struct JobRequest {
     /// How long a change waits for its workspace, and then for the lock of the root's own backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock_timeout_ms: Option<u64>,
+    /// An apply whose plan lacks an approval or an override waits for it, and does not fail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wait_for_approval: bool,
 }
 
 impl JobRequest {
@@ -75,6 +78,7 @@ impl JobRequest {
             priority: Priority::default(),
             timeout_ms: None,
             lock_timeout_ms: None,
+            wait_for_approval: false,
         }
     }
 
@@ -156,9 +160,18 @@ pub struct JobView {
     pub changes: Changes,
     pub daily_cost: u64,
     pub plan: Option<PlanSummary>,
-    /// The job is a finished plan with changes, and is not applied, discarded or stale.
+    /// The job is a finished plan with changes, and is not applied, discarded, stale or refused by a policy.
     pub awaiting_approval: bool,
     pub applied_by: Option<JobId>,
+    /// Set if an approval rule or a policy covers the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<crate::ReviewView>,
+    /// For an apply under a rule or a policy that named no plan, the job that made its plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_plan: Option<JobId>,
+    /// For such a plan, its apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_for: Option<JobId>,
     /// The job wrote or removed files, which users with the applier role can download.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_changed_files: bool,
@@ -177,10 +190,22 @@ pub struct JobView {
     pub graph: Option<Topology>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timings: Option<Vec<Span>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub violations: Vec<tfleet_types::Violation>,
+    /// For a plan that awaits approval, the stored variables and secrets that were set after it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_variables: Vec<String>,
     /// The results were over their size limit, and the largest were left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub results_truncated: bool,
     pub error: Option<Problem>,
+}
+
+impl JobView {
+    pub fn is_refused_by_policy(&self) -> bool {
+        let verdict = self.review.as_ref().and_then(|it| it.verdict.as_ref());
+        verdict.is_some_and(|it| it.level == Some(tfleet_types::Enforcement::HardMandatory))
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, IntoParams)]
@@ -364,6 +389,8 @@ pub struct WorkspaceView {
     /// The lock of an engine on a user's machine. Changes wait until it is released.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lock: Option<ClientLock>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub break_glass: Option<tfleet_types::BreakGlass>,
     #[serde(default)]
     pub settings: WorkspaceSettings,
     /// An interrupted apply. No other apply may run until the workspace is resumed.

@@ -65,6 +65,7 @@ pub struct SettingsRequest {
     pub remove_output_readers: Vec<String>,
     pub on_trigger: Option<OnTrigger>,
     pub allows_previews: Option<bool>,
+    pub trusted: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

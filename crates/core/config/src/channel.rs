@@ -1,12 +1,10 @@
 //! Notification channels, for drift, failures and plans that await approval.
 
 use serde::{Deserialize, Serialize};
-use tfleet_types::{
-    ChannelName, Job, PathPattern, RepositoryName, SecretName, TeamName, WorkspaceGlob,
-};
+use tfleet_types::{ChannelName, PathPattern, RepositoryName, SecretName, TeamName, WorkspaceGlob};
 
 use crate::forge::is_web_url;
-use crate::{Config, ConfigError, Selector, Target};
+use crate::{ConfigError, Selector, Target};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -14,6 +12,7 @@ pub enum NoticeKind {
     Drift,
     Failure,
     Approval,
+    BreakGlass,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -53,12 +52,11 @@ impl Channel {
 
     pub(crate) fn selector(&self) -> Selector<'_> {
         let Self { teams, workspaces, repositories, paths, .. } = self;
-        Selector { teams, workspaces, repositories, paths }
+        Selector { teams, workspaces, repositories, paths, tags: None }
     }
 
-    pub fn wants(&self, kind: NoticeKind, job: &Job, config: &Config) -> bool {
-        (self.on.is_empty() || self.on.contains(&kind))
-            && self.selector().selects(&Target::of_job(job, config))
+    pub fn wants(&self, kind: NoticeKind, target: &Target<'_>) -> bool {
+        (self.on.is_empty() || self.on.contains(&kind)) && self.selector().selects(target)
     }
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {

@@ -34,7 +34,7 @@ pub struct DriftRule {
 impl DriftRule {
     pub(crate) fn selector(&self) -> Selector<'_> {
         let Self { teams, workspaces, repositories, paths, .. } = self;
-        Selector { teams, workspaces, repositories, paths }
+        Selector { teams, workspaces, repositories, paths, tags: None }
     }
 
     pub(crate) fn settings(&self) -> DriftSettings {

@@ -64,7 +64,7 @@ pub struct HookCall {
 impl Hook {
     pub(crate) fn selector(&self) -> Selector<'_> {
         let Self { teams, workspaces, repositories, paths, .. } = self;
-        Selector { teams, workspaces, repositories, paths }
+        Selector { teams, workspaces, repositories, paths, tags: None }
     }
 
     fn covers(&self, job: &Job, target: &Target<'_>) -> bool {

@@ -1,5 +1,6 @@
 //! The model of `tfleet.toml`. `docs/reference/configuration.md` describes each key for users.
 
+mod approvals;
 mod channel;
 mod drift;
 mod error;
@@ -7,6 +8,7 @@ mod forge;
 mod hook;
 mod job_limits;
 mod oidc;
+mod policies;
 mod pool;
 mod repository;
 mod role_binding;
@@ -16,10 +18,14 @@ mod selector;
 mod shapes;
 mod validation;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
+use tfleet_types::GroupName;
+use tfleet_types::UserName;
 
+pub use approvals::{ApprovalRule, ChangeKind};
 pub use channel::{Channel, ChannelFormat, NoticeKind};
 pub use drift::{DriftRule, DriftSettings};
 pub use error::ConfigError;
@@ -29,6 +35,7 @@ pub use forge::{
 pub use hook::{Hook, HookCall, HookPoint};
 pub use job_limits::JobLimits;
 pub use oidc::{GroupGrant, Oidc};
+pub use policies::ConfiguredPolicies;
 pub use pool::{Environment, Network, Pool};
 pub use repository::{RefPattern, Repository, full_ref};
 pub use role_binding::{ExternalId, Profile, RoleBinding};
@@ -49,6 +56,12 @@ pub struct Config {
     pub repositories: Vec<Repository>,
     /// A root uses the first binding that covers it.
     pub role_bindings: Vec<RoleBinding>,
+    pub approvals: Vec<ApprovalRule>,
+    pub policies: Vec<ConfiguredPolicies>,
+    pub groups: BTreeMap<GroupName, Vec<UserName>>,
+    /// For each git host, the member that each login is tied to.
+    pub forge_accounts: BTreeMap<String, BTreeMap<String, UserName>>,
+    pub identity: IdentitySettings,
     pub hooks: Vec<Hook>,
     pub drift: Vec<DriftRule>,
     pub notifications: Vec<Channel>,
@@ -67,6 +80,11 @@ impl Default for Config {
             pools: vec![Pool::default()],
             repositories: Vec::new(),
             role_bindings: Vec::new(),
+            approvals: Vec::new(),
+            policies: Vec::new(),
+            groups: BTreeMap::new(),
+            forge_accounts: BTreeMap::new(),
+            identity: IdentitySettings::default(),
             hooks: Vec::new(),
             drift: Vec::new(),
             notifications: Vec::new(),
@@ -113,6 +131,12 @@ impl Config {
         self.role_bindings.iter().find(|binding| binding.covers(root))
     }
 
+    /// The longest that a job can hold its lease.
+    pub fn longest_lease(&self) -> Duration {
+        let timeouts = self.pools.iter().map(|pool| pool.timeout(&self.jobs));
+        timeouts.max().unwrap_or(self.jobs.timeout).saturating_add(self.jobs.patience())
+    }
+
     pub fn has_roles(&self) -> bool {
         self.role_bindings.iter().any(RoleBinding::has_roles)
     }
@@ -141,6 +165,10 @@ pub struct JobSettings {
     /// When false, the cache and other speed-ups are off, and the engine runs as it would by hand.
     pub speed_ups: bool,
     pub limits: JobLimits,
+    /// How long the policies may take for one plan.
+    #[serde(deserialize_with = "duration")]
+    pub policy_timeout: Duration,
+    pub policy_memory_mib: u32,
 }
 
 impl Default for JobSettings {
@@ -155,6 +183,8 @@ impl Default for JobSettings {
             retention: Duration::from_secs(30 * 24 * HOUR),
             speed_ups: true,
             limits: JobLimits::default(),
+            policy_timeout: Duration::from_secs(45),
+            policy_memory_mib: 768,
         }
     }
 }
@@ -190,6 +220,22 @@ impl Default for AuditSettings {
 pub struct CloudSettings {
     /// The hosts that this fleet stands in for in `cloud` blocks and module sources.
     pub replaces: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct IdentitySettings {
+    /// Where clouds find the discovery document. Defaults to the server's own URL.
+    pub issuer: Option<String>,
+    /// The life of a token that the agent renews.
+    #[serde(deserialize_with = "duration")]
+    pub token_life: Duration,
+}
+
+impl Default for IdentitySettings {
+    fn default() -> Self {
+        Self { issuer: None, token_life: Duration::from_secs(3600) }
+    }
 }
 
 /// The PEM files with which a server on one machine serves HTTPS.

@@ -69,6 +69,7 @@ impl RoleBinding {
         Access {
             default: grant(&self.plan_role, &self.apply_role, &None),
             profiles: profiles.collect(),
+            by_web_identity: false,
         }
     }
 

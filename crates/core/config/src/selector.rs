@@ -1,5 +1,7 @@
-//! Which workspaces a hook, a drift rule or a notification is for.
+//! Which workspaces a rule of the config is for.
 
+use tfleet_types::Tags;
+use tfleet_types::WorkspaceSettings;
 use tfleet_types::{
     Binding, Job, PathPattern, RelativePath, RepositoryName, RootId, TeamName, VariableScope,
     Workspace, WorkspaceGlob, WorkspaceName,
@@ -13,12 +15,17 @@ pub struct Target<'a> {
     name: WorkspaceName,
     /// The target's roots, each with its repository's name if the config lists the repository.
     roots: Vec<(Option<&'a RepositoryName>, &'a RelativePath)>,
+    settings: Option<&'a WorkspaceSettings>,
 }
 
 impl<'a> Target<'a> {
     pub fn of_workspace(workspace: &'a Workspace, config: &'a Config) -> Self {
         let (team, name) = (&workspace.team, workspace.name_in_rules());
-        Self::new(team, name, workspace.binding.as_ref()).with(workspace.root.as_ref(), config)
+        Self {
+            settings: Some(&workspace.settings),
+            ..Self::new(team, name, workspace.binding.as_ref())
+        }
+        .with(workspace.root.as_ref(), config)
     }
 
     pub fn of_job(job: &'a Job, config: &'a Config) -> Self {
@@ -29,7 +36,7 @@ impl<'a> Target<'a> {
     /// A target whose only root is its binding, which a caller cannot choose.
     pub fn new(team: &'a TeamName, name: WorkspaceName, binding: Option<&'a Binding>) -> Self {
         let roots = binding.map(|it| (Some(&it.repository), &it.dir)).into_iter().collect();
-        Self { team, name, roots }
+        Self { team, name, roots, settings: None }
     }
 
     #[must_use]
@@ -47,11 +54,12 @@ pub struct Selector<'a> {
     pub workspaces: &'a [WorkspaceGlob],
     pub repositories: &'a [RepositoryName],
     pub paths: &'a [PathPattern],
+    pub tags: Option<&'a Tags>,
 }
 
 impl<'a> From<&'a VariableScope> for Selector<'a> {
     fn from(VariableScope { workspaces, repository, paths }: &'a VariableScope) -> Self {
-        Self { teams: &[], workspaces, repositories: repository.as_slice(), paths }
+        Self { teams: &[], workspaces, repositories: repository.as_slice(), paths, tags: None }
     }
 }
 
@@ -66,9 +74,19 @@ impl Selector<'_> {
                 && admits(self.paths, |pattern| pattern.matches(dir))
         };
         admits(self.teams, |team| team == target.team)
+            && self.tags.is_none_or(|tags| {
+                tags.is_empty() || target.settings.is_some_and(|it| it.has_tags(tags))
+            })
             && admits(self.workspaces, |glob| glob.matches(&target.name))
             && (self.repositories.is_empty() && self.paths.is_empty()
                 || target.roots.iter().any(selects_root))
+    }
+
+    /// For rules that restrict, where selecting too much is the safe error. So a template's workspace
+    /// counts by both its names, and the root of a job counts beside the workspace's own.
+    pub fn guards(&self, workspace: &Workspace, root: Option<&RootId>, config: &Config) -> bool {
+        let target = Target::of_workspace(workspace, config).with(root, config);
+        self.selects(&target) || self.selects(&Target { name: workspace.name.clone(), ..target })
     }
 
     /// Whether the selector filters by workspace name, repository or path.
@@ -100,7 +118,13 @@ impl Config {
         let drift = (1..).zip(&self.drift);
         let drift = drift.map(|(number, it)| (format!("drift rule {number}"), it.selector()));
         let channels = self.notifications.iter();
+        let rules =
+            self.approvals.iter().map(|it| (format!("approval rule `{}`", it.name), it.selector()));
+        let policies =
+            self.policies.iter().map(|it| (format!("policy set `{}`", it.name), it.selector()));
         hooks
+            .chain(rules)
+            .chain(policies)
             .chain(drift)
             .chain(channels.map(|it| (format!("notification `{}`", it.name), it.selector())))
     }

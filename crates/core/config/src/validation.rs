@@ -25,6 +25,18 @@ impl Config {
             |hook| hook.validate(self).and(self.validate_selector(&hook.selector())),
         )?;
         each(
+            "approvals",
+            &self.approvals,
+            |_, it| format!("approval rule `{}`", it.name),
+            |rule| rule.validate(self).and(self.validate_selector(&rule.selector())),
+        )?;
+        each(
+            "policies",
+            &self.policies,
+            |_, it| format!("policy set `{}`", it.name),
+            |set| set.validate(self).and(self.validate_selector(&set.selector())),
+        )?;
+        each(
             "drift",
             &self.drift,
             |number, _| format!("drift rule {number}"),
@@ -59,6 +71,23 @@ impl Config {
             ("public_url", "an http(s) URL")
         } else if !self.cloud.replaces.iter().all(|host| is_host(host)) {
             ("cloud.replaces", "a list of hosts, such as [\"app.terraform.io\"]")
+        } else if !self.identity.issuer.as_deref().is_none_or(is_web_url) {
+            ("identity.issuer", "an http(s) URL")
+        } else if !(5..=12 * 3600).contains(&self.identity.token_life.as_secs()) {
+            ("identity.token_life", "from 5s to 12h")
+        } else if !(1..=50).contains(&self.jobs.policy_timeout.as_secs()) {
+            ("jobs.policy_timeout", "from 1s to 50s")
+        } else if self.jobs.policy_memory_mib < 256 {
+            ("jobs.policy_memory_mib", "at least 256")
+        } else if !self
+            .forge_accounts
+            .keys()
+            .all(|host| self.repositories.iter().any(|it| it.is_on(host)))
+        {
+            (
+                "forge_accounts",
+                "keyed by the hosts of repositories, without a port, such as \"github.com\"",
+            )
         } else if self.jobs.lease < Duration::from_secs(1) {
             ("jobs.lease", "at least 1s")
         } else if self.jobs.timeout.is_zero() {
@@ -81,6 +110,10 @@ impl Config {
         limits::check_count("hooks", self.hooks.len(), limits::HOOKS)?;
         limits::check_count("drift rules", self.drift.len(), limits::DRIFT_RULES)?;
         limits::check_count("notifications", self.notifications.len(), limits::NOTIFICATIONS)?;
+        limits::check_count("approval rules", self.approvals.len(), limits::APPROVAL_RULES)?;
+        limits::check_count("policy sets", self.policies.len(), limits::POLICY_SETS)?;
+        unique("approvals", "approval rule", self.approvals.iter().map(|it| it.name.as_str()))?;
+        unique("policies", "policy set", self.policies.iter().map(|it| it.name.as_str()))?;
         unique("pools", "pool", self.pools.iter().map(|it| it.name.as_str()))?;
         unique("repositories", "repository", self.repositories.iter().map(|it| it.name.as_str()))?;
         unique("hooks", "hook", self.hooks.iter().map(|it| it.name.as_str()))?;
@@ -94,6 +127,21 @@ impl Config {
     fn validate_repository(&self, repository: &Repository) -> Result<(), ConfigError> {
         route(&self.pools, &repository.team, &repository.tags)
             .map_err(|problem| ConfigError::at("tags", problem.to_string()))?;
+        // A root's identity leaves out the port, so that its SSH and HTTPS addresses agree.
+        let is_twin = |it: &&Repository| {
+            it.team == repository.team
+                && it.url.identity() == repository.url.identity()
+                && it.url.web_origin() != repository.url.web_origin()
+        };
+        if let Some(twin) = self.repositories.iter().find(is_twin) {
+            let message = format!(
+                "its URL differs from that of `{}` only in its port or scheme, so their roots would share states",
+                twin.name
+            );
+            return Err(
+                ConfigError::at("url", message).hint("give each server a host name of its own")
+            );
+        }
         if repository.webhook_secret().is_reserved() {
             return Err(ConfigError::at(
                 "webhook_secret",

@@ -2,6 +2,8 @@
 
 use tfleet_api_types::{AuditFilter, Page, PageQuery};
 use tfleet_ports::{Key, MAX_WRITES, Query};
+use tfleet_types::PlanApproval;
+use tfleet_types::VcsTrigger;
 use tfleet_types::{
     AuditAction, AuditEntry, Job, JobId, Principal, TeamName, WorkspaceName, shorten,
 };
@@ -63,18 +65,57 @@ impl<'a> AuditEvent<'a> {
         Self { job: Some(&job.id), ..self.in_workspace(&job.workspace) }
     }
 
-    pub(crate) fn queuing(job: &'a Job) -> Self {
+    /// Applying a saved plan approves it, unless that is for others to do.
+    pub(crate) fn queuing(job: &'a Job, needs_approval: bool) -> Self {
+        let operation = job.spec.kind.operation().as_str();
         let (action, mut detail) = match job.reviewed_plan() {
+            Some(plan)
+                if needs_approval || job.vcs_trigger.is_some() || job.origin.is_a_rerun() =>
+            {
+                (AuditAction::Ran, format!("{operation} of the plan {}", plan.id))
+            }
             Some(plan) => (AuditAction::Approved, format!("the plan {}", plan.id)),
-            None => (AuditAction::Ran, job.spec.kind.operation().as_str().to_owned()),
+            None => (AuditAction::Ran, operation.to_owned()),
         };
-        if let Some(vcs_trigger) = &job.vcs_trigger {
-            detail += &format!(", for {}", vcs_trigger.subject);
-            detail.extend(
-                vcs_trigger.override_reason.iter().map(|why| format!(", overriding: {why}")),
-            );
-        }
+        detail.extend(job.vcs_trigger.iter().map(|it| format!(", for {}", it.subject)));
+        detail.extend(
+            job.review
+                .break_glass
+                .iter()
+                .map(|it| format!(", with the glass broken: {}", it.reason)),
+        );
         Self::new(action, detail).of_job(job)
+    }
+
+    /// The reviews and the override with which a pull request's apply was asked for, each with its actor.
+    pub(crate) fn of_a_pull_request(job: &'a Job) -> Vec<(Principal, Self)> {
+        let (Some(VcsTrigger { subject, override_reason }), Some(plan)) =
+            (&job.vcs_trigger, job.reviewed_plan())
+        else {
+            return Vec::new();
+        };
+        let event = |action, detail| Self::new(action, detail).of_job(job);
+        let review = |it: &PlanApproval| {
+            (
+                it.by.clone(),
+                event(
+                    AuditAction::Approved,
+                    format!("the plan {}, with a review of {subject}", plan.id),
+                ),
+            )
+        };
+        let overridden = |why| {
+            (
+                job.requester(),
+                event(AuditAction::Overrode, format!("the requirements of {subject}: {why}")),
+            )
+        };
+        job.review
+            .approvals
+            .iter()
+            .map(review)
+            .chain(override_reason.iter().map(overridden))
+            .collect()
     }
 }
 

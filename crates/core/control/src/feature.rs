@@ -2,6 +2,10 @@
 
 use crate::Summaries;
 use std::sync::Arc;
+use tfleet_decisions::PolicyVersion;
+use tfleet_types::BreakGlass;
+use tfleet_types::Verdict;
+use tfleet_types::Violation;
 
 use async_trait::async_trait;
 use tfleet_decisions::JobSnapshot;
@@ -20,6 +24,27 @@ pub struct Extensions {
     pub subscribers: Vec<Arc<dyn Subscriber>>,
     pub apply_gates: Vec<Arc<dyn ApplyGate>>,
     pub features: Vec<Arc<dyn Feature>>,
+    pub policies: Option<Arc<dyn Policies>>,
+}
+
+/// The policies that cover a workspace. With a job, those of the job's root count too.
+#[async_trait]
+pub trait Policies: Send + Sync {
+    /// `None` if there are none.
+    async fn version(
+        &self,
+        _: &Control,
+        _: &Workspace,
+        _: Option<&Job>,
+    ) -> Result<Option<PolicyVersion>>;
+
+    /// Evaluates them on the job's plan.
+    async fn evaluate(
+        &self,
+        _: &Control,
+        _: &Workspace,
+        _: &Job,
+    ) -> Result<Option<(Verdict, Vec<Violation>)>>;
 }
 
 /// Receives an event each time a job's status changes.
@@ -63,6 +88,16 @@ pub trait Feature: Send + Sync {
     /// drift automatically.
     async fn wants_approval(&self, _: &Control, _: &Workspace) -> Result<bool> {
         Ok(false)
+    }
+
+    /// Writes added to `tx` are committed with the break.
+    fn glass_broken(&self, _: &Control, _: &Workspace, _: &BreakGlass, _tx: &mut Tx) -> Result<()> {
+        Ok(())
+    }
+
+    /// Encrypts all that the feature has sealed again, with [`Vault::reseal`](crate::Vault::reseal).
+    async fn reseal(&self, _: &Control) -> Result<()> {
+        Ok(())
     }
 
     /// The git credentials with which the job fetches its source.

@@ -18,13 +18,18 @@ mod storage;
 mod vault;
 mod workspaces;
 
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+use tfleet_types::KeyKind;
+use tfleet_types::Secret;
+use tfleet_types::SecretName;
 
 pub use areas::{Agents, AuditLog, Fleet, Identity, Jobs, States, Storage, Vault, Workspaces};
 pub use audit::AuditEvent;
 pub use error::{Error, Result};
-pub use feature::{ApplyGate, Extensions, Feature, Subscriber};
+pub use feature::{ApplyGate, Extensions, Feature, Policies, Subscriber};
 pub use fleet::status::PoolLoad;
 pub use identity::runner_keys::KeyAccess;
 pub use identity::sessions::{SESSION_LIFE, Session};
@@ -42,18 +47,17 @@ pub use storage::inventory::Inventory;
 pub use storage::lost_records::{RecoveredWorkspace, STATE_RECORDS};
 pub use storage::records::timed;
 use tfleet_config::Config;
+pub use tfleet_decisions::Bypass;
 use tfleet_ports::{Ports, RateLimiter};
-use tfleet_types::limits::{CALLS_AT_ONCE, CALLS_PER_SECOND};
+use tfleet_types::limits::{ADMIN_CALLS_FACTOR, CALLS_AT_ONCE, CALLS_PER_SECOND};
 use tfleet_types::{Digest, JobId, Scope, Timestamp};
-use tokio::sync::OnceCell;
+pub use vault::rotation::KeyRing;
 pub use vault::server_keys::consequence_of_losing_key;
 pub use workspaces::changes::Summaries;
 pub use workspaces::names::WorkspaceLookup;
 pub use workspaces::queries::workspace_of;
 
-use crate::identity::tokens::Signer;
 use crate::storage::db::Db;
-use crate::vault::cipher::Cipher;
 
 pub struct Settings {
     pub config: Config,
@@ -70,26 +74,35 @@ pub struct Control {
     extensions: Extensions,
     db: Db,
     features_db: feature::Db,
-    signer: OnceCell<Signer>,
-    cipher: OnceCell<Cipher>,
+    keys: Mutex<BTreeMap<SecretName, Secret>>,
+    /// With the time when each was read.
+    key_rings: Mutex<BTreeMap<KeyKind, (Timestamp, KeyRing)>>,
     /// Rate-limits each token in memory. Counting in the store would make every read a write.
     calls: RateLimiter<Digest>,
+    admin_calls: RateLimiter<Digest>,
     has_reported_old_workspaces: AtomicBool,
 }
 
 impl Control {
     pub fn new(ports: Ports, settings: Settings, extensions: Extensions) -> Self {
         let features_db = feature::Db::new(&ports);
+        let limiter = |factor| {
+            RateLimiter::new(
+                Duration::from_secs(1) / CALLS_PER_SECOND / factor,
+                CALLS_AT_ONCE * factor,
+            )
+        };
         Self {
             db: features_db.core(),
             features_db,
             ports,
             settings,
             extensions,
-            signer: OnceCell::new(),
-            cipher: OnceCell::new(),
+            keys: Mutex::default(),
+            key_rings: Mutex::default(),
             has_reported_old_workspaces: AtomicBool::new(false),
-            calls: RateLimiter::new(Duration::from_secs(1) / CALLS_PER_SECOND, CALLS_AT_ONCE),
+            calls: limiter(1),
+            admin_calls: limiter(ADMIN_CALLS_FACTOR),
         }
     }
 
@@ -106,6 +119,13 @@ impl Control {
     pub fn public_url(&self) -> Option<&str> {
         let url = self.config().public_url.as_ref().unwrap_or(&self.settings.api_url);
         Some(url.trim_end_matches('/')).filter(|url| !url.is_empty())
+    }
+
+    pub fn policy_engine(&self) -> Result<&dyn tfleet_ports::PolicyEngine> {
+        self.ports
+            .policy
+            .as_deref()
+            .ok_or_else(|| Error::Internal("this process cannot evaluate policies".into()))
     }
 
     pub fn now(&self) -> Timestamp {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 use tfleet_types::CliWorkspace;
+use tfleet_types::Review;
 
 use tfleet_api_types::JobRequest;
 use tfleet_config::{Config, Pool, full_ref, route, route_bound};
@@ -71,22 +72,16 @@ pub fn admit(
     let rank = now + spec.priority.delay() + RANK_STEP * earlier;
     count_in(workspace, spec.kind.operation(), config)?;
     if spec.kind.is_change() {
-        workspace.changes += 1;
-        sequence = Some(workspace.changes);
-        if workspace.is_held() {
-            phase = Phase::Queued;
-        } else {
-            workspace.holder =
-                Some(Holder { job: admission.id.clone(), phase: HolderPhase::Waiting });
-        }
+        (sequence, phase) = join_queue(workspace, &admission.id);
     }
+    let principal = authority.principal();
     let applied = admission.plan.filter(|_| spec.kind.applies_a_plan());
     Ok(Job {
         id: admission.id.clone(),
         team: workspace.team.clone(),
         workspace: workspace.name.clone(),
         workspace_id: Some(workspace.id()),
-        actor: authority.principal().name,
+        actor: principal.name.clone(),
         origin: admission.origin,
         vcs_trigger: authority.trigger().cloned(),
         cause: admission.plan.and_then(|plan| plan.cause.clone()),
@@ -108,12 +103,32 @@ pub fn admit(
         permit: None,
         cancel: None,
         log_chunks: Vec::new(),
+        review: Review {
+            break_glass: workspace
+                .glass_broken_by(&principal, now)
+                .filter(|_| kind.is_change())
+                .cloned(),
+            waits: request.wait_for_approval,
+            meets_requirements: authority.trigger().is_some() && kind.is_change(),
+            requester: Some(principal),
+            ..Review::default()
+        },
         artifacts: Artifacts::default(),
         saved_states: Vec::new(),
         assumed: Default::default(),
         applied_by: None,
         events: 0,
     })
+}
+
+/// Returns the change's sequence number and its phase.
+pub(crate) fn join_queue(workspace: &mut Workspace, job: &JobId) -> (Option<u64>, Phase) {
+    workspace.changes += 1;
+    let phase = if workspace.is_held() { Phase::Queued } else { Phase::Ready };
+    if phase == Phase::Ready {
+        workspace.holder = Some(Holder { job: job.clone(), phase: HolderPhase::Waiting });
+    }
+    (Some(workspace.changes), phase)
 }
 
 fn count_in(
@@ -369,8 +384,11 @@ fn reviewed_spec<'a>(
     if plan.spec.kind.operation() != Operation::Plan {
         return Err(Problem::invalid(format!("{} is not a plan job", plan.id)));
     }
-    if plan.spec.kind != JobKind::Plan || plan.spec.options.generate_config {
-        return Err(Problem::invalid(format!("{} is a dry run, and saved no plan", plan.id)));
+    if plan.spec.kind != JobKind::Plan || !plan.saves_plan() {
+        return Err(Problem::invalid(format!(
+            "{} is a preview or a dry run, and saved no plan",
+            plan.id
+        )));
     }
     if plan.status() != JobStatus::Succeeded {
         let status = plan.status().as_str();

@@ -10,18 +10,21 @@ pub enum Authority<'a> {
     /// A generic webhook whose signature was verified.
     Webhook(&'a Repository),
     /// A pull request or a push that has met the repository's rules.
-    Vcs { repository: &'a Repository, actor: String, trigger: VcsTrigger },
+    Vcs { repository: &'a Repository, actor: Principal, trigger: VcsTrigger },
 }
 
 impl<'a> Authority<'a> {
     /// The principal to whom the job and its audit entry are attributed.
     pub fn principal(&self) -> Principal {
-        let (repository, name) = match self {
-            Self::User(user) => return (*user).clone(),
-            Self::Webhook(repository) => (repository, format!("webhook:{}", repository.name)),
-            Self::Vcs { repository, actor, .. } => (repository, actor.clone()),
-        };
-        Principal { team: repository.team.clone(), name, role: Role::Applier }
+        match self {
+            Self::User(user) => (*user).clone(),
+            Self::Vcs { actor, .. } => actor.clone(),
+            Self::Webhook(repository) => Principal::new(
+                repository.team.clone(),
+                format!("webhook:{}", repository.name),
+                Role::Applier,
+            ),
+        }
     }
 
     pub fn repository(&self) -> Option<&'a Repository> {

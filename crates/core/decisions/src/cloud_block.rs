@@ -57,14 +57,25 @@ pub fn check_may_claim(
 impl JobSnapshot<'_> {
     /// Takes the job out of its workspace, and admits it to `target` under that one's rules.
     pub fn move_to(&mut self, target: &mut Workspace, root: &RootId) -> Result<(), Problem> {
+        // The block came to light in the job's own plan. The other workspace has other rules, so begin again.
+        if let Some(plan) = self.plan.as_ref().filter(|_| self.job.review.has_own_plan) {
+            self.job.spec.source = plan.spec.source.clone();
+        }
+        self.with_own_plan(|plan| {
+            plan.end_runner("its job has moved to another workspace");
+            plan.end(JobStatus::Canceled, None);
+        });
         let (old, config) = (self.job.clone(), self.config);
         old.canceled().map_or(Ok(()), Err)?;
         // The actor's role was checked when the job was first admitted.
-        let user =
-            Principal { team: old.team.clone(), name: old.actor.clone(), role: Role::Applier };
+        let user = Principal {
+            role: old.requester().role.max(Role::Applier),
+            name: old.actor.clone(),
+            ..old.requester()
+        };
         let authority = match (sender(&old, config), old.vcs_trigger.clone()) {
             (Some(repository), Some(trigger)) => {
-                Authority::Vcs { repository, actor: user.name.clone(), trigger }
+                Authority::Vcs { repository, actor: user.clone(), trigger }
             }
             (Some(repository), None) => Authority::Webhook(repository),
             (None, _) => Authority::User(&user),
@@ -81,6 +92,7 @@ impl JobSnapshot<'_> {
             shape: spec.shape,
             priority: spec.priority,
             lock_timeout_ms: spec.lock_timeout_ms,
+            wait_for_approval: old.review.waits,
             ..JobRequest::new(spec.kind.operation(), spec.source)
         };
         let (id, now, origin, kind) = (old.id, self.now, old.origin, &spec.kind);
@@ -94,6 +106,7 @@ impl JobSnapshot<'_> {
             plan: None,
         };
         let mut job = admit(&admission, target, config)?;
+        job.review.requester = old.review.requester;
         job.spec.timeout_ms = job.spec.timeout_ms.min(spec.timeout_ms);
         (job.spec.has_inputs, job.spec.inputs_of) = (spec.has_inputs, spec.inputs_of);
 

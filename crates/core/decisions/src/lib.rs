@@ -1,12 +1,14 @@
 //! Decisions: pure functions from a snapshot to what should change.
 
 mod admission;
+mod approval;
 mod authority;
 mod binding;
 mod client_lock;
 mod cloud_block;
 mod external;
 mod fleet;
+mod guardrails;
 mod health;
 mod lifecycle;
 mod loss;
@@ -24,6 +26,7 @@ pub use fleet::{
     LAUNCH_WINDOW, LIST_LAG, RunnerExt, Slot, UNKNOWN_MACHINE_GRACE, backoff, new_runner,
     runners_to_end, slots, strays, unknown_machines, warm_places,
 };
+pub use guardrails::{Bypass, Guardrails, PolicyVersion, recorded_review};
 pub use health::LaunchFailures;
 pub use lifecycle::{JobSnapshot, ParsedState, renew_lease, stop_request};
 pub use loss::{MAX_ATTEMPTS, Salvage};

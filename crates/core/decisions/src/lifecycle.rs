@@ -346,8 +346,12 @@ impl JobSnapshot<'_> {
             Phase::Leased(lease) => {
                 lease.give_up_at = lease.give_up_at.min(self.now + self.config.jobs.patience());
             }
-            // Other triggers may be waiting for this plan.
-            Phase::Done(_) if self.job.origin == Origin::Trigger => self.workspace.note_change(),
+            // Other triggers, or an apply, may be waiting for this plan.
+            Phase::Done(_)
+                if self.job.origin == Origin::Trigger || self.workspace.unapproved > 0 =>
+            {
+                self.workspace.note_change()
+            }
             Phase::Done(_) => {}
             _ => self.end_queued(JobStatus::Canceled, self.job.canceled()),
         }
@@ -360,7 +364,16 @@ impl JobSnapshot<'_> {
         }
     }
 
-    fn end_queued(&mut self, status: JobStatus, error: Option<Problem>) {
+    pub(crate) fn end_queued(&mut self, status: JobStatus, error: Option<Problem>) {
+        // A finished plan stays for someone to approve and apply, unless only this job could apply it.
+        let by =
+            self.job.cancel.as_ref().map_or_else(|| self.job.id.to_string(), |it| it.by.clone());
+        let discards = status == JobStatus::Canceled || self.job.spec.kind.template().is_some();
+        self.with_own_plan(|plan| {
+            if discards || !plan.job.status().is_final() {
+                plan.cancel(&by, false);
+            }
+        });
         self.free_runner();
         self.end(status, error);
         self.release_workspace();
@@ -369,6 +382,9 @@ impl JobSnapshot<'_> {
     pub(crate) fn end(&mut self, status: JobStatus, error: Option<Problem>) {
         self.note_dead_locker();
         self.workspace.open_jobs = self.workspace.open_jobs.saturating_sub(1);
+        let was_unapproved = self.job.phase == Phase::Unapproved;
+        self.workspace.unapproved = self.workspace.unapproved.saturating_sub(was_unapproved.into());
+        self.workspace.unblocked |= self.job.review.planned_for.is_some();
         let was_a_plan = !self.job.spec.kind.is_change();
         self.workspace.open_plans = self.workspace.open_plans.saturating_sub(was_a_plan.into());
         for stage in &mut self.job.progress.stages {
@@ -394,7 +410,7 @@ impl JobSnapshot<'_> {
             self.workspace.state_summary = state_summary_of(&self.job);
             self.workspace.note_change();
         }
-        self.workspace.unblocked = self.workspace.parked_plans > 0;
+        self.workspace.unblocked |= self.workspace.parked_plans > 0;
         pass_to(&mut self.workspace, self.next.as_mut(), self.now);
     }
 

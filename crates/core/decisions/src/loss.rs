@@ -53,6 +53,13 @@ impl JobSnapshot<'_> {
                     });
                 self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
             }
+            Phase::Unapproved => {
+                let message = format!(
+                    "its plan was not approved within {}",
+                    format_duration(self.config.jobs.queue_timeout)
+                );
+                self.fail_queued(Problem::new(ProblemCode::TimedOut, message));
+            }
             _ => {
                 let waited = format_duration(self.config.jobs.queue_timeout);
                 let message = format!("no runner could start it within {waited}");

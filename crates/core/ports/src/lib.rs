@@ -11,6 +11,7 @@ mod blobs;
 mod clock;
 mod compute;
 mod forge;
+mod policy;
 mod queue;
 mod rate_limit;
 mod roles;
@@ -28,6 +29,7 @@ pub use forge::{
     Account, Comment, Delivery, Forge, ForgeError, ForgeEvent, ForgeResult, MissedDeliveries, Pull,
     PullStatus, STATUS_PREFIX, Status, StatusState, StatusTarget, WebhookEvent,
 };
+pub use policy::{PolicyEngine, PolicyLimits};
 pub use queue::{Function, Queue};
 pub use rate_limit::RateLimiter;
 pub use roles::{RoleError, Roles, SESSION_LIFETIME, Session};
@@ -51,6 +53,8 @@ pub struct Ports {
     pub attestors: BTreeMap<ProviderName, Arc<dyn Attestor>>,
     /// `None` if the deployment has no cloud to assume roles in.
     pub roles: Option<Arc<dyn Roles>>,
+    /// `None` where no plan is checked. A policy would then refuse every plan.
+    pub policy: Option<Arc<dyn PolicyEngine>>,
     pub clock: Arc<dyn Clock>,
     pub entropy: Arc<dyn Entropy>,
 }

@@ -49,6 +49,9 @@ pub struct Access {
     /// The role for providers and backends that name no profile.
     pub default: Option<Grant>,
     pub profiles: BTreeMap<ProfileName, Grant>,
+    /// The engine assumes the roles itself, with the job's identity token.
+    #[serde(default)]
+    pub by_web_identity: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -7,7 +7,7 @@ use crate::{Problem, limits};
 
 /// Raise this when an assignment gains something that is unsafe for an older agent to ignore, such
 /// as hooks.
-const PROTOCOL: u32 = 4;
+const PROTOCOL: u32 = 5;
 
 /// The tfleet version and protocol number of a runner's agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -10,8 +10,10 @@ use crate::{JobId, TeamName, Timestamp, WorkspaceName};
 #[serde(rename_all = "snake_case")]
 pub enum AuditAction {
     Ran,
-    /// Queued the apply of a saved plan.
+    /// Approved a plan: by a vote, by a review, or by applying one that needs no other approval.
     Approved,
+    /// Overrode a policy or a repository's requirements, or broke the glass.
+    Overrode,
     Canceled,
     /// Read a state, or other data that contains a state's secrets.
     ReadState,
@@ -23,9 +25,10 @@ pub enum AuditAction {
 }
 
 impl AuditAction {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Ran,
         Self::Approved,
+        Self::Overrode,
         Self::Canceled,
         Self::ReadState,
         Self::ChangedState,
@@ -38,6 +41,7 @@ impl AuditAction {
         match self {
             Self::Ran => "ran",
             Self::Approved => "approved",
+            Self::Overrode => "overrode",
             Self::Canceled => "canceled",
             Self::ReadState => "read_state",
             Self::ChangedState => "changed_state",

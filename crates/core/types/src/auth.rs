@@ -1,6 +1,8 @@
 //! Roles, principals and tokens.
 
+use crate::GroupName;
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -52,12 +54,57 @@ pub struct Principal {
     pub team: TeamName,
     pub name: String,
     pub role: Role,
+    /// The admins who made the token, or the token that it was made with. Each has seen a secret that
+    /// leads to it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub issued_by: BTreeSet<String>,
+    /// The single sign-on groups of the user that a rule names.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub groups: BTreeSet<GroupName>,
 }
 
+/// Stands for the first admin token in `issued_by`. No user can have this name.
+const FIRST_ADMIN: &str = "(the first admin token)";
+
 impl Principal {
+    pub fn new(team: TeamName, name: impl Into<String>, role: Role) -> Self {
+        Self { team, name: name.into(), role, issued_by: BTreeSet::new(), groups: BTreeSet::new() }
+    }
+
+    /// The `issued_by` of a token that this principal makes.
+    pub fn as_issuer(&self) -> BTreeSet<String> {
+        let own = if *self == Self::admin() { FIRST_ADMIN } else { &self.name };
+        self.issued_by.iter().cloned().chain([own.to_owned()]).collect()
+    }
+
+    /// Everyone who may be using the token. The holder of the first admin token is left out: they
+    /// can edit the config too, and without single sign-on someone must make everyone's token.
+    pub fn people(&self) -> impl Iterator<Item = &str> {
+        [&self.name]
+            .into_iter()
+            .chain(&self.issued_by)
+            .map(String::as_str)
+            .filter(|it| *it != FIRST_ADMIN)
+    }
+
+    /// Someone who may be acting both as this principal and as `later`.
+    pub fn shared_person(&self, later: &Self) -> Option<&str> {
+        let made_it = *self == Self::admin() && later.issued_by.contains(FIRST_ADMIN);
+        self.people().find(|own| made_it || later.people().any(|it| it.eq_ignore_ascii_case(own)))
+    }
+
+    pub fn is_webhook(&self) -> bool {
+        self.name.starts_with("webhook:")
+    }
+
+    /// Whether this is an account at a forge, as `github:octocat`, that is tied to no member.
+    pub fn is_forge_account(&self) -> bool {
+        self.name.contains(':') && !self.is_webhook()
+    }
+
     /// The principal of a deployment's first admin token.
     pub fn admin() -> Self {
-        Self { team: TeamName::default(), name: "admin".into(), role: Role::Admin }
+        Self::new(TeamName::default(), "admin", Role::Admin)
     }
 
     pub fn is_fleet_admin(&self) -> bool {

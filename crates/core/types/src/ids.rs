@@ -1,5 +1,6 @@
 //! Names and ids. Each is checked once, on the way in, and is then safe in a key, a path or a URL.
 
+use crate::KeyKind;
 use serde::{Deserialize, Serialize};
 
 use crate::Timestamp;
@@ -123,6 +124,12 @@ checked_text!(
     name
 );
 checked_text!(JobId, "job id", name);
+checked_text!(GroupName, "group name", |text| require(
+    (1..=100).contains(&text.len()) && !text.contains(char::is_control),
+    "use 1 to 100 bytes of text"
+));
+checked_text!(PolicyName, "policy set name", name);
+checked_text!(RuleName, "rule name", name);
 checked_text!(
     /// Names a file whose sender does not say its hash beforehand.
     UploadId,
@@ -297,8 +304,20 @@ impl SecretName {
     }
 
     pub fn is_reserved(&self) -> bool {
-        [Self::server_key(), Self::admin_token(), Self::blob_url_key(), Self::variables_key()]
-            .contains(self)
+        [Self::admin_token(), Self::blob_url_key()].contains(self) || self.key_kind().is_some()
+    }
+
+    /// The key of which this secret is a version.
+    pub fn key_kind(&self) -> Option<KeyKind> {
+        KeyKind::ALL.into_iter().find(|kind| self.0.starts_with(kind.first_secret().as_str()))
+    }
+
+    pub fn identity_key() -> Self {
+        Self("identity-key".into())
+    }
+
+    pub fn key_version(kind: KeyKind, now: Timestamp, random: u64) -> Self {
+        Self(sortable(&format!("{}.", kind.first_secret()), now, random))
     }
 
     pub fn webhook(repository: &RepositoryName) -> Self {

@@ -1,6 +1,10 @@
 //! The job record, with its phases, progress and artifacts.
 
 use crate::DryRun;
+use crate::Operation;
+use crate::Principal;
+use crate::Review;
+use crate::Role;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -59,6 +63,8 @@ pub struct Job {
     pub reviewed: Option<PlanSummary>,
     /// How many log chunks each lease has committed, from epoch 1.
     pub log_chunks: Vec<u32>,
+    #[serde(default)]
+    pub review: Review,
     pub artifacts: Artifacts,
     /// Hashes of the states that the job stored recently, so that a repeated upload adds no
     /// version.
@@ -113,6 +119,10 @@ pub enum Phase {
     Queued,
     /// A plan that waits for a running change to end.
     Parked,
+    /// An apply that holds its workspace while its own plan runs.
+    Planning,
+    /// An apply that waits outside the queue until its plan is approved.
+    Unapproved,
     /// The job waits only for a runner.
     Ready,
     /// The job has a runner, which has not claimed it yet.
@@ -297,10 +307,45 @@ impl Job {
         }
     }
 
+    pub fn saves_plan(&self) -> bool {
+        self.spec.kind == JobKind::Plan && !self.spec.options.generate_config
+            || self.review.planned_for.is_some()
+    }
+
+    /// The plan that the job made or applies.
+    pub fn plan_summary(&self) -> Option<&PlanSummary> {
+        self.progress.plan.as_ref().or(self.reviewed.as_ref())
+    }
+
+    /// Who asked for the job. Format 1 has only the name.
+    pub fn requester(&self) -> Principal {
+        let named = || Principal::new(self.team.clone(), &self.actor, Role::Applier);
+        self.review.requester.clone().unwrap_or_else(named)
+    }
+
+    /// The operation whose roles and environment variables the job gets now.
+    pub fn credentials_operation(&self) -> Operation {
+        match self.review.is_guarded && self.permit.is_none() {
+            true => Operation::Plan,
+            false => self.spec.kind.operation(),
+        }
+    }
+
+    pub fn is_refused_by_policy(&self) -> bool {
+        self.review
+            .verdict
+            .as_ref()
+            .is_some_and(|it| it.level == Some(crate::Enforcement::HardMandatory))
+    }
+
+    /// The plan that tfleet made for this apply.
+    pub fn own_plan(&self) -> Option<JobRef> {
+        self.source_plan().filter(|_| self.review.has_own_plan)
+    }
+
     /// Whether the job saved a plan that was neither applied nor discarded. The plan may be stale.
     pub fn holds_unspent_plan(&self) -> bool {
-        self.spec.kind == JobKind::Plan
-            && !self.spec.options.generate_config
+        self.saves_plan()
             && self.status() == JobStatus::Succeeded
             && self.applied_by.is_none()
             && self.cancel.is_none()
@@ -341,7 +386,7 @@ impl Job {
     /// deadline, so every job ends.
     pub fn due_at(&self) -> Option<Timestamp> {
         match &self.phase {
-            Phase::Queued | Phase::Parked | Phase::Ready => {
+            Phase::Queued | Phase::Parked | Phase::Planning | Phase::Unapproved | Phase::Ready => {
                 self.lock_deadline().or(Some(self.start_by))
             }
             Phase::Assigned { claim_by } => Some(*claim_by),

@@ -24,12 +24,15 @@ mod glob;
 mod ids;
 mod job;
 mod job_kind;
+mod key;
 mod lease;
 mod ledger;
 mod outputs;
 mod parameter;
+mod policy;
 mod problem;
 mod remote;
+mod review;
 mod root;
 mod runner;
 mod secret;
@@ -72,11 +75,13 @@ pub use ids::{
     SetName, TeamName, TemplateName, TokenId, UploadId, UserName, WorkspaceId, WorkspaceKey,
     WorkspaceName, WorkspaceRef, require,
 };
+pub use ids::{GroupName, PolicyName, RuleName};
 pub use job::{
     ApplyPermit, Artifacts, Cancel, Ending, Job, JobSpec, JobStatus, Lease, Phase, Progress,
 };
 pub use job_kind::DryRun;
 pub use job_kind::JobKind;
+pub use key::{KeyKind, KeyVersion};
 pub use ledger::{EventHook, EventResource, Step, StepStatus};
 pub use outputs::{
     OutputHashes, OutputNames, OutputRead, PlannedOutput, PlannedOutputs, StateAddress,
@@ -85,8 +90,10 @@ pub use parameter::{
     Choice, Condition, Parameter, PrebuildPeriod, Prebuilds, Preset, PresetValue, Validation,
     Values,
 };
+pub use policy::{Enforcement, PolicyFiles, PolicySet, Verdict, Violation};
 pub use problem::{Diagnostic, Place, Problem, ProblemCode, Result};
 pub use remote::{is_loopback, root_cause};
+pub use review::{BreakGlass, Override, PlanApproval, Review};
 pub use root::RootId;
 pub use runner::{External, Launch, LaunchError, Machine, PoolMode, Registration, Runner, Work};
 pub use secret::{MaskedValues, Secret, json_texts};

@@ -99,6 +99,19 @@ pub const DRIFT_INTERVALS: RangeInclusive<Duration> =
 /// How many drifted resources a workspace's record lists. The drift check's job lists the rest.
 pub const DRIFTED_RESOURCES: usize = 50;
 pub const NOTIFICATIONS: usize = 20;
+pub const APPROVAL_RULES: usize = 100;
+/// Per plan.
+pub const APPROVALS: usize = 10;
+/// In the config, and pushed by each team.
+pub const POLICY_SETS: usize = 50;
+/// A pushed set must fit in one request.
+pub const POLICY_SET_BYTES: u64 = 3 * MIB;
+/// How many of a plan's violations are listed, the strictest first.
+pub const VIOLATIONS: usize = 200;
+pub const VIOLATION_BYTES: usize = 4 * KIB as usize;
+/// The JSON of a plan that policies see.
+pub const POLICY_INPUT_BYTES: u64 = 256 * MIB;
+pub const BREAK_GLASS_TIME: Duration = Duration::from_secs(24 * 3600);
 pub const OIDC_GROUPS: usize = 200;
 /// How many entries one filtered list call scans.
 pub const SEARCHED_ITEMS: usize = 1000;
@@ -106,6 +119,8 @@ pub const TOKEN_LIFE: Duration = Duration::from_secs(366 * 24 * 3600);
 /// Per user token, after a burst of [`CALLS_AT_ONCE`].
 pub const CALLS_PER_SECOND: u32 = 200;
 pub const CALLS_AT_ONCE: u32 = 2000;
+/// How many times as many calls an admin's token may make, for an import or a restore.
+pub const ADMIN_CALLS_FACTOR: u32 = 5;
 
 /// Refuses a `count` of `things` over `limit`, naming both.
 pub fn check_count(things: &str, count: usize, limit: usize) -> Result<(), Problem> {

@@ -135,6 +135,7 @@ pub struct Results {
     /// Set for a template, and for any other root that has Coder resources.
     pub graph: Option<Topology>,
     pub timings: Vec<Span>,
+    pub violations: Vec<crate::Violation>,
     /// Hashes of the secret values in the states that the job read and wrote. Never shown to users.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]

@@ -1,7 +1,11 @@
 //! The workspace record.
 
 use crate::ArtifactRef;
+use crate::BreakGlass;
 use crate::ClientLock;
+use crate::Override;
+use crate::Principal;
+use crate::Role;
 use crate::WorkspaceSettings;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -69,6 +73,14 @@ pub struct Workspace {
     pub open_jobs: u32,
     /// How many of the open jobs are plans.
     pub open_plans: u32,
+    /// How many of the open jobs are applies that wait for approval, outside the queue.
+    #[serde(default)]
+    pub unapproved: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub break_glass: Option<BreakGlass>,
+    /// How often the workspace was deleted. The next user of its name gets the same id.
+    #[serde(default)]
+    pub deletions: u32,
     /// The change at the head of the workspace's queue.
     pub holder: Option<Holder>,
     /// A lock holds the workspace in place of a job, so changes queue behind it.
@@ -78,8 +90,8 @@ pub struct Workspace {
     pub settings: WorkspaceSettings,
     /// Rises whenever a plan has to wait for a change, and is reset to zero once no plan waits.
     pub parked_plans: u32,
-    /// A change has stopped running, and the scale-up function has not yet checked the parked
-    /// plans.
+    /// Something has changed that a parked plan or a waiting apply may need, and the scale-up function has
+    /// not yet checked them.
     pub unblocked: bool,
     /// An interrupted apply, which may have created resources that are missing from the state.
     pub interrupted: Option<JobId>,
@@ -171,6 +183,9 @@ impl Workspace {
             changes: 0,
             open_jobs: 0,
             open_plans: 0,
+            unapproved: 0,
+            break_glass: None,
+            deletions: 0,
             holder: None,
             lock: None,
             settings: WorkspaceSettings::default(),
@@ -213,6 +228,19 @@ impl Workspace {
     pub fn grants(&self, reader: &WorkspaceKey) -> bool {
         self.settings.output_readers.contains(reader)
             || self.settings.shares_outputs_with_team && reader.team == self.team
+    }
+
+    /// An id that no other workspace has or had, even one with the same name.
+    pub fn unique_id(&self) -> String {
+        Digest::of(format!("{}\0{}\0{}", self.team, self.id(), self.deletions)).as_str()[..12]
+            .to_owned()
+    }
+
+    /// The reason that `who` gave, while the glass is broken for them.
+    pub fn glass_broken_by(&self, who: &Principal, now: Timestamp) -> Option<&Override> {
+        let glass =
+            self.break_glass.as_ref().filter(|it| now < it.until && who.role == Role::Admin)?;
+        Some(&glass.cause).filter(|it| it.by == who.name)
     }
 
     pub fn has_state(&self) -> bool {
@@ -335,6 +363,7 @@ impl Workspace {
     pub fn note_change(&mut self) {
         self.revision += 1;
         self.is_unreported = true;
+        self.unblocked |= self.unapproved > 0;
     }
 
     pub fn note_edit(&mut self) {
@@ -386,6 +415,8 @@ impl Workspace {
             changes: self.changes,
             open_jobs: self.open_jobs,
             open_plans: self.open_plans,
+            unapproved: self.unapproved,
+            deletions: self.deletions + 1,
             parked_plans: self.parked_plans,
             unblocked: self.unblocked,
             state_versions: self.state_versions,

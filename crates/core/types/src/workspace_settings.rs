@@ -34,6 +34,8 @@ pub struct WorkspaceSettings {
     pub on_trigger: OnTrigger,
     /// A plan in another repository may preview the workspace with that plan's outputs.
     pub allows_previews: bool,
+    /// Its jobs get identity tokens, even if it is not bound to a repository.
+    pub trusted: bool,
 }
 
 /// What happens when outputs that a workspace reads have changed.

@@ -33,6 +33,7 @@ mod stop;
 mod summaries;
 mod unit;
 mod variables;
+mod verification;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -49,8 +50,8 @@ pub use git_credentials::CredentialGuard;
 pub use graph::Graph;
 pub use hooks::HookContext;
 pub use parse::{CloudMode, Parsed, Request, hide_credentials};
-pub use plan::Planned;
 pub use plan::reads::{Place, RemoteState};
+pub use plan::{Planned, mask_secrets_of_plan};
 pub use rehearsal::prepare_rehearsal;
 use tfleet_files::{Context, WorkDir};
 use tfleet_hcl::backend::Backend;

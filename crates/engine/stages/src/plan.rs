@@ -51,8 +51,8 @@ pub struct Planned {
 }
 
 impl Root {
-    /// Makes a plan. It waits for the backend's lock if `will_apply`, and otherwise takes no lock.
-    pub async fn plan(&self, options: &PlanOptions, will_apply: bool) -> Result<Planned> {
+    /// Makes a plan. It waits for the backend's lock if `locks`, and otherwise takes none.
+    pub async fn plan(&self, options: &PlanOptions, locks: bool) -> Result<Planned> {
         if !options.excludes.is_empty() {
             self.require(
                 Capability::Exclude,
@@ -61,7 +61,7 @@ impl Root {
             )?;
         }
         let engine_call = self.begin_plan_call().await?;
-        let planned = self.plan_in(&engine_call, options, will_apply).await;
+        let planned = self.plan_in(&engine_call, options, locks).await;
         engine_call.end(planned).await
     }
 
@@ -69,13 +69,13 @@ impl Root {
         &self,
         engine_call: &EngineCall,
         options: &PlanOptions,
-        will_apply: bool,
+        locks: bool,
     ) -> Result<Planned> {
         let plan_file = self.work.plan_file();
         let mut command = engine_call.command(self, "plan");
         command.args(["-json", "-input=false", "-detailed-exitcode"]);
         command.args(var_file_flags(&engine_call.variables.write(&self.work.scratch(), "unit")?));
-        command.arg(if will_apply { self.lock_timeout_flag() } else { "-lock=false".into() });
+        command.arg(if locks { self.lock_timeout_flag() } else { "-lock=false".into() });
         command.args(
             options
                 .generate_config
@@ -156,7 +156,7 @@ impl Root {
         self.work.scratch().join(PLAN_JSON)
     }
 
-    async fn show_plan(&self, format: &str, file_name: &str) -> Result<PathBuf> {
+    pub(crate) async fn show_plan(&self, format: &str, file_name: &str) -> Result<PathBuf> {
         let mut command = self.command_with(Capability::EarlyVariables, &["show", format]);
         command.arg(self.work.plan_file());
         self.capture_by_proxy(command, file_name).await
@@ -185,11 +185,20 @@ impl Root {
 }
 
 /// Whether a line of the diff names a resource and its action. Values are indented further.
-fn is_heading(line: &str) -> bool {
+pub(crate) fn is_heading(line: &str) -> bool {
     let block = line.get(4..).filter(|_| !line.contains(" = ")).unwrap_or_default();
     line.starts_with("  # ") && !line.starts_with("  # (")
         || line.starts_with("Plan: ")
         || ["resource \"", "data \""].iter().any(|start| block.starts_with(start))
+}
+
+/// Has `log` mask the values that a plan's JSON marks as sensitive.
+pub fn mask_secrets_of_plan(json: &str, log: &tfleet_log::Log) -> Result<()> {
+    // Serde's own message could quote a secret.
+    let plan: show::Plan = serde_json::from_str(json)
+        .map_err(|_| tfleet_types::Problem::invalid("that is not the JSON of a plan"))?;
+    log.mask_marked(plan.secrets());
+    Ok(())
 }
 
 fn plan_flags(options: &PlanOptions) -> Vec<String> {

@@ -116,24 +116,35 @@ async fn read(
     }
     let offset = parameters.number("offset")?.unwrap_or(0);
     let limit = parameters.number("limit")?.unwrap_or(MOST_BYTES).min(MOST_BYTES);
-    let reader = Principal { team: at.team.clone(), name: "log".into(), role: Role::Viewer };
+    let reader = Principal::new(at.team.clone(), "log", Role::Viewer);
     let (key, hold_until) = ((at.id.clone(), phase), control.now() + LONGEST_HOLD);
     let known = cursors.0.lock().get(&key).copied().filter(|it| it.offset <= offset);
     let (mut cursor, mut revision) = (known.unwrap_or(Cursor { chunk: 0, offset: 0 }), None);
     loop {
         // The run is read before the log, so the log is whole if the phase had ended.
         let run = RunView::read(&control, &at).await?;
-        let (job, has_ended) = source(&run, phase);
+        let (mut job, mut has_ended) = source(&run, phase);
+        // The log of an auto-apply's own plan comes first.
+        let mut skipped = 0;
+        if let Some(plan) = run.own_plan.as_ref().filter(|_| phase == LogPhase::Plan) {
+            skipped = plan.log_from(0).count();
+            if cursor.chunk < skipped || !plan.status().is_final() {
+                (job, skipped, has_ended) = (Some(plan), 0, has_ended && !plan.status().is_final());
+            }
+        }
         let start = if phase == LogPhase::Apply { START_OF_APPLY } else { START };
         let mut text = if cursor.offset == 0 { start.to_owned() } else { String::new() };
         let (mut next, mut more, mut may_hold) = (cursor.chunk, false, false);
         if let Some(job) = job {
-            let query =
-                LogQuery { from: cursor.chunk, revision: revision.take().filter(|_| !has_ended) };
+            let query = LogQuery {
+                from: cursor.chunk - skipped,
+                revision: revision.take().filter(|_| !has_ended),
+            };
             let page =
                 control.jobs().read_log_lines(&reader, &job.id, Some(&query), MOST_BYTES).await?;
             text.extend(page.lines.iter().map(|line| without_controls(&line.text) + "\n"));
-            (next, more, may_hold) = (page.chunks.end, page.more, page.retry_after == 0.0);
+            (next, more, may_hold) =
+                (skipped + page.chunks.end, page.more, page.retry_after == 0.0);
             revision = Some(page.revision);
         }
         let after = Cursor { chunk: next, offset: cursor.offset + text.len() };

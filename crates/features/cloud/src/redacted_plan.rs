@@ -62,7 +62,8 @@ struct Change {
 
 async fn redacted(caller: Caller, Path(id): Path<String>) -> Answer<Json<Value>> {
     let (user, control) = (caller.user()?, &caller.control);
-    let job = runs::find(&caller, "plan", &id).await?.planner;
+    let run = runs::find(&caller, "plan", &id).await?;
+    let job = run.own_plan.unwrap_or(run.planner);
     let missing = || Problem::conflict(format!("{} has no plan", job.id));
     let digest = job.artifacts.plan_json.as_ref().ok_or_else(missing)?;
     let json = control.jobs().read_artifact(&job, digest, PLAN_BYTES).await?.ok_or_else(missing)?;

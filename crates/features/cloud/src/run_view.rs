@@ -15,10 +15,12 @@ pub(crate) struct RunView {
     pub(crate) planner: Job,
     /// The job that applies a confirmed plan.
     pub(crate) applier: Option<Job>,
+    /// Under a rule or a policy, the job that makes the plan of an auto-apply. The client never sees it.
+    pub(crate) own_plan: Option<Job>,
 }
 
 fn has_changes(job: &Job) -> bool {
-    job.progress.plan.as_ref().or(job.reviewed.as_ref()).is_some_and(|plan| plan.has_changes)
+    job.plan_summary().is_some_and(|plan| plan.has_changes)
 }
 
 impl RunView {
@@ -32,7 +34,11 @@ impl RunView {
             Some(id) => db.job(&JobRef { team: at.team.clone(), id }).await?,
             None => None,
         };
-        Ok(Self { record, planner, applier })
+        let own_plan = match planner.own_plan() {
+            Some(plan) => db.job(&plan).await?,
+            None => None,
+        };
+        Ok(Self { record, planner, applier, own_plan })
     }
 
     /// With auto-apply, the plan and its log last as long as the job. A client that finds the run
@@ -52,6 +58,8 @@ impl RunView {
     /// would exit with 0, having applied nothing.
     pub(crate) fn is_confirmable(&self) -> bool {
         self.planner.holds_unspent_plan()
+            && !self.planner.is_refused_by_policy()
+            && self.planner.review.planned_for.is_none()
             && has_changes(&self.planner)
             && self.applier.is_none()
             && !self.record.as_ref().is_some_and(|it| it.is_speculative)
@@ -65,7 +73,11 @@ impl RunView {
         let (job, is_applying) = (self.active_job(), self.applying_job().is_some());
         let either = |applying, planning| if is_applying { applying } else { planning };
         match (&job.phase, job.status()) {
-            (Phase::Queued | Phase::Parked, _) => either("confirmed", "pending"),
+            (_, JobStatus::Queued) if self.own_plan.is_some() => "planning",
+            _ if job.is_refused_by_policy() => "errored",
+            (Phase::Queued | Phase::Parked | Phase::Unapproved, _) => {
+                either("confirmed", "pending")
+            }
             (_, JobStatus::Queued) => either("apply_queued", "plan_queued"),
             (_, JobStatus::Running) => either("applying", "planning"),
             (_, JobStatus::Failed | JobStatus::Lost) => "errored",
@@ -135,7 +147,7 @@ impl RunView {
     }
 
     fn phase(&self, kind: &str, prefix: &str, status: &str) -> Value {
-        let changes = self.planner.progress.plan.as_ref().map(|it| it.changes).unwrap_or_default();
+        let changes = self.planner.plan_summary().map(|it| it.changes).unwrap_or_default();
         json!({
             "type": kind,
             "id": ids::of_job(prefix, &self.planner.id),

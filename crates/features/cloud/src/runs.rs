@@ -125,7 +125,11 @@ impl Attributes {
 }
 
 async fn submit(caller: &Caller, job: &JobRef, request: JobRequest, writes: Tx) -> Result<()> {
-    let new = NewJob::of_user(job.id.clone(), caller.user()?, request)?;
+    let new = NewJob::of_user(
+        job.id.clone(),
+        caller.user()?,
+        JobRequest { wait_for_approval: true, ..request },
+    )?;
     let new = NewJob { origin: Origin::Cloud, extra_writes: Some(writes), ..new };
     caller.control.jobs().submit(new).await.map(drop)
 }
@@ -280,7 +284,10 @@ async fn list(
         .await?
         .items;
     // A job that applies a saved plan is part of that plan's run.
-    let firsts = jobs.into_iter().filter(|job| !matches!(job.source, Source::Plan { .. }));
+    let firsts = jobs.into_iter().filter(|job| {
+        job.own_plan.is_some()
+            || job.planned_for.is_none() && !matches!(job.source, Source::Plan { .. })
+    });
     let read = |job: tfleet_api_types::JobView| async move {
         RunView::read(control, &JobRef { team: job.team, id: job.id }).await
     };

@@ -216,7 +216,10 @@ impl Declaration {
     pub(crate) fn view(&self, open: Option<&Job>) -> DeclarationView {
         let plan =
             open.filter(|job| job.holds_unspent_plan()).and_then(|job| job.progress.plan.as_ref());
-        let plan = plan.filter(|plan| plan.has_changes);
+        let unapproved = open
+            .filter(|job| job.phase == tfleet_types::Phase::Unapproved)
+            .and_then(Job::plan_summary);
+        let plan = plan.filter(|plan| plan.has_changes).or(unapproved);
         let status = match self.ended {
             _ if self.manager.is_none() => DeclarationStatus::Removed,
             None if plan.is_some() => DeclarationStatus::AwaitingApproval,
@@ -234,6 +237,7 @@ impl Declaration {
             job: self.job.clone(),
             job_created_at: open.map(|job| job.created_at),
             changes: plan.map(|plan| plan.changes),
+            needs_review: unapproved.is_some(),
             template_version: self.template_version,
             failures: failure.map_or(0, |failure| failure.count),
             error: failure.map(|failure| failure.error.clone()),

@@ -135,7 +135,11 @@ impl<'a> LoadedDeclaration<'a> {
         request: JobRequest,
         inputs_of: Option<JobId>,
     ) -> Result<()> {
-        let job = NewJob::of_user(self.control.new_job_id(), principal, request)?;
+        let job = NewJob::of_user(
+            self.control.new_job_id(),
+            principal,
+            JobRequest { wait_for_approval: true, ..request },
+        )?;
         let job = NewJob { origin: Origin::Declaration, inputs_of, ..job };
         let job = job.with_writes(&self.extra_writes(version))?;
         self.control.jobs().submit(job).await.map(drop)

@@ -215,7 +215,7 @@ impl Walk<'_> {
         } else {
             format!("{}/{}", self.by.team, self.by.name)
         };
-        let by = Principal { team: workspace.team.clone(), name, role: Role::Planner };
+        let by = Principal::new(workspace.team.clone(), name, Role::Planner);
         let kind =
             JobKind::DryRun(DryRun::Preview { upstream, subject: self.subject.clone() }.into());
         jobs.submit(NewJob {

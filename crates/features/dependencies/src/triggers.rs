@@ -136,6 +136,15 @@ impl Node {
         let last = apply.as_ref().unwrap_or(&plan);
         let error = last.ending().and_then(|it| it.error.as_ref());
         let (status, job, reason) = match last.status() {
+            _ if last.phase == tfleet_types::Phase::Unapproved => {
+                (TriggerStatus::AwaitingApproval, &plan, None)
+            }
+            _ if plan.is_refused_by_policy()
+                && plan.holds_unspent_plan()
+                && plan.generation == Some(self.workspace.generation) =>
+            {
+                (TriggerStatus::Failed, &plan, Some("a policy refuses its plan".into()))
+            }
             JobStatus::Queued | JobStatus::Running => (TriggerStatus::Running, last, None),
             _ if control.jobs().awaits_approval(&plan, &self.workspace).await? => {
                 (TriggerStatus::AwaitingApproval, &plan, refusal.or(error.map(describe)))
@@ -238,7 +247,7 @@ async fn judge(
 }
 
 fn principal(at: &WorkspaceKey) -> Principal {
-    Principal { team: at.team.clone(), name: ACTOR.into(), role: Role::Applier }
+    Principal::new(at.team.clone(), ACTOR, Role::Applier)
 }
 
 /// Takes the next step for a reader that is due.
@@ -342,13 +351,23 @@ async fn apply_if_wanted(
         let job = NewJob::of_user(
             id.clone(),
             &by,
-            JobRequest::new(Operation::Apply, Source::Plan { job: plan.id }),
+            JobRequest {
+                wait_for_approval: true,
+                ..JobRequest::new(Operation::Apply, Source::Plan { job: plan.id })
+            },
         )?;
         let applying = Reader {
             trigger: Some(Trigger { apply: Some(id), ..trigger.clone() }),
             ..after.clone()
         };
-        match submit(control, NewJob { origin: Origin::Trigger, ..job }, before, &applying).await {
+        match submit(
+            control,
+            NewJob { origin: Origin::Trigger, meets_requirements: true, ..job },
+            before,
+            &applying,
+        )
+        .await
+        {
             Err(Error::Refused(problem)) => {
                 after.trigger = Some(Trigger {
                     refusal: Some(format!("not applied: {}", describe(&problem))),

@@ -114,7 +114,7 @@ impl ApplyGate for Drift {
             let message = "the workspace has been applied since its drift was found";
             return Err(Problem::new(ProblemCode::Stale, message).into());
         }
-        match job.progress.plan.as_ref().is_none_or(settle::loses_something) {
+        match job.plan_summary().is_none_or(settle::loses_something) {
             true => Err(Problem::conflict(settle::WOULD_DESTROY).into()),
             false => Ok(()),
         }

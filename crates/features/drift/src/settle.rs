@@ -157,11 +157,16 @@ impl Settlement<'_> {
             .await;
         }
         let mut request = JobRequest::new(Operation::Apply, Source::Plan { job: check.id.clone() });
-        request.priority = Priority::Low;
+        (request.priority, request.wait_for_approval) = (Priority::Low, true);
+        let workspace = control.workspaces().workspace_by_key(&before.at).await?;
+        let meets_requirements = !before.settings(control.config(), &workspace).follow;
         let job = NewJob::of_user(control.new_job_id(), principal, request)?;
         control
             .jobs()
-            .submit(NewJob { origin: Origin::Drift, ..job }.with_writes(extra_writes)?)
+            .submit(
+                NewJob { origin: Origin::Drift, meets_requirements, ..job }
+                    .with_writes(extra_writes)?,
+            )
             .await
             .map(drop)
     }
@@ -196,7 +201,7 @@ impl Settlement<'_> {
             (None, None) => "Correction is off.".to_owned(),
         };
         post(config, check, &Message::drift(check, finding.at, &finding.resources, &sequel), tx)?;
-        if finding.reason.is_some() && check.holds_unspent_plan() {
+        if finding.reason.is_some() && check.holds_unspent_plan() && !check.review.lacks_approval {
             post(config, check, &Message::approval(check, finding.at), tx)?;
         }
         Ok(())

@@ -65,7 +65,7 @@ impl DriftWatch {
     }
 
     pub(crate) fn principal(&self) -> Principal {
-        Principal { team: self.at.team.clone(), name: ACTOR.into(), role: Role::Admin }
+        Principal::new(self.at.team.clone(), ACTOR, Role::Admin)
     }
 
     pub(crate) fn schedule(&mut self, config: &Config, workspace: &Workspace, now: Timestamp) {

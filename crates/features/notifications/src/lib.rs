@@ -11,10 +11,13 @@ use async_trait::async_trait;
 pub use message::Message;
 pub use outbox::post;
 use tfleet_config::Config;
+use tfleet_config::Target;
 use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{Control, Error, Feature, Result, Subscriber};
 use tfleet_ports::{Ports, Unavailable};
+use tfleet_types::BreakGlass;
 use tfleet_types::OnTrigger;
+use tfleet_types::Workspace;
 use tfleet_types::{Event, JobStatus, Origin};
 
 use crate::sender::Sender;
@@ -41,12 +44,20 @@ impl Notifications {
                 .is_some_and(|it| it.settings.on_trigger == OnTrigger::Apply);
         let message = match job.status() {
             _ if job.spec.kind.dry_run().is_some() => return Ok(()),
+            // The apply that this plan was made for tells of a failure.
+            status
+                if job.review.planned_for.is_some()
+                    && (status != JobStatus::Succeeded || !job.review.lacks_approval) =>
+            {
+                return Ok(());
+            }
             JobStatus::Failed | JobStatus::Lost => Message::failure(&job, event.at),
             // A drift check's plan may be applied automatically, so the drift feature notifies.
             _ if has_changes
                 && job.holds_unspent_plan()
-                && job.origin != Origin::Drift
-                && !applies_by_itself =>
+                && !job.is_refused_by_policy()
+                && (job.review.lacks_approval
+                    || job.origin != Origin::Drift && !applies_by_itself) =>
             {
                 Message::approval(&job, event.at)
             }
@@ -81,6 +92,22 @@ impl Subscriber for Notifications {
 
 #[async_trait]
 impl Feature for Notifications {
+    fn glass_broken(
+        &self,
+        control: &Control,
+        workspace: &Workspace,
+        glass: &BreakGlass,
+        tx: &mut Tx,
+    ) -> Result<()> {
+        let target = Target::of_workspace(workspace, &self.config);
+        outbox::post_about(
+            &self.config,
+            &target,
+            &Message::break_glass(workspace, glass, control.now()),
+            tx,
+        )
+    }
+
     async fn work(&self, control: &Control) -> Result<()> {
         outbox::send_due(control, &self.sender).await
     }

@@ -3,14 +3,19 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tfleet_config::NoticeKind;
-use tfleet_types::{Changes, Job, JobRef, PlannedChange, Timestamp, WorkspaceName, shorten};
+use tfleet_types::BreakGlass;
+use tfleet_types::JobId;
+use tfleet_types::TeamName;
+use tfleet_types::Workspace;
+use tfleet_types::{Changes, Job, PlannedChange, Timestamp, WorkspaceName, shorten};
 
 const RESOURCES_IN_SLACK: usize = 10;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub(crate) kind: NoticeKind,
-    pub(crate) job: JobRef,
+    #[serde(rename = "job")]
+    pub(crate) about: About,
     pub(crate) at: Timestamp,
     workspace: WorkspaceName,
     text: String,
@@ -18,11 +23,38 @@ pub struct Message {
     resources: Vec<PlannedChange>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct About {
+    pub(crate) team: TeamName,
+    #[serde(rename = "id")]
+    job: Option<JobId>,
+}
+
 impl Message {
+    pub(crate) fn break_glass(
+        workspace: &Workspace,
+        BreakGlass { cause, until }: &BreakGlass,
+        at: Timestamp,
+    ) -> Self {
+        let Workspace { team, name, .. } = workspace;
+        Self {
+            kind: NoticeKind::BreakGlass,
+            about: About { team: team.clone(), job: None },
+            at,
+            workspace: name.clone(),
+            text: format!(
+                "Workspace {name} of team {team}: {} broke the glass, and needs no approval until {until}: {}",
+                cause.by, cause.reason
+            ),
+            changes: None,
+            resources: Vec::new(),
+        }
+    }
+
     fn new(kind: NoticeKind, job: &Job, at: Timestamp, text: &str) -> Self {
         Self {
             kind,
-            job: job.reference(),
+            about: About { team: job.team.clone(), job: Some(job.id.clone()) },
             at,
             workspace: job.workspace.clone(),
             text: format!(
@@ -31,7 +63,7 @@ impl Message {
                 job.team,
                 shorten(text, 2000)
             ),
-            changes: job.progress.plan.as_ref().map(|plan| plan.changes),
+            changes: job.plan_summary().map(|plan| plan.changes),
             resources: Vec::new(),
         }
     }
@@ -45,8 +77,8 @@ impl Message {
 
     pub fn approval(plan: &Job, at: Timestamp) -> Self {
         let changes = plan.progress.plan.as_ref().map(|it| it.changes).unwrap_or_default();
-        let text =
-            format!("a plan awaits approval ({changes}). Run: tfleet apply --plan {}", plan.id);
+        let command = if plan.review.lacks_approval { "approve" } else { "apply --plan" };
+        let text = format!("a plan awaits approval ({changes}). Run: tfleet {command} {}", plan.id);
         Self::new(NoticeKind::Approval, plan, at, &text)
     }
 
@@ -62,24 +94,31 @@ impl Message {
             NoticeKind::Drift => "workspace.drifted",
             NoticeKind::Failure => "job.failed",
             NoticeKind::Approval => "plan.awaiting_approval",
+            NoticeKind::BreakGlass => "workspace.glass_broken",
         }
     }
 
     /// The id is the same in every attempt, so that a receiver can drop duplicates.
     pub(crate) fn id(&self) -> String {
         // Standard Webhooks joins the id to the timestamp with a dot, so the id may contain none.
-        format!("{}-{}", self.job.id, self.event().replace('.', "-"))
+        let of_workspace = || format!("{}-{}", self.workspace, self.at.as_millis());
+        format!(
+            "{}-{}",
+            self.about.job.as_ref().map_or_else(of_workspace, ToString::to_string),
+            self.event()
+        )
+        .replace('.', "-")
     }
 
     pub(crate) fn for_webhook(&self) -> Value {
-        let Self { job, at, workspace, text, changes, resources, .. } = self;
+        let Self { about, at, workspace, text, changes, resources, .. } = self;
         json!({
             "type": self.event(),
             "timestamp": at,
             "data": {
-                "team": job.team,
+                "team": about.team,
                 "workspace": workspace,
-                "job": job.id,
+                "job": about.job,
                 "text": text,
                 "changes": changes,
                 "resources": resources,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::time::Duration;
+use tfleet_config::Target;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -32,7 +33,7 @@ impl Record for Notification {
     type Id = (TeamName, String);
 
     fn id(&self) -> Self::Id {
-        (self.message.job.team.clone(), self.message.id())
+        (self.message.about.team.clone(), self.message.id())
     }
 
     fn key((team, id): &Self::Id) -> Key {
@@ -40,7 +41,7 @@ impl Record for Notification {
     }
 
     fn indexes(&self) -> Vec<Key> {
-        vec![timed(DUE, self.due_at, &self.message.job.team, &self.message.id())]
+        vec![timed(DUE, self.due_at, &self.message.about.team, &self.message.id())]
     }
 
     fn wakes(before: Option<&Self>, _after: Option<&Self>) -> Vec<Function> {
@@ -50,7 +51,16 @@ impl Record for Notification {
 
 /// Queues `message` in `tx` for the channels that want this kind of message about `job`.
 pub fn post(config: &Config, job: &Job, message: &Message, tx: &mut Tx) -> Result<()> {
-    let wanting = config.notifications.iter().filter(|it| it.wants(message.kind, job, config));
+    post_about(config, &Target::of_job(job, config), message, tx)
+}
+
+pub(crate) fn post_about(
+    config: &Config,
+    target: &Target<'_>,
+    message: &Message,
+    tx: &mut Tx,
+) -> Result<()> {
+    let wanting = config.notifications.iter().filter(|it| it.wants(message.kind, target));
     let channels: Vec<_> = wanting.map(|channel| channel.name.clone()).collect();
     if channels.is_empty() {
         return Ok(());
@@ -59,7 +69,7 @@ pub fn post(config: &Config, job: &Job, message: &Message, tx: &mut Tx) -> Resul
 }
 
 pub(crate) async fn holds(db: &Db, message: &Message) -> Result<bool> {
-    Ok(db.get::<Notification>(&(message.job.team.clone(), message.id())).await?.is_some())
+    Ok(db.get::<Notification>(&(message.about.team.clone(), message.id())).await?.is_some())
 }
 
 pub(crate) async fn send_due(control: &Control, sender: &Sender) -> Result<()> {
@@ -93,13 +103,13 @@ async fn send(
     {
         if !failing.lock().contains(&channel.name) {
             let Err(cause) = sender.send(channel, &due.message).await else { continue };
-            tracing::warn!(notification = %channel.name, job = %due.message.job.id, %cause, "not sent");
+            tracing::warn!(notification = %channel.name, id = due.message.id(), %cause, "not sent");
             failing.lock().insert(channel.name.clone());
         }
         left.push(channel.name.clone());
     }
     if !left.is_empty() && now.since(due.message.at) >= GIVE_UP_AFTER {
-        tracing::error!(job = %due.message.job.id, "gave up on a notification");
+        tracing::error!(id = due.message.id(), "gave up on a notification");
         left.clear();
     }
     let (failures, pause) = (due.failures + 1, Duration::from_secs(5 << due.failures.min(9)));

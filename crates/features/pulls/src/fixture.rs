@@ -150,6 +150,8 @@ impl PullState<'static> {
             fingerprint,
             at,
             has_no_state: false,
+            policy_level: None,
+            review: Vec::new(),
         };
         self.end(name, Ended::Planned(plan));
         job

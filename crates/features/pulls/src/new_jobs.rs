@@ -1,5 +1,6 @@
 //! Builds the jobs of a pull request or tracked branch, and reads how they ended.
 
+use crate::markdown::counted;
 use crate::root::id_of;
 use crate::subject::VcsSubject;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use tfleet_types::GitUrl;
 use tfleet_types::PlanMode;
 use tfleet_types::WorkspaceRef;
 use tfleet_types::repository_variables;
+use tfleet_types::shorten;
 use tfleet_types::{
     Change, CommitHash, Comparison, Discovery, GitSource, Job, JobId, JobKind, JobStatus,
     Operation, Priority, Problem, RelativePath, Revision, Source, VcsTrigger,
@@ -43,11 +45,7 @@ impl<'a> PullState<'a> {
         request: JobRequest,
         apply_request: Option<&ApplyRequest>,
     ) -> NewJob<'a> {
-        let forge = self.repository.forge().map_or("forge", |forge| forge.kind.as_str());
-        let actor = match apply_request.and_then(|apply_request| apply_request.by.as_ref()) {
-            Some(login) => format!("{forge}:{login}"),
-            None => format!("webhook:{}", self.repository.name),
-        };
+        let actor = Authority::Webhook(self.repository).principal();
         let override_reason =
             apply_request.and_then(|apply_request| apply_request.override_reason.clone());
         let vcs_trigger =
@@ -102,7 +100,11 @@ impl<'a> PullState<'a> {
         match &root.step {
             Step::Applying { job, plan } => {
                 let source = Source::Plan { job: plan.job.clone() };
-                let request = JobRequest::new(Operation::Apply, source);
+                // Nobody can ask again for the apply of a push.
+                let request = JobRequest {
+                    wait_for_approval: root.subject.pull().is_none(),
+                    ..JobRequest::new(Operation::Apply, source)
+                };
                 Some(self.new_job(job, JobKind::Apply, request, root.apply_request.as_ref()))
             }
             Step::Planning { job } => {
@@ -157,10 +159,50 @@ pub(crate) async fn ending_of(control: &Control, job: &Job) -> Result<Option<End
                 0 => 0,
                 _ => control.jobs().results(job).await?.replacements.len() as u32,
             };
+            let (policy_level, review) = (
+                job.review.verdict.as_ref().and_then(|it| it.level),
+                review_of(control, job).await?,
+            );
             let (job, at, has_no_state) = (job.id.clone(), ending.at, progress.has_no_state);
-            Ended::Planned(Plan { job, summary, replacements, fingerprint, at, has_no_state })
+            Ended::Planned(Plan {
+                job,
+                summary,
+                replacements,
+                fingerprint,
+                at,
+                has_no_state,
+                policy_level,
+                review,
+            })
         }
     }))
+}
+
+async fn review_of(control: &Control, plan: &Job) -> Result<Vec<String>> {
+    const SHOWN: usize = 5;
+    let mut lines = Vec::new();
+    if let Some(verdict) = plan.review.verdict.as_ref().filter(|it| it.violations > 0) {
+        let violations = control.jobs().results(plan).await?.violations;
+        lines.extend(violations.iter().take(SHOWN).map(|it| shorten(&it.to_string(), 300)));
+        lines.extend(
+            (verdict.violations > SHOWN)
+                .then(|| format!("and {} more", verdict.violations - SHOWN)),
+        );
+    }
+    if plan.review.lacks_approval {
+        let rules = control
+            .jobs()
+            .summary(plan.clone())
+            .await?
+            .review
+            .map(|it| it.rules)
+            .unwrap_or_default();
+        let rules = rules.iter().filter(|it| it.rule.starts_with("rule")).take(SHOWN);
+        lines.extend(rules.map(|it| {
+            format!("{} needs {} from {}", it.rule, counted(it.count, "approval"), it.approvers())
+        }));
+    }
+    Ok(lines)
 }
 
 /// Reads a discover job's result. Returns a refusal if the job failed or the result is unreadable.

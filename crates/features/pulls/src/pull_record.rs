@@ -18,6 +18,7 @@ pub(crate) struct PullRecord {
     /// The secret from which the keys in links to jobs are derived.
     link_key: Secret,
     pub(crate) round: Option<Round>,
+
     pub(crate) closure: Option<Closure>,
     /// Someone has asked to plan all roots, so `pulls.ask_above` no longer applies.
     pub(crate) may_be_large: bool,

@@ -1,6 +1,7 @@
 //! The stored record of each root of a pull request or tracked branch.
 
 use serde::{Deserialize, Serialize};
+use tfleet_types::Enforcement;
 use tfleet_types::{
     Digest, FoundRoot, GitUrl, JobId, PlanSummary, RootId, Timestamp, WorkspaceName,
 };
@@ -31,6 +32,9 @@ pub(crate) struct Root {
     pub(crate) watches_holds: bool,
     /// The fingerprint of the plan that was on show when the pull request was merged.
     pub(crate) reviewed: Option<Digest>,
+    /// The fingerprint of the latest plan, and when a plan first had it. An earlier review saw another plan.
+    #[serde(default)]
+    pub(crate) shown: Option<(Digest, Timestamp)>,
     #[serde(rename = "order")]
     pub(crate) apply_request: Option<ApplyRequest>,
     /// An explanation of the root's status, in Markdown.
@@ -85,6 +89,12 @@ pub(crate) struct Plan {
     /// The workspace had no state, so the plan creates everything.
     #[serde(default)]
     pub(crate) has_no_state: bool,
+    /// The strictest level among the policies that the plan fails.
+    #[serde(default)]
+    pub(crate) policy_level: Option<Enforcement>,
+    /// What rules and policies say about the plan, one line each.
+    #[serde(default)]
+    pub(crate) review: Vec<String>,
 }
 
 /// A request to apply a root once the roots that it follows are done.
@@ -126,6 +136,7 @@ impl Root {
             was_held: false,
             watches_holds: false,
             reviewed: None,
+            shown: None,
             apply_request: None,
             note: None,
             statuses: PostedStatuses::new(),

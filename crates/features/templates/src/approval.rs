@@ -33,7 +33,7 @@ impl ApplyGate for Approvals {
     async fn check(&self, snapshot: &JobSnapshot<'_>, db: &Db, _: &mut Tx) -> Result<()> {
         let job = &snapshot.job;
         let number = job.spec.kind.template().and_then(|run| run.build);
-        let (Some(number), Some(plan)) = (number, &job.progress.plan) else { return Ok(()) };
+        let (Some(number), Some(plan)) = (number, job.plan_summary()) else { return Ok(()) };
         let build = db.get::<Build>(&(snapshot.workspace.reference(), number)).await?;
         let Some(allowed) = build.and_then(|it| it.record.may_destroy) else { return Ok(()) };
         let is_allowed = |address: &str| {

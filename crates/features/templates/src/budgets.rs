@@ -123,7 +123,7 @@ impl ApplyGate for Budgets {
         }
         let before = db.get::<Lifecycle>(&snapshot.workspace.reference()).await?;
         let build = before.iter().flat_map(|it| &it.pending).find(|it| it.job == job.id);
-        let (Some(before), Some(build), Some(plan)) = (&before, build, &job.progress.plan) else {
+        let (Some(before), Some(build), Some(plan)) = (&before, build, job.plan_summary()) else {
             return Err(Problem::conflict(format!(
                 "{} is not a pending build of its workspace, or has reported no plan",
                 job.id

@@ -1,6 +1,7 @@
 //! From a request to create, start, stop, update or delete a workspace to its [`BuildDraft`].
 
 use tfleet_api_types::{Action, BuildRequest, BuildResponse, NextScheduled};
+use tfleet_control::Bypass;
 use tfleet_control::feature::Stored;
 use tfleet_control::{Control, ExtraWrites, Result};
 use tfleet_parameters::Choices;
@@ -322,7 +323,11 @@ impl<'a> BuildRequestHandler<'a> {
         match action {
             // Orphaning frees the budget while the resources go on costing money.
             Action::Orphan => {
-                principal.require(Role::Admin, "leave a workspace's resources behind")?
+                principal.require(Role::Admin, "leave a workspace's resources behind")?;
+                let workspace = control.workspaces().workspace(&lifecycle.at).await?;
+                control
+                    .check_bypass(principal, &workspace, Bypass::State, "abandon its resources")
+                    .await?;
             }
             Action::Start | Action::Stop | Action::Update if lifecycle.prebuilt => {
                 return Err(Problem::conflict(

@@ -63,6 +63,7 @@ impl BuildDraft<'_> {
         let mut request = JobRequest::new(kind.operation(), version.ready()?.1.clone());
         request.workspace = Some(workspace);
         request.options.engine = blueprint.engine;
+        request.wait_for_approval = true;
         if self.transition == Transition::Destroy {
             request.options.mode = PlanMode::Destroy;
         }

@@ -83,6 +83,10 @@ impl Subscriber for Templates {
 
 #[async_trait]
 impl Feature for Templates {
+    async fn reseal(&self, control: &Control) -> Result<()> {
+        push::reseal_all(control).await
+    }
+
     async fn work(&self, control: &Control) -> Result<()> {
         if !self.runs_schedules {
             return Ok(());

@@ -110,7 +110,7 @@ async fn process_due(control: &Control, at: &TemplateRef) -> Result<()> {
         return Ok(());
     }
     let seen = catalog::template(control, at).await?.record;
-    let principal = Principal { team: at.team.clone(), name: OWNER.into(), role: Role::Admin };
+    let principal = Principal::new(at.team.clone(), OWNER, Role::Admin);
     let mut reconciler =
         Reconciler { control, principal, stock: seen.stock.clone(), template: &seen };
     let has_any = reconciler.refill().await?;

@@ -24,6 +24,28 @@ fn place(TemplateRef { team, name }: &TemplateRef, number: u32) -> String {
     format!("template#{team}#{name}#{number}")
 }
 
+pub(crate) async fn reseal_all(control: &Control) -> Result<()> {
+    let (db, all) = (control.db(), |partition| tfleet_ports::Query::new(partition, usize::MAX));
+    for team in control.identity().teams().await? {
+        for template in db.list::<Template>(&all(crate::records::templates(&team))).await? {
+            for version in db.list::<Version>(&all(crate::records::versions(&template.at))).await? {
+                let Some(sealed) = &version.variables else { continue };
+                let Some(again) =
+                    control.vault().reseal(sealed, &place(&template.at, version.number)).await?
+                else {
+                    continue;
+                };
+                let replace = |stored: &mut Option<Version>| {
+                    stored.iter_mut().for_each(|it| it.variables = Some(again.clone()));
+                    Ok(())
+                };
+                db.edit(&(template.at.clone(), version.number), replace).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
 pub(crate) async fn variables_of(
     control: &Control,
     version: &Version,

@@ -138,8 +138,7 @@ async fn settle_a_build(control: &Control, before: &Stored<Lifecycle>) -> Result
     let (about, ending) = (&mut build.about, job.as_ref().and_then(|job| job.ending()));
     about.status = Some(ending.map_or(JobStatus::Lost, |ending| ending.status));
     about.finished_at = Some(ending.map_or(control.now(), |ending| ending.at));
-    about.daily_cost =
-        job.as_ref().and_then(|job| job.progress.plan.as_ref()).map(|it| it.daily_cost);
+    about.daily_cost = job.as_ref().and_then(|job| job.plan_summary()).map(|it| it.daily_cost);
     about.error = match ending {
         Some(ending) => ending.error.as_ref().map(|error| shorten(&error.message, 1000)),
         None => Some(FORGOTTEN.into()),

@@ -21,8 +21,7 @@ async fn process_due(control: &Control, at: &WorkspaceRef) -> Result<()> {
     if !after.pending.is_empty() {
         after.look_at = now + RECHECK_AFTER;
     } else if let Some(action) = after.take_due_action(now) {
-        let principal =
-            &Principal { team: at.team.clone(), name: "schedule".into(), role: Role::Admin };
+        let principal = &Principal::new(at.team.clone(), "schedule", Role::Admin);
         let order = BuildRequestHandler {
             control,
             principal,

@@ -45,6 +45,12 @@ impl<K: Managed> Pass<'_, K> {
                     None => Outcome::Pending(format!("waiting for {job}")),
                 }
             }
+            (DeclarationStatus::AwaitingApproval, _) if view.needs_review => {
+                Outcome::Pending(format!(
+                    "a rule or a policy holds the plan ({}): see `tfleet job show {job}`",
+                    view.changes.unwrap_or_default()
+                ))
+            }
             (DeclarationStatus::AwaitingApproval, _) => Outcome::Pending(format!(
                 "a plan awaits approval ({}): set spec.forProvider.approvePlan to {job}",
                 view.changes.unwrap_or_default()

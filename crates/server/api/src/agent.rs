@@ -1,6 +1,7 @@
 //! The agent's routes. They take launch, runner or job tokens, never a user's token.
 
 use std::sync::Arc;
+use tfleet_api_types::Permit;
 
 use axum::Json;
 use axum::extract::State;
@@ -156,12 +157,12 @@ async fn progress(
 
 /// Ask the server to permit the apply.
 #[utoipa::path(post, path = "/agent/leave", request_body = PermitRequest,
-    responses((status = 200, description = "Granted")))]
+    responses((status = 200, description = "Granted", body = Permit)))]
 async fn permit(
     State(control): State<Arc<Control>>,
     Lease(lease): Lease,
     Body(request): Body<PermitRequest>,
-) -> Answer<()> {
+) -> Answer<Permit> {
     Ok(Json(control.agents().grant_permit(&lease, &request).await?))
 }
 

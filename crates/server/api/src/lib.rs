@@ -4,6 +4,7 @@
 mod admin;
 mod agent;
 mod external;
+mod guardrails;
 mod jobs;
 mod operations;
 mod pools;
@@ -30,7 +31,7 @@ use utoipa_axum::routes;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "tfleet", description = "Runs Terraform and OpenTofu jobs on a fleet."),
-    components(schemas(ErrorBody, PlanFormat)),
+    components(schemas(ErrorBody, PlanFormat, tfleet_types::KeyKind, tfleet_types::PolicyName)),
     security(("bearer" = []))
 )]
 struct Document;
@@ -41,6 +42,7 @@ fn api_routes(features: FeatureRoutes) -> Routes {
         .merge(workspaces::routes())
         .merge(roots::routes())
         .merge(admin::routes())
+        .merge(guardrails::routes())
         .merge(pools::routes())
         .merge(operations::routes())
         .merge(variables::routes())

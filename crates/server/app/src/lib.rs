@@ -60,6 +60,7 @@ impl App {
                 Arc::new(Budgets),
                 Arc::new(Approvals),
             ],
+            policies: Some(Arc::new(tfleet_policy::PolicySets)),
             features: vec![
                 templates,
                 drift.clone(),
@@ -106,6 +107,8 @@ impl App {
                 .merge(tfleet_dependencies::routes())
                 .merge(tfleet_inventory::routes())
                 .merge(tfleet_rehearsals::routes())
+                .merge(tfleet_policy::routes())
+                .merge(tfleet_workload_identity::api())
         };
         let features = FeatureRoutes { v1, extra_openapi: tfleet_pulls::openapi };
         tfleet_api::api(Arc::clone(&self.control), features)
@@ -113,6 +116,7 @@ impl App {
             .merge(tfleet_pulls::links(Arc::clone(&self.control), Arc::clone(&self.pulls)))
             .merge(tfleet_cloud::routes(Arc::clone(&self.control)))
             .merge(tfleet_registry::routes(Arc::clone(&self.control)))
+            .merge(tfleet_workload_identity::well_known(Arc::clone(&self.control)))
             .merge(tfleet_console::routes(Arc::clone(&self.control)))
     }
 
@@ -120,6 +124,10 @@ impl App {
     pub fn webhooks(&self) -> Router {
         tfleet_api::webhooks(Arc::clone(&self.control))
             .merge(tfleet_pulls::webhooks(Arc::clone(&self.control), Arc::clone(&self.pulls)))
+    }
+
+    pub async fn check_policies(&self) -> Result<()> {
+        tfleet_policy::check_configured(&self.control).await
     }
 
     /// Creates a secret for each incoming and outgoing webhook that lacks one. Fails if an existing

@@ -59,6 +59,8 @@ pub fn routes(control: Arc<Control>) -> Router {
         .route("/ui/jobs/{id}/news", get(job::news))
         .route("/ui/jobs/{id}/changes/{number}", get(job::one_change))
         .route("/ui/jobs/{id}/approve", post(job::actions::approve))
+        .route("/ui/jobs/{id}/vote", post(job::actions::vote))
+        .route("/ui/jobs/{id}/override", post(job::actions::override_policies))
         .route("/ui/jobs/{id}/cancel", post(job::actions::cancel))
         .route("/ui/workspaces", get(workspaces::list))
         .route("/ui/workspaces/{name}", get(workspaces::page))

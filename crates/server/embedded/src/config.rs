@@ -32,6 +32,11 @@ impl ConfigFile {
         if let (Some(TlsFiles { cert, key }), Some(dir)) = (&mut config.tls, path.parent()) {
             (*cert, *key) = (dir.join(&cert), dir.join(&key));
         }
+        for set in &mut config.policies {
+            if let Some(dir) = set.path.take() {
+                set.files = tfleet_rego::read_set(&path.with_file_name("").join(dir))?;
+            }
+        }
         Ok((config, text))
     }
 
@@ -44,7 +49,9 @@ impl ConfigFile {
     }
 
     fn describe(&self, error: ConfigError, text: &str) -> Problem {
-        let (file, ConfigError { message, span, hint, .. }) = (self.to_string(), error);
+        let ConfigError { message, span, hint, .. } = error;
+        let file =
+            self.0.as_ref().map_or("the default config".into(), |path| path.display().to_string());
         let problem = match span {
             Some(span) => {
                 // Do not quote a line that has a credential in a URL.
@@ -72,12 +79,15 @@ impl fmt::Display for ConfigFile {
 
 /// Refuses the settings that only a fleet on AWS can honour.
 pub(crate) fn check_supported_locally(config: &Config) -> Result<(), ConfigError> {
-    if config.has_roles() {
-        return Err(ConfigError::at(
-            "role_bindings",
-            "`role_bindings` names roles, which only a fleet on AWS can assume",
-        )
-        .hint("a pool's `pass_env` gives its jobs the server's own credentials"));
+    if config
+        .role_bindings
+        .iter()
+        .any(|it| it.external_id.is_some() || it.source_identity || it.session_tags)
+    {
+        let message =
+            "only a fleet on AWS can use `external_id`, `source_identity` or `session_tags`";
+        return Err(ConfigError::at("role_bindings", message)
+            .hint("here a job assumes its roles with its identity token"));
     }
     Ok(())
 }

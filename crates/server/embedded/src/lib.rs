@@ -79,6 +79,8 @@ impl Adapters {
             secrets: self.secrets.clone(),
             compute: self.compute(&config, &scope, providers),
             attestors: Default::default(),
+
+            policy: Some(Arc::new(tfleet_rego::RegoEngine::new(self.program.clone()))),
             roles: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
@@ -95,7 +97,9 @@ impl Adapters {
     pub async fn check(&self, config: &mut Config) -> Result<(), ConfigError> {
         providers::default_to(&tfleet_types::ProviderName::process(), config);
         config::check_supported_locally(config)?;
-        self.prepare(config).await.map(drop)
+        self.prepare(config).await?;
+        let checked = self.app(config.clone(), Scope::Server, String::new()).check_policies().await;
+        checked.map_err(|error| Problem::from(error).into())
     }
 
     /// Lists the missing secrets that the user must supply, each as a description and a file path.
@@ -184,6 +188,7 @@ impl Fleet {
         let sink = metrics.map(|metrics| Arc::clone(metrics) as _);
         let app = adapters.app_with(providers, config.clone(), (scope.clone(), url.clone()), sink);
         app.control().vault().ensure_server_keys().await?;
+        app.check_policies().await?;
         let admin_token = admin_token(&app, &adapters.home).await?;
 
         let mut routes = app.api().merge(adapters.blobs.routes());

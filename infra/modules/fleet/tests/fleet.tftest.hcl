@@ -43,7 +43,7 @@ run "defaults_protect_the_states" {
     condition = {
       for rule in aws_s3_bucket_lifecycle_configuration.this.rule :
       rule.filter[0].prefix => rule.noncurrent_version_expiration[0].noncurrent_days if length(rule.noncurrent_version_expiration) > 0
-    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "uploads/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "policies/" = 7, "secrets/" = 30 }
+    } == { "inputs/" = 1, "cache/" = 1, "checkpoints/" = 1, "uploads/" = 1, "bundles/" = 7, "artifacts/" = 7, "logs/" = 7, "secrets/" = 30 }
     error_message = "Old inputs must expire in a day, and old states and configs never."
   }
 
@@ -86,7 +86,7 @@ run "defaults_protect_the_states" {
 
   assert {
     condition = (
-      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints", "uploads", "policies"])) &&
+      module.api.effective.access.DeleteBlobs.resources == toset(formatlist("arn:aws-us-gov:s3:::bucket/%s/*", ["inputs", "checkpoints", "uploads"])) &&
       !contains(module.api.effective.access.PutBlobs.resources, "arn:aws-us-gov:s3:::bucket/agents/*") &&
       toset([for arn in module.api.effective.access.ReadSecrets.resources : basename(arn)]) == toset(["server-key*", "variables-key*", "identity-key*"]) &&
       one(module.webhook.effective.access.GetBlobs.resources) == "arn:aws-us-gov:s3:::bucket/inputs/*" &&
@@ -107,14 +107,14 @@ run "defaults_protect_the_states" {
   assert {
     condition = contains(keys(module.api.effective.access), "ListBlobs") && alltrue([
       for arns in [module.api.effective.access.GetBlobs.resources, module.api.effective.access.PutBlobs.resources, data.aws_iam_policy_document.bucket.statement[1].resources] :
-      contains(arns, "arn:aws-us-gov:s3:::bucket/policies/*") && contains(arns, "arn:aws-us-gov:s3:::bucket/inputs/*")
+      contains(arns, "arn:aws-us-gov:s3:::bucket/inputs/*")
     ])
-    error_message = "The API cannot use policies or inputs, or the rest of the account can."
+    error_message = "The API cannot use inputs, or the rest of the account can."
   }
 
   assert {
-    condition     = output.identity_issuer == "https://function.example.com" && endswith(one(module.api.effective.access.ReadOwnUrl.resources), ":function:tfleet-api")
-    error_message = "The issuer is not the function URL, or the API cannot learn that URL."
+    condition     = output.identity_issuer == "https://function.example.com"
+    error_message = "The issuer is not the function URL."
   }
 
   assert {

@@ -63,9 +63,7 @@ impl Agents {
             return Err(spent().into());
         }
         self.fleet().record_launch_success(&runner.pool, true).await?;
-        Ok(Registered {
-            runner_token: self.vault().signer().await?.sign(&RunnerAccess { runner, nonce })?,
-        })
+        Ok(Registered { runner_token: self.vault().sign(&RunnerAccess { runner, nonce }).await? })
     }
 }
 

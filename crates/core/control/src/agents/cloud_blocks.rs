@@ -3,6 +3,7 @@
 
 use tfleet_api_types::{CloudBlockReport, CloudContext};
 use tfleet_decisions::{JobSnapshot, check_may_claim};
+use tfleet_types::JobRef;
 use tfleet_types::{
     AuditAction, CloudBlock, Job, OWN_HOST, Origin, Principal, Problem, Role, RootId, Workspace,
     WorkspaceName, WorkspaceRef, canonical_host, host_of, is_loopback,
@@ -79,7 +80,7 @@ impl Agents {
         report: &CloudBlockReport,
     ) -> Result<bool> {
         let place = || async {
-            let (before, mut snapshot) =
+            let (mut before, mut snapshot) =
                 self.jobs().read_snapshot(&access.job, StepRunner::OwnRunner).await?;
             let JobSnapshot { job, workspace, .. } = &snapshot;
             job.check_lease(access.epoch)?;
@@ -92,6 +93,11 @@ impl Agents {
                 return Ok(false);
             };
             let Some(name) = destination(block, &root, workspace)? else { return Ok(false) };
+            if let Some(id) = job.review.planned_for.clone() {
+                let apply = JobRef { team: job.team.clone(), id };
+                (before, snapshot) =
+                    self.jobs().read_snapshot(&apply, StepRunner::OwnRunner).await?;
+            }
             let tx = self.move_job(&mut snapshot, &root, name, report).await?;
             self.jobs().commit_snapshot(&before, snapshot, tx).await?;
             Ok(true)
@@ -110,7 +116,13 @@ impl Agents {
         let named = workspaces.named(&WorkspaceRef { team: team.clone(), name }).await?;
         let mut target = named.workspace.clone();
         let has_variables = self.vault().has_variables_by_name(&target).await?;
-        check_may_claim(&snapshot.job, root, (&target, has_variables), report, self.config())?;
+        check_may_claim(
+            snapshot.plan.as_ref().unwrap_or(&snapshot.job),
+            root,
+            (&target, has_variables),
+            report,
+            self.config(),
+        )?;
         if !target.has_state() {
             workspaces.check_not_renamed(&named, Some(root)).await?;
             workspaces.check_default(&target, root, None, false).await?;
@@ -119,9 +131,14 @@ impl Agents {
         }
         target.settings.cloud = true;
         snapshot.move_to(&mut target, root)?;
+        if !snapshot.job.spec.kind.applies_a_plan() {
+            self.jobs()
+                .check_new_job(&mut snapshot.job, None, &target, &Default::default())
+                .await?;
+        }
         self.jobs().check_freezes(&snapshot.job, &target).await?;
 
-        let actor = Principal { team, name: snapshot.job.actor.clone(), role: Role::Applier };
+        let actor = Principal::new(team, snapshot.job.actor.clone(), Role::Applier);
         let detail = format!(
             "{}, as the `cloud` block of {root} says",
             snapshot.job.spec.kind.operation().as_str()

@@ -1,6 +1,7 @@
 //! Cloud credentials for running jobs. Only the config decides which job gets which role.
 
 use std::collections::BTreeMap;
+use tfleet_types::Operation;
 
 use tfleet_api_types::CredentialsRequest;
 use tfleet_config::RoleBinding;
@@ -22,7 +23,14 @@ impl Agents {
     /// Returns `None` if the config has no roles at all, since there is then nothing to report.
     pub(crate) fn access_of(&self, job: &Job) -> Option<Access> {
         let bound = self.role_binding_of(job).filter(|_| !is_misplaced(job, self.config()));
-        let access = bound.map(|(_, roles)| roles.access(job.spec.kind.operation()));
+        // The token that the engine would show is a plan's until the job has its permit.
+        let by_web_identity = self.ports.roles.is_none();
+        let operation = if by_web_identity && job.permit.is_none() {
+            Operation::Plan
+        } else {
+            job.credentials_operation()
+        };
+        let access = bound.map(|(_, roles)| Access { by_web_identity, ..roles.access(operation) });
         self.config().has_roles().then(|| access.unwrap_or_default())
     }
 
@@ -66,7 +74,10 @@ impl Agents {
     /// pool.
     fn grant(&self, job: &mut Job, request: &CredentialsRequest) -> Option<Session> {
         let session = self.role_session(job, request)?;
-        let profile = request.profile.as_ref().map(ToString::to_string).unwrap_or_default();
+        let mut profile = request.profile.as_ref().map(ToString::to_string).unwrap_or_default();
+        profile.extend(
+            (job.credentials_operation() != job.spec.kind.operation()).then_some(" (plan)"),
+        );
         let role = Digest::of(session.role.as_str()).as_str()[..16].to_owned();
         if !is_misplaced(job, self.config()) {
             job.assumed.entry(profile.clone()).or_insert_with(|| role.clone());
@@ -84,7 +95,7 @@ impl Agents {
         ];
         Some(Session {
             role: binding
-                .access(job.spec.kind.operation())
+                .access(job.credentials_operation())
                 .grant(request.profile.as_ref())?
                 .role
                 .clone(),

@@ -64,11 +64,7 @@ impl Agents {
 
         tracing::info!(runner = %runner.at.id, pool = %name, name = %request.name, "enrolled");
         let access = LaunchAccess { runner: runner.at.clone(), attempt: runner.launch.attempt };
-        Ok(Enrolled {
-            runner: runner.at.id,
-            launch_token: self.vault().signer().await?.sign(&access)?,
-            key,
-        })
+        Ok(Enrolled { runner: runner.at.id, launch_token: self.vault().sign(&access).await?, key })
     }
 
     /// Says whether the machine must kill this runner. A runner's record is kept while it may be

@@ -1,6 +1,9 @@
 //! The calls that an agent makes to claim, run and finish a job. Each is safe to repeat.
 
 use std::time::Duration;
+use tfleet_api_types::Permit;
+use tfleet_types::Artifacts;
+use tfleet_types::JobKind;
 
 use tfleet_api_types::{
     Assignment, Checkpoint, Claim, Download, Heartbeat, HeartbeatAnswer, JobDownload, JobUpload,
@@ -102,11 +105,7 @@ impl Agents {
         let planned_outputs = unless_refused(self.planned_outputs(&job).await, &mut variable_sets)?
             .unwrap_or_default();
         Ok(Assignment {
-            job_token: self
-                .vault()
-                .signer()
-                .await?
-                .sign(&JobAccess { job: at, epoch: job.epoch })?,
+            job_token: self.vault().sign(&JobAccess { job: at, epoch: job.epoch }).await?,
             environment: config.pool(&job.pool).map(|pool| pool.environment()).unwrap_or_default(),
             limits: config
                 .pool(&job.pool)
@@ -115,6 +114,10 @@ impl Agents {
             hooks: config.hooks_of(&job, &workspace),
             variable_sets,
             access: self.access_of(&job),
+            saves_plan: job.saves_plan(),
+            needs_review: matches!(job.spec.kind, JobKind::Plan | JobKind::PlanTemplate(_))
+                && !self.guardrails(&workspace, Some(&job)).await?.is_empty(),
+            reviewed: job.reviewed.clone().filter(|_| job.review.is_guarded),
             cloud: self.cloud_context(&job, &workspace).await?,
             lock_timeout_ms: job.spec.lock_timeout_ms,
             workspace_id: workspace.id(),
@@ -233,6 +236,15 @@ impl Agents {
                 let pins = pins.ok_or_else(|| Problem::not_found("the job has nothing pinned"))?;
                 (blob_keys::bundle(&job.team, &pins)?, pins)
             }
+            (JobDownload::ReviewedJson | JobDownload::ReviewedDiff, _, plan) => {
+                let missing = || Problem::not_found("the job has no reviewed plan");
+                let plan = self.jobs().job(&plan.ok_or_else(missing)?).await?;
+                let Artifacts { plan_json, plan_diff, .. } = plan.artifacts.clone();
+                let digest =
+                    if wanted == JobDownload::ReviewedJson { plan_json } else { plan_diff }
+                        .ok_or_else(missing)?;
+                (blob_keys::artifact(&plan.reference(), plan.epoch, &digest)?, digest)
+            }
             (JobDownload::Source, Source::Upload { bundle, .. }, _) => {
                 (blob_keys::bundle(&job.team, bundle)?, bundle.clone())
             }
@@ -294,19 +306,25 @@ impl Agents {
     }
 
     /// Grants the apply permit in one commit. Each apply gate may refuse it, or add writes to it.
-    pub async fn grant_permit(&self, access: &JobAccess, request: &PermitRequest) -> Result<()> {
+    pub async fn grant_permit(
+        &self,
+        access: &JobAccess,
+        request: &PermitRequest,
+    ) -> Result<Permit> {
         let ProgressUpdate { progress, log_chunks } = &request.update;
         check_size(progress)?;
-        self.db
+        let job = self
+            .db
             .retrying(|| async {
                 let (before, mut snapshot) =
                     self.jobs().read_snapshot(&access.job, StepRunner::OwnRunner).await?;
                 let repeated = snapshot.job.permit.is_some();
                 snapshot.job.advance(access.epoch, progress, *log_chunks)?;
+                let (mut tx, unpermitted) = (Tx::default(), snapshot.clone());
                 snapshot.grant_permit(access.epoch, &request.nonce.digest())?;
-                let mut tx = Tx::default();
                 if !repeated {
                     self.jobs().check_freezes(&snapshot.job, &snapshot.workspace).await?;
+                    self.jobs().check_may_begin(&unpermitted, &mut tx).await?;
                     let planner = snapshot.plan.as_ref().unwrap_or(&snapshot.job);
                     self.check_reads_are_current(planner).await?;
                     let mut extra = feature::Tx::default();
@@ -315,9 +333,15 @@ impl Agents {
                     }
                     tx.append(extra);
                 }
-                self.jobs().commit_snapshot(&before, snapshot, tx).await
+                let job = snapshot.job.clone();
+                self.jobs().commit_snapshot(&before, snapshot, tx).await.map(|()| job)
             })
-            .await
+            .await?;
+        let variable_sets = match job.review.is_guarded {
+            true => Some(self.vault().resolve_variables(&job).await?),
+            false => None,
+        };
+        Ok(Permit { access: self.access_of(&job), variable_sets })
     }
 
     pub async fn checkpoint(&self, access: &JobAccess, checkpoint: &Checkpoint) -> Result<()> {
@@ -367,7 +391,8 @@ impl Agents {
         });
         let finished = finished.await?;
         if job.spec.has_inputs
-            && let Err(error) = self.jobs().seal_inputs(&access.job).await
+            && let Err(error) =
+                self.jobs().seal_inputs(&access.job, &blob_keys::inputs(&access.job)?).await
         {
             tracing::warn!(job = %job.id, %error, "sealing its inputs is left to housekeeping");
         }

@@ -56,6 +56,7 @@ impl Fleet {
         [
             self.delete_orphaned_inputs().await,
             self.vault().delete_unused_secrets().await,
+            self.vault().retire_old_keys().await,
             tokens.await,
             self.maintain_pools().await,
             requests.await,
@@ -97,7 +98,13 @@ impl Fleet {
 
     async fn needs_inputs(&self, job: &Job) -> Result<bool> {
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
+        let own_plan = match job.own_plan() {
+            Some(plan) => self.db.get::<Job>(&plan).await?,
+            None => None,
+        };
         Ok(!job.status().is_final()
+            || own_plan
+                .is_some_and(|plan| may_be_rerun(&plan, &workspace) || !plan.status().is_final())
             || awaits_recovery(job, &workspace)
             || job.lends_inputs()
                 && job.holds_unspent_plan()
@@ -119,7 +126,7 @@ impl Fleet {
             if !needed {
                 self.ports.blobs.delete(&key).await?;
             } else if key == blob_keys::inputs(&at)? {
-                self.jobs().seal_inputs(&at).await?;
+                self.jobs().seal_inputs(&at, &key).await?;
             }
         }
         Ok(())

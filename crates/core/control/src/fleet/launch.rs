@@ -116,9 +116,8 @@ impl Fleet {
             runner: at.id.clone(),
             launch_token: self
                 .vault()
-                .signer()
-                .await?
-                .sign(&LaunchAccess { runner: at.clone(), attempt })?,
+                .sign_as_of(runner.created_at, &LaunchAccess { runner: at.clone(), attempt })
+                .await?,
         };
         Ok(compute.launch(&key, &shape, &data).await)
     }

@@ -61,7 +61,10 @@ impl Fleet {
                 // `parked_plans` and `unblocked` marks while any plan is unfinished.
                 match workspace.open_plans {
                     0 => workspace.parked_plans = 0,
-                    _ => workspace.unblocked = workspace.holder.is_none(),
+                    _ => {
+                        workspace.unblocked =
+                            workspace.parked_plans > 0 && workspace.holder.is_none()
+                    }
                 }
                 break;
             }
@@ -76,6 +79,7 @@ impl Fleet {
                 self.db.edit(&plan.id, unpark).await?;
             }
         }
+        workspace.unblocked |= !self.jobs().advance_waiting_applies(before).await?;
         // If the workspace has changed meanwhile, `unblocked` stays set for the next pass.
         committed_unless_raced(self.db.change(Some(before), Some(&workspace)).await).map(drop)
     }
@@ -187,9 +191,9 @@ impl Fleet {
         };
         let is_new = matches!(about, StepRunner::NewRunner(_));
         self.jobs()
-            .step(job, about, |snapshot| {
+            .guarded_step(job, about, |snapshot| {
                 // Another pass may have moved the job to a fallback pool since it was listed.
-                if snapshot.job.pool != pool.name {
+                if snapshot.job.pool != pool.name || snapshot.job.phase != Phase::Ready {
                     return Ok(Pairing::JobGone);
                 }
                 let shape = &snapshot.job.spec.shape;

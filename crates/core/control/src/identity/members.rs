@@ -1,6 +1,7 @@
 //! Team membership. A member's tokens never have a higher role than the member.
 
 use std::collections::BTreeSet;
+use tfleet_config::Repository;
 
 use serde::{Deserialize, Serialize};
 use tfleet_api_types::{Members, MembersRequest, MembersView, TokenRequest, check_version};
@@ -190,6 +191,25 @@ impl Identity {
                 self.db.edit(&token.id(), |it: &mut Option<Token>| Ok(it.take())).await?;
             }
         }
+    }
+
+    /// Who an account at the repository's forge is: a member, if the config ties it to one.
+    pub async fn forge_user(&self, repository: &Repository, login: &str) -> Result<Principal> {
+        let team = repository.team.clone();
+        Ok(match self.config().member_for(repository, login) {
+            Some(user) => {
+                let role = self.membership(&team).await?.role_of(user.as_str());
+                let gone = || {
+                    Problem::new(
+                        ProblemCode::Forbidden,
+                        format!("{login} is tied to {user}, who is no member of team `{team}`"),
+                    )
+                    .hint("`tfleet member set` adds them")
+                };
+                Principal::new(team.clone(), user.as_str(), role.ok_or_else(gone)?)
+            }
+            None => repository.untied_account(login),
+        })
     }
 
     /// The role that the user's groups grant, capped at their role as a member. Returns `None` for

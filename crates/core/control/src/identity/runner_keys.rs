@@ -156,7 +156,7 @@ impl Identity {
         let stored = self.db.get::<RunnerKey>(&id).await?;
         let valid = stored.filter(|stored| stored.hash == key.digest());
         let RunnerKey { about, hash } = valid.ok_or_else(unknown_key)?.record;
-        self.count_call(hash)?;
+        self.count_call(hash, false)?;
         Ok(KeyAccess(about))
     }
 }

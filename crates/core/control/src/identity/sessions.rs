@@ -1,6 +1,8 @@
 //! Browser sessions. Each is stored as a token, so it is listed, revoked and expired like one.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
+use tfleet_types::GroupName;
 
 use tfleet_api_types::{IssuedToken, SignInTicket};
 use tfleet_types::{
@@ -100,8 +102,12 @@ impl Identity {
         &self,
         subject: &str,
         claimed: &UserName,
-        groups: Grants,
+        groups: &[&str],
     ) -> Result<(UserName, Secret)> {
+        let (named, groups) = (
+            self.config().named_groups(groups),
+            self.config().oidc.iter().flat_map(|it| it.grants(groups)).collect::<Grants>(),
+        );
         let mut refusal = forbidden(format!("{claimed} is in no group that has a team here"))
             .hint("an admin maps groups to teams in `oidc.groups`");
         // Check before linking the name, so that a user with no team cannot claim one.
@@ -117,18 +123,24 @@ impl Identity {
             }
         }
         let first = teams.keys().next().cloned().ok_or(refusal)?;
-        let cookie = self.enter(user.as_str(), teams, &first, None).await?;
+        let cookie = self.enter((user.as_str(), named), teams, &first, None).await?;
         Ok((user, cookie))
     }
 
     /// The new session ends when the old would have.
     pub async fn switch_team(&self, Session(old): &Session, team: &TeamName) -> Result<Secret> {
-        self.enter(&old.principal.name, old.teams.clone(), team, Some(old)).await
+        self.enter(
+            (&old.principal.name, old.principal.groups.clone()),
+            old.teams.clone(),
+            team,
+            Some(old),
+        )
+        .await
     }
 
     async fn enter(
         &self,
-        user: &str,
+        (user, groups): (&str, BTreeSet<GroupName>),
         teams: Grants,
         team: &TeamName,
         old: Option<&Stored<Token>>,
@@ -137,7 +149,7 @@ impl Identity {
             *teams.get(team).ok_or_else(|| forbidden(format!("{user} is not in team `{team}`")))?;
         let current_role = || self.role_by_sign_on(team, user, granted);
         let role = current_role().await?.ok_or_else(|| removed(user, team))?;
-        let principal = Principal { team: team.clone(), name: user.to_owned(), role };
+        let principal = Principal { groups, ..Principal::new(team.clone(), user, role) };
         let until = old.and_then(|old| old.expires_at).unwrap_or(self.now() + SESSION_LIFE);
         let (cookie, session) = self.draft(TokenKind::Session, principal, until);
         let how = format!("by single sign-on, as {}", role.as_str());

@@ -118,8 +118,16 @@ impl Identity {
                 format!("a token must expire within {days} days, and its lifetime cannot be zero");
             return Err(Problem::invalid(message).into());
         }
-        let user =
-            Principal { team: team.clone(), name: request.user.to_string(), role: request.role };
+        let issued_by = principal.as_issuer();
+        limits::check_count(
+            "admins who have made each other's tokens",
+            issued_by.len(),
+            limits::APPROVALS,
+        )?;
+        let user = Principal {
+            issued_by,
+            ..Principal::new(team.clone(), request.user.as_str(), request.role)
+        };
         let grant = || self.grant_token(principal, &user, life, idempotency_key, Tx::default());
         self.db.retrying(grant).await
     }

@@ -4,6 +4,7 @@
 use crate::Reader;
 use crate::Vault;
 use std::time::Duration;
+use tfleet_types::KeyKind;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use tfleet_api_types::IssuedToken;
 use tfleet_ports::Entropy;
-use tfleet_types::limits::CALLS_PER_SECOND;
+use tfleet_types::limits::{ADMIN_CALLS_FACTOR, CALLS_PER_SECOND};
 use tfleet_types::{
     ADMIN_TOKEN_HINT, AuditAction, Digest, JobId, JobRef, Principal, Problem, ProblemCode,
     RunnerId, RunnerRef, Secret, SecretName, TeamName, Timestamp, Token, TokenId, TokenKind,
@@ -128,11 +129,26 @@ pub(crate) fn record_id(prefix: &str, token: &Secret) -> Option<(TeamName, Token
 impl Vault {
     /// Signs a feature's claims, for a link that must work without a token.
     pub async fn sign<C: Claims>(&self, claims: &C) -> Result<Secret> {
-        self.signer().await?.sign(claims)
+        self.sign_as_of(self.now(), claims).await
+    }
+
+    /// Gives the same token each time, even across a rotation of the key.
+    pub(crate) async fn sign_as_of<C: Claims>(
+        &self,
+        time: Timestamp,
+        claims: &C,
+    ) -> Result<Secret> {
+        Signer::new(&self.key(self.key_ring(KeyKind::Signing).await?.secret_at(time)).await?)
+            .sign(claims)
     }
 
     pub async fn verify<C: Claims>(&self, token: &Secret) -> Result<C> {
-        self.signer().await?.verify(token)
+        for version in self.key_ring(KeyKind::Signing).await?.versions {
+            if let Ok(claims) = Signer::new(&self.key(&version.secret).await?).verify(token) {
+                return Ok(claims);
+            }
+        }
+        Err(unauthenticated().into())
     }
 }
 
@@ -141,10 +157,14 @@ fn user_token(team: &TeamName, id: &TokenId, random: &str) -> Secret {
 }
 
 impl Identity {
-    pub(crate) fn count_call(&self, token: Digest) -> Result<(), Problem> {
-        self.calls.acquire(token, self.now(), Duration::ZERO).map(drop).map_err(|_| {
-            let message =
-                format!("this token is over the limit of {CALLS_PER_SECOND} calls a second");
+    pub(crate) fn count_call(&self, token: Digest, is_admin: bool) -> Result<(), Problem> {
+        let (calls, factor) =
+            if is_admin { (&self.admin_calls, ADMIN_CALLS_FACTOR) } else { (&self.calls, 1) };
+        calls.acquire(token, self.now(), Duration::ZERO).map(drop).map_err(|_| {
+            let message = format!(
+                "this token is over the limit of {} calls a second",
+                CALLS_PER_SECOND * factor
+            );
             Problem::new(ProblemCode::RateLimited, message).hint("wait a second")
         })
     }
@@ -230,7 +250,7 @@ impl Identity {
         if let Some((id, hash)) = &found.parent {
             self.live_token(&team, id, hash).await?;
         }
-        self.count_call(found.hash.clone())?;
+        self.count_call(found.hash.clone(), found.principal.role == tfleet_types::Role::Admin)?;
         Ok(found)
     }
 
@@ -250,13 +270,13 @@ impl Identity {
     /// proof.
     pub async fn authenticate_launch(&self, token: &Secret) -> Result<LaunchAccess> {
         let (token, proof) = token.expose().split_once('~').unwrap_or((token.expose(), ""));
-        let access = self.vault().signer().await?.verify(&token.into())?;
+        let access = self.vault().verify(&token.into()).await?;
         self.agents().check_machine(&access, proof).await?;
         Ok(access)
     }
 
     pub async fn authenticate_runner(&self, token: &Secret) -> Result<RunnerAccess> {
-        self.vault().signer().await?.verify(token)
+        self.vault().verify(token).await
     }
 
     /// Accepts a user's token, or the token of a job that holds its lease.
@@ -269,6 +289,6 @@ impl Identity {
     }
 
     pub async fn authenticate_job(&self, token: &Secret) -> Result<JobAccess> {
-        self.vault().signer().await?.verify(token)
+        self.vault().verify(token).await
     }
 }

@@ -1,6 +1,10 @@
 //! A job's variables and backend settings. Those that outlast the job are sealed, which only the
 //! api and housekeeping functions have the key for.
 
+use tfleet_ports::BlobError;
+use tfleet_ports::BlobKey;
+use tfleet_types::KeyKind;
+use tfleet_types::Secret;
 use tfleet_types::{Inputs, JobRef, limits};
 
 use crate::storage::blob_keys;
@@ -18,37 +22,73 @@ impl Jobs {
         Ok(true)
     }
 
-    pub(crate) async fn seal_inputs(&self, job: &JobRef) -> Result<()> {
-        let (plain, key) = (blob_keys::inputs(job)?, blob_keys::sealed_inputs(job)?);
-        let Some(json) = self.storage().read_blob(&plain).await? else { return Ok(()) };
-        let sealed = self
-            .vault()
-            .seal(&String::from_utf8_lossy(&json).as_ref().into(), key.as_str())
-            .await?;
-        self.ports.blobs.put(&key, sealed.into()).await?;
-        Ok(self.ports.blobs.delete(&plain).await?)
+    /// Where the job's inputs may be. They only ever move to a later key, and are deleted once they are
+    /// there, so a search in this order misses none.
+    async fn input_keys(&self, job: &JobRef) -> Result<Vec<BlobKey>> {
+        let versions = self.vault().key_ring(KeyKind::Variables).await?.versions;
+        [blob_keys::inputs(job)]
+            .into_iter()
+            .chain(versions.iter().map(|it| blob_keys::sealed_inputs(job, &it.secret)))
+            .collect()
     }
 
-    /// The plain copy is read first, because it goes only once the sealed one is there.
-    pub(crate) async fn read_inputs(&self, job: &JobRef) -> Result<Option<Inputs>> {
-        if let Some(json) = self.storage().read_blob(&blob_keys::inputs(job)?).await? {
-            return Ok(Some(serde_json::from_slice(&json)?));
+    async fn read_inputs_at(&self, job: &JobRef, key: &BlobKey) -> Result<Option<Secret>> {
+        let Some(bytes) = self.storage().read_blob(key).await? else { return Ok(None) };
+        let text = String::from_utf8_lossy(&bytes);
+        match *key == blob_keys::inputs(job)? {
+            true => Ok(Some(text.as_ref().into())),
+            false => self.vault().open_seal(&text, key.as_str()).await,
         }
-        let key = blob_keys::sealed_inputs(job)?;
-        let Some(sealed) = self.storage().read_blob(&key).await? else { return Ok(None) };
-        let json = self.vault().open_seal(&String::from_utf8_lossy(&sealed), key.as_str()).await?;
-        Ok(json.map(|json| serde_json::from_str(json.expose())).transpose()?)
+    }
+
+    /// Moves the inputs at `from` to where the current key seals them.
+    pub(crate) async fn seal_inputs(&self, job: &JobRef, from: &BlobKey) -> Result<()> {
+        let to = blob_keys::sealed_inputs(
+            job,
+            self.vault().key_ring(KeyKind::Variables).await?.secret_at(self.now()),
+        )?;
+        if to == *from {
+            return Ok(());
+        }
+        let Some(json) = self.read_inputs_at(job, from).await? else { return Ok(()) };
+        match self.ports.blobs.put(&to, self.vault().seal(&json, to.as_str()).await?.into()).await {
+            Ok(()) | Err(BlobError::Taken(_)) => Ok(self.ports.blobs.delete(from).await?),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(crate) async fn reseal_all_inputs(&self) -> Result<()> {
+        for key in self.ports.blobs.list(&blob_keys::all_inputs()?).await? {
+            if let Some(job) = blob_keys::job_of_inputs(&key)
+                && key != blob_keys::inputs(&job)?
+            {
+                self.seal_inputs(&job, &key).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn read_inputs(&self, job: &JobRef) -> Result<Option<Inputs>> {
+        for key in self.input_keys(job).await? {
+            if let Some(json) = self.read_inputs_at(job, &key).await? {
+                return Ok(Some(serde_json::from_str(json.expose())?));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) async fn has_inputs(&self, job: &JobRef) -> Result<bool> {
-        let storage = self.storage();
-        Ok(storage.has_blob(&blob_keys::inputs(job)?).await?
-            || storage.has_blob(&blob_keys::sealed_inputs(job)?).await?)
+        for key in self.input_keys(job).await? {
+            if self.storage().has_blob(&key).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub(crate) async fn discard_inputs(&self, job: &JobRef) {
         let discard = async {
-            let keys = [blob_keys::inputs(job)?, blob_keys::sealed_inputs(job)?];
+            let keys = self.input_keys(job).await?;
             Result::<()>::Ok(self.ports.blobs.delete_all(&keys).await?)
         };
         if let Err(error) = discard.await {

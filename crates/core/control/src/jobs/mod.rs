@@ -3,6 +3,7 @@
 mod artifacts;
 mod changed_files;
 mod freezes;
+mod guardrails;
 mod inputs;
 pub(crate) mod last_apply;
 mod masked_values;

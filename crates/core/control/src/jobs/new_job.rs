@@ -31,6 +31,13 @@ pub struct NewJob<'a> {
     pub cause: Option<String>,
     /// A workspace to delete in the same commit. The job's workspace starts from its state.
     pub inherit_state_from: Option<WorkspaceName>,
+    /// Who asked, if that is not the authority: the author of a pull request.
+    pub requester: Option<Principal>,
+    /// For an apply, those who have approved its plan with a review at the forge.
+    pub reviewers: Vec<Principal>,
+    /// The apply needs no approval for its repository's `require`: an admin has opted into it, or it
+    /// repeats what was applied.
+    pub meets_requirements: bool,
 }
 
 /// How a repeated request is recognized, so that it creates no second job.
@@ -70,6 +77,9 @@ impl<'a> NewJob<'a> {
             inputs_of: None,
             cause: None,
             inherit_state_from: None,
+            requester: None,
+            reviewers: Vec::new(),
+            meets_requirements: false,
         }
     }
 
@@ -102,6 +112,7 @@ impl<'a> NewJob<'a> {
         request.cli_workspace = payload.cli_workspace;
         request.options.engine = payload.engine;
         request.shape = payload.shape;
+        request.wait_for_approval = true;
         request.inputs.variables = variables
             .into_iter()
             .map(|(name, json)| VariableInput::Json { name, value: json.get().into() })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
+use tfleet_types::JobStatus;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -61,8 +62,24 @@ impl Jobs {
 
     pub async fn show_job(&self, principal: &Principal, id: &JobId) -> Result<JobView> {
         let job = self.job(&job_of(principal, id)).await?.record;
-        let results = self.results(&job).await?;
+        // An apply that never ran has only what its plan found.
+        let planner = match job
+            .reviewed_plan()
+            .filter(|_| job.status() == JobStatus::Succeeded && job.permit.is_none())
+        {
+            Some(plan) => self.db.get::<Job>(&plan).await?,
+            None => None,
+        };
+        let (results, view) = (
+            self.results(planner.as_deref().unwrap_or(&job)).await?,
+            self.summary(job.clone()).await?,
+        );
         Ok(JobView {
+            violations: results.violations,
+            changed_variables: match view.awaiting_approval {
+                true => self.vault().variables_set_since(&job).await?,
+                false => Vec::new(),
+            },
             outputs: Some(results.outputs),
             resources: Some(results.resources),
             edges: Some(results.edges),
@@ -71,7 +88,7 @@ impl Jobs {
             graph: results.graph,
             timings: Some(results.timings),
             results_truncated: results.truncated,
-            ..self.summary(job).await?
+            ..view
         })
     }
 
@@ -238,7 +255,7 @@ impl Jobs {
         self.read_artifact(&planner, digest, limit).await
     }
 
-    async fn planner_of(&self, principal: &Principal, id: &JobId) -> Result<Stored<Job>> {
+    pub async fn planner_of(&self, principal: &Principal, id: &JobId) -> Result<Stored<Job>> {
         let job = self.job(&job_of(principal, id)).await?;
         match job.reviewed_plan() {
             Some(plan) => self.job(&plan).await,

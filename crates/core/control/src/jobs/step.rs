@@ -59,8 +59,14 @@ impl Jobs {
     ) -> Result<(Before, JobSnapshot<'_>)> {
         let job = self.job(job).await?;
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?;
+        let plan = match job.reviewed_plan() {
+            Some(plan) if job.permit.is_none() => self.db.get::<Job>(&plan).await?,
+            _ => None,
+        };
+        // A step of an apply may end the plan that runs for it.
+        let running = plan.as_ref().filter(|_| job.phase == Phase::Planning).unwrap_or(&job);
         let mut new_runner = None;
-        let runner = match (about, &job.runner) {
+        let runner = match (about, &running.runner) {
             (StepRunner::Runner(at), _) | (StepRunner::OwnRunner, Some(at)) => {
                 self.fleet().runner(at).await?
             }
@@ -78,10 +84,7 @@ impl Jobs {
             true => self.first_in_queue(&workspace, Some(&job)).await?,
             false => None,
         };
-        let plan = match job.reviewed_plan() {
-            Some(plan) if job.permit.is_none() => self.db.get(&plan).await?,
-            _ => None,
-        };
+
         let snapshot = JobSnapshot {
             now: self.now(),
             config: self.config(),
@@ -104,7 +107,8 @@ impl Jobs {
         let queue = Query::new(partition::queue(&workspace.key()), 1);
         let Some(first) = self.db.entries::<Job>(&queue).await?.pop() else {
             // The queue's index may not yet show a job that the workspace has already counted.
-            let open_changes = workspace.open_jobs.saturating_sub(workspace.open_plans);
+            let open_changes =
+                workspace.open_jobs.saturating_sub(workspace.open_plans + workspace.unapproved);
             let is_someone_waiting =
                 open_changes > u32::from(holder.is_some_and(|it| !it.status().is_final()));
             return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
@@ -121,10 +125,16 @@ impl Jobs {
         after: JobSnapshot<'_>,
         mut tx: Tx,
     ) -> Result<()> {
-        let JobSnapshot { now, mut job, workspace, runner, next, plan, new_states, .. } = after;
+        let JobSnapshot { now, mut job, workspace, runner, next, mut plan, new_states, .. } = after;
         let status_changed = job.status() != before.job.status();
         if status_changed {
             tx.create(&OutboxEntry::announce(&mut job, now))?;
+        }
+        if let Some(plan) = plan
+            .as_mut()
+            .filter(|it| Some(it.status()) != before.plan.as_ref().map(|it| it.status()))
+        {
+            tx.create(&OutboxEntry::announce(plan, now))?;
         }
         let runner = runner.filter(|runner| before.runner.is_some() || !runner.is_idle());
         tx.change(Some(&before.job), Some(&job))?;
@@ -138,6 +148,10 @@ impl Jobs {
         self.db.commit(tx).await?;
 
         if !(status_changed && job.status().is_final()) {
+            return Ok(());
+        }
+        // Someone may yet approve and apply the job's own plan, whose inputs are the job's.
+        if job.review.has_own_plan && plan.is_some_and(|plan| may_be_rerun(&plan, &workspace)) {
             return Ok(());
         }
         let is_upload = matches!(job.spec.source, Source::Upload { .. });

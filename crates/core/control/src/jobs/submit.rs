@@ -1,6 +1,8 @@
 //! Accepting jobs. Every job goes through [`Jobs::submit`], so no entry point can skip a rule.
 
 use std::time::Duration;
+use tfleet_types::PlanApproval;
+use tfleet_types::limits;
 use tfleet_types::shorten;
 
 use tfleet_api_types::{JobRequest, JobView, WebhookPayload};
@@ -164,7 +166,18 @@ impl Jobs {
         };
         job.spec.inputs_of = new.inputs_of.clone().or(job.spec.inputs_of);
         job.cause = new.cause.as_ref().map(|it| shorten(it, 1000)).or(job.cause);
+        let review = &mut job.review;
+        review.requester = new.requester.clone().or(review.requester.take());
+        review.meets_requirements |= new.meets_requirements;
+        review.approvals = new
+            .reviewers
+            .iter()
+            .take(limits::APPROVALS)
+            .map(|by| PlanApproval { by: by.clone(), at: now, is_review: true })
+            .collect();
         self.check_freezes(&job, &workspace).await?;
+        let needs_approval =
+            self.check_new_job(&mut job, plan.as_ref(), &workspace, &request.inputs).await?;
 
         if let Some(name) = new.inherit_state_from.clone() {
             let from = WorkspaceRef { team: team.clone(), name };
@@ -175,7 +188,9 @@ impl Jobs {
         }
         tx.create(&OutboxEntry::announce(&mut job, now))?;
         tx.create(&job)?;
-        tx.create(&self.audit_log().audit_entry(&principal, AuditEvent::queuing(&job)))?;
+        tx.create(
+            &self.audit_log().audit_entry(&principal, AuditEvent::queuing(&job, needs_approval)),
+        )?;
         tx.change(before.as_ref(), Some(&workspace))?;
         if let Some(Idempotency::Key(key)) = &new.idempotency {
             let expires_at = now + REPEAT_MEMORY.min(self.config().jobs.retention);
@@ -183,6 +198,9 @@ impl Jobs {
             tx.create(&SeenRequest { team, key, job: job.id.clone(), expires_at })?;
         }
         self.db.commit(tx).await?;
+        for (by, event) in AuditEvent::of_a_pull_request(&job) {
+            self.audit_log().audit(&by, event).await?;
+        }
         Ok(job)
     }
 }

@@ -65,12 +65,16 @@ pub(crate) async fn search<T, F: Future<Output = Result<Page<T>>>>(
 impl Jobs {
     /// Builds a job's view without its results, which are stored in blobs.
     pub async fn summary(&self, job: Job) -> Result<JobView> {
-        let plan = job.progress.plan.clone().or_else(|| job.reviewed.clone());
+        let plan = job.plan_summary().cloned();
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?.record;
+        let awaiting_approval = self.awaits_approval(&job, &workspace).await?;
         Ok(JobView {
             status: job.status(),
             waiting_for: self.waiting_for(&job, &workspace).await?,
-            awaiting_approval: self.awaits_approval(&job, &workspace).await?,
+            awaiting_approval,
+            review: self.review_of(&job, &workspace, awaiting_approval).await?,
+            own_plan: job.own_plan().map(|plan| plan.id),
+            planned_for: job.review.planned_for.clone(),
             finished_at: job.ending().map(|ending| ending.at),
             error: job.ending().and_then(|ending| ending.error.clone()),
             id: job.id,
@@ -107,12 +111,15 @@ impl Jobs {
             planned: None,
             graph: None,
             timings: None,
+            violations: Vec::new(),
+            changed_variables: Vec::new(),
             results_truncated: false,
         })
     }
 
     pub async fn awaits_approval(&self, job: &Job, workspace: &Workspace) -> Result<bool> {
         let is_applicable = job.holds_unspent_plan()
+            && !job.is_refused_by_policy()
             && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes)
             && job.generation == Some(workspace.generation);
         if !is_applicable {
@@ -162,6 +169,11 @@ impl Jobs {
                     },
                 }
             }
+            (Phase::Planning | Phase::Unapproved, _) => match job.source_plan() {
+                Some(plan) if job.phase == Phase::Planning => format!("its plan, {}", plan.id),
+                Some(plan) => self.lack_of(job, &plan, workspace).await?,
+                None => return Ok(None),
+            },
             (Phase::Assigned { .. }, Some(at)) => {
                 let runner = self.fleet().runner(at).await?;
                 match runner.and_then(|runner| runner.record.launch.last_error) {

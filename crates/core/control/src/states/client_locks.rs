@@ -1,6 +1,7 @@
 //! The lock that an engine on a user's machine takes, and the states that it uploads meanwhile.
 
 use tfleet_api_types::WorkspaceView;
+use tfleet_decisions::Bypass;
 use tfleet_decisions::{release_lock, save_client_state, take_lock};
 use tfleet_types::{
     AuditAction, ClientLock, Digest, Principal, Problem, ProblemCode, Role, StateKind,
@@ -25,6 +26,13 @@ impl States {
             take_lock(&mut after, ClientLock { by: principal.name.clone(), since: self.now() })?;
             before.check_state_is_here()?;
             self.workspaces().check_changeable(&before).await?;
+            let bypass =
+                if before.settings.local_execution { Bypass::Resources } else { Bypass::State };
+            // `init` locks a new workspace to bring its first state.
+            if bypass == Bypass::Resources || before.state_versions > 0 {
+                self.check_bypass(principal, &before, bypass, "change it from their own machine")
+                    .await?;
+            }
             let mut tx = self.audited(principal, &after, "locked it".into())?;
             tx.change(Some(&before), Some(&after))?;
             self.db.commit(tx).await?;

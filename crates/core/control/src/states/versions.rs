@@ -1,9 +1,11 @@
 //! Managed state, and the uploads by which users bring states and bundles.
 
+use crate::storage::db::Stored;
 use tfleet_api_types::{
     Content, Download, Exported, Page, PageQuery, StateDownload, StatePush, UploadAnswer,
     UploadKind, UploadRequest,
 };
+use tfleet_decisions::Bypass;
 use tfleet_decisions::import_state;
 use tfleet_decisions::{ParsedState, push_state, roll_back};
 use tfleet_ports::{BlobKey, Query};
@@ -205,6 +207,14 @@ impl States {
                 let WorkspaceLookup { stored: before, mut workspace, .. } =
                     self.workspaces().named(&at).await?;
                 let added = decide(&mut workspace)?;
+                // A first state, or a history that is being copied, replaces nothing that was approved.
+                let replaces = |it: &&Stored<Workspace>| {
+                    it.has_state()
+                        && added.as_ref().is_some_and(|new| new.about.imported_id.is_none())
+                };
+                if let Some(before) = before.as_ref().filter(replaces) {
+                    self.check_bypass(by, before, Bypass::State, "replace its state").await?;
+                }
                 let mut tx = Tx::default();
                 tx.change(before.as_ref(), Some(&workspace))?;
                 tx.change(None, added.as_ref())?;

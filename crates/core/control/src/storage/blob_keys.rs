@@ -1,6 +1,7 @@
 //! The key of each blob. Keys start with the kind, so a bucket can have rules for each kind.
 
 use tfleet_ports::BlobKey;
+use tfleet_types::SecretName;
 use tfleet_types::UploadId;
 use tfleet_types::{Digest, JobId, JobRef, TeamName};
 
@@ -84,13 +85,15 @@ pub(crate) fn inputs(job: &JobRef) -> Result<BlobKey> {
     key(format!("inputs/{}/{}", job.team, job.id))
 }
 
-pub(crate) fn sealed_inputs(job: &JobRef) -> Result<BlobKey> {
-    key(format!("{}-sealed", inputs(job)?))
+/// A blob is written once, so inputs that are sealed with another version of the key get another name.
+pub(crate) fn sealed_inputs(job: &JobRef, version: &SecretName) -> Result<BlobKey> {
+    let suffix = version.as_str().trim_start_matches(SecretName::variables_key().as_str());
+    key(format!("{}-sealed{suffix}", inputs(job)?))
 }
 
 pub(crate) fn job_of_inputs(key: &BlobKey) -> Option<JobRef> {
-    let (team, id) =
-        key.as_str().strip_prefix("inputs/")?.trim_end_matches("-sealed").split_once('/')?;
+    let (team, id) = key.as_str().strip_prefix("inputs/")?.split_once('/')?;
+    let id = id.split("-sealed").next()?;
     Some(JobRef { team: team.parse().ok()?, id: id.parse().ok()? })
 }
 

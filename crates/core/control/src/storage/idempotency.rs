@@ -106,7 +106,7 @@ impl Storage {
         let source = SecretSource { salt: used.salt, key: key.to_owned() };
         Ok(NewCredential {
             id,
-            secret: self.vault().signer().await?.sign(&source)?.digest(),
+            secret: self.vault().sign_as_of(used.expires_at - MEMORY, &source).await?.digest(),
             is_repeat,
         })
     }

@@ -71,6 +71,11 @@ pub(crate) mod partition {
         format!("line#{}#{}", at.team, at.id)
     }
 
+    /// The applies that wait for approval.
+    pub(crate) fn unapproved(at: &WorkspaceKey) -> String {
+        format!("unapproved#{}#{}", at.team, at.id)
+    }
+
     pub(crate) fn parked(at: &WorkspaceKey) -> String {
         format!("parked#{}#{}", at.team, at.id)
     }
@@ -118,7 +123,8 @@ impl Record for Job {
                 Some(Key::new(partition::ready(&scope), sort))
             }
             Phase::Done(ending) => Some(timed(partition::FINISHED_JOBS, ending.at, &self.team, id)),
-            Phase::Assigned { .. } | Phase::Leased(_) => None,
+            Phase::Unapproved => Some(Key::new(partition::unapproved(&workspace), id)),
+            Phase::Planning | Phase::Assigned { .. } | Phase::Leased(_) => None,
         };
         let due = self.due_at().map(|at| timed(partition::due(&scope), at, &self.team, id));
         [partition::team_jobs(&self.team), partition::workspace_jobs(&workspace)]

@@ -1,13 +1,15 @@
 //! The keys that the fleet generates for itself. The store keeps their fingerprints, so a missing
 //! or different key is an error instead of being silently replaced.
 
+use aws_lc_rs::encoding::AsDer;
+use base64::Engine;
 use serde::{Deserialize, Serialize};
 use tfleet_ports::{Key, Query, SecretError, Secrets};
+use tfleet_types::KeyKind;
 use tfleet_types::{AuditAction, Digest, Principal, Problem, Secret, SecretName, Token, TokenId};
 
-use crate::identity::tokens::{Signer, random_text};
+use crate::identity::tokens::random_text;
 use crate::storage::db::{Core, Record};
-use crate::vault::cipher::Cipher;
 use crate::{AuditEvent, Error, Result, Vault};
 
 pub(crate) const PARTITION: &str = "fingerprints";
@@ -56,6 +58,12 @@ async fn read_key(secrets: &dyn Secrets, name: &SecretName) -> Result<Option<Sec
     }
 }
 
+/// In PKCS #8 and base64.
+fn new_rsa_key() -> Result<Secret, aws_lc_rs::error::Unspecified> {
+    let key = aws_lc_rs::rsa::KeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048)?;
+    Ok(base64::engine::general_purpose::STANDARD.encode(key.as_der()?.as_ref()).into())
+}
+
 fn missing(name: &SecretName) -> Error {
     refusal(name, "is missing or empty, and this data was stored with it")
 }
@@ -71,31 +79,23 @@ fn refusal(name: &SecretName, fault: &str) -> Error {
 
 /// Describes, for the user, what is lost when the key `name` is replaced.
 pub fn consequence_of_losing_key(name: &SecretName) -> &'static str {
-    if *name == SecretName::variables_key() {
-        "every stored secret and template's variable must be set again"
-    } else if *name == SecretName::server_key() {
-        "running jobs can no longer report"
-    } else {
-        "the download links of the last 15 minutes stop working"
+    match name.key_kind() {
+        Some(KeyKind::Variables) => "every stored secret and template's variable must be set again",
+        Some(KeyKind::Signing) => "running jobs can no longer report",
+        Some(KeyKind::Identity) => "clouds must fetch the new public key",
+        None => "the download links of the last 15 minutes stop working",
     }
 }
 
 impl Vault {
-    /// Reads the key on first use, so that a function that signs nothing needs no access to it.
-    pub(crate) async fn signer(&self) -> Result<&Signer> {
-        let read = async || Ok(Signer::new(&self.own_key(&SecretName::server_key()).await?));
-        self.signer.get_or_try_init(read).await
-    }
-
-    pub(crate) async fn cipher(&self) -> Result<&Cipher> {
-        let read = async || Ok(Cipher::new(&self.own_key(&SecretName::variables_key()).await?));
-        self.cipher.get_or_try_init(read).await
-    }
-
     /// Creates the token-signing key and the encryption key, unless they have existed before.
     pub async fn ensure_server_keys(&self) -> Result<()> {
-        self.ensure_key(&SecretName::server_key()).await?;
-        self.ensure_key(&SecretName::variables_key()).await.map(drop)
+        for kind in [KeyKind::Signing, KeyKind::Variables] {
+            for version in self.key_ring(kind).await?.versions {
+                self.ensure_key(&version.secret).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Creates a key unless it has existed before, and records its fingerprint.
@@ -125,12 +125,21 @@ impl Vault {
     }
 
     async fn make_key(&self, name: &SecretName) -> Result<Secret> {
-        let fresh = random_text(&*self.ports.entropy).into();
+        let fresh = match name.key_kind() {
+            Some(KeyKind::Identity) => new_rsa_key()
+                .map_err(|_| Error::Internal("could not generate an RSA key".into()))?,
+            _ => random_text(&*self.ports.entropy).into(),
+        };
         Ok(self.ports.secrets.get_or_create(name, fresh).await?)
     }
 
     /// Infers whether a key was ever used, for data in storage format 1, which has no fingerprints.
     async fn has_used_key(&self, name: &SecretName) -> Result<bool> {
+        if ![SecretName::server_key(), SecretName::variables_key(), SecretName::blob_url_key()]
+            .contains(name)
+        {
+            return Ok(false);
+        }
         // Every fleet creates its keys before the admin token, so the token shows that they
         // existed.
         let admin = (Principal::admin().team, TokenId::admin());
@@ -154,11 +163,14 @@ impl Vault {
     /// Abandons a lost key in favour of the one now stored, or a new one. Returns `false` if the
     /// key was not lost. No API route calls this: it needs direct access to the fleet's secrets.
     pub async fn reset_key(&self, name: &SecretName) -> Result<bool> {
-        if ![SecretName::variables_key(), SecretName::server_key(), SecretName::blob_url_key()]
-            .contains(name)
-        {
+        let is_known = self.db.get::<KeyFingerprint>(name).await?.is_some();
+        let is_in_use = match name.key_kind() {
+            Some(kind) => self.key_ring(kind).await?.versions.iter().any(|it| it.secret == *name),
+            None => *name == SecretName::blob_url_key(),
+        };
+        if !is_known && !is_in_use {
             let problem = Problem::invalid(format!("`{name}` is not one of the fleet's keys"));
-            return Err(problem.hint("they are variables-key, server-key and blob-url-key").into());
+            return Err(problem.hint("they are variables-key, server-key, identity-key and blob-url-key; the error about a lost key names it").into());
         }
         match self.ensure_key(name).await {
             Err(Error::Refused(_)) => {}

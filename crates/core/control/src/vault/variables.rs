@@ -90,6 +90,14 @@ fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
     Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
 }
 
+fn set_since(sets: &[VariableSet], plan: &Job) -> Vec<String> {
+    let all = sets.iter().flat_map(|set| &set.variables);
+    let newer = all.filter(|it| plan.started_at.is_some_and(|start| it.updated_at > start));
+    newer
+        .map(|it| format!("{} (by {}, at {})", it.variable.id.name, it.updated_by, it.updated_at))
+        .collect()
+}
+
 impl StoredVariable {
     fn view(&self) -> VariableView {
         let Self { variable, updated_by, updated_at } = self;
@@ -346,18 +354,60 @@ impl Vault {
         }
     }
 
-    async fn gather(&self, job: &Job) -> Result<ResolvedVariables> {
-        // A saved plan includes its files and modules, so applying it needs no git credentials.
-        let fetches = job.source_plan().is_none();
-        let needs = |id: &VariableId| {
-            id.is_for(job.spec.kind.operation()) && (fetches || !id.kind.is_for_git())
-        };
+    async fn sets_of_job(&self, job: &Job) -> Result<Vec<VariableSet>> {
         let own = match job.spec.kind.template() {
             Some(_) => self.set_id(&job.team, &Owner::Workspace(job.name_in_rules())).await?,
             None => (job.team.clone(), OwnerKey::Workspace(job.workspace_key().id)),
         };
         let target = Target::new(&job.team, job.name_in_rules(), job.spec.binding.as_ref());
-        let sets = self.sets_of(&own, |selector| selector.selects(&target)).await?;
+        self.sets_of(&own, |selector| selector.selects(&target)).await
+    }
+
+    /// Describes the stored variables of a plan that were set after it began.
+    pub(crate) async fn variables_set_since(&self, plan: &Job) -> Result<Vec<String>> {
+        Ok(set_since(&self.sets_of_job(plan).await?, plan))
+    }
+
+    pub(super) async fn reseal_variable_sets(&self) -> Result<()> {
+        let cipher = self.cipher().await?;
+        let reseal = |set: &mut Option<VariableSet>| {
+            let Some(set) = set else { return Ok(()) };
+            let id = set.id();
+            for StoredVariable { variable, .. } in
+                set.variables.iter_mut().filter(|it| it.variable.secret)
+            {
+                let again = cipher.reseal(
+                    variable.value.expose(),
+                    &place(&id, &variable.id)?,
+                    &*self.ports.entropy,
+                )?;
+                again.into_iter().for_each(|sealed| variable.value = sealed.into());
+            }
+            Ok(())
+        };
+        for team in self.identity().teams().await? {
+            for set in
+                self.db.list::<VariableSet>(&Query::new(partition(&team), usize::MAX)).await?
+            {
+                self.db.edit(&set.id(), reseal).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn gather(&self, job: &Job) -> Result<ResolvedVariables> {
+        // A saved plan includes its files and modules, so applying it needs no git credentials.
+        let fetches = job.source_plan().is_none();
+        let needs = |id: &VariableId| {
+            let operation = if id.kind == VariableKind::Env {
+                job.credentials_operation()
+            } else {
+                job.spec.kind.operation()
+            };
+            id.is_for(operation) && (fetches || !id.kind.is_for_git())
+        };
+        let sets = self.sets_of_job(job).await?;
+
         let mut chosen = BTreeMap::new();
         for set in &sets {
             for variable in set.variables.iter().map(|it| &it.variable).filter(|it| needs(&it.id)) {
@@ -371,6 +421,14 @@ impl Vault {
         let withheld = ids.filter(|id| id.kind == VariableKind::Terraform && !needs(id));
         let withheld = withheld.map(|id| id.name.clone()).collect();
         let mut kept = ResolvedVariables { owners, withheld, ..ResolvedVariables::default() };
+        if let Some(plan) = job.reviewed_plan().filter(|_| !sets.is_empty()) {
+            kept.changed = self
+                .db
+                .get::<Job>(&plan)
+                .await?
+                .map(|plan| set_since(&sets, &plan))
+                .unwrap_or_default();
+        }
         for (set, variable) in chosen.into_values() {
             kept.variables.push(self.unseal(set, variable.clone()).await?);
         }

@@ -56,6 +56,9 @@ impl Workspaces {
         mut tx: Tx,
     ) -> Result<WorkspaceView> {
         if before.is_none_or(|before| before.record != after) {
+            if let Some(before) = before {
+                self.check_keeps_guardrails(by, before, &after).await?;
+            }
             after.note_change();
             tx.change(before, Some(&after))?;
             let act =
@@ -214,7 +217,7 @@ impl Workspaces {
             };
             limits::check_json("the root's address", &root, limits::ROOT_BYTES)?;
             let mut tx = Tx::default();
-            self.displace_default(&root, &after, &mut tx).await?;
+            self.displace_default(principal, &root, &after, &mut tx).await?;
             self.check_no_other_has_resources(&root, &after).await?;
 
             let detail = format!("bound it to {dir} in repository {repository}");
@@ -247,7 +250,13 @@ impl Workspaces {
 
     /// Takes `root` from its current default workspace, unless that would strand resources or undo
     /// an admin's binding.
-    async fn displace_default(&self, root: &RootId, by: &Workspace, tx: &mut Tx) -> Result<()> {
+    async fn displace_default(
+        &self,
+        who: &Principal,
+        root: &RootId,
+        by: &Workspace,
+        tx: &mut Tx,
+    ) -> Result<()> {
         let current = self.default_workspace(&by.team, root).await?.stored;
         let is_rival = |it: &Stored<Workspace>| it.id() != by.id() && it.moved_from(root).is_none();
         let Some(current) = current.filter(is_rival) else { return Ok(()) };
@@ -269,6 +278,7 @@ impl Workspaces {
         }
         self.check_changeable(&current).await?;
         let unbound = Workspace { binding: None, is_default: false, ..current.record.clone() };
+        self.check_keeps_guardrails(who, &current, &unbound).await?;
         tx.change(Some(&current), Some(&unbound))
     }
 

@@ -1,5 +1,6 @@
 //! Finding, listing, renaming, binding and deleting workspaces.
 
+mod break_glass;
 pub(crate) mod changes;
 mod management;
 pub(crate) mod names;

@@ -66,6 +66,7 @@ pub(crate) fn view(workspace: Workspace) -> WorkspaceView {
         applied_by: workspace.applied.map(|applied| applied.job),
         held_by: workspace.holder.map(|holder| holder.job),
         lock: workspace.lock,
+        break_glass: workspace.break_glass,
         settings: workspace.settings,
         interrupted: workspace.interrupted,
         dead_locker: workspace.dead_locker,

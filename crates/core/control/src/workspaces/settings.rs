@@ -44,6 +44,9 @@ impl Workspaces {
             if (old.on_trigger, old.allows_previews) != (new.on_trigger, new.allows_previews) {
                 principal.require(Role::Admin, "change what other workspaces can start here")?;
             }
+            if old.trusted != new.trusted {
+                principal.require(Role::Admin, "change whether a workspace is trusted")?;
+            }
             if new != *old
                 && (before.has_state()
                     || before.binding.is_some()
@@ -106,6 +109,7 @@ impl Workspaces {
             local_execution: request.local_execution.unwrap_or(old.local_execution),
             cloud: request.cloud.unwrap_or(old.cloud),
             importing: request.importing.unwrap_or(old.importing),
+            trusted: request.trusted.unwrap_or(old.trusted),
             on_trigger: request.on_trigger.unwrap_or(old.on_trigger),
             allows_previews: request.allows_previews.unwrap_or(old.allows_previews),
             shares_outputs_with_team: request

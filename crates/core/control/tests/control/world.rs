@@ -33,7 +33,7 @@ pub(crate) struct Agent {
 }
 
 pub(crate) fn user(role: Role) -> Principal {
-    Principal { team: TeamName::default(), name: "user".into(), role }
+    Principal::new(TeamName::default(), "user", role)
 }
 
 pub(crate) fn admin() -> Principal {
@@ -102,6 +102,8 @@ impl World {
             blobs: blobs.clone(),
             secrets: secrets.clone(),
             attestors: Default::default(),
+
+            policy: None,
             roles: Some(roles.clone()),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
             clock: clock.clone(),
@@ -240,6 +242,7 @@ impl World {
             .agents()
             .grant_permit(&agent.lease, &PermitRequest { nonce: nonce.into(), update })
             .await
+            .map(drop)
     }
 
     /// Starts an apply, and obtains its apply permit.

@@ -14,7 +14,7 @@ use tfleet_config::Repository;
 use tfleet_types::{JobId, Timestamp, WorkspaceName};
 
 pub(crate) use self::outcomes::{Ended, error_text};
-pub(crate) use self::requests::CommentCommand;
+pub(crate) use self::requests::{CLOCK_TOLERANCE, CommentCommand};
 use crate::pull_record::{PullRecord, RootSearch};
 use crate::root::{Consent, Root, Step};
 

@@ -31,7 +31,11 @@ impl PullState<'_> {
     pub(crate) fn root_ended(&mut self, index: usize, ended: Ended) {
         let root = &mut self.roots[index];
         match (root.step.clone(), ended) {
-            (Step::Planning { .. }, Ended::Planned(plan)) => root.step = Step::Planned { plan },
+            (Step::Planning { .. }, Ended::Planned(plan)) => {
+                root.shown.take_if(|(fingerprint, _)| *fingerprint != plan.fingerprint);
+                root.shown.get_or_insert((plan.fingerprint.clone(), plan.at));
+                root.step = Step::Planned { plan };
+            }
             (Step::Planning { .. }, Ended::Failed { job, problem, .. }) => {
                 root.step = match problem.code {
                     ProblemCode::Canceled => Step::Canceled,

@@ -16,7 +16,7 @@ use crate::pull_record::{Closure, Override, Request, RootSearch, keep_latest};
 use crate::root::{ApplyRequest, Consent, Root, Step};
 
 /// Forges report times in whole seconds, and their clocks may differ from ours.
-pub(super) const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
+pub(crate) const CLOCK_TOLERANCE: Duration = Duration::from_secs(2);
 
 /// A comment that is addressed to us.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

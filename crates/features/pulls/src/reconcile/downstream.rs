@@ -73,11 +73,11 @@ impl Reconciler<'_> {
         if !previews.downstream.is_done {
             let jobs: Vec<_> =
                 each(ids.into_iter().map(|id| self.job(id))).await?.into_iter().flatten().collect();
-            let by = Principal {
-                team: repository.team.clone(),
-                name: format!("webhook:{}", repository.name),
-                role: Role::Planner,
-            };
+            let by = Principal::new(
+                repository.team.clone(),
+                format!("webhook:{}", repository.name),
+                Role::Planner,
+            );
             previews.downstream =
                 tfleet_dependencies::preview(self.control, &by, &jobs, Some(subject.to_string()))
                     .await?;

@@ -1,7 +1,7 @@
 //! The part of a reconcile pass that reads the forge and runs comment commands.
 
 use crate::root::Step;
-use tfleet_config::{Permission, Requirement};
+use tfleet_config::Requirement;
 use tfleet_control::Error;
 use tfleet_ports::{Account, ForgeError, ForgeResult, Pull, PullStatus};
 use tfleet_types::CommitHash;
@@ -33,7 +33,7 @@ impl ForgeView {
 }
 
 /// Turns a permanent forge error into a reply to the commenter, since a retry would not help.
-fn or_refusal<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, Refusal>> {
+pub(super) fn or_refusal<T>(answer: ForgeResult<T>) -> Result<std::result::Result<T, Refusal>> {
     match answer {
         Err(error @ ForgeError::Unavailable { .. }) => Err(error.into()),
         answer => Ok(answer.map_err(|error| Refusal(code(&error.to_string())))),
@@ -165,7 +165,8 @@ impl Reconciler<'_> {
 
     async fn unmet_requirements(&self, pull: &Pull) -> ForgeResult<Vec<String>> {
         let (required, mut unmet) = (&self.state.repository.pulls.require, Vec::new());
-        if required.contains(&Requirement::Approved) && !self.is_approved(pull).await? {
+        if required.contains(&Requirement::Approved) && self.approvers(pull, None).await?.is_empty()
+        {
             let head = pull.head.short();
             unmet
                 .push(format!("`{head}` needs the approval of someone else with write permission"));
@@ -175,18 +176,5 @@ impl Reconciler<'_> {
             unmet.extend(obstacle.map(|why| format!("it cannot be merged: {}", code(&why))));
         }
         Ok(unmet)
-    }
-
-    /// Anyone may approve on a public repository, so the approver needs write permission. Approvals
-    /// from before a change of base branch do not count.
-    async fn is_approved(&self, pull: &Pull) -> ForgeResult<bool> {
-        for approver in self.forge.approvers(pull, self.state.pull_record.retargeted_at).await? {
-            if approver.id != pull.author.id
-                && self.forge.permission(&approver).await? >= Permission::Write
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 }

@@ -98,7 +98,7 @@ impl Reconciler<'_> {
             std::mem::take(&mut self.state.cancellations);
         let (this, subject) = (&*self, &self.state.pull_record.subject);
         for (job, name) in interrupt {
-            let by = Principal { team: this.reference(&job).team, name, role: Role::Applier };
+            let by = Principal::new(this.reference(&job).team, name, Role::Applier);
             unless_missing(this.control.jobs().cancel_job(&by, &job, false).await.map(drop))?;
         }
         let by = &subject.to_string();
@@ -116,7 +116,11 @@ impl Reconciler<'_> {
 
     /// Submits the jobs that the state waits for. Returns true if one was refused, which changes
     /// the state.
-    pub(super) async fn submit(&mut self, made: &mut BTreeSet<JobId>) -> Result<bool> {
+    pub(super) async fn submit(
+        &mut self,
+        made: &mut BTreeSet<JobId>,
+        seen: &super::ForgeView,
+    ) -> super::Result<bool> {
         let state = &self.state;
         let of_roots = state.roots.iter().enumerate();
         let of_roots = of_roots.filter_map(|(index, it)| Some((Some(index), state.root_job(it)?)));
@@ -124,8 +128,22 @@ impl Reconciler<'_> {
         new_jobs.extend(state.discovery_job().map(|new_job| (None, new_job)));
         new_jobs.retain(|(_, new_job)| made.insert(new_job.id.clone()));
 
-        let (roots, new_jobs): (Vec<_>, Vec<_>) = new_jobs.into_iter().unzip();
-        let refusals = each(new_jobs.into_iter().map(|new_job| self.refusal_of(new_job))).await?;
+        let (mut roots, mut submissions, mut reviewers) =
+            (Vec::new(), Vec::new(), Default::default());
+        for (index, mut new_job) in new_jobs {
+            let named = match index {
+                Some(index) => {
+                    self.name_people(&mut new_job, &state.roots[index], seen, &mut reviewers).await
+                }
+                None => Ok(()),
+            };
+            roots.push(index);
+            submissions.push(match named {
+                Err(super::ReconcileError::Control(Error::Refused(problem))) => Err(problem),
+                named => named.map(|()| Ok(new_job))?,
+            });
+        }
+        let refusals = each(submissions.into_iter().map(|it| self.refusal_of(it))).await?;
         let any = refusals.iter().any(Option::is_some);
         for (root, refusal) in roots.into_iter().zip(refusals) {
             match (root, refusal) {
@@ -140,8 +158,8 @@ impl Reconciler<'_> {
         Ok(any)
     }
 
-    async fn refusal_of(&self, new_job: NewJob<'_>) -> Result<Option<Problem>> {
-        match self.control.jobs().submit(new_job).await {
+    async fn refusal_of(&self, new_job: Result<NewJob<'_>, Problem>) -> Result<Option<Problem>> {
+        match async { self.control.jobs().submit(new_job?).await }.await {
             Err(Error::Refused(problem)) => Ok(Some(problem)),
             other => other.map(|_| None),
         }

@@ -3,6 +3,7 @@
 mod downstream;
 mod forge;
 mod jobs;
+mod people;
 mod storage;
 
 use std::time::Duration;
@@ -111,7 +112,7 @@ impl<'a> Reconciler<'a> {
             self.find_workspaces(std::mem::take(&mut search_changed), &made).await?;
             self.cancel_unwanted().await?;
             self.save().await?;
-            if !self.submit(&mut made).await? {
+            if !self.submit(&mut made, &seen).await? {
                 self.preview_downstream().await?;
                 return Ok(seen);
             }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use tfleet_types::Enforcement;
 use tfleet_types::shell_word;
 
 use tfleet_config::ApplyTime;
@@ -84,7 +85,8 @@ impl View<'_> {
     fn with_details(&self) -> Vec<&Root> {
         let mut roots = self.by_urgency();
         roots.retain(|it| {
-            error_of(it).is_some() || it.plan().is_some_and(|it| it.summary.has_changes)
+            error_of(it).is_some()
+                || it.plan().is_some_and(|it| it.summary.has_changes || it.policy_level.is_some())
         });
         roots
     }
@@ -252,6 +254,13 @@ impl View<'_> {
                 code(&format!("tfleet apply {}", shell_word(&root.found.name)))
             ));
         }
+        notes.extend(root.unspent_plan().and_then(|plan| plan.policy_level).map(|level| {
+            format!(
+                "{} A policy {}.",
+                if level == Enforcement::HardMandatory { "❌" } else { "⚠️" },
+                level.consequence()
+            )
+        }));
         notes.extend(root.note.clone().filter(|_| !root.is_settled()));
         if let Some(pull) =
             self.state.holder_of(root).filter(|_| self.state.pull_record.live_round().is_some())
@@ -287,6 +296,10 @@ impl View<'_> {
             "<details><summary>\n\n{name}: {gist}\n\n</summary>\n\n{}\n\n",
             facts.join(" · ")
         );
+        let review =
+            root.unspent_plan().map(|plan| plan.review.join("\n")).filter(|it| !it.is_empty());
+        let start = start
+            + &review.map(|lines| plain_block(&lines, LEAST_DETAIL_BYTES / 2)).unwrap_or_default();
         let end = "\n</details>\n\n";
         let room = max_bytes.saturating_sub(start.len() + end.len());
         let body = match (error, plan.and_then(|job| excerpts.get(job))) {
@@ -320,7 +333,11 @@ impl View<'_> {
             return None;
         }
         let mut roots = roots.filter(|root| !root.is_optional());
-        let is_due = |root: &Root| root.unspent_plan().is_some() && !root.is_settled();
+        let is_due = |root: &Root| {
+            root.unspent_plan()
+                .is_some_and(|it| it.policy_level != Some(Enforcement::HardMandatory))
+                && !root.is_settled()
+        };
         Some(match self.apply_time() {
             _ if roots.clone().any(|root| root.step == Step::Unasked) => {
                 "Comment `tfleet plan` to plan all of these, or name some."

@@ -3,6 +3,7 @@
 use tfleet_config::ApplyTime;
 use tfleet_ports::StatusState::{Failure, Pending, Success};
 use tfleet_ports::{STATUS_PREFIX, Status, StatusState};
+use tfleet_types::Enforcement;
 use tfleet_types::JobId;
 
 use super::{Counts, View};
@@ -21,6 +22,9 @@ fn plan_verdict(root: &Root) -> Verdict {
     match (&root.step, root.plan()) {
         (Step::Planning { .. }, _) => (Pending, "Planning".into()),
         _ if root.outdated => (Pending, "To be planned again".into()),
+        (_, Some(plan)) if plan.policy_level == Some(Enforcement::HardMandatory) => {
+            (Failure, "A policy refuses the plan".into())
+        }
         (_, Some(plan)) if plan.summary.has_changes => (Success, Counts::of([plan]).words()),
         (_, Some(_)) => (Success, "No changes".into()),
         _ if root.is_optional() => (Success, "Removed, and its destroy is not planned".into()),
@@ -111,6 +115,11 @@ impl View<'_> {
                 (Success, format!("{unasked} of {all} planned only by hand"))
             }
             (0, _) => (Pending, format!("{unasked} of {all} not planned until someone asks")),
+            (failed, _)
+                if plans.clone().any(|it| it.policy_level == Some(Enforcement::HardMandatory)) =>
+            {
+                (Failure, format!("{failed} of {all} refused by a policy, or not planned"))
+            }
             (failed, _) => (Failure, format!("{failed} of {all} not planned")),
         }
     }

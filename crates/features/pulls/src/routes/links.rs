@@ -88,8 +88,7 @@ impl RouteState {
         };
         match self.control.jobs().read_artifact(job, diff, PAGE_BYTES).await {
             Err(Error::Refused(_)) => {
-                let reader =
-                    Principal { team: job.team.clone(), name: "link".into(), role: Role::Viewer };
+                let reader = Principal::new(job.team.clone(), "link", Role::Viewer);
                 let download =
                     self.control.jobs().download_plan(&reader, &job.id, PlanFormat::Diff).await?;
                 Ok(Redirect::to(&download.from.url).into_response())

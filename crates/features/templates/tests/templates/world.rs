@@ -31,7 +31,7 @@ pub(crate) fn admin() -> Principal {
 }
 
 pub(crate) fn developer(name: &str) -> Principal {
-    Principal { team: TeamName::default(), name: name.into(), role: Role::Developer }
+    Principal::new(TeamName::default(), name, Role::Developer)
 }
 
 pub(crate) fn template() -> TemplateName {
@@ -104,6 +104,8 @@ impl World {
             blobs: blobs.clone(),
             secrets: Arc::new(MemorySecrets::default()),
             attestors: Default::default(),
+
+            policy: None,
             roles: Some(Arc::new(MemoryRoles::new(clock.clone()))),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
             clock: clock.clone(),
@@ -114,6 +116,7 @@ impl World {
             subscribers: vec![templates.clone()],
             apply_gates: vec![Arc::new(Budgets)],
             features: vec![templates],
+            policies: None,
         };
         let config = Config::parse(config).unwrap();
         let settings =
@@ -226,6 +229,7 @@ impl World {
             .agents()
             .grant_permit(&agent.lease, &PermitRequest { nonce: "nonce".into(), update })
             .await
+            .map(drop)
     }
 
     /// Sends the job's final report without running the reporter.

@@ -1,7 +1,9 @@
 //! Approving and canceling.
 
 use maud::{Markup, html};
+use tfleet_api_types::ReviewView;
 use tfleet_api_types::{JobRequest, JobView};
+use tfleet_types::Enforcement;
 use tfleet_types::{JobId, JobStatus, Operation, Role, Source};
 
 use crate::failure::Answer;
@@ -13,7 +15,11 @@ pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
     html! {
         @if job.awaiting_approval {
             @if visitor.is(Role::Planner) { (cancel(html! { button { "Discard" } })) }
-            @if visitor.is(Role::Applier) { (approval(visitor, job)) }
+            @if let Some(review) = job.review.as_ref().filter(|it| it.blocker.is_some() || !it.rules.is_empty()) {
+                (under_review(visitor, job, review))
+            } @else if visitor.is(Role::Applier) && job.planned_for.is_none() {
+                (approval(visitor, job))
+            }
         } @else if !job.status.is_final() && visitor.is(role_to_cancel(visitor, job)) {
             @if job.cancel_requested && job.status == JobStatus::Running {
                 (confirm_button("Kill…", &cancel(html! {
@@ -25,6 +31,44 @@ pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
             }
         }
     }
+}
+
+/// Under a rule, to approve is to vote, and to apply is another step.
+fn under_review(visitor: &Visitor, job: &JobView, review: &ReviewView) -> Markup {
+    let form =
+        |action, inside| visitor.form(&format!("/ui/jobs/{}/{action}", job.id), "stack", inside);
+    let is_soft =
+        review.verdict.as_ref().is_some_and(|it| it.level == Some(Enforcement::SoftMandatory));
+    html! {
+        @if is_soft && review.policy_override.is_none() {
+            (confirm_button("Override…", &form("override", html! {
+                label { "Reason" input name="reason" required; }
+                button.danger { "Override the policies" }
+            })))
+        }
+        @if review.rules.iter().any(|rule| !rule.is_met()) {
+            (form("vote", html! { button.primary { "Approve" } }))
+        } @else if review.blocker.is_none() && visitor.is(Role::Applier) {
+            (form("approve", html! { button.primary { "Apply" } }))
+        }
+    }
+}
+
+pub(crate) async fn vote(Path(id): Path<JobId>, VerifiedForm(visitor, _): VerifiedForm) -> Answer {
+    visitor.control.jobs().approve(visitor.who(), &id).await?;
+    redirect_to(&format!("/ui/jobs/{id}"))
+}
+
+pub(crate) async fn override_policies(
+    Path(id): Path<JobId>,
+    VerifiedForm(visitor, form): VerifiedForm,
+) -> Answer {
+    visitor
+        .control
+        .jobs()
+        .override_policies(visitor.who(), &id, form.text("reason").unwrap_or_default())
+        .await?;
+    redirect_to(&format!("/ui/jobs/{id}"))
 }
 
 fn role_to_cancel(visitor: &Visitor, job: &JobView) -> Role {

@@ -22,6 +22,10 @@ pub(super) fn head(visitor: &Visitor, job: &JobView) -> Markup {
             }
             @if let Some(why) = &job.waiting_for { p.notice { "It waits for " (widgets::with_code_spans(why)) "." } }
             @if let Some(problem) = &job.error { (widgets::problem(problem)) }
+            @for violation in &job.violations { p.notice.wary { (violation.to_string()) } }
+            @if !job.changed_variables.is_empty() {
+                p.notice.wary { "Set after this plan began: " (job.changed_variables.join(", ")) "." }
+            }
             .card {
                 ol.stages aria-label="Stages" {
                     @for stage in &job.stages {
@@ -52,6 +56,7 @@ fn facts(visitor: &Visitor, job: &JobView) -> Markup {
         @if let Some(engine) = &job.engine { (fact("Engine", engine.to_string())) }
         @if let Some(edit) = &job.edit { (fact("Edit", edit.to_string())) }
         (fact("Source", source(job)))
+        @for (name, text) in job.review.iter().flat_map(|it| it.facts()) { (fact(name, widgets::with_code_spans(&text))) }
         @if let Some(id) = &job.applied_by { (fact("Applied by", job_link(id))) }
     }
 }

@@ -111,10 +111,10 @@ pub(crate) async fn callback(
         client_secret: control.identity().oidc_client_secret().await?,
     };
     let claims = Issuer::discover(oidc).await?.redeem(redemption).await?;
-    let (claimed, grants) = (user_of(oidc, &claims)?, oidc.grants(&groups_of(oidc, &claims)?));
+    let (claimed, groups) = (user_of(oidc, &claims)?, groups_of(oidc, &claims)?);
     let subject = claims.get("sub").and_then(Value::as_str).filter(|it| !it.is_empty());
     let subject = subject.ok_or_else(|| refused("the identity provider gave no `sub`"))?;
-    let (user, session) = control.identity().sign_in_as(subject, &claimed, grants).await?;
+    let (user, session) = control.identity().sign_in_as(subject, &claimed, &groups).await?;
     let next = URL_SAFE_NO_PAD.decode(next).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     let (cookies, page) = session_cookies(&jar, &session, next.as_deref());
     // Session paths refuse cross-site navigation, as from the provider, so show a link to click.
