@@ -147,11 +147,9 @@ impl Client {
     pub async fn push_state(
         &self,
         name: &WorkspaceName,
-        state: &Payload,
-        force: bool,
-    ) -> Result<StateVersion> {
+        state: &Payload, force: bool, root: Option<RootId>, ) -> Result<StateVersion> {
         let digest = self.put(UploadKind::State, state).await?;
-        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force, import: None })
+        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force, import: None, root })
             .await
     }
 
@@ -164,7 +162,7 @@ impl Client {
         let push = StatePush {
             digest: self.put(UploadKind::State, state).await?,
             force: false,
-            import: Some(import),
+            import: Some(import), root: None,
         };
         self.post(&format!("workspaces/{name}/states"), &push).await
     }

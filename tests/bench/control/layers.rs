@@ -21,7 +21,7 @@ async fn push(client: &Client, name: &str, serial: usize, resources: usize) {
     let block = json!({"mode": "managed", "type": "aws_instance", "name": "web", "instances": Value::from_iter((0..resources).map(instance))});
     let state = json!({"version": 4, "lineage": name, "serial": serial, "outputs": {"zone": {"value": serial}}, "resources": [block]});
     client
-        .push_state(&name.parse().unwrap(), &Payload::Bytes(state.to_string().into()), false)
+        .push_state(&name.parse().unwrap(), &Payload::Bytes(state.to_string().into()), false, None)
         .await
         .unwrap();
 }

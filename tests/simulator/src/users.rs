@@ -121,7 +121,7 @@ impl World {
         let push = StatePush {
             digest: self.upload(UploadKind::State, state).await?,
             force: false,
-            import: None,
+            import: None, root: None,
         };
         self.insist(call!(
             [workspace, push]

@@ -209,7 +209,7 @@ fn plan_that_differs_from_the_one_that_was_reviewed_is_not_applied() {
 #[test]
 fn message_that_does_not_fit_its_format_still_refuses() {
     let sandbox = Sandbox::without_engine();
-    sandbox.write("plan.json", "{}");
+    sandbox.write("plan.json", "{\"planned_values\": {}}");
     sandbox.write(
         "set/a.rego",
         "package a\ndeny contains sprintf(\"%-9s is open\", [\"port\", 22]) if true",
@@ -236,7 +236,7 @@ fn check_tries_a_policy_without_enforcing_it() {
             .all()
             .contains("sesame")
     );
-    sandbox.json(&format!("apply --plan {bad}"));
+    sandbox.json(&format!("apply --plan {bad}")); sandbox.write("state.json", sandbox.run("state pull --workspace w").stdout); sandbox.run("policy check set --file state.json").fails("not the JSON of a plan");
 }
 
 #[test]

@@ -102,7 +102,7 @@ pub(crate) fn on_path(name: &str) -> PathBuf {
 }
 
 /// This only turns a hang into a failure. A job on an emulator takes minutes on a slow core.
-const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(70);
 
 /// Polls until `found` gives something.
 #[track_caller]

@@ -141,7 +141,10 @@ fn answer() -> Result<Answer> {
     let plan = std::mem::ManuallyDrop::new(
         plan.ok_or_else(|| Problem::invalid("the plan is not valid JSON"))?,
     );
-    let of_set = |set: &PolicySet| {
+    if ["resource_changes", "planned_values"].iter().all(|it| plan[*it] == Value::Undefined) {
+ return Err(Problem::invalid("that is not the JSON of a plan").hint("`terraform show -json PLAN_FILE` prints one"));
+}
+let of_set = |set: &PolicySet| {
         LoadedSet::new(set).and_then(|loaded| loaded.evaluate(&plan, &run)).unwrap_or_else(
             |error| {
                 let (level, message) =

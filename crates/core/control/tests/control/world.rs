@@ -296,7 +296,7 @@ impl World {
             .push_state(
                 &admin(),
                 &workspace.parse().unwrap(),
-                &StatePush { digest, force, import: None },
+                &StatePush { digest, force, import: None, root: None },
             )
             .await
     }
