@@ -19,8 +19,8 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser lfs go policy vault
-AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators
+	kubernetes gitops aws-provider browser lfs go policy vault cluster
+AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators policy
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe
 # The simulator has no timeouts to meet, so it takes the time in which other tests wait. Only the
@@ -43,7 +43,7 @@ endif
 
 .PHONY: demo build test test-all test-fast test-aws test-stack test-ministack test-localstack test-infra \
 	simulate soak fuzz lint bench bench-runners bench-aws tools aws-tools dist dist-debug image image-debug localstack \
-	test-kube crds package programs bench-kube archive reference screenshots linters all-tools localstack-tools
+	test-kube test-cluster crds package programs bench-kube archive reference screenshots linters all-tools localstack-tools
 
 demo: build
 	@scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
@@ -57,7 +57,7 @@ test: tools dist-debug image-debug
 	$(WITH_RUNNERS) $(CARGO_TEST)
 	@$(WITH_RUNNERS) scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
 	$(MAKE) $(SIDE_BY_SIDE) --assume-old=dist-debug --assume-old=programs \
-	  test-ministack test-kube test-infra simulate
+	  test-ministack test-kube test-cluster APPLIES=30 test-infra simulate
 
 test-all: test
 	$(WITH_RUNNERS) $(CARGO_TEST) --test system -- --ignored ::old_
@@ -83,6 +83,11 @@ test-localstack: dist-debug localstack-tools
 
 test-kube: tools programs
 	$(IN_TURN) $(CARGO_TEST) --test kube -- --test-threads 3
+
+# `make test` runs it with fewer applies.
+APPLIES ?= 200
+test-cluster: tools
+	TFLEET_CLUSTER_APPLIES=$(APPLIES) $(IN_TURN) $(CARGO_TEST) --test several_servers -- --test-threads 3
 
 crds: programs
 	"$(CARGO_TARGET_DIR)/debug/tfleet-kube" crds >kubernetes/crds/crds.yaml
@@ -152,6 +157,7 @@ lint: linters
 	"$(LINTERS)/shellcheck" .ci/run $$(find crates examples infra localstack scripts tests -name '*.sh')
 	! "$(TFLEET_TOOLS)/go/bin/gofmt" -d tests/go-tfe | grep .
 	$(GO) vet
+	"$(LINTERS)/helm" lint --quiet kubernetes/chart --set image=a,publicUrl=b,s3.bucket=c,controller.image=d
 	"$(LINTERS)/ruff" check --no-cache localstack
 	"$(LINTERS)/ruff" format --no-cache --check localstack
 	cd localstack && "$(LINTERS)/mypy" --cache-dir "$(CACHE)/mypy" .

@@ -20,6 +20,7 @@ packages() {
     go) echo go-nocgo=1.26.3 ;;
     policy) echo conftest=0.68.0 age=1.3.1 ;;
     vault) echo vault=2.0.1 terraform=1.15.5 terraform-provider-vault=5.9.0 ;;
+    cluster) echo postgresql=18.6 seaweedfs=4.18 kubernetes-helm=4.2.0 ;;
     gnupg) echo gnupg=2.5.18 ;;
     lfs) echo git-lfs=3.7.1 ;;
     gitea) echo gitea=1.25.5 ;;
@@ -51,7 +52,7 @@ packages() {
       ;;
     linters)
       echo shellcheck=0.11.0 tflint=0.62.1 python=3.13 ruff mypy biome=2.4.10 typescript=5.9.3 \
-        actionlint=1.7.12 cargo-deny=0.19.0
+        actionlint=1.7.12 cargo-deny=0.19.0 kubernetes-helm=4.2.0
       ;;
     *)
       echo "error: there is no tool set '$1'" >&2

@@ -12,11 +12,12 @@ const SHARED: [&str; 2] = ["core/types", "core/config"];
 
 /// What else a crate may use. Both sides are prefixes of a crate's folder below `crates/`, and a
 /// crate gets every row that matches it.
-const ALLOWED: [(&str, &[&str]); 16] = [
+const ALLOWED: [(&str, &[&str]); 17] = [
     ("core/", &["core/"]),
     ("engine/", &["engine/"]),
     ("adapters/", &["core/ports", "core/api-types", "engine/process"]),
     ("adapters/aws-ec2", &["adapters/aws"]),
+    ("adapters/s3", &["adapters/local"]),
     ("features/", &["core/"]),
     ("features/templates", &["features/parameters"]),
     ("features/drift", &["features/templates", "features/notifications"]),

@@ -25,6 +25,7 @@ use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
+use tfleet_files::Context;
 
 pub use microvm::HookOptions;
 use nix::unistd::{Pid, getsid, setsid};
@@ -61,6 +62,9 @@ pub struct Options {
     pub machine: MachineId,
     #[command(flatten)]
     pub directories: Directories,
+    /// Read the launch data from this file, and not from standard input
+    #[arg(long)]
+    pub launch_file: Option<PathBuf>,
     /// How long to keep trying to report a job after a shutdown signal
     #[arg(long, default_value = "2s", value_parser = parse_duration)]
     pub last_chance: Duration,
@@ -164,7 +168,7 @@ fn run(options: Options, program: Vec<String>) -> Result<()> {
         shield()?;
     }
     tfleet_process::adopt_orphans();
-    let launch = read_launch_data()?;
+    let launch = read_launch_data(options.launch_file.as_deref())?;
     // A job's own work may block the main thread; heartbeats and uploads run on the others.
     block_on(Builder::new_multi_thread().worker_threads(2), async {
         let shutdown = shutdown::listen(options.spot_notices.clone())?;
@@ -184,9 +188,14 @@ pub fn shield() -> Result<()> {
     Err(Problem::invalid("--shield works on Linux only"))
 }
 
-fn read_launch_data() -> Result<LaunchData> {
-    let data = serde_json::from_reader(std::io::stdin().lock().take(LAUNCH_DATA_BYTES));
-    data.map_err(|_| Problem::invalid("standard input does not hold launch data"))
+fn read_launch_data(file: Option<&std::path::Path>) -> Result<LaunchData> {
+    let input: Box<dyn Read> = match file {
+        Some(path) => Box::new(std::fs::File::open(path).doing("read", path)?),
+        None => Box::new(std::io::stdin().lock()),
+    };
+    let place = file.map_or("standard input".into(), |it| it.display().to_string());
+    serde_json::from_reader(input.take(LAUNCH_DATA_BYTES))
+        .map_err(|_| Problem::invalid(format!("{place} does not hold launch data")))
 }
 
 impl Agent {

@@ -108,3 +108,19 @@ fn config_changes_under_a_running_apply_a_destroy_does_not_and_every_function_ha
         assert_eq!(fleet.function_log(group).iter().find(refused), None, "{function}");
     }
 }
+
+#[test]
+fn backup_through_the_api_opens_on_a_laptop() {
+    let (fleet, laptop) = (Fleet::alone(), Sandbox::without_engine());
+    std::fs::create_dir(fleet.path("kept")).unwrap();
+    fleet.write("kept/main.tf", ECHO);
+    fleet.json("apply kept --workspace w --auto-approve");
+    laptop.install("age-keygen", &tool("policy/bin/age-keygen"));
+    laptop.by_hand("age-keygen", "", &["-o", "key"]);
+    let (file, recipient) =
+        (laptop.path("backup.age"), laptop.by_hand("age-keygen", "", &["-y", "key"]));
+    let backup = fleet.json(&format!("backup {} --server --recipient {recipient}", file.display()));
+    assert_has(&backup["left_out"].to_string(), "webhook-");
+    laptop.json("restore backup.age --identity key");
+    assert_eq!(laptop.resources_in_state(), ["echo"]);
+}

@@ -25,6 +25,13 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         }
         ("post", "/pools/{pool}/mode") => return (Least::FleetAdmin, json!({"mode": "open"})),
         ("post", "/sign-on/unlink") => return (Least::FleetAdmin, json!({"user": "nobody"})),
+        ("post", "/backup" | "/restore" | "/restore/finish") => {
+            return (Least::FleetAdmin, json!({}));
+        }
+        ("post", "/backup/blobs" | "/restore/records") => return (Least::FleetAdmin, json!([])),
+        ("post", "/restore/blobs") => {
+            return (Least::FleetAdmin, json!({"key": "logs/a", "content": content}));
+        }
         ("get", "/key-rings") => return (Least::FleetAdmin, Value::Null),
         ("post", "/key-rings/{kind}/rotate" | "/key-rings/{kind}/retire") => {
             return (Least::FleetAdmin, json!({}));

@@ -3,6 +3,7 @@
 use crate::cloud_block;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use tfleet_types::RootId;
 
 use tempfile::NamedTempFile;
 use tfleet_affected::RepositoryConfig;
@@ -283,7 +284,9 @@ fn cli_workspace(
 }
 
 /// The workspace that a job in the current directory would use, and the root that it is the default of.
-pub(crate) async fn current_workspace(client: &Client) -> Result<(WorkspaceName, Option<RootId>), Problem> {
+pub(crate) async fn current_workspace(
+    client: &Client,
+) -> Result<(WorkspaceName, Option<RootId>), Problem> {
     let here = Path::new(".");
     let module =
         load_unless_unit(here, None).map_err(|problem| problem.hint("name the --workspace"))?;
@@ -292,6 +295,8 @@ pub(crate) async fn current_workspace(client: &Client) -> Result<(WorkspaceName,
     let mut cli_workspace = cli_workspace(None, selected)?;
     let mut inputs = Inputs { initialized_backend: backend, ..Inputs::default() };
     if let Some(block) = cloud_block::read(module.as_ref(), &mut inputs, client)? {
-        return Ok((cloud_block::workspace(&block, &mut cli_workspace)?, None)); } let id = root.id(&cli_workspace)?;
+        return Ok((cloud_block::workspace(&block, &mut cli_workspace)?, None));
+    }
+    let id = root.id(&cli_workspace)?;
     Ok((choose_workspace(None, (&root, &id, module.as_ref()), client).await?.name, Some(id)))
 }

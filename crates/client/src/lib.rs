@@ -4,6 +4,7 @@
 
 mod admin;
 mod agent;
+mod backups;
 mod cloud;
 mod declarations;
 mod drift;

@@ -113,7 +113,18 @@ impl Client {
 
     /// Writes the blob to `path`, and checks its hash.
     pub(crate) async fn download_once(&self, download: &Download, path: &Path) -> Result<()> {
-        let request = self.blob_request(Method::GET, &download.from)?;
+        if self.save(&download.from, path).await? != download.digest {
+            return Err(Problem::failed(format!(
+                "blob {} is damaged: its hash differs",
+                download.digest
+            )));
+        }
+        Ok(())
+    }
+
+    /// Writes the blob to `path`, and returns its hash.
+    pub(crate) async fn save(&self, blob: &BlobUrl, path: &Path) -> Result<tfleet_types::Digest> {
+        let request = self.blob_request(Method::GET, blob)?;
         let mut response =
             timeout(CALL_TIMEOUT, self.send_blob_request(request)).await.map_err(stalled)??;
         let mut file = File::create(path).await.map_err(file_problem(path))?;
@@ -125,13 +136,7 @@ impl Client {
             file.write_all(&piece).await.map_err(file_problem(path))?;
         }
         file.flush().await.map_err(file_problem(path))?;
-        if hasher.finish() != download.digest {
-            return Err(Problem::failed(format!(
-                "blob {} is damaged: its hash differs",
-                download.digest
-            )));
-        }
-        Ok(())
+        Ok(hasher.finish())
     }
 
     pub(crate) async fn fetch(&self, blob: &BlobUrl) -> Result<Bytes> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use tfleet_api_types::StateImport;
+use tfleet_types::RootId;
 
 use reqwest::Method;
 use serde::Serialize;
@@ -147,10 +148,16 @@ impl Client {
     pub async fn push_state(
         &self,
         name: &WorkspaceName,
-        state: &Payload, force: bool, root: Option<RootId>, ) -> Result<StateVersion> {
+        state: &Payload,
+        force: bool,
+        root: Option<RootId>,
+    ) -> Result<StateVersion> {
         let digest = self.put(UploadKind::State, state).await?;
-        self.post(&format!("workspaces/{name}/states"), &StatePush { digest, force, import: None, root })
-            .await
+        self.post(
+            &format!("workspaces/{name}/states"),
+            &StatePush { digest, force, import: None, root },
+        )
+        .await
     }
 
     pub async fn import_state(
@@ -162,7 +169,8 @@ impl Client {
         let push = StatePush {
             digest: self.put(UploadKind::State, state).await?,
             force: false,
-            import: Some(import), root: None,
+            import: Some(import),
+            root: None,
         };
         self.post(&format!("workspaces/{name}/states"), &push).await
     }

@@ -50,6 +50,7 @@ module "api" {
 
   access = {
     tokens = true
+    backups = true
     queue  = true
     wake   = module.runner_stack.wakeable_functions
 

@@ -78,7 +78,7 @@ data "aws_iam_policy_document" "access" {
   # A transaction needs no action of its own, only those of its items.
   statement {
     sid       = "UseTable"
-    actions   = ["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
+    actions   = concat(["dynamodb:GetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"], var.access.backups ? ["dynamodb:Scan"] : [])
     resources = [var.fleet.storage.table.arn]
   }
 

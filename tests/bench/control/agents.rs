@@ -67,8 +67,13 @@ impl Compute for Agents {
         data: &LaunchData,
     ) -> Result<MachineId, LaunchError> {
         let (id, runner) = (MachineId::from(&key.runner), Some(key.runner.clone()));
-        let machine =
-            Machine { id: id.clone(), runner, started_at: SystemClock.now(), stopped: false };
+        let machine = Machine {
+            id: id.clone(),
+            runner,
+            started_at: SystemClock.now(),
+            stopped: false,
+            obstacle: None,
+        };
         if self.machines.lock().insert(id.clone(), machine).is_none() {
             let client = self.client.get_or_init(|| Client::new(&data.api_url, nonce()).unwrap());
             let working = work(

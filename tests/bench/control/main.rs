@@ -7,6 +7,9 @@ mod layers;
 #[path = "../measure.rs"]
 mod measure;
 mod plane;
+#[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
+#[path = "../../system/support/mod.rs"]
+mod support;
 
 use std::time::Instant;
 
@@ -28,9 +31,16 @@ async fn main() {
     if is_wanted("throughput") {
         for (runners, reuse) in [("a runner for each job", false), ("runners reused", true)] {
             println!("{runners}");
-            let ratio = throughput(1000, reuse).await.recip() * throughput(10_000, reuse).await;
+            let ratio =
+                throughput(1000, reuse, None).await.recip() * throughput(10_000, reuse, None).await;
             println!("  {ratio:.1} x the time");
         }
+    }
+    if is_wanted("postgres") {
+        println!("PostgreSQL, with a runner for each job");
+        let on_postgres =
+            async |jobs| throughput(jobs, false, Some(&support::Postgres::start())).await;
+        println!("  {:.1} x the time", on_postgres(1000).await.recip() * on_postgres(10_000).await);
     }
     if is_wanted("layers") {
         layers::run().await;
@@ -48,8 +58,8 @@ fn plan(number: usize) -> JobRequest {
 }
 
 /// Returns the seconds from the first request until the last job has ended.
-async fn throughput(jobs: usize, reuse: bool) -> f64 {
-    let plane = Plane::start(&format!("[[pools]]\nmax = 32\nreuse = {reuse}")).await;
+async fn throughput(jobs: usize, reuse: bool, postgres: Option<&support::Postgres>) -> f64 {
+    let plane = Plane::start_on(postgres, &format!("[[pools]]\nmax = 32\nreuse = {reuse}")).await;
     let users: Vec<_> = stream::iter(0..USERS).then(|_| plane.new_user()).collect().await;
     let _functions = plane.keep_functions_running();
     let started = Instant::now();

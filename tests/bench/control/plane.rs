@@ -1,8 +1,10 @@
 //! The embedded control plane, with a store that counts its calls.
 
+use crate::support::Postgres;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
+use tfleet_postgres::{Database, PostgresStore};
 
 use async_trait::async_trait;
 use axum::serve::ListenerExt;
@@ -29,9 +31,24 @@ pub(crate) struct Plane {
 
 impl Plane {
     pub(crate) async fn start(config: &str) -> Self {
+        Self::start_on(None, config).await
+    }
+
+    pub(crate) async fn start_on(postgres: Option<&Postgres>, config: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let (home, clock) = (Home::open(dir.path()).unwrap(), Arc::new(SystemClock));
-        let store = SqliteStore::open(&home.database()).unwrap();
+        let store: Box<dyn Store> = match postgres {
+            Some(postgres) => {
+                let database = Database::open(
+                    &Postgres::url_at(&postgres.address()).into(),
+                    Some(&postgres.ca()),
+                )
+                .await
+                .unwrap();
+                Box::new(PostgresStore::new(database, Arc::new(ChannelQueue::default())).0)
+            }
+            None => Box::new(SqliteStore::open(&home.database()).unwrap()),
+        };
         let store = Arc::new(Counted { store, reads: 0.into(), commits: 0.into() });
         let (agents, queue): (Arc<Agents>, Arc<ChannelQueue>) = Default::default();
         let ports = Ports {
@@ -89,13 +106,21 @@ impl Plane {
 }
 
 struct Counted {
-    store: SqliteStore,
+    store: Box<dyn Store>,
     reads: AtomicUsize,
     commits: AtomicUsize,
 }
 
 #[async_trait]
 impl Store for Counted {
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError> {
+        self.store.snapshot().await
+    }
+
+    fn changes(&self) -> Arc<Changes> {
+        self.store.changes()
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         self.reads.fetch_add(1, Ordering::Relaxed);
         self.store.get(key).await

@@ -76,6 +76,10 @@ impl Faulty {
 
 #[async_trait]
 impl Store for Faulty {
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError> {
+        self.0.store.snapshot().await
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         self.read(self.0.store.get(key)).await
     }

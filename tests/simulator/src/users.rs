@@ -121,7 +121,8 @@ impl World {
         let push = StatePush {
             digest: self.upload(UploadKind::State, state).await?,
             force: false,
-            import: None, root: None,
+            import: None,
+            root: None,
         };
         self.insist(call!(
             [workspace, push]

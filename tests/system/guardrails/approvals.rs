@@ -142,17 +142,28 @@ fn ways_round_a_rule_are_shut_until_an_admin_breaks_the_glass() {
 
 #[test]
 fn rule_for_a_path_covers_a_pushed_state_and_a_working_directory_before_any_job() {
- let company = Company::start("[[approvals]]\nname = 'live'\npaths = ['live/**']");
- company.write("live/app/main.tf", ECHO);
- company.commit("");
- company.json("apply root --workspace w --auto-approve");
- company.write("live/app/state.json", company.run("state pull --workspace w").stdout.replace("\"serial\": ", "\"serial\": 1"));
- let in_root = |line: &str| Running::start(company.command(&Vec::from_iter(line.split(' '))).current_dir(company.path("live/app"))).finish();
- in_root("state push state.json").exits(0);
- company.write("live/app/state.json", company.read("live/app/state.json").replace("\"serial\": ", "\"serial\": 1"));
- in_root("state push state.json --force").fails("rule `live` covers");
- company.json("workspace set w --working-directory live/other");
- company.run("destroy root --workspace w --auto-approve").fails("rule `live` has 0 of 1");
+    let company = Company::start("[[approvals]]\nname = 'live'\npaths = ['live/**']");
+    company.write("live/app/main.tf", ECHO);
+    company.commit("");
+    company.json("apply root --workspace w --auto-approve");
+    company.write(
+        "live/app/state.json",
+        company.run("state pull --workspace w").stdout.replace("\"serial\": ", "\"serial\": 1"),
+    );
+    let in_root = |line: &str| {
+        Running::start(
+            company.command(&Vec::from_iter(line.split(' '))).current_dir(company.path("live/app")),
+        )
+        .finish()
+    };
+    in_root("state push state.json").exits(0);
+    company.write(
+        "live/app/state.json",
+        company.read("live/app/state.json").replace("\"serial\": ", "\"serial\": 1"),
+    );
+    in_root("state push state.json --force").fails("rule `live` covers");
+    company.json("workspace set w --working-directory live/other");
+    company.run("destroy root --workspace w --auto-approve").fails("rule `live` has 0 of 1");
 }
 
 #[test]

@@ -236,7 +236,9 @@ fn check_tries_a_policy_without_enforcing_it() {
             .all()
             .contains("sesame")
     );
-    sandbox.json(&format!("apply --plan {bad}")); sandbox.write("state.json", sandbox.run("state pull --workspace w").stdout); sandbox.run("policy check set --file state.json").fails("not the JSON of a plan");
+    sandbox.json(&format!("apply --plan {bad}"));
+    sandbox.write("state.json", sandbox.run("state pull --workspace w").stdout);
+    sandbox.run("policy check set --file state.json").fails("not the JSON of a plan");
 }
 
 #[test]

@@ -18,7 +18,7 @@ pub(crate) struct Project {
 /// Like [`wait_for`], but polls slowly enough for a forge. A failure shows the last value seen.
 #[track_caller]
 fn watch<T: std::fmt::Debug>(what: &str, look: impl Fn() -> T, is_it: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + Duration::from_secs(45);
+    let deadline = Instant::now() + Duration::from_secs(240);
     loop {
         let seen = look();
         if is_it(&seen) {

@@ -65,7 +65,7 @@ impl Cluster {
         )
     }
 
-    fn launch(&mut self, line: &str) {
+    pub(crate) fn launch(&mut self, line: &str) {
         self.processes.insert(0, self.run(line));
     }
 

@@ -14,6 +14,8 @@ mod recovery;
 mod registry;
 mod sandbox;
 mod server;
+#[allow(dead_code, reason = "for the tests of several servers")]
+mod services;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -33,6 +35,8 @@ pub(crate) use registry::Registry;
 pub(crate) use sandbox::Sandbox;
 use serde_json::Value;
 pub(crate) use server::{Server, block_on, serve_locally};
+#[allow(unused_imports, reason = "for the tests of several servers")]
+pub(crate) use services::{ObjectStore, Postgres};
 
 /// One installed engine.
 #[derive(Clone, Copy)]
@@ -102,7 +106,7 @@ pub(crate) fn on_path(name: &str) -> PathBuf {
 }
 
 /// This only turns a hang into a failure. A job on an emulator takes minutes on a slow core.
-const PATIENCE: Duration = Duration::from_secs(70);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Polls until `found` gives something.
 #[track_caller]

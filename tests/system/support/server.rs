@@ -65,10 +65,21 @@ impl Sandbox {
         self.launch_server(self.command(&[]), address, &[])
     }
 
+    #[allow(dead_code, reason = "for the tests of several servers")]
+    pub(crate) fn serve_file(&mut self, config: &str, address: &str) -> Server {
+        let process =
+            Running::start(&mut self.command(&["serve", "--config", config, "--listen", address]));
+        self.connect_to(process)
+    }
+
     fn launch_server(&mut self, mut launcher: Command, address: &str, flags: &[&str]) -> Server {
-        let mut process = Running::start(
+        let process = Running::start(
             launcher.args(["serve", "--config", "../server.toml", "--listen", address]).args(flags),
         );
+        self.connect_to(process)
+    }
+
+    fn connect_to(&mut self, mut process: Running) -> Server {
         let log = process.wait_to_see("listening on ");
         let url = log.split("listening on ").nth(1).unwrap().lines().next().unwrap().to_owned();
         let token = self.read("../home/admin.token").trim().to_owned();

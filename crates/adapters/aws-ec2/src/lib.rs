@@ -60,6 +60,7 @@ fn machine(instance: &Instance) -> Option<Machine> {
         runner: runner.and_then(|tag| tag.value()?.parse().ok()),
         started_at: instance.launch_time().map_or(Timestamp::from_millis(0), timestamp),
         stopped: is_in(instance.state(), &[ShuttingDown, Stopping, Stopped]),
+        obstacle: None,
     })
 }
 

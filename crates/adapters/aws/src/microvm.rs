@@ -163,6 +163,7 @@ impl MicroVmCompute {
                     runner: None,
                     started_at: timestamp(&item.started_at),
                     stopped: item.state == MicrovmState::Terminating,
+                    obstacle: None,
                 });
                 // A MicroVM may be listed twice, in two states. Terminated is always the later
                 // state.

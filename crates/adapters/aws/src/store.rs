@@ -1,6 +1,7 @@
 //! Record storage in DynamoDB.
 
 use std::collections::HashMap;
+use tfleet_ports::Unavailable;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
@@ -19,6 +20,8 @@ const PARTITION: &str = "pk";
 const SORT: &str = "sk";
 const VERSION: &str = "ver";
 const BODY: &str = "doc";
+
+const SCANS: usize = 4;
 
 type Attributes = HashMap<String, AttributeValue>;
 
@@ -57,6 +60,20 @@ fn read_item(mut attributes: Attributes) -> Result<Item, StoreError> {
 impl DynamoStore {
     pub fn new(sdk: &SdkConfig, table: impl Into<String>) -> Self {
         Self { client: Client::new(sdk), table: table.into() }
+    }
+
+    async fn scan(&self) -> Result<Vec<Item>, StoreError> {
+        let scan = self
+            .client
+            .scan()
+            .table_name(&self.table)
+            .consistent_read(true)
+            .into_paginator()
+            .items()
+            .send();
+        let all: Vec<_> =
+            scan.try_collect().await.map_err(|error| unavailable("scan the table", &error))?;
+        all.into_iter().map(read_item).collect()
     }
 
     fn action(&self, write: &Write, id: Version) -> Result<TransactWriteItem, BuildError> {
@@ -116,6 +133,22 @@ fn is_contention(error: &SdkError<TransactWriteItemsError>) -> bool {
 
 #[async_trait]
 impl Store for DynamoStore {
+    /// A scan is no transaction. But a version is never used again, so two scans that agree are a snapshot.
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError> {
+        let mut last = self.scan().await?;
+        for _ in 0..SCANS {
+            let next = self.scan().await?;
+            if next == last {
+                return Ok(next);
+            }
+            last = next;
+        }
+        Err(Unavailable(
+            "the table kept changing; pause the pools, and try again when no job runs".into(),
+        )
+        .into())
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         let request = self.client.get_item().table_name(&self.table).consistent_read(true);
         let answer = request.set_key(Some(key_attributes(&key.partition, &key.sort))).send().await;

@@ -114,6 +114,16 @@ impl Home {
         Ok(try_lock(open_lock(&dir.join("lock"))?)?.map(|lock| (dir, lock)))
     }
 
+    /// Names this disk, among servers that share a store.
+    pub fn host_id(&self) -> io::Result<tfleet_types::HostId> {
+        let (path, fresh) = (
+            self.0.join("host-id"),
+            format!("{:032x}", tfleet_ports::Entropy::draw(&tfleet_ports::SystemEntropy)),
+        );
+        crate::durable::publish(stage(&self.0, fresh.as_bytes())?, &self.0, &path)?;
+        fs::read_to_string(path)?.trim().parse().map_err(io::Error::other)
+    }
+
     pub fn admin_token(&self) -> PathBuf {
         self.0.join("admin.token")
     }

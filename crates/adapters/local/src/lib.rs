@@ -12,7 +12,7 @@ mod secrets;
 mod sqlite;
 
 pub use backup::Unpacked;
-pub use blobs::FileBlobs;
+pub use blobs::{Allowed, FileBlobs, Pieces, Refusal, ServedBlobs, Urls, blob_routes, gather};
 pub use compute::{
     Accelerator, AgentProgram, HostCompute, HostSettings, Launcher, Processes, Qemu, QemuSettings,
     SandboxSettings, Sandboxes,

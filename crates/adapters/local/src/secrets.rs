@@ -21,6 +21,10 @@ impl FileSecrets {
         Self { dir }
     }
 
+    pub fn names(&self) -> io::Result<Vec<SecretName>> {
+        crate::durable::names_in(&self.dir, "")
+    }
+
     async fn with_file<T: Send + 'static>(
         &self,
         name: &SecretName,

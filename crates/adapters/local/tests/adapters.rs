@@ -118,7 +118,9 @@ impl Http {
     async fn serve(blobs: &FileBlobs) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let base = format!("http://{}", listener.local_addr().unwrap());
-        tokio::spawn(axum::serve(listener, blobs.routes()).into_future());
+        tokio::spawn(
+            axum::serve(listener, tfleet_local::blob_routes(Arc::new(blobs.clone()))).into_future(),
+        );
         Self(base)
     }
 

@@ -142,9 +142,10 @@ fn answer() -> Result<Answer> {
         plan.ok_or_else(|| Problem::invalid("the plan is not valid JSON"))?,
     );
     if ["resource_changes", "planned_values"].iter().all(|it| plan[*it] == Value::Undefined) {
- return Err(Problem::invalid("that is not the JSON of a plan").hint("`terraform show -json PLAN_FILE` prints one"));
-}
-let of_set = |set: &PolicySet| {
+        return Err(Problem::invalid("that is not the JSON of a plan")
+            .hint("`terraform show -json PLAN_FILE` prints one"));
+    }
+    let of_set = |set: &PolicySet| {
         LoadedSet::new(set).and_then(|loaded| loaded.evaluate(&plan, &run)).unwrap_or_else(
             |error| {
                 let (level, message) =

@@ -178,6 +178,9 @@ pub(crate) enum Command {
         /// Encrypt it to this age public key; may be repeated
         #[arg(long, value_name = "age1…")]
         recipient: Vec<String>,
+        /// Back up the server that you are logged in to, through its API
+        #[arg(long, requires = "recipient")]
+        server: bool,
     },
     /// Restore a backup into a new TFLEET_HOME, or repair one whose database is lost or damaged
     Restore {
@@ -189,6 +192,9 @@ pub(crate) enum Command {
         /// The age key file that opens an encrypted backup
         #[arg(long, value_name = "FILE", requires = "file")]
         identity: Option<PathBuf>,
+        /// Restore into the new server that you are logged in to, through its API
+        #[arg(long, requires = "file")]
+        server: bool,
     },
     /// Replace a key in TFLEET_HOME that is permanently lost
     ResetKey {

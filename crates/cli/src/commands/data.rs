@@ -32,7 +32,7 @@ pub(super) async fn backup(file: &Path, keys: &[String], output: Output) -> Outc
     let path = home_path()?;
     if !Home::holds_data(&path) {
         return Err(Problem::not_found(format!("there is no data in {}", path.display()))
-            .hint("run this where the server runs, with its TFLEET_HOME; on AWS, see docs/guides/aws.md")
+            .hint("run this where the server runs, with its TFLEET_HOME; or pass --server")
             .into());
     }
     if file.exists() {
@@ -40,22 +40,12 @@ pub(super) async fn backup(file: &Path, keys: &[String], output: Output) -> Outc
     }
     if server_url().is_some() {
         ui::warn(
-            "this backs up the local TFLEET_HOME, not the server that TFLEET_URL or your login names",
+            "this backs up the local TFLEET_HOME, not the server that TFLEET_URL or your login names; --server does that",
         );
     }
     let home = storage::open_home()?;
     storage::check_database_is_not_lost(&home).await?;
-    let faults = check_data(&home).await;
-    for Fault { problem, .. } in &faults {
-        ui::warn(&problem.message);
-    }
-    home.back_up(file, &recipients).doing("back up to", file)?;
-    if let Some(Fault { problem, .. }) = faults.into_iter().find(|fault| fault.is_serious) {
-        let message = format!("{} was written, but is incomplete: {problem}", file.display());
-        return Err(Problem::failed(message)
-            .hint("keep your earlier backups; `tfleet doctor` says how to fix each fault")
-            .into());
-    }
+    write_backup(&home, file, &recipients).await?;
     output.result(&json!({"home": path, "file": file}), |_| {
         let how = if keys.is_empty() {
             "It holds your states and keys in clear; --recipient encrypts it."
@@ -65,6 +55,24 @@ pub(super) async fn backup(file: &Path, keys: &[String], output: Output) -> Outc
         format!("Backed up {} to {}. {how}\n", path.display(), file.display())
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn write_backup(
+    home: &Home,
+    file: &Path,
+    recipients: &tfleet_local::Recipients,
+) -> Result<(), Problem> {
+    let faults = check_data(home).await;
+    for Fault { problem, .. } in &faults {
+        ui::warn(&problem.message);
+    }
+    home.back_up(file, recipients).doing("back up to", file)?;
+    if let Some(Fault { problem, .. }) = faults.into_iter().find(|fault| fault.is_serious) {
+        let message = format!("{} was written, but is incomplete: {problem}", file.display());
+        return Err(Problem::failed(message)
+            .hint("keep your earlier backups; `tfleet doctor` says how to fix each fault"));
+    }
+    Ok(())
 }
 
 /// Fails if the home's database needs no restoring. Returns `true` if the database is only
@@ -88,19 +96,41 @@ fn check_not_in_use(home: &Home) -> Result<(), Problem> {
     Ok(())
 }
 
+pub(super) fn unpack(
+    home: &Home,
+    file: &Path,
+    identity: Option<&Path>,
+) -> Result<tfleet_local::Unpacked, Problem> {
+    let identities = identity
+        .map(|path| tfleet_files::read_text(path, tfleet_types::limits::VARIABLE_BYTES))
+        .transpose()?;
+    home.unpack(file, identities.as_deref()).doing("restore", file)
+}
+
+/// The backup's queued applies and saved plans may have run since it was made.
+pub(super) async fn freeze_restored(adapters: &Adapters, source: &str) -> Result<(), Problem> {
+    let reason = format!("restored from {source}; check the states and cancel old jobs first");
+    let request =
+        FreezeRequest { scope: FreezeScope { all_teams: true, ..Default::default() }, reason };
+    Ok(adapters
+        .idle_app()
+        .control()
+        .jobs()
+        .freeze(&Principal::admin(), &request)
+        .await
+        .map(drop)?)
+}
+
 /// Restores the records from the backup, if one is given, and then adds the states found on disk.
 pub(super) async fn restore(
     file: Option<&Path>,
     identity: Option<&Path>,
     output: Output,
 ) -> Outcome {
-    let identities = identity
-        .map(|path| tfleet_files::read_text(path, tfleet_types::limits::VARIABLE_BYTES))
-        .transpose()?;
     let home = storage::open_home()?;
     let (path, is_outdated) = (home.path(), check_needs_restoring(&home)?);
     let unpacked = match file {
-        Some(file) => home.unpack(file, identities.as_deref()).doing("restore", file)?,
+        Some(file) => unpack(&home, file, identity)?,
         None if home.holds_states() => {
             home.stage_without_backup(is_outdated).doing("write in", path)?
         }
@@ -111,14 +141,9 @@ pub(super) async fn restore(
     let recovered = {
         let store = Arc::new(storage::open_database(&unpacked.database())?);
         let adapters = Adapters::with_store(&home, store)?;
-        // Freeze, because the backup's queued applies and saved plans may have run since it was
-        // made.
-        let source = if file.is_some() { "a backup" } else { "the states on disk" };
-        let reason = format!("restored from {source}; check the states and cancel old jobs first");
-        let request =
-            FreezeRequest { scope: FreezeScope { all_teams: true, ..Default::default() }, reason };
         let recovered = adapters.recover_workspaces().await?;
-        adapters.idle_app().control().jobs().freeze(&Principal::admin(), &request).await?;
+        freeze_restored(&adapters, if file.is_some() { "a backup" } else { "the states on disk" })
+            .await?;
         recovered
     };
     if unpacked.would_drop_its_config() {

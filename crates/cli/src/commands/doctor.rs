@@ -64,8 +64,19 @@ pub(super) async fn run(args: ConfigArgs, output: Output) -> Outcome {
     let mut findings = tools().await;
     match storage::open_home() {
         Ok(home) => {
-            let adapters = Adapters::open().await;
-            findings.extend(data(&home, adapters.as_ref().err()).await);
+            let storage = ConfigFile::for_a_server(args.config.clone(), &home)
+                .read()
+                .ok()
+                .and_then(|it| it.0.storage);
+            let adapters = match &storage {
+                Some(storage) => Adapters::open_shared(&home, storage).await,
+                None => Adapters::open().await,
+            };
+            findings.extend(match (storage, &adapters) {
+                (None, _) => data(&home, adapters.as_ref().err()).await,
+                (_, Ok(_)) => vec![Finding::ok("data", "the database and the bucket answer")],
+                (_, Err(problem)) => vec![Finding::problem("data", problem.clone())],
+            });
             if let Ok(adapters) = adapters {
                 findings.extend(this_machine(&adapters, args).await);
             }

@@ -29,6 +29,7 @@ mod run;
 mod runner;
 mod search;
 mod serve;
+mod server_backups;
 mod state;
 mod status;
 mod template;
@@ -150,7 +151,13 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Export { dir } => {
             with_client(async |client| data::export(&dir, client, output).await).await
         }
-        Command::Backup { file, recipient } => data::backup(&file, &recipient, output).await,
+        Command::Backup { file, recipient, server: true } => {
+            server_backups::backup(&file, &recipient, output).await
+        }
+        Command::Restore { file: Some(file), identity, server: true, .. } => {
+            server_backups::restore(&file, identity.as_deref(), output).await
+        }
+        Command::Backup { file, recipient, .. } => data::backup(&file, &recipient, output).await,
         Command::Restore { file, identity, .. } => {
             data::restore(file.as_deref(), identity.as_deref(), output).await
         }

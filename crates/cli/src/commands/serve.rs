@@ -19,8 +19,8 @@ use crate::failure::Failure;
 use crate::follow::Interrupts;
 
 const WIND_DOWN: Duration = Duration::from_secs(10);
-/// How long shutdown waits for requests in flight. A long poll is cut off, and its client retries.
-const LAST_ANSWERS: Duration = Duration::from_secs(1);
+/// How long shutdown waits for requests in flight. Kubernetes waits 30 s before it kills.
+const LAST_ANSWERS: Duration = Duration::from_secs(10);
 
 /// The parts of the server that survive a reload of the config.
 struct Server {
@@ -39,10 +39,11 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
     let mut hangups = signal(SignalKind::hangup()).map_err(|it| Problem::failed(it.to_string()))?;
     // At a terminal, SIGHUP means that the terminal is closing, not "reload the config".
     let is_at_a_terminal = std::io::stderr().is_terminal();
-    let adapters = Adapters::open().await?;
-    let home = adapters.home.clone();
-    let named_config = args.config.config;
-    ConfigFile::for_a_server(named_config.clone(), &home).read()?;
+    let (home, named_config) = (tfleet_embedded::storage::open_home()?, args.config.config);
+    let adapters = match ConfigFile::for_a_server(named_config.clone(), &home).read()?.0.storage {
+        Some(storage) => Adapters::open_shared(&home, &storage).await?,
+        None => Adapters::open().await?,
+    };
     let _only_server = home.lock_server().doing("lock", home.path())?.ok_or_else(|| {
         Problem::conflict(format!("another server is using {}", home.path().display()))
             .hint("stop it, or set TFLEET_HOME to another directory")
@@ -75,6 +76,7 @@ pub(super) async fn run(args: ServeArgs) -> Outcome {
 
     fleet.stop_functions().await;
     until(WIND_DOWN, || fleet.app.control().fleet().dismiss_idle_runners()).await?;
+    fleet.stop_holding();
     let _ = tokio::time::timeout(LAST_ANSWERS, fleet.close()).await;
     tracing::info!(
         "stopped; any running job goes on, and reports when a server is back on this address"
@@ -96,7 +98,7 @@ impl Server {
             tracing::warn!(pool = %pool.name, "jobs run as plain processes, which isolate nothing");
         }
         for repository in &config.repositories {
-            let secret = adapters.home.secrets().join(repository.webhook_secret().as_str());
+            let secret = adapters.secrets_dir().join(repository.webhook_secret().as_str());
             tracing::info!("webhook secret of {}: {}", repository.name, secret.display());
         }
         for (what, file) in adapters.missing_secrets(&config) {

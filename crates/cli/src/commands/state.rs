@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use tfleet_types::RootId;
 
 use tfleet_client::{Client, Payload, unless_missing};
 use tfleet_files::read_text;
@@ -16,10 +17,14 @@ use crate::ui::{Output, or_dash};
 
 impl WorkspaceArg {
     pub(super) async fn name(self, client: &Client) -> Result<WorkspaceName, Problem> {
-        Ok(self.with_root(client).await?.0) }
+        Ok(self.with_root(client).await?.0)
+    }
 
-async fn with_root(self, client: &Client) -> Result<(WorkspaceName, Option<RootId>), Problem> {
-match self.workspace { Some(name) => Ok((name, None)), None => current_workspace(client).await, }
+    async fn with_root(self, client: &Client) -> Result<(WorkspaceName, Option<RootId>), Problem> {
+        match self.workspace {
+            Some(name) => Ok((name, None)),
+            None => current_workspace(client).await,
+        }
     }
 }
 
@@ -30,7 +35,8 @@ pub(super) async fn run(command: StateCommand, client: &Client, output: Output) 
             print_download(async |to| client.pull_state(&name, version, to).await).await?;
         }
         StateCommand::Push { file, of, force } => {
-            let (name, root) = of.with_root(client).await?; let found = unless_missing(client.workspace(&name).await)?;
+            let (name, root) = of.with_root(client).await?;
+            let found = unless_missing(client.workspace(&name).await)?;
             let pushed = client.push_state(&name, &read_state(&file)?, force, root).await?;
             if found.is_none() {
                 ui::note(&format!("Created workspace {name}."));

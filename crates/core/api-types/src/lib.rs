@@ -2,6 +2,7 @@
 
 mod admin;
 mod agent;
+mod backups;
 mod declarations;
 mod dependencies;
 mod drift;
@@ -28,6 +29,7 @@ pub use agent::{
     LaunchData, OUTPUTS_READ_HEADER, Outcome, PermitRequest, ProgressUpdate, Register, Registered,
     Report, ResolvedVariables, SALVAGE_DIR, StopRequest,
 };
+pub use backups::{BackupIndex, BackupOffer, FleetSecrets, RawRecord, RestoredBlob};
 pub use declarations::{
     Approval, DeclarationStatus, DeclarationView, Definition, Manager, Retraction, RootDefinition,
     TemplateDeclaration, TemplateDefinition, WorkspaceDeclaration, check_version,

@@ -321,9 +321,10 @@ pub struct StatePush {
     /// Admins only: the state is one version of a history that is being copied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub import: Option<StateImport>,
-/// The root that a workspace's first state belongs to, so that rules for its path cover it at once.
-#[serde(default, skip_serializing_if = "Option::is_none")]
-pub root: Option<RootId>, }
+    /// The root that a workspace's first state belongs to, so that rules for its path cover it at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<RootId>,
+}
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

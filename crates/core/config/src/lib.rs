@@ -16,6 +16,7 @@ mod routing;
 mod schedule;
 mod selector;
 mod shapes;
+mod storage;
 mod validation;
 
 use std::collections::BTreeMap;
@@ -44,6 +45,7 @@ pub use schedule::WarmPeriod;
 pub use selector::{Selector, Target};
 use serde::{Deserialize, Deserializer, Serialize};
 pub use shapes::{NameRule, NumberRule, ShapeGlob, ShapePolicy};
+pub use storage::{Bucket, SharedStorage};
 use tfleet_types::{Binding, PoolName, RepositoryName, RootId, TeamName};
 use utoipa::ToSchema;
 
@@ -62,6 +64,8 @@ pub struct Config {
     /// For each git host, the member that each login is tied to.
     pub forge_accounts: BTreeMap<String, BTreeMap<String, UserName>>,
     pub identity: IdentitySettings,
+    /// Without it, the data is in the server's home.
+    pub storage: Option<SharedStorage>,
     pub hooks: Vec<Hook>,
     pub drift: Vec<DriftRule>,
     pub notifications: Vec<Channel>,
@@ -85,6 +89,7 @@ impl Default for Config {
             groups: BTreeMap::new(),
             forge_accounts: BTreeMap::new(),
             identity: IdentitySettings::default(),
+            storage: None,
             hooks: Vec::new(),
             drift: Vec::new(),
             notifications: Vec::new(),

@@ -86,9 +86,9 @@ impl Selector<'_> {
     /// counts by both its names, and the root of a job counts beside the workspace's own.
     pub fn guards(&self, workspace: &Workspace, root: Option<&RootId>, config: &Config) -> bool {
         let mut target = Target::of_workspace(workspace, config).with(root, config);
-// The files of a remote run come with no other path.
-let dir = &workspace.settings.working_directory;
-target.roots.extend((*dir != RelativePath::default()).then_some((None, dir)));
+        // The files of a remote run come with no other path.
+        let dir = &workspace.settings.working_directory;
+        target.roots.extend((*dir != RelativePath::default()).then_some((None, dir)));
         self.selects(&target) || self.selects(&Target { name: workspace.name.clone(), ..target })
     }
 

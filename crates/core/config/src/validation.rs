@@ -71,6 +71,10 @@ impl Config {
             ("public_url", "an http(s) URL")
         } else if !self.cloud.replaces.iter().all(|host| is_host(host)) {
             ("cloud.replaces", "a list of hosts, such as [\"app.terraform.io\"]")
+        } else if self.storage.is_some() && self.public_url.is_none() {
+            ("public_url", "set with `[storage]`, so that all servers give the same links")
+        } else if !self.storage.iter().flat_map(|it| &it.s3.endpoint).all(|it| is_web_url(it)) {
+            ("storage.s3.endpoint", "an http(s) URL")
         } else if !self.identity.issuer.as_deref().is_none_or(is_web_url) {
             ("identity.issuer", "an http(s) URL")
         } else if !(5..=12 * 3600).contains(&self.identity.token_life.as_secs()) {

@@ -55,6 +55,11 @@ pub trait Subscriber: Send + Sync {
 
     /// If this fails, the event is delivered again later.
     async fn handle(&self, event: &Event) -> Result<(), Unavailable>;
+
+    /// False for one that counts or logs. It gets each event at most once, though two servers may take it up.
+    fn is_idempotent(&self) -> bool {
+        true
+    }
 }
 
 /// A check that may refuse a job its apply permit.

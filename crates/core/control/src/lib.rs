@@ -81,6 +81,7 @@ pub struct Control {
     calls: RateLimiter<Digest>,
     admin_calls: RateLimiter<Digest>,
     has_reported_old_workspaces: AtomicBool,
+    is_closing: AtomicBool,
 }
 
 impl Control {
@@ -101,6 +102,7 @@ impl Control {
             keys: Mutex::default(),
             key_rings: Mutex::default(),
             has_reported_old_workspaces: AtomicBool::new(false),
+            is_closing: AtomicBool::new(false),
             calls: limiter(1),
             admin_calls: limiter(ADMIN_CALLS_FACTOR),
         }

@@ -52,9 +52,12 @@ impl JobSnapshot<'_> {
             .or_else(|it| if it.code == ProblemCode::NeedsApproval { Ok(()) } else { Err(it) })?;
         let Some(first) = rules.first() else {
             let (id, blocker) = (&plan.id, guardrails.check_plan(plan, None).err());
-let hint = blocker.and_then(|it| it.hint).unwrap_or(format!("apply it with `tfleet apply --plan {id}`"));
-return Err(Problem::conflict(format!("no rule asks for an approval of {id}"))
-                .hint(hint));
+            let hint = blocker
+                .and_then(|it| it.hint)
+                .unwrap_or(format!("apply it with `tfleet apply --plan {id}`"));
+            return Err(
+                Problem::conflict(format!("no rule asks for an approval of {id}")).hint(hint)
+            );
         };
         if !rules.iter().any(|rule| guardrails.may_approve(who, rule.group.as_ref())) {
             return Err(forbidden(match &first.group {

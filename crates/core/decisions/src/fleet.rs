@@ -83,6 +83,7 @@ pub fn new_runner(pool: &Pool, place: u32, id: RunnerId, now: Timestamp) -> Runn
         registration: None,
         work: Work::Idle { since: now },
         external: None,
+        host: None,
     }
 }
 
@@ -173,6 +174,19 @@ pub impl Runner {
         let late = (self.boot_by <= now).then_some("no agent called in before `boot_timeout`");
         let cause = self.launch.last_error.as_deref().or(late);
         cause.filter(|_| self.machine.is_some() && self.registration.is_none())
+    }
+
+    /// Records what keeps the machine from starting, and that its host is still there.
+    fn take_note(&mut self, machine: Option<&Machine>, host_silence: Duration, now: Timestamp) {
+        if let Some(machine) = machine
+            .filter(|_| self.machine.is_some() && self.registration.is_none() && !self.is_ending())
+        {
+            self.launch.last_error = machine.obstacle.as_deref().map(|it| shorten(it, CAUSE_BYTES));
+        }
+        if let Some(host) = self.host.as_mut().filter(|it| now.since(it.seen_at) > host_silence / 3)
+        {
+            host.seen_at = now;
+        }
     }
 
     /// Finds the runner's machine by the recorded id, or else by the provider's tags.
@@ -292,6 +306,9 @@ pub fn runners_to_end(
             if runner.boot_by <= now {
                 return Some("it did not boot in time");
             }
+            if runner.machine.is_some() && listed.is_none() && runner.would_be_listed(now) {
+                return Some("its machine is gone");
+            }
             return surplus(config, runner, runners, now);
         };
         if runner.is_idle()
@@ -309,9 +326,14 @@ pub fn runners_to_end(
     let mark = |runner: &Runner| {
         let (reason, mut ended) = (verdict(runner)?, runner.clone());
         ended.end(reason);
-        if runner.registration.is_none() && runner.find_machine(machines).is_some_and(|m| m.stopped)
+        if let Some(machine) =
+            runner.find_machine(machines).filter(|it| it.stopped && runner.registration.is_none())
         {
-            ended.launch.last_error = Some("its machine stopped before the agent called in".into());
+            let cause = machine
+                .obstacle
+                .as_deref()
+                .unwrap_or("its machine stopped before the agent called in");
+            ended.launch.last_error = Some(shorten(cause, CAUSE_BYTES));
         }
         Some((runner.at.id.clone(), ended))
     };
@@ -401,8 +423,13 @@ mod tests {
     #[test]
     fn unknown_machine_is_left_until_its_grace_is_over() {
         let id: MachineId = "m".parse().unwrap();
-        let machines =
-            [Machine { id: id.clone(), runner: None, started_at: at(0), stopped: false }];
+        let machines = [Machine {
+            id: id.clone(),
+            runner: None,
+            started_at: at(0),
+            stopped: false,
+            obstacle: None,
+        }];
         assert_eq!(unknown_machines(&[], &machines, at(599)), []);
         assert_eq!(unknown_machines(&[], &machines, at(600)), [id]);
     }

@@ -1,6 +1,7 @@
 //! The port for compute providers.
 
 use std::time::Duration;
+use tfleet_types::HostId;
 
 use async_trait::async_trait;
 use tfleet_api_types::LaunchData;
@@ -29,6 +30,11 @@ pub trait Compute: Send + Sync {
     /// Like `terminate`, but skips any grace period that the provider gives agents.
     async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.terminate(machines).await
+    }
+
+    /// Set if only this host can see the machines, and other servers share the store.
+    fn host(&self) -> Option<&HostId> {
+        None
     }
 
     /// Maintains what the provider launches from, such as images. Housekeeping calls this. Returns

@@ -8,6 +8,7 @@ pub mod contract;
 pub mod memory;
 
 mod blobs;
+mod changes;
 mod clock;
 mod compute;
 mod forge;
@@ -23,6 +24,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use blobs::{BlobError, BlobKey, Blobs, URL_LIFETIME};
+pub use changes::Changes;
 pub use clock::{Clock, Entropy};
 pub use compute::{Attestor, Compute, LaunchKey, Shape, Terminated};
 pub use forge::{

@@ -1,6 +1,8 @@
 //! The port for the record store.
 
+use crate::Changes;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,6 +28,14 @@ pub trait Store: Send + Sync {
     /// Makes all of the writes or none. Repeating a commit that was made, within
     /// [`REPEAT_WINDOW`], succeeds and changes nothing.
     async fn commit(&self, commit: &Commit) -> Result<(), StoreError>;
+
+    /// Every item, as of one moment.
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError>;
+
+    /// Where commits are announced. Users of one store may share it.
+    fn changes(&self) -> Arc<Changes> {
+        Arc::new(Changes::new(false))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -93,6 +103,16 @@ impl Query {
     #[must_use]
     pub fn descending(self) -> Self {
         Self { descending: true, ..self }
+    }
+
+    /// The lowest sort key that can match, and the lowest above all that can. So a database can seek.
+    pub fn bounds(&self) -> (String, String) {
+        let (from, below) = (self.prefix.clone(), format!("{}{}", self.prefix, char::MAX));
+        match self.after.clone() {
+            Some(after) if self.descending => (from, below.min(after)),
+            Some(after) => (from.max(after + "\0"), below),
+            None => (from, below),
+        }
     }
 
     pub fn matches(&self, Key { partition, sort }: &Key) -> bool {

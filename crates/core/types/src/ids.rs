@@ -123,6 +123,7 @@ checked_text!(
     "machine id",
     name
 );
+checked_text!(HostId, "host id", name);
 checked_text!(JobId, "job id", name);
 checked_text!(GroupName, "group name", |text| require(
     (1..=100).contains(&text.len()) && !text.contains(char::is_control),
@@ -235,6 +236,10 @@ impl ProviderName {
 
     pub fn sandbox() -> Self {
         Self("sandbox".into())
+    }
+
+    pub fn kubernetes() -> Self {
+        Self("kubernetes".into())
     }
 
     pub fn qemu() -> Self {

@@ -69,6 +69,7 @@ pub use engine::{EngineKind, EngineVersion, platform};
 pub use event::Event;
 pub use freeze::{Freeze, WorkspaceGlob};
 pub use glob::{PathPattern, matcher_of};
+pub use ids::HostId;
 pub use ids::{
     ChannelName, CliWorkspace, HookName, InvalidText, JobId, JobRef, MachineId, ModuleName,
     PoolName, ProviderName, RepositoryName, RunnerId, RunnerName, RunnerRef, Scope, SecretName,
@@ -95,6 +96,7 @@ pub use problem::{Diagnostic, Place, Problem, ProblemCode, Result};
 pub use remote::{is_loopback, root_cause};
 pub use review::{BreakGlass, Override, PlanApproval, Review};
 pub use root::RootId;
+pub use runner::RunnerHost;
 pub use runner::{External, Launch, LaunchError, Machine, PoolMode, Registration, Runner, Work};
 pub use secret::{MaskedValues, Secret, json_texts};
 pub use shape::{JobShape, ShapeKey, ShapeName};

@@ -45,6 +45,16 @@ pub struct Runner {
     pub work: Work,
     /// Set if the runner enrolled itself instead of being launched.
     pub external: Option<External>,
+    /// Set if only one of several servers can see the machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<RunnerHost>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunnerHost {
+    pub id: crate::HostId,
+    /// When that server last showed that it is there.
+    pub seen_at: Timestamp,
 }
 
 /// The identity of a runner that enrolled itself.
@@ -160,6 +170,8 @@ pub struct Machine {
     pub started_at: Timestamp,
     /// The machine's agent will not call again. Still, only a confirmed termination counts as dead.
     pub stopped: bool,
+    /// Why the machine has not started its agent, if the provider knows.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]

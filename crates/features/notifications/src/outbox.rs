@@ -19,6 +19,8 @@ const DUE: &str = "due-notices";
 const GIVE_UP_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// How long one sender owns a message. It is longer than sending to every channel can take.
 const CLAIM: Duration = Duration::from_secs(240);
+/// How long a sent message is kept, since another server may still be handling the same event.
+const REMEMBERED: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Notification {
@@ -94,6 +96,9 @@ async fn send(
     let Some(due) = db.get::<Notification>(id).await?.filter(|it| it.due_at <= now) else {
         return Ok(());
     };
+    if due.channels.is_empty() {
+        return db.change(Some(&due), None).await;
+    }
     db.change(Some(&due), Some(&Notification { due_at: now + CLAIM, ..due.record.clone() }))
         .await?;
 
@@ -112,11 +117,16 @@ async fn send(
         tracing::error!(id = due.message.id(), "gave up on a notification");
         left.clear();
     }
-    let (failures, pause) = (due.failures + 1, Duration::from_secs(5 << due.failures.min(9)));
-    let again =
-        Notification { channels: left, due_at: control.now() + pause, failures, ..due.record };
+    let pause =
+        if left.is_empty() { REMEMBERED } else { Duration::from_secs(5 << due.failures.min(9)) };
+    let again = Notification {
+        channels: left,
+        due_at: control.now() + pause,
+        failures: due.failures + 1,
+        ..due.record
+    };
     let settle = |notification: &mut Option<Notification>| {
-        *notification = Some(again.clone()).filter(|again| !again.channels.is_empty());
+        *notification = Some(again.clone());
         Ok(())
     };
     db.edit(id, settle).await

@@ -3,6 +3,7 @@
 
 mod admin;
 mod agent;
+mod backups;
 mod external;
 mod guardrails;
 mod jobs;
@@ -43,6 +44,7 @@ fn api_routes(features: FeatureRoutes) -> Routes {
         .merge(roots::routes())
         .merge(admin::routes())
         .merge(guardrails::routes())
+        .merge(backups::routes())
         .merge(pools::routes())
         .merge(operations::routes())
         .merge(variables::routes())

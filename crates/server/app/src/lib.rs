@@ -159,6 +159,10 @@ impl Subscriber for StatusLog {
         "log"
     }
 
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
     async fn handle(&self, event: &Event) -> Result<(), Unavailable> {
         let (operation, status) = (event.operation.as_str(), event.status.as_str());
         tracing::info!(job = %event.job.id, workspace = %event.workspace, "{operation} {status}");

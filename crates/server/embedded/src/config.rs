@@ -28,9 +28,20 @@ impl ConfigFile {
     pub fn read(&self) -> Result<(Config, String), Problem> {
         let Some(path) = &self.0 else { return Ok(Default::default()) };
         let text = read_text(path, limits::CONFIG_FILE_BYTES)?;
-        let mut config = Config::parse(&text).map_err(|fault| self.describe(fault, &text))?;
+        let is_json = path.extension().is_some_and(|it| it == "json");
+        let parsed =
+            if is_json { Config::parse_json(text.as_bytes()) } else { Config::parse(&text) };
+        let mut config = parsed.map_err(|fault| self.describe(fault, &text))?;
         if let (Some(TlsFiles { cert, key }), Some(dir)) = (&mut config.tls, path.parent()) {
             (*cert, *key) = (dir.join(&cert), dir.join(&key));
+        }
+        for file in config
+            .storage
+            .iter_mut()
+            .flat_map(|it| [&mut it.secrets, &mut it.postgres_ca])
+            .flatten()
+        {
+            *file = path.with_file_name("").join(&file);
         }
         for set in &mut config.policies {
             if let Some(dir) = set.path.take() {

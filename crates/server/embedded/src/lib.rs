@@ -5,6 +5,7 @@ mod config;
 mod listener;
 mod one_shot;
 pub mod providers;
+mod shared;
 pub mod storage;
 mod tls;
 
@@ -12,6 +13,10 @@ use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tfleet_config::SharedStorage;
+use tfleet_local::{ServedBlobs, blob_routes};
+use tfleet_ports::{Queue, Secrets};
+use tfleet_types::HostId;
 
 pub use config::ConfigFile;
 use futures_util::FutureExt;
@@ -20,7 +25,7 @@ pub use one_shot::OneShot;
 use tfleet_app::{App, Settings, Subscriber};
 use tfleet_config::{ChannelFormat, Config, ConfigError, Pool};
 use tfleet_files::Context;
-use tfleet_local::{ChannelQueue, FileBlobs, FileSecrets, Home};
+use tfleet_local::{ChannelQueue, Home};
 use tfleet_metrics::{JobCounter, Prometheus, Sink};
 use tfleet_ports::{Function, Ports, Store, SystemClock, SystemEntropy};
 use tfleet_types::{Principal, Problem, Scope, Secret, TokenId};
@@ -53,9 +58,14 @@ impl From<tfleet_app::Error> for StartError {
 pub struct Adapters {
     pub home: Home,
     store: Arc<dyn Store>,
-    blobs: FileBlobs,
-    secrets: Arc<FileSecrets>,
-    queue: Arc<ChannelQueue>,
+    blobs: Arc<dyn ServedBlobs>,
+    secrets: Arc<dyn Secrets>,
+    queue: Arc<dyn Queue>,
+    /// Where the wake-ups for this process arrive.
+    woken: Arc<ChannelQueue>,
+    /// This and `host` are set if other servers share the data.
+    storage: Option<SharedStorage>,
+    host: Option<HostId>,
     program: PathBuf,
 }
 
@@ -75,7 +85,7 @@ impl Adapters {
         let mut ports = Ports {
             store: self.store.clone(),
             queue: self.queue.clone(),
-            blobs: Arc::new(self.blobs.clone()),
+            blobs: self.blobs.clone(),
             secrets: self.secrets.clone(),
             compute: self.compute(&config, &scope, providers),
             attestors: Default::default(),
@@ -102,6 +112,17 @@ impl Adapters {
         checked.map_err(|error| Problem::from(error).into())
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    pub fn secrets_dir(&self) -> PathBuf {
+        self.storage
+            .as_ref()
+            .and_then(|it| it.secrets.clone())
+            .unwrap_or_else(|| self.home.secrets())
+    }
+
     /// Lists the missing secrets that the user must supply, each as a description and a file path.
     pub fn missing_secrets(&self, config: &Config) -> Vec<(String, PathBuf)> {
         let forges = config.repositories.iter().filter_map(|repository| {
@@ -113,7 +134,14 @@ impl Adapters {
         let in_slack = config.notifications.iter().filter(|it| it.format == ChannelFormat::Slack);
         let all =
             forges.chain(in_slack.map(|it| (format!("Slack's URL for {}", it.name), it.secret())));
-        let files = all.map(|(what, name)| (what, self.home.secrets().join(name.as_str())));
+        // A secret that tfleet makes in a shared database could not be read by whoever sets up the webhook.
+        let webhooks = config
+            .repositories
+            .iter()
+            .filter(|_| self.is_shared())
+            .map(|it| (format!("a webhook secret for {}", it.name), it.webhook_secret()));
+        let files =
+            all.chain(webhooks).map(|(what, name)| (what, self.secrets_dir().join(name.as_str())));
         files.filter(|(_, file)| !file.exists()).collect()
     }
 
@@ -129,7 +157,8 @@ impl Adapters {
                 if let Some(address) = self.home.address_of_command(&pool)
                     && let Ok(listener) = Listener::bind(&address.to_string()).await
                 {
-                    _api = listener.serve(app.api().merge(self.blobs.routes()), None).ok();
+                    _api =
+                        listener.serve(app.api().merge(blob_routes(self.blobs.clone())), None).ok();
                 }
                 until(CLEAN_UP_ROUND, || app.control().fleet().retire("the end of its command"))
                     .await
@@ -176,6 +205,16 @@ impl Fleet {
         metrics: Option<&Arc<Prometheus>>,
     ) -> Result<Self, StartError> {
         let url = format!("http://{}", listener.address);
+        if config.storage != adapters.storage {
+            return Err(match scope {
+                Scope::Server => {
+                    ConfigError::at("storage", "`[storage]` can change only with a restart")
+                }
+                _ => ConfigError::at("storage", "only a server can use `[storage]`")
+                    .hint("log in to one with `tfleet login URL`"),
+            }
+            .into());
+        }
         if scope != Scope::Server {
             // A command runs with its user's own credentials.
             config.role_bindings.clear();
@@ -189,9 +228,9 @@ impl Fleet {
         let app = adapters.app_with(providers, config.clone(), (scope.clone(), url.clone()), sink);
         app.control().vault().ensure_server_keys().await?;
         app.check_policies().await?;
-        let admin_token = admin_token(&app, &adapters.home).await?;
+        let admin_token = admin_token(&app, adapters).await?;
 
-        let mut routes = app.api().merge(adapters.blobs.routes());
+        let mut routes = app.api().merge(blob_routes(adapters.blobs.clone()));
         if scope == Scope::Server {
             app.prepare_webhooks().await?;
             app.control().fleet().renew_leases().await?;
@@ -205,10 +244,10 @@ impl Fleet {
         adapters.clean_up_after_commands(&config).await;
         let mut functions = JoinSet::new();
         for function in Function::ALL {
-            if let Some(period) = timer(function, &scope, &adapters.home) {
+            if let Some(period) = timer(function, &scope, adapters) {
                 functions.spawn(keep_running(
                     app.clone(),
-                    Arc::clone(&adapters.queue),
+                    Arc::clone(&adapters.woken),
                     function,
                     period,
                 ));
@@ -230,6 +269,11 @@ impl Fleet {
         self.functions.shutdown().await;
     }
 
+    /// Answers the calls that are held open, and any more at once.
+    pub fn stop_holding(&self) {
+        self.app.control().storage().stop_holding();
+    }
+
     /// Stops accepting requests, and finishes those in progress.
     pub async fn close(mut self) {
         self.stop_functions().await;
@@ -238,9 +282,16 @@ impl Fleet {
 }
 
 /// The longest interval between passes of `function`, or `None` if it does not run here.
-fn timer(function: Function, scope: &Scope, home: &Home) -> Option<Duration> {
+fn timer(
+    function: Function,
+    scope: &Scope,
+    adapters @ Adapters { home, .. }: &Adapters,
+) -> Option<Duration> {
     let one_shot = *scope != Scope::Server;
     Some(match function {
+        // With several servers, each timer runs several times over.
+        Function::JobRetry | Function::ScaleDown if adapters.is_shared() => Duration::from_secs(5),
+        Function::Pool | Function::Reporter if adapters.is_shared() => Duration::from_secs(10),
         // Frequent, since this is how a command notices that another has released a workspace.
         Function::JobRetry if one_shot => Duration::from_millis(100),
         Function::JobRetry => Duration::from_secs(1),
@@ -267,8 +318,15 @@ async fn keep_running(app: App, queue: Arc<ChannelQueue>, function: Function, pe
 }
 
 /// The token in `admin.token`. Deleting the file revokes it, and the next start makes another.
-async fn admin_token(app: &App, home: &Home) -> Result<Secret, Problem> {
+async fn admin_token(
+    app: &App,
+    adapters @ Adapters { home, .. }: &Adapters,
+) -> Result<Secret, Problem> {
     let path = home.admin_token();
+    if adapters.is_shared() {
+        let token = app.control().identity().ensure_admin_token().await?;
+        return home.write_admin_token(&token).doing("write", &path).map(|()| token);
+    }
     let _turn = home.lock_admin_token().doing("lock", &path)?;
     if let Some(token) = home.read_admin_token().doing("read", &path)? {
         match app.control().identity().authenticate(&token).await {

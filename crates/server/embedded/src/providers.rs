@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use tfleet_pods::{PodCompute, PodSettings};
 
 use axum::http::Uri;
 use tfleet_config::{Config, ConfigError, Environment, Network, Pool};
@@ -28,6 +29,7 @@ const HOST_NETWORK: &str = "give jobs this machine's whole network: `compute.net
 pub(crate) struct Providers {
     sandboxes: BTreeMap<PoolName, (SandboxSettings, Environment)>,
     qemu: BTreeMap<PoolName, QemuSettings>,
+    pods: Option<PodCompute>,
 }
 
 /// Adds the engines' files to the paths that `pool`'s sandboxes may read. Fails if such sandboxes
@@ -123,6 +125,27 @@ fn local_repositories(pool: &Pool, config: &Config) -> Vec<PathBuf> {
     paths.map(|dir| Some(dir.join(".git")).filter(|it| it.exists()).unwrap_or(dir.into())).collect()
 }
 
+fn prepare_pods(pool: &mut Pool, public_url: Option<&String>) -> Result<PodSettings, ConfigError> {
+    let mut settings: PodSettings = pool.compute_settings()?;
+    settings.api_url = settings.api_url.or(public_url.cloned());
+    if settings.image.is_empty() {
+        return Err(ConfigError::at(
+            "provider",
+            "it needs `compute.image`, an image that is built from tfleet's Containerfile",
+        ));
+    }
+    if settings.api_url.is_none() {
+        return Err(ConfigError::at(
+            "provider",
+            "it needs `compute.api_url` or `public_url`, at which its pods reach the server",
+        ));
+    }
+    pool.shapes.iter_mut().for_each(|policy| policy.unsupported = vec![ShapeKey::Spot]);
+    // Providers find the cluster by these.
+    pool.pass_env.extend(settings.service_account.iter().map(|_| "KUBERNETES_SERVICE_*".into()));
+    Ok(settings)
+}
+
 pub fn agent_program(tfleet: PathBuf) -> AgentProgram {
     AgentProgram { path: tfleet, args: vec!["agent".into(), "run".into()] }
 }
@@ -141,7 +164,8 @@ impl Adapters {
 
     /// Chooses each pool's provider, and refuses a pool that could not start a runner.
     pub(crate) async fn prepare(&self, config: &mut Config) -> Result<Providers, ConfigError> {
-        let (mut providers, mut kvm_works) = (Providers::default(), None);
+        let (mut providers, mut kvm_works, mut pods) =
+            (Providers::default(), None, BTreeMap::new());
         for index in 0..config.pools.len() {
             let repositories = local_repositories(&config.pools[index], config);
             let pool = &mut config.pools[index];
@@ -149,6 +173,10 @@ impl Adapters {
             let in_pool = |error: ConfigError| error.in_pool(&name);
             match pool.provider.as_str() {
                 "external" => {}
+                "kubernetes" => drop(pods.insert(
+                    name.clone(),
+                    prepare_pods(pool, config.public_url.as_ref()).map_err(in_pool)?,
+                )),
                 "qemu" => {
                     let settings =
                         self.prepare_qemu(pool, &mut kvm_works).await.map_err(in_pool)?;
@@ -163,10 +191,20 @@ impl Adapters {
                 other => {
                     let error =
                         ConfigError::at("provider", format!("there is no provider `{other}`"));
-                    let hint = "this deployment has `sandbox`, `qemu`, `process` and `external`";
+                    let hint = "this deployment has `sandbox`, `qemu`, `kubernetes`, `process` and `external`";
                     return Err(in_pool(error.hint(hint)));
                 }
             }
+        }
+        if !pods.is_empty() {
+            let compute =
+                PodCompute::connect(pods, self.own_id("fleet-id").await?, config.jobs.cancel_grace)
+                    .await;
+            providers.pods = Some(
+                compute
+                    .map_err(|error| ConfigError::new(error.to_string()))?
+                    .waking(&(self.woken.clone() as _)),
+            );
         }
         Ok(providers)
     }
@@ -262,8 +300,8 @@ impl Adapters {
             // Longer than the agent's own grace period for the engine, so that one expires first.
             stop_grace: config.jobs.cancel_grace.saturating_add(Duration::from_secs(10)),
             shares_log: false,
-            blobs: Arc::new(self.blobs.clone()),
-            queue: self.queue.clone(),
+            blobs: self.blobs.clone(),
+            queue: self.woken.clone(),
         };
         let mut agent = agent_program(self.program.clone());
         agent.args.push("--spare-trees".into());
@@ -293,6 +331,10 @@ impl Adapters {
             let microvms = HostCompute::new(microvms, at(self.home.machines_of(&qemu)));
             all.extend([(sandbox, sandboxes), (qemu, microvms)]);
         }
-        all.into_iter().map(|(name, it)| (name, Arc::new(it) as Arc<dyn Compute>)).collect()
+        let here = all
+            .into_iter()
+            .map(|(name, it)| (name, Arc::new(it.on(self.host.clone())) as Arc<dyn Compute>));
+        here.chain(providers.pods.map(|it| (ProviderName::kubernetes(), Arc::new(it) as _)))
+            .collect()
     }
 }

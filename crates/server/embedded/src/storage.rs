@@ -2,6 +2,8 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use tfleet_local::ChannelQueue;
+use tfleet_types::Secret;
 
 use tfleet_app::{App, Error, RecoveredWorkspace, STATE_RECORDS};
 use tfleet_files::Context;
@@ -59,10 +61,20 @@ pub async fn check_database_is_not_lost(home: &Home) -> Result<(), Problem> {
 impl Adapters {
     pub async fn open() -> Result<Self, Problem> {
         let adapters = Self::open_without_keys().await?;
-        let app = adapters.idle_app();
+        let blobs = FileBlobs::open(
+            adapters.home.blobs(),
+            adapters.ensure_keys().await?,
+            Arc::new(SystemClock),
+        );
+        Ok(Self { blobs: Arc::new(blobs.map_err(Error::from)?), ..adapters })
+    }
+
+    /// Returns the key of blob URLs.
+    pub(crate) async fn ensure_keys(&self) -> Result<Secret, Problem> {
+        let app = self.idle_app();
         let url_key = app.control().vault().ensure_key(&SecretName::blob_url_key()).await?;
         app.control().vault().ensure_server_keys().await?;
-        Ok(Self { blobs: adapters.blobs.with_url_key(url_key), ..adapters })
+        Ok(url_key)
     }
 
     pub async fn open_without_keys() -> Result<Self, Problem> {
@@ -80,12 +92,16 @@ impl Adapters {
     /// These adapters sign blob URLs with a random key, so no other process accepts them.
     pub fn with_store(home: &Home, store: Arc<dyn Store>) -> Result<Self, Problem> {
         let blobs = FileBlobs::open(home.blobs(), tfleet_client::nonce(), Arc::new(SystemClock));
+        let woken = Arc::<ChannelQueue>::default();
         Ok(Self {
             home: home.clone(),
             store,
-            blobs: blobs.map_err(Error::from)?,
+            blobs: Arc::new(blobs.map_err(Error::from)?),
             secrets: Arc::new(FileSecrets::new(home.secrets())),
-            queue: Arc::default(),
+            queue: woken.clone(),
+            woken,
+            storage: None,
+            host: None,
             program: std::env::current_exe().doing("find", "tfleet".as_ref())?,
         })
     }

@@ -74,6 +74,10 @@ pub struct JobCounter(pub Arc<dyn Sink>);
 
 #[async_trait]
 impl Subscriber for JobCounter {
+    fn is_idempotent(&self) -> bool {
+        false
+    }
+
     fn name(&self) -> &'static str {
         "metrics"
     }
@@ -124,6 +128,10 @@ impl Compute for Counted {
 
     async fn kill(&self, machines: &[MachineId]) -> Result<Terminated, Unavailable> {
         self.compute.kill(machines).await
+    }
+
+    fn host(&self) -> Option<&tfleet_types::HostId> {
+        self.compute.host()
     }
 
     async fn maintain(&self) -> Vec<(PoolName, Option<String>)> {

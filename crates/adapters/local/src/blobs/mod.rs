@@ -3,12 +3,13 @@
 mod file;
 mod urls;
 
-use self::urls::Allowed;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::io::AsyncWriteExt;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -22,16 +23,18 @@ use self::file::{BlobFile, is_damage};
 use crate::blocking;
 use crate::durable::{create_private_dir, if_found, publish, replace};
 
+pub use urls::{Allowed, Pieces, Refusal, ServedBlobs, Urls, blob_routes, gather};
+
+const PIECE_BYTES: u64 = 256 * 1024;
 /// No key starts with a dot, so no blob lands here.
 const STAGING: &str = ".staging";
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// Blobs as compressed files, with signed URLs that [`FileBlobs::routes`] serves, as S3 would.
+/// Blobs as compressed files, with signed URLs that [`blob_routes`] serves, as S3 would.
 #[derive(Clone)]
 pub struct FileBlobs {
     root: PathBuf,
-    url_key: Secret,
-    clock: Arc<dyn Clock>,
+    urls: Urls,
 }
 
 fn failed(path: &Path, error: io::Error) -> BlobError {
@@ -72,12 +75,7 @@ impl FileBlobs {
                 let _ = fs::remove_file(entry.path());
             }
         }
-        Ok(Self { root, url_key, clock })
-    }
-
-    #[must_use]
-    pub fn with_url_key(self, url_key: Secret) -> Self {
-        Self { url_key, ..self }
+        Ok(Self { root, urls: Urls { key: url_key, clock } })
     }
 
     async fn at<T: Send + 'static>(
@@ -171,14 +169,55 @@ impl Blobs for FileBlobs {
     }
 
     async fn upload_url(&self, key: &BlobKey, content: &Content) -> Result<BlobUrl, BlobError> {
-        Ok(self.url(key, &Allowed::Upload(content.clone())))
+        Ok(self.urls.url(key, &Allowed::Upload(content.clone())))
     }
 
     async fn open_upload_url(&self, key: &BlobKey, limit: u64) -> Result<BlobUrl, BlobError> {
-        Ok(self.url(key, &Allowed::OpenUpload { limit }))
+        Ok(self.urls.url(key, &Allowed::OpenUpload { limit }))
     }
 
     async fn download_url(&self, key: &BlobKey) -> Result<BlobUrl, BlobError> {
-        Ok(self.url(key, &Allowed::Download))
+        Ok(self.urls.url(key, &Allowed::Download))
+    }
+}
+
+#[async_trait]
+impl ServedBlobs for FileBlobs {
+    fn urls(&self) -> &Urls {
+        &self.urls
+    }
+
+    async fn read(&self, key: &BlobKey) -> Result<Option<(u64, Pieces<io::Error>)>, BlobError> {
+        let next = async |mut reader: Box<dyn Read + Send>| {
+            tokio::task::spawn_blocking(move || {
+                let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
+                let size = reader.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)?;
+                Ok((size > 0).then_some((piece.into(), reader)))
+            })
+            .await?
+        };
+        let open = move |file: BlobFile| {
+            Ok((file.content.size, stream::try_unfold(file.into_reader()?, next).boxed()))
+        };
+        self.at(key, move |_, path| if_found(BlobFile::open(path))?.map(open).transpose()).await
+    }
+
+    async fn write(
+        &self,
+        key: &BlobKey,
+        content: &Content,
+        mut pieces: Pieces<Refusal>,
+    ) -> Result<(), Refusal> {
+        let broken = |error: io::Error| Refusal::unavailable(error);
+        let staged = NamedTempFile::new_in(self.root.join(STAGING)).map_err(broken)?;
+        let mut file = tokio::fs::File::from_std(staged.reopen().map_err(broken)?);
+        let mut encoder = file::encoder(Vec::new(), content).map_err(broken)?;
+        while let Some(piece) = pieces.try_next().await? {
+            encoder.write_all(&piece).map_err(broken)?;
+            file.write_all(&std::mem::take(encoder.get_mut())).await.map_err(broken)?;
+        }
+        file.write_all(&encoder.finish().map_err(broken)?).await.map_err(broken)?;
+        file.flush().await.map_err(broken)?;
+        Ok(self.keep(key, staged, content.digest.clone()).await?)
     }
 }

@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
+use tfleet_types::HostId;
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -121,13 +122,20 @@ pub struct HostSettings {
 pub struct HostCompute {
     launcher: Box<dyn Launcher>,
     settings: HostSettings,
+    host: Option<HostId>,
     /// The running machines that this process started. Each channel closes when its command exits.
     children: Arc<Mutex<BTreeMap<MachineId, watch::Receiver<()>>>>,
 }
 
 impl HostCompute {
     pub fn new(launcher: impl Launcher + 'static, settings: HostSettings) -> Self {
-        Self { launcher: Box::new(launcher), settings, children: Arc::default() }
+        Self { launcher: Box::new(launcher), settings, host: None, children: Arc::default() }
+    }
+
+    /// Names this host, for a store that other servers share.
+    #[must_use]
+    pub fn on(self, host: Option<HostId>) -> Self {
+        Self { host, ..self }
     }
 
     /// Resolves once the machine's agent has exited.
@@ -265,6 +273,10 @@ fn modified(path: &Path) -> io::Result<std::time::SystemTime> {
 
 #[async_trait]
 impl Compute for HostCompute {
+    fn host(&self) -> Option<&HostId> {
+        self.host.as_ref()
+    }
+
     async fn launch(
         &self,
         key: &LaunchKey,
@@ -306,7 +318,13 @@ impl Compute for HostCompute {
             let started = modified(&self.dir(&id).join(PID_FILE)).ok();
             let started = started.and_then(|at| jiff::Timestamp::try_from(at).ok());
             let started_at = started.map_or(Timestamp::from_millis(0), Timestamp::from);
-            machines.push(Machine { runner: id.as_str().parse().ok(), id, started_at, stopped });
+            machines.push(Machine {
+                runner: id.as_str().parse().ok(),
+                id,
+                started_at,
+                stopped,
+                obstacle: None,
+            });
         }
         Ok(machines)
     }

@@ -9,6 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
+use tfleet_ports::Changes;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -30,6 +31,7 @@ pub struct SqliteStore {
     /// A separate connection, so that reads do not wait for a commit's flush.
     reader: Arc<Mutex<Connection>>,
     copies: Option<RecordCopies>,
+    changes: Arc<Changes>,
 }
 
 impl SqliteStore {
@@ -59,6 +61,7 @@ impl SqliteStore {
                 writer: Arc::new(writer.into()),
                 reader: Arc::new(reader.into()),
                 copies: None,
+                changes: Changes::new(false).into(),
             })
         };
         open().map_err(|error| Unavailable::because(format!("open {}", path.display()), error))
@@ -98,13 +101,7 @@ async fn using<T: Send + 'static>(
 }
 
 fn list(connection: &Connection, query: Query) -> rusqlite::Result<Result<Vec<Item>, StoreError>> {
-    // One pair of bounds, so that SQLite seeks to the first item instead of filtering.
-    let (mut from, mut below) = (query.prefix.clone(), format!("{}{}", query.prefix, char::MAX));
-    match query.after {
-        Some(after) if query.descending => below = below.min(after),
-        Some(after) => from = from.max(after + "\0"),
-        None => {}
-    }
+    let (from, below) = query.bounds();
     let direction = if query.descending { "DESC" } else { "ASC" };
     let sql = format!(
         "SELECT * FROM items WHERE part = ? AND sort >= ? AND sort < ? ORDER BY sort {direction} LIMIT ?"
@@ -156,6 +153,20 @@ fn commit(
 
 #[async_trait]
 impl Store for SqliteStore {
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError> {
+        let all = |connection: &mut Connection| {
+            connection
+                .prepare("SELECT * FROM items")?
+                .query_map([], |row| Ok(checked_item(row)))?
+                .collect()
+        };
+        using(&self.reader, all).await?
+    }
+
+    fn changes(&self) -> Arc<Changes> {
+        Arc::clone(&self.changes)
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         let Key { partition, sort } = key.clone();
         let found = using(&self.reader, move |connection| {

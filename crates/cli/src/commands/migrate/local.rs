@@ -130,7 +130,7 @@ async fn push(state: &mut LocalState, is_dry: bool, client: &Client) -> Result<(
     let module = Module::load_root(&state.dir, likely_engine(&state.dir))?;
     let block = module.cloud_block(&Inputs::default())?;
     let root = LocalRoot::open(&state.dir).await?.id(&state.cli_workspace)?;
-let name = match &block {
+    let name = match &block {
         Some(block) if block.name.is_none() || state.cli_workspace.is_default() => {
             cloud_block::workspace(block, &mut state.cli_workspace)?
         }
@@ -139,7 +139,11 @@ let name = match &block {
                 "the root's `cloud` block names one workspace, and has no place for this state",
             ));
         }
-        None => { client.look_up_root(RootQuery { root: root.clone(), with_neighbours: false }).await?.workspace
+        None => {
+            client
+                .look_up_root(RootQuery { root: root.clone(), with_neighbours: false })
+                .await?
+                .workspace
         }
     };
     let name = state.workspace.insert(name);
@@ -156,7 +160,10 @@ let name = match &block {
             );
         }
         _ if is_dry => "would be moved",
-        _ => client.push_state(name, &Payload::Bytes(json.into()), false, Some(root)).await.map(|_| "moved")?,
+        _ => client
+            .push_state(name, &Payload::Bytes(json.into()), false, Some(root))
+            .await
+            .map(|_| "moved")?,
     };
     Ok(())
 }

@@ -21,7 +21,10 @@ impl Fleet {
     /// Retries each launch that failed, or whose launching process died.
     pub(super) async fn replay_launches(&self, runners: &[Stored<Runner>]) -> Result<()> {
         let mut ours = Vec::new();
-        for before in runners.iter().filter(|runner| runner.launch_is_due(self.now())) {
+        for before in runners
+            .iter()
+            .filter(|runner| runner.launch_is_due(self.now()) && !self.is_elsewhere(runner))
+        {
             let mut runner = before.record.clone();
             runner.begin_launch(self.now());
             if committed_unless_raced(self.db.change(Some(before), Some(&runner)).await)? {

@@ -2,6 +2,7 @@
 //! running a pass twice, or two at once, is harmless.
 
 mod fallback;
+mod hosts;
 mod housekeeping;
 mod job_retry;
 mod launch;
@@ -35,6 +36,11 @@ impl Fleet {
     /// Runs one pass of `function`.
     #[tracing::instrument(level = "debug", skip_all, fields(function = function.as_str()))]
     pub async fn run(&self, function: Function) -> Result<()> {
+        if self.settings.scope == tfleet_types::Scope::Server
+            && self.storage().is_restoring().await?
+        {
+            return Ok(());
+        }
         match function {
             Function::ScaleUp => self.scale_up().await,
             Function::ScaleDown => self.scale_down().await,

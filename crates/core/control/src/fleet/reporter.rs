@@ -35,7 +35,9 @@ impl Fleet {
     /// If a subscriber fails, the event is queued again with a backoff, for that subscriber only.
     async fn deliver(&self, entry: &Stored<OutboxEntry>) -> Result<()> {
         let (mut again, mut failed) = (entry.record.clone(), false);
-        for subscriber in &self.extensions.subscribers {
+        let (idempotent, others): (Vec<_>, Vec<_>) =
+            self.extensions.subscribers.iter().partition(|it| it.is_idempotent());
+        for subscriber in idempotent {
             let name = subscriber.name();
             if again.delivered_to.iter().any(|delivered| delivered == name) {
                 continue;
@@ -55,6 +57,13 @@ impl Fleet {
             again.not_before = self.now() + backoff(again.failures);
             tx.create(&again)?;
         }
-        committed_unless_raced(self.db.commit(tx).await).map(drop)
+        if committed_unless_raced(self.db.commit(tx).await)? && entry.failures == 0 {
+            for subscriber in others {
+                if let Err(error) = subscriber.handle(&entry.event).await {
+                    tracing::warn!(name = subscriber.name(), %error, "an event was not reported");
+                }
+            }
+        }
+        Ok(())
     }
 }

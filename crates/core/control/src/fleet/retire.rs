@@ -26,9 +26,15 @@ impl Fleet {
     }
 
     /// Runs one pass at ending the runners that have no job, while a server stops. Returns `true`
-    /// once they are gone.
+    /// once they are gone. Those that another server can manage stay.
     pub async fn dismiss_idle_runners(&self) -> Result<bool> {
-        self.end_runners(|runner| runner.job().is_none() && runner.external.is_none()).await
+        let is_ours = |runner: &Runner| {
+            !self.db.changes.is_shared || runner.host.is_some() && !self.is_elsewhere(runner)
+        };
+        self.end_runners(|runner| {
+            runner.job().is_none() && runner.external.is_none() && is_ours(runner)
+        })
+        .await
     }
 
     async fn end_runners(&self, unwanted: impl Fn(&Runner) -> bool + Sync) -> Result<bool> {

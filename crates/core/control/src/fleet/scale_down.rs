@@ -19,15 +19,17 @@ impl Fleet {
         outcomes.into_iter().chain([self.scale_down_stranded().await]).collect()
     }
 
-    /// Settles the runners whose machines no provider here can terminate: external runners, and
-    /// those of a provider removed from the deployment, whose machines shut themselves down.
+    /// Settles the runners whose machines no provider here can terminate: external runners, those of
+    /// a server that is gone, and those of a removed provider, whose machines shut themselves down.
     async fn scale_down_stranded(&self) -> Result<()> {
         let mut stored = self.runners_in_scope().await?;
-        stored.retain(|runner| !self.ports.compute.contains_key(&runner.provider));
+        stored.retain(|runner| {
+            !self.ports.compute.contains_key(&runner.provider) || self.has_lost_its_host(runner)
+        });
         let mut outcome = Ok(());
         for runner in self.mark_endings(&stored, &[], self.now()).await? {
-            if runner.is_ending() && runner.external.is_some() {
-                outcome = outcome.and(self.forget_external(&runner).await);
+            if runner.is_ending() && (runner.external.is_some() || self.is_elsewhere(&runner)) {
+                outcome = outcome.and(self.forget_runner(&runner).await);
             } else if runner.is_ending() && runner.is_past_its_life(self.now()) {
                 outcome = outcome.and(self.settle_dead(&runner, None).await);
             }
@@ -35,9 +37,9 @@ impl Fleet {
         outcome
     }
 
-    /// Frees an external runner's place without a report of its death, unless it may be applying.
+    /// Frees a runner's place without a report of its death, unless it may be applying.
     /// The check is inside the commit, since an apply permit could be granted concurrently.
-    async fn forget_external(&self, runner: &Runner) -> Result<()> {
+    async fn forget_runner(&self, runner: &Runner) -> Result<()> {
         let Some(job) = self.job_of(runner).await? else {
             return self.settle_dead(runner, None).await;
         };
@@ -56,7 +58,7 @@ impl Fleet {
         // our listed machines then has a record. A missing machine is judged as of `listed_at`.
         let (listed_at, machines) = (self.now(), compute.list().await?);
         let mut stored = self.runners_in_scope().await?;
-        stored.retain(|runner| runner.provider == *name);
+        stored.retain(|runner| runner.provider == *name && !self.is_elsewhere(runner));
         let runners = self.mark_endings(&stored, &machines, listed_at).await?;
 
         let machine_of = |runner: &Runner| {
@@ -105,10 +107,13 @@ impl Fleet {
         let mut marked =
             runners_to_end(self.config(), &runners, machines, &silent, &draining, listed_at);
         for (before, runner) in stored.iter().zip(&mut runners) {
-            let Some(ended) = marked.remove(&runner.at.id) else { continue };
+            let mut after = marked.remove(&runner.at.id).unwrap_or_else(|| runner.clone());
+            if !self.is_elsewhere(runner) {
+                after.take_note(runner.find_machine(machines), self.host_silence(), listed_at);
+            }
             // The write is conditional, so a runner that has just been given a job is spared.
-            if committed_unless_raced(self.db.change(Some(before), Some(&ended)).await)? {
-                *runner = ended;
+            if committed_unless_raced(self.db.change(Some(before), Some(&after)).await)? {
+                *runner = after;
             }
         }
         Ok(runners)

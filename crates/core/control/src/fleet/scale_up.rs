@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use futures_util::future::join_all;
 use tfleet_config::Pool;
-use tfleet_decisions::{LaunchFailures, Slot, new_runner, slots};
+use tfleet_decisions::{LaunchFailures, Slot, slots};
 use tfleet_ports::Query;
-use tfleet_types::{Job, JobRef, Phase, PoolMode, PoolName, Problem, Runner, RunnerId, Workspace};
+use tfleet_types::{Job, JobRef, Phase, PoolMode, PoolName, Problem, Runner, Workspace};
 
 use super::{BATCH, runners_of};
 use crate::jobs::step::StepRunner;
@@ -184,8 +184,7 @@ impl Fleet {
         let about = match opening {
             Slot::Idle(at) => StepRunner::Runner(at),
             Slot::Place(place) => {
-                let id = RunnerId::generate(self.now(), self.random());
-                fresh = new_runner(pool, *place, id, self.now());
+                fresh = self.runner_to_launch(pool, *place);
                 StepRunner::NewRunner(&fresh)
             }
         };

@@ -1,7 +1,7 @@
 //! Launches idle runners to keep each pool at its warm minimum.
 
-use tfleet_decisions::{new_runner, warm_places};
-use tfleet_types::{Job, PoolMode, PoolName, RunnerId};
+use tfleet_decisions::warm_places;
+use tfleet_types::{Job, PoolMode, PoolName};
 
 use crate::storage::db::committed_unless_raced;
 use crate::{Fleet, Result};
@@ -22,8 +22,7 @@ impl Fleet {
                 continue;
             }
             for place in places {
-                let id = RunnerId::generate(self.now(), self.random());
-                let runner = new_runner(pool, place, id, self.now());
+                let runner = self.runner_to_launch(pool, place);
                 if committed_unless_raced(self.db.change(None, Some(&runner)).await)? {
                     recorded.push(runner);
                 }

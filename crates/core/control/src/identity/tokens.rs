@@ -183,7 +183,7 @@ impl Identity {
 
     /// Creates the secret `admin-token` if it is missing, and registers it as the default team's
     /// admin token. Deleting the secret therefore rotates the token.
-    pub async fn ensure_admin_token(&self) -> Result<()> {
+    pub async fn ensure_admin_token(&self) -> Result<Secret> {
         let (id, principal, name) =
             (TokenId::admin(), Principal::admin(), SecretName::admin_token());
         let fresh = self.generate_token(&principal.team, &id);
@@ -192,7 +192,7 @@ impl Identity {
             let problem = Problem::invalid(format!("secret `{name}` does not hold an admin token"));
             return Err(problem.hint("delete it to have one made").into());
         }
-        self.record_token(Token::new(id, principal, secret.digest(), None)).await
+        self.record_token(Token::new(id, principal, secret.digest(), None)).await.map(|()| secret)
     }
 
     /// Creates a token that `caller` asked for, in one commit with `tx`. A request that repeats

@@ -121,12 +121,14 @@ impl States {
             return self.replace_state(principal, at, "imported", import).await;
         }
         limits::check_json("the root's address", &push.root, limits::ROOT_BYTES)?;
-let push = |workspace: &mut Workspace| {
- if workspace.root.is_none() && push.root.as_ref().is_some_and(|it| workspace.is_named_after(it)) {
-  (workspace.root, workspace.is_default) = (push.root.clone(), true);
- }
- push_state(workspace, candidate.clone(), push.force)
-};
+        let push = |workspace: &mut Workspace| {
+            if workspace.root.is_none()
+                && push.root.as_ref().is_some_and(|it| workspace.is_named_after(it))
+            {
+                (workspace.root, workspace.is_default) = (push.root.clone(), true);
+            }
+            push_state(workspace, candidate.clone(), push.force)
+        };
         let workspace = self.db.retrying(|| self.workspaces().named(&at)).await?.workspace;
         let mended = self.storage().repair_states(&workspace, &key).await?;
         match (self.replace_state(principal, at, "pushed", push).await, mended.last()) {

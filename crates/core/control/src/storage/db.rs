@@ -15,9 +15,9 @@ use tfleet_ports::{
 };
 use tfleet_types::{Job, JobRef, Workspace, WorkspaceKey};
 
-use crate::storage::long_poll::Changes;
 use crate::storage::records::is_due;
 use crate::{Error, Result};
+use tfleet_ports::Changes;
 
 /// The version of the record format. A record in a newer format is refused and left unchanged.
 pub(crate) const FORMAT: u32 = 2;
@@ -174,7 +174,7 @@ pub struct Db<Owner = Core> {
 
 impl Db<Features> {
     pub fn new(ports: &Ports) -> Self {
-        Self { ports: ports.clone(), changes: Arc::default(), owner: PhantomData }
+        Self { ports: ports.clone(), changes: ports.store.changes(), owner: PhantomData }
     }
 
     pub(crate) fn core(&self) -> Db {
@@ -265,7 +265,7 @@ impl<Owner: Send + Sync> Db<Owner> {
         result?;
 
         for write in &commit.writes {
-            self.changes.announce(&write.key);
+            self.changes.announce(Changes::channel_of(&write.key));
         }
         for function in tx.wakes {
             if let Err(error) = self.ports.queue.wake(function).await {

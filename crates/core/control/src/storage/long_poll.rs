@@ -1,41 +1,19 @@
 //! Long polling: holding a request open until a record changes.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use crate::storage::records::partition;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::select;
 use tfleet_ports::Key;
-use tokio::sync::watch;
 
 use crate::{Result, Storage};
 
-/// Keys are hashed onto this many channels. A collision costs only an extra read, and no per-key
-/// bookkeeping is needed.
-const CHANNELS: usize = 512;
-/// Waiters also poll this often, since writes by other processes are not announced.
+/// How often to look, where another process may write without a word.
 const POLL: Duration = Duration::from_millis(250);
-
-/// Notifies waiters in this process that a record was written.
-pub(crate) struct Changes([watch::Sender<()>; CHANNELS]);
-
-impl Default for Changes {
-    fn default() -> Self {
-        Self(std::array::from_fn(|_| watch::Sender::new(())))
-    }
-}
-
-impl Changes {
-    fn channel(&self, key: &Key) -> &watch::Sender<()> {
-        let mut hasher = DefaultHasher::new();
-        (&key.partition, &key.sort).hash(&mut hasher);
-        &self.0[hasher.finish() as usize % CHANNELS]
-    }
-
-    pub(crate) fn announce(&self, key: &Key) {
-        self.channel(key).send_replace(());
-    }
-}
+/// How often to look otherwise, in case an announcement was lost.
+const SLOW_POLL: Duration = Duration::from_secs(10);
 
 pub(crate) struct LongPoll<T> {
     pub(crate) seen: T,
@@ -44,6 +22,12 @@ pub(crate) struct LongPoll<T> {
 }
 
 impl Storage {
+    /// Answers the calls that are held, and holds no more.
+    pub fn stop_holding(&self) {
+        self.is_closing.store(true, Ordering::Relaxed);
+        self.db.changes.announce_all();
+    }
+
     /// Repeats `look` until `is_news` accepts the result, for at most `longest` or the deployment's
     /// limit. If that limit is zero, the caller is told to retry after `interval`.
     pub(crate) async fn hold<T, F>(
@@ -58,15 +42,19 @@ impl Storage {
     {
         let hold = self.settings.hold.min(longest);
         let deadline = self.now() + hold;
-        let mut changes = self.db.changes.channel(key).subscribe();
+        let mut changes = self.db.changes.subscribe(key);
+        // A one-shot command writes no runner of a server's.
+        let is_announced = self.db.changes.is_shared || key.partition == partition::RUNNERS;
+        let poll = if is_announced { SLOW_POLL } else { POLL };
         loop {
             let seen = look().await?;
             let left = deadline.since(self.now());
-            if is_news(&seen) || left.is_zero() {
-                let retry_after = if hold.is_zero() { interval.as_secs_f64() } else { 0.0 };
+            let is_brief = hold.is_zero() || self.is_closing.load(Ordering::Relaxed);
+            if is_news(&seen) || left.is_zero() || is_brief {
+                let retry_after = if is_brief { interval.as_secs_f64() } else { 0.0 };
                 return Ok(LongPoll { seen, retry_after });
             }
-            select(pin!(changes.changed()), self.ports.clock.sleep(left.min(POLL))).await;
+            select(pin!(changes.changed()), self.ports.clock.sleep(left.min(poll))).await;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Typed records and blobs over the storage ports, with integrity checks and repair.
 
+mod backups;
 pub(crate) mod blob_keys;
 mod bundles;
 pub(crate) mod db;

@@ -31,6 +31,9 @@ pub struct KeyRing {
     pub versions: Vec<KeyVersion>,
     /// The key of fingerprints, sealed. It outlasts a rotation, or every declaration would run again.
     pub(super) pepper: Option<String>,
+    /// When a restore last gave the same names other keys.
+    #[serde(default)]
+    replaced_at: Option<Timestamp>,
 }
 
 impl Record for KeyRing {
@@ -55,6 +58,7 @@ impl KeyRing {
                 active_at: Timestamp::from_millis(0),
             }],
             pepper: None,
+            replaced_at: None,
         }
     }
 
@@ -85,8 +89,31 @@ impl Vault {
             .get::<KeyRing>(&kind)
             .await?
             .map_or_else(|| KeyRing::first(kind), |it| it.record);
-        self.key_rings.lock().insert(kind, (read_at, ring.clone()));
+        let last = self.key_rings.lock().insert(kind, (read_at, ring.clone()));
+        if last.and_then(|(_, last)| last.replaced_at) != ring.replaced_at {
+            self.keys.lock().clear();
+        }
         Ok(ring)
+    }
+
+    pub(crate) async fn forget_key_rings(&self) -> Result<()> {
+        for kind in KeyKind::ALL {
+            self.db.edit(&kind, |ring: &mut Option<KeyRing>| Ok(ring.take())).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes every process read the keys again.
+    pub(crate) async fn mark_keys_as_replaced(&self) -> Result<()> {
+        for kind in KeyKind::ALL {
+            let mark = |ring: &mut Option<KeyRing>| {
+                ring.get_or_insert_with(|| KeyRing::first(kind)).replaced_at = Some(self.now());
+                Ok(())
+            };
+            self.db.edit(&kind, mark).await?;
+            self.read_key_ring(kind).await?;
+        }
+        Ok(())
     }
 
     /// Reads a key on first use, so that a function that signs nothing needs no access to it.

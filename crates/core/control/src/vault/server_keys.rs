@@ -124,6 +124,21 @@ impl Vault {
         self.make_key(name).await
     }
 
+    pub(crate) async fn replace_secret(&self, name: &SecretName, secret: &Secret) -> Result<()> {
+        self.ports.secrets.delete(name).await?;
+        if self.ports.secrets.get_or_create(name, secret.clone()).await? != *secret {
+            return Err(Problem::conflict(format!(
+                "the server's file `{name}` holds another secret than the backup"
+            ))
+            .into());
+        }
+        let record = |known: &mut Option<KeyFingerprint>| {
+            *known = name.key_kind().map(|_| KeyFingerprint::of(name, secret));
+            Ok(())
+        };
+        self.db.edit(name, record).await
+    }
+
     async fn make_key(&self, name: &SecretName) -> Result<Secret> {
         let fresh = match name.key_kind() {
             Some(KeyKind::Identity) => new_rsa_key()

@@ -368,6 +368,15 @@ impl Vault {
         Ok(set_since(&self.sets_of_job(plan).await?, plan))
     }
 
+    pub(crate) async fn has_variables(&self) -> Result<bool> {
+        for team in self.identity().teams().await? {
+            if !self.db.list::<VariableSet>(&Query::new(partition(&team), 1)).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(super) async fn reseal_variable_sets(&self) -> Result<()> {
         let cipher = self.cipher().await?;
         let reseal = |set: &mut Option<VariableSet>| {

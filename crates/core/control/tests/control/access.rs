@@ -35,7 +35,8 @@ async fn each_role_stops_where_it_should() {
         let user = user(role);
         let plan = control.jobs().submit_request(&user, &request(Operation::Plan, "w"), None).await;
         assert_eq!(forbidden(plan.map(drop)), role < Role::Planner);
-        let push = StatePush { digest: Digest::of(state("a", 1)), force: false, import: None, root: None };
+        let push =
+            StatePush { digest: Digest::of(state("a", 1)), force: false, import: None, root: None };
         for result in [
             control
                 .jobs()

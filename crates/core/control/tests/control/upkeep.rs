@@ -178,7 +178,7 @@ async fn idle_sweeps_make_a_few_reads_and_wake_nobody() {
     let world = World::new("").await;
     world.complete(&world.apply("w").await).await;
     let items = world.store.items();
-    for (function, reads) in [(ScaleDown, 2), (JobRetry, 4), (Reporter, 2), (Housekeeping, 12)] {
+    for (function, reads) in [(ScaleDown, 3), (JobRetry, 5), (Reporter, 3), (Housekeeping, 13)] {
         let before = world.store.calls();
         world.control.fleet().run(function).await.unwrap();
         assert_eq!(world.store.calls() - before, reads, "{function:?}");

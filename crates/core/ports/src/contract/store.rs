@@ -16,6 +16,19 @@ pub async fn store(store: &dyn Store) {
     list_pages_in_byte_order_within_a_partition(store).await;
     list_fills_its_page_however_large_the_items(store).await;
     limits_are_enforced(store).await;
+    snapshot_has_every_partition(store).await;
+}
+
+async fn snapshot_has_every_partition(store: &dyn Store) {
+    let keys = ["snapshot-a", "snapshot-b"].map(|partition| Key::new(partition, "it"));
+    store.commit(&commit(keys.iter().map(|key| put(key, Expect::Absent, "body")))).await.unwrap();
+    let all = store.snapshot().await.unwrap();
+    for key in &keys {
+        assert_eq!(
+            Vec::from_iter(all.iter().filter(|it| it.key == *key)),
+            [&store.get(key).await.unwrap().unwrap()]
+        );
+    }
 }
 
 fn commit(writes: impl IntoIterator<Item = Write>) -> Commit {

@@ -92,6 +92,7 @@ impl Compute for MemoryCompute {
             runner: Some(key.runner.clone()),
             started_at: self.clock.now(),
             stopped: false,
+            obstacle: None,
         };
         fleet.shapes.push(shape.clone());
         fleet.launched.insert(key.clone(), id.clone());

@@ -50,6 +50,10 @@ impl MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
+    async fn snapshot(&self) -> Result<Vec<Item>, StoreError> {
+        Ok(self.items())
+    }
+
     async fn get(&self, key: &Key) -> Result<Option<Item>, StoreError> {
         Ok(self.call().get(key).cloned())
     }
