@@ -183,9 +183,11 @@ bench-kube: tools
 bench-aws: dist
 	cargo test --locked --bench start -- "$$(dirname "$(CURDIR)"/dist/*/lambda.zip)"
 
+CODER = $(TFLEET_TOOLS)/go/plugins/registry.terraform.io/coder/coder/2.20.0/linux_amd64
 tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(TEST_TOOLS)
 	@$(GO) test -c -o "$(TFLEET_TOOLS)/go/go-tfe.test"
+	@test -d "$(CODER)" || GOBIN="$(CODER)" $(GO) install github.com/coder/terraform-provider-coder/v2@v2.20.0
 
 aws-tools:
 	@scripts/tools.sh "$(TFLEET_TOOLS)" $(AWS_TOOLS)

@@ -10,11 +10,32 @@ metadata:
 rules:
   # It patches only finalizers and the external name.
   - apiGroups: [fleet.m.tfleet.io]
-    resources: [providerconfigs, workspaces, templates, teams, tokens]
+    resources:
+      - providerconfigs
+      - clusterproviderconfigs
+      - workspaces
+      - templates
+      - templateversions
+      - teams
+      - users
+      - groups
+      - tokens
+      - runnerkeys
+      - variablesets
     verbs: [get, list, watch, patch]
   - apiGroups: [fleet.m.tfleet.io]
     resources:
-      [providerconfigs/status, workspaces/status, templates/status, teams/status, tokens/status]
+      - providerconfigs/status
+      - clusterproviderconfigs/status
+      - workspaces/status
+      - templates/status
+      - templateversions/status
+      - teams/status
+      - users/status
+      - groups/status
+      - tokens/status
+      - runnerkeys/status
+      - variablesets/status
     verbs: [update]
   # It lists and watches only their metadata, but RBAC has no verb for that.
   - apiGroups: [""]
@@ -24,6 +45,13 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, update]
+  # A finalizer keeps a token's Secret while its namespace is being deleted.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -58,10 +58,19 @@ spec:
                       name:
                         description: The name of an object in the same namespace.
                         type: string
+                      namespace:
+                        description: Required in a ClusterProviderConfig. A ProviderConfig can name only its own.
+                        nullable: true
+                        type: string
                     required:
                     - key
                     - name
                     type: object
+                  source:
+                    default: Secret
+                    enum:
+                    - Secret
+                    type: string
                 required:
                 - secretRef
                 type: object
@@ -133,6 +142,160 @@ spec:
         required:
         - spec
         title: ProviderConfig
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterproviderconfigs.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - provider
+    - tfleet
+    kind: ClusterProviderConfig
+    plural: clusterproviderconfigs
+    singular: clusterproviderconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .status.atProvider.team
+      name: Team
+      type: string
+    - jsonPath: .status.atProvider.role
+      name: Role
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A tfleet server and a token, for several namespaces.
+        properties:
+          spec:
+            properties:
+              credentials:
+                properties:
+                  secretRef:
+                    description: >-
+                      The Secret key that holds the token. Workspaces need the applier role; other
+                      kinds, admin.
+                    properties:
+                      key:
+                        type: string
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                      namespace:
+                        description: Required in a ClusterProviderConfig. A ProviderConfig can name only its own.
+                        nullable: true
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  source:
+                    default: Secret
+                    enum:
+                    - Secret
+                    type: string
+                required:
+                - secretRef
+                type: object
+              namespaces:
+                description: The namespaces that may use it. Defaults to all.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              url:
+                description: The tfleet server's URL, as in TFLEET_URL.
+                type: string
+            required:
+            - credentials
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  role:
+                    type: string
+                  team:
+                    type: string
+                  user:
+                    type: string
+                required:
+                - role
+                - team
+                - user
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ClusterProviderConfig
         type: object
     served: true
     storage: true
@@ -350,6 +513,16 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
+                          versionRef:
+                            description: The TemplateVersion to stay on.
+                            nullable: true
+                            properties:
+                              name:
+                                description: The name of an object in the same namespace.
+                                type: string
+                            required:
+                            - name
+                            type: object
                         required:
                         - name
                         type: object
@@ -454,9 +627,10 @@ spec:
                     default: ProviderConfig
                     enum:
                     - ProviderConfig
+                    - ClusterProviderConfig
                     type: string
                   name:
-                    description: The name of an object in the same namespace.
+                    description: A ProviderConfig must be in the same namespace.
                     type: string
                 required:
                 - name
@@ -649,6 +823,37 @@ spec:
               forProvider:
                 default: {}
                 properties:
+                  access:
+                    description: Who may create workspaces from it, besides admins. By default, every developer.
+                    nullable: true
+                    properties:
+                      groups:
+                        items:
+                          type: string
+                        type: array
+                      users:
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  activeVersion:
+                    description: >-
+                      The version to keep active. By default, each version from `source` becomes
+                      active.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  activeVersionRef:
+                    description: The TemplateVersion to keep active.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of an object in the same namespace.
+                        type: string
+                    required:
+                    - name
+                    type: object
                   engine:
                     enum:
                     - terraform
@@ -661,7 +866,7 @@ spec:
                     nullable: true
                     type: string
                   source:
-                    description: The template's files. Required unless the template is only observed.
+                    description: The template's files. Leave them out if its versions are TemplateVersions.
                     nullable: true
                     properties:
                       git:
@@ -784,9 +989,10 @@ spec:
                     default: ProviderConfig
                     enum:
                     - ProviderConfig
+                    - ClusterProviderConfig
                     type: string
                   name:
-                    description: The name of an object in the same namespace.
+                    description: A ProviderConfig must be in the same namespace.
                     type: string
                 required:
                 - name
@@ -810,6 +1016,9 @@ spec:
                     description: The version's import job. `tfleet job logs` shows its log.
                     nullable: true
                     type: string
+                  restricted:
+                    description: This resource has set `access`.
+                    type: boolean
                   version:
                     description: The version that this resource last created.
                     format: uint32
@@ -858,6 +1067,270 @@ spec:
         required:
         - spec
         title: Template
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: templateversions.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - tfleet
+    kind: TemplateVersion
+    plural: templateversions
+    singular: templateversion
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.forProvider.template
+      name: Template
+      type: string
+    - jsonPath: .status.atProvider.version
+      name: Version
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: External-Name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One version of a template, which never changes.
+        properties:
+          spec:
+            properties:
+              forProvider:
+                properties:
+                  engine:
+                    enum:
+                    - terraform
+                    - tofu
+                    - null
+                    nullable: true
+                    type: string
+                  source:
+                    properties:
+                      git:
+                        nullable: true
+                        properties:
+                          commit:
+                            nullable: true
+                            type: string
+                          dir:
+                            description: The root's directory in the repository.
+                            nullable: true
+                            type: string
+                          ref:
+                            description: >-
+                              A branch or tag. It is resolved when this resource changes, not when the ref
+                              moves.
+                            nullable: true
+                            type: string
+                          url:
+                            description: The repository's URL. The runner fetches it with the team's keys and tokens.
+                            type: string
+                        required:
+                        - url
+                        type: object
+                      inline:
+                        additionalProperties:
+                          type: string
+                        description: Each file's text, by its path.
+                        nullable: true
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give exactly one of git and inline
+                      rule: has(self.git) != has(self.inline)
+                  tags:
+                    additionalProperties:
+                      type: string
+                    description: Tags that select the pool that runs the jobs.
+                    type: object
+                  template:
+                    description: The template's name on the server.
+                    type: string
+                  variables:
+                    description: Values for the version's workspaces. They are read once.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          description: Any value. A string is read as `-var` reads it.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Where the value comes from. Set exactly one field.
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            outputRef:
+                              nullable: true
+                              properties:
+                                output:
+                                  type: string
+                                workspace:
+                                  description: >-
+                                    A Workspace in the same namespace. A sensitive output is read from its
+                                    connection Secret.
+                                  type: string
+                              required:
+                              - output
+                              - workspace
+                              type: object
+                            secretKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                required:
+                - source
+                - template
+                type: object
+                x-kubernetes-validations:
+                - message: a version never changes; make another TemplateVersion
+                  rule: self == oldSelf
+              managementPolicies:
+                default:
+                - "*"
+                description: |-
+                  What the controller may do. Without Delete, deleting this resource orphans what it made.
+                  An empty list pauses it.
+                items:
+                  enum:
+                  - "*"
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ProviderConfig
+                  name: default
+                description: The server and the token to use.
+                properties:
+                  kind:
+                    default: ProviderConfig
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: A ProviderConfig must be in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  job:
+                    description: The import job.
+                    nullable: true
+                    type: string
+                  version:
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: TemplateVersion
         type: object
     served: true
     storage: true
@@ -983,9 +1456,10 @@ spec:
                     default: ProviderConfig
                     enum:
                     - ProviderConfig
+                    - ClusterProviderConfig
                     type: string
                   name:
-                    description: The name of an object in the same namespace.
+                    description: A ProviderConfig must be in the same namespace.
                     type: string
                 required:
                 - name
@@ -1058,6 +1532,337 @@ spec:
         required:
         - spec
         title: Team
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: users.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - tfleet
+    kind: User
+    plural: users
+    singular: user
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.atProvider.team
+      name: Team
+      type: string
+    - jsonPath: .status.atProvider.role
+      name: Role
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: External-Name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One member of a team. Its external name is the user's name.
+        properties:
+          spec:
+            properties:
+              forProvider:
+                properties:
+                  role:
+                    description: The highest role that the member's tokens may have.
+                    enum:
+                    - viewer
+                    - developer
+                    - planner
+                    - applier
+                    - admin
+                    type: string
+                  team:
+                    description: Defaults to the team of the ProviderConfig's token.
+                    nullable: true
+                    type: string
+                required:
+                - role
+                type: object
+              managementPolicies:
+                default:
+                - "*"
+                description: |-
+                  What the controller may do. Without Delete, deleting this resource orphans what it made.
+                  An empty list pauses it.
+                items:
+                  enum:
+                  - "*"
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ProviderConfig
+                  name: default
+                description: The server and the token to use.
+                properties:
+                  kind:
+                    default: ProviderConfig
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: A ProviderConfig must be in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  role:
+                    type: string
+                  team:
+                    description: The team that it was made in.
+                    type: string
+                required:
+                - role
+                - team
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: User
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: groups.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - tfleet
+    kind: Group
+    plural: groups
+    singular: group
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.atProvider.team
+      name: Team
+      type: string
+    - jsonPath: .status.atProvider.members
+      name: Members
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: External-Name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Users whom a Template's access can name together.
+        properties:
+          spec:
+            properties:
+              forProvider:
+                properties:
+                  members:
+                    default: []
+                    description: The complete list of the users' names on the server.
+                    items:
+                      type: string
+                    type: array
+                  team:
+                    description: Defaults to the team of the ProviderConfig's token.
+                    nullable: true
+                    type: string
+                type: object
+              managementPolicies:
+                default:
+                - "*"
+                description: |-
+                  What the controller may do. Without Delete, deleting this resource orphans what it made.
+                  An empty list pauses it.
+                items:
+                  enum:
+                  - "*"
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ProviderConfig
+                  name: default
+                description: The server and the token to use.
+                properties:
+                  kind:
+                    default: ProviderConfig
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: A ProviderConfig must be in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  members:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  team:
+                    description: The team that it was made in.
+                    type: string
+                required:
+                - members
+                - team
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Group
         type: object
     served: true
     storage: true
@@ -1169,9 +1974,10 @@ spec:
                     default: ProviderConfig
                     enum:
                     - ProviderConfig
+                    - ClusterProviderConfig
                     type: string
                   name:
-                    description: The name of an object in the same namespace.
+                    description: A ProviderConfig must be in the same namespace.
                     type: string
                 required:
                 - name
@@ -1269,6 +2075,436 @@ spec:
         required:
         - spec
         title: Token
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runnerkeys.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - tfleet
+    kind: RunnerKey
+    plural: runnerkeys
+    singular: runnerkey
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.forProvider.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.atProvider.id
+      name: Key
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: External-Name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A key with which external runners join a pool, kept in a Secret.
+        properties:
+          spec:
+            properties:
+              forProvider:
+                properties:
+                  pool:
+                    description: A pool with `provider = "external"`.
+                    type: string
+                  team:
+                    description: Defaults to the team of the ProviderConfig's token.
+                    nullable: true
+                    type: string
+                required:
+                - pool
+                type: object
+              managementPolicies:
+                default:
+                - "*"
+                description: |-
+                  What the controller may do. Without Delete, deleting this resource orphans what it made.
+                  An empty list pauses it.
+                items:
+                  enum:
+                  - "*"
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ProviderConfig
+                  name: default
+                description: The server and the token to use.
+                properties:
+                  kind:
+                    default: ProviderConfig
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: A ProviderConfig must be in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+              writeConnectionSecretToRef:
+                description: The Secret to create, with the keys `key` and `url`.
+                properties:
+                  name:
+                    description: The name of an object in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            - writeConnectionSecretToRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  id:
+                    type: string
+                  team:
+                    description: The team that it was made in.
+                    type: string
+                required:
+                - id
+                - team
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: RunnerKey
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: variablesets.fleet.m.tfleet.io
+spec:
+  group: fleet.m.tfleet.io
+  names:
+    categories:
+    - crossplane
+    - managed
+    - tfleet
+    kind: VariableSet
+    plural: variablesets
+    singular: variableset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Synced')].status
+      name: Synced
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.atProvider.team
+      name: Team
+      type: string
+    - jsonPath: .status.atProvider.variables
+      name: Variables
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .metadata.annotations.crossplane\.io/external-name
+      name: External-Name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Synced')].message
+      name: Error
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Variables and secrets for the workspaces that it selects.
+        properties:
+          spec:
+            properties:
+              forProvider:
+                properties:
+                  paths:
+                    description: Select only workspaces that are bound to one of these directories.
+                    items:
+                      type: string
+                    type: array
+                  repository:
+                    description: Select only workspaces that are bound to this repository.
+                    nullable: true
+                    type: string
+                  team:
+                    description: Defaults to the team of the ProviderConfig's token.
+                    nullable: true
+                    type: string
+                  variables:
+                    description: >-
+                      The complete list. A value from a Secret or a sensitive output is stored as a
+                      secret.
+                    items:
+                      properties:
+                        kind:
+                          default: terraform
+                          enum:
+                          - terraform
+                          - env
+                          - ssh-key
+                          - git-token
+                          - registry-token
+                          type: string
+                        knownHosts:
+                          description: For a deploy key, the host's public keys.
+                          nullable: true
+                          type: string
+                        name:
+                          type: string
+                        only:
+                          description: Give it only to plans, or only to applies.
+                          enum:
+                          - plan
+                          - apply
+                          - null
+                          nullable: true
+                          type: string
+                        user:
+                          description: For a deploy key or a git token, the user name to log in with.
+                          nullable: true
+                          type: string
+                        value:
+                          description: Text, as `tfleet var set` takes it.
+                          nullable: true
+                          type: string
+                        valueFrom:
+                          description: Where the value comes from. Set exactly one field.
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                            outputRef:
+                              nullable: true
+                              properties:
+                                output:
+                                  type: string
+                                workspace:
+                                  description: >-
+                                    A Workspace in the same namespace. A sensitive output is read from its
+                                    connection Secret.
+                                  type: string
+                              required:
+                              - output
+                              - workspace
+                              type: object
+                            secretKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  description: The name of an object in the same namespace.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  workspaces:
+                    description: Globs of workspace names. `*` selects all of the team's.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                required:
+                - workspaces
+                type: object
+              managementPolicies:
+                default:
+                - "*"
+                description: |-
+                  What the controller may do. Without Delete, deleting this resource orphans what it made.
+                  An empty list pauses it.
+                items:
+                  enum:
+                  - "*"
+                  - Observe
+                  - Create
+                  - Update
+                  - Delete
+                  - LateInitialize
+                  type: string
+                type: array
+              providerConfigRef:
+                default:
+                  kind: ProviderConfig
+                  name: default
+                description: The server and the token to use.
+                properties:
+                  kind:
+                    default: ProviderConfig
+                    enum:
+                    - ProviderConfig
+                    - ClusterProviderConfig
+                    type: string
+                  name:
+                    description: A ProviderConfig must be in the same namespace.
+                    type: string
+                required:
+                - name
+                type: object
+            required:
+            - forProvider
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            nullable: true
+            properties:
+              atProvider:
+                description: The state that the tfleet server reports.
+                nullable: true
+                properties:
+                  team:
+                    description: The team that it was made in.
+                    type: string
+                  variables:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - team
+                - variables
+                type: object
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      nullable: true
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              managedName:
+                description: >-
+                  The name on the tfleet server, set once the controller has created or adopted
+                  the object.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that the conditions are about.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: VariableSet
         type: object
     served: true
     storage: true

@@ -6,4 +6,5 @@ metadata:
 spec:
   url: https://tfleet.example.com
   credentials:
+    source: Secret
     secretRef: { name: tfleet, key: token }

@@ -41,13 +41,11 @@ fn every_apply_ends_once_and_keeps_its_state_through_kills_outages_and_evictions
                 site.start_server(host, "127.0.0.1:0");
             }
             1 => {
-                site.hosts[host].link_to_database.is_cut.send_replace(true);
+                site.cut_off(host);
                 cut_off = Some(host);
             }
             2 | 4 => {
-                cut_off.take().map(|host: usize| {
-                    site.hosts[host].link_to_database.is_cut.send_replace(false)
-                });
+                cut_off.take().into_iter().for_each(|host| site.reconnect(host));
                 let pods = kubernetes.list("pods");
                 evictions += pods
                     .iter()
@@ -59,7 +57,7 @@ fn every_apply_ends_once_and_keeps_its_state_through_kills_outages_and_evictions
             _ => site.postgres.restart(),
         }
     }
-    cut_off.map(|host| site.hosts[host].link_to_database.is_cut.send_replace(false));
+    cut_off.into_iter().for_each(|host| site.reconnect(host));
 
     let ended = Vec::from_iter(jobs.iter().map(|job| site.ended(job)));
     let made = site.read("../cloud/made");

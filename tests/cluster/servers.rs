@@ -15,12 +15,10 @@ use crate::support::*;
 fn workspace_stays_held_while_a_dead_servers_engine_runs() {
     let mut site = Site::with_servers(2, json!({"jobs": {"lease": "2s"}}));
     site.write("slow/main.tf", provisioned("slow", &site.gate(), ""));
-    let address = site.withdraw(1);
-    site.hosts[1].link_to_database.is_cut.send_replace(true);
+    site.cut_off(1);
     let first = site.json("apply slow --workspace w --auto-approve --detach");
     site.wait_at_gate();
-    site.hosts[1].link_to_database.is_cut.send_replace(false);
-    site.balancer.targets.lock().push(address);
+    site.reconnect(1);
 
     let address = site.stop_server(0, Signal::SIGKILL);
     let second = site.json("apply root --workspace w --auto-approve --detach");

@@ -100,6 +100,24 @@ impl Site {
         address
     }
 
+    /// Cuts a server off from the database, and withdraws it once its readiness probe fails.
+    pub(crate) fn cut_off(&self, host: usize) {
+        self.hosts[host].link_to_database.is_cut.send_replace(true);
+        wait_until("the server is not ready", || !self.is_ready(host));
+        self.withdraw(host);
+    }
+
+    pub(crate) fn reconnect(&self, host: usize) {
+        self.hosts[host].link_to_database.is_cut.send_replace(false);
+        wait_until("the server is ready", || self.is_ready(host));
+        self.balancer.targets.lock().push(self.server(host).address());
+    }
+
+    fn is_ready(&self, host: usize) -> bool {
+        let server = self.server(host);
+        server.send(server.request(reqwest::Method::GET, "/readyz")).0 == 200
+    }
+
     pub(crate) fn stop_server(&mut self, host: usize, signal: Signal) -> String {
         let address = self.withdraw(host);
         self.hosts[host].server.take().unwrap().end(signal);

@@ -91,6 +91,6 @@ fn package_is_an_image_whose_base_layer_holds_the_provider_and_its_crds() {
     }
     let package = sandbox.read("package.yaml");
     assert!(package.starts_with("apiVersion: meta.pkg.crossplane.io/v1\nkind: Provider\n"));
-    assert_eq!(package.matches("\nkind: CustomResourceDefinition\n").count(), 5);
+    assert_eq!(package.matches("\nkind: CustomResourceDefinition\n").count(), 11);
     assert!(package.ends_with(&run(sandbox.path("tfleet-kube"), &["crds"])));
 }

@@ -40,6 +40,8 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         (
             "get",
             "/healthz"
+            | "/readyz"
+            | "/teams/{team}/groups"
             | "/openapi.json"
             | "/me"
             | "/status"
@@ -120,6 +122,13 @@ fn rule(method: &str, path: &str) -> (Least, Value) {
         ("post", "/workspaces/{name}/declaration/retract") => (Applier, json!({"manager": "ci"})),
         ("post", "/templates/{name}/declaration/retract") => (Admin, json!({"manager": "ci"})),
         ("put", "/teams/{team}/members") => (Admin, json!({"members": {}})),
+        ("post", "/teams/{team}/members/declare") => {
+            (Admin, json!({"user": "nobody", "manager": "ci"}))
+        }
+        ("post", "/teams/{team}/groups") => (Admin, json!({"name": "none", "members": []})),
+        ("put", "/templates/{name}/access") => {
+            (Admin, json!({"users": ["developer", "planner", "applier"]}))
+        }
         ("get", "/teams/{team}/audit") => (Admin, Value::Null),
         ("post", "/workspaces/{name}/schedule") => (Developer, json!({})),
         ("post", "/templates/{name}/promote") => (Admin, json!({"version": 1})),

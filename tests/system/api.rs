@@ -20,7 +20,7 @@ fn every_described_route_but_health_needs_a_token_or_a_signature() {
                 server
                     .request(method.to_uppercase().parse().unwrap(), &path.replace(['{', '}'], ""))
             };
-            let expected = if path == "/healthz" { 200 } else { 401 };
+            let expected = if matches!(&**path, "/healthz" | "/readyz") { 200 } else { 401 };
             assert_eq!(server.send(request()).0, expected, "{method} {path}");
             assert_eq!(
                 server.send(request().bearer_auth("tfleet.default.admin.0")).0,

@@ -8,9 +8,10 @@ use walkdir::WalkDir;
 use crate::support::*;
 
 /// Text that marks a command as needing something that tests lack. Its flags are still checked.
-const OUT_OF_REACH: [&str; 12] = [
+const OUT_OF_REACH: [&str; 13] = [
     "tfleet approve",
     "tfleet key retire",
+    "age --server",
     "tfleet migrate hcp",
     "example.com:",
     "https://tfleet.example.com",

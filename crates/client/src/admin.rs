@@ -4,9 +4,9 @@ use std::path::Path;
 
 use reqwest::Method;
 use tfleet_api_types::{
-    Download, Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
-    PageQuery, PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView,
-    UnlinkRequest,
+    Download, Exported, FreezeRequest, FreezeScope, Group, IssuedToken, MemberDeclaration,
+    MembersRequest, MembersView, Page, PageQuery, PoolModeRequest, PoolView, Revoked, TeamView,
+    TokenRequest, TokenView, UnlinkRequest,
 };
 use tfleet_types::{Freeze, PoolMode, PoolName, Principal, TeamName, TokenId, UserName};
 
@@ -35,6 +35,22 @@ impl Client {
         request: &MembersRequest,
     ) -> Result<MembersView> {
         self.replace(&format!("teams/{team}/members"), request).await
+    }
+
+    pub async fn declare_member(
+        &self,
+        team: &TeamName,
+        request: &MemberDeclaration,
+    ) -> Result<MembersView> {
+        self.post(&format!("teams/{team}/members/declare"), request).await
+    }
+
+    pub async fn groups(&self, team: &TeamName) -> Result<Vec<Group>> {
+        self.get(&format!("teams/{team}/groups"), &()).await
+    }
+
+    pub async fn save_group(&self, team: &TeamName, group: &Group) -> Result<Group> {
+        self.post(&format!("teams/{team}/groups"), group).await
     }
 
     pub async fn unlink_user(&self, user: UserName) -> Result<UnlinkRequest> {

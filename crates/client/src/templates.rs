@@ -2,8 +2,8 @@
 
 use tfleet_api_types::{
     ArchiveRequest, BudgetRequest, BudgetsView, BuildRequest, BuildResponse, BuildView,
-    LifecycleFilter, LifecycleView, Page, Promotion, PushRequest, Pushed, TemplateView,
-    VersionView,
+    LifecycleFilter, LifecycleView, Page, Promotion, PushRequest, Pushed, TemplateAccess,
+    TemplateView, VersionView,
 };
 use tfleet_types::{Schedule, TeamName, TemplateName, WorkspaceName};
 
@@ -33,6 +33,24 @@ impl Client {
         request: &PushRequest,
     ) -> Result<Pushed> {
         self.post_once(&format!("templates/{name}/versions"), request).await
+    }
+
+    /// A repeat with the same `key` makes no second version.
+    pub async fn push_template_once(
+        &self,
+        name: &TemplateName,
+        request: &PushRequest,
+        key: &str,
+    ) -> Result<Pushed> {
+        self.post_with_key(&format!("templates/{name}/versions"), request, key).await
+    }
+
+    pub async fn set_access(
+        &self,
+        name: &TemplateName,
+        access: Option<&TemplateAccess>,
+    ) -> Result<TemplateView> {
+        self.replace(&format!("templates/{name}/access"), &access).await
     }
 
     pub async fn promote(&self, name: &TemplateName, version: u32) -> Result<TemplateView> {

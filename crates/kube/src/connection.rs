@@ -9,7 +9,7 @@ use kube::api::PostParams;
 use tfleet_types::{Problem, limits};
 
 use crate::Result;
-use crate::context::{Namespace, Namespaced, ask};
+use crate::context::{Namespace, Object, ask};
 
 const TYPE: &str = "connection.crossplane.io/v1alpha1";
 const SECRET_BYTES: u64 = 1 << 20;
@@ -24,7 +24,7 @@ pub(crate) struct Connection<'a> {
 
 impl<'a> Connection<'a> {
     /// Refuses a Secret that `owner` did not make.
-    pub(crate) async fn open<K: Namespaced>(
+    pub(crate) async fn open<K: Object>(
         namespace: &'a Namespace,
         owner: &K,
         name: &str,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
 use tfleet_types::{Problem, ProblemCode, Timestamp, millis, root_cause};
@@ -22,12 +22,31 @@ pub(crate) struct Context {
     failures: Mutex<HashMap<String, u32>>,
 }
 
-pub(crate) trait Namespaced:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-{
+pub(crate) trait Scope {
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(
+        kube: kube::Client,
+        namespace: &str,
+    ) -> Api<K>;
 }
 
-impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for K {}
+impl Scope for NamespaceResourceScope {
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(
+        kube: kube::Client,
+        namespace: &str,
+    ) -> Api<K> {
+        Api::namespaced(kube, namespace)
+    }
+}
+
+impl Scope for ClusterResourceScope {
+    fn api<K: Resource<DynamicType = (), Scope = Self>>(kube: kube::Client, _: &str) -> Api<K> {
+        Api::all(kube)
+    }
+}
+
+pub(crate) trait Object: Resource<DynamicType = (), Scope: Scope> {}
+
+impl<K: Resource<DynamicType = (), Scope: Scope>> Object for K {}
 
 impl Context {
     pub(crate) async fn new(options: Options) -> Result<Self> {
@@ -39,9 +58,9 @@ impl Context {
     }
 
     /// The API for watches: the configured namespace, or else all namespaces.
-    pub(crate) fn in_scope<K: Namespaced>(&self) -> Api<K> {
+    pub(crate) fn in_scope<K: Object>(&self) -> Api<K> {
         match &self.options.namespace {
-            Some(namespace) => Api::namespaced(self.kube.clone(), namespace),
+            Some(namespace) => K::Scope::api(self.kube.clone(), namespace),
             None => Api::all(self.kube.clone()),
         }
     }
@@ -49,7 +68,13 @@ impl Context {
     /// The resource's namespace. Passes read and write only through this, so they cannot reach
     /// another namespace.
     pub(crate) fn namespace_of(&self, resource: &impl Resource) -> Namespace {
-        Namespace { kube: self.kube.clone(), name: resource.namespace().unwrap_or_default() }
+        // Kubernetes keeps the events of cluster-scoped objects in `default`.
+        self.namespace(resource.meta().namespace.as_deref().unwrap_or("default"))
+    }
+
+    /// Only a ClusterProviderConfig may name another namespace.
+    pub(crate) fn namespace(&self, name: &str) -> Namespace {
+        Namespace { kube: self.kube.clone(), name: name.into() }
     }
 
     /// Records a failed pass, and returns the resource's number of consecutive failures.
@@ -74,19 +99,24 @@ pub(crate) fn now() -> Timestamp {
 }
 
 pub(crate) struct Namespace {
-    kube: kube::Client,
+    pub(crate) kube: kube::Client,
     pub(crate) name: String,
 }
 
 impl Namespace {
-    pub(crate) fn api<K: Namespaced>(&self) -> Api<K> {
-        Api::namespaced(self.kube.clone(), &self.name)
+    pub(crate) fn api<K: Object>(&self) -> Api<K> {
+        K::Scope::api(self.kube.clone(), &self.name)
+    }
+
+    pub(crate) async fn is_terminating(&self) -> Result<bool> {
+        let own = self.get::<k8s_openapi::api::core::v1::Namespace>(&self.name).await?;
+        Ok(own.metadata.deletion_timestamp.is_some())
     }
 
     /// Reads an object from the API server, never from a cache.
     pub(crate) async fn find<K>(&self, name: &str) -> Result<Option<K>>
     where
-        K: Namespaced + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+        K: Object + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
     {
         // The kube client puts the name into the URL unescaped, so `../` could reach other objects.
         let is_plain = (1..=253).contains(&name.len())
@@ -104,7 +134,7 @@ impl Namespace {
 
     pub(crate) async fn get<K>(&self, name: &str) -> Result<K>
     where
-        K: Namespaced + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+        K: Object + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
     {
         let missing =
             || format!("there is no {} `{name}` in namespace `{}`", K::kind(&()), self.name);

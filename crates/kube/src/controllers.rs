@@ -13,11 +13,12 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::{Controller, watcher};
 use tfleet_types::{Problem, ProblemCode};
 
-use crate::context::{Context, Namespaced, backoff};
-use crate::kinds::{ProviderConfig, Team, Template, Token, Workspace};
+use crate::context::{Context, Object, backoff};
+use crate::kinds::*;
 use crate::managed::{Managed, Reference, external_name};
 use crate::objects::HasStatus;
-use crate::{Result, providers, reconcile};
+use crate::reconcile::reconcile;
+use crate::{Result, providers};
 
 const PASSES_AT_ONCE: u16 = 8;
 /// Small pages keep a first listing from taking much memory.
@@ -25,21 +26,34 @@ const PAGE: u32 = 100;
 
 /// Runs all controllers until a shutdown signal arrives.
 pub(crate) async fn run(context: Arc<Context>) {
-    let configs = Builder::new(&context, |config: &ProviderConfig| {
-        vec![Reference::Secret(&config.spec.credentials.secret_ref.name)]
-    });
-    let workspaces = Builder::<Workspace>::managed(&context).with_values();
-    let tokens = Builder::<Token>::managed(&context).with_secrets();
+    let cluster_configs = async {
+        if context.options.namespace.is_none() {
+            Builder::<ClusterProviderConfig>::config(&context).run(providers::reconcile).await;
+        }
+    };
     tokio::join!(
-        configs.with_secrets().run(providers::reconcile),
-        workspaces
+        cluster_configs,
+        Builder::<ProviderConfig>::config(&context).run(providers::reconcile),
+        Builder::<Workspace>::managed(&context)
+            .with_values()
             .reconcile_on_change::<Template>(|_, name| Reference::Template(name))
-            .run(reconcile::reconcile),
-        Builder::<Template>::managed(&context).with_values().run(reconcile::reconcile),
-        Builder::<Team>::managed(&context).run(reconcile::reconcile),
-        tokens
+            .reconcile_on_change::<TemplateVersion>(|name, _| Reference::TemplateVersion(name))
+            .run(reconcile),
+        Builder::<Template>::managed(&context)
+            .with_values()
+            .reconcile_on_change::<TemplateVersion>(|name, _| Reference::TemplateVersion(name))
+            .run(reconcile),
+        Builder::<TemplateVersion>::managed(&context).run(reconcile),
+        Builder::<Team>::managed(&context).run(reconcile),
+        Builder::<User>::managed(&context).run(reconcile),
+        Builder::<Group>::managed(&context).run(reconcile),
+        Builder::<Token>::managed(&context)
+            .with_secrets()
             .reconcile_on_change::<Team>(|_, name| Reference::Team(name))
-            .run(reconcile::reconcile),
+            .reconcile_on_change::<User>(|_, name| Reference::User(name))
+            .run(reconcile),
+        Builder::<RunnerKey>::managed(&context).with_secrets().run(reconcile),
+        Builder::<VariableSet>::managed(&context).with_values().run(reconcile),
     );
 }
 
@@ -56,10 +70,30 @@ fn watch() -> watcher::Config {
 impl<K: Managed> Builder<K> {
     fn managed(context: &Arc<Context>) -> Self {
         let builder = Self::new(context, |resource| {
-            let config = Reference::ProviderConfig(&resource.common().provider_config_ref.name);
+            let ProviderConfigRef { kind, name } = &resource.common().provider_config_ref;
+            let config = match kind {
+                ProviderConfigKind::ProviderConfig => Reference::ProviderConfig(name),
+                ProviderConfigKind::ClusterProviderConfig => Reference::ClusterProviderConfig(name),
+            };
             [resource.references(), vec![config]].concat()
         });
-        builder.reconcile_on_change::<ProviderConfig>(|name, _| Reference::ProviderConfig(name))
+        let builder = builder
+            .reconcile_on_change::<ProviderConfig>(|name, _| Reference::ProviderConfig(name));
+        if context.options.namespace.is_some() {
+            return builder;
+        }
+        builder.reconcile_on_change::<ClusterProviderConfig>(|name, _| {
+            Reference::ClusterProviderConfig(name)
+        })
+    }
+}
+
+impl<K: providers::Config> Builder<K> {
+    fn config(context: &Arc<Context>) -> Self {
+        Self::new(context, |config| {
+            vec![Reference::Secret(&config.server().credentials.secret_ref.key.name)]
+        })
+        .with_secrets()
     }
 }
 
@@ -88,13 +122,13 @@ impl<K: HasStatus> Builder<K> {
         reference: for<'a> fn(&'a str, &'a str) -> Reference<'a>,
     ) -> Self
     where
-        Other: Namespaced + Clone + Debug + Send + 'static,
+        Other: Object + Clone + Debug + Send + 'static,
     {
         let (store, references) = (self.controller.store(), self.references);
         let concerned = move |other: PartialObjectMeta<Other>| {
             let (name, external) = (other.name_any(), external_name(&other));
             let is_concerned = |resource: &K| {
-                resource.meta().namespace == other.metadata.namespace
+                resource.namespace().zip(other.namespace()).is_none_or(|(own, other)| own == other)
                     && references(resource).contains(&reference(&name, &external))
             };
             store

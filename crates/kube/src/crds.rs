@@ -8,13 +8,13 @@ use serde_json::json;
 use tfleet_types::Problem;
 
 use crate::Result;
-use crate::kinds::{ProviderConfig, Team, Template, Token, Workspace};
+use crate::kinds::{ClusterProviderConfig, ProviderConfig, each_managed_kind};
 
 pub(crate) fn as_yaml() -> Result<String> {
-    let managed = [Workspace::crd(), Template::crd(), Team::crd(), Token::crd()];
-    let all = managed.map(|crd| finished(crd, "managed"));
+    let configs = [ProviderConfig::crd(), ClusterProviderConfig::crd()];
+    let managed = each_managed_kind!(K => finished(K::crd(), "managed"));
     let mut yaml = "# Printed by `tfleet-kube crds`. `make crds` writes it again.\n".to_owned();
-    for crd in [finished(ProviderConfig::crd(), "provider")].iter().chain(&all) {
+    for crd in configs.map(|crd| finished(crd, "provider")).iter().chain(&managed) {
         let text =
             serde_saphyr::to_string(crd).map_err(|error| Problem::failed(error.to_string()))?;
         yaml += &format!("---\n{text}");

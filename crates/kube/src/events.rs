@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, PostParams};
 use tfleet_types::{shorten, split_at_most};
 
-use crate::context::{Namespace, Namespaced, ask};
+use crate::context::{Namespace, Object, ask};
 use crate::kinds::Status;
 use crate::status::Reason;
 
@@ -37,7 +37,7 @@ pub(crate) fn condition_events<O>(before: &Status<O>, after: &Status<O>) -> Vec<
 }
 
 /// Creates the event. A failure is only logged.
-pub(crate) async fn publish<K: Namespaced>(namespace: &Namespace, resource: &K, news: EventText) {
+pub(crate) async fn publish<K: Object>(namespace: &Namespace, resource: &K, news: EventText) {
     let (EventText { is_bad, reason, message }, name) = (news, resource.name_any());
     tracing::info!(kind = %K::kind(&()), namespace = namespace.name, name, reason, "{}", message.escape_debug());
     let now = Time(Timestamp::now());

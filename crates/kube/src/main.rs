@@ -31,7 +31,7 @@ use crate::context::Context;
 
 type Result<T, E = Problem> = std::result::Result<T, E>;
 
-/// Reconciles tfleet's workspaces, templates, teams and tokens from Kubernetes resources.
+/// Reconciles tfleet's workspaces, templates, variables, teams and tokens from Kubernetes resources.
 #[derive(Parser)]
 #[command(name = "tfleet-kube", version)]
 struct Arguments {

@@ -1,11 +1,13 @@
 //! The trait for managed kinds, and the state of one reconcile pass.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 use kube::{Resource, ResourceExt};
 use tfleet_api_types::Manager;
 use tfleet_client::Client;
-use tfleet_types::{InvalidText, Problem, ProblemCode};
+use tfleet_types::{Problem, ProblemCode, TeamName};
 
 use crate::Result;
 use crate::context::{Namespace, ask};
@@ -22,19 +24,24 @@ pub(crate) const WAITING: ProblemCode = ProblemCode::Fenced;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reference<'a> {
     ProviderConfig(&'a str),
+    ClusterProviderConfig(&'a str),
+    TemplateVersion(&'a str),
     Secret(&'a str),
     ConfigMap(&'a str),
     Workspace(&'a str),
-    /// Templates and teams are identified by their names on the server.
+    /// Templates, teams and users are identified by their names on the server.
     Template(&'a str),
     Team(&'a str),
+    User(&'a str),
 }
 
 pub(crate) trait Managed: HasStatus {
     fn common(&self) -> &Common;
 
     /// The objects that the resource references, other than its ProviderConfig.
-    fn references(&self) -> Vec<Reference<'_>>;
+    fn references(&self) -> Vec<Reference<'_>> {
+        Vec::new()
+    }
 
     /// Takes the next step towards the resource's spec.
     fn converge(pass: &mut Pass<'_, Self>) -> impl Future<Output = Result<Outcome>> + Send;
@@ -75,8 +82,14 @@ pub(crate) struct Pass<'a, K: Managed> {
     pub(crate) requeue_after: Duration,
 }
 
-pub(crate) fn parsed<T: std::str::FromStr<Err = InvalidText>>(text: &str) -> Result<T> {
-    text.parse().map_err(|error: InvalidText| Problem::invalid(error.to_string()))
+pub(crate) fn parsed<T: FromStr<Err: Display>>(text: &str) -> Result<T> {
+    text.parse().map_err(|error: T::Err| Problem::invalid(error.to_string()))
+}
+
+pub(crate) fn all_parsed<T: FromStr<Err: Display>, C: FromIterator<T>>(
+    texts: &[String],
+) -> Result<C> {
+    texts.iter().map(|text| parsed(text)).collect()
 }
 
 pub(crate) fn external_name(resource: &impl Resource) -> String {
@@ -84,7 +97,7 @@ pub(crate) fn external_name(resource: &impl Resource) -> String {
 }
 
 impl<K: Managed> Pass<'_, K> {
-    pub(crate) fn name<T: std::str::FromStr<Err = InvalidText>>(&self) -> Result<T> {
+    pub(crate) fn name<T: FromStr<Err: Display>>(&self) -> Result<T> {
         parsed(&self.name)
     }
 
@@ -101,6 +114,22 @@ impl<K: Managed> Pass<'_, K> {
                 .hint("`managementPolicies` does not allow Create"));
         }
         Ok(!exists || self.may(Policy::Update))
+    }
+
+    /// The team that the spec names, or else the token's. Fails if the object was made in another,
+    /// where it would be left behind.
+    pub(crate) async fn team(&self, named: Option<&str>, made_in: &str) -> Result<TeamName> {
+        let team = match named {
+            Some(team) => parsed(team)?,
+            None => self.fleet.caller().await?.team,
+        };
+        if self.is_managing && made_in != team.as_str() {
+            return Err(Problem::invalid(format!(
+                "it was made in team `{made_in}`, and cannot move to `{team}`"
+            ))
+            .hint("delete this resource, and make another"));
+        }
+        Ok(team)
     }
 
     pub(crate) fn look_again_in(&mut self, pause: Duration) {

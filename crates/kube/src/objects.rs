@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::Result;
-use crate::context::{Namespace, Namespaced, ask};
+use crate::context::{Namespace, Object, ask};
 use crate::events::{self, EventText};
 use crate::kinds::*;
 
 pub(crate) trait HasStatus:
-    Namespaced + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+    Object + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
 {
     type Observation: Default + Clone + PartialEq + Send + Sync;
 
@@ -41,6 +41,12 @@ macro_rules! have_status {
 
 have_status!(
     ProviderConfig: Caller,
+    ClusterProviderConfig: Caller,
+    TemplateVersion: TemplateVersionObservation,
+    User: UserObservation,
+    Group: GroupObservation,
+    RunnerKey: RunnerKeyObservation,
+    VariableSet: VariableSetObservation,
     Workspace: WorkspaceObservation,
     Template: TemplateObservation,
     Team: TeamObservation,
@@ -77,7 +83,7 @@ pub(crate) fn has_finalizer(resource: &impl Resource, finalizer: &str) -> bool {
     resource.finalizers().iter().any(|it| it == finalizer)
 }
 
-pub(crate) async fn set_finalizer<K: HasStatus>(
+pub(crate) async fn set_finalizer<K: Object + Clone + Debug + DeserializeOwned>(
     namespace: &Namespace,
     resource: &K,
     finalizer: &str,
@@ -88,7 +94,7 @@ pub(crate) async fn set_finalizer<K: HasStatus>(
     patch_metadata(namespace, resource, json!({"finalizers": finalizers})).await
 }
 
-pub(crate) async fn patch_metadata<K: HasStatus>(
+pub(crate) async fn patch_metadata<K: Object + Clone + Debug + DeserializeOwned>(
     namespace: &Namespace,
     resource: &K,
     mut metadata: serde_json::Value,

@@ -1,5 +1,8 @@
-//! ProviderConfigs: their clients, their conditions and their finalizer.
+//! ProviderConfigs and ClusterProviderConfigs: their clients, conditions and finalizers.
 
+use k8s_openapi::api::core::v1 as core;
+use kube::Api;
+use kube::api::PartialObjectMeta;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +16,12 @@ use tfleet_types::{Problem, ProblemCode, Secret};
 
 use crate::Result;
 use crate::context::{Context, Namespace, ask, backoff, now};
-use crate::kinds::{Caller, ProviderConfig, Team, Template, Token, Workspace};
+use crate::kinds::{
+    Caller, ClusterProviderConfig, ProviderConfig, ProviderConfigKind, ProviderConfigRef, Server,
+    each_managed_kind,
+};
 use crate::managed::{FINALIZER, Managed};
-use crate::objects::{has_finalizer, save_status, set_finalizer};
+use crate::objects::{HasStatus, has_finalizer, save_status, set_finalizer};
 use crate::status::{Reason, format_problem};
 use crate::values::secret_text;
 
@@ -32,46 +38,93 @@ struct Known {
     client: Client,
 }
 
-impl Connections {
-    /// Deleting a namespace deletes the token's Secret first, so a resource that `is_deleted` falls
-    /// back on the last token that was read.
-    pub(crate) async fn open(
-        &self,
-        namespace: &Namespace,
-        name: &str,
-        is_deleted: bool,
-    ) -> Result<Client> {
-        let config = namespace.get::<ProviderConfig>(name).await?;
-        self.client_of(namespace, &config, is_deleted).await.map_err(|problem| Problem {
-            message: format!("ProviderConfig `{name}`: {}", problem.message),
-            ..problem
-        })
-    }
+pub(crate) trait Config: HasStatus<Observation = Caller> {
+    const KIND: ProviderConfigKind;
 
-    async fn client_of(
-        &self,
-        namespace: &Namespace,
-        config: &ProviderConfig,
-        may_recall: bool,
-    ) -> Result<Client> {
-        let (uid, url) = (config.uid().unwrap_or_default(), &config.spec.url);
-        let token = secret_text(namespace, &config.spec.credentials.secret_ref).await;
-        let mut connections = self.0.lock();
-        let known = connections.get(&uid).filter(|known| known.url == *url);
-        let token: Secret = match (token, known) {
-            (Ok(token), _) => token.trim().into(),
-            (Err(problem), Some(known)) if may_recall && problem.code == ProblemCode::NotFound => {
-                known.token.clone()
-            }
-            (Err(problem), _) => return Err(problem),
-        };
-        if let Some(known) = known.filter(|known| known.token == token) {
-            return Ok(known.client.clone());
-        }
-        let client = Client::new(url, token.clone())?;
-        connections.insert(uid, Known { url: url.clone(), token, client: client.clone() });
-        Ok(client)
+    fn server(&self) -> &Server;
+}
+
+impl Config for ProviderConfig {
+    const KIND: ProviderConfigKind = ProviderConfigKind::ProviderConfig;
+
+    fn server(&self) -> &Server {
+        &self.spec.server
     }
+}
+
+impl Config for ClusterProviderConfig {
+    const KIND: ProviderConfigKind = ProviderConfigKind::ClusterProviderConfig;
+
+    fn server(&self) -> &Server {
+        &self.spec.server
+    }
+}
+
+/// The client for a resource in `namespace`. One that `is_deleted` falls back on the last token
+/// that was read, since its Secret may have been deleted a moment earlier.
+pub(crate) async fn client(
+    context: &Context,
+    namespace: &Namespace,
+    ProviderConfigRef { kind, name }: &ProviderConfigRef,
+    is_deleted: bool,
+) -> Result<Client> {
+    let client = match kind {
+        ProviderConfigKind::ProviderConfig => {
+            client_of(context, &namespace.get::<ProviderConfig>(name).await?, is_deleted).await
+        }
+        ProviderConfigKind::ClusterProviderConfig if context.options.namespace.is_some() => {
+            Err(Problem::invalid("the controller runs with --namespace, and cannot read it"))
+        }
+        ProviderConfigKind::ClusterProviderConfig => {
+            let is_allowed = |it: &ClusterProviderConfig| {
+                it.spec.namespaces.as_ref().is_none_or(|all| all.contains(&namespace.name))
+            };
+            match namespace.find(name).await?.filter(is_allowed) {
+                Some(config) => client_of(context, &config, is_deleted).await,
+                None => Err(Problem::not_found(format!(
+                    "there is none for namespace `{}`",
+                    namespace.name
+                ))),
+            }
+        }
+    };
+    client.map_err(|problem| Problem {
+        message: format!("{kind:?} `{name}`: {}", problem.message),
+        ..problem
+    })
+}
+
+async fn client_of(context: &Context, config: &impl Config, may_recall: bool) -> Result<Client> {
+    let (uid, Server { url, credentials }) = (config.uid().unwrap_or_default(), config.server());
+    let namespace = match (config.namespace(), credentials.secret_ref.namespace.clone()) {
+        (Some(own), Some(named)) if own != named => {
+            return Err(Problem::invalid(format!(
+                "it cannot read a Secret in namespace `{named}`"
+            ))
+            .hint("a ClusterProviderConfig can"));
+        }
+        (own, named) => {
+            own.or(named).filter(|it| it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
+        }
+    };
+    let namespace =
+        namespace.ok_or_else(|| Problem::invalid("`secretRef.namespace` must name a namespace"))?;
+    let token = secret_text(&context.namespace(&namespace), &credentials.secret_ref.key).await;
+    let mut connections = context.connections.0.lock();
+    let known = connections.get(&uid).filter(|known| known.url == *url);
+    let token: Secret = match (token, known) {
+        (Ok(token), _) => token.trim().into(),
+        (Err(problem), Some(known)) if may_recall && problem.code == ProblemCode::NotFound => {
+            known.token.clone()
+        }
+        (Err(problem), _) => return Err(problem),
+    };
+    if let Some(known) = known.filter(|known| known.token == token) {
+        return Ok(known.client.clone());
+    }
+    let client = Client::new(url, token.clone())?;
+    connections.insert(uid, Known { url: url.clone(), token, client: client.clone() });
+    Ok(client)
 }
 
 /// Adapts a client error for a resource's status. The client's hints name environment variables,
@@ -91,15 +144,12 @@ pub(crate) fn adapt_for_status(mut problem: Problem) -> Problem {
     }
 }
 
-pub(crate) async fn reconcile(
-    config: Arc<ProviderConfig>,
-    context: Arc<Context>,
-) -> Result<Action> {
+pub(crate) async fn reconcile<C: Config>(config: Arc<C>, context: Arc<Context>) -> Result<Action> {
     let (config, namespace) = (&*config, &context.namespace_of(&*config));
-    let mut status = config.status.clone().unwrap_or_default();
-    status.observed_generation = config.metadata.generation;
+    let mut status = config.status().cloned().unwrap_or_default();
+    status.observed_generation = config.meta().generation;
     let requeue_after =
-        match (config.metadata.deletion_timestamp.is_some(), has_finalizer(config, IN_USE)) {
+        match (config.meta().deletion_timestamp.is_some(), has_finalizer(config, IN_USE)) {
             (true, false) => return Ok(Action::await_change()),
             (false, false) => {
                 return set_finalizer(namespace, config, IN_USE, true)
@@ -107,7 +157,8 @@ pub(crate) async fn reconcile(
                     .map(|()| Action::await_change());
             }
             (true, true) => {
-                let Some(user) = find_config_user(namespace, &config.name_any()).await? else {
+                let Some(user) = find_config_user(namespace, config).await? else {
+                    protect_secret(namespace, config, false).await?;
                     set_finalizer(namespace, config, IN_USE, false).await?;
                     context.connections.0.lock().remove(&config.uid().unwrap_or_default());
                     context.forget_failures(config);
@@ -136,17 +187,36 @@ pub(crate) async fn reconcile(
     Ok(Action::requeue(requeue_after.max(backoff(1))))
 }
 
-async fn caller(
-    context: &Context,
-    namespace: &Namespace,
-    config: &ProviderConfig,
-) -> Result<Caller> {
-    let caller = context.connections.client_of(namespace, config, false).await?.caller().await?;
+async fn caller(context: &Context, namespace: &Namespace, config: &impl Config) -> Result<Caller> {
+    protect_secret(namespace, config, true).await?;
+    let caller = client_of(context, config, false).await?.caller().await?;
     Ok(Caller {
         team: caller.team.to_string(),
         user: caller.name,
         role: caller.role.as_str().into(),
     })
+}
+
+/// Deleting a namespace deletes everything in it at once, and its resources need the token to be
+/// destroyed. So a finalizer keeps the token's Secret then, but lets it go at any other time.
+async fn protect_secret(namespace: &Namespace, config: &impl Config, is_used: bool) -> Result<()> {
+    if config.namespace().is_none() {
+        return Ok(());
+    }
+    let finalizer = format!("fleet.m.tfleet.io/in-use-{}", config.uid().unwrap_or_default());
+    let secrets = namespace.api::<PartialObjectMeta<core::Secret>>();
+    for secret in ask(secrets.list(&ListParams::default())).await? {
+        let mut is_wanted =
+            is_used && secret.name_any() == config.server().credentials.secret_ref.key.name;
+        let has_it = has_finalizer(&secret, &finalizer);
+        if is_wanted && secret.metadata.deletion_timestamp.is_some() {
+            is_wanted = has_it && namespace.is_terminating().await?;
+        }
+        if is_wanted != has_it {
+            set_finalizer(namespace, &secret, &finalizer, is_wanted).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Describes a resource that still needs a token. `has_it` selects the ProviderConfigs that use the
@@ -160,7 +230,7 @@ pub(crate) async fn find_token_user(
         let name = config.name_any();
         if name != resource.common().provider_config_ref.name
             && has_it(&config)
-            && let Some(user) = find_config_user(namespace, &name).await?
+            && let Some(user) = find_config_user(namespace, &config).await?
         {
             return Ok(Some(format!("{user} needs its token, through ProviderConfig `{name}`")));
         }
@@ -168,19 +238,25 @@ pub(crate) async fn find_token_user(
     Ok(None)
 }
 
-async fn find_config_user(namespace: &Namespace, config: &str) -> Result<Option<String>> {
-    async fn among<K: Managed>(namespace: &Namespace, config: &str) -> Result<Option<String>> {
-        let all = ask(namespace.api::<K>().list(&ListParams::default())).await?;
-        let user = all.iter().find(|it| {
-            it.common().provider_config_ref.name == config && has_finalizer(*it, FINALIZER)
-        });
+/// A ClusterProviderConfig's users may be in any namespace.
+async fn find_config_user<C: Config>(
+    Namespace { kube, .. }: &Namespace,
+    config: &C,
+) -> Result<Option<String>> {
+    async fn among<K: Managed>(api: Api<K>, config: &ProviderConfigRef) -> Result<Option<String>> {
+        let all = ask(api.list(&ListParams::default())).await?;
+        let user = all
+            .iter()
+            .find(|it| it.common().provider_config_ref == *config && has_finalizer(*it, FINALIZER));
         Ok(user.map(|user| format!("{} `{}`", K::kind(&()), user.name_any())))
     }
-    let (workspace, template, team, token) = tokio::try_join!(
-        among::<Workspace>(namespace, config),
-        among::<Template>(namespace, config),
-        among::<Team>(namespace, config),
-        among::<Token>(namespace, config),
-    )?;
-    Ok(workspace.or(template).or(team).or(token))
+    let (namespace, config) = (
+        config.meta().namespace.as_deref(),
+        &ProviderConfigRef { kind: C::KIND, name: config.name_any() },
+    );
+    let users = each_managed_kind!(K => {
+        let api = namespace.map_or_else(|| Api::all(kube.clone()), |it| Api::namespaced(kube.clone(), it));
+        among::<K>(api, config).await?
+    });
+    Ok(users.into_iter().flatten().next())
 }

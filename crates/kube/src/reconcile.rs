@@ -15,7 +15,7 @@ use crate::managed::{FINALIZER, Managed, Outcome, Pass, WAITING, external_name, 
 use crate::objects::{has_finalizer, patch_metadata, save_status, set_finalizer};
 use crate::providers::adapt_for_status;
 use crate::status::{Reason, format_problem};
-use crate::{Result, events};
+use crate::{Result, events, providers};
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// How many consecutive conflicts are retried silently before the status reports an error.
@@ -115,7 +115,7 @@ async fn begin<'a, K: Managed>(
         resource.annotations().get(POLL_INTERVAL).map(|text| parse_duration(text)).transpose();
     let poll = poll.map_err(|fault| Problem::invalid(format!("{POLL_INTERVAL}: {fault}")))?;
     let is_deleted = resource.meta().deletion_timestamp.is_some();
-    let config = &resource.common().provider_config_ref.name;
+    let config = &resource.common().provider_config_ref;
     let manager = format!(
         "kubernetes:{}/{}/{}",
         context.options.cluster,
@@ -125,7 +125,7 @@ async fn begin<'a, K: Managed>(
     Ok(Pass {
         resource,
         namespace,
-        fleet: context.connections.open(namespace, config, is_deleted).await?,
+        fleet: providers::client(context, namespace, config, is_deleted).await?,
         manager: parsed(&manager)?,
         seen: status.at_provider.clone().unwrap_or_default(),
         is_managing: status.managed_name.is_some(),

@@ -103,13 +103,17 @@ impl Secrets {
 }
 
 pub(crate) fn references(variables: &[Variable]) -> impl Iterator<Item = Reference<'_>> {
-    variables.iter().filter_map(|variable| variable.value_from.as_ref()).flat_map(|from| {
-        let secret = from.secret_key_ref.iter().map(|it| Reference::Secret(&it.name));
-        let map = from.config_map_key_ref.iter().map(|it| Reference::ConfigMap(&it.name));
+    variables.iter().flat_map(|variable| &variable.value_from).flat_map(ValueFrom::references)
+}
+
+impl ValueFrom {
+    pub(crate) fn references(&self) -> impl Iterator<Item = Reference<'_>> {
+        let secret = self.secret_key_ref.iter().map(|it| Reference::Secret(&it.name));
+        let map = self.config_map_key_ref.iter().map(|it| Reference::ConfigMap(&it.name));
         secret
             .chain(map)
-            .chain(from.output_ref.iter().map(|it| Reference::Workspace(&it.workspace)))
-    })
+            .chain(self.output_ref.iter().map(|it| Reference::Workspace(&it.workspace)))
+    }
 }
 
 pub(crate) async fn resolve(

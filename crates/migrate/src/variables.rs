@@ -121,7 +121,7 @@ impl Migration<'_> {
                 .filter(|_| !set.attributes.global)
                 .filter_map(|name| name.parse().ok());
             let reach = VariableScope { workspaces: listed.collect(), ..VariableScope::default() };
-            self.write(self.client.save_set(&self.team, &SetRequest { name: name.clone(), reach }))
+            self.write(self.client.save_set(&self.team, &SetRequest::new(name.clone(), reach)))
                 .await?;
             self.copy_variables(Owner::Set(name.clone()), variables.iter()).await?;
             sets.push(SourceSet { attributes: set.attributes, name, workspaces, variables });

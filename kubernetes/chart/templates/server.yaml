@@ -71,13 +71,14 @@ spec:
           args: [serve, --json, --listen, "0.0.0.0:7480", --config, /etc/tfleet/config/tfleet.json]
           ports:
             - { name: http, containerPort: 7480 }
-          # The probes do not ask the database: if it is down, another server would do no better.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2
             failureThreshold: 60
+          # A server that has lost the database gets no requests, but a restart would not help it.
           readinessProbe:
-            httpGet: { path: /healthz, port: http }
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
             httpGet: { path: /healthz, port: http }

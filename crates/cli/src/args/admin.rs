@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use tfleet_api_types::FreezeScope;
 use tfleet_client::Client;
 use tfleet_types::{
-    PoolName, Problem, Role, TeamName, TokenId, UserName, WorkspaceGlob, parse_duration,
+    GroupName, PoolName, Problem, Role, TeamName, TokenId, UserName, WorkspaceGlob, parse_duration,
 };
 
 use super::one_of;
@@ -56,6 +56,20 @@ pub(crate) enum MemberCommand {
     Unlink { user: UserName },
     /// Stop a manager, such as a Kubernetes resource, from controlling the list of members
     Release,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum GroupCommand {
+    /// List a team's groups
+    List,
+    /// Make a group, or replace its members
+    Set {
+        name: GroupName,
+        #[arg(required = true)]
+        users: Vec<UserName>,
+    },
+    /// Delete a group
+    Delete { name: GroupName },
 }
 
 #[derive(Subcommand)]

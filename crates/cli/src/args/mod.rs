@@ -160,6 +160,8 @@ pub(crate) enum Command {
     Team(TeamCommand),
     /// Manage a team's members and their roles
     Member(InTeam<MemberCommand>),
+    /// Manage the groups that `template access` can name
+    Group(InTeam<GroupCommand>),
     /// Create, list and revoke tokens
     Token(InTeam<TokenCommand>),
     /// List who ran, approved or read what, newest first

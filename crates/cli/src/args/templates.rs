@@ -30,6 +30,22 @@ pub(crate) enum TemplateCommand {
     },
     /// Make a version active, so that new workspaces and updates use it
     Promote { name: TemplateName, version: u32 },
+    /// Show or replace the list of who may create workspaces from a template. Admins always may
+    Access {
+        name: TemplateName,
+        /// Allow this user
+        #[arg(long, value_name = "USER")]
+        user: Vec<UserName>,
+        /// Allow this group of the team
+        #[arg(long, value_name = "NAME")]
+        group: Vec<tfleet_types::GroupName>,
+        /// Allow every developer, as a new template does
+        #[arg(long, conflicts_with_all = ["user", "group", "admins_only"])]
+        everyone: bool,
+        /// Allow nobody else
+        #[arg(long, conflicts_with_all = ["user", "group"])]
+        admins_only: bool,
+    },
     /// Allow no new workspaces from a template. Existing workspaces keep working
     Archive {
         name: TemplateName,

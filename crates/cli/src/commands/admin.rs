@@ -1,14 +1,16 @@
-//! `team`, `member`, `token`, `freeze` and `unfreeze`.
+//! `team`, `member`, `group`, `token`, `freeze` and `unfreeze`.
 
 use std::process::ExitCode;
 
 use serde_json::json;
-use tfleet_api_types::{FreezeRequest, FreezeScope, MembersRequest, TokenRequest, TokenView};
+use tfleet_api_types::{
+    FreezeRequest, FreezeScope, Group, MembersRequest, TokenRequest, TokenView,
+};
 use tfleet_client::Client;
 use tfleet_types::{Freeze, Problem, TokenId, millis};
 
 use super::Outcome;
-use crate::args::{FreezeArgs, InTeam, MemberCommand, TeamCommand, TokenCommand};
+use crate::args::{FreezeArgs, GroupCommand, InTeam, MemberCommand, TeamCommand, TokenCommand};
 use crate::ui;
 use crate::ui::Output;
 
@@ -68,6 +70,36 @@ pub(super) async fn member(
         let rows = view.members.iter().map(|(user, role)| [user.to_string(), role.as_str().into()]);
         let removed = view.removed.iter().map(|user| [user.to_string(), "(removed)".into()]);
         ui::table(["MEMBER", "ROLE"], rows.chain(removed), "No members.")
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) async fn group(args: InTeam<GroupCommand>, client: &Client, output: Output) -> Outcome {
+    let (command, team) = args.resolve(client).await?;
+    let change = match command {
+        GroupCommand::List => None,
+        GroupCommand::Set { name, users } => Some((name, users)),
+        GroupCommand::Delete { name } => {
+            if client.groups(&team).await?.iter().all(|it| it.name != name) {
+                return Err(
+                    Problem::not_found(format!("team `{team}` has no group `{name}`")).into()
+                );
+            }
+            Some((name, Vec::new()))
+        }
+    };
+    if let Some((name, users)) = change {
+        let group = Group { name, members: users.into_iter().collect(), manager: None };
+        client.save_group(&team, &group).await?;
+    }
+    output.result(&client.groups(&team).await?, |groups| {
+        let members =
+            |it: &Group| Vec::from_iter(it.members.iter().map(|it| it.as_str())).join(", ");
+        ui::table(
+            ["GROUP", "MEMBERS"],
+            groups.iter().map(|it| [it.name.to_string(), members(it)]),
+            "No groups.",
+        )
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -145,6 +145,9 @@ pub(crate) async fn run(command: Command, output: Output) -> Outcome {
         Command::Member(args) => {
             with_client(async |client| admin::member(args, client, output).await).await
         }
+        Command::Group(args) => {
+            with_client(async |client| admin::group(args, client, output).await).await
+        }
         Command::Token(args) => {
             with_client(async |client| admin::token(args, client, output).await).await
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::ExitCode;
+use tfleet_api_types::TemplateAccess;
 
 use serde::Serialize;
 use tfleet_api_types::{
@@ -69,6 +70,18 @@ pub(super) async fn run(command: TemplateCommand, client: &Client, output: Outpu
             );
             output.result(&client.promote(&name, version).await?, |_| done)?;
         }
+        TemplateCommand::Access { name, user, group, everyone, admins_only } => {
+            let access = TemplateAccess {
+                users: user.into_iter().collect(),
+                groups: group.into_iter().collect(),
+            };
+            let template = match everyone || admins_only || access != TemplateAccess::default() {
+                true => client.set_access(&name, Some(&access).filter(|_| !everyone)).await?,
+                false => client.template(&name).await?,
+            };
+            output
+                .result(&template, |it| format!("Template {name} is for {}.\n", it.audience()))?;
+        }
         TemplateCommand::Archive { name, version, undo } => {
             let what = version
                 .map_or_else(|| format!("Template {name}"), |it| format!("Version {it} of {name}"));
@@ -134,6 +147,7 @@ async fn request(args: &PushArgs, client: &Client) -> Result<PushRequest, Failur
         },
     };
     Ok(PushRequest {
+        sensitive: Default::default(),
         source,
         message: args.message.clone(),
         variables,

@@ -92,7 +92,7 @@ pub(super) async fn set(args: InTeam<SetCommand>, client: &Client, output: Outpu
             } else if !workspaces.is_empty() {
                 reach.workspaces = workspaces;
             }
-            let set = client.save_set(&team, &SetRequest { name, reach }).await?;
+            let set = client.save_set(&team, &SetRequest::new(name, reach)).await?;
             set.warnings.iter().for_each(|warning| ui::warn(warning));
             output.result(&set, |set| set_table(std::slice::from_ref(set)))?;
         }

@@ -90,6 +90,7 @@ pub(crate) fn describe_template(template: &TemplateView, version: &VersionView) 
     let archived = if template.archived { " (archived)" } else { "" };
     let head = fields([
         ("Template", Some(format!("{}{archived}", template.name))),
+        ("Only for", template.access.as_ref().map(|_| template.audience())),
         ("Version", Some(format!("{}, {}", version.version, version.status.as_str()))),
         ("Message", Some(version.message.clone()).filter(|message| !message.is_empty())),
         (

@@ -1,11 +1,11 @@
 //! Request and response bodies of the admin API.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use tfleet_types::{
-    PoolMode, PoolName, ProviderName, Role, Secret, TeamName, Timestamp, Token, TokenId, UserName,
-    WorkspaceGlob, WorkspaceName,
+    GroupName, PoolMode, PoolName, ProviderName, Role, Secret, TeamName, Timestamp, Token, TokenId,
+    UserName, WorkspaceGlob, WorkspaceName,
 };
 use utoipa::ToSchema;
 
@@ -46,6 +46,30 @@ pub struct MembersRequest {
     /// Clear the manager, so that other callers may change the members again.
     #[serde(default)]
     pub release: bool,
+}
+
+/// A manager's request for one member, whom the team's list then leaves alone.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MemberDeclaration {
+    pub user: UserName,
+    /// Null removes the member.
+    pub role: Option<Role>,
+    pub manager: Manager,
+    /// Let other callers change the member again.
+    #[serde(default)]
+    pub release: bool,
+}
+
+/// Users of one team, whom a template's `access` can name together.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub name: GroupName,
+    /// Saving a group with no members deletes it.
+    pub members: BTreeSet<UserName>,
+    /// If set, no other manager may change the group.
+    pub manager: Option<Manager>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

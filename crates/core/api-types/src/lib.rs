@@ -19,8 +19,9 @@ mod workspaces;
 use std::collections::BTreeMap;
 
 pub use admin::{
-    Exported, FreezeRequest, FreezeScope, IssuedToken, Members, MembersRequest, MembersView,
-    PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
+    Exported, FreezeRequest, FreezeScope, Group, IssuedToken, MemberDeclaration, Members,
+    MembersRequest, MembersView, PoolModeRequest, PoolView, Revoked, TeamView, TokenRequest,
+    TokenView, UnlinkRequest,
 };
 pub use agent::Permit;
 pub use agent::{
@@ -55,6 +56,7 @@ pub use inventory::{
 pub use modules::{ModuleVersion, PublishRequest};
 pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};
 use serde::{Deserialize, Serialize};
+pub use templates::TemplateAccess;
 pub use templates::{
     Action, ArchiveRequest, BudgetRequest, BudgetScope, BudgetsView, BuildRequest, BuildResponse,
     BuildView, LifecycleFilter, LifecycleStatus, LifecycleView, NextScheduled, OwnerBudget,

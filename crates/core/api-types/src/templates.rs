@@ -1,6 +1,8 @@
 //! Templates, the workspaces that are made from them, and their budgets.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use tfleet_types::GroupName;
 use tfleet_types::{
     Binding, Blueprint, EngineKind, JobId, JobStatus, PlanSummary, Problem, Schedule, Source, Tags,
     TemplateName, Timestamp, Transition, UserName, Values, VariableInput, WorkspaceName,
@@ -22,6 +24,9 @@ pub struct PushRequest {
     /// Do not inherit omitted variables from the active version.
     #[serde(default)]
     pub fresh_variables: bool,
+    /// The variables to mask, whether or not the root calls them sensitive.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sensitive: BTreeSet<String>,
     /// The tags of all of the version's jobs.
     #[serde(default)]
     pub tags: Tags,
@@ -52,6 +57,29 @@ pub struct TemplateView {
     pub prebuilds: Vec<PrebuildsView>,
     /// Why the last prebuilt workspace could not be made or deleted.
     pub prebuild_error: Option<String>,
+    /// Null if every developer may create workspaces from it.
+    #[serde(default)]
+    pub access: Option<TemplateAccess>,
+}
+
+impl TemplateView {
+    /// Who may use it, in words.
+    pub fn audience(&self) -> String {
+        let Some(TemplateAccess { users, groups }) = &self.access else {
+            return "every developer".into();
+        };
+        let groups = groups.iter().map(|group| format!("group {group}"));
+        let all = users.iter().map(ToString::to_string).chain(groups).chain(["admins".into()]);
+        Vec::from_iter(all).join(", ")
+    }
+}
+
+/// Who may create workspaces from a template, besides admins.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TemplateAccess {
+    pub users: BTreeSet<UserName>,
+    pub groups: BTreeSet<GroupName>,
 }
 
 /// One preset's prebuilt workspaces, as they were last counted.

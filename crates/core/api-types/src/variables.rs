@@ -10,6 +10,18 @@ pub struct SetRequest {
     pub name: SetName,
     #[serde(default)]
     pub reach: VariableScope,
+    /// If present, these replace all of the set's variables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variables: Option<Vec<Variable>>,
+    /// If set, no other manager may change the set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manager: Option<crate::Manager>,
+}
+
+impl SetRequest {
+    pub fn new(name: SetName, reach: VariableScope) -> Self {
+        Self { name, reach, variables: None, manager: None }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

@@ -66,6 +66,10 @@ pub const TEAMS: usize = 1000;
 /// Per team.
 pub const FREEZES: usize = 100;
 pub const MEMBERS: usize = 400;
+pub const TEMPLATE_ACCESS_BYTES: u64 = 8 << 10;
+/// A team's members or a group, as JSON.
+pub const USER_LIST_BYTES: u64 = 60 << 10;
+pub const GROUPS: usize = 200;
 pub const RUNNER_KEYS: usize = 200;
 pub const VARIABLE_SETS: usize = 100;
 pub const VARIABLE_NAME_BYTES: u64 = 256;

@@ -28,6 +28,8 @@ pub async fn declare_template(
     principal.require(Role::Admin, "declare a template")?;
     let subject = subject(principal, name);
     let fingerprint = fingerprint(control, definition, revision).await?;
+    let mut definition = definition.clone();
+    definition.sensitive.extend(sensitive.iter().cloned());
     let once = || async {
         let reading = LoadedDeclaration::of(control, &subject).await?;
         let changed = reading.declaration.changed_to(manager, fingerprint.clone(), *if_version)?;
@@ -35,8 +37,7 @@ pub async fn declare_template(
             return Ok(());
         };
         let extra_writes = &reading.extra_writes(&version);
-        tfleet_templates::push_with(control, principal, name, definition, sensitive, extra_writes)
-            .await
+        tfleet_templates::push_with(control, principal, name, &definition, extra_writes).await
     };
     control.db().retrying(once).await?;
     show(control, &subject).await

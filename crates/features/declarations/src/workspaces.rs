@@ -43,6 +43,13 @@ pub async fn declare_workspace(
                 control.workspaces().named(&workspace_of(principal, name)).await?.stored;
             first.taken_at = workspace.map(|it| it.generation).filter(|&generation| generation > 0);
         }
+        if let (None, Definition::Template(wanted)) = (&changed, &definition)
+            && reading.declaration.has_succeeded()
+            && has_strayed(&reading.declaration, wanted, lifecycle(control, principal, name).await?)
+        {
+            changed =
+                Some(reading.declaration.next_version(Some(manager), Some(fingerprint.clone())));
+        }
         let Some(version) = reading.due(changed, principal, approval).await? else { return Ok(()) };
         match &definition {
             Definition::Root(root) => {
@@ -58,6 +65,29 @@ pub async fn declare_workspace(
     };
     control.db().retrying(once).await?;
     show(control, &subject).await
+}
+
+/// Whether someone else has deleted the workspace, or left it other than declared. Starting and
+/// stopping it is the owner's business.
+fn has_strayed(
+    declaration: &Declaration,
+    wanted: &TemplateDefinition,
+    made: Option<LifecycleView>,
+) -> bool {
+    use LifecycleStatus::{Failed, Started, Stopped};
+    let Some(made) = made else { return true };
+    let differs = made.status == Failed
+        || declaration.was_displaced_by(&made)
+        || wanted.version != Some(made.version)
+        || wanted
+            .preset
+            .as_ref()
+            .is_some_and(|it| *it != made.preset.as_deref().unwrap_or_default())
+        || wanted.parameters.iter().any(|(name, value)| made.parameters.get(name) != Some(value));
+    // The declaration's own build may store a value in another form, and must not run for ever.
+    differs
+        && made.applied_by != declaration.job
+        && matches!(made.status, Started | Stopped | Failed)
 }
 
 /// The definition without its list of masked values. Masking changes no resource, so a change to

@@ -224,6 +224,7 @@ impl<'a> BuildRequestHandler<'a> {
             let message = format!("template `{name}` is archived, and takes no new workspaces");
             return Err(Problem::conflict(message).into());
         }
+        crate::check_may_use(control, principal, &template.view()).await?;
         let version = self.chosen_version(&template, None).await?;
         let blueprint = catalog::blueprint(control, &version).await?;
         let (preset, previous) = (self.preset(&blueprint)?, Values::new());

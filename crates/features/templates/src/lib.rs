@@ -5,6 +5,7 @@
 //! it: a request, or the reporter, which the job's end wakes. The reporter also runs
 //! [schedules](timers) and maintains [prebuilt workspaces](prebuilds).
 
+mod access;
 mod alarms;
 mod approval;
 mod budgets;
@@ -23,6 +24,7 @@ mod timers;
 mod username;
 mod workspaces;
 
+pub use access::{check_may_use, set_access};
 pub use approval::Approvals;
 use async_trait::async_trait;
 pub use budgets::{Budgets, set_budget, show_budgets};

@@ -121,18 +121,7 @@ pub async fn push(
     let once = || async {
         match earlier_job(control, &at.team, idempotency_key).await? {
             Some(job) => Ok(job),
-            None => {
-                record(
-                    control,
-                    principal,
-                    &at,
-                    request,
-                    &BTreeSet::new(),
-                    idempotency_key,
-                    &|_, _| Ok(()),
-                )
-                .await
-            }
+            None => record(control, principal, &at, request, idempotency_key, &|_, _| Ok(())).await,
         }
     };
     let job = control.db().retrying(once).await?;
@@ -148,19 +137,18 @@ pub async fn push(
 }
 
 /// Like [`push`], but commits `extra_writes` in the same transaction, and does not retry if it
-/// loses a race. The variables in `sensitive` are masked even if the root does not mark them.
+/// loses a race.
 pub async fn push_with(
     control: &Control,
     principal: &Principal,
     name: &TemplateName,
     request: &PushRequest,
-    sensitive: &BTreeSet<String>,
     extra_writes: ExtraWrites<'_>,
 ) -> Result<()> {
     principal.require(Role::Admin, "push a template")?;
     check(request)?;
     let at = template_of(principal, name);
-    record(control, principal, &at, request, sensitive, None, extra_writes).await.map(drop)
+    record(control, principal, &at, request, None, extra_writes).await.map(drop)
 }
 
 async fn record(
@@ -168,7 +156,7 @@ async fn record(
     principal: &Principal,
     at: &TemplateRef,
     request: &PushRequest,
-    marked: &BTreeSet<String>,
+
     idempotency_key: Option<&str>,
     extra_writes: ExtraWrites<'_>,
 ) -> Result<Job> {
@@ -185,7 +173,7 @@ async fn record(
 
     let (inherited, mut sensitive) = inherited(control, &template, request).await?;
     let names = request.variables.iter().map(|it| it.name().to_owned());
-    sensitive.extend(names.filter(|name| marked.contains(name)));
+    sensitive.extend(names.filter(|name| request.sensitive.contains(name)));
     let (values, mut variables) = ([&inherited[..], &request.variables].concat(), None);
     if !values.is_empty() {
         let json = serde_json::to_string(&values)?;

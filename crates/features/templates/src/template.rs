@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use tfleet_api_types::{TemplateView, VersionStatus, VersionView};
+use tfleet_api_types::{TemplateAccess, TemplateView, VersionStatus, VersionView};
 use tfleet_types::{
     Binding, Digest, JobId, Problem, Source, Tags, TeamName, TemplateName, Timestamp,
 };
@@ -26,6 +26,8 @@ pub(crate) struct Template {
     /// promotion has won.
     chosen_after: u32,
     pub(crate) archived: bool,
+    #[serde(default)]
+    pub(crate) access: Option<TemplateAccess>,
     /// The versions whose import has not been settled.
     pub(crate) importing: Vec<u32>,
     pub(crate) stock: PrebuildPool,
@@ -44,6 +46,7 @@ impl Template {
             active: None,
             chosen_after: 0,
             archived: false,
+            access: None,
             importing: Vec::new(),
             stock: PrebuildPool::default(),
             due: None,
@@ -93,6 +96,7 @@ impl Template {
             versions: self.versions,
             active_version: self.active,
             archived: self.archived,
+            access: self.access.clone(),
             prebuilds: self.stock.counts.clone(),
             prebuild_error: self.stock.error.clone(),
         }

@@ -6,16 +6,12 @@ use tfleet_types::{ProblemCode, TeamName};
 
 use crate::Result;
 use crate::kinds::{Budget, Common, Member, ProviderConfig, Team, TeamObservation};
-use crate::managed::{Managed, Outcome, Pass, Reference, parsed};
+use crate::managed::{Managed, Outcome, Pass, parsed};
 use crate::providers::{USER_POLL_INTERVAL, find_token_user};
 
 impl Managed for Team {
     fn common(&self) -> &Common {
         &self.spec.common
-    }
-
-    fn references(&self) -> Vec<Reference<'_>> {
-        Vec::new()
     }
 
     async fn converge(pass: &mut Pass<'_, Self>) -> Result<Outcome> {

@@ -26,7 +26,10 @@ impl Managed for Token {
         let issued = self.status.as_ref().and_then(|it| it.at_provider.as_ref()?.issued.as_ref());
         let team = self.spec.for_provider.team.as_ref().or(issued.map(|it| &it.team));
         let secret = Reference::Secret(&self.spec.write_connection_secret_to_ref.name);
-        team.map(|team| Reference::Team(team)).into_iter().chain([secret]).collect()
+        team.map(|team| Reference::Team(team))
+            .into_iter()
+            .chain([secret, Reference::User(&self.spec.for_provider.user)])
+            .collect()
     }
 
     async fn converge(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
@@ -71,7 +74,8 @@ impl Managed for Token {
 
     async fn delete(pass: &mut Pass<'_, Self>) -> Result<Outcome> {
         let secret = &pass.resource.spec.write_connection_secret_to_ref.name;
-        let has_it = |config: &ProviderConfig| config.spec.credentials.secret_ref.name == *secret;
+        let has_it =
+            |config: &ProviderConfig| config.spec.server.credentials.secret_ref.key.name == *secret;
         if let Some(need) = find_token_user(pass.namespace, pass.resource, has_it).await? {
             pass.look_again_in(USER_POLL_INTERVAL);
             return Ok(Outcome::Pending(need));
@@ -104,7 +108,7 @@ impl Pass<'_, Token> {
         // Require membership. Otherwise a user removed from the team would get a new token at once.
         let highest = self.fleet.members(&team).await?.members.remove(&user).ok_or_else(|| {
             Problem::not_found(format!("{user} is no member of team `{team}`"))
-                .hint("add them to its Team")
+                .hint("add them to its Team, or make a User")
         })?;
         let role = wanted.role.map_or(highest, Into::into);
         Ok((team, TokenRequest { user, role, expires_in_ms: Some(millis(life)) }))

@@ -12,11 +12,12 @@ use tfleet_client::unless_missing;
 use tfleet_types::{Inputs, PlanOptions, Problem, WorkspaceName};
 
 use super::sources::source;
+use super::template_version::chosen_version;
 use crate::context::ask;
 use crate::kinds::{
     ApprovalMode, Common, PendingPlan, Policy, TemplateSource, Workspace, WorkspaceParameters,
 };
-use crate::managed::{Managed, Outcome, Pass, Reference, parsed};
+use crate::managed::{Managed, Outcome, Pass, Reference, all_parsed, parsed};
 use crate::values::{Resolved, Secrets, resolve};
 use crate::{Result, values};
 
@@ -27,11 +28,10 @@ impl Managed for Workspace {
 
     fn references(&self) -> Vec<Reference<'_>> {
         let wanted = &self.spec.for_provider;
-        let template = wanted
-            .source
-            .iter()
-            .flat_map(|it| &it.template)
-            .map(|it| Reference::Template(&it.name));
+        let template = wanted.source.iter().flat_map(|it| &it.template).flat_map(|it| {
+            let version = it.version_ref.iter().map(|it| Reference::TemplateVersion(&it.name));
+            version.chain([Reference::Template(&it.name)])
+        });
         let secret =
             self.spec.write_connection_secret_to_ref.iter().map(|it| Reference::Secret(&it.name));
         let values =
@@ -171,7 +171,10 @@ impl Pass<'_, Workspace> {
         let wanted = &self.resource.spec.for_provider;
         let from = wanted.source.as_ref();
         if let Some(template) = from.and_then(|from| from.template.as_ref()) {
-            return of_template(template, wanted, variables).map(Definition::Template);
+            let TemplateSource { name, version, version_ref, .. } = template;
+            let version =
+                chosen_version(self.namespace, name, *version, version_ref.as_ref()).await?;
+            return of_template(template, version, wanted, variables).map(Definition::Template);
         }
         let (git, inline) =
             (from.and_then(|it| it.git.as_ref()), from.and_then(|it| it.inline.as_ref()));
@@ -180,11 +183,7 @@ impl Pass<'_, Workspace> {
             cli_workspace: wanted.cli_workspace.as_deref().map(parsed).transpose()?,
             options: PlanOptions {
                 engine: wanted.engine.map(Into::into),
-                var_files: wanted
-                    .var_files
-                    .iter()
-                    .map(|file| parsed(file))
-                    .collect::<Result<_>>()?,
+                var_files: all_parsed(&wanted.var_files)?,
                 ..PlanOptions::default()
             },
             inputs: Inputs {
@@ -235,7 +234,8 @@ impl Pass<'_, Workspace> {
 }
 
 fn of_template(
-    TemplateSource { name, version, preset }: &TemplateSource,
+    TemplateSource { name, preset, .. }: &TemplateSource,
+    version: Option<u32>,
     wanted: &WorkspaceParameters,
     variables: &[Resolved],
 ) -> Result<TemplateDefinition> {
@@ -259,10 +259,5 @@ fn of_template(
         .hint("give it to the Template as a variable"));
     }
     let parameters = variables.iter().map(|it| (it.name.clone(), it.text.clone())).collect();
-    Ok(TemplateDefinition {
-        name: parsed(name)?,
-        version: *version,
-        preset: preset.clone(),
-        parameters,
-    })
+    Ok(TemplateDefinition { name: parsed(name)?, version, preset: preset.clone(), parameters })
 }

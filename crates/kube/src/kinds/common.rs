@@ -44,15 +44,16 @@ pub(crate) enum Policy {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct ProviderConfigRef {
     #[serde(default)]
-    kind: ProviderConfigKind,
-    /// The name of an object in the same namespace.
+    pub(crate) kind: ProviderConfigKind,
+    /// A ProviderConfig must be in the same namespace.
     pub(crate) name: String,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-enum ProviderConfigKind {
+pub(crate) enum ProviderConfigKind {
     #[default]
     ProviderConfig,
+    ClusterProviderConfig,
 }
 
 impl Default for ProviderConfigRef {

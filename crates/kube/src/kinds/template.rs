@@ -1,4 +1,4 @@
-//! The Template resource.
+//! The Template and TemplateVersion resources.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Engine, Files, GitSource, Status, Variable};
+use super::{Common, Engine, Files, GitSource, NameRef, Status, Variable};
 
 type TemplateStatus = Status<TemplateObservation>;
 
@@ -36,7 +36,7 @@ pub(crate) struct TemplateSpec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TemplateParameters {
-    /// The template's files. Required unless the template is only observed.
+    /// The template's files. Leave them out if its versions are TemplateVersions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) source: Option<TemplateFiles>,
     /// Values for all of the template's workspaces. The server stores them encrypted.
@@ -50,6 +50,24 @@ pub(crate) struct TemplateParameters {
     /// Any text. Change it to create a new version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) revision: Option<String>,
+    /// The version to keep active. By default, each version from `source` becomes active.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) active_version: Option<u32>,
+    /// The TemplateVersion to keep active.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) active_version_ref: Option<NameRef>,
+    /// Who may create workspaces from it, besides admins. By default, every developer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) access: Option<Access>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Access {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) users: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) groups: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +93,59 @@ pub(crate) struct TemplateObservation {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) active_version: Option<u32>,
     /// The version's import job. `tfleet job logs` shows its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) job: Option<String>,
+    /// This resource has set `access`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) restricted: bool,
+}
+
+type TemplateVersionStatus = Status<TemplateVersionObservation>;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, CustomResource)]
+#[kube(
+    group = "fleet.m.tfleet.io",
+    version = "v1alpha1",
+    kind = "TemplateVersion",
+    doc = "One version of a template, which never changes.",
+    namespaced,
+    status = "TemplateVersionStatus",
+    printcolumn(name = "Template", type_ = "string", json_path = ".spec.forProvider.template"),
+    printcolumn(name = "Version", type_ = "integer", json_path = ".status.atProvider.version")
+)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TemplateVersionSpec {
+    pub(crate) for_provider: TemplateVersionParameters,
+    #[serde(flatten)]
+    pub(crate) common: Common,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self == oldSelf",
+    "message": "a version never changes; make another TemplateVersion",
+}]))]
+pub(crate) struct TemplateVersionParameters {
+    /// The template's name on the server.
+    pub(crate) template: String,
+    pub(crate) source: TemplateFiles,
+    /// Values for the version's workspaces. They are read once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) variables: Vec<Variable>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) engine: Option<Engine>,
+    /// Tags that select the pool that runs the jobs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) tags: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct TemplateVersionObservation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<u32>,
+    /// The import job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<String>,
 }

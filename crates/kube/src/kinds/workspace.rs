@@ -103,6 +103,9 @@ pub(crate) struct TemplateSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = u32::MAX))]
     pub(crate) version: Option<u32>,
+    /// The TemplateVersion to stay on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version_ref: Option<NameRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) preset: Option<String>,
 }

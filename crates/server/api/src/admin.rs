@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use tfleet_api_types::{
-    Exported, FreezeRequest, FreezeScope, IssuedToken, MembersRequest, MembersView, Page,
-    PageQuery, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
+    Exported, FreezeRequest, FreezeScope, Group, IssuedToken, MemberDeclaration, MembersRequest,
+    MembersView, Page, PageQuery, Revoked, TeamView, TokenRequest, TokenView, UnlinkRequest,
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
@@ -19,6 +19,8 @@ pub(crate) fn routes() -> Routes {
         .routes(routes!(show_caller))
         .routes(routes!(list_teams, create_team))
         .routes(routes!(show_members, set_members))
+        .routes(routes!(declare_member))
+        .routes(routes!(list_groups, save_group))
         .routes(routes!(unlink_user))
         .routes(routes!(list_tokens, create_token))
         .routes(routes!(revoke_token))
@@ -75,6 +77,43 @@ async fn set_members(
     Body(request): Body<MembersRequest>,
 ) -> Answer<MembersView> {
     Ok(Json(control.identity().set_members(&user, &team, &request).await?))
+}
+
+/// Declare one member, apart from the team's list.
+#[utoipa::path(post, path = "/teams/{team}/members/declare", params(("team" = TeamName, Path)),
+    request_body = MemberDeclaration,
+    responses((status = 200, description = "The members", body = MembersView)))]
+async fn declare_member(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Body(request): Body<MemberDeclaration>,
+) -> Answer<MembersView> {
+    Ok(Json(control.identity().declare_member(&user, &team, &request).await?))
+}
+
+/// List a team's groups.
+#[utoipa::path(get, path = "/teams/{team}/groups", params(("team" = TeamName, Path)),
+    responses((status = 200, description = "The groups", body = Vec<Group>)))]
+async fn list_groups(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+) -> Answer<Vec<Group>> {
+    Ok(Json(control.identity().list_groups(&user, &team).await?))
+}
+
+/// Make, replace or delete a group.
+#[utoipa::path(post, path = "/teams/{team}/groups", params(("team" = TeamName, Path)),
+    request_body = Group,
+    responses((status = 200, description = "The group", body = Group)))]
+async fn save_group(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(team): Path<TeamName>,
+    Body(group): Body<Group>,
+) -> Answer<Group> {
+    Ok(Json(control.identity().save_group(&user, &team, group).await?))
 }
 
 /// Free a user's name for the next single sign-on account that signs in with it.

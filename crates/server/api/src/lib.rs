@@ -14,6 +14,7 @@ mod variables;
 mod webhook;
 mod workspaces;
 
+use axum::extract::State;
 use std::sync::Arc;
 
 use axum::http::{Method, StatusCode, Uri};
@@ -51,7 +52,7 @@ fn api_routes(features: FeatureRoutes) -> Routes {
         .merge(external::routes())
         .merge(agent::routes())
         .routes(routes!(describe));
-    Routes::default().nest("/api/v1", v1).routes(routes!(health))
+    Routes::default().nest("/api/v1", v1).routes(routes!(health)).routes(routes!(readiness))
 }
 
 /// The routes that features add.
@@ -105,6 +106,17 @@ fn openapi(features: FeatureRoutes) -> utoipa::openapi::OpenApi {
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "Up", body = String)))]
 async fn health() -> &'static str {
     "ok\n"
+}
+
+/// Check that the server can reach its store.
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, description = "Ready", body = String)))]
+async fn readiness(State(control): State<Arc<Control>>) -> Result<&'static str, Refusal> {
+    let answer =
+        tokio::time::timeout(std::time::Duration::from_secs(2), control.identity().teams()).await;
+    // The caller has no token, and so is not told the cause.
+    let down =
+        || Problem::new(tfleet_types::ProblemCode::Unavailable, "the store does not answer").into();
+    answer.ok().and_then(Result::ok).map(|_| "ok\n").ok_or_else(down)
 }
 
 /// Get this API's OpenAPI document.

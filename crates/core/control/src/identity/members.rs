@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use tfleet_config::Repository;
 
 use serde::{Deserialize, Serialize};
-use tfleet_api_types::{Members, MembersRequest, MembersView, TokenRequest, check_version};
+use tfleet_api_types::{
+    MemberDeclaration, MembersRequest, MembersView, TokenRequest, check_version,
+};
 use tfleet_ports::{Key, Query};
 use tfleet_types::{
     AuditAction, Principal, Problem, ProblemCode, Role, TeamName, Token, TokenId, UserName, limits,
@@ -39,13 +41,14 @@ impl Record for Removal {
 }
 
 /// Ignores case, since an identity provider may capitalize an e-mail address differently.
-fn is_same(user: &str, other: &str) -> bool {
+pub(super) fn is_same(user: &str, other: &str) -> bool {
     user.eq_ignore_ascii_case(other)
 }
 
 impl Membership {
     fn empty(team: &TeamName) -> Self {
-        Self { team: team.clone(), version: 0, manager: None, members: Members::new() }
+        let (manager, members, declared) = Default::default();
+        Self { team: team.clone(), version: 0, manager, members, declared }
     }
 
     fn role_of(&self, user: &str) -> Option<Role> {
@@ -58,6 +61,18 @@ impl Membership {
         let mut after = Self { manager, members: request.members.clone(), ..self.clone() };
         if let Some(user) = &request.remove {
             after.members.retain(|member, _| !is_same(member.as_str(), user.as_str()));
+        }
+        for (user, holder) in &self.declared {
+            let Some(role) = self.role_of(user.as_str()) else { continue };
+            let is_removed = request.remove.iter().any(|it| is_same(it.as_str(), user.as_str()));
+            if is_removed || after.role_of(user.as_str()).is_some_and(|new| new != role) {
+                return Err(Problem::conflict(format!("member {user} is declared by {holder}"))
+                    .hint("change them there, or run `tfleet member release` first"));
+            }
+            after.members.insert(user.clone(), role);
+        }
+        if request.release {
+            after.declared.clear();
         }
         if after == *self {
             return Ok(after);
@@ -73,6 +88,23 @@ impl Membership {
         }
         check_version(request.if_version, self.version, &what)?;
         Ok(Self { version: self.version + 1, ..after })
+    }
+
+    fn with_declared(&self, request: &MemberDeclaration) -> Result<Self, Problem> {
+        let MemberDeclaration { user, role, manager, release } = request;
+        let is_other = |other: &UserName| !is_same(other.as_str(), user.as_str());
+        let own = self.declared.iter().find(|(it, _)| !is_other(it)).map(|(_, holder)| holder);
+        let of_list = self.role_of(user.as_str()).and(self.manager.as_ref());
+        manager.check_is(own.or(of_list), &format!("member {user}"))?;
+        let mut after = self.clone();
+        after.members.retain(|it, _| is_other(it));
+        after.declared.retain(|it, _| is_other(it));
+        if let Some(role) = role {
+            after.members.insert(user.clone(), *role);
+            after.declared.extend((!release).then(|| (user.clone(), manager.clone())));
+        }
+        after.version += u64::from(after != *self);
+        Ok(after)
     }
 
     fn changes_since(&self, before: &Self, gone: &BTreeSet<&UserName>) -> String {
@@ -101,7 +133,7 @@ impl Identity {
         let all = Query::new(removals(&membership.team), usize::MAX);
         let removed = self.db.list::<Removal>(&all).await?.into_iter().map(|it| it.record.user);
         let removed = removed.filter(|user| membership.role_of(user.as_str()).is_none()).collect();
-        let Membership { team, version, manager, members } = membership;
+        let Membership { team, version, manager, members, .. } = membership;
         Ok(MembersView { team, version, manager, members, removed })
     }
 
@@ -124,15 +156,39 @@ impl Identity {
         request: &MembersRequest,
     ) -> Result<MembersView> {
         self.check_admin_of(principal, team, "change the members").await?;
-        limits::check_count("members", request.members.len(), limits::MEMBERS)?;
+
         if let Some(user) = &request.remove {
             self.check_has_access(team, user).await?;
         }
+        self.change_members(principal, team, request.remove.as_ref(), |it| it.changed_by(request))
+            .await
+    }
+
+    pub async fn declare_member(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        request: &MemberDeclaration,
+    ) -> Result<MembersView> {
+        self.check_admin_of(principal, team, "change the members").await?;
+        self.change_members(principal, team, None, |it| it.with_declared(request)).await
+    }
+
+    /// `remove` loses their access even if they were no member.
+    async fn change_members(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        remove: Option<&UserName>,
+        change: impl Fn(&Membership) -> Result<Membership, Problem>,
+    ) -> Result<MembersView> {
         let set = || async {
             let stored = self.db.get::<Membership>(team).await?;
             let before = stored.as_deref().cloned().unwrap_or_else(|| Membership::empty(team));
-            let after = before.changed_by(request)?;
-            let mut gone: BTreeSet<_> = before.members.keys().chain(&request.remove).collect();
+            let after = change(&before)?;
+            limits::check_count("members", after.members.len(), limits::MEMBERS)?;
+            limits::check_json("the list of members", &after, limits::USER_LIST_BYTES)?;
+            let mut gone: BTreeSet<_> = before.members.keys().chain(remove).collect();
             gone.retain(|user| after.role_of(user.as_str()).is_none());
             if after == before && gone.is_empty() {
                 return Ok(after);

@@ -1,6 +1,7 @@
 //! Who is calling: teams, members, tokens, sessions and runner keys.
 
 mod engine_login;
+mod groups;
 mod members;
 pub(crate) mod runner_keys;
 pub(crate) mod sessions;

@@ -256,6 +256,9 @@ pub(crate) struct Membership {
     pub(crate) version: u64,
     pub(crate) manager: Option<Manager>,
     pub(crate) members: Members,
+    /// The members that have a manager of their own.
+    #[serde(default)]
+    pub(crate) declared: std::collections::BTreeMap<tfleet_types::UserName, Manager>,
 }
 
 impl Record for Membership {

@@ -33,6 +33,8 @@ struct VariableSet {
     #[serde(default)]
     key: Option<OwnerKey>,
     reach: VariableScope,
+    #[serde(default)]
+    manager: Option<tfleet_api_types::Manager>,
     /// Sorted by id, so that a variable for one kind of job overrides the one for all jobs.
     variables: Vec<StoredVariable>,
 }
@@ -115,7 +117,14 @@ impl StoredVariable {
 impl VariableSet {
     fn empty((team, key): &SetId, owner: &Owner) -> Self {
         let (team, owner, key) = (team.clone(), owner.clone(), Some(key.clone()));
-        Self { team, owner, key, reach: VariableScope::default(), variables: Vec::new() }
+        Self {
+            team,
+            owner,
+            key,
+            reach: VariableScope::default(),
+            manager: None,
+            variables: Vec::new(),
+        }
     }
 
     fn remove(&mut self, id: &VariableId) -> bool {
@@ -240,7 +249,7 @@ impl Vault {
         &self,
         principal: &Principal,
         team: &TeamName,
-        SetRequest { name, reach }: &SetRequest,
+        SetRequest { name, reach, variables, manager }: &SetRequest,
     ) -> Result<SetView> {
         self.identity().check_admin_of(principal, team, "change the variables").await?;
         if let Some(name) = &reach.repository
@@ -254,25 +263,74 @@ impl Vault {
         let others = self.named_sets(team).await?.into_iter().filter(|set| set.owner != owner);
         limits::check_count("variable sets", others.count() + 1, limits::VARIABLE_SETS)?;
         let id = self.set_id(team, &owner).await?;
-        let save = |set: &mut Option<VariableSet>| {
-            let set = set.get_or_insert_with(|| VariableSet::empty(&id, &owner));
-            set.reach = reach.clone();
-            set.checked()
+        let save = || async {
+            let before = self.db.get::<VariableSet>(&id).await?;
+            let mut set =
+                before.as_deref().cloned().unwrap_or_else(|| VariableSet::empty(&id, &owner));
+            if let Some(asker) = manager {
+                asker.check_is(set.manager.as_ref(), &owner.to_string())?;
+            }
+            (set.reach, set.manager) = (reach.clone(), manager.clone());
+            if let Some(variables) = variables {
+                set.variables = self.replacements(principal, &set, variables).await?;
+            }
+            let view = set.checked()?;
+            if before.as_deref() != Some(&set) {
+                self.db.change(before.as_ref(), Some(&set)).await?;
+                let what = if variables.is_some() { "replaced" } else { "changed the reach of" };
+                let event =
+                    AuditEvent::new(AuditAction::ChangedSettings, format!("{what} {owner}"));
+                self.audit_log().audit(principal, event.in_team(team)).await?;
+            }
+            Ok(view)
         };
-        let mut view = self.db.edit(&id, save).await?;
+        let mut view = self.db.retrying(save).await?;
         view.warnings =
             self.workspaces().unmatched_in_reach(team, &owner.to_string(), reach).await?;
-        self.audit_log()
-            .audit(
-                principal,
-                AuditEvent::new(
-                    AuditAction::ChangedSettings,
-                    format!("changed the reach of {owner}"),
-                )
-                .in_team(team),
-            )
-            .await?;
         Ok(view)
+    }
+
+    /// An unchanged variable keeps its author and time, so no saved plan is told that it changed.
+    async fn replacements(
+        &self,
+        principal: &Principal,
+        set: &VariableSet,
+        variables: &[Variable],
+    ) -> Result<Vec<StoredVariable>> {
+        let mut all = BTreeMap::new();
+        for variable in variables {
+            let stored = match set.variables.iter().find(|old| old.variable.id == variable.id) {
+                Some(old)
+                    if self
+                        .unseal(set, old.variable.clone())
+                        .await
+                        .is_ok_and(|it| it == *variable) =>
+                {
+                    old.clone()
+                }
+                _ => self.sealed(principal, &set.id(), variable.clone()).await?,
+            };
+            if all.insert(&variable.id, stored).is_some() {
+                return Err(
+                    Problem::invalid(format!("`{}` is listed twice", variable.id.name)).into()
+                );
+            }
+        }
+        Ok(all.into_values().collect())
+    }
+
+    async fn sealed(
+        &self,
+        by: &Principal,
+        set: &SetId,
+        mut variable: Variable,
+    ) -> Result<StoredVariable> {
+        variable.check()?;
+        if variable.secret {
+            let (cipher, place) = (self.cipher().await?, place(set, &variable.id)?);
+            variable.value = cipher.seal(&variable.value, &place, &*self.ports.entropy)?.into();
+        }
+        Ok(StoredVariable { variable, updated_by: by.name.clone(), updated_at: self.now() })
     }
 
     pub async fn set_variable(
@@ -282,14 +340,8 @@ impl Vault {
         VariableRequest { owner, variable }: &VariableRequest,
     ) -> Result<SetView> {
         self.identity().check_admin_of(principal, team, "change the variables").await?;
-        variable.check()?;
-        let (id, mut variable) = (self.set_id(team, owner).await?, variable.clone());
-        if variable.secret {
-            let (vault, place) = (self.cipher().await?, place(&id, &variable.id)?);
-            variable.value = vault.seal(&variable.value, &place, &*self.ports.entropy)?.into();
-        }
-        let stored =
-            StoredVariable { variable, updated_by: principal.name.clone(), updated_at: self.now() };
+        let id = self.set_id(team, owner).await?;
+        let stored = self.sealed(principal, &id, variable.clone()).await?;
         let put = |set: &mut Option<VariableSet>| {
             // Never create a named set here: it would be team-wide, so a typo would leak a secret.
             if let (None, Owner::Set(name)) = (&set, owner)

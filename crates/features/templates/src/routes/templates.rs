@@ -6,7 +6,8 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use tfleet_api_types::{
-    ArchiveRequest, Page, PageQuery, Promotion, PushRequest, Pushed, TemplateView, VersionView,
+    ArchiveRequest, Page, PageQuery, Promotion, PushRequest, Pushed, TemplateAccess, TemplateView,
+    VersionView,
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
@@ -22,6 +23,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(show_version))
         .routes(routes!(promote_version))
         .routes(routes!(archive_template))
+        .routes(routes!(set_template_access))
 }
 
 /// List templates by name.
@@ -111,4 +113,17 @@ async fn archive_template(
     Body(request): Body<ArchiveRequest>,
 ) -> Answer<TemplateView> {
     Ok(Json(crate::archive(&control, &user, &name, &request).await?))
+}
+
+/// Say who may create workspaces from a template. Null allows every developer.
+#[utoipa::path(put, path = "/templates/{name}/access", params(("name" = TemplateName, Path)),
+    request_body = Option<TemplateAccess>,
+    responses((status = 200, description = "The template", body = TemplateView)))]
+async fn set_template_access(
+    State(control): State<Arc<Control>>,
+    User(user): User,
+    Path(name): Path<TemplateName>,
+    Body(access): Body<Option<TemplateAccess>>,
+) -> Answer<TemplateView> {
+    Ok(Json(crate::set_access(&control, &user, &name, access).await?))
 }
