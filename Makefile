@@ -19,8 +19,8 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser lfs go policy vault cluster
-AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators policy
+	kubernetes gitops aws-provider browser firefox browser-tools lfs go policy vault cluster
+AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators policy browser browser-tools
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe
 # The simulator has no timeouts to meet, so it takes the time in which other tests wait. Only the

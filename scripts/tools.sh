@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs pinned tools into the directory given, unless they are there already. They come from
-# conda-forge, but for those after `pip:` or `apt:`.
+# conda-forge, but for those after `pip:`, `npm:` or `apt:`.
 #
 #   tools.sh DIR SET...    where `packages` lists the sets
 set -euo pipefail
@@ -34,6 +34,8 @@ packages() {
     slirp) echo apt: slirp4netns ;;
     qemu) echo apt: qemu-system-x86 ;;
     browser) echo apt: chromium chromium-driver fonts-dejavu-core fonts-inter ;;
+    firefox) echo apt: firefox-esr ;;
+    browser-tools) echo geckodriver=0.37.1 nodejs=22 npm:axe-core@4.14.1 ;;
     guest)
       echo apt: base-files bash busybox-static ca-certificates coreutils curl dash e2fsprogs \
         findutils git git-lfs grep gzip mawk netbase openssh-client sed tar unzip util-linux
@@ -174,16 +176,33 @@ EOF
   done
 }
 
+# unpack_firefox DIR PACKAGE...: DIR/path gets the program, which may be the machine's own.
+unpack_firefox() {
+  local file=$1/usr/lib/firefox-esr/firefox-esr
+  "$scripts/debs.sh" "$1" missing "${@:2}"
+  [ -x "$file" ] || file=/usr/lib/firefox-esr/firefox-esr
+  mkdir -p "$1/path"
+  cat >"$1/path/firefox" <<EOF
+#!/bin/sh
+export LD_LIBRARY_PATH='$1/usr/lib/x86_64-linux-gnu:$1/lib/x86_64-linux-gnu'
+FONTCONFIG_FILE='$1/../browser/fonts.conf' exec '$file' "\$@"
+EOF
+  chmod +x "$1/path/firefox"
+}
+
 # install_from_conda DIR WANTED
 install_from_conda() {
   local prefix=$1 wanted=$2 installer specs
   installer=$(find_installer)
-  read -ra specs <<<"${wanted%% pip:*}"
+  read -ra specs <<<"${wanted%% ???:*}"
   "$installer" create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
     "${specs[@]}"
   if [[ $wanted == *" pip:"* ]]; then
     read -ra specs <<<"${wanted#* pip:}"
     "$prefix/bin/python" -m pip install --quiet --root-user-action=ignore "${specs[@]}"
+  fi
+  if [[ $wanted == *" npm:"* ]]; then
+    PATH="$prefix/bin:$PATH" npm install --silent --ignore-scripts --prefix "$prefix" "${wanted#* npm:}"
   fi
   if [ -d "$prefix/plugins" ]; then
     mirror_for_tofu "$prefix/plugins"

@@ -1,4 +1,4 @@
-//! How long the console takes to show a long plan.
+//! How long the console takes to show a long plan, and a long list of workspaces.
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
@@ -16,6 +16,7 @@ use crate::browser::Browser;
 use crate::measure::in_turns;
 use crate::support::*;
 
+const WORKSPACES: usize = 10_000;
 const RESOURCES: usize = 5000;
 const PAINTED: &str = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))";
 
@@ -45,4 +46,24 @@ fn main() {
         println!("the {tab} of {RESOURCES} resources: {seconds:.2} s, {bytes} bytes");
     }
     assert_eq!(browser.evaluate("document.querySelectorAll('#changes details').length"), RESOURCES);
+
+    for number in 0..WORKSPACES {
+        let path = format!("/api/v1/workspaces/service-{number}/settings");
+        let request = || server.request(reqwest::Method::POST, &path).bearer_auth(&server.token);
+        wait_until("it is made", || {
+            server.send(request().json(&serde_json::json!({"create": true}))).0 == 200
+        });
+    }
+    for (part, rows) in [("e-9999", 1), ("77", 50)] {
+        let open = |_| {
+            browser.go("account");
+            let started = Instant::now();
+            browser.go(&format!("workspaces?text={part}"));
+            browser.evaluate(PAINTED);
+            started.elapsed()
+        };
+        let [seconds] = in_turns(5, [&open]);
+        assert_eq!(browser.texts("tbody tr").len(), rows);
+        println!("{rows} of {WORKSPACES} workspaces, by part of a name: {seconds:.2} s");
+    }
 }

@@ -70,8 +70,7 @@ impl Site {
 
     fn install(variant: &str, home: &str, flags: &'static [&'static str]) -> Self {
         let (cluster, mut sandbox) = (Cluster::start(), Sandbox::new(TERRAFORM));
-        let office =
-            "\n[[pools]]\nname = 'office'\nprovider = 'external'\nteams = ['default']\ntags = { site = 'office' }\n";
+        let office = "\n[[pools]]\nname = 'office'\nprovider = 'external'\nteams = ['default']\ntags = { site = 'office' }\n";
         let server = sandbox.serve(&(sandbox.pool(Isolation::Process, "") + office));
         cluster.kubectl(&format!("create namespace {NAMESPACE}")).exits(0);
         let manifests = shipped(&format!("kubernetes/{variant}"));

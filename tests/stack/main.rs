@@ -2,6 +2,9 @@
 //! them with `localstack/run.sh`, and runs these tests in its namespace.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+#[allow(dead_code, reason = "the system tests use the rest")]
+#[path = "../system/console/browser.rs"]
+mod browser;
 mod cloud;
 mod console;
 mod credentials;
@@ -11,6 +14,8 @@ mod ec2;
 mod external;
 mod fleet;
 mod layers;
+#[path = "../system/console/main_path.rs"]
+mod main_path;
 mod microvm;
 #[allow(dead_code, reason = "the system tests use the rest")]
 #[path = "../system/console/plain.rs"]

@@ -89,6 +89,7 @@ impl Pipeline<'_> {
             keep_for_salvage(&self.salvage, "final.tfstate", state);
         }
         output.state_may_lack_resources = applied.cut_off || damaged;
+        self.journal.note(|progress| progress.applied = Some(applied.finished));
         if output.state_may_lack_resources {
             let workspace = &self.assignment.workspace;
             let warning =

@@ -29,7 +29,7 @@ fn only_our_own_form_from_a_role_that_may_apply_approves() {
     {
         admin.send(Method::POST, &approve, &ours, &[header]).is(403, "another site");
     }
-    assert_eq!(admin.get(&approve).status, 405);
+    admin.get(&approve).is(303, &page);
     assert_eq!(items(&sandbox.json("job list")).len(), 1);
 
     let twice = [(); 2].map(|()| {
@@ -46,14 +46,14 @@ fn another_teams_pages_are_not_there() {
     let server = sandbox.serve_plainly();
     let plan = sandbox.plan("");
     let mut admin = Plain::signed_in(&server, &server.token);
-    admin.post("/ui/teams", "name=other").is(303, "/ui/teams/other");
+    admin.post("/ui/teams/default/new-team", "name=other&once=a").is(303, "/ui/teams/other");
     let issued = admin.post("/ui/teams/other/tokens", "user=olga&role=admin&days=1");
     let mut other = Plain::signed_in(&server, issued.after(r#"id="token">"#));
     for path in [&format!("jobs/{plan}"), &format!("jobs/{plan}/news"), "workspaces/w"] {
-        other.get(&format!("/ui/{path}")).is(404, "there is no");
+        other.get(&format!("/ui/{path}")).is(404, "There is no");
     }
     for path in ["/ui/teams/default", "/ui/audit?team=default"] {
-        other.get(path).is(403, "only an admin of the default team");
+        other.get(path).is(403, "Only an admin of the default team");
     }
     assert!(!other.get("/ui/jobs").body.contains(&plan));
 }
@@ -132,5 +132,5 @@ fn behind_tls_the_cookie_is_secure_and_bad_input_gets_a_page_with_the_policy() {
             "default-src 'none'; script-src 'self';",
         );
     }
-    visitor.post("/ui/teams", &"x".repeat(300_000)).is(413, "limit");
+    visitor.post("/ui/teams/default/tokens", &"x".repeat(300_000)).is(413, "limit");
 }

@@ -51,7 +51,7 @@ fn reviewer_signs_in_reads_a_plan_approves_it_and_follows_the_apply() {
     assert_eq!(browser.texts("mark"), ["# forces replacement"]);
     browser.look_over("plan");
     browser.press("Discard");
-    browser.wait_to_see("#status", "succeeded");
+    browser.wait_to_see("#status", "discarded");
 
     let command = format!("echo 'said {TAG}'; {}; echo past the gate", sandbox.gate());
     let keyed = format!("for_each = toset([\"{TAG}\"])\ndepends_on = [null_resource.server]");
@@ -71,6 +71,12 @@ fn reviewer_signs_in_reads_a_plan_approves_it_and_follows_the_apply() {
     browser.wait_to_see("#lines", &format!("(local-exec): said {TAG}"));
     browser.wait_to_see("#lines .green", "queue: Destruction complete");
     browser.wait_to_see("#status", "running");
+    browser
+        .evaluate("document.querySelector('#lines').append('\\n'.repeat(300)), scrollTo(0, 1e6)");
+    let is_in_view =
+        "scrollY > 0 && document.querySelector('#status').getBoundingClientRect().top >= 0";
+    assert_eq!(browser.evaluate(is_in_view), true);
+    browser.reload();
     browser.look_over("log");
     let apply = browser.url();
     browser.press("Fleet");
@@ -135,7 +141,7 @@ fn admin_makes_a_workspace_from_a_form_stops_it_and_minds_the_team() {
     browser.fill("parameter.size", "large");
     browser.fill("parameter.disk_gb", "15");
     browser.press("Create workspace");
-    browser.wait_to_see("[role=alert]", "steps of 10 GB");
+    browser.wait_for_fault("parameter.disk_gb", "steps of 10 GB");
     browser.look_over("template");
     browser.fill("parameter.disk_gb", &format!("20{}", Key::Enter));
     browser.wait_to_see("#status", "started");
@@ -238,4 +244,27 @@ fn console_with_no_server_applies_an_earlier_commands_plan_and_outwaits_ctrl_c()
     ui.finish().exits(0);
     behind.finish().exits(0);
     assert_eq!(column(&sandbox.json("job list"), "status"), ["succeeded"; 3]);
+}
+
+#[test]
+fn main_path_works_in_firefox() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    let _server = sandbox.serve_plainly();
+    super::main_path::walk(
+        &Browser::start_firefox(&sandbox),
+        &sandbox.sign_in_link(),
+        "w",
+        &sandbox.plan(""),
+    );
+}
+
+#[test]
+fn main_path_works_behind_tls() {
+    let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
+    sandbox.make_certificate("server", "IP:127.0.0.1");
+    sandbox.set("SSL_CERT_FILE", sandbox.path("../ca.pem"));
+    let _server = sandbox.serve("[tls]\ncert = 'server.pem'\nkey = 'server.key'");
+    let link = sandbox.sign_in_link();
+    assert!(link.starts_with("https://"), "{link}");
+    super::main_path::walk(&Browser::start(&sandbox), &link, "w", &sandbox.plan(""));
 }

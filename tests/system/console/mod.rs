@@ -1,17 +1,24 @@
-//! The console, in Chromium and by plain HTTP.
+//! The console, in Chromium and Firefox, and by plain HTTP.
 
+mod administration;
 mod browser;
 mod forms;
 mod guards;
 mod journeys;
+mod main_path;
 mod other_ports;
 pub(crate) mod plain;
 mod single_sign_on;
+mod statuses;
+mod team_work;
+mod templates;
 mod what_changed;
 
 use std::path::Path;
 
 use crate::support::*;
+
+use self::browser::Browser;
 
 const TAG: &str = "<script>alert(1)</script>";
 
@@ -23,6 +30,13 @@ impl Sandbox {
 
     pub(crate) fn token_of(&self, user: &str, role: &str) -> String {
         text(&self.json(&format!("token create {user} --role {role}"))["token"]).to_owned()
+    }
+
+    /// A browser that is signed in as the admin.
+    fn browse(&self) -> Browser {
+        let browser = Browser::start(self);
+        browser.open(&self.sign_in_link());
+        browser
     }
 
     fn sign_in_link(&self) -> String {

@@ -49,6 +49,14 @@ fn groups_at_gitea_give_teams_and_a_token_for_the_command_line() {
     browser.press("Make a token");
     browser.wait_to_see("#token", "tfleet.");
     sandbox.set("TFLEET_TOKEN", browser.texts("#token").concat());
+    sandbox.write("root/main.tf", ECHO);
+    let plan = sandbox.plan("");
+    browser.go("account");
+    browser.press("Switch to default");
+    browser.wait_to_see(".who", "default");
+    browser.go(&format!("jobs/{plan}"));
+    browser.press("Switch to shop");
+    browser.wait_to_see("#status", "awaiting approval");
     assert_eq!(
         sandbox.json("status")["caller"],
         json!({"name": user, "team": "shop", "role": "applier"})

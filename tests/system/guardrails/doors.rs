@@ -156,8 +156,8 @@ fn console<'a>(visit: &'a Visit<'a>) -> Finish<'a> {
     let page = format!("/ui/jobs/{}", company.planned(&visit.local_root()));
     let mut alice = Plain::signed_in(&company.server, &company.tokens["alice"]);
     assert_has(&alice.post(&format!("{page}/approve"), "").body, "is not approved");
-    let vote = alice.get(&page).is(200, "0 of 1 approvals").form("Approve");
-    alice.submit(&vote, "").is(403, "alice asked for this plan");
+    assert!(!alice.get(&page).is(200, "0 of 1 approvals").body.contains(">Approve<"));
+    alice.post(&format!("{page}/vote"), "").is(403, "alice asked for this plan");
     Box::new(move |_| {
         let apply = alice.get(&page).form("Apply");
         alice.submit(&apply, "").is(303, "/ui/jobs/");

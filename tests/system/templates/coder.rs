@@ -51,7 +51,7 @@ fn provider_is_told_the_workspace_and_only_the_plan_gets_parameters() {
     assert_eq!(json!([output("cpu"), output("login")]), json!(["4", 11]));
     let log = sandbox.log(text(&job["id"]));
     assert_has(&log, "CODER_WORKSPACE");
-    assert!(!log.contains("): CODER_PARAMETER") && !log.contains("): CODER_EXTERNAL"), "{log}");
+    assert!(!log.contains("CODER_PARAMETER") && !log.contains("CODER_EXTERNAL"), "{log}");
 
     build("workspace update w", "CPU count=3").fails("CPU count");
     assert_eq!(sandbox.json("workspace update w --preset big")["outputs"]["cpu"]["value"], "8");
@@ -99,9 +99,16 @@ fn jobs_show_agents_and_apps_and_never_a_token_or_sensitive_metadata() {
     shown.extend(
         commands.iter().map(|line| sandbox.run(line).exits(0).all()).chain([created.all()]),
     );
-    let token = agent_token(&sandbox, "w");
-    for text in shown {
-        assert!(!text.contains(&token) && !text.contains(PASSWORD), "{text}");
+    let first = agent_token(&sandbox, "w");
+    let mut update = sandbox.command(&["workspace", "update", "w", "--param", "CPU count=3"]);
+    let updated = Running::start(&mut update).finish().exits(0).all();
+    assert_has(&updated, "(local-exec): token ***");
+    let second = agent_token(&sandbox, "w");
+    for text in shown.iter().chain([&updated]) {
+        assert!(
+            !text.contains(&first) && !text.contains(&second) && !text.contains(PASSWORD),
+            "{text}"
+        );
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) fn describe(done: &str, plan: &JobView) -> String {
     };
     ui::plain(format!(
         "{done} the plan {id} in workspace {workspace} ({changes}).\n{}{next}\n",
-        ui::changed_variables(plan)
+        ui::cautions(plan)
     ))
 }
 

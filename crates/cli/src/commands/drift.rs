@@ -56,6 +56,7 @@ pub(super) fn describe(drift: &DriftView) -> String {
     let fields = ui::fields([
         ("Drift", Some(drift.status.as_str().into())),
         ("Because", drift.reason.clone()),
+        ("Would change", (!drift.outputs.is_empty()).then(|| format!("the {}", drift.outputs))),
         ("Scheduled", Some(schedule)),
         ("Last check", drift.checked_at.map(|at| format!("{at}{by}"))),
         ("Next check", drift.next_check_at.map(|at| at.to_string())),

@@ -64,6 +64,10 @@ pub(super) async fn run(command: JobCommand, client: &Client, output: Output) ->
                     {
                         format!("The plan of {} is discarded.\n", job.id)
                     }
+                    true if job.applied_by.is_some() => {
+                        let apply = ui::or_dash(job.applied_by.as_ref());
+                        format!("The plan of {} was approved; its apply is {apply}.\n", job.id)
+                    }
                     true => format!("{} has ended: {}\n", job.id, job.status.as_str()),
                     false => {
                         format!("{0} is stopping; `tfleet job wait {0}` waits for it\n", job.id)
@@ -95,17 +99,15 @@ pub(super) fn table(jobs: &[JobView], empty: &str) -> String {
 }
 
 fn row(job: &JobView) -> [String; 6] {
-    let changes = job.plan.as_ref().map(|plan| plan.changes);
     let status = match &job.waiting_for {
         Some(reason) => format!("queued for {reason}"),
-        None if job.awaiting_approval => "awaiting approval".to_owned(),
-        None => ui::status_of(job),
+        None => job.detailed_status.as_str().to_owned(),
     };
     [
         job.id.to_string(),
         job.workspace.to_string(),
         job.operation.as_str().to_owned(),
-        ui::or_dash(changes.map(|n| format!("+{} ~{} -{}", n.add, n.change, n.destroy))),
+        ui::or_dash(job.counts()),
         job.created_at.to_string(),
         status,
     ]

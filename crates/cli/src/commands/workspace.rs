@@ -109,7 +109,13 @@ async fn list(filter: &LifecycleFilter, client: &Client) -> Result<Vec<Whole>, P
 fn tables(all: &[Whole]) -> String {
     let plain_row = |Whole { workspace, .. }: &Whole| {
         let (engine, holder) = (or_dash(workspace.engine), or_dash(workspace.held_by.as_ref()));
-        [workspace.name.to_string(), engine, holder, describe_state(workspace)]
+        [
+            workspace.name.to_string(),
+            workspace.status.as_str().into(),
+            engine,
+            holder,
+            describe_state(workspace),
+        ]
     };
     let made_row = |it: &LifecycleView| {
         let version = format!(
@@ -129,7 +135,7 @@ fn tables(all: &[Whole]) -> String {
     let plain = all.iter().filter(|it| it.lifecycle.is_none()).map(plain_row);
     let made = all.iter().filter_map(|it| it.lifecycle.as_ref()).map(made_row);
     let text = ui::parts([
-        ui::table(["WORKSPACE", "ENGINE", "CURRENT JOB", "STATE"], plain, ""),
+        ui::table(["WORKSPACE", "STATUS", "ENGINE", "CURRENT JOB", "STATE"], plain, ""),
         ui::table(["WORKSPACE", "OWNER", "TEMPLATE", "DAILY COST", "STATUS"], made, ""),
     ]);
     if text.is_empty() { "No workspaces.\n".into() } else { text }
@@ -239,6 +245,7 @@ pub(super) fn describe(workspace: &WorkspaceView) -> String {
         ("Id", Some(workspace.id.to_string())),
         ("Team", Some(workspace.team.to_string())),
         ("Created", Some(workspace.created_at.to_string())),
+        ("Status", workspace.template.is_none().then(|| workspace.status.as_str().into())),
         ("State", Some(describe_state(workspace))),
         ("Root", workspace.root.as_ref().filter(|_| binding.is_none()).map(ToString::to_string)),
         ("CLI workspace", workspace.cli_workspace.as_ref().map(ToString::to_string)),

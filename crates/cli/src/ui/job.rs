@@ -1,7 +1,7 @@
 //! Formats a job as text.
 
 use std::time::Duration;
-use tfleet_types::Origin;
+
 use tfleet_types::Problem;
 
 use tfleet_api_types::JobView;
@@ -96,36 +96,15 @@ pub(super) fn describe_source(source: &Source) -> String {
     }
 }
 
-pub(crate) fn changed_variables(plan: &JobView) -> String {
-    plain(
-        plan.changed_variables
-            .iter()
-            .map(|it| format!("Warning: {it} was set after this plan began.\n"))
-            .collect::<String>(),
-    )
-}
-
-/// The status, and what became of a plan.
-pub(crate) fn status_of(job: &JobView) -> String {
-    match job.origin {
-        _ if job.status != JobStatus::Succeeded => job.status.as_str(),
-        _ if job.is_refused_by_policy() => "refused by a policy",
-        _ if job.operation == Operation::Plan && job.cancel_requested => "discarded",
-        Origin::Preview => "succeeded, as a preview",
-        Origin::Rehearsal => "succeeded, as a rehearsal",
-        _ => job.status.as_str(),
-    }
-    .to_owned()
+pub(crate) fn cautions(plan: &JobView) -> String {
+    plain(plan.cautions().iter().map(|it| format!("Warning: {it}\n")).collect::<String>())
 }
 
 pub(crate) fn describe_job(job: &JobView) -> String {
     let status = match &job.waiting_for {
         Some(reason) => format!("queued, waiting for {reason}"),
         None if job.awaiting_approval => "succeeded, awaiting approval".to_owned(),
-        None if job.cancel_requested && !job.status.is_final() => {
-            "running, and being canceled".to_owned()
-        }
-        None => status_of(job),
+        None => job.detailed_status.as_str().to_owned(),
     };
     let stages = job.stages.iter().map(|stage| match stage.status {
         StageStatus::Pending | StageStatus::Running | StageStatus::Skipped => {
@@ -156,9 +135,13 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         ("Shape", (!job.shape.is_usual()).then(|| job.shape.to_string())),
         ("Engine", job.engine.as_ref().map(ToString::to_string)),
         ("Changes", job.plan.as_ref().map(|plan| plan.changes.to_string())),
+        ("Applied", job.counts().filter(|_| job.has_stopped_early())),
         ("Files", job.has_changed_files.then(|| format!("see `tfleet job files {}`", job.id))),
         ("Daily cost", (job.daily_cost > 0).then(|| job.daily_cost.to_string())),
-        ("Applied by", job.applied_by.as_ref().map(ToString::to_string)),
+        (
+            "Applied by",
+            job.applied_by.as_ref().or(job.queued_apply.as_ref()).map(ToString::to_string),
+        ),
         ("Error", job.error.as_ref().map(|error| error.message.clone())),
         ("Hint", job.error.as_ref().and_then(|error| error.hint.clone())),
     ]);
@@ -166,7 +149,7 @@ pub(crate) fn describe_job(job: &JobView) -> String {
         fields(job.review.iter().flat_map(|it| it.facts()).map(|(name, text)| (name, Some(text))));
     let violations = job.violations.iter().map(|it| plain(format!("  {it}\n")));
     head + &review
-        + &changed_variables(job)
+        + &cautions(job)
         + &section("Policy violations", violations.collect())
         + &section("Stages", stages.collect())
         + &section("Resources", resources.collect())

@@ -14,9 +14,7 @@ use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 pub(crate) use diagram::draw;
-pub(crate) use job::{
-    changed_variables, conclude, describe_job, describe_timings, report_failed_job, status_of,
-};
+pub(crate) use job::{cautions, conclude, describe_job, describe_timings, report_failed_job};
 pub(crate) use live::LiveView;
 pub(crate) use problem::report_problem;
 pub(crate) use prompt::{ask, ask_for, ask_hidden};

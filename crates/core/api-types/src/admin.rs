@@ -88,13 +88,23 @@ pub struct TokenView {
     pub team: TeamName,
     pub user: String,
     pub role: Role,
+    /// It belongs to a browser, or to a link that signs one in.
+    #[serde(default)]
+    pub is_session: bool,
     /// Null only for the first admin token, which never expires.
     pub expires_at: Option<Timestamp>,
 }
 
 impl From<Token> for TokenView {
-    fn from(Token { id, principal, expires_at, .. }: Token) -> Self {
-        Self { id, team: principal.team, user: principal.name, role: principal.role, expires_at }
+    fn from(Token { id, principal, expires_at, kind, .. }: Token) -> Self {
+        Self {
+            id,
+            team: principal.team,
+            user: principal.name,
+            role: principal.role,
+            is_session: kind != tfleet_types::TokenKind::Api,
+            expires_at,
+        }
     }
 }
 

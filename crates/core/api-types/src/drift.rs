@@ -45,6 +45,9 @@ pub struct DriftView {
     /// The changes that would undo the drift. If truncated, the check's `planned` has the rest.
     pub resources: Vec<PlannedChange>,
     pub resource_count: u32,
+    /// The outputs that an apply would change.
+    #[serde(default)]
+    pub outputs: tfleet_types::OutputNames,
     /// The plan job of the check that gave this status.
     pub check: Option<JobId>,
     pub checked_at: Option<Timestamp>,

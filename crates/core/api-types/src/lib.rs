@@ -11,6 +11,7 @@ mod guardrails;
 mod inventory;
 mod modules;
 mod operations;
+mod status;
 mod templates;
 mod user;
 mod variables;
@@ -56,6 +57,7 @@ pub use inventory::{
 pub use modules::{ModuleVersion, PublishRequest};
 pub use operations::{AuditFilter, ForgeCheck, ForgeGap, SignInTicket, StatusView};
 use serde::{Deserialize, Serialize};
+pub use status::{ChangeOutcome, DetailedStatus, ResourceOutcome, WorkspaceStatus};
 pub use templates::TemplateAccess;
 pub use templates::{
     Action, ArchiveRequest, BudgetRequest, BudgetScope, BudgetsView, BuildRequest, BuildResponse,

@@ -127,6 +127,8 @@ pub struct JobView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edit: Option<StateEdit>,
     pub status: JobStatus,
+    #[serde(default)]
+    pub detailed_status: crate::DetailedStatus,
     /// Why a queued job has not started.
     pub waiting_for: Option<String>,
     pub team: TeamName,
@@ -152,17 +154,30 @@ pub struct JobView {
     pub attempts: u32,
     pub engine: Option<EngineVersion>,
     pub created_at: Timestamp,
+    /// Since when the job needed only a runner.
+    pub ready_at: Option<Timestamp>,
     pub started_at: Option<Timestamp>,
     pub finished_at: Option<Timestamp>,
     pub cancel_requested: bool,
     pub stages: Vec<Stage>,
     /// The plan's resource counts; zeros until there is a plan.
     pub changes: Changes,
+    /// For an apply that has ended, the resources that it finished. Null if that is not known.
+    pub applied: Option<Changes>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excludes: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_refresh: bool,
     pub daily_cost: u64,
     pub plan: Option<PlanSummary>,
-    /// The job is a finished plan with changes, and is not applied, discarded, stale or refused by a policy.
+    /// The job is a finished plan with changes, and is not approved, discarded, stale or refused by a policy.
     pub awaiting_approval: bool,
     pub applied_by: Option<JobId>,
+    /// For a plan that is not yet applied, the unfinished job that is to apply it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_apply: Option<JobId>,
     /// Set if an approval rule or a policy covers the job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<crate::ReviewView>,
@@ -234,6 +249,10 @@ pub struct JobFilter {
     pub operation: Option<Operation>,
     pub actor: Option<String>,
     pub awaiting_approval: Option<bool>,
+    #[param(inline)]
+    pub origin: Option<Origin>,
+    /// Part of the job's id or of its workspace's name, in any case.
+    pub text: Option<String>,
 }
 
 impl JobFilter {
@@ -245,6 +264,12 @@ impl JobFilter {
     pub fn admits(&self, job: &JobView) -> bool {
         self.status.is_none_or(|status| status == job.status)
             && self.operation.is_none_or(|operation| operation == job.operation)
+            && self.origin.is_none_or(|origin| origin == job.origin)
+            && self.text.as_ref().map(|it| it.to_lowercase()).is_none_or(|text| {
+                [job.id.as_str(), job.workspace.as_str()]
+                    .iter()
+                    .any(|it| it.to_lowercase().contains(&text))
+            })
             && self.actor.as_ref().is_none_or(|actor| *actor == job.actor)
             && self.awaiting_approval.is_none_or(|awaits| awaits == job.awaiting_approval)
     }
@@ -369,6 +394,8 @@ pub struct WorkspaceView {
     /// Stays the same when the workspace is renamed.
     pub id: WorkspaceId,
     pub name: WorkspaceName,
+    #[serde(default)]
+    pub status: crate::WorkspaceStatus,
     pub team: TeamName,
     pub created_at: Timestamp,
     pub cli_workspace: Option<CliWorkspace>,

@@ -34,6 +34,7 @@ pub use fleet::status::PoolLoad;
 pub use identity::runner_keys::KeyAccess;
 pub use identity::sessions::{SESSION_LIFE, Session};
 pub use identity::tokens::{Claims, JobAccess, LaunchAccess, RunnerAccess};
+pub use jobs::inbox::PlanActions;
 pub use jobs::last_apply::LastApply;
 pub use jobs::last_apply::Rerun;
 pub use jobs::new_job::{ExtraWrites, Idempotency, NewJob};

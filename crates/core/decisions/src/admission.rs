@@ -92,6 +92,7 @@ pub fn admit(
         reviewed: applied.and_then(|plan| plan.progress.plan.clone()),
         spec,
         sequence,
+        ready_at: (phase == Phase::Ready).then_some(now),
         phase,
         rank,
         start_by: now + config.jobs.queue_timeout,
@@ -117,6 +118,7 @@ pub fn admit(
         saved_states: Vec::new(),
         assumed: Default::default(),
         applied_by: None,
+        queued_apply: None,
         events: 0,
     })
 }

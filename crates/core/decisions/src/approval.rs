@@ -218,6 +218,7 @@ impl JobSnapshot<'_> {
 
     fn resume(&mut self) {
         self.job.review.is_guarded = true;
+        self.job.ready_at = Some(self.now);
         if self.job.phase == Phase::Unapproved {
             self.workspace.unapproved = self.workspace.unapproved.saturating_sub(1);
             (self.job.sequence, self.job.phase) = join_queue(&mut self.workspace, &self.job.id);

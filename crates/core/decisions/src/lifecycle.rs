@@ -74,6 +74,7 @@ pub(crate) fn pass_to(workspace: &mut Workspace, next: Option<&mut Job>, now: Ti
     let behind_its_plans = now + RANK_STEP * workspace.open_plans;
     workspace.holder = next.map(|next| {
         (next.phase, next.rank) = (Phase::Ready, behind_its_plans + next.spec.priority.delay());
+        next.ready_at = Some(now);
         Holder { job: next.id.clone(), phase: HolderPhase::Waiting }
     });
 }
@@ -116,7 +117,7 @@ impl JobSnapshot<'_> {
     }
 
     fn park(&mut self) {
-        self.job.phase = Phase::Parked;
+        (self.job.phase, self.job.ready_at) = (Phase::Parked, None);
         self.workspace.parked_plans += 1;
     }
 
@@ -226,6 +227,7 @@ impl JobSnapshot<'_> {
             plan: plan.as_ref().map(|plan| plan.id.clone()),
             inputs_of: plan.as_ref().unwrap_or(job).inputs_holder().cloned(),
             edited_since: false,
+            has_failed: false,
         });
     }
 
@@ -394,6 +396,9 @@ impl JobSnapshot<'_> {
                 (StageStatus::Running, _) => StageStatus::Failed,
                 (settled, _) => settled,
             };
+        }
+        if let Some(applied) = self.workspace.applied.as_mut().filter(|it| it.job == self.job.id) {
+            applied.has_failed = status != JobStatus::Succeeded;
         }
         let error = error.map(Problem::bounded);
         self.job.phase = Phase::Done(Ending { status, at: self.now, error, reported_by: None });

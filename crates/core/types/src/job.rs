@@ -44,6 +44,9 @@ pub struct Job {
     pub phase: Phase,
     /// Orders the jobs that are waiting only for a runner; the earliest goes first.
     pub rank: Timestamp,
+    /// Since when the job has needed only a runner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_at: Option<Timestamp>,
     /// The job fails if no runner has started it by this time.
     pub start_by: Timestamp,
     /// How many runners the job has been assigned to.
@@ -75,6 +78,9 @@ pub struct Job {
     pub assumed: BTreeMap<String, String>,
     /// For a plan, the job that applied it.
     pub applied_by: Option<JobId>,
+    /// For a plan, the latest job that was queued to apply it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_apply: Option<JobId>,
     /// How many events the job has put in the outbox.
     pub events: u32,
 }
@@ -223,6 +229,9 @@ pub struct Progress {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_summary: Option<Digest>,
     pub plan: Option<PlanSummary>,
+    /// The resources that the apply has finished, once its engine has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<crate::Changes>,
     /// Reported before the apply permit is granted, so that the plan of a lost apply is known.
     pub plan_json: Option<Digest>,
     /// Equal for two plans that would make the same changes. It derives from secrets, so users
@@ -349,6 +358,12 @@ impl Job {
             && self.status() == JobStatus::Succeeded
             && self.applied_by.is_none()
             && self.cancel.is_none()
+    }
+
+    pub fn holds_unspent_changes(&self) -> bool {
+        self.holds_unspent_plan()
+            && !self.is_refused_by_policy()
+            && self.progress.plan.as_ref().is_some_and(|plan| plan.has_changes)
     }
 
     /// Whether this plan's apply takes the plan's inputs. It needs the ephemeral values again, and

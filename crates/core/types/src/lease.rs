@@ -16,9 +16,9 @@ impl Job {
         }
     }
 
-    pub fn unpark(&mut self) {
+    pub fn unpark(&mut self, now: crate::Timestamp) {
         if self.phase == Phase::Parked {
-            self.phase = Phase::Ready;
+            (self.phase, self.ready_at) = (Phase::Ready, Some(now));
         }
     }
 

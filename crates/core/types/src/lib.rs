@@ -119,6 +119,7 @@ pub use template::{
     Blueprint, CostEstimate, GivenValue, PinnedModule, PrebuildStep, Subject, TemplateAssignment,
     TemplateRun, TemplateVariable, Transition, ValueChannel, derived_uuid,
 };
+pub use text::shorten_middle;
 pub use text::{
     decode_lossy, decode_text, expand_variables, list_first_few, quoted, shell_word, shorten,
     split_at_most,

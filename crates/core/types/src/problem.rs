@@ -146,7 +146,7 @@ impl Problem {
     #[must_use]
     pub fn bounded(mut self) -> Self {
         self.diagnostics.truncate(5);
-        let mut problem = self.map_text(|text| shorten(text, 2000));
+        let mut problem = self.map_text(|text| crate::shorten_middle(text, 2000));
         while serde_json::to_vec(&problem).is_ok_and(|json| json.len() > 24_000)
             && problem.diagnostics.pop().is_some()
         {}

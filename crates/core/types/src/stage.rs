@@ -76,6 +76,13 @@ pub struct Changes {
     pub destroy: u32,
 }
 
+impl Changes {
+    /// Such as `+2 ~0 -1`.
+    pub fn in_short(self) -> String {
+        format!("+{} ~{} -{}", self.add, self.change, self.destroy)
+    }
+}
+
 impl std::fmt::Display for Changes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} to add, {} to change, {} to destroy", self.add, self.change, self.destroy)
@@ -90,6 +97,11 @@ pub struct PlanSummary {
     pub changes: Changes,
     pub imports: u32,
     pub forgets: u32,
+    #[serde(default)]
+    pub moves: u32,
+    /// The first few `check` blocks and conditions that fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_checks: Vec<String>,
     pub daily_cost: u64,
     pub ai_task_count: u32,
     /// Ephemeral variables that the plan was given, and that its apply needs again.
@@ -209,7 +221,7 @@ pub struct PlannedChange {
     pub action: ChangeAction,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ChangeAction {
     Destroy,

@@ -46,6 +46,9 @@ pub struct StateSummary {
     pub serial: u64,
     pub outputs: OutputHashes,
     pub resources: Vec<NamedResource>,
+    /// The addresses of the tainted resources. They are not stored.
+    #[serde(skip)]
+    pub tainted: BTreeSet<String>,
 }
 
 /// A managed resource, with those of its identifying attributes that are not sensitive.
@@ -84,6 +87,7 @@ struct Block {
 struct Instance {
     key: Value,
     names: [Option<String>; 3],
+    is_tainted: bool,
 }
 
 impl From<Value> for Instance {
@@ -114,6 +118,7 @@ impl From<Value> for Instance {
         let name = text(&attributes["name"]).or_else(|| text(&attributes["tags"]["Name"]));
         Self {
             key: instance["index_key"].clone(),
+            is_tainted: instance["status"] == "tainted",
             names: [text(&attributes["id"]), text(&attributes["arn"]), name],
         }
     }
@@ -130,20 +135,21 @@ impl StateSummary {
             outputs.values().filter(|it| it["sensitive"] == true).map(|it| &it["value"]);
         let secrets: BTreeSet<_> =
             json_texts(&serde_json::json!(Vec::from_iter(sensitive)).to_string()).collect();
-        let mut resources = Vec::new();
+        let (mut resources, mut tainted) = (Vec::new(), BTreeSet::new());
         for Block { module, kind, name, instances, .. } in
             blocks.into_iter().flatten().filter(|it| it.mode == "managed")
         {
             let module = module
                 .map(|it| if is_masked(&it) { crate::without_indexes(&it) } else { it } + ".")
                 .unwrap_or_default();
-            for Instance { key, names } in instances {
+            for Instance { key, names, is_tainted } in instances {
                 let index = match key {
                     Value::Null => String::new(),
                     Value::String(key) if is_masked(&key) => "[\"***\"]".into(),
                     key => format!("[{key}]"),
                 };
                 let address = crate::shorten(&format!("{module}{kind}.{name}{index}"), NAME_BYTES);
+                tainted.extend(is_tainted.then(|| address.clone()));
                 let [id, arn, name] =
                     names.map(|it| it.filter(|text| !secrets.contains(text) && !is_masked(text)));
                 resources.push(NamedResource {
@@ -159,6 +165,7 @@ impl StateSummary {
             serial,
             outputs: OutputHashes::of(outputs.iter().map(|(name, it)| (name, &it["value"]))),
             resources,
+            tainted,
         })
     }
 }

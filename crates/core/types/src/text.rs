@@ -20,6 +20,15 @@ pub fn shorten(text: &str, max_bytes: usize) -> String {
     }
 }
 
+/// As [`shorten`], but keeps the end too, where a command's output has its error.
+pub fn shorten_middle(text: &str, max_bytes: usize) -> String {
+    if text.len() <= max_bytes {
+        return text.to_owned();
+    }
+    let end = &text[text.ceil_char_boundary(text.len() - max_bytes * 2 / 3)..];
+    format!("{}…{end}", split_at_most(text, (max_bytes / 3).saturating_sub(3)).0)
+}
+
 /// Shortens a user's text and puts it in backticks, for a message.
 pub fn quoted(text: &str) -> String {
     format!("`{}`", shorten(text, 200))

@@ -124,6 +124,9 @@ pub struct Applied {
     pub inputs_of: Option<JobId>,
     /// Someone has changed the state since the apply, and the configuration may not match it yet.
     pub edited_since: bool,
+    /// The apply failed, was canceled or was lost, so only some of its changes may have been made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_failed: bool,
 }
 
 /// Ties a workspace to a repository: only this directory of the repository's commits may be

@@ -8,7 +8,7 @@ use tfleet_files::read_json;
 use tfleet_hcl::backend::ERRORED_STATE_FILE;
 use tfleet_process::Shell;
 use tfleet_releases::Capability;
-use tfleet_types::{EngineKind, LogKind, Output, PlanOptions, Result};
+use tfleet_types::{Changes, EngineKind, LogKind, Output, PlanOptions, Problem, Result};
 use tokio::process::Command;
 use tokio::sync::watch;
 
@@ -24,6 +24,13 @@ pub struct Applied {
     pub outputs: Result<BTreeMap<String, Output>>,
     /// The engine ended without saving every change that it had begun.
     pub cut_off: bool,
+    pub finished: Changes,
+}
+
+impl Applied {
+    fn failed(problem: Problem, cut_off: bool) -> Self {
+        Self { outputs: Err(problem), cut_off, finished: Changes::default() }
+    }
 }
 
 impl Root {
@@ -37,15 +44,15 @@ impl Root {
     pub async fn apply(&self, options: &PlanOptions, transcript: PathBuf) -> Applied {
         let engine_call = match self.begin_apply_call().await {
             Ok(engine_call) => engine_call,
-            Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
+            Err(problem) => return Applied::failed(problem, false),
         };
-        let Applied { mut outputs, cut_off } =
+        let Applied { mut outputs, cut_off, finished } =
             self.apply_in(&engine_call, options, transcript).await;
         // The unit's Terragrunt hooks may print secrets that the apply has just created.
         if self.unit.is_some() && outputs.is_ok() {
             outputs = self.hide_secrets_of_state().await.and(outputs);
         }
-        Applied { outputs: engine_call.end(outputs).await, cut_off }
+        Applied { outputs: engine_call.end(outputs).await, cut_off, finished }
     }
 
     async fn apply_in(
@@ -56,11 +63,11 @@ impl Root {
     ) -> Applied {
         let command = match self.apply_command(engine_call, options) {
             Ok(command) => command,
-            Err(problem) => return Applied { outputs: Err(problem), cut_off: false },
+            Err(problem) => return Applied::failed(problem, false),
         };
         let ran = match self.run_apply(command, transcript).await {
             Ok(ran) => ran,
-            Err(problem) => return Applied { outputs: Err(problem), cut_off: true },
+            Err(problem) => return Applied::failed(problem, true),
         };
         let killed = ran.command_output.began_a_resource && !matches!(ran.exit.code(), Some(0 | 1));
         // After a second interrupt the engine exits with 1, and abandons unfinished resources.
@@ -78,7 +85,11 @@ impl Root {
         let unsaved = ran.command_output.errors.iter().any(is_lost_state)
             || ran.is_disk_full && self.has_own_backend();
         let cut_off = killed || abandoned || unsaved;
-        Applied { outputs: self.outputs_after(ran).await, cut_off }
+        Applied {
+            finished: ran.command_output.finished,
+            outputs: self.outputs_after(ran).await,
+            cut_off,
+        }
     }
 
     async fn run_apply(&self, command: Command, transcript: PathBuf) -> Result<FinishedCommand> {

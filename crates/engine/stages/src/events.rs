@@ -76,6 +76,7 @@ pub(crate) struct CommandOutput {
     /// The outputs event was cut off, or was too long to read.
     pub(crate) missed_outputs: bool,
     pub(crate) began_a_resource: bool,
+    pub(crate) finished: tfleet_types::Changes,
     /// Resources whose creation the engine started, but never reported as finished or failed.
     pub(crate) unfinished: BTreeSet<String>,
     pub(crate) last_line: Option<String>,
@@ -193,6 +194,14 @@ impl<'a> Events<'a> {
     fn note(&mut self, Step { address, action, status, .. }: &Step) {
         let command_output = &mut self.command_output;
         command_output.began_a_resource = true;
+        let (finished, one) =
+            (&mut command_output.finished, u32::from(*status == StepStatus::Finished));
+        match action.as_str() {
+            "create" => finished.add += one,
+            "update" => finished.change += one,
+            "delete" => finished.destroy += one,
+            _ => {}
+        }
         if *status != StepStatus::Started {
             command_output.unfinished.remove(address);
             self.cuts.remove(address);
@@ -287,7 +296,9 @@ impl<'a> Events<'a> {
 
     fn keep_error(&mut self, mut error: Diagnostic) {
         // Mask before truncating, or half of a secret could remain.
-        let bounded = |text: &str| shorten(self.log.clean(text).trim_end(), MAX_DETAIL_BYTES);
+        let bounded = |text: &str| {
+            tfleet_types::shorten_middle(self.log.clean(text).trim_end(), MAX_DETAIL_BYTES)
+        };
         (error.summary, error.detail) = (bounded(&error.summary), bounded(&error.detail));
         if let Some(Place { file, snippet, .. }) = &mut error.place {
             (*file, *snippet) = (shorten(file, MAX_DETAIL_BYTES), snippet.as_deref().map(bounded));

@@ -8,6 +8,7 @@ use tfleet_hcl::text;
 use tfleet_log::mask::{marked, secrets_in};
 use tfleet_types::{
     ChangeAction, Output, PlanSummary, PlannedChange, Problem, Replacement, Resource, Result,
+    shorten,
 };
 
 /// The output in which a root without Coder's provider declares its daily cost.
@@ -21,6 +22,14 @@ pub(crate) struct Plan {
     resource_changes: Vec<ResourceChange>,
     resource_drift: Vec<ResourceChange>,
     output_changes: BTreeMap<String, Change>,
+    checks: Vec<Check>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Check {
+    address: Value,
+    status: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -182,8 +191,12 @@ impl Plan {
     }
 
     pub(crate) fn summary(&self, has_changes: bool) -> PlanSummary {
-        let mut summary = PlanSummary { has_changes, ..PlanSummary::default() };
-        for ResourceChange { kind, change, .. } in self.managed() {
+        let failed = self.checks.iter().filter(|it| matches!(&*it.status, "fail" | "error"));
+        let names = failed.filter_map(|it| Some(shorten(it.address["to_display"].as_str()?, 200)));
+        let failed_checks = names.take(10).collect();
+        let mut summary = PlanSummary { has_changes, failed_checks, ..PlanSummary::default() };
+        for ResourceChange { kind, change, previous_address, .. } in self.managed() {
+            summary.moves += u32::from(previous_address.is_some());
             summary.changes.add += u32::from(change.does("create"));
             summary.changes.change += u32::from(change.does("update"));
             summary.changes.destroy += u32::from(change.does("delete"));

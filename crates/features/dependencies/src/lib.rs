@@ -22,7 +22,7 @@ use tfleet_types::{Event, Scope, Workspace};
 pub use crate::learning::change_manual_edge;
 pub use crate::preview::preview;
 use crate::records::{DUE, Reader, mark_due, wake_waiters};
-pub use crate::routes::{routes, show_graph};
+pub use crate::routes::{preview_plan, routes, show_graph};
 
 /// Tells whether a reader needs no trigger, because a pull request or a push plans it anyway.
 #[async_trait]

@@ -117,6 +117,10 @@ async fn preview_downstream(
     User(user): User,
     Path(id): Path<JobId>,
 ) -> Answer<Downstream> {
+    Ok(Json(preview_plan(&control, &user, &id).await?))
+}
+
+pub async fn preview_plan(control: &Control, user: &Principal, id: &JobId) -> Result<Downstream> {
     user.require(Role::Planner, "start previews")?;
     let job = control.db().job(&JobRef { team: user.team.clone(), id: id.clone() }).await?;
     let job = job.ok_or_else(|| Problem::not_found(format!("there is no job `{id}`")))?;
@@ -124,5 +128,5 @@ async fn preview_downstream(
         return Err(Problem::conflict(format!("{id} is not a plan that has succeeded")).into());
     }
     control.workspaces().report_changes_of(&user.team).await?;
-    Ok(Json(crate::preview(&control, &user, &[job], None).await?))
+    crate::preview(control, user, &[job], None).await
 }

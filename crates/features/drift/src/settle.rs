@@ -72,7 +72,7 @@ async fn settle(
     let finding = finding_of(control, check, running).await?;
     let settlement = Settlement { control, before, check };
     let settings = before.settings(control.config(), &workspace);
-    if finding.resource_count == 0 || !settings.correct {
+    if !finding.has_drift() || !settings.correct {
         return settlement.commit(finding).await;
     }
     let reason = match why_not_correct(control, check, &workspace, applied).await? {
@@ -101,7 +101,14 @@ async fn finding_of(control: &Control, check: &Job, running: &Running) -> Result
         (resource.address, resource.kind) =
             (shorten(&resource.address, 300), shorten(&resource.kind, 100));
     }
-    Ok(Finding { resources, resource_count, ..finding })
+    // An output that is unknown in every plan, such as a timestamp, is no drift.
+    let outputs =
+        check.progress.plan.iter().filter(|it| !it.unknown_outputs.is_all()).flat_map(|plan| {
+            plan.changed_outputs
+                .iter()
+                .filter(|name| !plan.unknown_outputs.iter().any(|it| it == *name))
+        });
+    Ok(Finding { resources, resource_count, outputs: outputs.cloned().collect(), ..finding })
 }
 
 /// The reason that the drift must not be corrected automatically, if there is one.
@@ -183,7 +190,7 @@ impl Settlement<'_> {
             serde_json::to_vec(&(&finding.apply, &finding.resources, finding.resource_count))?;
         let told = match finding.failed {
             true => before.told.clone(),
-            false => (finding.resource_count > 0).then(|| Digest::of(drift)),
+            false => finding.has_drift().then(|| Digest::of(drift)),
         };
         if told.is_some() && told != before.told {
             self.notify(check, &finding, tx)?;
@@ -199,6 +206,10 @@ impl Settlement<'_> {
             (Some(job), _) => format!("{job} is to correct it."),
             (None, Some(reason)) => format!("It was not corrected: {reason}."),
             (None, None) => "Correction is off.".to_owned(),
+        };
+        let sequel = match finding.resource_count {
+            0 => format!("The {} would change. {sequel}", finding.outputs),
+            _ => sequel,
         };
         post(config, check, &Message::drift(check, finding.at, &finding.resources, &sequel), tx)?;
         if finding.reason.is_some() && check.holds_unspent_plan() && !check.review.lacks_approval {

@@ -36,6 +36,7 @@ pub async fn show_drift(
         status: DriftStatus::Unchecked,
         resources: Vec::new(),
         resource_count: 0,
+        outputs: Default::default(),
         check: None,
         checked_at: None,
         awaiting_approval: false,
@@ -66,12 +67,13 @@ async fn add_finding(
         }
         _ => return Ok(()),
     };
-    view.status = match (finding.failed, finding.resource_count) {
+    view.status = match (finding.failed, finding.has_drift()) {
         (true, _) => DriftStatus::Failed,
-        (false, 0) => DriftStatus::InSync,
-        (false, _) => DriftStatus::Drifted,
+        (false, false) => DriftStatus::InSync,
+        (false, true) => DriftStatus::Drifted,
     };
     (view.resources, view.resource_count) = (finding.resources, finding.resource_count);
+    view.outputs = finding.outputs;
     (view.check, view.checked_at, view.reason) = (finding.check, Some(finding.at), finding.reason);
 
     if let Some(id) = &view.correction

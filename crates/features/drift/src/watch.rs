@@ -8,7 +8,8 @@ use tfleet_control::feature::{Features, Record};
 use tfleet_control::timed;
 use tfleet_ports::Key;
 use tfleet_types::{
-    Digest, JobId, PlannedChange, Principal, Role, Timestamp, Workspace, WorkspaceKey, millis,
+    Digest, JobId, OutputNames, PlannedChange, Principal, Role, Timestamp, Workspace, WorkspaceKey,
+    millis,
 };
 
 pub(crate) const DUE: &str = "due-drift";
@@ -44,14 +45,30 @@ pub(crate) struct Finding {
     pub(crate) failed: bool,
     pub(crate) resources: Vec<PlannedChange>,
     pub(crate) resource_count: u32,
+    #[serde(default)]
+    pub(crate) outputs: OutputNames,
     pub(crate) correction: Option<JobId>,
     pub(crate) reason: Option<String>,
 }
 
 impl Finding {
     pub(crate) fn empty(check: Option<JobId>, apply: JobId, at: Timestamp) -> Self {
-        let (resources, correction, reason) = Default::default();
-        Self { check, apply, at, failed: false, resources, resource_count: 0, correction, reason }
+        let (resources, outputs, correction, reason) = Default::default();
+        Self {
+            check,
+            apply,
+            at,
+            failed: false,
+            resources,
+            resource_count: 0,
+            outputs,
+            correction,
+            reason,
+        }
+    }
+
+    pub(crate) fn has_drift(&self) -> bool {
+        self.resource_count > 0 || !self.outputs.is_empty()
     }
 }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tfleet_control::{Control, Feature, Result, Summaries};
 use tfleet_types::Workspace;
 
-pub use crate::search::routes;
+pub use crate::search::{find_resources, find_usage, routes};
 
 pub struct Inventory;
 

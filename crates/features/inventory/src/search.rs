@@ -10,7 +10,7 @@ use tfleet_api_types::{FoundResource, FoundUsage, SearchQuery, SearchResults, Us
 use tfleet_control::{Control, Result};
 use tfleet_http::extract::{Query, User};
 use tfleet_http::{Answer, Routes};
-use tfleet_types::{Problem, Usage, WorkspaceKey, WorkspaceName, limits};
+use tfleet_types::{Principal, Problem, Usage, WorkspaceKey, WorkspaceName, limits};
 use utoipa_axum::routes;
 
 use crate::records::{Page, Uses, pages_in, resource_in, uses_in};
@@ -50,6 +50,14 @@ async fn search(
     User(user): User,
     Query(query): Query<SearchQuery>,
 ) -> Answer<SearchResults> {
+    Ok(Json(find_resources(&control, &user, &query).await?))
+}
+
+pub async fn find_resources(
+    control: &Control,
+    user: &Principal,
+    query: &SearchQuery,
+) -> Result<SearchResults> {
     let text = wanted(&query.text)?;
     if text.is_empty() || text.contains(char::is_control) {
         return Err(Problem::invalid("the text to find must be one line, and not empty").into());
@@ -69,11 +77,11 @@ async fn search(
     found.sort_by_key(|&(is_partial, ..)| is_partial);
     let omitted = found.len().saturating_sub(MOST_RESULTS);
     found.truncate(MOST_RESULTS);
-    let names = names_of(&control, found.iter().map(|(_, at, _)| (*at).clone()).collect()).await?;
+    let names = names_of(control, found.iter().map(|(_, at, _)| (*at).clone()).collect()).await?;
     let item = |(_, at, line)| {
         Some(FoundResource { workspace: names.get(at).cloned()?, resource: resource_in(line) })
     };
-    Ok(Json(SearchResults { items: found.into_iter().filter_map(item).collect(), omitted }))
+    Ok(SearchResults { items: found.into_iter().filter_map(item).collect(), omitted })
 }
 
 /// Whether `version` is `start`, or goes on from it with another part: `1.5` is not in `1.15` or `1.50`.
@@ -90,6 +98,14 @@ async fn usage(
     User(user): User,
     Query(query): Query<UsageQuery>,
 ) -> Answer<Vec<FoundUsage>> {
+    Ok(Json(find_usage(&control, &user, &query).await?))
+}
+
+pub async fn find_usage(
+    control: &Control,
+    user: &Principal,
+    query: &UsageQuery,
+) -> Result<Vec<FoundUsage>> {
     let (text, version) = (wanted(&query.text)?, query.version.as_deref().map(wanted).transpose()?);
     let matches = |it: &Usage| {
         it.kind == query.kind
@@ -106,7 +122,7 @@ async fn usage(
         .collect();
     all.iter_mut().for_each(|it| it.uses.retain(matches));
     all.retain(|it| !it.uses.is_empty());
-    let names = names_of(&control, all.iter().map(|it| it.at.clone()).collect()).await?;
+    let names = names_of(control, all.iter().map(|it| it.at.clone()).collect()).await?;
     let mut found = Vec::new();
     for Uses { at, uses } in all {
         found
@@ -115,5 +131,5 @@ async fn usage(
             }));
     }
     found.sort_by(|a, b| a.workspace.cmp(&b.workspace));
-    Ok(Json(found))
+    Ok(found)
 }

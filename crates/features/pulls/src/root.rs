@@ -110,7 +110,7 @@ pub(crate) struct ApplyRequest {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Consent {
     /// Exactly this plan. A replan in the meantime only verifies that it is still the same.
-    Plan(Plan),
+    Plan(Box<Plan>),
     /// Any plan with this fingerprint.
     Same(Digest),
     Any,

@@ -10,7 +10,7 @@ use tfleet_control::feature::Record;
 use tfleet_control::{AuditEvent, Control, next_cursor, page_query};
 use tfleet_http::extract::{Body, Query, User};
 use tfleet_http::{Answer, Routes};
-use tfleet_types::{AuditAction, Problem, Role, limits};
+use tfleet_types::{AuditAction, Problem, Role, TeamName, limits};
 use utoipa_axum::routes;
 
 use crate::{Published, partition};
@@ -28,10 +28,18 @@ async fn list_modules(
     User(user): User,
     Query(page): Query<PageQuery>,
 ) -> Answer<Page<ModuleVersion>> {
-    let query = page_query(partition(&user.team), &page)?;
+    Ok(Json(modules(&control, &user.team, &page).await?))
+}
+
+pub async fn modules(
+    control: &Control,
+    team: &TeamName,
+    page: &PageQuery,
+) -> tfleet_control::Result<Page<ModuleVersion>> {
+    let query = page_query(partition(team), page)?;
     let mut all = control.db().list::<Published>(&query).await?;
     let next = next_cursor(&mut all, &query, |it| Published::key(&it.id()).sort);
-    Ok(Json(Page { items: all.into_iter().map(|it| it.record.module).collect(), next }))
+    Ok(Page { items: all.into_iter().map(|it| it.record.module).collect(), next })
 }
 
 /// Publish a version of a module. The same files may be published again, but no others.

@@ -11,7 +11,7 @@ use tfleet_control::{Control, Feature, Result};
 use tfleet_ports::{Key, Query};
 use tfleet_types::{Job, ModuleName, TeamName};
 
-pub use api::api;
+pub use api::{api, modules};
 pub use protocol::routes;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use tfleet_api_types::{RehearsalRequest, RehearsalResult, RehearsalView};
+use tfleet_api_types::{
+    JobFilter, JobView, Page, PageQuery, RehearsalRequest, RehearsalResult, RehearsalView,
+};
 use tfleet_control::{Control, Error, Rerun, Result, workspace_of};
 use tfleet_http::extract::{Body, IdempotencyKey, Path, User};
 use tfleet_http::{Answer, Routes};
@@ -32,19 +34,27 @@ async fn start_rehearsal(
     IdempotencyKey(key): IdempotencyKey,
     Body(request): Body<RehearsalRequest>,
 ) -> Answer<RehearsalView> {
+    Ok(Json(rehearse(&control, &user, name, request, key.as_deref()).await?))
+}
+
+pub async fn rehearse(
+    control: &Control,
+    user: &Principal,
+    name: WorkspaceName,
+    request: RehearsalRequest,
+    key: Option<&str>,
+) -> Result<RehearsalView> {
     user.require(Role::Planner, "start a rehearsal")?;
-    let workspace = control.workspaces().workspace(&workspace_of(&user, &name)).await?;
+    let workspace = control.workspaces().workspace(&workspace_of(user, &name)).await?;
     limits::check_json("the rehearsal", &request, 4096)?;
     if request == RehearsalRequest::default() {
         return Err(
             Problem::invalid("the rehearsal names no engine, version or provider to try").into()
         );
     }
-    let start = async {
-        start(&control, &user, control.jobs().rerun(&workspace).await?, request, key.as_deref())
-            .await
-    };
-    Ok(Json(match start.await {
+    let start =
+        async { start(control, user, control.jobs().rerun(&workspace).await?, request, key).await };
+    Ok(match start.await {
         Err(Error::Refused(problem)) => RehearsalView {
             workspace: name,
             job: None,
@@ -52,8 +62,8 @@ async fn start_rehearsal(
             result: RehearsalResult::NotCompared,
             details: vec![problem.message],
         },
-        job => compare(&control, job?).await?,
-    }))
+        job => compare(control, job?).await?,
+    })
 }
 
 async fn start(
@@ -93,6 +103,25 @@ async fn show_rehearsal(
 ) -> Answer<RehearsalView> {
     let job = job(&control, JobRef { team: user.team, id }).await?;
     Ok(Json(compare(&control, job).await?))
+}
+
+/// The rehearsals among a page of the team's jobs, newest first.
+pub async fn list_rehearsals(
+    control: &Control,
+    user: &Principal,
+    page: &PageQuery,
+) -> Result<Page<RehearsalView>> {
+    let filter = JobFilter { origin: Some(Origin::Rehearsal), ..JobFilter::default() };
+    let (Page { items: jobs, next }, mut items) =
+        (control.jobs().list_jobs(user, &filter, page).await?, Vec::new());
+    for JobView { team, id, .. } in jobs {
+        match compare(control, job(control, JobRef { team, id }).await?).await {
+            // It is a baseline, or its baseline has expired.
+            Err(Error::Refused(_)) => {}
+            view => items.push(view?),
+        }
+    }
+    Ok(Page { items, next })
 }
 
 async fn job(control: &Control, at: JobRef) -> Result<Job> {

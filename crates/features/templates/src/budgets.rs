@@ -45,7 +45,14 @@ struct Entry {
 impl Entry {
     async fn open(db: &Db, team: &TeamName, owner: Option<&str>) -> Result<Self> {
         let empty = Account::empty(team, owner);
-        let before = db.get::<Account>(&(team.clone(), empty.owner.clone())).await?;
+        let mut before = db.get::<Account>(&(team.clone(), empty.owner.clone())).await?;
+        // Members' names ignore case, so `Dev` and `dev` have one budget.
+        if let (None, Some(owner)) = (&before, owner) {
+            let all = db.list::<Account>(&Query::new(accounts(team), usize::MAX)).await?;
+            before = all
+                .into_iter()
+                .find(|it| it.owner.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(owner)));
+        }
         Ok(Self { after: before.as_deref().cloned().unwrap_or(empty), before })
     }
 

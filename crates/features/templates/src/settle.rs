@@ -1,9 +1,10 @@
 //! Copies a finished job's outcome into its version or workspace. This is idempotent.
 
+use tfleet_api_types::Action;
 use tfleet_control::feature::{Stored, Tx};
 use tfleet_control::{Control, Error, Result};
 use tfleet_types::{
-    Job, JobId, JobRef, JobStatus, Problem, Source, TeamName, WorkspaceRef, shorten,
+    Job, JobId, JobRef, JobStatus, Problem, ProblemCode, Source, TeamName, WorkspaceRef, shorten,
 };
 
 use crate::budgets::update_accounts;
@@ -145,6 +146,22 @@ async fn settle_a_build(control: &Control, before: &Stored<Lifecycle>) -> Result
     };
     // If the job's record has expired, assume that it applied something.
     after.conclude(about, job.as_ref().is_none_or(|job| job.permit.is_some()));
+
+    let is_refusal = |it: &Problem| {
+        matches!(it.code, ProblemCode::OverBudget | ProblemCode::Frozen | ProblemCode::Forbidden)
+    };
+    if about.action == Action::Create
+        && about.claimed.is_none()
+        && !after.prebuilt
+        && after.condition == Condition::Empty
+        && after.pending.is_empty()
+        && ending.and_then(|it| it.error.as_ref()).is_some_and(is_refusal)
+        && !control.workspaces().named(&after.at).await?.workspace.has_state()
+    {
+        // Nothing was made, so the name is free for another try.
+        after.delete();
+        after.error.clone_from(&about.error);
+    }
 
     let (db, mut tx) = (control.db(), Tx::default());
     if after.condition == Condition::Deleted {

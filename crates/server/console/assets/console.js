@@ -37,7 +37,8 @@ async function fetchPage(url) {
 function replace(old, fresh) {
   const selection = getSelection();
   const isSelected = selection?.isCollapsed === false && old.contains(selection.anchorNode);
-  if (isSelected || old.querySelector("details[open], button:active, a:active")) return false;
+  const inUse = ".confirm[open], button:active, a:active, time:focus";
+  if (isSelected || old.querySelector(inUse)) return false;
   /** @param {Element} part */
   const controls = (part) => [...part.querySelectorAll("a, button, summary")];
   const focused = controls(old).find((control) => control === document.activeElement);
@@ -71,9 +72,11 @@ function append(list, more) {
   if ((list.textContent?.length ?? 0) > MOST_LINES_BYTES) location.reload();
 }
 
-/** Asks for news for as long as the server names a next place to ask. */
-async function follow() {
-  let lead = document.querySelector("[data-follow]");
+/**
+ * Asks for news for as long as the server names a next place to ask.
+ * @param {Element | null} lead
+ */
+async function follow(lead) {
   let failures = 0;
   while (lead) {
     await sleep(Number(lead.getAttribute("data-wait")) + Math.min(failures, 15));
@@ -118,13 +121,20 @@ function press(event) {
   for (const details of foldsOf(fold)) details.open = false;
   for (const details of foldsOf(unfold)) details.open ||= details.querySelector(".diff") !== null;
   if (copy) {
-    const text = document.getElementById(copy)?.textContent ?? "";
-    navigator.clipboard.writeText(text).then(() => button.replaceChildren("Copied"));
+    navigator.clipboard.writeText(JSON.parse(copy)).then(() => button.replaceChildren("Copied"));
   }
   if (switchTheme !== undefined) {
     const usual = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
     root.dataset.theme = (root.dataset.theme ?? usual) === "dark" ? "light" : "dark";
     localStorage.setItem(THEME, root.dataset.theme);
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function closeDialogs({ key }) {
+  for (const dialog of key === "Escape" ? document.querySelectorAll(".confirm[open]") : []) {
+    dialog.removeAttribute("open");
+    dialog.querySelector("summary")?.focus();
   }
 }
 
@@ -151,6 +161,7 @@ function resume() {
 }
 
 document.addEventListener("click", press);
+document.addEventListener("keydown", closeDialogs);
 document.addEventListener("input", narrow);
 document.addEventListener("toggle", fetchChange, true);
 document.addEventListener("DOMContentLoaded", () => {
@@ -158,7 +169,10 @@ document.addEventListener("DOMContentLoaded", () => {
   const usable = navigator.clipboard ? `${scripted}, [data-copy]` : scripted;
   for (const control of document.querySelectorAll(usable)) control.removeAttribute("hidden");
   resume();
-  follow();
+  // A refused form is shown at the form's address, where a reload would send it again.
+  const page = document.querySelector("[data-page]")?.getAttribute("data-page");
+  if (page) history.replaceState(null, "", page);
+  for (const lead of document.querySelectorAll("[data-follow]")) follow(lead);
 });
 
 // Before the first paint, so that a page does not flash in the other theme.

@@ -5,12 +5,19 @@ use maud::html;
 
 use crate::failure::Answer;
 use crate::frame::{self, Area};
-use crate::sign_in;
 use crate::visitor::{VerifiedForm, Visitor};
-use crate::widgets::{self, fact};
+use crate::widgets::fact;
+use crate::{sign_in, tokens};
 
 pub(crate) async fn page(visitor: Visitor) -> Answer {
     let (who, teams) = (visitor.who(), visitor.session.teams());
+    let own = visitor.control.identity().all_tokens(who, &who.team, true).await?;
+    let creation = html! {
+        @if !teams.is_empty() {
+            p { "For the command line, give a token to " code { "tfleet login " (visitor.control.public_url().unwrap_or("URL")) } "." }
+            (visitor.form("/ui/account/token", "filters", html! { button.primary { "Make a token" } }))
+        }
+    };
     let content = html! {
         .title { h1 { (who.name) } (visitor.form("/ui/sign-out", "", html! { button { "Sign out" } })) }
         dl.facts.card { (fact("Team", who.team.as_str())) (fact("Role", who.role.as_str())) }
@@ -22,11 +29,7 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
                 }
             }))
         }
-        @if !teams.is_empty() {
-            h2 { "The command line" }
-            p { "Make a token, and give it to " code { "tfleet login " (visitor.control.public_url().unwrap_or("URL")) } "." }
-            (visitor.form("/ui/account/token", "actions", html! { button.primary { "Make a token" } }))
-        }
+        (tokens::lists(&visitor, "/ui/account/revoke", &own, &creation))
     };
     frame::page(&visitor, Area::Account, &who.name, &content)
 }
@@ -34,18 +37,13 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
 pub(crate) async fn switch_team(VerifiedForm(visitor, form): VerifiedForm) -> Answer {
     let session =
         visitor.control.identity().switch_team(&visitor.session, &form.required("team")?).await?;
-    Ok(sign_in::redirect_signed_in(&visitor.jar, &session, None))
+    Ok(sign_in::redirect_signed_in(&visitor.jar, &session, form.text("next")))
 }
 
 pub(crate) async fn make_token(VerifiedForm(visitor, form): VerifiedForm) -> Answer {
     let issued =
         visitor.control.identity().issue_own_token(&visitor.session, form.text("once")).await?;
-    frame::page(
-        &visitor,
-        Area::Account,
-        "A new token",
-        &widgets::new_token(&issued, visitor.control.now()),
-    )
+    frame::page(&visitor, Area::Account, "A new token", &tokens::new_token(&visitor, &issued))
 }
 
 pub(crate) async fn sign_out(VerifiedForm(visitor, _): VerifiedForm) -> Answer {

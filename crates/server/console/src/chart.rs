@@ -13,6 +13,8 @@ const BARS: usize = 60;
 /// One job's time in the queue.
 pub(crate) struct Wait {
     pub(crate) from: Timestamp,
+    /// When it stopped waiting for its workspace or for approval.
+    pub(crate) ready: Option<Timestamp>,
     pub(crate) until: Timestamp,
 }
 
@@ -53,12 +55,12 @@ impl History {
         bars
     }
 
-    /// The longest wait that ended in each bar, in milliseconds.
+    /// The longest wait for a runner that ended in each bar, in milliseconds.
     fn longest(&self) -> [u64; BARS] {
         let mut bars = [0; BARS];
         for wait in self.shown() {
             let bar = &mut bars[self.bar_of(wait.until)];
-            *bar = millis(wait.until.since(wait.from)).max(*bar);
+            *bar = millis(wait.until.since(wait.ready.unwrap_or(wait.until))).max(*bar);
         }
         bars
     }
@@ -99,9 +101,14 @@ mod tests {
     fn depth_counts_only_jobs_that_waited_at_the_same_time() {
         let at = |seconds: u64| Timestamp::from_millis(seconds * 1000);
         let waits = [(5, 8), (50, 111), (112, 113), (114, 125), (121, 122), (141, 141)];
-        let waits = waits.map(|(from, until)| Wait { from: at(from), until: at(until) }).into();
+        let wait = |(from, until): (u64, u64)| Wait {
+            from: at(from),
+            ready: Some(at(from.max(70))),
+            until: at(until),
+        };
+        let waits = waits.map(wait).into();
         let history = History { from: at(100), until: at(700), waits, is_cut: false };
         assert_eq!(history.depths()[..6], [1, 1, 2, 0, 1, 0]);
-        assert_eq!(history.longest()[..4], [0, 61_000, 11_000, 0]);
+        assert_eq!(history.longest()[..4], [0, 41_000, 11_000, 0]);
     }
 }

@@ -12,8 +12,16 @@ pub(crate) type Answer = Result<Response, Failure>;
 
 pub(crate) enum Failure {
     Refused(Problem),
-    SignedOut { on_the_way_to: String },
+    /// The form may be an attacker's, so its values are not shown again.
+    Forged(Problem),
+    SignedOut {
+        on_the_way_to: String,
+    },
 }
+
+/// On a response to a form: show the form's page again, with the form's values and any problem.
+#[derive(Clone)]
+pub(crate) struct ShowAgain(pub(crate) Option<Problem>);
 
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
@@ -42,6 +50,10 @@ impl IntoResponse for Failure {
             ))
             .into_response(),
             Self::Refused(problem) => {
+                (axum::Extension(ShowAgain(Some(problem.clone()))), Self::Forged(problem))
+                    .into_response()
+            }
+            Self::Forged(problem) => {
                 let body = html! {
                     h1 { "That did not work" }
                     (widgets::problem(&problem))
@@ -57,7 +69,7 @@ impl IntoResponse for Failure {
 pub(crate) fn changed(what: &str) -> Failure {
     let problem =
         Problem::new(ProblemCode::Stale, format!("{what} has changed since that page was shown"));
-    problem.hint("nothing was done; load the page again").into()
+    problem.hint("nothing was done; this is how it stands now").into()
 }
 
 /// Maps "forbidden" and "not found" to `None`, for a part of a page that can be left out.

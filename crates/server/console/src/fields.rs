@@ -8,7 +8,7 @@ use tfleet_api_types::PageQuery;
 use tfleet_types::{Digest, Problem, shorten};
 use url::form_urlencoded;
 
-const FORM_BYTES: u64 = 256 * 1024;
+pub(crate) const FORM_BYTES: u64 = 256 * 1024;
 const ROWS: usize = 50;
 
 /// A field that is left empty counts as absent.
@@ -46,6 +46,19 @@ impl Fields {
         self.optional(name)?.ok_or_else(|| invalid(name, "it is missing"))
     }
 
+    /// Parses a field that has one value on each line.
+    pub(crate) fn lines<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Problem> {
+        let lines = self.text(name).unwrap_or_default().lines().map(str::trim);
+        lines
+            .filter(|it| !it.is_empty())
+            .map(|it| it.parse().map_err(|error| invalid(name, error)))
+            .collect()
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.text(name).is_some()
+    }
+
     /// Parses an enum variant, spelled as in the API.
     pub(crate) fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Problem> {
         let read = |text: &str| T::deserialize(text.into_deserializer());
@@ -62,6 +75,11 @@ impl Fields {
 
     pub(crate) fn page(&self) -> PageQuery {
         PageQuery { after: self.text("after").map(str::to_owned), limit: Some(ROWS) }
+    }
+
+    /// The same query again.
+    pub(crate) fn again(&self) -> String {
+        self.with("after", self.text("after").unwrap_or_default())
     }
 
     /// A link to the same page, with one field changed.

@@ -17,11 +17,26 @@ const PERIODS: [(&str, u64); 3] = [("hour", 1), ("day", 24), ("week", 7 * 24)];
 const LATEST_JOBS: usize = 5;
 const SHOWN_RUNNERS: usize = 200;
 
-pub(crate) async fn page(visitor: Visitor) -> Answer {
+fn period(visitor: &Visitor) -> (&'static str, u64) {
     let asked = PERIODS.into_iter().find(|(name, _)| visitor.query.text("last") == Some(name));
-    let (period, hours) = asked.unwrap_or(PERIODS[0]);
-    let (present, history) =
-        tokio::try_join!(present(&visitor), history(&visitor, Duration::from_secs(hours * 3600)))?;
+    asked.unwrap_or(PERIODS[0])
+}
+
+async fn past(visitor: &Visitor) -> Result<Markup, Failure> {
+    let (period, hours) = period(visitor);
+    let history = history(visitor, Duration::from_secs(hours * 3600)).await?;
+    Ok(
+        html! { #history data-replace data-follow={ "/ui/history?last=" (period) } data-wait="10" { (history.charts()) } },
+    )
+}
+
+pub(crate) async fn charts(visitor: Visitor) -> Answer {
+    frame::fragment(past(&visitor).await?)
+}
+
+pub(crate) async fn page(visitor: Visitor) -> Answer {
+    let ((period, _), (present, past)) =
+        (period(&visitor), tokio::try_join!(present(&visitor), past(&visitor))?);
     let content = html! {
         h1 { "Fleet" }
         (present)
@@ -33,7 +48,7 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
                 }
             }
         }
-        (history.charts())
+        (past)
     };
     frame::page(&visitor, Area::Fleet, "Fleet", &content)
 }
@@ -50,18 +65,20 @@ async fn present(visitor: &Visitor) -> Result<Markup, Failure> {
         ("Runners", status.runners.len()),
     ];
     let runners = status.runners.iter().take(SHOWN_RUNNERS);
-    let few = PageQuery { after: None, limit: Some(LATEST_JOBS) };
-    let mut ended =
-        visitor.control.jobs().list_jobs(visitor.who(), &JobFilter::default(), &few).await?.items;
-    ended.retain(|job| job.status.is_final());
+    let ended = visitor.control.jobs().lately_ended(visitor.who(), LATEST_JOBS).await?;
+    let awaiting = visitor.control.jobs().awaiting_approval(visitor.who()).await?.len();
     Ok(html! {
         #now data-replace data-follow="/ui/now" data-wait="3" {
-            dl.figures { @for (name, figure) in figures { (widgets::fact(name, figure)) } }
+            dl.figures {
+                (widgets::fact("Awaiting approval", html! { a href="/ui/inbox" { (awaiting) } }))
+                @for (name, figure) in figures { (widgets::fact(name, figure)) }
+            }
             @for freeze in &status.freezes {
                 p.notice.wary { code { (freeze.glob) } " was frozen by " (freeze.by) " " (visitor.when(freeze.at)) ": " (freeze.reason) }
             }
             @if !status.jobs.is_empty() { h2 { "Jobs under way" } (jobs::table(visitor, &status.jobs, "")) }
-            @if !ended.is_empty() { h2 { "Lately ended" } (jobs::table(visitor, &ended, "")) }
+            @if status.jobs.len() < status.queued + status.running { p.quiet { "These are the oldest " (status.jobs.len()) "." } }
+            @if !ended.is_empty() { section #ended { h2 { "Lately ended" } (jobs::table(visitor, &ended, "")) } }
             h2 { "Pools" }
             (table(&["Pool", "Status", "Provider", "Runners", "Kept warm", "Tags"], &status.pools, "No pool is open to this team. A one-shot command brings its own runner.", pool))
             h2 { "Runners" }
@@ -76,7 +93,7 @@ fn pool(pool: &PoolView) -> Markup {
         td { b { (pool.name) } }
         td { (badge(tone, pool.mode.as_str())) (launch_error(pool.launch_error.as_deref())) }
         td { (pool.provider) }
-        td { meter value=(pool.runners) max=(pool.max) {} " " (pool.runners) " of " (pool.max) }
+        td { meter value=(pool.runners) max=(pool.max) aria-label="Share in use" {} " " (pool.runners) " of " (pool.max) }
         td { (pool.warm) }
         td.long { (describe_tags(&pool.tags)) }
     }
@@ -108,6 +125,7 @@ async fn history(visitor: &Visitor, period: Duration) -> Result<History, Failure
             visitor.control.jobs().list_jobs(visitor.who(), &JobFilter::default(), &page).await?;
         let waits = jobs.items.iter().map(|job| Wait {
             from: job.created_at,
+            ready: job.ready_at,
             until: job.started_at.or(job.finished_at).unwrap_or(until),
         });
         history.waits.extend(waits);

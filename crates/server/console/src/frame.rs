@@ -5,12 +5,15 @@ use maud::{DOCTYPE, Markup, html};
 use tfleet_types::Role;
 
 use crate::failure::Answer;
+use crate::form::Submitted;
 use crate::visitor::Visitor;
-use crate::{HOME, assets};
+use crate::{HOME, assets, widgets};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Area {
     Fleet,
+    Inbox,
+    Search,
     Jobs,
     Workspaces,
     Templates,
@@ -19,16 +22,19 @@ pub(crate) enum Area {
     Account,
 }
 
-const MENU: [(Area, &str, &str, Role); 6] = [
+const MENU: [(Area, &str, &str, Role); 8] = [
     (Area::Fleet, "Fleet", HOME, Role::Viewer),
+    (Area::Inbox, "Inbox", "/ui/inbox", Role::Viewer),
     (Area::Jobs, "Jobs", "/ui/jobs", Role::Viewer),
     (Area::Workspaces, "Workspaces", "/ui/workspaces", Role::Viewer),
     (Area::Templates, "Templates", "/ui/templates", Role::Viewer),
+    (Area::Search, "Search", "/ui/search", Role::Viewer),
     (Area::Teams, "Teams", "/ui/teams", Role::Viewer),
     (Area::Audit, "Audit", "/ui/audit", Role::Admin),
 ];
 
 pub(crate) fn page(visitor: &Visitor, area: Area, title: &str, content: &Markup) -> Answer {
+    let submitted = visitor.submitted.as_deref();
     let current = |own| (own == area).then_some("page");
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
@@ -44,9 +50,29 @@ pub(crate) fn page(visitor: &Visitor, area: Area, title: &str, content: &Markup)
             }
             button.theme hidden data-switch-theme aria-label="Switch between light and dark" { "◐" }
         }
-        main #content { (content) }
+        main #content data-page=[submitted.map(Submitted::page)] {
+            @if let Some(problem) = submitted.and_then(Submitted::take_problem) { (widgets::problem(problem)) }
+            (content)
+        }
     };
     Ok(document(title, &body))
+}
+
+const ALL_WORKSPACES: [(&str, &str, Role); 6] = [
+    ("Workspaces", "/ui/workspaces", Role::Viewer),
+    ("Dependencies", "/ui/dependencies", Role::Viewer),
+    ("Variable sets", "/ui/variables", Role::Admin),
+    ("Freezes", "/ui/freezes", Role::Viewer),
+    ("Rehearsals", "/ui/rehearsals", Role::Viewer),
+    ("Modules", "/ui/modules", Role::Viewer),
+];
+
+/// One of the pages that span the team's workspaces.
+pub(crate) fn of_all_workspaces(visitor: &Visitor, title: &str, content: &Markup) -> Answer {
+    let tabs = ALL_WORKSPACES.into_iter().filter(|&(.., role)| visitor.is(role));
+    let tabs =
+        widgets::tabs("All workspaces", title, tabs.map(|(name, path, _)| (name, path.into())));
+    page(visitor, Area::Workspaces, title, &html! { h1 { (title) } (tabs) (content) })
 }
 
 /// A page without the menu, for a visitor who may not be signed in.

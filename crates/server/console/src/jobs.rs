@@ -1,7 +1,7 @@
 //! Lists of jobs.
 
 use maud::{Markup, html};
-use tfleet_api_types::{JobFilter, JobView};
+use tfleet_api_types::{DetailedStatus, JobFilter, JobView};
 use tfleet_types::{JobStatus, Operation};
 
 use crate::failure::Answer;
@@ -14,6 +14,8 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
     let query = &visitor.query;
     let filter = JobFilter {
         workspace: query.optional("workspace")?,
+        text: query.optional("text")?,
+        origin: None,
         status: query.choice("status")?,
         operation: query.choice("operation")?,
         actor: query.optional("actor")?,
@@ -21,14 +23,14 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
     };
     let jobs = visitor.control.jobs().list_jobs(visitor.who(), &filter, &query.page()).await?;
     let when_empty = match (&jobs.next, filter == JobFilter::default()) {
-        (Some(_), _) => "None of the newest jobs matches, but older ones may.",
         (None, true) => "There are no jobs yet. `tfleet plan` starts one.",
-        (None, false) => "No job matches.",
+        (next, _) => widgets::no_match(next.as_ref()),
     };
     let content = html! {
-        h1 { "Jobs" }
+        h1 { "Jobs" @if let Some(name) = &filter.workspace { " of " (widgets::workspace_link(name)) } }
         form.filters {
-            (text_filter(query, "Workspace", "workspace"))
+            @if let Some(name) = &filter.workspace { input type="hidden" name="workspace" value=(name); }
+            (text_filter(query, "Part of a workspace or id", "text"))
             (choice_filter(query, "Status", "status", &JobStatus::ALL.map(JobStatus::as_str)))
             (choice_filter(query, "Operation", "operation", &Operation::ALL.map(Operation::as_str)))
             (text_filter(query, "By", "actor"))
@@ -38,8 +40,10 @@ pub(crate) async fn page(visitor: Visitor) -> Answer {
             }
             button { "Filter" }
         }
-        (table(&visitor, &jobs.items, when_empty))
-        (widgets::next_page(query, jobs.next.as_deref()))
+        #jobs data-replace data-follow={ "/ui/jobs" (query.again()) } data-wait="4" {
+            (table(&visitor, &jobs.items, when_empty))
+            (widgets::next_page(query, jobs.next.as_deref()))
+        }
     };
     frame::page(&visitor, Area::Jobs, "Jobs", &content)
 }
@@ -48,7 +52,7 @@ pub(crate) fn table(visitor: &Visitor, jobs: &[JobView], when_empty: &str) -> Ma
     let heads = ["Job", "Status", "Workspace", "Changes", "By", "Queued", "Ran for"];
     widgets::table(&heads, jobs, when_empty, |job| {
         html! {
-            td { a href={ "/ui/jobs/" (job.id) } { b { (operation(job)) } " " span.id.wide { (job.id) } } }
+            td { a href={ "/ui/jobs/" (job.id) } { b { (operation(job)) } " " span.id { (job.id) } } }
             td { (status(job)) @if let Some(why) = &job.waiting_for { p.why.quiet { "waits for " (widgets::with_code_spans(why)) } } }
             td { (widgets::workspace_link(&job.workspace)) }
             td { (changes(job)) }
@@ -70,30 +74,30 @@ pub(crate) fn ran_for(visitor: &Visitor, job: &JobView) -> Option<String> {
 }
 
 pub(crate) fn status(job: &JobView) -> Markup {
-    let tone = match job.status {
-        _ if job.awaiting_approval => return badge(Tone::Wary, "awaiting approval"),
-        JobStatus::Running if job.cancel_requested => return badge(Tone::Wary, "canceling"),
-        JobStatus::Queued | JobStatus::Canceled => Tone::Plain,
-        JobStatus::Running => Tone::Busy,
-        JobStatus::Succeeded => Tone::Good,
-        JobStatus::Failed | JobStatus::Lost => Tone::Bad,
+    use DetailedStatus::*;
+    let tone = match job.detailed_status {
+        Queued | Canceled | Discarded | Stale | Previewed | Rehearsed | Approved => Tone::Plain,
+        AwaitingApproval | Canceling => Tone::Wary,
+        Running => Tone::Busy,
+        Succeeded => Tone::Good,
+        Failed | Lost | RefusedByPolicy => Tone::Bad,
     };
-    badge(tone, job.status.as_str())
+    badge(tone, job.detailed_status.as_str())
+}
+
+/// Colours the numbers in [`JobView::counts`], but not those of a plan that was not carried out.
+pub(crate) fn counts(text: &str) -> Markup {
+    let (done, planned) = text.split_at(text.find(" of ").unwrap_or(text.len()));
+    let class = |word: &str| match word.trim_end_matches([',', ' ']).split_at_checked(1) {
+        Some((_, "0")) => "quiet",
+        Some(("+", _)) => "create",
+        Some(("~", _)) => "update",
+        Some(("-", _)) => "destroy",
+        _ => "",
+    };
+    html! { span.counts { @for word in done.split_inclusive(' ') { span class=(class(word)) { (word) } } span.quiet { (planned) } } }
 }
 
 pub(crate) fn changes(job: &JobView) -> Markup {
-    let counts = [
-        ("create", "+", job.changes.add),
-        ("update", "~", job.changes.change),
-        ("destroy", "−", job.changes.destroy),
-    ];
-    html! {
-        @match &job.plan {
-            None => {},
-            Some(plan) if !plan.has_changes => span.quiet { "none" },
-            Some(_) => span.counts role="img" aria-label=(job.changes) title=(job.changes) {
-                @for (class, sign, number) in counts { span class=(if number > 0 { class } else { "quiet" }) { (sign) (number) } }
-            },
-        }
-    }
+    counts(&job.counts().unwrap_or_default())
 }

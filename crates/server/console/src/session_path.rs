@@ -26,7 +26,7 @@ const KEY_LENGTH: usize = 32;
 /// Passes the key to the page handlers. A client that sets this header must still know the key.
 const KEY_HEADER: &str = "tfleet-session-key";
 /// The HTML attributes that hold links to other pages.
-const LINKS: [&str; 3] = ["href", "action", "data-follow"];
+const LINKS: [&str; 4] = ["href", "action", "data-follow", "data-page"];
 
 pub(crate) fn key(headers: &HeaderMap) -> Option<&str> {
     header(headers, KEY_HEADER)

@@ -1,18 +1,23 @@
 //! Templates, and making a workspace from one.
 
+use axum::Extension;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 use tfleet_api_types::{Action, BuildRequest, PageQuery, TemplateView, VersionStatus, VersionView};
-use tfleet_http::{Refusal, status_of};
-use tfleet_types::{Blueprint, Preset, Problem, Role, TemplateName, Values, WorkspaceName};
+use tfleet_control::Error;
+use tfleet_types::{Blueprint, Problem, TemplateName, Values, WorkspaceName};
 
-use crate::failure::{Answer, Failure};
+use crate::failure::{Answer, Failure, ShowAgain};
 use crate::fields::Fields;
+use crate::form::{Form, at};
 use crate::frame::Area;
 use crate::markdown::markdown;
+use crate::parameters::Parameters;
 use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
-use crate::widgets::{Tone, badge, table};
-use crate::{frame, parameters, widgets};
+use crate::widgets::{Tone, badge, fact, table};
+use crate::{budgets, frame, widgets};
+
+static NO_VALUES: Values = Values::new();
 
 pub(crate) async fn list(visitor: Visitor) -> Answer {
     let page =
@@ -61,54 +66,31 @@ impl TemplatePage {
         Ok(Self { template, blueprint: contents.unwrap_or_default() })
     }
 
-    /// The preset that `fields` names, or else the template's default. An empty name means no
-    /// preset.
-    fn preset(&self, fields: &Fields) -> Option<&Preset> {
-        let name = fields.all("preset").next();
-        self.blueprint.presets.iter().find(|it| name.map_or(it.default, |name| it.name == name))
+    /// Uses the preset that `fields` names, or else the template's default. An empty name means none.
+    fn parameters(&self, fields: &Fields) -> Parameters<'_> {
+        let name = fields.all("use_preset").chain(fields.all("preset")).next();
+        let preset = self
+            .blueprint
+            .presets
+            .iter()
+            .find(|it| name.map_or(it.default, |name| it.name == name));
+        Parameters { all: &self.blueprint.parameters, preset, current: &NO_VALUES }
     }
 
-    fn given(&self, form: &Fields) -> Values {
-        parameters::given(&self.blueprint.parameters, self.preset(form), form)
-    }
-
-    async fn order(&self, visitor: &Visitor, form: &Fields) -> Result<WorkspaceName, Refusal> {
-        if form.optional("version")? != self.template.active_version {
-            return Err(Problem::conflict(
-                "the template has a new version; check the form and submit it again",
-            )
-            .into());
-        }
-        let name = form.required("name")?;
-        let request = BuildRequest {
-            template: Some(self.template.name.clone()),
-            version: self.template.active_version,
-            preset: Some(form.text("preset").unwrap_or_default().to_owned()),
-            parameters: self.given(form),
-            ..BuildRequest::new(Action::Create)
-        };
-        tfleet_templates::request_build(
-            &visitor.control,
-            visitor.who(),
-            &name,
-            &request,
-            form.text("once"),
-        )
-        .await?;
-        Ok(name)
-    }
-
-    fn form(&self, visitor: &Visitor, refused: Option<(&Fields, &Problem)>) -> Markup {
-        let fields = refused.map_or(&visitor.query, |(form, _)| form);
-        let (preset, given) =
-            (self.preset(fields), refused.map(|(form, _)| self.given(form)).unwrap_or_default());
-        let chosen = preset.map_or("", |preset| &preset.name);
-        let inside = html! {
-            @if let Some((_, problem)) = refused { (widgets::problem(problem)) }
+    fn form(&self, visitor: &Visitor, budget_left: Option<u64>) -> Markup {
+        let form = Form::new(visitor, format!("/ui/templates/{}/create", self.template.name));
+        let (parameters, cost) = (
+            self.parameters(form.entered().unwrap_or(&visitor.query)),
+            self.blueprint.started.daily_cost,
+        );
+        let chosen = parameters.preset.map_or("", |preset| &preset.name);
+        form.render("card stack", html! {
+            // Enter presses a form's first button.
+            button hidden {}
             @if !self.blueprint.presets.is_empty() {
-                nav.switch aria-label="Preset" {
+                .switch role="group" aria-label="Preset" {
                     @for name in self.blueprint.presets.iter().map(|it| it.name.as_str()).chain([""]) {
-                        a href=(Fields::default().with("preset", name)) aria-current=[(name == chosen).then_some("true")] {
+                        button name="use_preset" value=(name) formnovalidate aria-pressed=(name == chosen) {
                             @if name.is_empty() { "No preset" } @else { (name) }
                         }
                     }
@@ -116,37 +98,23 @@ impl TemplatePage {
             }
             input type="hidden" name="preset" value=(chosen);
             input type="hidden" name="version" value=[self.template.active_version];
-            label { "Name" input name="name" value=[fields.text("name")] required maxlength="100" autocomplete="off"; }
-            (parameters::fields(&self.blueprint.parameters, preset, &given))
-            button.primary { "Create workspace" }
-        };
-        visitor.form(&format!("/ui/templates/{}", self.template.name), "card stack", inside)
-    }
-
-    async fn page(&self, visitor: &Visitor, refused: Option<(&Fields, &Problem)>) -> Answer {
-        let (template, page) =
-            (&self.template, PageQuery { limit: Some(10), ..visitor.query.page() });
-        let versions =
-            tfleet_templates::list_versions(&visitor.control, visitor.who(), &template.name, &page)
-                .await?;
-        let content = html! {
-            .title { h1 { (template.name) } (status(template)) }
-            @if let Some(error) = &template.prebuild_error { p.notice.bad { (widgets::with_code_spans(error)) } }
-            .columns {
-                @if template.active_version.is_some() && !template.archived && visitor.is(Role::Developer) {
-                    section { h2 { "New workspace" } (self.form(visitor, refused)) }
-                } @else if let Some((_, problem)) = refused { (widgets::problem(problem)) }
-                @if let Some(readme) = &self.blueprint.readme { section { h2 { "About it" } .card.readme { (markdown(readme)) } } }
+            (form.field("Name", "name").required())
+            (parameters.fields(&form))
+            @if cost > 0 || budget_left.is_some() {
+                dl #cost .facts {
+                    (fact("Daily cost, with the default values", cost))
+                    @if let Some(left) = budget_left { (fact("Left in your budget", html! { span.red[left < cost] { (left) } })) }
+                }
             }
-            h2 { "Versions" }
-            (table(&["Version", "Status", "Message", "By", "Pushed", "Import"], &versions.items, "There are none.", |it| version(visitor, it)))
-            (widgets::next_page(&visitor.query, versions.next.as_deref()))
-        };
-        frame::page(visitor, Area::Templates, template.name.as_str(), &content)
+            .actions {
+                button.primary { "Create workspace" }
+                button name="dry_run" value="true" { "Only plan, and show the cost" }
+            }
+        })
     }
 }
 
-fn version(visitor: &Visitor, version: &VersionView) -> Markup {
+fn version(visitor: &Visitor, version: &VersionView, import: Markup) -> Markup {
     let tone = match version.status {
         VersionStatus::Active => Tone::Good,
         VersionStatus::Importing => Tone::Busy,
@@ -159,25 +127,84 @@ fn version(visitor: &Visitor, version: &VersionView) -> Markup {
         td.long { (version.message) }
         td { (version.actor) }
         td { (visitor.when(version.created_at)) }
-        td { (widgets::job_link(&version.job)) }
+        td { (import) }
     }
 }
 
 pub(crate) async fn page(visitor: Visitor, Path(name): Path<TemplateName>) -> Answer {
-    TemplatePage::of(&visitor, &name).await?.page(&visitor, None).await
+    let (control, who, offer) =
+        (&visitor.control, visitor.who(), TemplatePage::of(&visitor, &name).await?);
+    let (template, page) = (&offer.template, PageQuery { limit: Some(10), ..visitor.query.page() });
+    let versions = tfleet_templates::list_versions(control, who, &name, &page).await?;
+    let job_link = visitor.job_links(versions.items.iter().map(|it| &it.job).collect()).await?;
+    let budget_left = budgets::left_for(
+        &tfleet_templates::show_budgets(control, who, &who.team).await?,
+        &who.name,
+    );
+    let form = match tfleet_templates::check_may_use(control, who, template).await {
+        Err(Error::Refused(problem)) => html! { p.empty { (widgets::sentence(&problem.message)) } },
+        Err(error) => return Err(error.into()),
+        Ok(()) if template.archived || template.active_version.is_none() => {
+            widgets::empty("It takes no new workspaces.")
+        }
+        Ok(()) => offer.form(&visitor, budget_left),
+    };
+    let content = html! {
+        .title { h1 { (name) } (status(template)) }
+        @if let Some(error) = &template.prebuild_error { p.notice.bad { (widgets::with_code_spans(error)) } }
+        .columns {
+            section { h2 { "New workspace" } (form) }
+            @if let Some(readme) = &offer.blueprint.readme { section { h2 { "About it" } .card.readme { (markdown(readme)) } } }
+        }
+        h2 { "Versions" }
+        (table(&["Version", "Status", "Message", "By", "Pushed", "Import"], &versions.items, "There are none.", |it| version(&visitor, it, job_link(&it.job))))
+        (widgets::next_page(&visitor.query, versions.next.as_deref()))
+    };
+    frame::page(&visitor, Area::Templates, name.as_str(), &content)
 }
 
-/// If the request is refused, shows the form again with the user's values.
 pub(crate) async fn create_workspace(
-    Path(name): Path<TemplateName>,
+    Path(template): Path<TemplateName>,
     VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
-    let offer = TemplatePage::of(&visitor, &name).await?;
-    match offer.order(&visitor, &form).await {
-        Ok(workspace) => redirect_to(&format!("/ui/workspaces/{workspace}")),
-        Err(Refusal(problem)) => {
-            Ok((status_of(problem.code), offer.page(&visitor, Some((&form, &problem))).await?)
-                .into_response())
+    if form.all("use_preset").next().is_some() {
+        return Ok(Extension(ShowAgain(None)).into_response());
+    }
+    let offer = TemplatePage::of(&visitor, &template).await?;
+    if form.optional("version")? != offer.template.active_version || offer.template.archived {
+        return Err(Problem::conflict(
+            "the template has changed; check the form and submit it again",
+        )
+        .into());
+    }
+    let name: WorkspaceName = form.required("name")?;
+    let request = BuildRequest {
+        template: Some(template),
+        version: offer.template.active_version,
+        preset: Some(form.text("preset").unwrap_or_default().to_owned()),
+        parameters: offer.parameters(&form).given(&form),
+        dry_run: form.has("dry_run"),
+        ..BuildRequest::new(Action::Create)
+    };
+    // After Back, the same form may be sent with other values, or for real after a plan.
+    let key = form.digest();
+    match tfleet_templates::request_build(
+        &visitor.control,
+        visitor.who(),
+        &name,
+        &request,
+        Some(key.as_str()),
+    )
+    .await
+    {
+        Err(Error::Refused(problem))
+            if problem.message.contains(&format!("workspace `{name}`")) =>
+        {
+            Err(at("name")(problem))
         }
+        built => match built?.job.filter(|_| request.dry_run) {
+            Some(plan) => redirect_to(&format!("/ui/jobs/{}", plan.id)),
+            None => redirect_to(&format!("/ui/workspaces/{name}")),
+        },
     }
 }

@@ -8,11 +8,12 @@ use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use serde::de::DeserializeOwned;
 use tfleet_control::{Control, Error, Session};
-use tfleet_types::{Digest, Principal, Problem, ProblemCode, Role, Timestamp};
+use tfleet_types::{Digest, JobId, JobRef, Principal, Problem, ProblemCode, Role, Timestamp};
 
 use crate::cookies::CookieJar;
 use crate::failure::{Answer, Failure};
 use crate::fields::Fields;
+use crate::form::Submitted;
 use crate::{HOME, widgets};
 
 pub(crate) struct Visitor {
@@ -20,6 +21,7 @@ pub(crate) struct Visitor {
     pub(crate) session: Session,
     pub(crate) jar: CookieJar,
     pub(crate) query: Fields,
+    pub(crate) submitted: Option<Arc<Submitted>>,
     /// The CSRF token. Knowing it takes the session's secret or one of the session's pages.
     form_key: String,
 }
@@ -40,6 +42,27 @@ impl Visitor {
 
     pub(crate) fn when(&self, at: Timestamp) -> Markup {
         widgets::time(at, self.control.now())
+    }
+
+    /// Proves that a link came from one of this session's forms, and gives no other right.
+    pub(crate) fn link_key(&self) -> String {
+        Digest::of(format!("links of {}", self.form_key)).to_string()
+    }
+
+    /// Links to those of `jobs` that have not expired.
+    pub(crate) async fn job_links<'a>(
+        &self,
+        jobs: Vec<&'a JobId>,
+    ) -> Result<impl Fn(&JobId) -> Markup + use<'a>, Failure> {
+        let kept = async |id: &'a JobId| {
+            let at = JobRef { team: self.who().team.clone(), id: id.clone() };
+            self.control.db().job(&at).await.map(|job| job.map(|_| id))
+        };
+        let kept = futures_util::future::try_join_all(jobs.into_iter().map(kept)).await?;
+        Ok(move |id: &JobId| match kept.contains(&Some(id)) {
+            true => widgets::job_link(id),
+            false => html! { span.id { (id) } " " span.quiet { "expired" } },
+        })
     }
 
     /// Renders a form. Its hidden field `once` is an idempotency key, so a double click acts once.
@@ -96,6 +119,7 @@ impl FromRequestParts<Arc<Control>> for Visitor {
             session,
             jar,
             query: Fields::of(parts.uri.query().unwrap_or_default().as_bytes()),
+            submitted: parts.extensions.get().cloned(),
             form_key: Digest::of(format!("forms of {}", secret.expose())).to_string(),
         })
     }
@@ -112,7 +136,7 @@ impl FromRequest<Arc<Control>> for VerifiedForm {
         if fields.text("csrf").map(Digest::of) != Some(Digest::of(&visitor.form_key)) {
             let problem =
                 Problem::new(ProblemCode::Forbidden, "that form is not from this session");
-            return Err(problem.hint("load its page again").into());
+            return Err(Failure::Forged(problem.hint("load its page again")));
         }
         Ok(Self(visitor, fields))
     }

@@ -1,15 +1,11 @@
 //! HTML components that several pages share.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use maud::{Markup, html};
-use tfleet_api_types::IssuedToken;
-use tfleet_types::{Diagnostic, JobId, Output, Problem, Timestamp, WorkspaceName, shorten};
+use maud::{Markup, PreEscaped, html};
+use tfleet_types::{Diagnostic, JobId, Problem, Timestamp, WorkspaceName};
 
 use crate::fields::Fields;
-
-const OUTPUT_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Tone {
@@ -49,7 +45,7 @@ pub(crate) fn time(at: Timestamp, now: Timestamp) -> Markup {
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", (seconds + 43_200) / 86_400),
     };
-    html! { time datetime=(at) title=(at) { @if at > now { "in " (apart) } @else { (apart) " ago" } } }
+    html! { time datetime=(at) title=(at) tabindex="0" { @if at > now { "in " (apart) } @else { (apart) " ago" } } }
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
@@ -64,27 +60,85 @@ pub(crate) fn workspace_link(name: &WorkspaceName) -> Markup {
     html! { a href={ "/ui/workspaces/" (name) } { (name) } }
 }
 
-/// Renders the backticked names and commands in tfleet's messages as `<code>`.
+/// `NAME`, or `TEAM/NAME` of another team's workspace, which has no page for this visitor.
+pub(crate) fn workspace_of_any_team(name: &str) -> Markup {
+    name.parse().map_or_else(|_| html! { (name) }, |name| workspace_link(&name))
+}
+
+fn with_job_links(text: &str) -> Markup {
+    let is_in_id = |c: char| c.is_ascii_alphanumeric() || c == '-';
+    html! {
+        @for piece in text.split_inclusive(|c| !is_in_id(c)) {
+            @let word = piece.trim_end_matches(|c| !is_in_id(c));
+            @match word.parse().ok().filter(|_| word.starts_with("job-") && word.len() == JOB_ID_BYTES) {
+                Some(id) => { (job_link(&id)) (piece[word.len()..]) },
+                None => (piece),
+            }
+        }
+    }
+}
+
+const JOB_ID_BYTES: usize = 22;
+
+/// Renders one of tfleet's messages: names and commands in backticks as `<code>`, and job ids as links.
 pub(crate) fn with_code_spans(text: &str) -> Markup {
     html! {
         @for (number, part) in text.split('`').enumerate() {
-            @if number % 2 == 1 { code { (part) } } @else { (part) }
+            @if number % 2 == 1 { code { (part) } } @else { (with_job_links(part)) }
         }
+    }
+}
+
+/// Capitalises a message only if it starts with a word that cannot be a name.
+pub(crate) fn sentence(text: &str) -> Markup {
+    const WORDS: [&str; 16] = [
+        "a",
+        "an",
+        "the",
+        "it",
+        "its",
+        "this",
+        "that",
+        "there",
+        "only",
+        "no",
+        "nothing",
+        "workspace",
+        "template",
+        "parameter",
+        "team",
+        "see",
+    ];
+    match text.split_once(' ').filter(|(first, _)| WORDS.contains(first)) {
+        Some(_) => with_code_spans(&(text[..1].to_uppercase() + &text[1..])),
+        None => with_code_spans(text),
     }
 }
 
 pub(crate) fn problem(problem: &Problem) -> Markup {
     html! {
         .notice.bad role="alert" {
-            @if problem.diagnostics.first().is_none_or(|first| first.to_string() != problem.message) {
-                p.sentence { (with_code_spans(&problem.message)) }
+            @if problem.diagnostics.first().is_none_or(|first| !problem.message.contains(&first.summary)) {
+                p.lines { (sentence(&problem.message)) }
             }
             @for Diagnostic { summary, detail, place } in &problem.diagnostics {
                 p { b { (summary) } @if let Some(place) = place { " " code { (place.file) ":" (place.line) } } }
                 @if let Some(snippet) = place.as_ref().and_then(|it| it.snippet.as_ref()) { pre { (snippet) } }
-                p { (detail) }
+                p.lines { (detail) }
             }
-            @if let (Some(hint), []) = (&problem.hint, &problem.diagnostics[..]) { p.sentence.quiet { (with_code_spans(hint)) } }
+            @if let (Some(hint), []) = (&problem.hint, &problem.diagnostics[..]) { p.quiet { (sentence(hint)) } }
+        }
+    }
+}
+
+pub(crate) fn tabs<'a>(
+    label: &str,
+    current: &str,
+    tabs: impl IntoIterator<Item = (&'a str, String)>,
+) -> Markup {
+    html! {
+        nav.tabs aria-label=(label) {
+            @for (name, url) in tabs { a href=(url) aria-current=[(name == current).then_some("true")] { (name) } }
         }
     }
 }
@@ -93,7 +147,14 @@ pub(crate) fn empty(text: &str) -> Markup {
     html! { p.empty { (with_code_spans(text)) } }
 }
 
-/// A table that scrolls sideways on narrow screens. Shows `when_empty` if there are no rows.
+/// Gives each cell its column's heading, which a narrow screen shows beside it.
+fn labelled(heads: &[&str], cells: Markup) -> Markup {
+    // Every `<` in a text is escaped, so this splits only at real cells.
+    let cells = cells.0.split("<td").skip(1).zip(heads);
+    html! { @for (cell, head) in cells { (PreEscaped("<td data-label=\"")) (head) (PreEscaped("\"")) (PreEscaped(cell)) } }
+}
+
+/// Shows `when_empty` if there are no rows.
 pub(crate) fn table<T>(
     heads: &[&str],
     rows: impl IntoIterator<Item = T>,
@@ -105,8 +166,8 @@ pub(crate) fn table<T>(
         @if rows.peek().is_none() { (empty(when_empty)) } @else {
             .table {
                 table {
-                    thead { tr { @for head in heads { th scope="col" { (head) } } } }
-                    tbody { @for row in rows { tr { (cells(row)) } } }
+                    thead { tr { @for head in heads { @if head.is_empty() { td {} } @else { th scope="col" { (head) } } } } }
+                    tbody { @for row in rows { tr { (labelled(heads, cells(row))) } } }
                 }
             }
         }
@@ -117,12 +178,21 @@ pub(crate) fn fact(name: &str, value: impl maud::Render) -> Markup {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
+/// A search stops after a fixed number of records, so an empty page with a `next` proves nothing.
+pub(crate) fn no_match(next: Option<&String>) -> &'static str {
+    if next.is_some() {
+        "None of the newest matches, but older ones may."
+    } else {
+        "Nothing matches."
+    }
+}
+
 pub(crate) fn next_page(query: &Fields, next: Option<&str>) -> Markup {
     html! { @if let Some(next) = next { p.actions { a.button rel="next" href=(query.with("after", next)) { "More" } } } }
 }
 
 pub(crate) fn text_filter(query: &Fields, label: &str, name: &str) -> Markup {
-    html! { label { (label) input name=(name) value=[query.text(name)] size="14"; } }
+    html! { label { (label) input type="search" name=(name) value=[query.text(name)] size="14"; } }
 }
 
 pub(crate) fn choice_filter(query: &Fields, label: &str, name: &str, choices: &[&str]) -> Markup {
@@ -139,46 +209,9 @@ pub(crate) fn choice_filter(query: &Fields, label: &str, name: &str, choices: &[
     }
 }
 
-/// A button that reveals `inside`, which has the button that confirms the action.
-pub(crate) fn confirm_button(label: &str, inside: &Markup) -> Markup {
-    html! { details.confirm { summary.button { (label) } .card { (inside) } } }
-}
-
 /// Unescapes `<`, `>` and `&`, which the engines write as `\u` escapes in JSON.
 pub(crate) fn readable(json: &str) -> String {
     let plain =
         |part: &str| part.replace(r"\u003c", "<").replace(r"\u003e", ">").replace(r"\u0026", "&");
     json.split(r"\\").map(plain).collect::<Vec<_>>().join(r"\\")
-}
-
-pub(crate) fn outputs(outputs: &BTreeMap<String, Output>) -> Markup {
-    table(&["Output", "Value"], outputs, "There are no outputs.", |(name, output)| {
-        html! {
-            td { code { (name) } }
-            td {
-                @match (&output.value, output.sensitive) {
-                    (_, true) => span.quiet { "(sensitive)" },
-                    (None, _) => span.quiet { "(not known)" },
-                    (Some(value), _) => code.value { (readable(&shorten(value.get(), OUTPUT_BYTES))) },
-                }
-            }
-        }
-    })
-}
-
-pub(crate) fn new_token(issued: &IssuedToken, now: Timestamp) -> Markup {
-    html! {
-        h1 { "A new token" }
-        .card {
-            p { "Copy it now: no other page shows it." }
-            pre #token .secret { (issued.token.expose()) }
-            p.actions { button hidden data-copy="token" { "Copy" } }
-            dl.facts {
-                (fact("User", &issued.about.user))
-                (fact("Team", issued.about.team.as_str()))
-                (fact("Role", issued.about.role.as_str()))
-                @if let Some(at) = issued.about.expires_at { (fact("Expires", time(at, now))) }
-            }
-        }
-    }
 }

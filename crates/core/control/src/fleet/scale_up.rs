@@ -73,7 +73,7 @@ impl Fleet {
                     break 'plans;
                 }
                 let unpark = |job: &mut Option<Job>| {
-                    job.iter_mut().for_each(Job::unpark);
+                    job.iter_mut().for_each(|job| job.unpark(self.now()));
                     Ok(())
                 };
                 self.db.edit(&plan.id, unpark).await?;

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use tfleet_api_types::{IssuedToken, Page, PageQuery, TeamView, TokenRequest, TokenView};
 use tfleet_ports::Query;
-use tfleet_types::{AuditAction, Principal, Problem, Role, TeamName, Token, TokenId, limits};
+use tfleet_types::{
+    AuditAction, Principal, Problem, Role, TeamName, Token, TokenId, TokenKind, limits,
+};
 
 use crate::jobs::views::{next_cursor, page_query};
-use crate::storage::db::{Tx, committed_unless_raced};
+use crate::storage::db::{Stored, Tx, committed_unless_raced};
 use crate::storage::records::{Team, partition};
-use crate::{AuditEvent, Identity, Result};
+use crate::{AuditEvent, Error, Identity, Result};
 
 const USUAL_LIFE: Duration = Duration::from_secs(90 * 24 * 3600);
 
@@ -90,7 +92,9 @@ impl Identity {
         if !teams.contains(&name) {
             limits::check_count("teams", teams.len() + 1, limits::TEAMS)?;
         }
-        if committed_unless_raced(self.db.change(None, Some(&Team { name: name.clone() })).await)? {
+        if committed_unless_raced(self.db.change(None, Some(&Team { name: name.clone() })).await)?
+            && !teams.contains(&name)
+        {
             self.audit_log()
                 .audit(
                     principal,
@@ -142,7 +146,41 @@ impl Identity {
         let query = page_query(partition::tokens(team), page)?;
         let mut tokens = self.db.list::<Token>(&query).await?;
         let next = next_cursor(&mut tokens, &query, |token| token.id.to_string());
-        Ok(Page { items: tokens.into_iter().map(|token| token.record.into()).collect(), next })
+        Ok(Page { items: self.without_dead_sessions(tokens).await?, next })
+    }
+
+    async fn without_dead_sessions(&self, tokens: Vec<Stored<Token>>) -> Result<Vec<TokenView>> {
+        let mut listed = Vec::new();
+        for Stored { record: token, .. } in tokens {
+            let has_ended = token.kind != TokenKind::Api && token.expires_at <= Some(self.now());
+            let is_orphan = match &token.parent {
+                Some((id, hash)) => match self.live_token(&token.principal.team, id, hash).await {
+                    Err(Error::Refused(_)) => true,
+                    found => found.map(|_| false)?,
+                },
+                None => false,
+            };
+            if !has_ended && !is_orphan {
+                listed.push(token.into());
+            }
+        }
+        Ok(listed)
+    }
+
+    /// The team's tokens and sessions for an admin, or with `only_own` the caller's.
+    pub async fn all_tokens(
+        &self,
+        principal: &Principal,
+        team: &TeamName,
+        only_own: bool,
+    ) -> Result<Vec<TokenView>> {
+        if !only_own || *team != principal.team {
+            self.check_admin_of(principal, team, "list the tokens").await?;
+        }
+        let mut all =
+            self.db.list::<Token>(&Query::new(partition::tokens(team), usize::MAX)).await?;
+        all.retain(|it| !only_own || it.principal.name == principal.name);
+        self.without_dead_sessions(all).await
     }
 
     /// Returns `false` if there was no such token.
@@ -152,7 +190,13 @@ impl Identity {
         team: &TeamName,
         id: &TokenId,
     ) -> Result<bool> {
-        self.check_admin_of(principal, team, "revoke the tokens").await?;
+        let token = self.db.get::<Token>(&(team.clone(), id.clone())).await?;
+        let is_own = |it: &Principal| {
+            (&it.team, &it.name) == (&principal.team, &principal.name) && it.role <= principal.role
+        };
+        if !token.is_some_and(|it| is_own(&it.principal)) {
+            self.check_admin_of(principal, team, "revoke the tokens").await?;
+        }
         if *id == TokenId::admin() {
             let problem =
                 Problem::invalid("the first admin token can be replaced, but not revoked");

@@ -254,7 +254,7 @@ impl Identity {
         Ok(found)
     }
 
-    async fn live_token(
+    pub(super) async fn live_token(
         &self,
         team: &TeamName,
         id: &TokenId,

@@ -174,6 +174,21 @@ impl Jobs {
         Ok(Rerun { request, inputs_of: last.applied.inputs_of })
     }
 
+    /// Queues a [rerun](Self::rerun) for a user who has none of the workspace's files.
+    pub async fn plan_again(
+        &self,
+        by: &Principal,
+        name: &WorkspaceName,
+        mode: PlanMode,
+        idempotency_key: Option<&str>,
+    ) -> Result<Job> {
+        let workspace = self.workspaces().workspace(&crate::workspace_of(by, name)).await?;
+        let mut rerun = self.rerun(&workspace).await?;
+        rerun.request.options.mode = mode;
+        let job = rerun.job(self.new_job_id(), by, Origin::Api, JobKind::Plan);
+        self.submit(job.with_key("api", idempotency_key)?).await
+    }
+
     /// Keeps the job's bundle until housekeeping reaches the job, and calls this again if needed.
     pub(crate) async fn keep_job_bundle(&self, job: &Job) -> Result<()> {
         let Source::Upload { bundle, .. } = &job.spec.source else { return Ok(()) };

@@ -128,6 +128,16 @@ impl Jobs {
         search(query, filter.is_narrow(), read, |job| job.id.to_string()).await
     }
 
+    /// The last to end comes first. It looks only among the fleet's latest jobs.
+    pub async fn lately_ended(&self, principal: &Principal, most: usize) -> Result<Vec<JobView>> {
+        let latest =
+            Query::new(partition::FINISHED_JOBS, tfleet_types::limits::PAGE_ITEMS).descending();
+        let mut entries = self.db.entries::<Job>(&latest).await?;
+        entries.retain(|entry| entry.id.team == principal.team);
+        entries.truncate(most);
+        self.summaries(entries).await
+    }
+
     pub(crate) async fn summaries(&self, entries: Vec<Entry<Job>>) -> Result<Vec<JobView>> {
         let jobs = self.db.follow(entries).await?;
         try_join_all(jobs.into_iter().map(|job| self.summary(job.record))).await

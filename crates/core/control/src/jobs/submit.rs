@@ -9,11 +9,13 @@ use tfleet_api_types::{JobRequest, JobView, WebhookPayload};
 use tfleet_config::Repository;
 use tfleet_decisions::{AdmissionRequest, admit};
 use tfleet_types::{
-    Job, JobRef, Principal, Problem, Source, StateKind, StateVersion, TeamName, WorkspaceRef,
+    Job, JobRef, Principal, Problem, ProblemCode, Source, StateKind, StateVersion, TeamName,
+    WorkspaceRef,
 };
 
+use crate::jobs::views::is_approved;
 use crate::storage::blob_keys;
-use crate::storage::db::Tx;
+use crate::storage::db::{Stored, Tx};
 use crate::storage::records::{OutboxEntry, SeenRequest};
 use crate::{AuditEvent, Error, Idempotency, Jobs, NewJob, Result, WorkspaceLookup};
 
@@ -121,10 +123,10 @@ impl Jobs {
     }
 
     /// Checks that the source exists, and returns the plan job that it names, if any.
-    async fn check_source(&self, team: &TeamName, source: &Source) -> Result<Option<Job>> {
+    async fn check_source(&self, team: &TeamName, source: &Source) -> Result<Option<Stored<Job>>> {
         match source {
             Source::Plan { job } => {
-                Ok(Some(self.job(&JobRef { team: team.clone(), id: job.clone() }).await?.record))
+                Ok(Some(self.job(&JobRef { team: team.clone(), id: job.clone() }).await?))
             }
             Source::Upload { bundle, .. } => {
                 self.storage().keep_bundle(team, bundle).await?;
@@ -151,11 +153,24 @@ impl Jobs {
             origin: *origin,
             kind,
             request,
-            plan: plan.as_ref(),
+            plan: plan.as_deref(),
         };
         let WorkspaceLookup { stored: before, mut workspace, .. } =
             self.workspaces().workspace_for(&admission).await?;
-        let mut job = match admit(&admission, &mut workspace, self.config()) {
+        let applied_plan = plan.as_ref().filter(|_| kind.applies_a_plan());
+        let rival = match applied_plan {
+            Some(plan) => self.queued_apply(plan).await?.filter(is_approved),
+            None => None,
+        };
+        let admitted =
+            admit(&admission, &mut workspace, self.config()).and_then(|job| match rival {
+                Some(Job { id, actor, .. }) => Err(Problem::new(
+                    ProblemCode::Stale,
+                    format!("{actor} has already approved the plan, and {id} is to apply it"),
+                )),
+                None => Ok(job),
+            });
+        let mut job = match admitted {
             Ok(job) => job,
             Err(refusal) => {
                 // The refusal may be caused by a job that a duplicate of this request just created.
@@ -177,7 +192,7 @@ impl Jobs {
             .collect();
         self.check_freezes(&job, &workspace).await?;
         let needs_approval =
-            self.check_new_job(&mut job, plan.as_ref(), &workspace, &request.inputs).await?;
+            self.check_new_job(&mut job, plan.as_deref(), &workspace, &request.inputs).await?;
 
         if let Some(name) = new.inherit_state_from.clone() {
             let from = WorkspaceRef { team: team.clone(), name };
@@ -188,6 +203,12 @@ impl Jobs {
         }
         tx.create(&OutboxEntry::announce(&mut job, now))?;
         tx.create(&job)?;
+        if let Some(plan) = applied_plan {
+            tx.change(
+                Some(plan),
+                Some(&Job { queued_apply: Some(job.id.clone()), ..plan.record.clone() }),
+            )?;
+        }
         tx.create(
             &self.audit_log().audit_entry(&principal, AuditEvent::queuing(&job, needs_approval)),
         )?;

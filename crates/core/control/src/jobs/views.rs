@@ -1,9 +1,11 @@
 //! Builds the API's view of a job, and pages through lists.
 
-use tfleet_api_types::{JobView, Page, PageQuery};
+use tfleet_api_types::{DetailedStatus, JobView, Page, PageQuery};
 use tfleet_config::Pool;
 use tfleet_ports::{MAX_KEY_BYTES, Query};
-use tfleet_types::{Job, Phase, PoolMode, PoolName, Problem, Workspace, limits};
+use tfleet_types::{
+    Changes, Job, JobRef, JobStatus, Origin, Phase, PoolMode, PoolName, Problem, Workspace, limits,
+};
 
 use crate::{Error, Jobs, Result};
 
@@ -62,14 +64,48 @@ pub(crate) async fn search<T, F: Future<Output = Result<Page<T>>>>(
     Ok(Page { items, next: query.after })
 }
 
+pub(super) fn is_approved(apply: &Job) -> bool {
+    !matches!(apply.phase, Phase::Planning | Phase::Unapproved)
+}
+
+fn detailed_status(job: &Job, awaits_approval: bool, has_queued_apply: bool) -> DetailedStatus {
+    match job.status() {
+        JobStatus::Queued => DetailedStatus::Queued,
+        JobStatus::Running if job.cancel.is_some() => DetailedStatus::Canceling,
+        JobStatus::Running => DetailedStatus::Running,
+        JobStatus::Failed => DetailedStatus::Failed,
+        JobStatus::Canceled => DetailedStatus::Canceled,
+        JobStatus::Lost => DetailedStatus::Lost,
+        JobStatus::Succeeded => match job.origin {
+            _ if job.is_refused_by_policy() => DetailedStatus::RefusedByPolicy,
+            _ if job.saves_plan() && job.cancel.is_some() => DetailedStatus::Discarded,
+            _ if awaits_approval => DetailedStatus::AwaitingApproval,
+            _ if job.applied_by.is_some() || has_queued_apply => DetailedStatus::Approved,
+            _ if job.holds_unspent_changes() => DetailedStatus::Stale,
+            Origin::Preview => DetailedStatus::Previewed,
+            Origin::Rehearsal => DetailedStatus::Rehearsed,
+            _ => DetailedStatus::Succeeded,
+        },
+    }
+}
+
 impl Jobs {
     /// Builds a job's view without its results, which are stored in blobs.
     pub async fn summary(&self, job: Job) -> Result<JobView> {
         let plan = job.plan_summary().cloned();
         let workspace = self.workspaces().workspace_by_key(&job.workspace_key()).await?.record;
         let awaiting_approval = self.awaits_approval(&job, &workspace).await?;
+        let queued_apply = self.queued_apply(&job).await?;
         Ok(JobView {
             status: job.status(),
+            detailed_status: detailed_status(&job, awaiting_approval, queued_apply.is_some()),
+            queued_apply: queued_apply.map(|apply| apply.id),
+            ready_at: job.ready_at,
+            applied: match job.ending().filter(|_| job.spec.kind.applies_a_plan()) {
+                Some(_) if job.permit.is_none() => Some(Changes::default()),
+                Some(_) => job.progress.applied,
+                None => None,
+            },
             waiting_for: self.waiting_for(&job, &workspace).await?,
             awaiting_approval,
             review: self.review_of(&job, &workspace, awaiting_approval).await?,
@@ -89,6 +125,9 @@ impl Jobs {
             vcs_trigger: job.vcs_trigger,
             template: job.spec.kind.template().cloned().map(Box::new),
             source: job.spec.source,
+            targets: job.spec.options.targets,
+            excludes: job.spec.options.excludes,
+            skip_refresh: job.spec.options.skip_refresh,
             sequence: job.sequence,
             pool: job.pool,
             shape: job.spec.shape,
@@ -118,17 +157,23 @@ impl Jobs {
     }
 
     pub async fn awaits_approval(&self, job: &Job, workspace: &Workspace) -> Result<bool> {
-        let is_applicable = job.holds_unspent_plan()
-            && !job.is_refused_by_policy()
-            && job.progress.plan.as_ref().is_some_and(|plan| plan.has_changes)
-            && job.generation == Some(workspace.generation);
-        if !is_applicable {
+        if !job.holds_unspent_changes()
+            || job.generation != Some(workspace.generation)
+            || self.queued_apply(job).await?.as_ref().is_some_and(is_approved)
+        {
             return Ok(false);
         }
         match self.agents().check_reads_are_current(job).await {
             Err(Error::Refused(_)) => Ok(false),
             checked => checked.map(|()| true),
         }
+    }
+
+    pub(super) async fn queued_apply(&self, plan: &Job) -> Result<Option<Job>> {
+        let id = plan.queued_apply.clone().or(plan.review.planned_for.clone());
+        let Some(id) = id.filter(|_| plan.holds_unspent_plan()) else { return Ok(None) };
+        let apply = self.db.get::<Job>(&JobRef { team: plan.team.clone(), id }).await?;
+        Ok(apply.map(|it| it.record).filter(|it| !it.status().is_final()))
     }
 
     async fn wait_in(&self, pool: &PoolName) -> Result<String> {

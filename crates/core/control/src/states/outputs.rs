@@ -1,6 +1,6 @@
 //! Reading a workspace's outputs, including sensitive ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,6 +10,10 @@ use tfleet_types::{
 };
 
 use crate::{AuditEvent, Error, Result, States, workspace_of};
+
+/// A rollback changes only the serial, and so the size by no more than this.
+const SERIAL_BYTES: u64 = 20;
+const LIKELY_ORIGINS: usize = 50;
 
 /// An output as a state file stores it, and as `output -json` prints it.
 #[derive(Deserialize)]
@@ -44,6 +48,47 @@ impl States {
                 AuditEvent::new(AuditAction::ReadState, "the outputs").in_workspace(name),
             )
             .await?;
+        self.outputs_of(&workspace, true).await
+    }
+
+    /// The outputs of the current state with no secret value, which every role may see.
+    pub async fn public_outputs(
+        &self,
+        principal: &Principal,
+        name: &WorkspaceName,
+    ) -> Result<BTreeMap<String, Output>> {
+        let workspace = self.workspaces().workspace(&workspace_of(principal, name)).await?;
+        let mut outputs = self.outputs_of(&workspace, false).await?;
+        outputs.values_mut().filter(|it| it.sensitive).for_each(|it| it.value = None);
+        Ok(outputs)
+    }
+
+    /// The values that jobs masked in a state. `None` if its job has not reported them. A pushed or
+    /// rolled-back state is usually one that an earlier job saved.
+    async fn masked_in(&self, workspace: &Workspace) -> Result<Option<MaskedValues>> {
+        let (team, mut masked) = (&workspace.team, MaskedValues::default());
+        let Some(state) = workspace.state.as_ref().filter(|_| workspace.backend.is_none()) else {
+            return Ok(Some(masked));
+        };
+        if let Some(job) = &state.about.job {
+            return self.jobs().masked_values_of(team, job).await;
+        }
+        let versions = self.versions_of(workspace).await?;
+        let same =
+            versions.iter().filter(|it| it.about.size.abs_diff(state.about.size) <= SERIAL_BYTES);
+        let likely =
+            same.rev().take(LIKELY_ORIGINS).chain(versions.iter().rev().take(LIKELY_ORIGINS));
+        for job in BTreeSet::from_iter(likely.filter_map(|it| it.about.job.as_ref())) {
+            masked.merge(self.jobs().masked_values_of(team, job).await?.unwrap_or_default());
+        }
+        Ok(Some(masked))
+    }
+
+    async fn outputs_of(
+        &self,
+        workspace: &Workspace,
+        in_clear: bool,
+    ) -> Result<BTreeMap<String, Output>> {
         let mut job = None;
         if let Some(applied) = &workspace.applied {
             let at = JobRef { team: workspace.team.clone(), id: applied.job.clone() };
@@ -53,23 +98,33 @@ impl States {
             Some(job) => self.jobs().results(job).await?.outputs,
             None => BTreeMap::new(),
         };
-        let Some(written) = self.outputs_in_clear(&workspace, job.as_ref()).await? else {
-            let is_whole = reported.values().all(|output| !output.sensitive)
-                && job.is_some_and(|job| job.status() == JobStatus::Succeeded);
+        let has_succeeded = job.as_ref().is_some_and(|job| job.status() == JobStatus::Succeeded);
+        let is_unedited = workspace.applied.as_ref().is_some_and(|it| !it.edited_since);
+        if !in_clear && has_succeeded && is_unedited && !reported.is_empty() {
+            return Ok(reported);
+        }
+        let Some(written) = self.outputs_in_clear(workspace, job.as_ref()).await? else {
+            let is_whole = has_succeeded && reported.values().all(|output| !output.sensitive);
             if is_whole || workspace.applied.is_none() {
                 return Ok(reported);
             }
-            let message = format!("the outputs of workspace `{name}` are not known");
+            let message = format!("the outputs of workspace `{}` are not known", workspace.name);
             return Err(Problem::conflict(message)
                 .hint("run an apply; tfleet stores the outputs when it succeeds")
                 .into());
         };
         // The agent also marks an output as sensitive if it contains a value masked in the log. A
         // failed or expired job has no outputs, but its list of masked values is still stored.
-        let masked = match workspace.state.as_ref().and_then(|state| state.about.job.as_ref()) {
-            Some(job) => self.jobs().masked_values(principal, job).await?.unwrap_or_default(),
-            None => MaskedValues::default(),
+        let unknown = || {
+            Problem::conflict(
+                "the outputs are hidden, since the job that saved the state has not reported its secrets",
+            )
         };
+        let masked = self
+            .masked_in(workspace)
+            .await?
+            .or(in_clear.then(MaskedValues::default))
+            .ok_or_else(unknown)?;
         let output = |(name, Written { value, sensitive })| {
             let sensitive = sensitive
                 || reported.get(&name).is_some_and(|it| it.sensitive)

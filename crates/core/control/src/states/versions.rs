@@ -291,8 +291,11 @@ impl States {
         let (at, after) = (workspace.key(), self.stored_state(&workspace, version).await?);
         let earlier =
             Query::new(partition::states(&at), 50).descending().after(Some(number_key(version)));
-        let before =
-            self.db.list::<StoredState>(&earlier).await?.into_iter().find(|it| !it.about.aside);
+        // A job's own checkpoints have part of what it changed.
+        let is_from_before = |it: &Stored<StoredState>| {
+            !it.about.aside && (after.about.job.is_none() || it.about.job != after.about.job)
+        };
+        let before = self.db.list::<StoredState>(&earlier).await?.into_iter().find(is_from_before);
         let act =
             AuditEvent::new(AuditAction::ReadState, format!("what version {version} changed"));
         self.audit_log().audit(principal, act.in_workspace(name)).await?;

@@ -58,6 +58,11 @@ pub(crate) mod partition {
         format!("jobs#{team}")
     }
 
+    /// The plans with changes that were neither applied nor discarded. They may be stale.
+    pub(crate) fn open_plans(team: &TeamName) -> String {
+        format!("open-plans#{team}")
+    }
+
     pub(crate) fn workspaces(team: &TeamName) -> String {
         format!("workspaces#{team}")
     }
@@ -127,11 +132,19 @@ impl Record for Job {
             Phase::Planning | Phase::Assigned { .. } | Phase::Leased(_) => None,
         };
         let due = self.due_at().map(|at| timed(partition::due(&scope), at, &self.team, id));
+        // The key tells a stale plan from a fresh one, with no read of the plan.
+        let open = self.generation.filter(|_| self.holds_unspent_changes()).map(|generation| {
+            Key::new(
+                partition::open_plans(&self.team),
+                format!("{}#{generation}#{id}", workspace.id),
+            )
+        });
         [partition::team_jobs(&self.team), partition::workspace_jobs(&workspace)]
             .into_iter()
             .map(|partition| Key::new(partition, id))
             .chain(by_phase)
             .chain(due)
+            .chain(open)
             .collect()
     }
 

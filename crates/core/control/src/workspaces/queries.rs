@@ -1,6 +1,6 @@
 //! Showing and listing workspaces.
 
-use tfleet_api_types::{Page, PageQuery, WorkspaceView};
+use tfleet_api_types::{Page, PageQuery, WorkspaceStatus, WorkspaceView};
 use tfleet_ports::Query;
 use tfleet_types::{Principal, TeamName, Workspace, WorkspaceName, WorkspaceRef};
 
@@ -30,6 +30,29 @@ impl Workspaces {
         Ok(Page { items: items.into_iter().map(view).collect(), next })
     }
 
+    /// The workspaces with `text` in their names, in any case, but no prebuilt ones. Also returns how
+    /// many there are in all.
+    pub async fn find_workspaces(
+        &self,
+        principal: &Principal,
+        text: &str,
+        page: &PageQuery,
+    ) -> Result<(Page<WorkspaceView>, usize)> {
+        let (query, text) =
+            (page_query(partition::workspaces(&principal.team), page)?, text.to_lowercase());
+        let mut entries =
+            self.db.entries::<Workspace>(&Query::new(&query.partition, usize::MAX)).await?;
+        entries.retain(|it| {
+            it.sort.to_lowercase().contains(&text) && !it.sort.starts_with("prebuilt.")
+        });
+        let count = entries.len();
+        entries.retain(|it| Some(&it.sort) > query.after.as_ref());
+        entries.truncate(query.limit);
+        let next = next_cursor(&mut entries, &query, |entry| entry.sort.clone());
+        let items = self.db.follow(entries).await?.into_iter().map(|it| view(it.record)).collect();
+        Ok((Page { items, next }, count))
+    }
+
     pub async fn team_workspaces(
         &self,
         team: &TeamName,
@@ -48,9 +71,22 @@ impl Workspaces {
     }
 }
 
+fn status(workspace: &Workspace) -> WorkspaceStatus {
+    match workspace {
+        Workspace { deleted: true, holder: None, .. } => WorkspaceStatus::Deleted,
+        _ if workspace.settings.importing => WorkspaceStatus::Importing,
+        Workspace { interrupted: Some(_), .. } => WorkspaceStatus::NeedsRecovery,
+        Workspace { lock: Some(_), .. } => WorkspaceStatus::Locked,
+        Workspace { holder: Some(_), .. } => WorkspaceStatus::Changing,
+        Workspace { applied: Some(last), .. } if last.has_failed => WorkspaceStatus::ApplyFailed,
+        _ => WorkspaceStatus::Idle,
+    }
+}
+
 pub(crate) fn view(workspace: Workspace) -> WorkspaceView {
     WorkspaceView {
         id: workspace.id(),
+        status: status(&workspace),
         root: workspace.root,
         state: workspace.state.filter(|_| workspace.backend.is_none()).map(|state| state.about),
         name: workspace.name,

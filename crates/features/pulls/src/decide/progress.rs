@@ -98,7 +98,7 @@ impl PullState<'_> {
             return self.drop_apply_request(index);
         };
         let agreed = match &apply_request.consent {
-            Consent::Plan(plan) => Some(plan).filter(|it| it.fingerprint == latest.fingerprint),
+            Consent::Plan(plan) => Some(&**plan).filter(|it| it.fingerprint == latest.fingerprint),
             Consent::Same(fingerprint) => Some(&latest).filter(|it| it.fingerprint == *fingerprint),
             // The apply of a push cannot be requested again, so it waits for the hold to end.
             Consent::Any if holder.is_some() => return,

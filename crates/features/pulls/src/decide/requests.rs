@@ -281,7 +281,9 @@ impl PullState<'_> {
             let consent = match by {
                 _ if root.apply_request.is_some() || root.is_applying() => continue,
                 None => root.reviewed.take().map(Consent::Same),
-                Some(_) => seen.filter(|_| !root.outdated).cloned().map(Consent::Plan),
+                Some(_) => {
+                    seen.filter(|_| !root.outdated).map(|it| Consent::Plan(it.clone().into()))
+                }
             };
             ordered.extend((consent.is_some() && !root.is_settled()).then_some(index));
             let Some(consent) = consent else {
@@ -289,7 +291,7 @@ impl PullState<'_> {
                 continue;
             };
             if let Consent::Plan(plan) = &consent {
-                (root.step, root.note) = (Step::Planned { plan: plan.clone() }, None);
+                (root.step, root.note) = (Step::Planned { plan: (**plan).clone() }, None);
             }
             root.apply_request = Some(ApplyRequest {
                 consent,

@@ -1,55 +1,39 @@
 //! Approving and canceling.
 
 use maud::{Markup, html};
-use tfleet_api_types::ReviewView;
-use tfleet_api_types::{JobRequest, JobView};
-use tfleet_types::Enforcement;
-use tfleet_types::{JobId, JobStatus, Operation, Role, Source};
+use tfleet_api_types::{DetailedStatus, JobRequest, JobView};
+use tfleet_control::PlanActions;
+use tfleet_types::{JobId, JobStatus, Operation, Problem, Role, Source};
 
 use crate::failure::Answer;
+use crate::form::{Form, Input, at};
 use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
-use crate::widgets::{confirm_button, count};
+use crate::widgets::count;
 
-pub(super) fn buttons(visitor: &Visitor, job: &JobView) -> Markup {
-    let cancel = |inside| visitor.form(&format!("/ui/jobs/{}/cancel", job.id), "stack", inside);
+pub(super) fn buttons(visitor: &Visitor, job: &JobView, allowed: PlanActions) -> Markup {
+    let path = |action| format!("/ui/jobs/{}/{action}", job.id);
+    let button = |action, inside| visitor.form(&path(action), "", inside);
     html! {
         @if job.awaiting_approval {
-            @if visitor.is(Role::Planner) { (cancel(html! { button { "Discard" } })) }
-            @if let Some(review) = job.review.as_ref().filter(|it| it.blocker.is_some() || !it.rules.is_empty()) {
-                (under_review(visitor, job, review))
-            } @else if visitor.is(Role::Applier) && job.planned_for.is_none() {
-                (approval(visitor, job))
+            @if visitor.is(Role::Planner) { (button("cancel", html! { button { "Discard" } })) }
+            @if allowed.override_policies {
+                @let form = Form::new(visitor, path("override"));
+                (form.dialog("Override…", html! {
+                    (form.field("Reason", "reason").required())
+                    button.danger { "Override the policies" }
+                }))
             }
+            @if allowed.approve { (button("vote", html! { button.primary { "Approve" } })) }
+            @if allowed.apply { (application(visitor, job)) }
         } @else if !job.status.is_final() && visitor.is(role_to_cancel(visitor, job)) {
             @if job.cancel_requested && job.status == JobStatus::Running {
-                (confirm_button("Kill…", &cancel(html! {
+                (Form::new(visitor, path("cancel")).dialog("Kill…", html! {
                     p { "What the engine is making may be missing from the state." }
                     button.danger name="force" value="true" { "Kill the engine" }
-                })))
+                }))
             } @else {
-                (cancel(html! { button { "Cancel" } }))
+                (button("cancel", html! { button { "Cancel" } }))
             }
-        }
-    }
-}
-
-/// Under a rule, to approve is to vote, and to apply is another step.
-fn under_review(visitor: &Visitor, job: &JobView, review: &ReviewView) -> Markup {
-    let form =
-        |action, inside| visitor.form(&format!("/ui/jobs/{}/{action}", job.id), "stack", inside);
-    let is_soft =
-        review.verdict.as_ref().is_some_and(|it| it.level == Some(Enforcement::SoftMandatory));
-    html! {
-        @if is_soft && review.policy_override.is_none() {
-            (confirm_button("Override…", &form("override", html! {
-                label { "Reason" input name="reason" required; }
-                button.danger { "Override the policies" }
-            })))
-        }
-        @if review.rules.iter().any(|rule| !rule.is_met()) {
-            (form("vote", html! { button.primary { "Approve" } }))
-        } @else if review.blocker.is_none() && visitor.is(Role::Applier) {
-            (form("approve", html! { button.primary { "Apply" } }))
         }
     }
 }
@@ -67,7 +51,8 @@ pub(crate) async fn override_policies(
         .control
         .jobs()
         .override_policies(visitor.who(), &id, form.text("reason").unwrap_or_default())
-        .await?;
+        .await
+        .map_err(at("reason"))?;
     redirect_to(&format!("/ui/jobs/{id}"))
 }
 
@@ -85,20 +70,26 @@ fn ephemeral_variables(job: &JobView) -> &[String] {
     job.plan.as_ref().map_or(&[], |plan| &plan.ephemeral_variables)
 }
 
-fn approval(visitor: &Visitor, job: &JobView) -> Markup {
-    let form = |inside| visitor.form(&format!("/ui/jobs/{}/approve", job.id), "stack", inside);
-    let (destroyed, variables) = (job.changes.destroy as usize, ephemeral_variables(job));
+fn application(visitor: &Visitor, job: &JobView) -> Markup {
+    let action = format!("/ui/jobs/{}/approve", job.id);
+    // Under a rule, to approve is to vote, and the apply takes the plan's own values.
+    let is_under_a_rule = job.review.as_ref().is_some_and(|it| !it.rules.is_empty());
+    let (label, verb, variables) = match is_under_a_rule {
+        true => ("Apply…", "Apply", &[][..]),
+        false => ("Approve…", "Approve and apply", ephemeral_variables(job)),
+    };
+    let destroyed = job.changes.destroy as usize;
     if destroyed == 0 && variables.is_empty() {
-        return form(html! { button.primary { "Approve and apply" } });
+        return visitor.form(&action, "", html! { button.primary { (verb) } });
     }
-    let inside = html! {
+    let form = Form::new(visitor, action);
+    form.dialog(label, html! {
         @if destroyed > 0 { p { "This destroys " b { (count(destroyed, "resource")) } " in " b { (job.workspace) } "." } }
         @for name in variables {
-            label { "Ephemeral variable " (name) input type="password" name={ "var." (name) } autocomplete="off"; }
+            (form.field(&format!("Ephemeral variable {name}"), &format!("var.{name}")).input(Input::Line("password")))
         }
-        button.danger[destroyed > 0].primary[destroyed == 0] { "Approve and apply" }
-    };
-    confirm_button("Approve…", &form(inside))
+        button.danger[destroyed > 0].primary[destroyed == 0] { (verb) }
+    })
 }
 
 pub(crate) async fn approve(
@@ -123,10 +114,18 @@ pub(crate) async fn cancel(
     Path(id): Path<JobId>,
     VerifiedForm(visitor, form): VerifiedForm,
 ) -> Answer {
-    visitor
-        .control
-        .jobs()
-        .cancel_job(visitor.who(), &id, form.optional("force")?.unwrap_or(false))
-        .await?;
+    let (jobs, who) = (visitor.control.jobs(), visitor.who());
+    let mut job = jobs.show_job(who, &id).await?;
+    if job.detailed_status != DetailedStatus::Approved {
+        job = jobs.cancel_job(who, &id, form.has("force")).await?;
+    }
+    if let (DetailedStatus::Approved, Some(apply)) =
+        (job.detailed_status, job.applied_by.or(job.queued_apply))
+    {
+        let message = format!(
+            "the plan was not discarded, because someone has approved it. To stop its apply, cancel {apply}"
+        );
+        return Err(Problem::conflict(message).into());
+    }
     redirect_to(&format!("/ui/jobs/{id}"))
 }

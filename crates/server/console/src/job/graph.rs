@@ -1,162 +1,80 @@
-//! Draws a job's resource graph. Each resource is to the right of its dependencies.
+//! The graph tab: each resource block, with what the job plans or has done to its instances.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use rust_sugiyama::configure::Config;
-use tfleet_api_types::JobView;
-use tfleet_types::{ChangeAction, Problem, shorten, without_indexes};
+use tfleet_api_types::{ChangeOutcome, JobView, ResourceOutcome};
+use tfleet_types::{ChangeAction, Problem, without_indexes};
 
+use super::outcomes::class_of;
+use crate::graph::{self, Node};
 use crate::widgets;
-use crate::widgets::count;
 
-// The layout takes more than linear time, and a larger picture tells a reader nothing.
-const NODES: usize = 150;
-const EDGES: usize = 400;
-const WIDTH: f64 = 210.0;
-const HEIGHT: f64 = 42.0;
-const GAP: f64 = 14.0;
-const COLUMN: f64 = WIDTH + 70.0;
-const LABEL_BYTES: usize = 27;
-const ACTIONS: [ChangeAction; 5] = [
-    ChangeAction::Destroy,
-    ChangeAction::Replace,
-    ChangeAction::Forget,
-    ChangeAction::Update,
-    ChangeAction::Create,
-];
+/// The worst sorts first.
+type Change = (ChangeOutcome, ChangeAction);
 
-/// A resource block, with all its instances.
-#[derive(Default)]
-struct Node {
-    address: String,
-    instances: usize,
-    /// The most destructive action among its instances.
-    action: Option<ChangeAction>,
+fn node(address: String, instances: &[Option<Change>]) -> (Change, Node) {
+    let mut tally = BTreeMap::<Change, usize>::new();
+    instances.iter().flatten().for_each(|change| *tally.entry(*change).or_default() += 1);
+    let describe = |(&(outcome, action), count): (&Change, &usize)| {
+        let what = if outcome == ChangeOutcome::Done { action.as_str() } else { outcome.as_str() };
+        if instances.len() > 1 { format!("{what} ×{count}") } else { what.into() }
+    };
+    let (kind, name) = address.rsplit_once('.').unwrap_or(("", &address));
+    let name =
+        if instances.len() > 1 { format!("{name} ({})", instances.len()) } else { name.into() };
+    let worst = tally.keys().next().copied();
+    let class =
+        worst.map(
+            |(outcome, action)| {
+                if outcome == ChangeOutcome::Done { action.as_str() } else { class_of(outcome) }
+            },
+        );
+    let lines = [kind.into(), name, Vec::from_iter(tally.iter().map(describe)).join(", ")];
+    (
+        worst.unwrap_or((ChangeOutcome::Done, ChangeAction::Create)),
+        Node { id: address, lines, class, link: None },
+    )
 }
 
-fn severity(action: Option<ChangeAction>) -> usize {
-    ACTIONS.iter().position(|&own| Some(own) == action).unwrap_or(ACTIONS.len())
-}
-
-/// Returns the job's resource blocks, with the changed ones first.
-fn nodes_of(job: &JobView) -> Vec<Node> {
-    let mut instances: BTreeMap<_, _> =
-        job.resources.iter().flatten().map(|it| (&it.address, None)).collect();
-    instances.extend(job.planned.iter().flatten().map(|it| (&it.address, Some(it.action))));
-    let mut nodes = BTreeMap::<String, Node>::new();
-    for (address, action) in instances {
-        let node = nodes.entry(without_indexes(address)).or_default();
-        node.instances += 1;
-        node.action = std::cmp::min_by_key(node.action, action, |&action| severity(action));
-    }
-    for address in job.edges.iter().flatten().flat_map(|edge| [&edge.from, &edge.to]) {
-        nodes.entry(address.clone()).or_default();
-    }
-    let mut nodes: Vec<_> =
-        nodes.into_iter().map(|(address, node)| Node { address, ..node }).collect();
-    nodes.sort_by_key(|node| severity(node.action));
-    nodes
-}
-
-/// The top left corner of each node.
-fn lay_out(nodes: usize, edges: &[(u32, u32)]) -> Vec<(f64, f64)> {
-    // The library's layers run downward, so our widths are its heights.
-    let sizes: Vec<_> = (0..nodes as u32).map(|node| (node, (HEIGHT, COLUMN - GAP))).collect();
-    let config =
-        Config { vertex_spacing: GAP, dummy_size: 4.0, transpose: false, ..Config::default() };
-    let parts = rust_sugiyama::from_vertices_and_edges(&sizes, edges, &config);
-    let (loners, parts): (Vec<_>, Vec<_>) =
-        parts.into_iter().map(|(part, ..)| part).partition(|part| part.len() == 1);
-    let (mut corners, mut top) = (vec![(0.0, 0.0); nodes], 0.0);
-    for part in parts {
-        let (least, most) = part
+/// `plan` is the job that made the plan. Only an apply that stopped early has `outcomes`.
+pub(super) async fn tab(
+    job: &JobView,
+    plan: &JobView,
+    outcomes: &[ResourceOutcome],
+) -> Result<Markup, Problem> {
+    // A job that stopped early has no graph of its own.
+    let drawn = if job.has_stopped_early() { plan } else { job };
+    let mut instances =
+        BTreeMap::from_iter(drawn.resources.iter().flatten().map(|it| (&it.address, None)));
+    instances.extend(
+        plan.planned
             .iter()
-            .fold((f64::MAX, f64::MIN), |(least, most), (_, (y, _))| (y.min(least), y.max(most)));
-        part.into_iter().for_each(|(node, (y, x))| corners[node] = (x, top + y - least));
-        top += most - least + HEIGHT + 2.0 * GAP;
+            .flatten()
+            .map(|it| (&it.address, Some((ChangeOutcome::Done, it.action)))),
+    );
+    instances.extend(outcomes.iter().map(|it| (&it.address, Some((it.outcome, it.action)))));
+    let mut blocks = BTreeMap::<_, Vec<_>>::new();
+    for (address, change) in instances {
+        blocks.entry(without_indexes(address)).or_default().push(change);
     }
-    for (number, (node, _)) in loners.into_iter().flatten().enumerate() {
-        corners[node] = ((number % 4) as f64 * COLUMN, top + (number / 4) as f64 * (HEIGHT + GAP));
+    let edges = Vec::from_iter(drawn.edges.iter().flatten().map(|edge| (&edge.from, &edge.to)));
+    for address in edges.iter().flat_map(|&(from, to)| [from, to]) {
+        blocks.entry(address.clone()).or_default();
     }
-    corners
-}
-
-pub(super) async fn tab(job: &JobView) -> Result<Markup, Problem> {
-    let mut nodes = nodes_of(job);
-    if nodes.is_empty() {
-        return Ok(widgets::empty(if job.status.is_final() {
+    if blocks.is_empty() {
+        let why = if job.status.is_final() {
             "This job has no resources."
         } else {
             "The graph comes when the job ends."
-        }));
+        };
+        return Ok(widgets::empty(why));
     }
-    let left_out = nodes.split_off(NODES.min(nodes.len())).len();
-    let numbers: BTreeMap<_, _> = nodes.iter().map(|node| &node.address).zip(0_u32..).collect();
-    let edges = job
-        .edges
-        .iter()
-        .flatten()
-        .filter_map(|edge| Some((*numbers.get(&edge.to)?, *numbers.get(&edge.from)?)));
-    let all_edges: BTreeSet<_> = edges.filter(|(from, to)| from != to).collect();
-    let edges: Vec<_> = all_edges.iter().copied().take(EDGES).collect();
-    let (total, to_lay_out) = (nodes.len(), edges.clone());
-    let corners = tokio::task::spawn_blocking(move || lay_out(total, &to_lay_out)).await;
-    let corners = corners.map_err(|_| Problem::failed("could not lay this graph out"))?;
-    let (width, height) =
-        corners.iter().fold((0.0, 0.0), |(w, h), (x, y)| ((x + WIDTH).max(w), (y + HEIGHT).max(h)));
-    Ok(html! {
-        p.legend {
-            @for action in ACTIONS.into_iter().filter(|&it| nodes.iter().any(|node| node.action == Some(it))) {
-                span class=(action.as_str()) { (action.as_str()) }
-            }
-            span.quiet { "A resource depends on those to its left." }
-        }
-        @if left_out > 0 || all_edges.len() > EDGES {
-            p.notice { "Left out for room: " (count(left_out, "resource")) " and " (count(all_edges.len() - edges.len(), "line")) " between the rest." }
-        }
-        .graph.card tabindex="0" role="group" aria-label="Resource graph" {
-            svg width=(width + 4.0) height=(height + 4.0) viewBox={ "-2 -2 " (width + 4.0) " " (height + 4.0) } {
-                @for &(from, to) in &edges { (curve(corners[from as usize], corners[to as usize])) }
-                @for (node, &corner) in nodes.iter().zip(&corners) { (draw(node, corner)) }
-            }
-        }
-    })
-}
-
-fn curve((x1, y1): (f64, f64), (x2, y2): (f64, f64)) -> Markup {
-    let (x1, y1, y2) = (x1 + WIDTH, y1 + HEIGHT / 2.0, y2 + HEIGHT / 2.0);
-    let middle = x1.midpoint(x2);
-    html! { path d=(format!("M{x1:.0} {y1:.0}C{middle:.0} {y1:.0} {middle:.0} {y2:.0} {x2:.0} {y2:.0}")) {} }
-}
-
-fn draw(node: &Node, (x, y): (f64, f64)) -> Markup {
-    let (kind, name) = node.address.rsplit_once('.').unwrap_or(("", &node.address));
-    let times = if node.instances > 1 { format!(" ×{}", node.instances) } else { String::new() };
-    // Keep the end of a long `module.a.module.b.type`, which is the most informative part.
-    let kind = &kind[kind.ceil_char_boundary(kind.len().saturating_sub(LABEL_BYTES + 3))..];
-    html! {
-        g class=[node.action.map(ChangeAction::as_str)] transform=(format!("translate({x:.0} {y:.0})")) {
-            title { (node.address) @if let Some(action) = node.action { ": " (action.as_str()) } }
-            rect width=(WIDTH) height=(HEIGHT) rx="6" {}
-            text.kind x="10" y="16" { (kind) }
-            text x="10" y="33" { (shorten(name, LABEL_BYTES - times.len())) (times) }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dependents_are_to_the_right_and_no_two_nodes_overlap_even_in_a_cycle() {
-        let corners = lay_out(9, &[(0, 1), (0, 2), (1, 3), (2, 3), (0, 3), (5, 6), (6, 7), (7, 5)]);
-        assert!(corners[0].0 < corners[1].0 && corners[1].0 < corners[3].0, "{corners:?}");
-        for (number, a) in corners.iter().enumerate() {
-            let is_apart =
-                |b: &(f64, f64)| (a.0 - b.0).abs() >= WIDTH || (a.1 - b.1).abs() >= HEIGHT;
-            assert!(corners[number + 1..].iter().all(is_apart), "{corners:?}");
-        }
-    }
+    let mut nodes =
+        Vec::from_iter(blocks.into_iter().map(|(address, instances)| node(address, &instances)));
+    nodes.sort_by_key(|(worst, node)| (node.class.is_none(), *worst));
+    let picture =
+        graph::draw("Resource graph", nodes.into_iter().map(|(_, node)| node).collect(), edges)
+            .await?;
+    Ok(html! { p.quiet { "A resource depends on those to its left." } (picture) })
 }

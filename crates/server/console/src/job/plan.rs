@@ -1,9 +1,11 @@
 //! The plan tab: a collapsible diff, with irreversible changes at the top.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, PreEscaped, Render, html};
 use tfleet_api_types::JobView;
 use tfleet_control::Error;
-use tfleet_types::{DiffReader, JobId, Mark, ProblemCode, shorten};
+use tfleet_types::{DiffReader, JobId, Mark, ProblemCode, list_first_few, shorten};
 
 use super::plan_text::{self, Change, Kind};
 use crate::failure::{Failure, none_if_missing_or_forbidden};
@@ -40,6 +42,8 @@ pub(crate) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Fail
     let mut changes: Vec<_> = plan.changes.iter().enumerate().collect();
     changes.sort_by_key(|(_, change)| change.kind);
 
+    let causes =
+        BTreeMap::from_iter(job.replacements.iter().flatten().map(|it| (&*it.address, it)));
     let (mut list, mut listed) = (String::new(), 0);
     for group in changes.chunk_by(|a, b| a.1.kind == b.1.kind) {
         let kind = group[0].1.kind;
@@ -51,7 +55,12 @@ pub(crate) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Fail
                 let unfolded = changes.len() <= UNFOLDED || is_grave && listed < UNFOLDED;
                 let elsewhere = (list.len() > INLINE_BYTES)
                     .then(|| format!("/ui/jobs/{}/changes/{number}", job.id));
-                fold(change, elsewhere, unfolded).render_to(&mut list);
+                let address = [" must be", " is tainted", " will be"]
+                    .iter()
+                    .find_map(|it| change.heading.rsplit_once(it));
+                let cause = address.and_then(|(address, _)| causes.get(address));
+                fold(change, cause.map_or(&[], |it| &it.paths), elsewhere, unfolded)
+                    .render_to(&mut list);
                 listed += 1;
             }
         }
@@ -72,10 +81,17 @@ pub(crate) async fn tab(visitor: &Visitor, job: &JobView) -> Result<Markup, Fail
     })
 }
 
-fn fold(change: &Change<'_>, elsewhere: Option<String>, unfolded: bool) -> Markup {
+/// `forced_by` are the attributes that force a replacement, which the diff does not always mark.
+fn fold(
+    change: &Change<'_>,
+    forced_by: &[String],
+    elsewhere: Option<String>,
+    unfolded: bool,
+) -> Markup {
     html! {
         details class=(class_of(change.kind)) open[unfolded && elsewhere.is_none()] {
             summary { (shorten(change.heading, 1000)) }
+            @if let Some(paths) = list_first_few(forced_by) { p.cause { "Replaced because this changes: " code { (paths) } } }
             @match elsewhere {
                 Some(url) => a href=(url) { "Show" },
                 None => (diff(change.body)),
@@ -87,7 +103,7 @@ fn fold(change: &Change<'_>, elsewhere: Option<String>, unfolded: bool) -> Marku
 pub(super) fn diff(text: &str) -> Markup {
     let mut reader = DiffReader::default();
     html! {
-        pre.diff {
+        pre.diff tabindex="0" {
             @for text in shorten(text, CHANGE_BYTES).lines() { (line(&mut reader, text)) "\n" }
             @if text.len() > CHANGE_BYTES { b.yellow { "The rest is left out; `tfleet job plan` prints it." } }
         }

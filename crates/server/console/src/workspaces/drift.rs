@@ -1,9 +1,10 @@
 //! The drift section of a workspace's page.
 
 use maud::{Markup, html};
-use tfleet_api_types::{DriftStatus, DriftView, WorkspaceView};
+use tfleet_api_types::{DriftStatus, DriftView, LifecycleView, WorkspaceView};
 use tfleet_types::{Role, WorkspaceName, format_duration};
 
+use super::lifecycle;
 use crate::failure::{Answer, changed};
 use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
 use crate::widgets;
@@ -19,7 +20,12 @@ pub(super) fn status(drift: &DriftView) -> Markup {
     badge(tone, drift.status.as_str())
 }
 
-pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &DriftView) -> Markup {
+pub(super) fn section(
+    visitor: &Visitor,
+    workspace: &WorkspaceView,
+    lifecycle: Option<&LifecycleView>,
+    drift: &DriftView,
+) -> Markup {
     let may_check = visitor.is(Role::Planner)
         && workspace.applied_by.is_some()
         && !workspace.deleted
@@ -33,6 +39,9 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
                     input type="hidden" name="applied" value=[&workspace.applied_by];
                     button { "Check now" }
                 })) }
+                @if let Some(it) = lifecycle.filter(|it| drift.status == DriftStatus::Drifted && lifecycle::may_change(visitor, it)) {
+                    (lifecycle::form(visitor, it, "correct", html! { button.primary name="version" value=(it.version) { "Correct the drift" } }))
+                }
                 @if let (true, Some(id)) = (drift.awaiting_approval, &drift.check) { a.button.primary href={ "/ui/jobs/" (id) } { "Review the correction" } }
             }
         }
@@ -45,7 +54,8 @@ pub(super) fn section(visitor: &Visitor, workspace: &WorkspaceView, drift: &Drif
                 @if let Some(id) = &drift.running { (fact("Under way", job_link(id))) }
                 @if let Some(id) = &drift.correction { (fact("Correction", job_link(id))) }
             }
-            @if let Some(reason) = &drift.reason { p.sentence { (widgets::with_code_spans(reason)) } }
+            @if let Some(reason) = &drift.reason { p { (widgets::sentence(reason)) } }
+            @if !drift.outputs.is_empty() { p { (widgets::with_code_spans(&format!("An apply would change the {}.", drift.outputs))) } }
             @if !drift.resources.is_empty() {
                 ul.plain {
                     @for change in &drift.resources { li { b class=(change.action.as_str()) { (change.action.as_str()) } " " code { (change.address) } } }

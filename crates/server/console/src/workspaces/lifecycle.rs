@@ -8,9 +8,10 @@ use tfleet_types::{Problem, ProblemCode, Role, WorkspaceName, shorten};
 
 use crate::failure::{Answer, Failure, changed, none_if_missing_or_forbidden};
 use crate::fields::Fields;
+use crate::form::Form;
 use crate::job::plan;
 use crate::visitor::{Path, VerifiedForm, Visitor, redirect_to};
-use crate::widgets::{Tone, badge, confirm_button, fact};
+use crate::widgets::{Tone, badge, fact};
 
 pub(super) fn is_busy(lifecycle: &LifecycleView) -> bool {
     matches!(lifecycle.status, Status::Starting | Status::Stopping | Status::Deleting)
@@ -40,7 +41,7 @@ pub(super) fn facts(visitor: &Visitor, lifecycle: &LifecycleView) -> Markup {
     }
 }
 
-fn may_change(visitor: &Visitor, lifecycle: &LifecycleView) -> bool {
+pub(super) fn may_change(visitor: &Visitor, lifecycle: &LifecycleView) -> bool {
     let is_theirs = visitor.is(Role::Developer) && visitor.who().name == lifecycle.owner;
     (is_theirs || visitor.is(Role::Admin))
         && !is_busy(lifecycle)
@@ -48,7 +49,12 @@ fn may_change(visitor: &Visitor, lifecycle: &LifecycleView) -> bool {
 }
 
 /// A form with the workspace's ETag, so that it is refused if the workspace has changed.
-fn form(visitor: &Visitor, lifecycle: &LifecycleView, verb: &str, inside: Markup) -> Markup {
+pub(super) fn form(
+    visitor: &Visitor,
+    lifecycle: &LifecycleView,
+    verb: &str,
+    inside: Markup,
+) -> Markup {
     let inside = html! { input type="hidden" name="etag" value=(lifecycle.etag); (inside) };
     visitor.form(&format!("/ui/workspaces/{}/{verb}", lifecycle.name), "stack", inside)
 }
@@ -65,10 +71,11 @@ pub(super) fn buttons(visitor: &Visitor, lifecycle: &LifecycleView) -> Markup {
             }
             @if lifecycle.status != Status::Started { (form(html! { button.primary name="action" value="start" { "Start" } })) }
             @if lifecycle.status != Status::Stopped { (form(html! { button name="action" value="stop" { "Stop" } })) }
-            (confirm_button("Delete…", &form(html! {
+            (Form::new(visitor, format!("/ui/workspaces/{}/build", lifecycle.name)).of("delete").dialog("Delete…", html! {
+                input type="hidden" name="etag" value=(lifecycle.etag);
                 p { "This destroys all that " b { (lifecycle.name) } " holds." }
                 button.danger name="action" value="delete" { "Delete" }
-            })))
+            }))
         }
     }
 }
@@ -114,7 +121,7 @@ pub(super) async fn preview(
     })
 }
 
-async fn order(
+pub(super) async fn order(
     visitor: &Visitor,
     name: &WorkspaceName,
     form: &Fields,
@@ -140,6 +147,26 @@ pub(crate) async fn build(
             return Err(changed("the template's active version"));
         }
     }
+    match (request.version, order(&visitor, &name, &form, request).await) {
+        // The new version needs a value, or refuses one that the workspace has.
+        (Some(version), Err(Failure::Refused(problem)))
+            if problem.message.starts_with("parameter ") =>
+        {
+            redirect_to(&format!("/ui/workspaces/{name}/parameters?version={version}"))
+        }
+        (_, answer) => answer,
+    }
+}
+
+/// Corrects drift by building the same version with the same values.
+pub(crate) async fn correct(
+    Path(name): Path<WorkspaceName>,
+    VerifiedForm(visitor, form): VerifiedForm,
+) -> Answer {
+    let request = BuildRequest {
+        version: Some(form.required("version")?),
+        ..BuildRequest::new(Action::Update)
+    };
     order(&visitor, &name, &form, request).await
 }
 

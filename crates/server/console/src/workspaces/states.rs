@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use maud::{Markup, PreEscaped, Render, html};
 use tfleet_api_types::PageQuery;
 use tfleet_control::StateFile;
-use tfleet_types::{JobId, Role, StateVersion, WorkspaceName, shorten};
+use tfleet_types::{JobId, Role, StateVersion, WorkspaceName, shorten, shorten_middle};
 
 use super::comparison::{Difference, Masking, compare};
-use crate::failure::Answer;
+use crate::failure::{Answer, Failure};
 use crate::frame::Area;
 use crate::visitor::{Path, Visitor};
-use crate::widgets::{Tone, badge, count, fact, job_link};
+use crate::widgets::{Tone, badge, count, fact};
 use crate::{frame, widgets};
 
 const STATE_BYTES: u64 = 16 * 1024 * 1024;
@@ -23,9 +23,15 @@ pub(super) fn size(state: &StateVersion) -> String {
     state.header.resources.map_or("encrypted".into(), |resources| count(resources, "resource"))
 }
 
-pub(super) fn table(visitor: &Visitor, name: &WorkspaceName, states: &[StateVersion]) -> Markup {
+pub(super) async fn table(
+    visitor: &Visitor,
+    name: &WorkspaceName,
+    states: &[StateVersion],
+) -> Result<Markup, Failure> {
+    let job_link =
+        visitor.job_links(states.iter().filter_map(|it| it.job.as_ref()).collect()).await?;
     let heads = ["Version", "Kind", "Holds", "Job", "By", "Saved", ""];
-    widgets::table(&heads, states, "tfleet holds no state of this workspace.", |state| {
+    Ok(widgets::table(&heads, states, "tfleet holds no state of this workspace.", |state| {
         html! {
             td { b { (state.version) } }
             td { (state.kind.as_str()) @if state.aside { " " (badge(Tone::Wary, "kept aside")) } }
@@ -35,7 +41,7 @@ pub(super) fn table(visitor: &Visitor, name: &WorkspaceName, states: &[StateVers
             td { (visitor.when(state.created_at)) }
             td { @if visitor.is(Role::Applier) { a href={ "/ui/workspaces/" (name) "/states/" (state.version) } { "What changed" } } }
         }
-    })
+    }))
 }
 
 pub(crate) async fn page(
@@ -66,7 +72,7 @@ pub(crate) async fn page(
                 }
             }))
             (fact("Saved", html! { (visitor.when(after.about.created_at)) ", by " (after.about.actor) }))
-            @if let Some(id) = &after.about.job { (fact("Job", job_link(id))) }
+            @if let Some(id) = &after.about.job { (fact("Job", visitor.job_links(vec![id]).await?(id))) }
             (fact("Holds", size(&after.about)))
         }
         h2 { "What changed" }
@@ -112,20 +118,43 @@ async fn masking(
     Ok(masking)
 }
 
+/// Cuts long values down to where they differ, with a little of what they share on each side.
+fn around_difference(before: &str, after: &str) -> [String; 2] {
+    const CONTEXT: usize = 60;
+    let both = [before, after].map(widgets::readable);
+    let [old, new] = both.each_ref().map(|it| it.as_bytes());
+    let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let from_ends = old[start..].iter().rev().zip(new[start..].iter().rev());
+    let end = from_ends.take_while(|(a, b)| a == b).count();
+    let is_short = old.len().max(new.len()) <= 2 * CONTEXT;
+    both.each_ref().map(|text| {
+        let from =
+            if is_short { 0 } else { text.floor_char_boundary(start.saturating_sub(CONTEXT)) };
+        let part = shorten(
+            &text[from..],
+            if is_short { usize::MAX } else { text.len() - from - end.saturating_sub(CONTEXT) },
+        );
+        format!("{}{}", if from > 0 { "…" } else { "" }, shorten_middle(&part, 4 * VALUE_BYTES))
+    })
+}
+
 fn fold(difference: &Difference, unfolded: bool) -> Markup {
     let (class, verb) = match (difference.was, difference.is) {
         (true, false) => ("destroy", "is gone"),
         (false, _) => ("create", "is new"),
         (true, true) => ("update", "has changed"),
     };
-    let shown = |value| widgets::readable(&shorten(value, VALUE_BYTES));
+    let shown = |value| shorten(&widgets::readable(value), VALUE_BYTES);
     html! {
         details class=(class) open[unfolded] {
             summary { (shown(&difference.address)) " " (verb) }
-            pre.diff {
+            pre.diff tabindex="0" {
                 @for (path, before, after) in difference.attributes.iter().take(ATTRIBUTES) {
                     @match (before, after) {
-                        (Some(before), Some(after)) => { b.update { "~ " } (shown(path)) " = " (shown(before)) b.update { " → " } (shown(after)) },
+                        (Some(before), Some(after)) => {
+                            @let [before, after] = around_difference(before, after);
+                            b.update { "~ " } (shown(path)) " = " (before) b.update { " → " } (after)
+                        },
                         (Some(value), None) => { b.destroy { "- " } (shown(path)) " = " (shown(value)) },
                         (None, Some(value)) => { b.create { "+ " } (shown(path)) " = " (shown(value)) },
                         (None, None) => {},
