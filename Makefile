@@ -19,7 +19,7 @@ SIDE_BY_SIDE = --jobs 5 --output-sync --keep-going
 # These suites run under the product's own timeouts, which a crowded host would miss.
 IN_TURN = flock --close Makefile
 TEST_TOOLS = engines oldest-engines backends emulators runners slirp qemu gitea gnupg terragrunt \
-	kubernetes gitops aws-provider browser firefox browser-tools lfs go policy vault cluster
+	kubernetes gitops aws-provider cloud-providers browser firefox browser-tools lfs go policy vault cluster
 AWS_TOOLS = engines oldest-engines aws-provider cloud-providers emulators policy browser browser-tools
 LINTERS = $(TFLEET_TOOLS)/linters/bin
 GO = CGO_ENABLED=0 GOPATH="$(CACHE)/go" GOFLAGS=-modcacherw GOTOOLCHAIN=local "$(TFLEET_TOOLS)/go/bin/go" -C tests/go-tfe

@@ -62,6 +62,7 @@ impl Deployment {
 
             policy: Some(Arc::new(tfleet_rego::RegoEngine::new(std::env::current_exe()?))),
             roles: None,
+            unpacker: None,
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
         };

@@ -45,6 +45,10 @@ impl SharedCache for TeamCache {
         self.attempt("read", self.client.cache_download(&wanted, to)).await?
     }
 
+    async fn find(&self, wanted: CacheQuery) -> Option<Digest> {
+        Some(self.attempt("read", self.client.cache_find(&wanted)).await?.download?.digest)
+    }
+
     async fn keep(&self, label: CacheLabel, archive: &Path) {
         let payload = Payload::File(archive.to_owned());
         self.attempt("add to", self.client.cache_upload(label, &payload)).await;

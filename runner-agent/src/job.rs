@@ -8,6 +8,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+use tfleet_config::HookPoint;
 
 use bytes::Bytes;
 use tempfile::TempPath;
@@ -191,6 +192,9 @@ impl Job<'_> {
             work: work.clone(),
             tools: ToolSources {
                 cache: options.directories.engine_dir.clone(),
+                unpacked_providers: options.unpacked_providers.clone(),
+                has_early_hooks: self.assignment.options.workflow.is_some()
+                    || self.assignment.hooks.iter().any(|it| it.when <= HookPoint::BeforeInit),
                 mirrors: mirrors.clone(),
                 speed_ups: self.assignment.speed_ups,
                 shared: Arc::new(TeamCache::new(&self.client, self.log.clone())),

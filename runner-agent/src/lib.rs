@@ -77,6 +77,9 @@ pub struct Options {
     /// Keep recent large source trees for later jobs (use if the bundles are on this disk anyway)
     #[arg(long)]
     pub spare_trees: bool,
+    /// A read-only directory of providers that the server has unpacked
+    #[arg(long)]
+    pub unpacked_providers: Option<PathBuf>,
     /// Another directory that only this runner's jobs write to; it counts towards their disk limit
     #[arg(long)]
     pub own_dir: Vec<PathBuf>,

@@ -135,8 +135,16 @@ fn new_cli_workspace_on_s3_is_created_after_init(engine: Engine) {
 
     sandbox.set("TF_WORKSPACE", "staging");
     let endpoint = format!("--backend-config endpoints={{s3=\"http://127.0.0.1:{port}\"}}");
+    sandbox.write("root/more.tf", "resource null_resource it {}");
     let plan = sandbox.plan(&endpoint);
+    assert!(!sandbox.log(&plan).contains("Error"));
     sandbox.json(&format!("apply --plan {plan}"));
+    // Only this CLI workspace's state now says that the provider is needed.
+    sandbox.write("root/more.tf", "");
+    assert_eq!(
+        changes(&sandbox.json(&format!("apply --plan {}", sandbox.plan(&endpoint)))),
+        [0, 0, 1]
+    );
     assert_has(&sandbox.read("s3/bucket/env:/staging/app.tfstate"), "echo");
     assert!(!sandbox.path("s3/bucket/app.tfstate").exists());
 

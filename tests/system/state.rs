@@ -9,6 +9,20 @@ on_both_engines!(
     local_backend_gets_managed_state_and_its_own_path_is_left_alone,
     each_cli_workspace_has_a_state_of_its_own,
 );
+on_all_engines!(last_resource_of_a_provider_can_be_removed);
+
+fn last_resource_of_a_provider_can_be_removed(engine: Engine) {
+    let local = "terraform {\n backend \"local\" {}\n}\n";
+    for (backend, cli_workspace) in [("", "default"), (local, "default"), (local, "staging")] {
+        let mut sandbox =
+            Sandbox::with_root(engine, &format!("{backend}resource null_resource it {{}}"));
+        sandbox.set("TF_WORKSPACE", cli_workspace);
+        sandbox.apply("");
+        sandbox.write("root/main.tf", format!("{backend}locals {{}}"));
+        let plan = sandbox.plan("");
+        assert_eq!(changes(&sandbox.json(&format!("apply --plan {plan}"))), [0, 0, 1]);
+    }
+}
 
 fn state_lying_in_the_root_is_refused_until_it_is_pushed(engine: Engine) {
     let sandbox = Sandbox::with_root(engine, ECHO);

@@ -48,6 +48,10 @@ impl Client {
         Ok(request.content.digest)
     }
 
+    pub async fn cache_find(&self, wanted: &CacheQuery) -> Result<CacheAnswer> {
+        self.post("agent/cache/downloads", wanted).await
+    }
+
     /// Downloads an archive to `to` and returns its hash, or `None` if the cache lacks it.
     pub async fn cache_download(&self, wanted: &CacheQuery, to: &Path) -> Result<Option<Digest>> {
         self.retry(|| async {

@@ -61,6 +61,7 @@ impl Plane {
 
             policy: None,
             roles: None,
+            unpacker: None,
             clock,
             entropy: Arc::new(SystemEntropy),
         };

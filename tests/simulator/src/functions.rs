@@ -71,6 +71,7 @@ impl World {
 
                 policy: None,
                 roles: None,
+                unpacker: None,
                 clock: Arc::new(SkewedClock(Arc::clone(&self.time), Duration::from_millis(skew))),
                 entropy: self.entropy.clone(),
             };

@@ -1,4 +1,4 @@
-//! A registry on loopback, with one signed provider.
+//! A registry on loopback, with signed providers. It also stands in for the public registries.
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Write};
@@ -20,6 +20,7 @@ const PLATFORMS: [(&str, &str); 4] =
 pub(crate) struct Registry {
     files: Arc<Mutex<BTreeMap<String, Vec<u8>>>>,
     downloads: Arc<Mutex<usize>>,
+    url: String,
     /// An engine CLI configuration that points to this registry.
     pub(crate) cli_config: String,
 }
@@ -56,11 +57,20 @@ impl Registry {
                 }
             }));
         let services = format!("\"providers.v1\" = \"{url}/p/\"\n\"modules.v1\" = \"{url}/m/\"");
+        let host = |name| format!("host \"{name}\" {{\nservices = {{\n{services}\n}}\n}}\n");
         let cli_config =
-            format!("host \"registry.example.test\" {{\nservices = {{\n{services}\n}}\n}}\n");
+            ["registry.example.test", "registry.terraform.io", "registry.opentofu.org"]
+                .map(host)
+                .concat();
         sandbox.write("../cli.tfrc", &cli_config);
-        let registry = Self { files, downloads, cli_config };
-        registry.publish_provider(sandbox, &url);
+        let registry = Self { files, downloads, url, cli_config };
+        let real = WalkDir::new(tool("engines/plugins/registry.terraform.io/hashicorp/null"));
+        let real = real.into_iter().map(Result::unwrap).find(|it| it.path().is_file()).unwrap();
+        registry.publish_provider(
+            sandbox,
+            "null",
+            format!("#!/bin/sh\nexec {:?}", real.path()).as_bytes(),
+        );
         registry
     }
 
@@ -78,20 +88,24 @@ impl Registry {
         let versions = json!({"modules": [{"versions": [{"version": "1.0.0"}]}]});
         self.put(&format!("/m/acme/{name}/null/versions"), versions.to_string());
         self.put(&format!("/m/acme/{name}/null/1.0.0/download"), "");
-        self.put(&format!("/m/acme/{name}/null/1.0.0/module.zip"), zip(&[("main.tf", main)]));
+        self.put(
+            &format!("/m/acme/{name}/null/1.0.0/module.zip"),
+            zip(&[("main.tf", main.as_bytes())]),
+        );
     }
 
-    fn publish_provider(&self, sandbox: &Sandbox, url: &str) {
-        let real = WalkDir::new(tool("engines/plugins/registry.terraform.io/hashicorp/null"));
-        let real = real.into_iter().map(Result::unwrap).find(|it| it.path().is_file()).unwrap();
-        let script = format!("#!/bin/sh\nexec {:?}", real.path());
+    /// Publishes `acme/KIND`, in version 1.0.0. Only this platform's zip has the program.
+    pub(crate) fn publish_provider(&self, sandbox: &Sandbox, kind: &str, program: &[u8]) {
+        let (url, file) = (&self.url, format!("terraform-provider-{kind}_v1.0.0"));
         let packages = PLATFORMS.map(|(os, arch)| {
+            let program =
+                if tfleet_types::platform() == format!("{os}_{arch}") { program } else { b"" };
             let files = [
-                ("terraform-provider-null_v1.0.0", script.as_str()),
-                ("docs/os", os),
-                ("docs.txt", arch),
+                (file.as_str(), program),
+                ("docs/os", os.as_bytes()),
+                ("docs.txt", arch.as_bytes()),
             ];
-            (os, arch, format!("terraform-provider-null_1.0.0_{os}_{arch}.zip"), zip(&files))
+            (os, arch, format!("terraform-provider-{kind}_1.0.0_{os}_{arch}.zip"), zip(&files))
         });
         let sums: String = packages
             .iter()
@@ -105,12 +119,12 @@ impl Registry {
                 "shasums_url": format!("{url}/sums"), "shasums_signature_url": format!("{url}/sums.sig"),
                 "signing_keys": {"gpg_public_keys": [{"ascii_armor": key}]},
             });
-            self.put(&format!("/p/acme/null/1.0.0/download/{os}/{arch}"), about.to_string());
+            self.put(&format!("/p/acme/{kind}/1.0.0/download/{os}/{arch}"), about.to_string());
             self.put(&format!("/{name}"), zip);
         }
         let platforms = PLATFORMS.map(|(os, arch)| json!({"os": os, "arch": arch}));
         let versions = json!({"versions": [{"version": "1.0.0", "protocols": ["5.0"], "platforms": platforms}]});
-        self.put("/p/acme/null/versions", versions.to_string());
+        self.put(&format!("/p/acme/{kind}/versions"), versions.to_string());
     }
 
     /// Publishes `sums` with a signature, and returns the public key.
@@ -143,11 +157,11 @@ impl Sandbox {
     }
 }
 
-fn zip(files: &[(&str, &str)]) -> Vec<u8> {
+fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, content) in files {
         archive.start_file(*name, SimpleFileOptions::default().unix_permissions(0o755)).unwrap();
-        archive.write_all(content.as_bytes()).unwrap();
+        archive.write_all(content).unwrap();
     }
     archive.finish().unwrap().into_inner()
 }

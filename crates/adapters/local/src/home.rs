@@ -82,6 +82,11 @@ impl Home {
         self.0.join("engines")
     }
 
+    /// The providers that the server has unpacked for its sandboxes.
+    pub fn unpacked_providers(&self) -> PathBuf {
+        self.engines().join("unpacked")
+    }
+
     /// Where process runners lay out each workspace's tree.
     pub fn work(&self) -> PathBuf {
         self.0.join("work")

@@ -5,9 +5,9 @@ use tfleet_types::HostId;
 
 use async_trait::async_trait;
 use tfleet_api_types::LaunchData;
-use tfleet_types::{JobShape, LaunchError, Machine, MachineId, PoolName, RunnerId};
+use tfleet_types::{Digest, JobShape, LaunchError, Machine, MachineId, PoolName, RunnerId};
 
-use crate::Unavailable;
+use crate::{BlobKey, Unavailable};
 
 /// Launches and terminates the machines that agents run on.
 #[async_trait]
@@ -48,6 +48,13 @@ pub trait Compute: Send + Sync {
 pub trait Attestor: Send + Sync {
     /// The machine that `proof` identifies, or `None` if the proof is not genuine.
     fn machine(&self, proof: &str) -> Option<MachineId>;
+}
+
+/// Unpacks providers where the sandboxes on the server's own machine can read them.
+#[async_trait]
+pub trait Unpacker: Send + Sync {
+    /// Returns once the zip is unpacked, or sooner if that is slow or fails.
+    async fn unpack(&self, zip: &BlobKey, digest: &Digest);
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -26,7 +26,7 @@ use std::sync::Arc;
 pub use blobs::{BlobError, BlobKey, Blobs, URL_LIFETIME};
 pub use changes::Changes;
 pub use clock::{Clock, Entropy};
-pub use compute::{Attestor, Compute, LaunchKey, Shape, Terminated};
+pub use compute::{Attestor, Compute, LaunchKey, Shape, Terminated, Unpacker};
 pub use forge::{
     Account, Comment, Delivery, Forge, ForgeError, ForgeEvent, ForgeResult, MissedDeliveries, Pull,
     PullStatus, STATUS_PREFIX, Status, StatusState, StatusTarget, WebhookEvent,
@@ -57,6 +57,8 @@ pub struct Ports {
     pub roles: Option<Arc<dyn Roles>>,
     /// `None` where no plan is checked. A policy would then refuse every plan.
     pub policy: Option<Arc<dyn PolicyEngine>>,
+    /// `None` where there are no sandboxes.
+    pub unpacker: Option<Arc<dyn Unpacker>>,
     pub clock: Arc<dyn Clock>,
     pub entropy: Arc<dyn Entropy>,
 }

@@ -54,6 +54,18 @@ pub enum CacheLabel {
     Package { name: String },
     /// The modules that `init` installed. `calls` is the hash of the root's module calls.
     Modules { calls: Digest },
+    /// The schemas of a root's providers. `providers` is the hash of their pins and their environment.
+    Schemas { providers: Digest },
+    /// When a plan of the job's workspace was last throttled.
+    Throttled,
+}
+
+impl CacheLabel {
+    /// Whether this is a provider that anyone can download.
+    pub fn is_public_provider(&self) -> bool {
+        let registries = ["registry.terraform.io/", "registry.opentofu.org/"];
+        matches!(self, Self::Package { name } if registries.iter().any(|it| name.starts_with(it)))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

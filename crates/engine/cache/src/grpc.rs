@@ -1,4 +1,4 @@
-//! Fully buffered gRPC calls over HTTP/2. A plan needs no bidirectional streaming.
+//! Fully buffered gRPC calls over HTTP/2. No provider call streams in both directions.
 
 use std::io;
 
@@ -100,6 +100,11 @@ impl Answer {
         head.headers_mut().insert(CONTENT_TYPE, GRPC);
         trailers.insert(STATUS, (status as u16).into());
         Self { head, body, trailers: Some(trailers) }
+    }
+
+    pub(crate) fn of_message(message: &[u8]) -> Self {
+        let length = (message.len() as u32).to_be_bytes();
+        Self::new(Status::Ok, [&[0], &length[..], message].concat().into())
     }
 
     pub(crate) fn failure(status: Status) -> Self {

@@ -13,10 +13,17 @@ use crate::stamp;
 /// it, so the proxy is used only while the snapshot equals the one taken right after init.
 #[derive(Debug, PartialEq)]
 pub struct InstalledProviders {
-    /// Each provider's address and program.
-    pub(crate) programs: Vec<(String, PathBuf)>,
+    pub(crate) programs: Vec<Program>,
     /// The [`stamp`] of the lock file, the root's configuration files and each provider's files.
     stamps: Vec<(PathBuf, String)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Program {
+    pub(crate) address: String,
+    pub(crate) path: PathBuf,
+    /// The provider's entry in the lock file. Init has checked the files against its hashes.
+    pub(crate) identity: String,
 }
 
 impl InstalledProviders {
@@ -25,13 +32,15 @@ impl InstalledProviders {
         let mut files = files_in(root, &[TERRAFORM_SUFFIXES, TOFU_SUFFIXES].concat()).ok()?;
         files.push(root.join(lock_file::NAME));
         let mut programs = Vec::new();
-        for Pin { address, package, .. } in lock_file::pins(root) {
+        for Pin { address, package, mut hashes, .. } in lock_file::pins(root) {
+            hashes.sort();
+            let identity = (!hashes.is_empty()).then(|| format!("{package} {hashes:?}"))?;
             let package = root.join(".terraform/providers").join(&package);
             for entry in WalkDir::new(&package).follow_links(true).sort_by_file_name() {
                 files.push(entry.ok()?.into_path());
             }
-            let program = program_in(&package, address.rsplit('/').next()?)?;
-            programs.push((address, program));
+            let path = program_in(&package, address.rsplit('/').next()?)?;
+            programs.push(Program { address, path, identity });
         }
         let stamped = |file: PathBuf| stamp(&file).ok().map(|stamp| (file, stamp));
         let stamps = files.into_iter().map(stamped).collect::<Option<_>>()?;

@@ -57,6 +57,20 @@ impl KeyValueCache {
         Ok(())
     }
 
+    /// Moves the entries of another cache on the same file system into this one.
+    pub(crate) fn take_entries_of(&self, dir: &Path) -> io::Result<()> {
+        fs::create_dir_all(&self.dir)?;
+        for entry in fs::read_dir(dir)? {
+            let entry = entry?;
+            fs::rename(entry.path(), self.dir.join(entry.file_name()))?;
+        }
+        self.trim(MOST_BYTES, MOST_ENTRIES)
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.path(key).exists()
+    }
+
     fn trim(&self, most_bytes: u64, most_entries: usize) -> io::Result<()> {
         let describe = |entry: fs::DirEntry| {
             let meta = entry.metadata().ok()?;

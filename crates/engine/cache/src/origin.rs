@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use tfleet_hcl::Document;
 
 use tfleet_files::read_lossy;
 use tfleet_hcl::lock_file::Pin;
@@ -26,6 +27,20 @@ pub(crate) fn has_own_source(root: &Path, pin: &Pin, shell: &Shell) -> bool {
     plugin_cache.is_some_and(|cache| cache.join(&pin.package).exists())
         || implied_mirrors(root, shell).iter().any(|mirror| mirror.join(&pin.address).exists())
         || config_files(root, shell).iter().any(has_rules)
+}
+
+/// The provider's files in one of the user's mirrors, if they lie there unpacked.
+pub(crate) fn in_mirror(root: &Path, pin: &Pin, shell: &Shell) -> Option<PathBuf> {
+    let named = |file: PathBuf| {
+        let config = Document::read_values(&file).unwrap_or_default().body;
+        let mirrors = config
+            .blocks("provider_installation")
+            .flat_map(|it| it.body.blocks("filesystem_mirror"));
+        mirrors.filter_map(|it| Some(root.join(it.body.text("path")?))).collect::<Vec<_>>()
+    };
+    let mirrors =
+        config_files(root, shell).into_iter().flat_map(named).chain(implied_mirrors(root, shell));
+    mirrors.map(|mirror| mirror.join(&pin.package)).find(|it| it.is_dir())
 }
 
 fn home(shell: &Shell) -> PathBuf {

@@ -17,7 +17,11 @@ use tfleet_log::Log;
 use tfleet_process::Shell;
 use tfleet_types::{Digest, limits, platform};
 
-use crate::origin::has_own_source;
+use walkdir::WalkDir;
+
+use crate::disk_cache::Staged;
+use crate::origin::{has_own_source, in_mirror};
+use crate::tools::PROVIDER_CACHE_BYTES;
 use crate::{CacheLock, DiskCache, SharedCache};
 
 /// Each entry of the disk cache holds the unpacked files, and a file with their `h1:` hash.
@@ -31,6 +35,8 @@ pub struct Packages<'a> {
     /// Has the registry tokens in its environment.
     pub shell: &'a Shell,
     pub disk_cache: DiskCache,
+    /// As [`crate::ToolSources::unpacked_providers`].
+    pub unpacked: Option<&'a Path>,
     pub shared: &'a dyn SharedCache,
     pub may_change_lock_file: bool,
     pub log: &'a Log,
@@ -47,7 +53,10 @@ impl Packages<'_> {
     pub async fn link_all(&self) -> Vec<LinkedPackage> {
         let mut linked = Vec::new();
         for pin in lock_file::pins(self.root) {
-            if !pin.zips().is_empty() && !has_own_source(self.root, &pin, self.shell) {
+            if has_own_source(self.root, &pin, self.shell) {
+                // Init hashes a provider that is in place once, and one that it installs up to three times.
+                in_mirror(self.root, &pin, self.shell).and_then(|files| self.link_to(&files, &pin));
+            } else if !pin.zips().is_empty() {
                 linked.extend(self.link(&pin).await);
             }
         }
@@ -82,16 +91,28 @@ impl Packages<'_> {
             self.may_change_lock_file
                 .then(|| lock_file::add_hash(self.root, &pin.address, &hash))??;
         }
+        Some(LinkedPackage { link: self.link_to(&held.path().join(FILES), pin)?, held })
+    }
+
+    fn link_to(&self, files: &Path, pin: &Pin) -> Option<PathBuf> {
         let link = self.root.join(".terraform/providers").join(&pin.package);
         fs::create_dir_all(link.parent()?).ok()?;
-        symlink(held.path().join(FILES), &link).ok()?;
-        Some(LinkedPackage { link, held })
+        symlink(files, &link).ok().map(|()| link)
+    }
+
+    /// The server unpacks a zip when it is asked about it.
+    async fn take_unpacked(&self, name: &str, pin: &Pin) -> Option<CacheLock> {
+        let unpacked = DiskCache::new(self.unpacked?.to_owned(), 0);
+        unpacked.take(self.shared.find_package(name, &pin.zips()).await?.as_str())
     }
 
     async fn fill_cache(&self, pin: &Pin) -> Option<CacheLock> {
+        let name = format!("{} {}", pin.address, pin.version);
+        if let Some(held) = self.take_unpacked(&name, pin).await {
+            return Some(held);
+        }
         let dir = TempDir::new_in(&self.shell.scratch).ok()?;
         let zip = dir.path().join("package.zip");
-        let name = format!("{} {}", pin.address, pin.version);
         let digest = match self.shared.fetch_package(&name, &pin.zips(), &zip).await {
             Some(digest) => digest,
             None => {
@@ -100,10 +121,10 @@ impl Packages<'_> {
                 digest
             }
         };
-        let staged = self.disk_cache.stage().ok()?;
-        let hash = unzip(&zip, &staged.path().join(FILES)).ok()?;
-        fs::write(staged.path().join(FILES_HASH), hash).ok()?;
-        self.disk_cache.place(staged, &cache_name(pin, &digest)).ok()
+        if let Some(held) = self.take_unpacked(&name, pin).await {
+            return Some(held);
+        }
+        self.disk_cache.place(stage(&self.disk_cache, &zip).ok()?, &cache_name(pin, &digest)).ok()
     }
 
     /// Downloads the zip with `providers mirror`, so the engine finds the registry and checks the
@@ -123,6 +144,35 @@ impl Packages<'_> {
         fs::rename(zip.path(), to).ok()?;
         hash_file(to).ok().filter(|digest| pin.zips().contains(digest))
     }
+}
+
+fn stage(disk_cache: &DiskCache, zip: &Path) -> io::Result<Staged> {
+    let staged = disk_cache.stage()?;
+    fs::write(staged.path().join(FILES_HASH), unzip(zip, &staged.path().join(FILES))?)?;
+    Ok(staged)
+}
+
+/// Unpacks a provider into the directory that sandboxes read, unless it is there. `fetch` writes
+/// the zip whose hash is `digest`.
+pub fn unpack_for_sandboxes(
+    dir: PathBuf,
+    digest: &Digest,
+    fetch: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let disk_cache = DiskCache::new(dir, PROVIDER_CACHE_BYTES);
+    if disk_cache.take(digest.as_str()).is_some() {
+        return Ok(());
+    }
+    let download = disk_cache.stage()?;
+    let zip = download.path().join("package.zip");
+    fetch(&mut File::create(&zip)?)?;
+    let staged = stage(&disk_cache, &zip)?;
+    // A sandbox could not evict an entry that a power loss has damaged.
+    for entry in WalkDir::new(staged.path()) {
+        File::open(entry?.path())?.sync_all()?;
+    }
+    drop(download);
+    disk_cache.place(staged, digest.as_str()).map(drop)
 }
 
 /// A lock file can list any zip's hash. With the address and version in the name, an entry matches

@@ -8,81 +8,119 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use h2::client::SendRequest;
-use tfleet_files::hash_file;
+use std::collections::HashMap;
 use tfleet_types::Digest;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
-use walkdir::WalkDir;
 
 use crate::grpc::{Answer, Call, EMPTY, Status};
+use crate::installed::Program;
 use crate::plugin::Plugin;
-use crate::proxy::command_like;
+use crate::proxy::{command_like, copy_command};
 use crate::schema::Schema;
-use crate::{KeyValueCache, schema, stamp};
+use crate::{KeyValueCache, TypeNames, schema};
 
-/// A provider's schema may depend on its environment. These variables differ between jobs and
-/// enable no feature, so their values stay out of the cache key. Whether they are set stays in,
-/// since that can make an argument optional.
+/// A provider's schema may depend on its environment. These variables differ between jobs, enable
+/// no feature and name no program, so their values stay out of the cache key. Whether they are set
+/// stays in, since that can make an argument optional.
 const PER_JOB_PREFIXES: [&str; 6] =
-    ["TFLEET_", "TF_VAR_", "CODER_", "AWS_CONTAINER_", "SSH_", "GIT_"];
-const PER_JOB_NAMES: [&str; 13] = [
+    ["TFLEET_", "TF_VAR_", "TFC_", "CODER_", "AWS_CONTAINER_", "ARM_OIDC_"];
+const PER_JOB_NAMES: &[&str] = &[
     "AWS_ACCESS_KEY_ID",
     "AWS_CONFIG_FILE",
+    "AWS_ROLE_ARN",
+    "AWS_ROLE_SESSION_NAME",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
     "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
     "GOGC",
     "GOMEMLIMIT",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "HOSTNAME",
     "OLDPWD",
     "PWD",
     "SHLVL",
+    "SSH_AGENT_PID",
+    "SSH_AUTH_SOCK",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SSH_TTY",
     "TF_PLUGIN_CACHE_DIR",
     "TF_WORKSPACE",
+    "VAULT_TOKEN",
     "_",
 ];
 /// An engine never says when it is done with a reattached provider. An unconfigured process has no
 /// state to lose, so it is stopped after this idle time and restarted on demand.
 const UNCONFIGURED_IDLE: Duration = Duration::from_secs(2);
 
+const SCHEMA_TIMEOUT: Duration = Duration::from_secs(60);
+
 pub(crate) struct Provider {
     /// A template that is never run. Each process gets a copy.
     command: Command,
     memo: KeyValueCache,
-    /// The cache key: a hash of the provider's files and of its environment.
-    key: String,
+    /// The cache key: the provider's pin, and a hash of its environment.
+    pub(crate) key: String,
+    /// If set, the engine gets the schemas of only these types.
+    types: Option<Arc<TypeNames>>,
     /// Each holds one process that was started ahead of need.
     spares: parking_lot::Mutex<Vec<JoinSet<io::Result<Plugin>>>>,
+    /// The answers that the engine has had. It asks again on each connection.
+    answered: parking_lot::Mutex<HashMap<Schema, Bytes>>,
 }
 
 impl Provider {
-    /// Starts `spares` processes, and returns the provider with its plugin protocol version.
-    pub(crate) async fn prepare(
-        command: Command,
-        memo: KeyValueCache,
-        spares: usize,
-    ) -> io::Result<(Self, u32)> {
-        let mut provider = Self { command, memo, key: String::new(), spares: Default::default() };
-        (0..spares).for_each(|_| provider.add_spare(Plugin::start(provider.copy_command())));
-        let (program, memo) =
-            (provider.command.as_std().get_program().to_owned(), provider.memo.clone());
-        let program =
-            tokio::task::spawn_blocking(move || hash_package(program.as_ref(), &memo)).await??;
-        provider.key = format!("{program} {}", hash_environment(&provider.command));
-
-        let key = format!("protocol {}", provider.key);
-        if let Some(protocol) = provider.memo.parsed(&key) {
-            return Ok((provider, protocol));
+    pub(crate) fn new(engine: &Command, program: &Program, memo: KeyValueCache) -> Self {
+        let command = command_like(engine, &program.path);
+        let key = format!("{} {}", program.identity, hash_environment(&command));
+        Self {
+            command,
+            memo,
+            key,
+            types: None,
+            spares: Default::default(),
+            answered: Default::default(),
         }
-        let plugin = provider.take_process().await?;
-        let protocol = plugin.protocol;
-        provider.memo.put(&key, protocol.to_string());
-        provider.add_spare(async { Ok(plugin) });
-        Ok((provider, protocol))
     }
 
-    fn copy_command(&self) -> Command {
-        command_like(&self.command, self.command.as_std().get_program())
+    pub(crate) fn trimmed_to(self, types: Option<Arc<TypeNames>>) -> Self {
+        Self { types, ..self }
+    }
+
+    /// Starts `spares` processes, and returns the plugin protocol version.
+    pub(crate) async fn prepare(&self, spares: usize) -> io::Result<u32> {
+        (0..spares).for_each(|_| self.add_spare(Plugin::start(copy_command(&self.command))));
+        let key = format!("protocol {}", self.key);
+        if let Some(protocol) = self.memo.parsed(&key) {
+            return Ok(protocol);
+        }
+        let plugin = self.take_process().await?;
+        let protocol = plugin.protocol;
+        self.memo.put(&key, protocol.to_string());
+        self.add_spare(async { Ok(plugin) });
+        Ok(protocol)
+    }
+
+    fn key_of(&self, schema: Schema) -> String {
+        format!("{schema:?} {}", self.key)
+    }
+
+    pub(crate) fn is_cached(&self) -> bool {
+        self.memo.has(&self.key_of(Schema::Provider))
+    }
+
+    /// Asks a process in `dir` for its schemas, and caches them.
+    pub(crate) async fn cache_schemas(mut self, dir: &Path) -> io::Result<()> {
+        self.command.current_dir(dir);
+        let (protocol, plugin) = (self.prepare(0).await?, self.take_process().await?);
+        for schema in [Schema::Provider, Schema::Identities] {
+            let answer = Call::to(&schema.path(protocol))?.send(plugin.client.clone());
+            self.remember(schema, &tokio::time::timeout(SCHEMA_TIMEOUT, answer).await??);
+        }
+        Ok(())
     }
 
     fn add_spare(&self, plugin: impl Future<Output = io::Result<Plugin>> + Send + 'static) {
@@ -95,42 +133,32 @@ impl Provider {
         let mut spare = self.spares.lock().pop().unwrap_or_default();
         match spare.join_next().await {
             Some(started) => started?,
-            None => Plugin::start(self.copy_command()).await,
+            None => Plugin::start(copy_command(&self.command)).await,
         }
     }
 
     fn get_cached(&self, schema: Schema) -> Option<Answer> {
-        let body = Bytes::from(self.memo.get(&format!("{schema:?} {}", self.key))?);
-        Some(Answer::new(if body.is_empty() { Status::Unimplemented } else { Status::Ok }, body))
+        let answer = |body: Bytes| {
+            Answer::new(if body.is_empty() { Status::Unimplemented } else { Status::Ok }, body)
+        };
+        let mut answered = self.answered.lock();
+        if let Some(body) = answered.get(&schema) {
+            return Some(answer(body.clone()));
+        }
+        let trimmed = self.trim(schema, answer(self.memo.get(&self.key_of(schema))?.into()));
+        answered.insert(schema, trimmed.body.clone());
+        Some(trimmed)
+    }
+
+    fn trim(&self, schema: Schema, whole: Answer) -> Answer {
+        self.types.as_ref().and_then(|types| schema.trim(&whole, types)).unwrap_or(whole)
     }
 
     fn remember(&self, schema: Schema, answer: &Answer) {
         if schema.is_cacheable(answer) {
-            self.memo.put(&format!("{schema:?} {}", self.key), &answer.body);
+            self.memo.put(&self.key_of(schema), &answer.body);
         }
     }
-}
-
-/// Hashes the program's whole directory: the program may be a launcher that all versions share.
-fn hash_package(program: &Path, memo: &KeyValueCache) -> io::Result<Digest> {
-    let (dir, mut sums) = (program.parent().unwrap_or(program), String::new());
-    for entry in WalkDir::new(dir).follow_links(true).sort_by_file_name() {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            sums += &format!("{} {:?}\n", hash(entry.path(), memo)?, entry.file_name());
-        }
-    }
-    Ok(Digest::of(sums))
-}
-
-fn hash(file: &Path, memo: &KeyValueCache) -> io::Result<Digest> {
-    let key = format!("hash {}", stamp(file)?);
-    if let Some(digest) = memo.parsed(&key) {
-        return Ok(digest);
-    }
-    let digest = hash_file(file)?;
-    memo.put(&key, digest.as_str());
-    Ok(digest)
 }
 
 fn hash_environment(command: &Command) -> Digest {
@@ -185,7 +213,7 @@ impl Connection {
             None => {
                 let answer = call.clone().send(self.client(false).await?).await?;
                 self.provider.remember(schema, &answer);
-                (answer, true)
+                (self.provider.trim(schema, answer), true)
             }
         };
         if schema == Schema::Provider && !schema::is_optional(&answer) {

@@ -1,7 +1,7 @@
 //! A proxy between one engine command and its providers, through `TF_REATTACH_PROVIDERS`.
 //!
 //! An engine starts most provider processes only to ask for schemas, which never change. The proxy
-//! answers those calls from the [`KeyValueCache`] cache, and forwards all others.
+//! answers those calls from a [`KeyValueCache`], and forwards all others.
 
 use std::ffi::OsStr;
 use std::fs::Permissions;
@@ -27,7 +27,7 @@ use tokio::task::JoinSet;
 use crate::grpc::{Answer, Call, Status, WINDOW};
 use crate::plugin::EXIT_TIMEOUT;
 use crate::provider::{Connection, Provider};
-use crate::{InstalledProviders, KeyValueCache};
+use crate::{InstalledProviders, KeyValueCache, TypeNames};
 
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 const REST_PERIOD: Duration = Duration::from_millis(500);
@@ -49,6 +49,12 @@ pub(crate) fn command_like(command: &Command, program: impl AsRef<OsStr>) -> Com
     copy
 }
 
+pub fn copy_command(command: &Command) -> Command {
+    let mut copy = command_like(command, command.as_std().get_program());
+    copy.args(command.as_std().get_args());
+    copy
+}
+
 impl Proxy {
     /// Returns the proxy, and a copy of the `engine` command that connects to it. It proxies all
     /// providers or none, so that no child of the engine inherits `TF_REATTACH_PROVIDERS`.
@@ -56,6 +62,7 @@ impl Proxy {
         engine: &Command,
         installed: &InstalledProviders,
         memo: &KeyValueCache,
+        types: Option<&Arc<TypeNames>>,
         spares: usize,
     ) -> io::Result<(Self, Command)> {
         // An engine logs a provider's output only if it started the provider itself.
@@ -74,15 +81,17 @@ impl Proxy {
         let sockets = tempfile::Builder::new().prefix("tfleet-").permissions(private).tempdir()?;
 
         let mut preparing = JoinSet::new();
-        for (address, program) in installed.programs.clone() {
-            let prepared = Provider::prepare(command_like(engine, program), memo.clone(), spares);
-            preparing.spawn(async { (address, prepared.await) });
+        for program in &installed.programs {
+            let (address, provider) = (
+                program.address.clone(),
+                Provider::new(engine, program, memo.clone()).trimmed_to(types.cloned()),
+            );
+            preparing.spawn(async move { (address, provider.prepare(spares).await, provider) });
         }
         let (ending, has_failed) = (watch::Sender::new(()), Arc::new(AtomicBool::new(false)));
         let (mut listeners, mut ways) = (JoinSet::new(), Map::new());
         while let Some(prepared) = preparing.join_next().await {
-            let (address, prepared) = prepared?;
-            let (provider, protocol) = prepared?;
+            let (address, protocol, provider) = prepared?;
             let socket = sockets.path().join(ways.len().to_string());
             let listener = UnixListener::bind(&socket)?;
             listeners.spawn(listen(
@@ -93,15 +102,15 @@ impl Proxy {
             ));
             let way = json!({
                 "Protocol": "grpc",
-                "ProtocolVersion": protocol,
+                "ProtocolVersion": protocol?,
                 "Pid": stand_in.child.id(),
                 "Test": true,
                 "Addr": {"Network": "unix", "String": socket.to_str().ok_or(io::ErrorKind::InvalidFilename)?},
             });
             ways.insert(address, way);
         }
-        let mut command = command_like(engine, engine.as_std().get_program());
-        command.args(engine.as_std().get_args()).env(REATTACH, Value::from(ways).to_string());
+        let mut command = copy_command(engine);
+        command.env(REATTACH, Value::from(ways).to_string());
         Ok((
             Self { listeners, ending, has_failed, _stand_in: stand_in, _sockets: sockets },
             command,

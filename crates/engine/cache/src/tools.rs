@@ -12,13 +12,16 @@ use crate::{DiskCache, KeyValueCache};
 /// Room for about ten versions of each engine.
 const ENGINE_CACHE_BYTES: u64 = 1 << 30;
 /// Room for about five versions of the largest provider.
-const PROVIDER_CACHE_BYTES: u64 = 4 << 30;
+pub(crate) const PROVIDER_CACHE_BYTES: u64 = 4 << 30;
 
 /// A cache of archives that many runners share. Any entry may be evicted.
 #[async_trait]
 pub trait SharedCache: Send + Sync {
     /// Writes the archive to `to`, and returns its hash.
     async fn fetch(&self, wanted: CacheQuery, to: &Path) -> Option<Digest>;
+
+    /// The archive's hash, without a download.
+    async fn find(&self, wanted: CacheQuery) -> Option<Digest>;
 
     async fn keep(&self, label: CacheLabel, archive: &Path);
 }
@@ -29,6 +32,10 @@ impl dyn SharedCache + '_ {
         let label = package(name);
         let found = self.fetch(CacheQuery { label, digests: Some(digests.to_vec()) }, to).await;
         found.filter(|digest| digests.contains(digest))
+    }
+
+    pub(crate) async fn find_package(&self, name: &str, digests: &[Digest]) -> Option<Digest> {
+        self.find(CacheQuery { label: package(name), digests: Some(digests.to_vec()) }).await
     }
 
     pub async fn keep_package(&self, name: &str, zip: &Path) {
@@ -45,6 +52,10 @@ pub struct ToolSources {
     /// The cache directory on the runner's own disk.
     pub cache: PathBuf,
     pub shared: Arc<dyn SharedCache>,
+    /// A read-only directory of providers that the server has unpacked.
+    pub unpacked_providers: Option<PathBuf>,
+    /// A hook or a workflow's step runs before init, and so may run the root's code.
+    pub has_early_hooks: bool,
     pub mirrors: EngineMirrors,
     pub speed_ups: bool,
 }

@@ -65,7 +65,20 @@ impl Root {
             Ok(command) => command,
             Err(problem) => return Applied::failed(problem, false),
         };
-        let ran = match self.run_apply(command, transcript).await {
+        let (proxy, command) = self
+            .proxy_for_apply(&command)
+            .await
+            .map_or((None, command), |(proxy, it)| (Some(proxy), it));
+        let ran = self.run_apply(command, transcript).await;
+        if let Some(proxy) = proxy
+            && !proxy.end().await
+        {
+            self.log.write(
+                LogKind::Warning,
+                "A provider ended unexpectedly; set TF_LOG=error to see what it prints",
+            );
+        }
+        let ran = match ran {
             Ok(ran) => ran,
             Err(problem) => return Applied::failed(problem, true),
         };

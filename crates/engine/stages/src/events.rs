@@ -82,6 +82,8 @@ pub(crate) struct CommandOutput {
     pub(crate) last_line: Option<String>,
     /// The CLI configuration has `dev_overrides`, which replace providers with other programs.
     pub(crate) has_overrides: bool,
+    /// Init failed, since `TF_WORKSPACE` names a workspace that is still to be created.
+    pub(crate) lacks_workspace: bool,
 }
 
 pub(crate) struct Events<'a> {
@@ -121,6 +123,9 @@ impl<'a> Events<'a> {
 
     pub(crate) fn read(&mut self, line: &str) {
         self.command_output.has_overrides |= line.contains("development overrides");
+        if line.contains("Currently selected workspace") && line.contains("does not exist") {
+            return self.command_output.lacks_workspace = true;
+        }
         let was_in_event = std::mem::take(&mut self.is_in_event);
         let is_event = line.starts_with('{');
         if is_event && let Ok(event) = serde_json::from_str(line) {

@@ -2,10 +2,14 @@
 
 pub(crate) mod backend_state;
 
+use crate::FinishedCommand;
 use std::collections::BTreeMap;
 use std::fs;
 use std::fs::File;
 use std::path::Path;
+use std::path::PathBuf;
+use tfleet_cache::copy_command;
+use tfleet_types::CliWorkspace;
 
 use tfleet_cache::ToolSources;
 use tfleet_files::{Context, relative, remove_tree};
@@ -71,11 +75,17 @@ impl Parsed {
         for stray in root.backend.stale_state_files(&root.dir) {
             remove_tree(&stray)?;
         }
+        if let Some(state) = state {
+            root.log.mask_state(File::open(state).doing("read", state)?);
+        }
+        let shown = root.show_state_to_init(state)?;
         let credential_guard = CredentialGuard::new(kept, &root.shell)?;
         let mut command = root.init_command(self.reviewed)?;
         command.envs(&credential_guard.shell.env);
         root.init_with_speed_ups(command, tools, &credential_guard.shell, self.reviewed).await?;
         drop(credential_guard);
+        shown.as_deref().map_or(Ok(()), remove_tree)?;
+        root.share_schemas(tools).await;
         root.select_cli_workspace().await?;
         if let Some(file) = root.state_file() {
             root.place_state(state, &file)?;
@@ -102,7 +112,35 @@ impl Root {
         Ok(command)
     }
 
-    /// Runs after init, which fails on a remote backend if `TF_WORKSPACE` names a new workspace.
+    /// Init also installs the providers that only the state still needs, to destroy their resources.
+    /// With managed state it runs in the default CLI workspace, so this puts a copy there.
+    fn show_state_to_init(&self, state: Option<&Path>) -> Result<Option<PathBuf>> {
+        let mut backend = self.backend.clone();
+        backend.set_cli_workspace(CliWorkspace::default());
+        let Some((state, copy)) = state.zip(backend.managed_state_file(&self.dir)) else {
+            return Ok(None);
+        };
+        fs::create_dir_all(copy.parent().unwrap_or(&self.dir))
+            .and_then(|()| fs::copy(state, &copy))
+            .doing("write", &copy)?;
+        Ok(Some(copy))
+    }
+
+    /// With the user's own backend, init runs in the job's CLI workspace, for the same reason. It
+    /// fails if that does not exist yet.
+    pub(crate) async fn run_init(&self, init: Command) -> Result<FinishedCommand> {
+        let name = self.backend.cli_workspace();
+        if self.has_own_backend() && !name.is_default() {
+            let mut selected = copy_command(&init);
+            selected.env("TF_WORKSPACE", name.as_str());
+            let ran = self.run(selected, None).await?;
+            if !ran.command_output.lacks_workspace {
+                return Ok(ran);
+            }
+        }
+        self.run(init, None).await
+    }
+
     async fn select_cli_workspace(&mut self) -> Result<()> {
         let name = self.backend.cli_workspace().clone();
         if name.is_default() {
@@ -122,7 +160,6 @@ impl Root {
         let dir = file.parent().unwrap_or(&self.dir);
         fs::create_dir_all(dir).doing("make", dir)?;
         if let Some(state) = state {
-            self.log.mask_state(File::open(state).doing("read", state)?);
             fs::rename(state, file).doing("write", file)?;
         }
         Ok(())

@@ -41,6 +41,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use tfleet_cache::copy_command;
+use tfleet_types::Diagnostic;
 
 pub use apply::Applied;
 pub use edit::Edit;
@@ -169,7 +171,7 @@ impl Root {
     /// provider schemas.
     async fn capture_by_proxy(&self, command: Command, file_name: &str) -> Result<PathBuf> {
         let answer = self.work.scratch().join(file_name);
-        self.run_by_proxy(command, Some(&answer), 0).await?.check()?;
+        self.run_by_proxy(|| copy_command(&command), Some(&answer), 0).await?.check()?;
         Ok(answer)
     }
 
@@ -198,6 +200,18 @@ struct FinishedCommand {
 }
 
 impl FinishedCommand {
+    /// The errors that have one of these phrases. Both are in lower case.
+    fn errors_with(&self, phrases: &[&str]) -> impl Iterator<Item = String> {
+        let text = |it: &Diagnostic| {
+            format!("{} {}", it.summary, it.detail).replace('\n', " ").to_lowercase()
+        };
+        self.command_output
+            .errors
+            .iter()
+            .map(text)
+            .filter(|text| phrases.iter().any(|it| text.contains(it)))
+    }
+
     fn check(&self) -> Result<()> {
         if self.exit.success() {
             return Ok(());

@@ -23,8 +23,8 @@ use tfleet_types::{
 
 use crate::engine_call::EngineCall;
 use crate::show::without_secrets;
-use crate::speed_ups::PROCESSES_OF_A_PLAN;
 use crate::{Root, flag, show, var_file_flags};
+use tfleet_cache::copy_command;
 
 /// The exit code of `-detailed-exitcode` when there are changes, even to outputs alone.
 const HAS_CHANGES: i32 = 2;
@@ -83,7 +83,12 @@ impl Root {
         );
         command.arg(flag("-out", &plan_file)).args(var_file_flags(&self.var_files));
         command.args(plan_flags(options)).envs(&self.plan_environment);
-        let ran = self.run_by_proxy(command, None, PROCESSES_OF_A_PLAN).await?;
+        let attempt = || {
+            // The engine refuses to overwrite what an earlier attempt has generated.
+            let _ = std::fs::remove_file(self.generated_config_file());
+            copy_command(&command)
+        };
+        let ran = self.run_plan(attempt).await?;
         self.speed_ups.plan_ended.notify_one();
         let has_changes = ran.exit.code() == Some(HAS_CHANGES)
             && ran.command_output.errors.is_empty()

@@ -1,28 +1,29 @@
 //! Connects the speed-ups in `tfleet_cache` to the stages.
 
+mod parallelism;
+mod proxied;
+
 use std::fs::File;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 use tfleet_cache::{
-    InstalledProviders, KeyValueCache, LinkedPackage, Modules, Packages, Proxy, ToolSources,
-    tune_go_gc,
+    InstalledProviders, KeyValueCache, LinkedPackage, Modules, Packages, SharedCache, ToolSources,
+    TypeNames, share_schemas, tune_go_gc,
 };
 use tfleet_process::{Shell, available_memory};
 use tfleet_releases::is_unwrapped;
 use tfleet_topology::dot::Dependencies;
 use tfleet_types::Result;
 use tokio::process::Command;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 
 use crate::events::CommandOutput;
-use crate::{FinishedCommand, Planned, Root};
+use crate::{Planned, Root};
 
 /// Two engines may run side by side.
 const ENGINES: usize = 2;
-/// A plan starts each provider twice: one process validates, and another plans.
-pub(crate) const PROCESSES_OF_A_PLAN: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct SpeedUps {
@@ -30,6 +31,9 @@ pub(crate) struct SpeedUps {
     /// What the provider proxy needs, or `None` if the proxy must not be used.
     providers: Option<(InstalledProviders, KeyValueCache)>,
     has_proxy_failed: AtomicBool,
+    types: OnceCell<Option<Arc<TypeNames>>>,
+    needs_whole_schemas: AtomicBool,
+    shared: Option<Arc<dyn SharedCache>>,
     _packages: Vec<LinkedPackage>,
     pub(crate) plan_ended: Notify,
     pub(crate) graph: Mutex<Option<Dependencies>>,
@@ -52,7 +56,7 @@ impl Root {
         reviewed: bool,
     ) -> Result<()> {
         let (Some(shared), Some(memo)) = (tools.shared(), tools.memo()) else {
-            return self.run(init, None).await?.check();
+            return self.run_init(init).await?.check();
         };
         let flags = init_flags(&init, with_credentials);
         let packages = Packages {
@@ -60,6 +64,7 @@ impl Root {
             engine: &self.engine.path,
             shell: with_credentials,
             disk_cache: tools.providers(),
+            unpacked: tools.unpacked_providers.as_deref(),
             shared,
             may_change_lock_file: !reviewed && !flags.contains("-lockfile"),
             log: &self.log,
@@ -78,7 +83,7 @@ impl Root {
             if flags.contains("-plugin-dir") { Vec::new() } else { packages.link_all().await }
         };
         let mut linked = self.unless_stopped(fetching).await.unwrap_or_default();
-        let ran = self.run(init, None).await?;
+        let ran = self.run_init(init).await?;
         packages.drop_rejected(&mut linked);
         ran.check()?;
         self.speed_ups._packages = linked;
@@ -88,7 +93,25 @@ impl Root {
         if !reviewed && flags.contains("-lockfile") {
             self.speed_ups.providers = None;
         }
+        self.speed_ups.shared = Some(tools.shared.clone());
         Ok(())
+    }
+
+    /// This starts providers, so call it once init's credentials are gone.
+    pub(crate) async fn share_schemas(&self, tools: &ToolSources) {
+        let Some((installed, _)) = &self.speed_ups.providers else { return };
+        // A backend and a key provider can each run a command of the root's choice during init.
+        let may_have_run_code = tools.has_early_hooks
+            || self.unit.is_some()
+            || self.has_own_backend()
+            || self.may_encrypt();
+        self.unless_stopped(share_schemas(
+            &self.command(&[]),
+            installed,
+            tools,
+            !may_have_run_code,
+        ))
+        .await;
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
@@ -109,40 +132,6 @@ impl Root {
             && !command_output.has_overrides;
         self.speed_ups.are_on = true;
         self.speed_ups.providers = installed.filter(|_| runs_as_installed).map(|it| (it, memo));
-    }
-
-    async fn start_proxy(&self, command: &Command, spares: usize) -> Option<(Proxy, Command)> {
-        let (installed, memo) = self.speed_ups.providers.as_ref()?;
-        let has_failed = &self.speed_ups.has_proxy_failed;
-        if has_failed.load(Ordering::Relaxed)
-            || InstalledProviders::find(&self.dir).as_ref() != Some(installed)
-        {
-            return None;
-        }
-        let started =
-            self.unless_stopped(Proxy::start(command, installed, memo, spares)).await?.ok();
-        has_failed.fetch_or(started.is_none(), Ordering::Relaxed);
-        started
-    }
-
-    /// As [`Root::run`], through the provider proxy. The command must change nothing, since it is
-    /// run again if the proxy fails.
-    pub(crate) async fn run_by_proxy(
-        &self,
-        command: Command,
-        answer: Option<&Path>,
-        spares: usize,
-    ) -> Result<FinishedCommand> {
-        if let Some((proxy, led)) = self.start_proxy(&command, spares).await {
-            let ran = self.run(led, answer).await;
-            if proxy.end().await || self.shell.stop.borrow().is_some() {
-                return ran;
-            }
-            // The engine gives the best error for a provider that it started itself.
-            self.speed_ups.has_proxy_failed.store(true, Ordering::Relaxed);
-            self.log.info("A provider ended unexpectedly; trying again without speed-ups");
-        }
-        self.run(command, answer).await
     }
 
     /// Runs the engine's `graph` alongside `plan`, and keeps the result for the graph stage. The
@@ -170,10 +159,11 @@ impl Root {
     /// Returns `None` on any failure or warning. The graph stage then runs `graph` and reports it.
     async fn try_early_graph(&self) -> Option<Dependencies> {
         let (command, path) = (self.graph_command(), self.work.scratch().join("early.dot"));
-        let (_proxy, command) = match self.start_proxy(&command, 0).await {
-            Some((proxy, led)) => (Some(proxy), led),
-            None => (None, command),
-        };
+        let (_proxy, command) =
+            match self.start_proxy(&command, self.trimmed_types().await, 0).await {
+                Some((proxy, led)) => (Some(proxy), led),
+                None => (None, command),
+            };
         let mut is_quiet = true;
         let exit =
             self.shell.run(command, Some(File::create(&path).ok()?), |_| is_quiet = false).await;

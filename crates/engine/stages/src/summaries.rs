@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::BufReader;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tfleet_files::Context;
 use tfleet_hcl::{lock_file, module_list};
@@ -61,13 +61,17 @@ impl Root {
         Ok(all.into_iter().take(MOST_USES).collect())
     }
 
-    /// For the user's own backend, this summarises what [`Root::read_backend`] last found.
+    /// For the user's own backend, this is what [`Root::read_backend`] last found. It may not exist.
+    pub(crate) async fn state_in_clear(&self) -> Result<PathBuf> {
+        match self.state_file() {
+            Some(_) if self.may_encrypt() => self.pull_state_file().await,
+            Some(file) => Ok(file),
+            None => Ok(self.work.scratch().join("pulled.tfstate")),
+        }
+    }
+
     pub async fn summarize_state(&self) -> Result<Option<StateSummary>> {
-        let file = match self.state_file() {
-            Some(_) if self.may_encrypt() => self.pull_state_file().await?,
-            Some(file) => file,
-            None => self.work.scratch().join("pulled.tfstate"),
-        };
+        let file = self.state_in_clear().await?;
         if !file.exists() {
             return Ok(None);
         }

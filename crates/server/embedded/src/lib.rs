@@ -8,6 +8,7 @@ pub mod providers;
 mod shared;
 pub mod storage;
 mod tls;
+mod unpacker;
 
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
@@ -92,6 +93,10 @@ impl Adapters {
 
             policy: Some(Arc::new(tfleet_rego::RegoEngine::new(self.program.clone()))),
             roles: None,
+            unpacker: Some(Arc::new(unpacker::HostUnpacker {
+                dir: self.home.unpacked_providers(),
+                blobs: self.blobs.clone(),
+            })),
             clock: Arc::new(SystemClock),
             entropy: Arc::new(SystemEntropy),
         };

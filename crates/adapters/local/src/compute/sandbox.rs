@@ -25,6 +25,7 @@ use crate::Home;
 
 pub(super) const SYSTEM_PATH: &str = "/usr/bin:/bin";
 const SOCKET_DIR: &str = "/run/tfleet";
+const PROVIDERS_DIR: &str = "/run/tfleet-providers";
 const RESOLV_CONF: &str = "/etc/resolv.conf";
 pub(super) const DISK: &str = "disk";
 pub(super) const AGENT_DIR: &str = "agent";
@@ -133,6 +134,10 @@ impl Sandboxes {
         // read-only, or a job could put its own socket there and capture the agent's tokens.
         let socket_dir = self.socket.as_deref().and_then(Path::parent);
         own.extend(socket_dir.map(|dir| (SOCKET_DIR.into(), Mount::ReadOnly(dir.to_owned()))));
+        if self.socket.is_some() {
+            fs::create_dir_all(self.home.unpacked_providers())?;
+            own.push((PROVIDERS_DIR.into(), Mount::ReadOnly(self.home.unpacked_providers())));
+        }
         let shown = SYSTEM.iter().map(Path::new).chain([self.agent.path.as_path()]);
         let mounts = Mounts::new(own, shown.chain(settings.read_only.iter().map(PathBuf::as_path)));
 
@@ -174,6 +179,7 @@ impl Launcher for Sandboxes {
         command.arg(self.home.path());
         if let Some(name) = self.socket.as_deref().and_then(Path::file_name) {
             command.arg("--socket").arg(Path::new(SOCKET_DIR).join(name));
+            command.args(["--unpacked-providers", PROVIDERS_DIR]);
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log);
         Ok(command)

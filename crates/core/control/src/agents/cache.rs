@@ -1,14 +1,17 @@
-//! Each team's cache of engines, providers and modules.
+//! Each team's cache of engines, providers, schemas and modules.
 //!
 //! Blobs are keyed by hash, so no job can alter what another job requests by hash. Modules have no
-//! known hash to verify, so they are shared only within one workspace and pool.
+//! known hash to verify, so they are shared only within one workspace and pool, and schemas
+//! within one pool.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tfleet_api_types::{CacheAnswer, CacheUpload, Download, UploadAnswer};
 use tfleet_ports::{Key, Query};
-use tfleet_types::{Cache, CacheEntry, CacheLabel, CacheQuery, Digest, Job, TeamName, limits};
+use tfleet_types::{
+    Cache, CacheEntry, CacheLabel, CacheQuery, Digest, Job, ProviderName, TeamName, limits,
+};
 
 use crate::identity::tokens::JobAccess;
 use crate::storage::blob_keys;
@@ -40,6 +43,8 @@ fn scoped(label: &CacheLabel, job: &Job) -> Digest {
         CacheLabel::Modules { calls } => {
             format!("modules {pool} {} {calls}", job.workspace_key().id)
         }
+        CacheLabel::Schemas { providers } => format!("schemas {pool} {providers}"),
+        CacheLabel::Throttled => format!("throttled {}", job.workspace_key().id),
     })
 }
 
@@ -60,6 +65,15 @@ impl Agents {
         if self.ports.blobs.size(&key).await?.is_none() {
             return Ok(CacheAnswer { download: None });
         }
+        if let Some(unpacker) = &self.ports.unpacker
+            && wanted.label.is_public_provider()
+            && self
+                .config()
+                .pool(&job.pool)
+                .is_some_and(|it| it.provider == ProviderName::sandbox())
+        {
+            unpacker.unpack(&key, &entry.digest).await;
+        }
         if self.now().since(entry.used_at) >= USE_SLACK {
             self.note_use(&job.team, CacheEntry { used_at: self.now(), ..entry.clone() }).await?;
         }
@@ -75,8 +89,9 @@ impl Agents {
         let job = self.jobs().job(&access.job).await?;
         job.check_lease(access.epoch)?;
         limits::check("an archive for the cache", content.size, limits::CACHED_ARCHIVE_BYTES)?;
-        // On a reused runner, an earlier job may have changed where `init` fetches modules from.
-        if matches!(label, CacheLabel::Modules { .. })
+        // On a reused runner, an earlier job may have changed where modules come from, or what
+        // a provider says.
+        if matches!(label, CacheLabel::Modules { .. } | CacheLabel::Schemas { .. })
             && self.config().pool(&job.pool).is_none_or(|pool| pool.reuse)
         {
             return Ok(UploadAnswer { upload: None });

@@ -106,6 +106,7 @@ impl World {
             policy: None,
             roles: Some(roles.clone()),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
+            unpacker: None,
             clock: clock.clone(),
             entropy: Arc::new(SeededEntropy::new(1)),
         };

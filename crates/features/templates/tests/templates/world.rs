@@ -108,6 +108,7 @@ impl World {
             policy: None,
             roles: Some(Arc::new(MemoryRoles::new(clock.clone()))),
             compute: BTreeMap::from([(ProviderName::auto(), compute.clone() as Arc<dyn Compute>)]),
+            unpacker: None,
             clock: clock.clone(),
             entropy: Arc::new(SeededEntropy::new(1)),
         };

@@ -1,5 +1,9 @@
 //! The speed-ups change no result, and fall back on the plain engine when in doubt.
 
+mod parallelism;
+mod sandboxes;
+mod schemas;
+
 use std::fs::File;
 
 use nix::sys::signal::Signal;
@@ -57,7 +61,9 @@ impl Sandbox {
     /// Applies, and returns all the results.
     fn outcome_of_apply(&self) -> Value {
         let job = self.apply("");
-        assert!(!self.run(&format!("job logs {}", text(&job["id"]))).stdout.contains(RETRIED));
+        assert!(
+            !self.run(&format!("job logs {}", text(&job["id"]))).stdout.contains("trying again")
+        );
         json!({
             "plan": self.plan_json(&job),
             "diff": self.run(&format!("job plan {}", text(&job["id"]))).exits(0).stdout,

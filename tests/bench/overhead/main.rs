@@ -2,23 +2,25 @@
 //! `docs/reference/performance.md` has the method and the current figures.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
+mod aws;
+mod emulator;
+#[path = "../measure.rs"]
 mod measure;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../system/pulls/project.rs"]
+mod project;
 #[allow(dead_code, unused_imports, unused_macros, reason = "the tests use the rest")]
-#[path = "../system/support/mod.rs"]
+#[path = "../../system/support/mod.rs"]
 mod support;
 
 use std::fs;
 use std::time::Duration;
 
 use crate::measure::{in_turns, is_wanted, time};
-use crate::support::{Engine, Isolation, Sandbox, TERRAFORM, TOFU, aws_provider, tool};
+use crate::support::{Engine, Sandbox, TERRAFORM, TOFU};
 
 const TEN_RESOURCES: &str =
     "resource \"terraform_data\" \"r\" {\n count = 10\n input = count.index\n}";
-const TWENTY_QUEUES: &str = r#"resource "aws_sqs_queue" "q" {
-  count = 20
-  name  = "queue-${count.index}"
-}"#;
 const BY_HAND: [&[&str]; 5] = [
     &["init", "-input=false"],
     &["plan", "-input=false", "-out=plan"],
@@ -32,18 +34,26 @@ fn main() {
         if is_wanted("apply") {
             small_apply(engine);
         }
-        if is_wanted("aws") {
-            aws_plan(engine);
-        }
+        let on_aws: [(_, fn(Engine)); 5] = [
+            ("plan", aws::plan),
+            ("registry", aws::plan_from_registry),
+            ("saved", aws::apply),
+            ("refresh", aws::refresh),
+            ("pull", aws::pull_request),
+        ];
+        on_aws.into_iter().filter(|(name, _)| is_wanted(name)).for_each(|(_, part)| part(engine));
     }
     if is_wanted("repository") {
         large_repository();
     }
 }
 
+/// Runs `stages` in a fresh copy of the root, as a CI job would.
 fn by_hand(sandbox: &Sandbox, engine: Engine, stages: &[&[&str]]) -> Duration {
     let copy = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(sandbox.path("root")).unwrap().map(Result::unwrap) {
+    for file in
+        fs::read_dir(sandbox.path("root")).unwrap().flatten().filter(|it| it.path().is_file())
+    {
         fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
     }
     stages.iter().map(|args| time(sandbox.program(engine.path(), args).current_dir(&copy))).sum()
@@ -74,27 +84,6 @@ fn small_apply(engine: Engine) {
     );
     compare("ten terraform_data", engine, ours, baseline);
     compare("ten terraform_data, new home", engine, first, baseline);
-}
-
-fn aws_plan(engine: Engine) {
-    let root = aws_provider("region = \"eu-west-1\"") + TWENTY_QUEUES;
-    let [warm, mut cold] = [(); 2].map(|()| {
-        let sandbox = Sandbox::with_root(engine, &root);
-        // Use the real provider binary, because hashing it is part of what a user waits for.
-        sandbox.take_providers_from(&tool("aws-provider/plugins"));
-        // Run `init` only to get a lock file.
-        sandbox.by_hand(engine.binary, "root", &["init"]);
-        fs::remove_dir_all(sandbox.path("root/.terraform")).unwrap();
-        sandbox
-    });
-    let _server = cold.serve(&cold.pool(Isolation::Sandbox, ""));
-    let plan = |sandbox: &Sandbox| time(&mut sandbox.command(&["plan", "root"]));
-    let [ours, sandboxed, baseline] = in_turns(
-        5,
-        [&|_| plan(&warm), &|_| plan(&cold), &|_| by_hand(&warm, engine, &BY_HAND[..4])],
-    );
-    compare("AWS plan, warm cache", engine, ours, baseline);
-    compare("AWS plan, new sandbox", engine, sandboxed, baseline);
 }
 
 fn large_repository() {
