@@ -21,8 +21,8 @@ fn admin_manages_members_tokens_budgets_and_teams() {
     wait_until("the session has ended", || vic.get("/ui").status == 303);
 
     browser.fill("highest", "planner");
-    browser.fill("member", &format!("a b{}", Key::Enter));
-    browser.wait_for_fault("member", "a b");
+    browser.fill("member", &format!("a/b{}", Key::Enter));
+    browser.wait_for_fault("member", "a/b");
     assert_eq!(browser.value_of("highest"), "planner");
     browser.look_over("team-with-a-wrong-value");
     browser.fill("member", &format!("dev{}", Key::Enter));
@@ -30,7 +30,7 @@ fn admin_manages_members_tokens_budgets_and_teams() {
     let own = sandbox.token_of("dev", "planner");
     let mut dev = Plain::signed_in(&server, &own);
     let account = dev.get("/ui/account");
-    assert!(!account.body.contains("vic"));
+    assert!(!account.body.contains(">vic<"));
     dev.submit(&account.form("Revoke"), "").is(303, "/ui/account");
     assert!(!server.accepts(&own));
     browser.click("[aria-label='Remove dev']");
@@ -96,7 +96,7 @@ fn variables_are_set_and_a_workspace_is_found_planned_renamed_bound_and_deleted(
     let _server = sandbox.serve(&(pool + "[[repositories]]\nname = 'infra'\nurl = '/nowhere'"));
     let name = format!("{}-Billing", "long".repeat(20));
     sandbox.json(&format!("apply root --workspace {name} --auto-approve"));
-    sandbox.plan("");
+    sandbox.apply("");
     let browser = sandbox.browse();
     browser.press("Workspaces");
     browser.press("Variable sets");

@@ -161,7 +161,7 @@ impl Browser {
     pub(crate) fn texts(&self, selector: &str) -> Vec<String> {
         let script = "return [...document.querySelectorAll(arguments[0])].map(it => it.innerText ?? it.textContent)";
         let found = block_on(self.client.execute(script, vec![selector.into()]));
-        found.map(|texts| serde_json::from_value(texts).unwrap()).unwrap_or_default()
+        found.ok().and_then(|texts| serde_json::from_value(texts).unwrap()).unwrap_or_default()
     }
 
     #[track_caller]

@@ -34,6 +34,9 @@ fn canceled_apply_shows_what_was_made_tainted_and_not_begun_and_a_killed_one_is_
     browser.go(&format!("jobs/{again}"));
     browser.wait_to_see("#lines", "Provisioning with");
     sandbox.json(&format!("job cancel {again} --force"));
+    browser.wait_to_see("#status", "canceled");
+    // Following the log has scrolled the notice under the title.
+    browser.evaluate("scrollTo(0, 0)");
     browser.press("recover it");
     browser.wait_to_see("#status", "needs recovery");
     browser.wait_to_see("#outcomes", "terraform_data.slow");
