@@ -3,6 +3,8 @@
 use crate::cloud_block;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use tfleet_api_types::Content;
+use tfleet_cache::KeyValueCache;
 use tfleet_types::RootId;
 
 use tempfile::NamedTempFile;
@@ -13,7 +15,7 @@ use tfleet_files::Context;
 use tfleet_hcl::backend::{Backend, Initialized};
 use tfleet_hcl::{Module, likely_engine, read_values_file};
 use tfleet_local::home_path;
-use tfleet_sources::{Destination, LocalRoot, Packed};
+use tfleet_sources::{Destination, LocalRoot, Selected};
 use tfleet_terragrunt as terragrunt;
 use tfleet_types::{
     BackendInput, CliWorkspace, Digest, EngineKind, GitSource, Inputs, InvalidText, Operation,
@@ -232,17 +234,38 @@ pub(crate) async fn upload_root(
     mut excluded: Vec<PathBuf>,
     client: &Client,
 ) -> Result<(Source, Destination), Problem> {
-    let bundle = NamedTempFile::new().doing("write in", &std::env::temp_dir())?;
-    let ours = [Ok(data_dir(root)), home_path(), Ok(bundle.path().to_owned())];
+    let ours = [Ok(data_dir(root)), home_path()];
     excluded.extend(ours.into_iter().flatten().filter_map(|path| path.canonicalize().ok()));
-    let Packed { layout, left_out, destination } =
-        root.pack(inputs, excluded, bundle.path()).await?;
-    for file in left_out {
+    let selected = root.select(inputs, excluded).await?;
+    for file in &selected.left_out {
         let file = file.display();
         ui::warn(&format!(".terraformignore leaves out {file}, which the engine would read"));
     }
-    let bundle = client.put(UploadKind::Bundle, &Payload::File(bundle.path().to_owned())).await?;
+    let bundle = upload_bundle(&selected, client).await?;
+    let Selected { layout, destination, .. } = selected;
     Ok((Source::Upload { bundle, dir: layout.dir, location: layout.tree }, destination))
+}
+
+/// Packs nothing if the files are as they were at an earlier upload, which the server still has.
+async fn upload_bundle(selected: &Selected, client: &Client) -> Result<Digest, Problem> {
+    let memo = home_path().ok().map(|home| KeyValueCache::new(home.join("engines/memo")));
+    let remembered = memo.zip(selected.stamp().map(|stamp| format!("bundle {stamp}")));
+    let last = remembered
+        .as_ref()
+        .and_then(|(memo, key)| serde_json::from_slice::<Content>(&memo.get(key)?).ok());
+    if let Some(content) = last
+        && client.has(UploadKind::Bundle, content.clone()).await?
+    {
+        return Ok(content.digest);
+    }
+    let file = NamedTempFile::new().doing("write in", &std::env::temp_dir())?;
+    selected.pack(file.path())?;
+    let digest = client.put(UploadKind::Bundle, &Payload::File(file.path().to_owned())).await?;
+    if let Some((memo, key)) = remembered {
+        let size = file.path().metadata().doing("read", file.path())?.len();
+        memo.put(&key, serde_json::json!(Content { digest: digest.clone(), size }).to_string());
+    }
+    Ok(digest)
 }
 
 /// The `TF_VAR_` values of the variables that `wanted` accepts.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use tfleet_api_types::Content;
 use tfleet_api_types::StateImport;
+use tfleet_api_types::UploadAnswer;
 use tfleet_types::RootId;
 
 use reqwest::Method;
@@ -26,6 +28,12 @@ impl Client {
         let ask = || self.request(Method::POST, "uploads").json(&request);
         self.upload(payload, request.content.size, ask).await?;
         Ok(request.content.digest)
+    }
+
+    /// Whether [`Self::put`] would have nothing to send.
+    pub async fn has(&self, kind: UploadKind, content: Content) -> Result<bool> {
+        let answer: UploadAnswer = self.post("uploads", &UploadRequest { kind, content }).await?;
+        Ok(answer.upload.is_none())
     }
 
     pub async fn submit(&self, request: &JobRequest) -> Result<JobView> {

@@ -6,6 +6,7 @@ mod git;
 mod history;
 mod ignore;
 mod lfs;
+mod listing;
 mod local;
 mod module_archive;
 mod repository;
@@ -18,7 +19,7 @@ pub use changed::{
 };
 pub use git::{Fetched, Git, fetch};
 pub use history::CommitRange;
-pub use local::{LocalRoot, Packed, run_git};
+pub use local::{LocalRoot, Selected, run_git};
 pub use module_archive::pack_module;
 pub use repository::{is_real_git_dir, is_stub, move_stub_out_of_tree, write_stub};
 pub use spare::ReusableTree;

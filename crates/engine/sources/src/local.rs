@@ -1,10 +1,16 @@
 //! A root on the user's own disk.
 
+use crate::archive::{Entries, Kind};
+use crate::listing::metadata_of;
+use crate::spare::LEAST_FILES;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
+use std::time::SystemTime;
+use tfleet_types::{Digest, Hasher};
 
 use tfleet_files::Context;
 use tfleet_hcl::{Document, PathMention};
@@ -18,6 +24,8 @@ use crate::archive::pack;
 use crate::changed::{Delivered, Destination};
 use crate::select::Selection;
 
+/// Some file systems keep times to two seconds.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 const GIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct LocalRoot {
@@ -27,14 +35,56 @@ pub struct LocalRoot {
     delivered: Delivered,
 }
 
-/// The result of packing a local root into a bundle.
-pub struct Packed {
+/// The files of a local root's bundle.
+pub struct Selected {
+    entries: Entries,
     /// Where to unpack the bundle on the runner, and where the root is within it.
     pub layout: Layout,
     /// Files that the engine would have read, and that `.terraformignore` kept out.
     pub left_out: Vec<PathBuf>,
     /// Where to write back the files that an apply changes.
     pub destination: Destination,
+}
+
+impl Selected {
+    pub fn pack(&self, to: &Path) -> Result<()> {
+        pack(&self.destination.top, &self.entries, to)
+    }
+
+    /// A value that changes whenever the bundle would, found without reading any file. Returns `None`
+    /// if packing is quick anyway, or a file is so new that it could change again within its time.
+    pub fn stamp(&self) -> Option<Digest> {
+        let paths = Vec::from_iter(self.entries.keys());
+        (paths.len() >= LEAST_FILES).then_some(())?;
+        let settled = SystemTime::UNIX_EPOCH.elapsed().ok()?.checked_sub(TIME_TO_SETTLE)?.as_secs();
+        let mut hasher = Hasher::default();
+        hasher.update(self.destination.top.as_os_str().as_bytes());
+        for ((path, kind), meta) in self.entries.iter().zip(metadata_of(&paths)) {
+            hasher.update(b"\0");
+            hasher.update(path.as_os_str().as_bytes());
+            let stamp = match kind {
+                Kind::File => {
+                    let meta = meta.ok().filter(|it| it.ctime() < settled.cast_signed())?;
+                    format!(
+                        "{:?}",
+                        (
+                            meta.dev(),
+                            meta.ino(),
+                            meta.len(),
+                            meta.ctime(),
+                            meta.ctime_nsec(),
+                            meta.mtime()
+                        )
+                    )
+                }
+                Kind::Dir => format!("{:o}", meta.ok()?.mode()),
+                Kind::Link(_) | Kind::MadeDir | Kind::MadeFile(_) => format!("{kind:?}"),
+            };
+            hasher.update(b"\0");
+            hasher.update(stamp.as_bytes());
+        }
+        Some(hasher.finish())
+    }
 }
 
 struct Repository {
@@ -111,8 +161,8 @@ impl LocalRoot {
         dir.ok_or_else(not_text)?.parse().map_err(|error| Problem::invalid(format!("{error}")))
     }
 
-    /// Packs every file that the engine could read from this root, except `excluded`.
-    pub async fn pack(&self, inputs: &Inputs, excluded: Vec<PathBuf>, to: &Path) -> Result<Packed> {
+    /// Selects every file that the engine could read from this root, except `excluded`.
+    pub async fn select(&self, inputs: &Inputs, excluded: Vec<PathBuf>) -> Result<Selected> {
         let top = self.repository.as_ref().map(|repository| repository.top.as_path());
         let mut selection = Selection::new(&self.path, top, excluded.clone())?;
         if let Some(top) = top {
@@ -137,7 +187,6 @@ impl LocalRoot {
         let writable = selection.writable();
         let (top, mut entries) = selection.finish();
         self.delivered.add_to(&mut entries, &top);
-        pack(&top, &entries, to)?;
 
         let location = match &self.repository {
             Some(repository) if repository.top == top => {
@@ -147,7 +196,7 @@ impl LocalRoot {
         };
         let layout = Layout { tree: location.parse().unwrap_or_default(), dir: self.below(&top)? };
         let destination = Destination { top, root: self.path.clone(), writable, excluded };
-        Ok(Packed { layout, left_out, destination })
+        Ok(Selected { entries, layout, left_out, destination })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Which files go into a local root's bundle.
 
+use crate::listing::metadata_of;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -136,8 +137,10 @@ impl<'a> Selection<'a> {
     ) -> Result<()> {
         // Git lists a directory's files together.
         let (mut dir, mut is_dir_covered) = (top.to_owned(), false);
-        for path in listed {
-            let (Some(kind), Some(parent)) = (kind_of(&path), path.parent()) else { continue };
+        let listed: Vec<_> = listed.collect();
+        for (meta, path) in metadata_of(&listed).into_iter().zip(listed) {
+            let kind = meta.ok().and_then(|it| Kind::of(&path, it.file_type()));
+            let (Some(kind), Some(parent)) = (kind, path.parent()) else { continue };
             if parent.as_os_str() != dir {
                 let mut way = parent.ancestors().take_while(|part| *part != top);
                 is_dir_covered = way.any(|part| self.exclusions.cover(part, true));

@@ -1,6 +1,7 @@
 //! Reuses the source trees of the last few jobs. Updating a large tree from a bundle is much faster
 //! than creating and deleting all of its files.
 
+use crate::listing::metadata_of;
 use std::collections::HashSet;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -16,8 +17,8 @@ use crate::archive::{unpack, unpack_over};
 
 const MOST_TREES: usize = 4;
 const MOST_BYTES: u64 = 1 << 30;
-/// A tree with fewer files is quick to unpack, and not worth keeping.
-const LEAST_FILES: usize = 200;
+/// A tree with fewer files is quick to pack and to unpack, and not worth remembering.
+pub(crate) const LEAST_FILES: usize = 200;
 
 /// A job's source tree, which can be kept for a later job to reuse.
 pub struct ReusableTree {
@@ -49,16 +50,17 @@ impl ReusableTree {
     pub fn keep_for_reuse(self) -> io::Result<()> {
         let (mut files, mut bytes) = (0, 0);
         let new_dir = fs::metadata(self.tree.parent().unwrap_or(&self.tree))?.permissions();
-        for entry in WalkDir::new(&self.tree).follow_root_links(false) {
-            let entry = entry?;
-            let meta = entry.metadata()?;
+        let walk = WalkDir::new(&self.tree).follow_root_links(false).into_iter();
+        let paths = walk.map(|it| Ok(it?.into_path())).collect::<io::Result<Vec<_>>>()?;
+        for (path, meta) in paths.iter().zip(metadata_of(&paths)) {
+            let meta = meta?;
             let is_untouched = changed_at(&meta) < self.unpacked_at;
             if meta.is_dir() && !is_untouched {
-                fs::set_permissions(entry.path(), new_dir.clone())?;
+                fs::set_permissions(path, new_dir.clone())?;
             } else if meta.is_file() && is_untouched {
                 (files, bytes) = (files + 1, bytes + meta.len());
             } else if !meta.is_dir() {
-                fs::remove_file(entry.path())?;
+                fs::remove_file(path)?;
             }
         }
         match self.aside.parent() {

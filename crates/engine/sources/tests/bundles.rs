@@ -37,12 +37,9 @@ impl Disk {
     /// Packs `root`, and returns the unpacked tree and the root's place in it.
     async fn ship(&self, root: &str, inputs: &Inputs) -> (TempDir, PathBuf) {
         let (bundle, runner) = (self.0.path().join("bundle"), tempdir().unwrap());
-        let packed = LocalRoot::open(&self.at(root))
-            .await
-            .unwrap()
-            .pack(inputs, vec![], &bundle)
-            .await
-            .unwrap();
+        let packed =
+            LocalRoot::open(&self.at(root)).await.unwrap().select(inputs, vec![]).await.unwrap();
+        packed.pack(&bundle).unwrap();
         unpack(&bundle, runner.path()).unwrap();
         let root = runner.path().join(packed.layout.dir);
         (runner, root)
@@ -378,4 +375,23 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
     fs::remove_file(disk.at("a/edited")).unwrap();
     fs::create_dir(disk.at("a/edited")).unwrap();
     run_job();
+}
+
+#[tokio::test]
+async fn stamp_changes_with_a_file_whose_size_and_time_are_put_back() {
+    let disk = Disk::with(&[("0/0", "old")]);
+    (1..200).for_each(|n| fs::write(disk.at(&format!("0/{n}")), "").unwrap());
+    let settled = async || loop {
+        let root = LocalRoot::open(&disk.at("")).await.unwrap();
+        if let Some(stamp) = root.select(&Inputs::default(), vec![]).await.unwrap().stamp() {
+            return stamp;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    };
+    let first = settled().await;
+    assert_eq!(first, settled().await);
+    let modified = disk.at("0/0").metadata().unwrap().modified().unwrap();
+    fs::write(disk.at("0/0"), "new").unwrap();
+    fs::File::open(disk.at("0/0")).unwrap().set_modified(modified).unwrap();
+    assert_ne!(first, settled().await);
 }

@@ -3,7 +3,9 @@
 //! Only those two commands are watched, so files written by init, tfleet or the server's hooks
 //! never count as changes. Changes are found from file metadata, without reading a large tree.
 
+use crate::listing::metadata_of;
 use std::collections::{BTreeMap, HashMap};
+
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -89,6 +91,7 @@ pub struct Tracker {
     /// The Terragrunt unit's directory, if any. `dir` is then inside the unit's cache.
     unit: Option<PathBuf>,
     log: Log,
+
     seen: HashMap<PathBuf, Stamp>,
 }
 
@@ -130,11 +133,13 @@ impl Tracker {
 
     fn list(&self) -> HashMap<PathBuf, Stamp> {
         let walk = WalkDir::new(self.work.above_tree()).follow_root_links(false).into_iter();
-        let stamp = |entry: DirEntry| {
-            let stamp = Stamp::of(&entry.metadata().ok()?);
-            Some((entry.into_path(), stamp))
-        };
-        walk.filter_entry(|entry| self.watches(entry.path())).flatten().filter_map(stamp).collect()
+        let paths: Vec<_> = walk
+            .filter_entry(|it| self.watches(it.path()))
+            .flatten()
+            .map(DirEntry::into_path)
+            .collect();
+        let stamped = metadata_of(&paths).into_iter().zip(paths);
+        stamped.filter_map(|(meta, path)| Some((path, Stamp::of(&meta.ok()?)))).collect()
     }
 
     fn watches(&self, path: &Path) -> bool {
