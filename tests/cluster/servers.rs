@@ -41,6 +41,25 @@ fn workspace_stays_held_while_a_dead_servers_engine_runs() {
 }
 
 #[test]
+fn apply_of_a_server_that_is_gone_for_good_is_canceled_by_force_and_recovered() {
+    let mut site = Site::with_servers(2, json!({"jobs": {"lease": "2s"}}));
+    site.write("slow/main.tf", provisioned("slow", &site.gate(), ""));
+    site.cut_off(1);
+    let job = site.json("apply slow --workspace w --auto-approve --detach");
+    site.wait_at_gate();
+    site.reconnect(1);
+    site.stop_server(0, Signal::SIGKILL);
+
+    site.json(&format!("job cancel {} --force", text(&job["id"])));
+    wait_until("it is lost", || {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        site.server(1).get(&format!("jobs/{}", text(&job["id"])))["status"] == "lost"
+    });
+    site.run("workspace recover w --resume").exits(0);
+    site.apply("");
+}
+
+#[test]
 fn each_notification_is_sent_once_and_a_rolling_restart_refuses_no_request() {
     let told = Arc::new(Mutex::new(Vec::new()));
     let all = Arc::clone(&told);
@@ -117,6 +136,10 @@ fn wrong_storage_is_refused_and_a_lost_database_freezes_applies() {
         );
         host.write(&file, right);
     }
+    let mut config: serde_json::Value = serde_json::from_str(&host.read("../server.json")).unwrap();
+    config["storage"]["s3"]["prefix"] = "typo".into();
+    host.write("../typo.json", config.to_string());
+    host.run("serve --config ../typo.json --listen 127.0.0.1:0").fails("not the bucket and prefix");
     site.postgres.sql("TRUNCATE tfleet_items");
     site.start_server(0, "127.0.0.1:0");
     site.run("apply root --workspace w --auto-approve").fails("the bucket has states");

@@ -49,10 +49,10 @@ module "api" {
   environment = merge(module.runner_stack.function_environment, { for _ in range(local.ec2_count) : "TFLEET_EC2_IDENTITY_KEY" => module.ec2[0].identity_key })
 
   access = {
-    tokens = true
+    tokens  = true
     backups = true
-    queue  = true
-    wake   = module.runner_stack.wakeable_functions
+    queue   = true
+    wake    = module.runner_stack.wakeable_functions
 
     secrets = {
       read  = concat(local.key_patterns, local.forge_secret_patterns, var.oidc == null ? [] : ["oidc-client-secret"])

@@ -27,10 +27,10 @@ variable "environment" {
 variable "access" {
   description = "What the function may do in the fleet, beyond writing its log, reading the config and using the table."
   type = object({
-    tokens = optional(bool, false)      # Reach the table's items that hold API tokens.
-    backups = optional(bool, false) # Read the whole table.
-    queue  = optional(bool, false)      # Send to the job queue.
-    wake   = optional(list(string), []) # Invoke these functions.
+    tokens  = optional(bool, false)      # Reach the table's items that hold API tokens.
+    backups = optional(bool, false)      # Read the whole table.
+    queue   = optional(bool, false)      # Send to the job queue.
+    wake    = optional(list(string), []) # Invoke these functions.
 
     # By the first part of the key, as in "states".
     blobs = optional(object({

@@ -111,6 +111,8 @@ fn variables_are_set_and_a_workspace_is_found_planned_renamed_bound_and_deleted(
     browser.fill("kind", "env");
     browser.fill("name", &format!("A KEY{}", Key::Enter));
     browser.wait_for_fault("name", "A KEY");
+    assert_eq!(browser.value_of("value"), "");
+    browser.fill("value", "hunter22");
     browser.fill("name", &format!("KEY{}", Key::Enter));
     browser.wait_to_see("td", "(secret)");
     browser.look_over("variable-set");

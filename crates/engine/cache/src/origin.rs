@@ -23,14 +23,17 @@ pub(crate) fn has_own_source(root: &Path, pin: &Pin, shell: &Shell) -> bool {
     let has_rules = |file: &PathBuf| {
         read_lossy(file, CONFIG_BYTES).is_ok_and(|it| it.contains("provider_installation"))
     };
-    let plugin_cache = shell.var("TF_PLUGIN_CACHE_DIR").map(Path::new);
-    plugin_cache.is_some_and(|cache| cache.join(&pin.package).exists())
+    is_in_plugin_cache(pin, shell)
         || implied_mirrors(root, shell).iter().any(|mirror| mirror.join(&pin.address).exists())
         || config_files(root, shell).iter().any(has_rules)
 }
 
-/// The provider's files in one of the user's mirrors, if they lie there unpacked.
+/// The provider's files in one of the user's mirrors, if they lie there unpacked and the engine
+/// would not take them from the plugin cache.
 pub(crate) fn in_mirror(root: &Path, pin: &Pin, shell: &Shell) -> Option<PathBuf> {
+    if is_in_plugin_cache(pin, shell) {
+        return None;
+    }
     let named = |file: PathBuf| {
         let config = Document::read_values(&file).unwrap_or_default().body;
         let mirrors = config
@@ -41,6 +44,10 @@ pub(crate) fn in_mirror(root: &Path, pin: &Pin, shell: &Shell) -> Option<PathBuf
     let mirrors =
         config_files(root, shell).into_iter().flat_map(named).chain(implied_mirrors(root, shell));
     mirrors.map(|mirror| mirror.join(&pin.package)).find(|it| it.is_dir())
+}
+
+fn is_in_plugin_cache(pin: &Pin, shell: &Shell) -> bool {
+    shell.var("TF_PLUGIN_CACHE_DIR").is_some_and(|dir| Path::new(dir).join(&pin.package).exists())
 }
 
 fn home(shell: &Shell) -> PathBuf {

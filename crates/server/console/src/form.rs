@@ -159,6 +159,8 @@ pub(crate) enum Input<'a> {
     /// With its HTML type.
     Line(&'a str),
     Lines,
+    /// Lines that a refused form does not show again.
+    SecretLines,
     Checkbox,
     Select(Vec<&'a str>),
 }
@@ -191,7 +193,11 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn required(self) -> Self {
-        Self { is_required: true, ..self }
+        self.required_if(true)
+    }
+
+    pub(crate) fn required_if(self, is_required: bool) -> Self {
+        Self { is_required, ..self }
     }
 }
 
@@ -211,10 +217,10 @@ impl Render for Field<'_> {
                             required[is_required] aria-invalid=[invalid] autofocus[is_at_fault] autocomplete="off";
                     },
                     // A browser drops a line break that comes straight after the tag.
-                    Input::Lines => {
+                    Input::Lines | Input::SecretLines => {
                         (label)
                         textarea name=(name) rows="3" placeholder=[example] required[is_required] aria-invalid=[invalid]
-                            autofocus[is_at_fault] autocomplete="off" spellcheck="false" { "\n" (value) }
+                            autofocus[is_at_fault] autocomplete="off" spellcheck="false" { "\n" @if matches!(self.input, Input::Lines) { (value) } }
                     },
                     Input::Select(choices) => {
                         (label)

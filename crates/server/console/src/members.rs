@@ -28,7 +28,7 @@ pub(crate) fn section(visitor: &Visitor, members: &MembersView, groups: &[Group]
         }
         (table(&["Member", "Highest role", "Groups", ""], &members.members, when_empty, |(user, role)| html! {
             td { (user) }
-            td { (role.as_str()) }
+            td { (role.as_str()) @if user.as_str() == "admin" && members.team == TeamName::default() { span.quiet { ", but the server's first token stays an admin" } } }
             td { @for group in groups.iter().filter(|it| it.members.contains(user)) { code { (group.name) } " " } }
             td {
                 @if may_change {

@@ -57,6 +57,14 @@ fn table(visitor: &Visitor, set: Option<&SetView>, action: Option<&str>) -> Mark
 fn editor(visitor: &Visitor, owner: &Owner, set: Option<&SetView>) -> Markup {
     let action = format!("{}/change", page_of(owner));
     let form = Form::new(visitor, &action).of("variable");
+    let old = set.iter().flat_map(|it| &it.variables).filter(|it| it.value.is_none());
+    let is_secret = form.entered().is_some_and(|entered| {
+        entered.has("secret")
+            || !matches!(entered.text("kind"), Some("terraform" | "env"))
+            || old
+                .into_iter()
+                .any(|it| entered.text("name").map(str::trim) == Some(it.id.name.as_str()))
+    });
     html! {
         (table(visitor, set, Some(&action)))
         h2 { "Set a variable or a secret" }
@@ -66,7 +74,7 @@ fn editor(visitor: &Visitor, owner: &Owner, set: Option<&SetView>) -> Markup {
                 (form.field("Kind", "kind").input(Input::Select(VariableKind::ALL.map(VariableKind::as_str).into())))
                 (form.field("For", "only").input(Input::Select(vec!["", "plan", "apply"])).example("all jobs"))
             }
-            (form.field("Value", "value").input(Input::Lines))
+            (form.field("Value", "value").input(if is_secret { Input::SecretLines } else { Input::Lines }).required_if(is_secret))
             (form.field("It is a secret: mask it, and never show it again", "secret").checkbox(false))
             details open[form.entered().is_some_and(|it| it.has("known_hosts") || it.has("user") || it.has("hcl"))] {
                 summary { "More" }

@@ -1,6 +1,8 @@
 //! Opens the database and the bucket that several servers share.
 
 use std::sync::Arc;
+use tfleet_ports::BlobKey;
+use tfleet_types::ProblemCode;
 
 use tfleet_app::Error;
 use tfleet_config::SharedStorage;
@@ -24,6 +26,15 @@ async fn read(secrets: &dyn Secrets, name: &str) -> Result<Option<Secret>, Probl
 
 impl Adapters {
     pub async fn open_shared(home: &Home, storage: &SharedStorage) -> Result<Self, Problem> {
+        Self::connect(home, storage).await.map_err(|problem| match problem.code {
+            ProblemCode::Unavailable => problem.hint(
+                "check `[storage]` and its secrets, and that the database and the bucket are up",
+            ),
+            _ => problem,
+        })
+    }
+
+    async fn connect(home: &Home, storage: &SharedStorage) -> Result<Self, Problem> {
         let dir = storage.secrets.clone().unwrap_or_else(|| home.secrets());
         let files = Arc::new(FileSecrets::new(dir.clone()));
         let missing = |name: &str, what: &str| {
@@ -70,14 +81,35 @@ impl Adapters {
             blobs: Arc::new(BucketBlobs::new(&storage.s3, s3_keys, urls).map_err(Error::from)?),
             ..shared
         };
+        shared.check_bucket().await?;
         shared.idle_app().control().storage().freeze_if_records_are_lost().await?;
-        // This finds a wrong bucket or key now, and not at the first job.
-        shared
-            .blobs
-            .list(&tfleet_ports::BlobKey::new("salvage").map_err(Error::from)?)
-            .await
-            .map_err(Error::from)?;
         Ok(shared)
+    }
+
+    /// Refuses another bucket or prefix than the database's first server had, or the fleet's states would
+    /// be split between the two. That server leaves a marker, whose name the database keeps.
+    async fn check_bucket(&self) -> Result<(), Error> {
+        let name: SecretName =
+            "bucket-marker".parse().map_err(|error| Problem::invalid(format!("{error}")))?;
+        let key = |marker: &Secret| BlobKey::new(format!("markers/{}", marker.digest()));
+        let marker = match self.secrets.get(&name).await? {
+            Some(marker) => marker,
+            None => {
+                let fresh = tfleet_client::nonce();
+                self.blobs.put(&key(&fresh)?, "tfleet".into()).await?;
+                self.secrets.get_or_create(&name, fresh).await?
+            }
+        };
+        // Unlike a HEAD, a list that fails says why.
+        if self.blobs.list(&BlobKey::new("markers")?).await?.contains(&key(&marker)?) {
+            return Ok(());
+        }
+        let problem = Problem::conflict(
+            "`storage.s3` is not the bucket and prefix that belong to this database",
+        );
+        Err(problem
+            .hint("give every server the same ones; to move them, copy all objects first")
+            .into())
     }
 
     /// A random name that is kept with the secrets.

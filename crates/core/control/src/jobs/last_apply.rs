@@ -159,8 +159,15 @@ impl Jobs {
             })?;
             return Ok(Rerun { request, inputs_of: None });
         };
-        if last.destroyed_all() || workspace.template.is_some() {
-            return Err(Problem::conflict("it was destroyed, or belongs to a template").into());
+        if workspace.template.is_some() {
+            return Err(
+                Problem::conflict("it belongs to a template, so only its builds plan it").into()
+            );
+        }
+        if last.destroyed_all() {
+            let problem =
+                Problem::conflict("its last apply destroyed it, so there is nothing to repeat");
+            return Err(problem.hint("to make it again, run `tfleet apply` on its root").into());
         }
         let mut request = last.request(Operation::Plan);
         if let (Source::Git(git), Some(_)) = (&mut request.source, repository) {

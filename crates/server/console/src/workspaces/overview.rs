@@ -58,7 +58,7 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
                 @if let Some(id) = &workspace.applied_by { (fact("Last apply", visitor.job_links(vec![id]).await?(id))) }
                 @if let Some(id) = &workspace.held_by { (fact("Held by", job_link(id))) }
             }
-            (drift::section(&visitor, workspace, lifecycle.as_ref(), drift))
+            @if !workspace.deleted { (drift::section(&visitor, workspace, lifecycle.as_ref(), drift)) }
             section #outputs { h2 { "Outputs" } (outputs) }
             .title { h2 { "Latest jobs" } .actions { a href={ "/ui/jobs?workspace=" (name) } { "All its jobs" } } }
             (jobs::table(&visitor, &jobs.items, "There are none."))
