@@ -27,6 +27,7 @@ fn nearest_value_wins_and_secrets_reach_only_the_jobs_that_they_are_for(engine: 
         { name = 'late', when = 'before_plan', run = 'echo key ${CLOUD_KEY##*-}' }]";
     let server = sandbox.serve(hooks);
     sandbox.run("var set size 2 --set typo").fails("tfleet varset save typo");
+    sandbox.run("var set size [1, --hcl").fails("the value of `size` is not an HCL expression");
     for line in [
         "var set region everywhere",
         "var set size 1",

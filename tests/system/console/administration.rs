@@ -123,6 +123,12 @@ fn variables_are_set_and_a_workspace_is_found_planned_renamed_bound_and_deleted(
     browser.look_over("workspaces-with-a-long-name");
     browser.press(&name);
     browser.press("Variables");
+    browser.click("main details summary");
+    browser.click("[name=hcl]");
+    browser.fill("value", "[1,");
+    browser.fill("name", &format!("value{}", Key::Enter));
+    browser.wait_for_fault("value", "not an HCL expression");
+    browser.click("[name=hcl]");
     browser.fill("value", "second");
     browser.fill("name", &format!("value{}", Key::Enter));
     browser.wait_to_see("td", "second");

@@ -111,6 +111,7 @@ pub(super) async fn set(args: InTeam<SetCommand>, client: &Client, output: Outpu
 
 impl Call<'_> {
     async fn keep(&self, owner: Owner, variable: Variable) -> Outcome {
+        tfleet_hcl::check_expression(&variable)?;
         let name = variable.id.name.clone();
         let set =
             self.client.set_variable(&self.team, &VariableRequest { owner, variable }).await?;

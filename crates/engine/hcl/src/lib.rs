@@ -26,7 +26,7 @@ pub use module::{
 };
 pub use native::{ast, is_expression};
 use serde_json::Value;
-pub use syntax::{Block, Body, Document, read_values_file, text, values_in};
+pub use syntax::{Block, Body, Document, check_expression, read_values_file, text, values_in};
 use tfleet_files::Context;
 use tfleet_types::{EngineKind, Result};
 pub use unit::parse_unit;

@@ -153,3 +153,13 @@ fn syntax_problem(file: &str, text: &str, error: SyntaxError, quote: bool) -> Pr
         Diagnostic { summary: INVALID_SYNTAX.into(), detail: error.message, place: Some(place) };
     Problem::diagnosed(ProblemCode::Invalid, vec![diagnostic]).hint(format!("correct {file}"))
 }
+
+/// Refuses a variable that is marked as HCL and is none, since each job that got it would fail.
+pub fn check_expression(variable: &tfleet_types::Variable) -> Result<()> {
+    // A heredoc ends with a newline.
+    if !variable.hcl || crate::is_expression(&format!("{}\n", variable.value.expose())) {
+        return Ok(());
+    }
+    let message = format!("the value of `{}` is not an HCL expression", variable.id.name);
+    Err(Problem::invalid(message).hint(r#"write it as in a .tfvars file, such as ["a", "b"]"#))
+}

@@ -130,7 +130,7 @@ async fn change(visitor: &Visitor, form: &Fields, owner: Owner) -> Answer {
         known_hosts: form.optional("known_hosts")?,
         ..Variable::new(id, form.text("value").unwrap_or_default().into(), is_secret)
     };
-    variable.check().map_err(|problem| {
+    variable.check().and_then(|()| tfleet_hcl::check_expression(&variable)).map_err(|problem| {
         at(if problem.message.contains("value") { "value" } else { "name" })(problem)
     })?;
     visitor
