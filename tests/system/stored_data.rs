@@ -132,6 +132,7 @@ fn data_of_format_1_opens_whole() {
         &sandbox.run(&format!("job plan {}", text(&jobs[3]["id"]))).stdout,
         "terraform_data.echo",
     );
+    sandbox.json(&format!("job cancel {}", text(&jobs[3]["id"])));
     assert_eq!(column(&sandbox.json("workspace list"), "name"), ["bound", "broken", "lost", "w"]);
     assert_eq!(
         column(&sandbox.json("state list --workspace w"), "kind"),

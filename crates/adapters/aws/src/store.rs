@@ -78,11 +78,11 @@ impl DynamoStore {
 
     fn action(&self, write: &Write, id: Version) -> Result<TransactWriteItem, BuildError> {
         let (condition, values) = match write.expect {
-            Expect::Absent => (format!("attribute_not_exists({PARTITION})"), None),
-            Expect::Present => (format!("attribute_exists({PARTITION})"), None),
+            Expect::Absent => (Some(format!("attribute_not_exists({PARTITION})")), None),
+            Expect::Any => (None, None),
             Expect::Version(version) => {
                 let values = HashMap::from([(":expected".into(), text(version_text(version)))]);
-                (format!("{VERSION} = :expected"), Some(values))
+                (Some(format!("{VERSION} = :expected")), Some(values))
             }
         };
         let mut item = key_attributes(&write.key.partition, &write.key.sort);
@@ -91,13 +91,14 @@ impl DynamoStore {
                 item.extend([(VERSION.into(), text(version_text(id))), (BODY.into(), text(body))]);
                 let put = Put::builder().table_name(&self.table).set_item(Some(item));
                 let put =
-                    put.condition_expression(condition).set_expression_attribute_values(values);
+                    put.set_condition_expression(condition).set_expression_attribute_values(values);
                 TransactWriteItem::builder().put(put.build()?)
             }
             None => {
                 let delete = Delete::builder().table_name(&self.table).set_key(Some(item));
-                let delete =
-                    delete.condition_expression(condition).set_expression_attribute_values(values);
+                let delete = delete
+                    .set_condition_expression(condition)
+                    .set_expression_attribute_values(values);
                 TransactWriteItem::builder().delete(delete.build()?)
             }
         };

@@ -13,7 +13,7 @@ CREATE TABLE IF NOT EXISTS tfleet_items (
 CREATE TABLE IF NOT EXISTS tfleet_secrets (name text PRIMARY KEY, sealed bytea NOT NULL);
 CREATE TABLE IF NOT EXISTS tfleet_commits (id bytea PRIMARY KEY, at timestamptz NOT NULL DEFAULT now());
 
--- Makes all of the writes, or returns false. `expected` is null for an absent item, and empty for any version.
+-- Makes all of the writes, or returns false. `expected` is null for an absent item, and empty for no condition.
 CREATE OR REPLACE FUNCTION tfleet_commit(commit_id bytea, parts bytea[], sorts bytea[], expected bytea[], bodies text[])
 RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -30,9 +30,13 @@ BEGIN
             END IF;
         ELSIF bodies[i] IS NULL THEN
             DELETE FROM tfleet_items WHERE part = parts[i] AND sort = sorts[i] AND expected[i] IN ('', version);
+            CONTINUE WHEN expected[i] = '';
+        ELSIF expected[i] = '' THEN
+            INSERT INTO tfleet_items VALUES (parts[i], sorts[i], commit_id, bodies[i])
+            ON CONFLICT (part, sort) DO UPDATE SET version = excluded.version, body = excluded.body;
         ELSE
             UPDATE tfleet_items SET version = commit_id, body = bodies[i]
-            WHERE part = parts[i] AND sort = sorts[i] AND expected[i] IN ('', version);
+            WHERE part = parts[i] AND sort = sorts[i] AND version = expected[i];
         END IF;
         IF NOT FOUND THEN
             RAISE no_data_found;

@@ -79,7 +79,7 @@ impl Store for PostgresStore {
         writes.sort_by_key(|it| &it.key);
         let expected = Vec::from_iter(writes.iter().map(|it| match it.expect {
             Expect::Absent => None,
-            Expect::Present => Some(Vec::new()),
+            Expect::Any => Some(Vec::new()),
             Expect::Version(version) => Some(version.0.to_be_bytes().to_vec()),
         }));
         let (parts, sorts): (Vec<_>, Vec<_>) =

@@ -127,8 +127,8 @@ impl Query {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Expect {
     Absent,
-    /// The item exists at any version. For index entries, which their record's version guards.
-    Present,
+    /// No condition. For index entries, which their record's version guards.
+    Any,
     Version(Version),
 }
 
@@ -136,7 +136,7 @@ impl Expect {
     pub fn holds(self, found: Option<Version>) -> bool {
         match self {
             Self::Absent => found.is_none(),
-            Self::Present => found.is_some(),
+            Self::Any => true,
             Self::Version(version) => found == Some(version),
         }
     }

@@ -155,8 +155,9 @@ impl<Owner> Tx<Owner> {
 
         let indexes = |record: Option<&R>| record.into_iter().flat_map(R::indexes).collect();
         let (had, has): (BTreeSet<_>, BTreeSet<_>) = (indexes(old), indexes(after));
+        // A record that is older than an index has no entry in it.
         for key in had.difference(&has).cloned() {
-            self.writes.push(Write { key, expect: Expect::Present, body: None });
+            self.writes.push(Write { key, expect: Expect::Any, body: None });
         }
         for key in has.difference(&had).cloned() {
             self.writes.push(Write { key, expect: Expect::Absent, body: Some(encode(&id)?) });

@@ -114,7 +114,7 @@ async fn record_from_a_newer_format_is_refused_and_left_alone() {
     let job = world.plan("w").await;
     let item = world.store.items().into_iter().find(|item| item.key.sort == "job").unwrap();
     let body = Some(item.body.replace(r#"{"format":2,"#, r#"{"format":3,"#));
-    let writes = vec![Write { key: item.key, expect: Expect::Present, body }];
+    let writes = vec![Write { key: item.key, expect: Expect::Any, body }];
     world.store.commit(&Commit { id: Version(0), writes }).await.unwrap();
 
     let before = world.store.items();

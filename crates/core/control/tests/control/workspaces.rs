@@ -65,7 +65,7 @@ impl World {
                 _ => continue,
             }
             let body = body.map(|body| body.to_string());
-            let writes = vec![Write { key: item.key, expect: Expect::Present, body }];
+            let writes = vec![Write { key: item.key, expect: Expect::Any, body }];
             self.store.commit(&Commit { id: Version(number as u128), writes }).await.unwrap();
         }
     }

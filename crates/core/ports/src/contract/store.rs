@@ -54,8 +54,8 @@ async fn writes_need_their_conditions(store: &dyn Store) {
     let conflicts = async |write| {
         assert_eq!(store.commit(&commit([write])).await, Err(StoreError::Conflict));
     };
-    conflicts(put(&key, Expect::Present, "x")).await;
-    conflicts(delete(&key, Expect::Present)).await;
+    conflicts(put(&key, Expect::Version(Version(1)), "x")).await;
+    conflicts(delete(&key, Expect::Version(Version(1)))).await;
 
     let first = commit([put(&key, Expect::Absent, "één")]);
     store.commit(&first).await.unwrap();
@@ -67,13 +67,19 @@ async fn writes_need_their_conditions(store: &dyn Store) {
     conflicts(put(&key, Expect::Version(first.id), "x")).await;
     conflicts(delete(&key, Expect::Version(first.id))).await;
 
-    store.commit(&commit([delete(&key, Expect::Present)])).await.unwrap();
-    assert_eq!(body(store, &key).await, None);
+    for _ in 0..2 {
+        store.commit(&commit([delete(&key, Expect::Any)])).await.unwrap();
+        assert_eq!(body(store, &key).await, None);
+    }
+    for text in ["new", "replaced"] {
+        store.commit(&commit([put(&key, Expect::Any, text)])).await.unwrap();
+        assert_eq!(body(store, &key).await.as_deref(), Some(text));
+    }
 }
 
 async fn failed_commit_changes_nothing(store: &dyn Store) {
     let (a, b) = (Key::new("atomic-1", "a"), Key::new("atomic-2", "b"));
-    let doomed = commit([put(&a, Expect::Absent, "a"), put(&b, Expect::Present, "b")]);
+    let doomed = commit([put(&a, Expect::Absent, "a"), put(&b, Expect::Version(Version(1)), "b")]);
     for _ in 0..2 {
         assert_eq!(store.commit(&doomed).await, Err(StoreError::Conflict));
     }
