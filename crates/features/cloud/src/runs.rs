@@ -226,7 +226,14 @@ async fn act(caller: Caller, Path((id, action)): Path<(String, String)>) -> Answ
     let (user, jobs) = (caller.user()?, caller.control.jobs());
     let run = find(&caller, "run", &id).await?;
     match action.as_str() {
-        "apply" => caller.control.db().retrying(|| confirm(&caller, &id)).await?,
+        "apply" => {
+            user.require(tfleet_types::Role::Applier, "apply")?;
+            let confirmed = caller.control.db().retrying(|| confirm(&caller, &id)).await;
+            // A repeat of this request may have confirmed the run meanwhile.
+            if confirmed.is_err() && find(&caller, "run", &id).await?.applier.is_none() {
+                confirmed?;
+            }
+        }
         "discard" if run.applier.is_some() => {
             return Err(Problem::conflict("the run is already confirmed").into());
         }
@@ -243,7 +250,6 @@ async fn act(caller: Caller, Path((id, action)): Path<(String, String)>) -> Answ
 }
 
 async fn confirm(caller: &Caller, id: &str) -> Result<()> {
-    caller.user()?.require(tfleet_types::Role::Applier, "apply")?;
     let run = find(caller, "run", id).await?;
     if run.applier.is_some() {
         return Ok(());
