@@ -223,7 +223,10 @@ fn review_counts_once_as_its_members_approval_and_a_planner_cannot_apply_by_comm
     let approve = format!("approve {}", text(&plan["id"]));
     project.site.approve(Reviewer, pull);
     company.run_as("bob", &approve).exits(0);
-    project.say(Author, pull, "tfleet apply", "has 1 of 2 approvals");
+    assert_has(
+        &project.say(Author, pull, "tfleet apply", "has 1 of 2 approvals"),
+        "❌ Not applied",
+    );
     company.run_as("dana", &approve).exits(0);
     project.say(Admin, pull, "tfleet apply", "planner");
     project.say(Author, pull, "tfleet apply", "Applied 1 of 1");

@@ -243,6 +243,7 @@ impl View<'_> {
             Step::Planned { .. } if root.is_settled() => "No changes",
             Step::Planned { .. } if root.apply_request.is_some() => "Waits for its turn",
             Step::Planned { .. } => "Planned",
+            Step::ApplyFailed { unspent: true, .. } => "❌ Not applied",
             Step::ApplyFailed { .. } => "❌ Apply failed",
             Step::Applied { .. } => "✅ Applied",
             Step::Canceled => "Canceled",

@@ -43,6 +43,7 @@ pub(crate) async fn page(visitor: Visitor, Path(name): Path<WorkspaceName>) -> A
         None => (plan_buttons(&visitor, workspace), html! {}),
     };
     let is_busy = jobs.items.iter().any(|job| !job.status.is_final())
+        || drift.running.is_some()
         || lifecycle.as_ref().is_some_and(lifecycle::is_busy);
     let content = html! {
         #workspace data-replace data-wait="2" data-follow=[is_busy.then(|| format!("/ui/workspaces/{name}{}", query.again()))] {
