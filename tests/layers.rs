@@ -12,7 +12,7 @@ const SHARED: [&str; 2] = ["core/types", "core/config"];
 
 /// What else a crate may use. Both sides are prefixes of a crate's folder below `crates/`, and a
 /// crate gets every row that matches it.
-const ALLOWED: [(&str, &[&str]); 17] = [
+const ALLOWED: [(&str, &[&str]); 18] = [
     ("core/", &["core/"]),
     ("engine/", &["engine/"]),
     ("adapters/", &["core/ports", "core/api-types", "engine/process"]),
@@ -25,8 +25,10 @@ const ALLOWED: [(&str, &[&str]); 17] = [
     ("features/pulls", &["features/dependencies"]),
     ("features/registry", &["features/cloud"]),
     ("server/", &["core/", "adapters/", "features/", "server/"]),
-    // It shows sandboxes where the engine's files are, and gives a one-shot command its client.
-    ("server/embedded", &["engine/files", "engine/releases", "client"]),
+    // It checks the HCL that a form gives a variable.
+    ("server/console", &["engine/hcl"]),
+    // It gives sandboxes the engine's files and providers, and a one-shot command its client.
+    ("server/embedded", &["engine/cache", "engine/files", "engine/releases", "client"]),
     ("client", &["core/api-types"]),
     ("migrate", &["core/api-types", "core/ports", "client"]),
     ("kube", &["core/api-types", "client", "adapters/static-libc"]),

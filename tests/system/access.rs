@@ -190,7 +190,8 @@ fn every_route_holds_to_roles_and_teams() {
     };
     let (own, stranger) =
         (Role::ALL.map(|role| (role, token("ours", role))), token("theirs", Role::Admin));
-    let spare = token("ours", Role::Viewer);
+    // Anyone may revoke their own tokens, so this one is someone else's.
+    let spare = sandbox.json("token create ours-other --team ours --role viewer");
     sandbox.set("TFLEET_TOKEN", text(&own[4].1["token"]));
     sandbox.json("template push private root");
     let job = sandbox.json("workspace create private --template private");

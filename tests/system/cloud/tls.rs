@@ -40,7 +40,9 @@ fn engine_logs_in_and_applies_over_https(engine: Engine) {
         .is(400, "must lead to this machine");
     let form = browser.get(&page).is(200, "ann").form("Allow");
     let back = browser.submit(&form, "").is(303, "http://localhost:");
-    browser.get(back.header("location"));
+    // The engine may close its listener before it has answered.
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    drop(block_on(http.get(back.header("location")).send()));
     login.finish().exits(0);
 
     for (block, name) in [(Block::Cloud, "a"), (Block::Remote, "b")] {

@@ -8,6 +8,7 @@ use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use nix::sys::signal::{Signal, killpg};
 use serde_json::{Value, json};
+use tfleet_test_loopback::ReservedPort;
 
 use crate::support::*;
 
@@ -27,10 +28,12 @@ pub(crate) struct Browser {
 
 impl Browser {
     pub(crate) fn start(sandbox: &Sandbox) -> Self {
-        let mut driver =
-            Running::start(&mut sandbox.program(tool("browser/path/chromedriver"), &["--port=0"]));
-        let said = driver.wait_to_see("successfully on port ");
-        let port = said.rsplit("on port ").next().unwrap().split('.').next().unwrap();
+        // Left to choose, the driver takes a free IPv6 port, and exits if IPv4 has it in use.
+        let reserved = ReservedPort::any();
+        let port = &reserved.address().port().to_string();
+        let mut driver = sandbox.program(tool("browser/path/chromedriver"), &[]);
+        let mut driver = Running::start(driver.arg(format!("--port={port}")));
+        driver.wait_to_see("successfully on port ");
         let profile = format!("--user-data-dir={}", sandbox.path("../chromium").display());
         let mut args: Vec<_> = FLAGS.split_whitespace().chain([LOOPBACK_ONLY, &profile]).collect();
         // Chromium does not start as root without `--no-sandbox`.

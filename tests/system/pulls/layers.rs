@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tfleet_test_forges::Kind;
-use tfleet_test_forges::User::{Author, Reviewer};
+use tfleet_test_forges::User::Author;
 
 use super::project::*;
 use super::scenario::Fleet;
@@ -49,7 +49,7 @@ fn three_layers_in_two_repositories_are_previewed_and_then_planned_once_and_in_o
     let app = |more: &str| cloud_state("default", "cluster") + &passing_on(&["cluster"]) + more;
     let apps = Project::start(Kind::Gitea, &[("app/main.tf", &app(""))]);
     // A port does not tell two repositories apart, so the second has another host name.
-    let config = infra.config("apply = 'after_merge'\non_push = 'ignore'\n")
+    let config = infra.config(&format!("apply = 'after_merge'\n{LAX}\n"))
         + &apps.config(LAX).replace("'infra'", "'apps'").replace("127.0.0.1", "localhost");
     let world = World::serve(infra, &config);
     let sandbox = &world.sandbox;
@@ -79,7 +79,6 @@ fn three_layers_in_two_repositories_are_previewed_and_then_planned_once_and_in_o
     assert!(!comment.contains("private") && !world.open(&link).1.contains("private"), "{comment}");
     assert_has(&world.status(&head, "tfleet/plan", "success").description, "downstream");
 
-    world.site.approve(Reviewer, pull);
     world.site.merge(pull);
     world.comment(pull, "Applied 1 of 1");
     let trigger = wait_for("the last layer is planned", || {

@@ -40,7 +40,8 @@ impl Jobs {
             Some(extra) => {
                 let mut tx = Tx::default();
                 tx.append(extra);
-                self.record(&new, tx).await
+                // Boxed, or each caller's future would be as large.
+                Box::pin(self.record(&new, tx)).await
             }
             None => {
                 let once = || async {

@@ -22,8 +22,11 @@ async fn plan_is_spent_by_the_permit_even_when_its_apply_fails() {
     let world = World::new("").await;
     let plan = reviewed(&world).await;
     assert!(world.job(&plan).await.awaiting_approval);
-    let (first, second) =
-        (world.submit(&apply_of(&plan)).await, world.submit(&apply_of(&plan)).await);
+    let first = world.submit(&apply_of(&plan)).await;
+    assert_eq!(
+        refusal(world.enqueue(&apply_of(&plan)).await).message,
+        format!("user has already approved the plan, and {first} is to apply it")
+    );
 
     let agent = world.start(&first).await;
     world.permit(&agent, "nonce").await.unwrap();
@@ -32,12 +35,12 @@ async fn plan_is_spent_by_the_permit_even_when_its_apply_fails() {
         .await
         .unwrap();
 
-    let refused = refusal(world.permit(&world.start(&second).await, "nonce").await);
+    let refused = refusal(world.enqueue(&apply_of(&plan)).await);
     assert_eq!(
         refused.message,
         format!("the plan of {plan} is stale: it was already applied by {first}")
     );
-    assert_eq!(refusal(world.enqueue(&apply_of(&plan)).await).code, ProblemCode::Stale);
+    assert_eq!(refused.code, ProblemCode::Stale);
     assert!(!world.job(&plan).await.awaiting_approval);
 }
 
@@ -111,7 +114,9 @@ async fn apply_gate_that_refuses_the_permit_spends_nothing() {
             .await;
     let plan = reviewed(&world).await;
     let agent = world.start(&world.submit(&apply_of(&plan)).await).await;
-    assert_eq!(refusal(world.permit(&agent, "nonce").await).message, "w is frozen");
+    let error = refusal(world.permit(&agent, "nonce").await);
+    assert_eq!(error.message, "w is frozen");
+    world.finish(&agent, Outcome::Failed { error }, None).await.unwrap();
     assert!(world.job(&plan).await.awaiting_approval);
 }
 

@@ -15,7 +15,7 @@ async fn over_budget_is_refused_with_the_figures_and_a_stop_never_is() {
     );
     assert_eq!(
         (world.lifecycle("b").await.status, world.spent().await),
-        (LifecycleStatus::Failed, 10)
+        (LifecycleStatus::Deleted, 10)
     );
     world.build(&developer("bob"), "create", "c", json!({})).await.unwrap();
 
@@ -84,7 +84,7 @@ async fn stop_does_not_apply_values_that_the_budget_has_refused() {
     world.limit(json!("team"), 10).await;
     let large = || json!({"parameters": {"disk": "200"}});
     assert_has(&refusal(world.build(&ann, "create", "a", large()).await), "over budget");
-    assert!(world.order(&ann, "stop", "a", json!({})).await.unwrap().job.is_none());
+    assert_has(&refusal(world.order(&ann, "stop", "a", json!({})).await), "no workspace `a`");
 
     world.build(&ann, "create", "b", json!({})).await.unwrap();
     world.order(&ann, "update", "b", large()).await.unwrap();

@@ -142,7 +142,7 @@ impl World {
                 return;
             }
             for function in woken {
-                self.control.fleet().run(function).await.unwrap();
+                Box::pin(self.control.fleet().run(function)).await.unwrap();
             }
         }
         panic!("the functions keep waking each other");
