@@ -156,7 +156,7 @@ fn variable_set_follows_its_secret_and_runner_key_is_replaced_when_revoked() {
     let site = Site::new();
     let _controller = site.start_controller();
     site.sandbox.json("varset save production --workspaces prod-*");
-    site.sandbox.json("var set old=1 --set production");
+    site.sandbox.json("var set old 1 --set production");
     site.set_secret("cloud", "token", "first-token");
     site.apply_example("variables");
     site.failing("variableset/production", "has `old`, which this resource lacks");

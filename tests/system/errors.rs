@@ -111,6 +111,7 @@ fn with_json_a_refusal_is_one_document_too() {
         text(&sandbox.run("plan --bogus --json").exits(64).json()["error"]["message"]),
         "--bogus",
     );
+    assert_has(text(&sandbox.run("job show --json").exits(64).json()["error"]["message"]), "<JOB>");
 
     sandbox.set("TFLEET_URL", "http://127.0.0.1:1");
     sandbox.run("job list").fails("TFLEET_TOKEN is not");

@@ -78,7 +78,8 @@ pub(crate) fn report_usage(error: &clap::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let text = error.to_string();
-    let message = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+    let cause = text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty());
+    let message = cause.map(str::trim).collect::<Vec<_>>().join(" ");
     let json = std::env::args_os().any(|arg| arg == "--json" || arg == "-json");
     print_document(&Problem::invalid(message).hint("see --help"), Output { json });
     ExitCode::from(USAGE)

@@ -36,16 +36,19 @@ impl<K: Managed> Pass<'_, K> {
     pub(super) fn outcome_of(&mut self, view: &DeclarationView, secrets: &Secrets) -> Outcome {
         let job = view.job.as_ref().map_or("its job", |job| job.as_str());
         let error = view.error.as_ref().map(|error| secrets.mask(&format_problem(error)));
+        let age = view.job_created_at.map_or(Duration::ZERO, |at| now().since(at));
         match (view.status, error) {
             (DeclarationStatus::Applied | DeclarationStatus::Removed, _) => Outcome::Done,
             (DeclarationStatus::Running, error) => {
-                self.poll_at(view.job_created_at.map_or(Duration::ZERO, |at| now().since(at)));
+                self.poll_at(age);
                 match error {
                     Some(error) => Outcome::Failed(format!("{job} is trying again after: {error}")),
                     None => Outcome::Pending(format!("waiting for {job}")),
                 }
             }
             (DeclarationStatus::AwaitingApproval, _) if view.needs_review => {
+                // The approval comes from outside the cluster, so no watch reports it.
+                self.poll_at(age);
                 Outcome::Pending(format!(
                     "a rule or a policy holds the plan ({}): see `tfleet job show {job}`",
                     view.changes.unwrap_or_default()
