@@ -15,6 +15,7 @@ use crate::world::World;
 
 /// The team's daily budget, which has room for two started workspaces out of three.
 pub(crate) const BUDGET: u64 = 25;
+const CHECKED_FOR_DRIFT: [&str; 3] = ["w1", "w2", "t1"];
 
 impl World {
     pub(crate) async fn use_features(self: &Arc<Self>) {
@@ -26,9 +27,32 @@ impl World {
         }
     }
 
-    /// `None` turns the checks off.
-    pub(crate) async fn set_drift_checks(self: &Arc<Self>, every_ms: Option<u64>) {
-        for name in ["w1", "w2", "t1"] {
+    /// Turns the checks off, and waits for the results of the last ones, which may yet start a
+    /// correction.
+    pub(crate) async fn end_drift_checks(self: &Arc<Self>) {
+        self.set_drift_checks(None).await;
+        for _ in 0..100 {
+            self.drain(false).await;
+            let mut is_under_way = false;
+            for name in CHECKED_FOR_DRIFT {
+                let show = call!(
+                    [] | api | {
+                        let name = name.parse().unwrap();
+                        tfleet_drift::show_drift(api, &Principal::admin(), &name).await
+                    }
+                );
+                is_under_way |= self.insist(show).await.unwrap().running.is_some();
+            }
+            if !is_under_way {
+                return;
+            }
+            self.pause(60_000..=60_000).await;
+        }
+        self.oracle.lock().check_rule(false, || "a drift check never ends".into());
+    }
+
+    async fn set_drift_checks(self: &Arc<Self>, every_ms: Option<u64>) {
+        for name in CHECKED_FOR_DRIFT {
             let set = call!(
                 [] | api | {
                     let settings = Some(DriftSettings { every_ms, correct: true, follow: false });

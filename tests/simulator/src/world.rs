@@ -134,7 +134,7 @@ impl World {
         self.trace(|| "the storm is over".into());
         self.deploy(&self.config(0));
         if self.layout.has_features {
-            self.set_drift_checks(None).await;
+            self.end_drift_checks().await;
             self.check_triggers().await;
         }
         self.drain(false).await;
