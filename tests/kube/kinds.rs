@@ -162,7 +162,7 @@ fn variable_set_follows_its_secret_and_runner_key_is_replaced_when_revoked() {
     site.failing("variableset/production", "has `old`, which this resource lacks");
     site.sandbox.json("var unset old --set production");
     site.ready("variableset/production");
-    let stored = || site.server.get("teams/default/variable-sets")["items"][0]["variables"].take();
+    let stored = || site.server.get("teams/default/variable-sets")["items"][0]["variables"].clone();
     let before = stored();
     assert_eq!(json!([before[0]["value"], before[1]["value"]]), json!(["eu-west-1", null]));
     site.set_secret("cloud", "token", "second-token");
