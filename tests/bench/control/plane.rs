@@ -51,14 +51,14 @@ impl Plane {
         };
         let store = Arc::new(Counted { store, reads: 0.into(), commits: 0.into() });
         let (agents, queue): (Arc<Agents>, Arc<ChannelQueue>) = Default::default();
+        let blobs = Arc::new(FileBlobs::open(home.blobs(), nonce(), clock.clone()).unwrap());
         let ports = Ports {
             store: store.clone(),
             queue: queue.clone(),
-            blobs: Arc::new(FileBlobs::open(home.blobs(), nonce(), clock.clone()).unwrap()),
+            blobs: blobs.clone(),
             secrets: Arc::new(FileSecrets::new(home.secrets())),
             compute: [(ProviderName::auto(), agents.clone() as _)].into(),
             attestors: Default::default(),
-
             policy: None,
             roles: None,
             unpacker: None,
@@ -72,7 +72,9 @@ impl Plane {
         let app = App::new(ports, settings, Vec::new());
         app.control().vault().ensure_server_keys().await.unwrap();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        tokio::spawn(axum::serve(listener, app.api()).into_future());
+        tokio::spawn(
+            axum::serve(listener, app.api().merge(tfleet_local::blob_routes(blobs))).into_future(),
+        );
         Self { app, agents, store, queue, url, _dir: dir }
     }
 
