@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use tfleet_api_types::{Claim, LaunchData, Outcome, Register, Report};
+use tfleet_api_types::{
+    Claim, LaunchData, Outcome, PermitRequest, ProgressUpdate, Register, Report,
+};
 use tfleet_client::{Client, nonce};
 use tfleet_ports::{Clock, Compute, LaunchKey, Shape, SystemClock, Terminated, Unavailable};
 use tfleet_types::{AgentVersion, LaunchError, Machine, MachineId, PlanSummary, Problem, Progress};
@@ -50,7 +52,14 @@ async fn work(
     };
     loop {
         match client.claim().await? {
-            Claim::Run(job) => client.with_token(job.job_token).finish(&report).await?,
+            Claim::Run(job) => {
+                let client = client.with_token(job.job_token);
+                if job.kind.is_change() {
+                    let update = ProgressUpdate { progress: Progress::default(), log_chunks: 0 };
+                    client.permit(&PermitRequest { nonce: nonce(), update }).await?;
+                }
+                client.finish(&report).await?;
+            }
             Claim::Wait { .. } => continue,
             Claim::Exit => return Ok(()),
         }

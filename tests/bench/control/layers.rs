@@ -76,7 +76,8 @@ pub(crate) async fn run() {
         let before = plane.store_calls();
         control.fleet().run(Function::Reporter).await.unwrap();
         let [reads, commits] = [0, 1].map(|kind| plane.store_calls()[kind] - before[kind]);
-        assert!(client.trigger(&"app".parse().unwrap()).await.unwrap().unwrap().job.is_some());
+        let trigger = client.trigger(&"app".parse().unwrap()).await.unwrap().unwrap();
+        assert!(trigger.job.is_some(), "{trigger:?}");
         println!("a trigger among {count} workspaces: {reads} reads and {commits} commits");
 
         for text in ["i-w7-42", "aws_instance"] {
