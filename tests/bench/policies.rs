@@ -16,6 +16,9 @@ use serde_json::{Value, json};
 use support::*;
 
 const RESOURCES: usize = 5000;
+/// What must differ in each copy of a resource. A policy that looks up a name fails if it finds two.
+const NAMES: [&str; 3] =
+    ["/address", "/expressions/name/constant_value", "/change/after/cluster_parameter_group_name"];
 
 /// The resources of the policies' own mock plans, in turn, each with its configuration.
 fn large_plan(mocks: &[Value]) -> Value {
@@ -23,8 +26,11 @@ fn large_plan(mocks: &[Value]) -> Value {
     for (copy, mock) in mocks.iter().cycle().enumerate() {
         let renamed = |resource: &Value| {
             let mut resource = resource.clone();
-            resource["address"] =
-                format!("{}_{copy}", resource["address"].as_str().unwrap_or_default()).into();
+            for path in NAMES {
+                if let Some(Value::String(name)) = resource.pointer_mut(path) {
+                    *name = format!("{name}_{copy}");
+                }
+            }
             resource
         };
         let list =

@@ -218,6 +218,16 @@ fn message_that_does_not_fit_its_format_still_refuses() {
 }
 
 #[test]
+fn policy_reads_a_plan_whose_modules_are_nested_deeply() {
+    let sandbox = Sandbox::without_engine();
+    let nested = |inner, _| json!({"child_modules": [inner]});
+    let module = (0..30).fold(json!({"address": "innermost"}), nested);
+    sandbox.write("plan.json", json!({"planned_values": {"root_module": module}}).to_string());
+    sandbox.write("set/a.rego", "package a\ndeny contains it.address if walk(input, [_, it])");
+    sandbox.run("policy check set --file plan.json").exits(1).says("innermost");
+}
+
+#[test]
 fn check_tries_a_policy_without_enforcing_it() {
     let sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.write("set/a.rego", against("deny", "banned"));

@@ -5,6 +5,7 @@ use regorus::unstable::{BUILTINS, Expr, Ref, must_cache};
 use regorus::{Engine, Value};
 use tfleet_types::{Digest, Result};
 
+use crate::filters::{FILTER, FILTER_WALK, filter, filter_walk};
 use crate::program::explain;
 
 /// A function of its arguments, which is undefined for those of a wrong type.
@@ -14,7 +15,9 @@ type Builtin = fn(&[Value]) -> Option<Value>;
 /// this function returns.
 pub(crate) const ALL_PAIRS: &str = "tfleet_walk";
 
-const ADDED: [(&str, u8, Builtin); 4] = [
+const ADDED: [(&str, u8, Builtin); 6] = [
+    (FILTER, 2, filter),
+    (FILTER_WALK, 3, filter_walk),
     ("all", 1, |args| Some(items(args.first()?)?.iter().all(is_true).into())),
     ("any", 1, |args| Some(items(args.first()?)?.iter().any(is_true).into())),
     ("crypto.sha256", 1, |args| {

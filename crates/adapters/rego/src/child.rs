@@ -136,8 +136,7 @@ fn answer() -> Result<Answer> {
         return Ok(Answer { policies, ..Answer::default() });
     };
     // The parser's own message could quote a secret.
-    let plan =
-        std::io::read_to_string(stdin).ok().and_then(|json| Value::from_json_str(&json).ok());
+    let plan = std::io::read_to_string(stdin).ok().and_then(|json| parse_json(&json));
     let plan = std::mem::ManuallyDrop::new(
         plan.ok_or_else(|| Problem::invalid("the plan is not valid JSON"))?,
     );
@@ -155,4 +154,9 @@ fn answer() -> Result<Answer> {
         )
     };
     Ok(Answer { violations: sets.iter().flat_map(of_set).collect(), ..Answer::default() })
+}
+
+/// The interpreter's own parser needs far less memory, but stops at 32 levels. Nested modules pass that.
+fn parse_json(json: &str) -> Option<Value> {
+    Value::from_json_str(json).ok().or_else(|| Some(json.parse::<serde_json::Value>().ok()?.into()))
 }

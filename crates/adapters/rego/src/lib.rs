@@ -3,9 +3,13 @@
 mod builtins;
 mod child;
 mod files;
+mod filters;
+mod locals;
 mod metadata;
 mod policies;
 mod program;
+mod pushdown;
+mod syntax;
 mod testing;
 
 pub use child::{RegoEngine, act_as_evaluator};

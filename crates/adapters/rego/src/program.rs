@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 
-use regorus::unstable::{Expr, Lexer, Module, Ref, Rule, RuleHead, Token, TokenKind};
+use regorus::unstable::{Expr, Import, Lexer, Module, Ref, Rule, RuleHead, Token, TokenKind};
 use regorus::utils::get_path_string;
 use regorus::{Engine, PolicyLengthConfig, Value};
 use tfleet_types::{PolicyFiles, Problem, Result, shorten};
 
+use crate::locals::declare_locals;
+use crate::pushdown::push_down;
 use crate::{builtins, metadata};
 
 /// Words that a parenthesis may follow without being a call.
@@ -157,8 +159,32 @@ fn end_of_only_argument(tokens: &[Token], open: usize) -> Option<usize> {
     None
 }
 
-/// Changes to a module's text. None adds or removes a line.
-type Edits = Vec<(Range<usize>, String)>;
+/// Changes to a module's text. They add no line, so that errors name the right one.
+pub(crate) type Edits = Vec<(Range<usize>, String)>;
+
+/// Adds `module` to `engine`, with `edits` made.
+fn add_edited(engine: &mut Engine, module: &Module, mut edits: Edits) -> Result<()> {
+    let source = &module.package.span.source;
+    let mut text = source.contents().to_owned();
+    edits.sort_by_key(|(range, _)| std::cmp::Reverse((range.start, range.end)));
+    edits.into_iter().for_each(|(range, new)| text.replace_range(range, &new));
+    add_module(engine, source.file(), &text)
+}
+
+/// The names of a module's rules and imports.
+pub(crate) fn globals_of(module: &Module) -> impl Iterator<Item = &str> {
+    let heads = module.policy.iter().map(|rule| head_of(rule).0.span().text());
+    let rules = heads.filter_map(|head| head.split(['.', '[']).next());
+    rules.chain(module.imports.iter().map(alias_of))
+}
+
+fn alias_of(import: &Import) -> &str {
+    match (&import.r#as, &*import.refr) {
+        (Some(name), _) | (_, Expr::RefDot { field: (name, _), .. }) => name.text(),
+        (_, Expr::RefBrack { index, .. }) => index.span().text(),
+        (_, whole) => whole.span().text(),
+    }
+}
 
 /// Resolves each call now. At run time, the interpreter may take an unknown function for an undefined
 /// value, and so let a plan pass.
@@ -167,18 +193,13 @@ fn resolve_calls(module: &Module, tokens: &[Token], functions: &BTreeSet<String>
     let (package, mut edits) = (path_of(&module.package.refr, Some("data"))?, Edits::new());
     let mut aliases = Vec::new();
     for import in &module.imports {
-        let path = path_of(&import.refr, None)?;
-        let alias = import
-            .r#as
-            .as_ref()
-            .map_or(path.rsplit('.').next().unwrap_or_default(), |it| it.text());
-        aliases.push((alias.to_owned(), path));
+        aliases.push((alias_of(import), path_of(&import.refr, None)?));
     }
     for Call { name, line, range } in calls_in(source.contents(), tokens) {
         let first = name.split('.').next().unwrap_or(name);
         let imported = aliases
             .iter()
-            .find(|(alias, _)| alias == first)
+            .find(|(alias, _)| *alias == first)
             .map(|(_, path)| name.replacen(first, path, 1));
         if functions.contains(name) || functions.contains(&format!("{package}.{name}")) {
             continue;
@@ -204,7 +225,7 @@ fn resolve_calls(module: &Module, tokens: &[Token], functions: &BTreeSet<String>
 
 impl Program {
     pub(crate) fn load(files: &PolicyFiles) -> Result<Self> {
-        let (mut parser, mut engine) = (new_engine(), new_engine());
+        let [mut parser, mut declared, mut filtered, mut engine] = [(); 4].map(|()| new_engine());
         for (path, text) in files {
             match path.rsplit('.').next() {
                 Some("rego") => add_module(&mut parser, path, &text.replace("\r\n", "\n"))?,
@@ -214,6 +235,14 @@ impl Program {
         }
 
         let modules = parser.get_modules();
+        let globals = modules.iter().flat_map(|it| globals_of(it)).collect();
+        for module in modules {
+            add_edited(&mut declared, module, declare_locals(module, &globals))?;
+        }
+        for module in declared.get_modules() {
+            add_edited(&mut filtered, module, push_down(module))?;
+        }
+        let modules = filtered.get_modules();
         let functions = functions_of(modules)?;
         if let Some(first) = modules.first() {
             builtins::add_to(&mut engine, &first.package.refr)?;
@@ -228,12 +257,7 @@ impl Program {
                 .windows(2)
                 .filter(|it| it[0].1.text() == "." || it[1].0 == TokenKind::String);
             program.fields.extend(fields.map(|it| it[1].1.text().to_owned()));
-
-            let source = &module.package.span.source;
-            let mut text = source.contents().to_owned();
-            edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
-            edits.into_iter().for_each(|(range, new)| text.replace_range(range, &new));
-            add_module(&mut program.engine, source.file(), &text)?;
+            add_edited(&mut program.engine, module, edits)?;
         }
         // The first query makes the interpreter check the modules.
         program.engine.eval_query("true".into(), false).map_err(explain)?;
