@@ -1,25 +1,22 @@
-//! Variable sets: how admins edit them, and which variables each job gets.
+//! Variable sets: how they are stored, and which of them reach a workspace.
+
+mod editing;
+mod jobs;
 
 use std::collections::BTreeMap;
-use tfleet_types::Operation;
-use tfleet_types::Role;
 
 use serde::{Deserialize, Serialize};
-use tfleet_api_types::{
-    Page, PageQuery, RemovalRequest, ResolvedVariables, SetRequest, SetView, VariableRequest,
-    VariableView,
-};
+use tfleet_api_types::{Page, PageQuery, SetView, VariableView};
 use tfleet_config::{Selector, Target};
 use tfleet_ports::{Key, Query};
 use tfleet_types::{
-    AuditAction, Job, Owner, Principal, Problem, SetName, TeamName, Timestamp, Variable,
-    VariableId, VariableKind, VariableScope, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef,
-    limits,
+    Operation, Owner, Principal, Problem, Role, SetName, TeamName, Timestamp, Variable, VariableId,
+    VariableKind, VariableScope, Workspace, WorkspaceId, WorkspaceName, WorkspaceRef, limits,
 };
 
 use crate::jobs::views::{next_cursor, page_query};
 use crate::storage::db::{Core, Record, Tx};
-use crate::{AuditEvent, Error, Result, Vault};
+use crate::{Result, Vault};
 
 const SET_PREFIX: &str = "set#";
 
@@ -90,14 +87,6 @@ impl Record for VariableSet {
 /// unreadable.
 fn place((team, owner): &SetId, id: &VariableId) -> Result<String> {
     Ok(serde_json::to_string(&(team, owner, id.kind, &id.name, id.only))?)
-}
-
-fn set_since(sets: &[VariableSet], plan: &Job) -> Vec<String> {
-    let all = sets.iter().flat_map(|set| &set.variables);
-    let newer = all.filter(|it| plan.started_at.is_some_and(|start| it.updated_at > start));
-    newer
-        .map(|it| format!("{} (by {}, at {})", it.variable.id.name, it.updated_by, it.updated_at))
-        .collect()
 }
 
 impl StoredVariable {
@@ -244,182 +233,6 @@ impl Vault {
         Ok(Page { items: sets.iter().map(|set| set.view()).collect(), next })
     }
 
-    /// Makes a set, or changes which workspaces get it.
-    pub async fn save_set(
-        &self,
-        principal: &Principal,
-        team: &TeamName,
-        SetRequest { name, reach, variables, manager }: &SetRequest,
-    ) -> Result<SetView> {
-        self.identity().check_admin_of(principal, team, "change the variables").await?;
-        if let Some(name) = &reach.repository
-            && self.config().repository(name).is_none_or(|repository| repository.team != *team)
-        {
-            return Err(
-                Problem::invalid(format!("team `{team}` has no repository `{name}`")).into()
-            );
-        }
-        let owner = Owner::Set(name.clone());
-        let others = self.named_sets(team).await?.into_iter().filter(|set| set.owner != owner);
-        limits::check_count("variable sets", others.count() + 1, limits::VARIABLE_SETS)?;
-        let id = self.set_id(team, &owner).await?;
-        let save = || async {
-            let before = self.db.get::<VariableSet>(&id).await?;
-            let mut set =
-                before.as_deref().cloned().unwrap_or_else(|| VariableSet::empty(&id, &owner));
-            if let Some(asker) = manager {
-                asker.check_is(set.manager.as_ref(), &owner.to_string())?;
-            }
-            (set.reach, set.manager) = (reach.clone(), manager.clone());
-            if let Some(variables) = variables {
-                set.variables = self.replacements(principal, &set, variables).await?;
-            }
-            let view = set.checked()?;
-            if before.as_deref() != Some(&set) {
-                self.db.change(before.as_ref(), Some(&set)).await?;
-                let what = if variables.is_some() { "replaced" } else { "changed the reach of" };
-                let event =
-                    AuditEvent::new(AuditAction::ChangedSettings, format!("{what} {owner}"));
-                self.audit_log().audit(principal, event.in_team(team)).await?;
-            }
-            Ok(view)
-        };
-        let mut view = self.db.retrying(save).await?;
-        view.warnings =
-            self.workspaces().unmatched_in_reach(team, &owner.to_string(), reach).await?;
-        Ok(view)
-    }
-
-    /// An unchanged variable keeps its author and time, so no saved plan is told that it changed.
-    async fn replacements(
-        &self,
-        principal: &Principal,
-        set: &VariableSet,
-        variables: &[Variable],
-    ) -> Result<Vec<StoredVariable>> {
-        let mut all = BTreeMap::new();
-        for variable in variables {
-            let stored = match set.variables.iter().find(|old| old.variable.id == variable.id) {
-                Some(old)
-                    if self
-                        .unseal(set, old.variable.clone())
-                        .await
-                        .is_ok_and(|it| it == *variable) =>
-                {
-                    old.clone()
-                }
-                _ => self.sealed(principal, &set.id(), variable.clone()).await?,
-            };
-            if all.insert(&variable.id, stored).is_some() {
-                return Err(
-                    Problem::invalid(format!("`{}` is listed twice", variable.id.name)).into()
-                );
-            }
-        }
-        Ok(all.into_values().collect())
-    }
-
-    async fn sealed(
-        &self,
-        by: &Principal,
-        set: &SetId,
-        mut variable: Variable,
-    ) -> Result<StoredVariable> {
-        variable.check()?;
-        if variable.secret {
-            let (cipher, place) = (self.cipher().await?, place(set, &variable.id)?);
-            variable.value = cipher.seal(&variable.value, &place, &*self.ports.entropy)?.into();
-        }
-        Ok(StoredVariable { variable, updated_by: by.name.clone(), updated_at: self.now() })
-    }
-
-    pub async fn set_variable(
-        &self,
-        principal: &Principal,
-        team: &TeamName,
-        VariableRequest { owner, variable }: &VariableRequest,
-    ) -> Result<SetView> {
-        self.identity().check_admin_of(principal, team, "change the variables").await?;
-        let id = self.set_id(team, owner).await?;
-        let stored = self.sealed(principal, &id, variable.clone()).await?;
-        let put = |set: &mut Option<VariableSet>| {
-            // Never create a named set here: it would be team-wide, so a typo would leak a secret.
-            if let (None, Owner::Set(name)) = (&set, owner)
-                && *name != SetName::default()
-            {
-                let problem = Problem::not_found(format!("team `{team}` has no set `{name}`"));
-                return Err(problem
-                    .hint(format!("see `tfleet varset list`; `tfleet varset save {name} --workspaces GLOB` makes it"))
-                    .into());
-            }
-            let set = set.get_or_insert_with(|| VariableSet::empty(&id, owner));
-            set.remove(&stored.variable.id);
-            set.variables.push(stored.clone());
-            set.variables.sort_by(|a, b| a.variable.id.cmp(&b.variable.id));
-            set.checked()
-        };
-        let view = self.db.edit(&id, put).await?;
-        let detail = format!("set {} in {owner}", stored.variable.id.name);
-        self.audit_log()
-            .audit(principal, AuditEvent::new(AuditAction::ChangedSettings, detail).in_team(team))
-            .await?;
-        Ok(view)
-    }
-
-    /// Returns `false` if there was no such variable or set.
-    pub async fn remove_variables(
-        &self,
-        principal: &Principal,
-        team: &TeamName,
-        RemovalRequest { owner, variable }: &RemovalRequest,
-    ) -> Result<bool> {
-        self.identity().check_admin_of(principal, team, "change the variables").await?;
-        let remove = |set: &mut Option<VariableSet>| {
-            let Some(id) = variable else { return Ok(set.take().is_some()) };
-            let removed = set.as_mut().is_some_and(|set| set.remove(id));
-            set.take_if(|set| set.variables.is_empty() && matches!(owner, Owner::Workspace(_)));
-            Ok(removed)
-        };
-        let was_there = self.db.edit(&self.set_id(team, owner).await?, remove).await?;
-        if was_there {
-            let name = variable.as_ref().map_or("everything", |id| &id.name);
-            self.audit_log()
-                .audit(
-                    principal,
-                    AuditEvent::new(
-                        AuditAction::ChangedSettings,
-                        format!("unset {name} in {owner}"),
-                    )
-                    .in_team(team),
-                )
-                .await?;
-        }
-        Ok(was_there)
-    }
-
-    pub(crate) async fn resolve_variables(&self, job: &Job) -> Result<ResolvedVariables> {
-        match self.gather(job).await {
-            Err(Error::Refused(problem)) => {
-                Ok(ResolvedVariables { refusal: Some(problem), ..ResolvedVariables::default() })
-            }
-            other => other,
-        }
-    }
-
-    async fn sets_of_job(&self, job: &Job) -> Result<Vec<VariableSet>> {
-        let own = match job.spec.kind.template() {
-            Some(_) => self.set_id(&job.team, &Owner::Workspace(job.name_in_rules())).await?,
-            None => (job.team.clone(), OwnerKey::Workspace(job.workspace_key().id)),
-        };
-        let target = Target::new(&job.team, job.name_in_rules(), job.spec.binding.as_ref());
-        self.sets_of(&own, |selector| selector.selects(&target)).await
-    }
-
-    /// Describes the stored variables of a plan that were set after it began.
-    pub(crate) async fn variables_set_since(&self, plan: &Job) -> Result<Vec<String>> {
-        Ok(set_since(&self.sets_of_job(plan).await?, plan))
-    }
-
     pub(crate) async fn has_variables(&self) -> Result<bool> {
         for team in self.identity().teams().await? {
             if !self.db.list::<VariableSet>(&Query::new(partition(&team), 1)).await?.is_empty() {
@@ -454,51 +267,6 @@ impl Vault {
             }
         }
         Ok(())
-    }
-
-    async fn gather(&self, job: &Job) -> Result<ResolvedVariables> {
-        // A saved plan includes its files and modules, so applying it needs no git credentials.
-        let fetches = job.source_plan().is_none();
-        let needs = |id: &VariableId| {
-            let operation = if id.kind == VariableKind::Env {
-                job.credentials_operation()
-            } else {
-                job.spec.kind.operation()
-            };
-            id.is_for(operation) && (fetches || !id.kind.is_for_git())
-        };
-        let sets = self.sets_of_job(job).await?;
-
-        let mut chosen = BTreeMap::new();
-        for set in &sets {
-            for variable in set.variables.iter().map(|it| &it.variable).filter(|it| needs(&it.id)) {
-                chosen.insert((variable.id.kind, &variable.id.name), (set, variable));
-            }
-        }
-
-        let gives = |owner: &&Owner| chosen.values().any(|(giver, _)| giver.owner == **owner);
-        let owners = sets.iter().map(|set| &set.owner).filter(gives).cloned().collect();
-        let ids = sets.iter().flat_map(|set| &set.variables).map(|it| &it.variable.id);
-        let withheld = ids.filter(|id| id.kind == VariableKind::Terraform && !needs(id));
-        let withheld = withheld.map(|id| id.name.clone()).collect();
-        let mut kept = ResolvedVariables { owners, withheld, ..ResolvedVariables::default() };
-        if let Some(plan) = job.reviewed_plan().filter(|_| !sets.is_empty()) {
-            kept.changed = self
-                .db
-                .get::<Job>(&plan)
-                .await?
-                .map(|plan| set_since(&sets, &plan))
-                .unwrap_or_default();
-        }
-        for (set, variable) in chosen.into_values() {
-            kept.variables.push(self.unseal(set, variable.clone()).await?);
-        }
-        limits::check_json(
-            "what the job's variable sets hold",
-            &kept,
-            limits::JOB_VARIABLES_BYTES,
-        )?;
-        Ok(kept)
     }
 
     async fn unseal(&self, set: &VariableSet, variable: Variable) -> Result<Variable> {
