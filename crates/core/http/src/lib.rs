@@ -4,15 +4,14 @@ pub mod extract;
 pub mod signature;
 
 mod refusal;
-
-use std::sync::Arc;
+mod routes;
 
 use axum::Json;
-use tfleet_control::Control;
-use utoipa_axum::router::OpenApiRouter;
+#[doc(hidden)]
+pub use pastey::paste;
 
 pub use crate::extract::read_body;
 pub use crate::refusal::{Refusal, status_of};
+pub use crate::routes::Routes;
 
-pub type Routes = OpenApiRouter<Arc<Control>>;
 pub type Answer<T> = Result<Json<T>, Refusal>;

@@ -7,10 +7,9 @@ use axum::extract::State;
 use axum::routing::post;
 use tfleet_api_types::WorkspaceView;
 use tfleet_control::{Control, Error, Result, workspace_of};
-use tfleet_http::Routes;
 use tfleet_http::extract::{Path, User};
+use tfleet_http::{Routes, routes};
 use tfleet_types::{Principal, Problem, ProblemCode, Role, WorkspaceKey, WorkspaceName};
-use utoipa_axum::routes;
 
 use crate::jsonapi::one;
 use crate::workspaces::resource;
@@ -31,7 +30,7 @@ pub(crate) fn routes() -> Router {
 
 /// The routes that this feature adds to tfleet's own API.
 pub fn api() -> Routes {
-    Routes::default().routes(routes!(unlock_workspace))
+    routes![unlock_workspace]
 }
 
 async fn lock(caller: Caller, Path(id): Path<String>) -> Answer {

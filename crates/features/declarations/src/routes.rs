@@ -7,17 +7,19 @@ use axum::extract::State;
 use tfleet_api_types::{DeclarationView, Retraction, TemplateDeclaration, WorkspaceDeclaration};
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{TemplateName, WorkspaceName};
-use utoipa_axum::routes;
 
 /// The routes that the `api` function serves under its prefix.
 pub fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(show_workspace_declaration, declare_workspace))
-        .routes(routes!(retract_workspace))
-        .routes(routes!(show_template_declaration, declare_template))
-        .routes(routes!(retract_template))
+    routes![
+        show_workspace_declaration,
+        declare_workspace,
+        retract_workspace,
+        show_template_declaration,
+        declare_template,
+        retract_template
+    ]
 }
 
 /// Show the status of a workspace's declaration.

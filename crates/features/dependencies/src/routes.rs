@@ -8,19 +8,14 @@ use axum::extract::State;
 use tfleet_api_types::{DependencyEdge, DependencyGraph, Downstream, EdgeRequest, TriggerView};
 use tfleet_control::{Control, Result, workspace_of};
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{JobId, JobKind, JobRef, JobStatus, Principal, Problem, Role, WorkspaceName};
-use utoipa_axum::routes;
 
 use crate::graph::{Node, cycle_of};
 use crate::records::{Reader, readers_in};
 
 pub fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(show_dependencies))
-        .routes(routes!(show_trigger))
-        .routes(routes!(change_dependency))
-        .routes(routes!(preview_downstream))
+    routes![show_dependencies, show_trigger, change_dependency, preview_downstream]
 }
 
 /// The team's own readers, and those of other teams that it has granted outputs to.

@@ -7,13 +7,12 @@ use axum::extract::State;
 use tfleet_api_types::{DriftRequest, DriftView};
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::WorkspaceName;
-use utoipa_axum::routes;
 
 /// The routes that the `api` function serves under its prefix.
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(show_drift, set_drift)).routes(routes!(check_drift))
+    routes![show_drift, set_drift, check_drift]
 }
 
 /// Show a workspace's drift.

@@ -9,9 +9,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tfleet_api_types::{FoundResource, FoundUsage, SearchQuery, SearchResults, UsageQuery};
 use tfleet_control::{Control, Result};
 use tfleet_http::extract::{Query, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{Principal, Problem, Usage, WorkspaceKey, WorkspaceName, limits};
-use utoipa_axum::routes;
 
 use crate::records::{Page, Uses, pages_in, resource_in, uses_in};
 
@@ -19,7 +18,7 @@ const MOST_RESULTS: usize = 500;
 const TEXT_BYTES: u64 = 2048;
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(search)).routes(routes!(usage))
+    routes![search, usage]
 }
 
 /// `text` as it is compared.

@@ -7,18 +7,13 @@ use axum::extract::State;
 use tfleet_api_types::{PolicyPush, PolicySetView, Removed};
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{JobId, PolicyName};
-use utoipa_axum::routes;
 
 use crate::{input, sets};
 
 pub fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_policy_sets))
-        .routes(routes!(push_policy_set))
-        .routes(routes!(remove_policy_set))
-        .routes(routes!(show_policy_input))
+    routes![list_policy_sets, push_policy_set, remove_policy_set, show_policy_input]
 }
 
 /// List the policy sets of the caller's team.

@@ -9,15 +9,14 @@ use tfleet_cloud::check_archive;
 use tfleet_control::feature::Record;
 use tfleet_control::{AuditEvent, Control, next_cursor, page_query};
 use tfleet_http::extract::{Body, Query, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{AuditAction, Problem, Role, TeamName, limits};
-use utoipa_axum::routes;
 
 use crate::{Published, partition};
 
 /// The routes that this feature adds to tfleet's own API.
 pub fn api() -> Routes {
-    Routes::default().routes(routes!(list_modules, publish_module))
+    routes![list_modules, publish_module]
 }
 
 /// List every version of the team's modules.

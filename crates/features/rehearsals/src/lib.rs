@@ -11,17 +11,16 @@ use tfleet_api_types::{
 };
 use tfleet_control::{Control, Error, Rerun, Result, workspace_of};
 use tfleet_http::extract::{Body, IdempotencyKey, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{
     ChangeAction, DryRun, Job, JobId, JobKind, JobRef, JobStatus, Origin, Principal, Priority,
     Problem, Role, WorkspaceName, limits,
 };
-use utoipa_axum::routes;
 
 const LISTED_DIFFERENCES: usize = 10;
 
 pub fn routes() -> Routes {
-    Routes::default().routes(routes!(start_rehearsal)).routes(routes!(show_rehearsal))
+    routes![start_rehearsal, show_rehearsal]
 }
 
 /// Plan a workspace twice, as it is and with another engine or newer providers.

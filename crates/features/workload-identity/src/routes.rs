@@ -12,17 +12,13 @@ use tfleet_control::Control;
 use tfleet_control::workspace_of;
 use tfleet_http::extract::Lease;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{WorkspaceName, millis};
-use utoipa_axum::routes;
 
 use crate::{claims, keys};
 
 pub fn api() -> Routes {
-    Routes::default()
-        .routes(routes!(identity_token))
-        .routes(routes!(show_identity))
-        .routes(routes!(export_discovery_files))
+    routes![identity_token, show_identity, export_discovery_files]
 }
 
 pub fn well_known(control: Arc<Control>) -> axum::Router {

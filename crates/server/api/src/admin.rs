@@ -10,23 +10,28 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{Freeze, Principal, TeamName, TokenId};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(show_caller))
-        .routes(routes!(list_teams, create_team))
-        .routes(routes!(show_members, set_members))
-        .routes(routes!(declare_member))
-        .routes(routes!(list_groups, save_group))
-        .routes(routes!(unlink_user))
-        .routes(routes!(list_tokens, create_token))
-        .routes(routes!(revoke_token))
-        .routes(routes!(export_states))
-        .routes(routes!(list_freezes, freeze))
-        .routes(routes!(unfreeze))
+    routes![
+        show_caller,
+        list_teams,
+        create_team,
+        show_members,
+        set_members,
+        declare_member,
+        list_groups,
+        save_group,
+        unlink_user,
+        list_tokens,
+        create_token,
+        revoke_token,
+        export_states,
+        list_freezes,
+        freeze,
+        unfreeze
+    ]
 }
 
 /// Show the user, team and role of the caller's token.

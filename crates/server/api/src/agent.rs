@@ -13,26 +13,26 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Launch, Lease, Path, Runner, read_body};
-use tfleet_http::{Answer, Refusal, Routes};
+use tfleet_http::{Answer, Refusal, Routes, routes};
 use tfleet_types::{CacheQuery, Credentials, Digest, limits};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(program))
-        .routes(routes!(boot_failure))
-        .routes(routes!(register))
-        .routes(routes!(claim))
-        .routes(routes!(heartbeat))
-        .routes(routes!(credentials))
-        .routes(routes!(job_download))
-        .routes(routes!(job_upload))
-        .routes(routes!(cache_download))
-        .routes(routes!(cache_upload))
-        .routes(routes!(progress))
-        .routes(routes!(permit))
-        .routes(routes!(checkpoint))
-        .routes(routes!(finish))
+    routes![
+        program,
+        boot_failure,
+        register,
+        claim,
+        heartbeat,
+        credentials,
+        job_download,
+        job_upload,
+        cache_download,
+        cache_upload,
+        progress,
+        permit,
+        checkpoint,
+        finish
+    ]
 }
 
 /// Download the agent, with a launch token.

@@ -6,18 +6,11 @@ use std::sync::Arc;
 use tfleet_api_types::{BackupOffer, BlobUrl, FleetSecrets, RawRecord, RestoredBlob, UploadAnswer};
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::SecretName;
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(begin_backup))
-        .routes(routes!(backup_urls))
-        .routes(routes!(begin_restore))
-        .routes(routes!(restore_blob))
-        .routes(routes!(restore_records))
-        .routes(routes!(finish_restore))
+    routes![begin_backup, backup_urls, begin_restore, restore_blob, restore_records, finish_restore]
 }
 
 /// Begin a backup of the whole fleet.

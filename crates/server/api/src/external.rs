@@ -10,19 +10,20 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Key, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{RunnerId, TeamName, TokenId};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_keys, create_key))
-        .routes(routes!(revoke_key))
-        .routes(routes!(enrol))
-        .routes(routes!(runner_directive))
-        .routes(routes!(dismiss))
-        .routes(routes!(salvage_upload))
-        .routes(routes!(depart))
+    routes![
+        list_keys,
+        create_key,
+        revoke_key,
+        enrol,
+        runner_directive,
+        dismiss,
+        salvage_upload,
+        depart
+    ]
 }
 
 /// List the keys of a team's external runners.

@@ -11,19 +11,19 @@ use tfleet_api_types::{
 use tfleet_control::Control;
 use tfleet_http::extract::Lease;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{JobId, KeyKind, WorkspaceName};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(approve))
-        .routes(routes!(override_policies))
-        .routes(routes!(break_glass))
-        .routes(routes!(review_plan))
-        .routes(routes!(list_key_rings))
-        .routes(routes!(rotate_key))
-        .routes(routes!(retire_key))
+    routes![
+        approve,
+        override_policies,
+        break_glass,
+        review_plan,
+        list_key_rings,
+        rotate_key,
+        retire_key
+    ]
 }
 
 /// Approve a plan, for the rules that ask for it.

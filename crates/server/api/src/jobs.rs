@@ -11,19 +11,20 @@ use tfleet_api_types::{
 };
 use tfleet_control::{Control, Submitted};
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
-use tfleet_http::{Answer, Refusal, Routes};
+use tfleet_http::{Answer, Refusal, Routes, routes};
 use tfleet_types::JobId;
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(begin_upload))
-        .routes(routes!(submit_job, list_jobs))
-        .routes(routes!(show_job))
-        .routes(routes!(read_log))
-        .routes(routes!(download_plan))
-        .routes(routes!(download_changed_files))
-        .routes(routes!(cancel_job))
+    routes![
+        begin_upload,
+        submit_job,
+        list_jobs,
+        show_job,
+        read_log,
+        download_plan,
+        download_changed_files,
+        cancel_job
+    ]
 }
 
 pub(crate) fn accepted(Submitted { job, repeated }: Submitted) -> (StatusCode, Json<JobView>) {

@@ -23,12 +23,11 @@ use tfleet_api_types::{ErrorBody, PlanFormat};
 use tfleet_control::Control;
 use tfleet_http::extract::User;
 pub use tfleet_http::extract::read_body;
-use tfleet_http::{Refusal, Routes};
+use tfleet_http::{Refusal, Routes, routes};
 use tfleet_types::Problem;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, Ref, ResponseBuilder};
-use utoipa_axum::routes;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -51,8 +50,8 @@ fn api_routes(features: FeatureRoutes) -> Routes {
         .merge(variables::routes())
         .merge(external::routes())
         .merge(agent::routes())
-        .routes(routes!(describe));
-    Routes::default().nest("/api/v1", v1).routes(routes!(health)).routes(routes!(readiness))
+        .merge(routes![describe]);
+    routes![health, readiness].nest("/api/v1", v1)
 }
 
 /// The routes that features add.
@@ -85,8 +84,8 @@ pub fn webhooks(control: Arc<Control>) -> Router {
 
 /// The OpenAPI document, made from the routes themselves.
 fn openapi(features: FeatureRoutes) -> utoipa::openapi::OpenApi {
-    let routes = Routes::with_openapi(Document::openapi());
-    let mut document = routes.merge(api_routes(features)).merge(webhook::routes()).into_openapi();
+    let mut document = Document::openapi();
+    document.merge(api_routes(features).merge(webhook::routes()).into_openapi());
     document.merge((features.extra_openapi)());
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("bearer", bearer);

@@ -7,15 +7,11 @@ use axum::extract::State;
 use tfleet_api_types::{AuditFilter, Page, PageQuery, SignInTicket, StatusView};
 use tfleet_control::Control;
 use tfleet_http::extract::{Bearer, Path, Query, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{AuditEntry, TeamName};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(show_status))
-        .routes(routes!(list_audit))
-        .routes(routes!(issue_ticket))
+    routes![show_status, list_audit, issue_ticket]
 }
 
 /// Show the pools, the runners, the unfinished jobs and what each job is waiting for.

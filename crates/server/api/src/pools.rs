@@ -7,15 +7,11 @@ use axum::extract::State;
 use tfleet_api_types::{PoolModeRequest, PoolView, RunnerView};
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::PoolName;
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_pools))
-        .routes(routes!(set_pool_mode))
-        .routes(routes!(list_runners))
+    routes![list_pools, set_pool_mode, list_runners]
 }
 
 /// List the pools that the caller's team may use.

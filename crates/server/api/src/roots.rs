@@ -11,24 +11,24 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Lease, Path, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{BackendState, RootId, WorkspaceName};
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(rename_workspace))
-        .routes(routes!(delete_workspace))
-        .routes(routes!(bind_workspace))
-        .routes(routes!(unbind_workspace))
-        .routes(routes!(change_settings))
-        .routes(routes!(cloud_hosts))
-        .routes(routes!(report_cloud_block))
-        .routes(routes!(look_up_root))
-        .routes(routes!(unmatched_globs))
-        .routes(routes!(look_up_root_for_job))
-        .routes(routes!(root_outputs))
-        .routes(routes!(report_backend))
+    routes![
+        rename_workspace,
+        delete_workspace,
+        bind_workspace,
+        unbind_workspace,
+        change_settings,
+        cloud_hosts,
+        report_cloud_block,
+        look_up_root,
+        unmatched_globs,
+        look_up_root_for_job,
+        root_outputs,
+        report_backend
+    ]
 }
 
 /// Rename a workspace.

@@ -9,15 +9,11 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, Path, Query, User};
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::TeamName;
-use utoipa_axum::routes;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_sets, save_set))
-        .routes(routes!(set_variable))
-        .routes(routes!(remove_variables))
+    routes![list_sets, save_set, set_variable, remove_variables]
 }
 
 /// List a team's variable sets and workspace variables, or only those that one workspace gets.

@@ -11,14 +11,13 @@ use tfleet_api_types::{JobView, WebhookPayload};
 use tfleet_control::Control;
 use tfleet_http::extract::{parse_json, read_body};
 use tfleet_http::signature::{Delivery, SigningKey};
-use tfleet_http::{Refusal, Routes};
+use tfleet_http::{Refusal, Routes, routes};
 use tfleet_types::{Problem, ProblemCode, RepositoryName, limits};
-use utoipa_axum::routes;
 
 use crate::jobs::accepted;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default().routes(routes!(generic_webhook))
+    routes![generic_webhook]
 }
 
 /// The only part of a body that is parsed before its signature is checked.

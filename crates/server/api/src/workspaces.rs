@@ -12,23 +12,24 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
-use tfleet_http::{Answer, Refusal, Routes};
+use tfleet_http::{Answer, Refusal, Routes, routes};
 use tfleet_types::{Output, StateEdit, StateVersion, WorkspaceName};
-use utoipa_axum::routes;
 
 use crate::jobs::accepted;
 
 pub(crate) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_workspaces))
-        .routes(routes!(show_workspace))
-        .routes(routes!(show_outputs))
-        .routes(routes!(resume_workspace))
-        .routes(routes!(salvaged_steps))
-        .routes(routes!(submit_recovery))
-        .routes(routes!(roll_back))
-        .routes(routes!(pull_state))
-        .routes(routes!(list_states, push_state))
+    routes![
+        list_workspaces,
+        show_workspace,
+        show_outputs,
+        resume_workspace,
+        salvaged_steps,
+        submit_recovery,
+        roll_back,
+        pull_state,
+        list_states,
+        push_state
+    ]
 }
 
 /// List workspaces by name.

@@ -8,14 +8,13 @@ use futures_util::future::join_all;
 use tfleet_api_types::ForgeCheck;
 use tfleet_control::{Control, Result};
 use tfleet_http::extract::User;
-use tfleet_http::{Answer, Routes};
+use tfleet_http::{Answer, Routes, routes};
 use tfleet_types::{Principal, Role};
-use utoipa_axum::routes;
 
 use crate::Pulls;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(check_forges))
+    routes![check_forges]
 }
 
 /// Test the forge credential of each of the team's repositories, and list any missing access.

@@ -7,11 +7,10 @@ use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 use tfleet_api_types::PlanFormat;
 use tfleet_control::{Error, Result};
-use tfleet_http::Refusal;
+use tfleet_http::{Refusal, routes};
 use tfleet_types::{
     Job, JobId, JobRef, JobStatus, Principal, Problem, ProblemCode, RepositoryName, Role, Secret,
 };
-use utoipa_axum::routes;
 
 use super::{RouteState, Routes};
 use crate::limits::PAGE_BYTES;
@@ -19,7 +18,7 @@ use crate::pull_record::PullRecord;
 use crate::subject::VcsSubject;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(open_link))
+    routes![open_link]
 }
 
 #[derive(Deserialize)]

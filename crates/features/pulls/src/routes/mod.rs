@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use axum::Router;
 use tfleet_control::Control;
-use utoipa_axum::router::OpenApiRouter;
 
 use crate::Pulls;
 
@@ -18,7 +17,7 @@ struct RouteState {
     pulls: Arc<Pulls>,
 }
 
-type Routes = OpenApiRouter<RouteState>;
+type Routes = tfleet_http::Routes<RouteState>;
 
 /// The forges' webhooks, for the `webhook` function.
 pub fn webhooks(control: Arc<Control>, pulls: Arc<Pulls>) -> Router {

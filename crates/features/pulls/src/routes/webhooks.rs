@@ -8,17 +8,16 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use tfleet_config::{ForgeKind, Repository};
 use tfleet_control::Result;
-use tfleet_http::{Refusal, read_body};
+use tfleet_http::{Refusal, read_body, routes};
 use tfleet_ports::{Delivery, Forge, ForgeEvent, WebhookEvent};
 use tfleet_types::{Problem, ProblemCode, shorten};
-use utoipa_axum::routes;
 
 use super::{RouteState, Routes};
 use crate::event::Receipt;
 use crate::limits::DELIVERY_BYTES;
 
 pub(super) fn routes() -> Routes {
-    Routes::default().routes(routes!(forge_webhook))
+    routes![forge_webhook]
 }
 
 fn unproven(message: impl Into<String>) -> Problem {

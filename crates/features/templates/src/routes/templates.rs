@@ -11,19 +11,20 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
-use tfleet_http::{Answer, Refusal, Routes};
+use tfleet_http::{Answer, Refusal, Routes, routes};
 use tfleet_types::TemplateName;
-use utoipa_axum::routes;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_templates))
-        .routes(routes!(show_template))
-        .routes(routes!(list_versions, push_version))
-        .routes(routes!(show_version))
-        .routes(routes!(promote_version))
-        .routes(routes!(archive_template))
-        .routes(routes!(set_template_access))
+    routes![
+        list_templates,
+        show_template,
+        list_versions,
+        push_version,
+        show_version,
+        promote_version,
+        archive_template,
+        set_template_access
+    ]
 }
 
 /// List templates by name.

@@ -11,17 +11,19 @@ use tfleet_api_types::{
 };
 use tfleet_control::Control;
 use tfleet_http::extract::{Body, IdempotencyKey, Path, Query, User};
-use tfleet_http::{Answer, Refusal, Routes};
+use tfleet_http::{Answer, Refusal, Routes, routes};
 use tfleet_types::{Schedule, TeamName, WorkspaceName};
-use utoipa_axum::routes;
 
 pub(super) fn routes() -> Routes {
-    Routes::default()
-        .routes(routes!(list_lifecycles))
-        .routes(routes!(show_lifecycle))
-        .routes(routes!(list_builds, request_build))
-        .routes(routes!(set_schedule))
-        .routes(routes!(show_budgets, set_budget))
+    routes![
+        list_lifecycles,
+        show_lifecycle,
+        list_builds,
+        request_build,
+        set_schedule,
+        show_budgets,
+        set_budget
+    ]
 }
 
 /// List the workspaces that were made from templates, by name.
