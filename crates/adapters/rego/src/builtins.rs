@@ -67,6 +67,11 @@ fn as_in_opa(name: &str, args: &[Value], error: &str) -> Option<Value> {
         Some("sprintf") => {
             Some(format!("{} {}", args.first()?.as_string().ok()?, args.get(1)?).into())
         }
+        // Go also reads leading zeros.
+        Some("to_number") => {
+            let number = args.first()?.as_string().ok().and_then(|it| it.parse::<i64>().ok());
+            Some(number.map_or(Value::Undefined, Value::from))
+        }
         Some("numbers" | "regex" | "glob") => None,
         _ => Some(Value::Undefined),
     }

@@ -6,6 +6,7 @@ mod files;
 mod filters;
 mod locals;
 mod metadata;
+mod negation;
 mod policies;
 mod program;
 mod pushdown;

@@ -5,40 +5,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regorus::unstable::{Expr, Literal, LiteralStmt, Module, Query, Rule, RuleHead, Span};
+use regorus::unstable::{Expr, Literal, LiteralStmt, Module, Query, Span};
 
 use crate::program::Edits;
-use crate::syntax::{names_in, parts_of, range_of};
+use crate::syntax::{names_in, parts_of, parts_of_rule, parts_of_statement, range_of};
 
 pub(crate) fn declare_locals(module: &Module, globals: &BTreeSet<&str>) -> Edits {
     let mut edits = Edits::new();
     let outermost = Scope { globals, depth: 0, renamed: BTreeMap::new() };
-    for rule in &module.policy {
-        let Rule::Spec { head, bodies, .. } = &**rule else { continue };
-        let (name, value) = match head {
-            RuleHead::Set { refr, key, .. } => (refr, key.as_ref()),
-            RuleHead::Compr { refr, assign, .. } | RuleHead::Func { refr, assign, .. } => {
-                (refr, assign.as_ref().map(|it| &it.value))
-            }
-        };
-        let mut terms = keys_of(name);
-        terms.extend(value.map(|it| &**it));
-        for body in bodies {
-            terms.extend(body.assign.iter().map(|it| &*it.value));
-            outermost.visit_body(&body.query, &std::mem::take(&mut terms), &mut edits);
+    let nested = Scope { depth: 1, ..outermost.clone() };
+    for (terms, body) in module.policy.iter().flat_map(|rule| parts_of_rule(rule)) {
+        match body {
+            Some(body) => outermost.visit_body(body, &terms, &mut edits),
+            None => terms.iter().for_each(|it| nested.visit(it, &mut edits)),
         }
-        terms.iter().for_each(|it| Scope { depth: 1, ..outermost.clone() }.visit(it, &mut edits));
     }
     edits
-}
-
-/// The keys in a rule's name, as in `deny[message]`.
-fn keys_of(name: &Expr) -> Vec<&Expr> {
-    match name {
-        Expr::RefBrack { refr, index, .. } => [keys_of(refr), vec![index]].concat(),
-        Expr::RefDot { refr, .. } => keys_of(refr),
-        _ => Vec::new(),
-    }
 }
 
 #[derive(Clone)]
@@ -59,24 +41,18 @@ impl<'a> Scope<'a> {
 
         let mut moved = String::new();
         for statement in &body.stmts {
-            let parts = match &statement.literal {
+            match &statement.literal {
                 Literal::SomeVars { vars, .. } => {
                     moved.extend(vars.iter().map(|it| format!("some {}; ", inner.name_for(it))));
                     edits.push((range_of(&statement.span), "true".into()));
-                    continue;
                 }
-                Literal::SomeIn { key, value, collection, .. } => {
-                    key.iter().chain([value, collection]).collect()
-                }
-                Literal::Expr { expr, .. } | Literal::NotExpr { expr, .. } => vec![expr],
-                Literal::Every { key, value, domain, query, .. } => {
+                Literal::Every { key, value, query, .. } => {
                     key.iter().chain([value]).for_each(|it| inner.rename(it, edits));
                     inner.visit_body(query, &[], edits);
-                    vec![domain]
                 }
-            };
-            let replacements = statement.with_mods.iter().map(|it| &it.r#as);
-            parts.into_iter().chain(replacements).for_each(|it| inner.visit(it, edits));
+                _ => {}
+            }
+            parts_of_statement(statement).0.iter().for_each(|it| inner.visit(it, edits));
         }
         terms.iter().for_each(|it| inner.visit(it, edits));
         let start = body.stmts.first().map(|it| range_of(&it.span).start);

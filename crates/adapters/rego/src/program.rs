@@ -1,6 +1,6 @@
 //! Loads Rego files and their data into the interpreter.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 
@@ -10,7 +10,9 @@ use regorus::{Engine, PolicyLengthConfig, Value};
 use tfleet_types::{PolicyFiles, Problem, Result, shorten};
 
 use crate::locals::declare_locals;
+use crate::negation::require_operands;
 use crate::pushdown::push_down;
+use crate::syntax::split_reference;
 use crate::{builtins, metadata};
 
 /// Words that a parenthesis may follow without being a call.
@@ -159,8 +161,27 @@ fn end_of_only_argument(tokens: &[Token], open: usize) -> Option<usize> {
     None
 }
 
-/// Changes to a module's text. They add no line, so that errors name the right one.
+/// Changes to a module's text. They should add no line, so that errors name the right one.
 pub(crate) type Edits = Vec<(Range<usize>, String)>;
+
+/// Finds the edits for a module, given the names of the rules and imports that it can see.
+type Rewrite = fn(&Module, &BTreeSet<&str>) -> Edits;
+
+fn rewritten(mut parser: Engine, rewrite: Rewrite) -> Result<Engine> {
+    let (modules, mut engine) = (parser.get_modules(), new_engine());
+    let mut rules = BTreeMap::<_, Vec<_>>::new();
+    for module in modules {
+        let roots = module.policy.iter().map(|rule| split_reference(head_of(rule).0).0);
+        let names = roots.map(|it| it.span().text());
+        rules.entry(path_of(&module.package.refr, None)?).or_default().extend(names);
+    }
+    for module in modules {
+        let rules = rules[&path_of(&module.package.refr, None)?].iter().copied();
+        let globals = rules.chain(module.imports.iter().map(alias_of)).collect();
+        add_edited(&mut engine, module, rewrite(module, &globals))?;
+    }
+    Ok(engine)
+}
 
 /// Adds `module` to `engine`, with `edits` made.
 fn add_edited(engine: &mut Engine, module: &Module, mut edits: Edits) -> Result<()> {
@@ -169,13 +190,6 @@ fn add_edited(engine: &mut Engine, module: &Module, mut edits: Edits) -> Result<
     edits.sort_by_key(|(range, _)| std::cmp::Reverse((range.start, range.end)));
     edits.into_iter().for_each(|(range, new)| text.replace_range(range, &new));
     add_module(engine, source.file(), &text)
-}
-
-/// The names of a module's rules and imports.
-pub(crate) fn globals_of(module: &Module) -> impl Iterator<Item = &str> {
-    let heads = module.policy.iter().map(|rule| head_of(rule).0.span().text());
-    let rules = heads.filter_map(|head| head.split(['.', '[']).next());
-    rules.chain(module.imports.iter().map(alias_of))
 }
 
 fn alias_of(import: &Import) -> &str {
@@ -225,7 +239,7 @@ fn resolve_calls(module: &Module, tokens: &[Token], functions: &BTreeSet<String>
 
 impl Program {
     pub(crate) fn load(files: &PolicyFiles) -> Result<Self> {
-        let [mut parser, mut declared, mut filtered, mut engine] = [(); 4].map(|()| new_engine());
+        let (mut parser, mut engine) = (new_engine(), new_engine());
         for (path, text) in files {
             match path.rsplit('.').next() {
                 Some("rego") => add_module(&mut parser, path, &text.replace("\r\n", "\n"))?,
@@ -234,15 +248,9 @@ impl Program {
             }
         }
 
+        let rewrites: [Rewrite; 3] = [declare_locals, require_operands, push_down];
+        let mut parser = rewrites.into_iter().try_fold(parser, rewritten)?;
         let modules = parser.get_modules();
-        let globals = modules.iter().flat_map(|it| globals_of(it)).collect();
-        for module in modules {
-            add_edited(&mut declared, module, declare_locals(module, &globals))?;
-        }
-        for module in declared.get_modules() {
-            add_edited(&mut filtered, module, push_down(module))?;
-        }
-        let modules = filtered.get_modules();
         let functions = functions_of(modules)?;
         if let Some(first) = modules.first() {
             builtins::add_to(&mut engine, &first.package.refr)?;

@@ -12,27 +12,22 @@ use regorus::unstable::{AssignOp, BoolOp, Expr, Literal, LiteralStmt, Module, Ru
 use regorus::utils::get_path_string;
 
 use crate::filters::{FILTER, FILTER_WALK};
-use crate::program::{Edits, globals_of};
-use crate::syntax::{name_of, names_in, parts_of, range_of};
+use crate::program::Edits;
+use crate::syntax::{name_of, names_in, parts_of, parts_of_rule, range_of};
 
-pub(crate) fn push_down(module: &Module) -> Edits {
-    let mut globals = Scope::default();
-    globals.know(globals_of(module).chain(["input", "data"]));
+pub(crate) fn push_down(module: &Module, globals: &BTreeSet<&str>) -> Edits {
     let mut edits = Edits::new();
     for rule in &module.policy {
-        let Rule::Spec { head, bodies, .. } = &**rule else { continue };
-        let mut scope = globals.clone();
-        if let RuleHead::Func { args, .. } = head {
+        let mut scope = Scope::default();
+        scope.know(globals.iter().copied().chain(["input", "data"]));
+        if let Rule::Spec { head: RuleHead::Func { args, .. }, .. } = &**rule {
             scope.know(args.iter().filter_map(|arg| name_of(arg)));
         }
-        for body in bodies {
-            scope.clone().visit(&body.query.stmts, &mut edits);
-        }
-        if let RuleHead::Func { assign: Some(it), .. } | RuleHead::Compr { assign: Some(it), .. } =
-            head
-            && bodies.is_empty()
-        {
-            scope.visit_comprehensions(&it.value, &mut edits);
+        for (terms, body) in parts_of_rule(rule) {
+            match body {
+                Some(body) => scope.clone().visit(&body.stmts, &mut edits),
+                None => terms.iter().for_each(|it| scope.visit_comprehensions(it, &mut edits)),
+            }
         }
     }
     edits
