@@ -62,6 +62,6 @@ if [ "$kind" = release ] && [ "$arch" = x86_64 ]; then
     CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=$cross-gcc \
     CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=cc \
     TRIPLE=$triple scripts/static.sh --package tfleet-agent --ignore-rust-version >/dev/null
-  pack_agent "$target/$triple/dist/tfleet-agent" "$out/arm64"
+  pack_agent "$target/$triple/release/tfleet-agent" "$out/arm64"
 fi
 (cd "$out" && du -h -- */*)

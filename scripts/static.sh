@@ -6,9 +6,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 triple=${TRIPLE:-$(uname -m)-unknown-linux-gnu}
-built=${CARGO_TARGET_DIR:?}/$triple/dist
+built=${CARGO_TARGET_DIR:?}/$triple/release
 
-cargo build --locked --profile dist --target "$triple" \
+cargo build --locked --release --target "$triple" \
   --config "target.$triple.rustflags = ['-C', 'target-feature=+crt-static']" "$@" >&2
 if readelf --program-headers "$built/tfleet-agent" | grep INTERP >/dev/null; then
   echo "error: the agent for $triple is not static; is RUSTFLAGS set?" >&2
