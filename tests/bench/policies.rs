@@ -30,6 +30,10 @@ fn large_plan(mocks: &[Value], resources: usize) -> Value {
                     *name = format!("{name}_{copy}");
                 }
             }
+            // tfleet would mask the mocks' passwords, such as `test`, in its messages.
+            if let Some(Value::Object(change)) = resource.get_mut("change") {
+                change.retain(|field, _| !field.ends_with("_sensitive"));
+            }
             resource
         };
         let list =
