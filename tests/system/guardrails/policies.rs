@@ -207,6 +207,18 @@ fn plan_that_differs_from_the_one_that_was_reviewed_is_not_applied() {
 }
 
 #[test]
+fn push_warns_of_a_glob_that_matches_no_workspace() {
+    let company = Company::start("");
+    company.plan("");
+    let policy = against("deny", "banned");
+    let pushed =
+        company.push_policy("set --workspaces w --workspaces prdo-*", &[("a.rego", &policy)]);
+    let said =
+        pushed.exits(0).says("policy set `set` selects no workspace by the name `prdo-*`").all();
+    assert!(!said.contains("name `w`"), "{said}");
+}
+
+#[test]
 fn message_that_does_not_fit_its_format_still_refuses() {
     let sandbox = Sandbox::without_engine();
     sandbox.write("plan.json", "{\"planned_values\": {}}");

@@ -38,6 +38,7 @@ pub(super) async fn run(command: PolicyCommand, output: Output) -> Outcome {
             let set =
                 with_client(async |client| Ok(client.push_policy_set(&name, &request).await?))
                     .await?;
+            set.warnings.iter().for_each(|warning| ui::warn(warning));
             output.result(&set, |set| table(std::slice::from_ref(set)))?;
         }
         PolicyCommand::List => output.result(
@@ -67,27 +68,28 @@ pub(super) async fn run(command: PolicyCommand, output: Output) -> Outcome {
 }
 
 fn table(sets: &[PolicySetView]) -> String {
-    let row = |PolicySetView { name, enforcement, scope, pushed_by, pushed_at }: &PolicySetView| {
-        let PolicyScope { workspaces, repositories, paths, tags } = scope;
-        let mut parts: Vec<_> = workspaces.iter().map(ToString::to_string).collect();
-        parts.extend(
-            repositories
-                .iter()
-                .map(|it| format!("repository {it}"))
-                .chain(paths.iter().map(|it| format!("path {it}"))),
-        );
-        parts.extend((!tags.is_empty()).then(|| format!("tags {}", describe_tags(tags))));
-        let from = pushed_by
-            .as_ref()
-            .zip(*pushed_at)
-            .map_or("the server's config".into(), |(by, at)| format!("{by}, at {at}"));
-        [
-            name.to_string(),
-            enforcement.as_str().into(),
-            if parts.is_empty() { "all".into() } else { parts.join(", ") },
-            from,
-        ]
-    };
+    let row =
+        |PolicySetView { name, enforcement, scope, pushed_by, pushed_at, .. }: &PolicySetView| {
+            let PolicyScope { workspaces, repositories, paths, tags } = scope;
+            let mut parts: Vec<_> = workspaces.iter().map(ToString::to_string).collect();
+            parts.extend(
+                repositories
+                    .iter()
+                    .map(|it| format!("repository {it}"))
+                    .chain(paths.iter().map(|it| format!("path {it}"))),
+            );
+            parts.extend((!tags.is_empty()).then(|| format!("tags {}", describe_tags(tags))));
+            let from = pushed_by
+                .as_ref()
+                .zip(*pushed_at)
+                .map_or("the server's config".into(), |(by, at)| format!("{by}, at {at}"));
+            [
+                name.to_string(),
+                enforcement.as_str().into(),
+                if parts.is_empty() { "all".into() } else { parts.join(", ") },
+                from,
+            ]
+        };
     ui::table(["SET", "ENFORCEMENT", "WORKSPACES", "FROM"], sets.iter().map(row), "No policies.")
 }
 

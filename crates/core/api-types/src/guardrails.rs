@@ -112,6 +112,9 @@ pub struct PolicySetView {
     /// This and `pushed_at` are null for a set of the server's config.
     pub pushed_by: Option<String>,
     pub pushed_at: Option<Timestamp>,
+    /// In the answer to a push, the globs that match no workspace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

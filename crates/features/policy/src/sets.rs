@@ -144,6 +144,7 @@ pub(crate) async fn list(control: &Control, team: &TeamName) -> Result<Vec<Polic
             scope: PolicyScope { workspaces, repositories, paths, tags },
             pushed_by: None,
             pushed_at: None,
+            warnings: Vec::new(),
         }
     };
     let pushed = pushed(control, team).await?.into_iter().map(|it| it.record.about);
@@ -192,6 +193,7 @@ pub(crate) async fn push(
             scope: scope.clone().or(old.map(|it| it.scope)).unwrap_or_default(),
             pushed_by: Some(who.name.clone()),
             pushed_at: Some(control.now()),
+            warnings: Vec::new(),
         };
         Ok(stored
             .insert(PushedSet { team: team.clone(), about, files: files.clone() })
@@ -204,11 +206,11 @@ pub(crate) async fn push(
         about.enforcement.as_str(),
         serde_json::json!(about.scope)
     );
-    control
-        .audit_log()
-        .audit(who, AuditEvent::new(AuditAction::ChangedSettings, detail))
-        .await
-        .map(|()| about)
+    control.audit_log().audit(who, AuditEvent::new(AuditAction::ChangedSettings, detail)).await?;
+    let rule = format!("policy set `{name}`");
+    let warnings =
+        control.workspaces().unmatched_in_team(team, &rule, selector(&about.scope)).await?;
+    Ok(PolicySetView { warnings, ..about })
 }
 
 /// Returns false if there was no such set.

@@ -56,6 +56,18 @@ impl Workspaces {
         Ok(unmatched.flatten().collect())
     }
 
+    /// Like [`Self::unmatched_globs`], for one rule of a team.
+    pub async fn unmatched_in_team(
+        &self,
+        team: &TeamName,
+        rule: &str,
+        selector: Selector<'_>,
+    ) -> Result<Vec<String>> {
+        let workspaces = self.all_workspaces(team).await?;
+        let targets = workspaces.iter().map(|it| Target::of_workspace(it, self.config()));
+        Ok(selector.unmatched(rule, &Vec::from_iter(targets)))
+    }
+
     pub(crate) async fn unmatched_in_reach(
         &self,
         team: &TeamName,
