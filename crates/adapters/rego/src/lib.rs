@@ -4,6 +4,7 @@ mod builtins;
 mod child;
 mod files;
 mod filters;
+mod heads;
 mod locals;
 mod metadata;
 mod negation;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use regorus::unstable::{BoolOp, Expr, Literal, LiteralStmt, Module};
 
 use crate::program::Edits;
-use crate::syntax::{name_of, parts_of, range_of, split_reference, statements_in};
+use crate::syntax::{name_of, parts_of, range_of, split_reference, statements_in, values_in};
 
 /// Adds a list of its operands after each negation. A list is undefined if any item is.
 pub(crate) fn require_operands(module: &Module, globals: &BTreeSet<&str>) -> Edits {
@@ -39,18 +39,6 @@ fn keys_or_whole(expr: &Expr) -> Vec<&Expr> {
     let (root, mut keys) = split_reference(expr);
     keys.extend(name_of(root).is_none().then_some(root));
     keys
-}
-
-/// The parts of `expr` that may be undefined.
-fn values_in(expr: &Expr) -> Vec<&Expr> {
-    match (expr, parts_of(expr)) {
-        (Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. }, (parts, _)) => {
-            parts.into_iter().flat_map(values_in).collect()
-        }
-        (Expr::Var { .. } | Expr::Call { .. }, _) => vec![expr],
-        (_, (parts, None)) if !parts.is_empty() => vec![expr],
-        _ => Vec::new(),
-    }
 }
 
 #[cfg(test)]

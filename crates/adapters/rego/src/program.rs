@@ -9,6 +9,7 @@ use regorus::utils::get_path_string;
 use regorus::{Engine, PolicyLengthConfig, Value};
 use tfleet_types::{PolicyFiles, Problem, Result, shorten};
 
+use crate::heads::move_head_terms;
 use crate::locals::declare_locals;
 use crate::negation::require_operands;
 use crate::pushdown::push_down;
@@ -248,7 +249,7 @@ impl Program {
             }
         }
 
-        let rewrites: [Rewrite; 3] = [declare_locals, require_operands, push_down];
+        let rewrites: [Rewrite; 4] = [move_head_terms, declare_locals, require_operands, push_down];
         let mut parser = rewrites.into_iter().try_fold(parser, rewritten)?;
         let modules = parser.get_modules();
         let functions = functions_of(modules)?;

@@ -105,3 +105,15 @@ pub(crate) fn statements_in(module: &Module) -> Vec<&LiteralStmt> {
     }
     found
 }
+
+/// The parts of `expr` that may be undefined.
+pub(crate) fn values_in(expr: &Expr) -> Vec<&Expr> {
+    match (expr, parts_of(expr)) {
+        (Expr::Array { .. } | Expr::Set { .. } | Expr::Object { .. }, (parts, _)) => {
+            parts.into_iter().flat_map(values_in).collect()
+        }
+        (Expr::Var { .. } | Expr::Call { .. }, _) => vec![expr],
+        (_, (parts, None)) if !parts.is_empty() => vec![expr],
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,82 @@
+//! Moves what a rule's head computes into its body, as OPA does.
+//!
+//! If a head such as `deny contains r.name` is undefined for one item, the interpreter drops what the
+//! rule has found so far.
+
+use std::collections::BTreeSet;
+
+use regorus::unstable::{Expr, Module, Rule};
+
+use crate::program::Edits;
+use crate::syntax::{name_of, parts_of_rule, range_of, values_in};
+
+/// Also puts every body in braces, so that later rewrites can add statements.
+pub(crate) fn move_head_terms(module: &Module, _: &BTreeSet<&str>) -> Edits {
+    let mut edits = Edits::new();
+    for rule in &module.policy {
+        let Rule::Spec { bodies, .. } = &**rule else { continue };
+        let mut assignments = String::new();
+        for (body, (terms, _)) in bodies.iter().zip(parts_of_rule(rule)) {
+            let statements = &body.query.stmts;
+            let (Some(first), Some(last)) = (statements.first(), statements.last()) else {
+                continue;
+            };
+            // In Rego v0, several bodies may share one head.
+            if body.is_else {
+                assignments.clear();
+            }
+            for term in terms.into_iter().filter(|it| is_computed(it)) {
+                let variable = format!("tfleet_term_{}", term.span().start);
+                assignments += &format!("; {variable} := {}", term.span().text());
+                edits.push((range_of(term.span()), variable));
+            }
+            let (start, end) = (range_of(&first.span).start, range_of(&last.span).end);
+            let has_braces = body.query.span.start < first.span.start;
+            let (open, close) = if has_braces { ("", "") } else { ("{ ", " }") };
+            edits
+                .extend([(start..start, open.into()), (end..end, format!("{assignments}{close}"))]);
+        }
+    }
+    edits
+}
+
+fn is_computed(term: &Expr) -> bool {
+    values_in(term).into_iter().any(|it| name_of(it).is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::program::Program;
+
+    #[test]
+    fn head_that_is_undefined_for_one_item_keeps_the_others() {
+        for (rule, expected) in [
+            ("found contains it.a if some it in list", json!([1])),
+            ("found contains it.a if {\n some it in list # any\n}", json!([1])),
+            ("found contains sprintf(`%d`, [\nit.a]) if { it := list[_] }", json!(["1"])),
+            ("found contains {`a`: it.a} if it := list[_]", json!([{"a": 1}])),
+            ("found contains (it.a + 1) * 2 if it := list[_]", json!([4])),
+            ("found contains 2 * (it.a + 1) if it := list[_]", json!([4])),
+            ("found contains (it.a) if it := list[_] with input as (1)", json!([1])),
+            ("found contains ((it.a) + (1)) if it := list[_]", json!([2])),
+            ("found := (list[1].a) if not (is_null((list[1].a)))", json!(1)),
+            ("found := 1 if not (list[1].a + 1) * 2 > (4)", json!(1)),
+            ("found contains list[_].a if true", json!([1])),
+            ("found[it.a] { it := list[_] } { it := {`a`: 2} }", json!([1, 2])),
+            ("found[it.b] := it.a if some it in list", json!({"b": 1})),
+            ("found := it.a if some it in list", json!(1)),
+            ("found := input.a if true else := it.a if some it in list", json!(1)),
+            ("found := f(0)\nf(x) := x.a if true else := 2", json!(2)),
+            ("found := 1 if not is_null(input.a) else := 2", json!(2)),
+            ("found := 1 if {1} == {1}", json!(1)),
+            ("found := 1 if every it in list { not is_null(it) }", json!(1)),
+        ] {
+            let text = format!("package a\nlist := [{{}}, {{`a`: 1, `b`: `b`}}, {{}}]\n{rule}");
+            let mut engine = Program::load(&[("a.rego".into(), text)].into()).expect(rule).engine;
+            let found = engine.eval_rule("data.a.found".into()).expect(rule);
+            assert_eq!(json!(found), expected, "{rule}");
+        }
+    }
+}
