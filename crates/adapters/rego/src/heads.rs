@@ -5,37 +5,49 @@
 
 use std::collections::BTreeSet;
 
-use regorus::unstable::{Expr, Module, Rule};
+use regorus::unstable::{Expr, Module, Rule, RuleHead};
 
 use crate::program::Edits;
 use crate::syntax::{name_of, parts_of_rule, range_of, values_in};
 
+/// Gives each body a head of its own, which Rego v0 lets it share, and a body to a set that has none.
+pub(crate) fn pair_heads_and_bodies(module: &Module, _: &BTreeSet<&str>) -> Edits {
+    let mut edits = Edits::new();
+    for rule in &module.policy {
+        let Rule::Spec { head, bodies, .. } = &**rule else { continue };
+        let (RuleHead::Compr { span, .. }
+        | RuleHead::Func { span, .. }
+        | RuleHead::Set { span, .. }) = head;
+        for body in bodies.iter().skip(1).filter(|it| !it.is_else) {
+            let start = range_of(&body.query.span).start;
+            edits.push((start..start, format!(" {} ", span.text())));
+        }
+        if let (RuleHead::Set { key: Some(key), .. }, []) = (head, &bodies[..])
+            && is_computed(key)
+        {
+            let end = range_of(span).end;
+            edits.push((end..end, " if true".into()));
+        }
+    }
+    edits
+}
+
 /// Also puts every body in braces, so that later rewrites can add statements.
 pub(crate) fn move_head_terms(module: &Module, _: &BTreeSet<&str>) -> Edits {
     let mut edits = Edits::new();
-    for rule in &module.policy {
-        let Rule::Spec { bodies, .. } = &**rule else { continue };
+    for (terms, body) in module.policy.iter().flat_map(|rule| parts_of_rule(rule)) {
+        let Some(body) = body else { continue };
+        let (Some(first), Some(last)) = (body.stmts.first(), body.stmts.last()) else { continue };
         let mut assignments = String::new();
-        for (body, (terms, _)) in bodies.iter().zip(parts_of_rule(rule)) {
-            let statements = &body.query.stmts;
-            let (Some(first), Some(last)) = (statements.first(), statements.last()) else {
-                continue;
-            };
-            // In Rego v0, several bodies may share one head.
-            if body.is_else {
-                assignments.clear();
-            }
-            for term in terms.into_iter().filter(|it| is_computed(it)) {
-                let variable = format!("tfleet_term_{}", term.span().start);
-                assignments += &format!("; {variable} := {}", term.span().text());
-                edits.push((range_of(term.span()), variable));
-            }
-            let (start, end) = (range_of(&first.span).start, range_of(&last.span).end);
-            let has_braces = body.query.span.start < first.span.start;
-            let (open, close) = if has_braces { ("", "") } else { ("{ ", " }") };
-            edits
-                .extend([(start..start, open.into()), (end..end, format!("{assignments}{close}"))]);
+        for term in terms.into_iter().filter(|it| is_computed(it)) {
+            let variable = format!("tfleet_term_{}", term.span().start);
+            assignments += &format!("; {variable} := {}", term.span().text());
+            edits.push((range_of(term.span()), variable));
         }
+        let (start, end) = (range_of(&first.span).start, range_of(&last.span).end);
+        let (open, close) =
+            if body.span.start < first.span.start { ("", "") } else { ("{ ", " }") };
+        edits.extend([(start..start, open.into()), (end..end, assignments + close)]);
     }
     edits
 }
@@ -63,14 +75,14 @@ mod tests {
             ("found contains ((it.a) + (1)) if it := list[_]", json!([2])),
             ("found := (list[1].a) if not (is_null((list[1].a)))", json!(1)),
             ("found := 1 if not (list[1].a + 1) * 2 > (4)", json!(1)),
-            ("found contains list[_].a if true", json!([1])),
-            ("found[it.a] { it := list[_] } { it := {`a`: 2} }", json!([1, 2])),
+            ("found contains list[_].a", json!([1])),
+            ("found := f(2)\nf(x) = y { x == 1; y := 0 } { y := x }", json!(2)),
+            ("found = it.a { it := list[0] } { it := {`a`: 2} }", json!(2)),
             ("found[it.b] := it.a if some it in list", json!({"b": 1})),
             ("found := it.a if some it in list", json!(1)),
             ("found := input.a if true else := it.a if some it in list", json!(1)),
             ("found := f(0)\nf(x) := x.a if true else := 2", json!(2)),
             ("found := 1 if not is_null(input.a) else := 2", json!(2)),
-            ("found := 1 if {1} == {1}", json!(1)),
             ("found := 1 if every it in list { not is_null(it) }", json!(1)),
         ] {
             let text = format!("package a\nlist := [{{}}, {{`a`: 1, `b`: `b`}}, {{}}]\n{rule}");

@@ -9,7 +9,7 @@ use regorus::utils::get_path_string;
 use regorus::{Engine, PolicyLengthConfig, Value};
 use tfleet_types::{PolicyFiles, Problem, Result, shorten};
 
-use crate::heads::move_head_terms;
+use crate::heads::{move_head_terms, pair_heads_and_bodies};
 use crate::locals::declare_locals;
 use crate::negation::require_operands;
 use crate::pushdown::push_down;
@@ -249,7 +249,8 @@ impl Program {
             }
         }
 
-        let rewrites: [Rewrite; 4] = [move_head_terms, declare_locals, require_operands, push_down];
+        let rewrites: [Rewrite; 5] =
+            [pair_heads_and_bodies, move_head_terms, declare_locals, require_operands, push_down];
         let mut parser = rewrites.into_iter().try_fold(parser, rewritten)?;
         let modules = parser.get_modules();
         let functions = functions_of(modules)?;
