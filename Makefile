@@ -56,12 +56,12 @@ test: export RUST_TEST_THREADS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1
 test: tools dist-debug image-debug
 	$(WITH_RUNNERS) $(CARGO_TEST)
 	@$(WITH_RUNNERS) scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
-	$(MAKE) $(SIDE_BY_SIDE) --assume-old=dist-debug --assume-old=programs \
-	  test-ministack test-kube test-cluster APPLIES=30 test-infra simulate
+	$(MAKE) $(SIDE_BY_SIDE) --assume-old=dist-debug test-ministack test-infra simulate
 
 test-all: test
 	$(WITH_RUNNERS) $(CARGO_TEST) --test system -- --ignored ::old_
-	$(MAKE) --assume-old=dist-debug test-localstack
+	$(MAKE) --keep-going --assume-old=dist-debug --assume-old=programs \
+	  test-kube test-cluster test-localstack
 
 # All tests but those in `system`, in microVMs, on AWS and on Kubernetes, and then one from `system` on each engine.
 test-fast: tools
@@ -84,7 +84,6 @@ test-localstack: dist-debug localstack-tools
 test-kube: tools programs
 	$(IN_TURN) $(CARGO_TEST) --test kube -- --test-threads 3
 
-# `make test` runs it with fewer applies.
 APPLIES ?= 200
 test-cluster: tools
 	TFLEET_CLUSTER_APPLIES=$(APPLIES) $(IN_TURN) $(CARGO_TEST) --test several_servers -- --test-threads 3
