@@ -319,15 +319,23 @@ impl Job<'_> {
             let files = changed_files::upload(self.changed_files.get(), &self.client, &self.log);
             (files.await, self.journal.flush(&self.client).await)
         };
-        let (state, errored_state, results, (changed_files, log)) = tokio::join!(
+        let summary = async {
+            let Some((serial, json)) = &output.state_summary else { return Ok(None) };
+            let digest =
+                unless_refused(self.client.job_upload(JobUploadKind::Artifact, json).await);
+            digest.map(|it| Some(*serial).zip(it))
+        };
+        let (state, errored_state, results, summary, (changed_files, log)) = tokio::join!(
             upload_state(&output.state),
             upload_state(&output.errored_state),
             self.client.job_upload(JobUploadKind::Artifact, results),
+            summary,
             files_and_log,
         );
         // A refused artifact or log must not block the state. Only an outage delays the report.
         let mut artifacts = output.artifacts.clone();
         artifacts.results = unless_refused(results)?;
+        artifacts.state_summary = summary?;
         artifacts.changed_files = changed_files?;
         let update = match unless_refused(log)? {
             Some(update) => update,

@@ -45,6 +45,8 @@ pub(crate) struct JobOutput {
     pub(crate) state: Option<Bytes>,
     pub(crate) errored_state: Option<Bytes>,
     pub(crate) state_may_lack_resources: bool,
+    /// The state's serial and summary. It goes with the report, so an outage delays no clean-up.
+    pub(crate) state_summary: Option<(u64, Payload)>,
     /// The bundle that a template import made from its git source.
     pub(crate) files: Option<Digest>,
 }

@@ -95,6 +95,8 @@ fn killed_engine_leaves_its_last_whole_state_and_stops_applies() {
 fn next_command_settles_the_job_of_one_that_was_killed() {
     for (finishes_alone, status) in [(false, "canceled"), (true, "succeeded")] {
         let sandbox = gated(TERRAFORM);
+        // The agent retries calls for this long, so the test fails if its clean-up waits for one.
+        sandbox.configure("[jobs]\ncancel_grace = '1h'");
         let command = start_until_gate(&sandbox, APPLY);
         assert_eq!(
             sandbox.json("job list")[0]["status"],
@@ -146,10 +148,7 @@ fn engine_that_ignores_the_interrupt_is_killed_after_the_grace_or_a_second_ctrl_
     for (grace, twice) in [("1s", false), ("1h", true)] {
         let sandbox = Sandbox::without_engine();
         sandbox.write("root/main.tf", ECHO);
-        sandbox.write(
-            "../home/tfleet.toml",
-            format!("{}[jobs]\ncancel_grace = {grace:?}", sandbox.read("../home/tfleet.toml")),
-        );
+        sandbox.configure(&format!("[jobs]\ncancel_grace = {grace:?}"));
         let deaf = format!(
             "[ $1 = plan ] || exec {:?} \"$@\"\ntrap 'echo interrupted' INT\n{}",
             TERRAFORM.path(),

@@ -51,18 +51,25 @@ impl Pipeline<'_> {
         })
     }
 
-    async fn upload_json(
+    fn json_within(
         &self,
         what: &str,
         value: &impl Serialize,
         limit: u64,
-    ) -> Result<Option<Digest>> {
+    ) -> Result<Option<Payload>> {
         let json = serde_json::to_vec(value).map_err(|error| Problem::failed(error.to_string()))?;
         if let Err(problem) = limits::check(what, json.len() as u64, limit) {
             self.log.write(LogKind::Warning, &format!("Warning: {problem}, and is left out"));
             return Ok(None);
         }
-        self.upload_artifact(Payload::Bytes(json.into())).await.map(Some)
+        Ok(Some(Payload::Bytes(json.into())))
+    }
+
+    async fn upload_json(&self, what: &str, value: &impl Serialize) -> Result<Option<Digest>> {
+        match self.json_within(what, value, limits::RESULTS_BYTES)? {
+            Some(json) => self.upload_artifact(json).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// Uploads what the plan reads and uses, and the outputs that it changes.
@@ -74,12 +81,8 @@ impl Pipeline<'_> {
         output: &mut JobOutput,
     ) -> Result<()> {
         if !planned.changed_outputs.is_empty() && !self.assignment.kind.is_change() {
-            let uploaded = self.upload_json(
-                "the list of planned outputs",
-                &planned.changed_outputs,
-                limits::RESULTS_BYTES,
-            );
-            output.artifacts.planned_outputs = uploaded.await?;
+            output.artifacts.planned_outputs =
+                self.upload_json("the list of planned outputs", &planned.changed_outputs).await?;
         }
         if self.assignment.kind.dry_run().is_some() {
             return Ok(());
@@ -106,8 +109,7 @@ impl Pipeline<'_> {
             reads: found.into_iter().map(read).collect(),
             uses: root.uses(dir.as_ref())?,
         };
-        let digest =
-            self.upload_json("the summary of the root", &summary, limits::RESULTS_BYTES).await?;
+        let digest = self.upload_json("the summary of the root", &summary).await?;
         self.journal.note(|progress| progress.root_summary = digest);
         Ok(())
     }
@@ -121,10 +123,9 @@ impl Pipeline<'_> {
         let is_news =
             |serial| has_changed || self.assignment.state.summarized_serial != Some(serial);
         if let Some(summary) = root.summarize_state().await?.filter(|it| is_news(it.serial)) {
-            let digest = self
-                .upload_json("the summary of the state", &summary, limits::SUMMARY_BYTES)
-                .await?;
-            output.artifacts.state_summary = digest.map(|digest| (summary.serial, digest));
+            let json =
+                self.json_within("the summary of the state", &summary, limits::SUMMARY_BYTES)?;
+            output.state_summary = json.map(|json| (summary.serial, json));
         }
         Ok(())
     }
