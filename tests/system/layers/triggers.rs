@@ -51,6 +51,20 @@ fn changed_output_plans_its_reader_with_the_variables_of_its_last_apply(engine: 
     assert_eq!(estate.triggered(), ["plan app"; 2]);
 }
 
+#[test]
+fn trigger_stays_open_while_its_approved_apply_waits_for_a_runner() {
+    let estate = Estate::start(TERRAFORM, &[("net", NETWORK), ("app", &reading(&["net"]))]);
+    estate.apply("net", "--var zone=new");
+    let plan = estate.trigger("app", "awaiting_approval");
+    estate.json("pool pause default");
+    let apply = estate.start(&format!("apply --plan {}", text(&plan["job"])));
+    assert_ne!(estate.trigger("app", "running")["job"], plan["job"]);
+    estate.json("pool resume default");
+    apply.finish().exits(0);
+    estate.wait_for_no_triggers();
+    assert_eq!(estate.zone("app"), "new");
+}
+
 fn diamond(left: &str) -> Estate {
     let (side, bottom) = (reading(&["net"]), reading(&["left", "right"]));
     Estate::start(

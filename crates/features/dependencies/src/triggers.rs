@@ -132,7 +132,10 @@ impl Node {
                 refusal.and_then(|reason| view(TriggerStatus::Failed, cause, None, Some(reason)))
             );
         };
-        let apply = job(control, team, plan.applied_by.as_ref().or(apply.as_ref())).await?;
+        let apply = match control.jobs().queued_apply(&plan).await? {
+            None => job(control, team, plan.applied_by.as_ref().or(apply.as_ref())).await?,
+            queued => queued,
+        };
         let last = apply.as_ref().unwrap_or(&plan);
         let error = last.ending().and_then(|it| it.error.as_ref());
         let (status, job, reason) = match last.status() {

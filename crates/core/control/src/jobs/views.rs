@@ -169,7 +169,8 @@ impl Jobs {
         }
     }
 
-    pub(super) async fn queued_apply(&self, plan: &Job) -> Result<Option<Job>> {
+    /// The apply that waits to use `plan`, if there is one.
+    pub async fn queued_apply(&self, plan: &Job) -> Result<Option<Job>> {
         let id = plan.queued_apply.clone().or(plan.review.planned_for.clone());
         let Some(id) = id.filter(|_| plan.holds_unspent_plan()) else { return Ok(None) };
         let apply = self.db.get::<Job>(&JobRef { team: plan.team.clone(), id }).await?;
