@@ -150,6 +150,14 @@ impl Backend {
         self.kind.as_deref() == Some("local") || self.state_dir.is_some() || self.is_overridden
     }
 
+    /// Whether `init` in `root` will find no backend block, setting or record of an earlier backend.
+    pub fn is_absent(&self, root: &Path) -> bool {
+        self.kind.is_none()
+            && !self.is_local()
+            && self.given.is_empty()
+            && !root.join(".terraform").join(STATE_FILE).exists()
+    }
+
     /// Sets what `terraform.workspace` is. With managed state, that does not choose the state.
     pub fn set_cli_workspace(&mut self, name: CliWorkspace) {
         self.cli_workspace = name;

@@ -3,6 +3,7 @@
 mod parallelism;
 mod proxied;
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -39,10 +40,14 @@ pub(crate) struct SpeedUps {
     pub(crate) graph: Mutex<Option<Dependencies>>,
 }
 
+fn users_init_flags(shell: &Shell) -> impl Iterator<Item = &OsStr> {
+    ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter_map(|name| shell.var(name))
+}
+
 /// All of init's flags, from its arguments and from `TF_CLI_ARGS` variables.
 fn init_flags(init: &Command, shell: &Shell) -> String {
-    let more = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter_map(|name| shell.var(name));
-    init.as_std().get_args().chain(more).map(|flag| flag.to_string_lossy() + " ").collect()
+    let all = init.as_std().get_args().chain(users_init_flags(shell));
+    all.map(|flag| flag.to_string_lossy() + " ").collect()
 }
 
 impl Root {
@@ -50,7 +55,7 @@ impl Root {
     /// that has the keys and tokens.
     pub(crate) async fn init_with_speed_ups(
         &mut self,
-        init: Command,
+        mut init: Command,
         tools: &ToolSources,
         with_credentials: &Shell,
         reviewed: bool,
@@ -58,6 +63,13 @@ impl Root {
         let (Some(shared), Some(memo)) = (tools.shared(), tools.memo()) else {
             return self.run_init(init).await?.check();
         };
+        // Setting up even the default backend hashes every provider, which the installer does anyway.
+        if self.backend.is_absent(&self.dir)
+            && !self.may_encrypt()
+            && users_init_flags(with_credentials).next().is_none()
+        {
+            init.arg("-backend=false");
+        }
         let flags = init_flags(&init, with_credentials);
         let packages = Packages {
             root: &self.dir,
