@@ -57,6 +57,7 @@ test: tools dist-debug image-debug
 	$(WITH_RUNNERS) $(CARGO_TEST)
 	@$(WITH_RUNNERS) scripts/demo.sh "$(CARGO_TARGET_DIR)/debug/tfleet" "$(TFLEET_TOOLS)"
 	$(MAKE) $(SIDE_BY_SIDE) --assume-old=dist-debug test-ministack test-infra simulate
+	$(MAKE) test-cluster APPLIES=30
 
 test-all: test
 	$(WITH_RUNNERS) $(CARGO_TEST) --test system -- --ignored ::old_
