@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use regorus::unstable::{Expr, Module, Rule, RuleHead};
 
 use crate::program::Edits;
-use crate::syntax::{name_of, parts_of_rule, range_of, values_in};
+use crate::syntax::{name_of, parts_of_rule, range_of, source_of, values_in};
 
 /// Gives each body a head of its own, which Rego v0 lets it share, and a body to a set that has none.
 pub(crate) fn pair_heads_and_bodies(module: &Module, _: &BTreeSet<&str>) -> Edits {
@@ -20,7 +20,7 @@ pub(crate) fn pair_heads_and_bodies(module: &Module, _: &BTreeSet<&str>) -> Edit
         | RuleHead::Set { span, .. }) = head;
         for body in bodies.iter().skip(1).filter(|it| !it.is_else) {
             let start = range_of(&body.query.span).start;
-            edits.push((start..start, format!(" {} ", span.text())));
+            edits.push((start..start, format!(" {} ", source_of(span))));
         }
         if let (RuleHead::Set { key: Some(key), .. }, []) = (head, &bodies[..])
             && is_computed(key)
@@ -41,7 +41,7 @@ pub(crate) fn move_head_terms(module: &Module, _: &BTreeSet<&str>) -> Edits {
         let mut assignments = String::new();
         for term in terms.into_iter().filter(|it| is_computed(it)) {
             let variable = format!("tfleet_term_{}", term.span().start);
-            assignments += &format!("; {variable} := {}", term.span().text());
+            assignments += &format!("; {variable} := {}", source_of(term.span()));
             edits.push((range_of(term.span()), variable));
         }
         let (start, end) = (range_of(&first.span).start, range_of(&last.span).end);
@@ -76,6 +76,15 @@ mod tests {
             ("found := (list[1].a) if not (is_null((list[1].a)))", json!(1)),
             ("found := 1 if not (list[1].a + 1) * 2 > (4)", json!(1)),
             ("found contains list[_].a", json!([1])),
+            (r#"found contains it.a if { some it in list; it.b == "b" }"#, json!([1])),
+            ("found contains it.a if { some it in list; it.b == `b` }", json!([1])),
+            (r#"found contains it.a if { some it in list; it.b != "" }"#, json!([1])),
+            (r#"found contains "x" if list[_].b == "b""#, json!(["x"])),
+            (r#"found contains "x" if "b" == list[_].b"#, json!(["x"])),
+            (r#"found contains it.b == "b" if some it in list"#, json!([true])),
+            (r#"found contains "b" == it.b if some it in list"#, json!([true])),
+            (r#"found contains list[_].b == "b""#, json!([true])),
+            (r#"found = "x" { false } { true }"#, json!("x")),
             ("found := f(2)\nf(x) = y { x == 1; y := 0 } { y := x }", json!(2)),
             ("found = it.a { it := list[0] } { it := {`a`: 2} }", json!(2)),
             ("found[it.b] := it.a if some it in list", json!({"b": 1})),

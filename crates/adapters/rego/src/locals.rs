@@ -103,6 +103,7 @@ mod tests {
             ("found contains one if { some one; list[one] }", json!([0, 1, 2])),
             ("found[one] := 0 if { some one in [`a`] }", json!({"a": 0})),
             ("found := 0 if false else := one if { some one; list[one] == 7 }", json!(2)),
+            (r#"found := i if { "a" == lower("A"); some i; list[i] == 6 }"#, json!(1)),
             ("found := [list[one] | some one]", json!([5, 6, 7])),
             ("found := [i, all] if { i := 0; all := [list[i] | some i] }", json!([0, [5, 6, 7]])),
             ("found := [count([1 | some i; list[i]]) | some i; list[i]]", json!([3, 3, 3])),

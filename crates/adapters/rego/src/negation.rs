@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 use regorus::unstable::{BoolOp, Expr, Literal, LiteralStmt, Module};
 
 use crate::program::Edits;
-use crate::syntax::{name_of, parts_of, range_of, split_reference, statements_in, values_in};
+use crate::syntax::{
+    name_of, parts_of, range_of, source_of, split_reference, statements_in, values_in,
+};
 
 /// Adds a list of its operands after each negation. A list is undefined if any item is.
 pub(crate) fn require_operands(module: &Module, globals: &BTreeSet<&str>) -> Edits {
@@ -16,8 +18,9 @@ pub(crate) fn require_operands(module: &Module, globals: &BTreeSet<&str>) -> Edi
         let Literal::NotExpr { expr, .. } = &statement.literal else { return None };
         let mut operands = Vec::from_iter(operands_of(expr).into_iter().flat_map(values_in));
         operands.retain(|it| name_of(it).is_none_or(|name| globals.contains(name)));
-        let list = Vec::from_iter(operands.iter().map(|it| it.span().text())).join(", ");
-        let with = Vec::from_iter(statement.with_mods.iter().map(|it| it.span.text())).join(" ");
+        let list = Vec::from_iter(operands.iter().map(|it| source_of(it.span()))).join(", ");
+        let with =
+            Vec::from_iter(statement.with_mods.iter().map(|it| source_of(&it.span))).join(" ");
         let end = range_of(&statement.span).end;
         (!list.is_empty()).then(|| (end..end, format!("; [{list}] {with}")))
     };
@@ -56,6 +59,11 @@ mod tests {
             ("not big(list[0])", true),
             ("not big(input.n) with data.a.list as [] with input.n as 1", true),
             ("not startswith(json.unmarshal(`1`), `a`)", true),
+            (r#"not lower("A") == "b""#, true),
+            (r#"not big(count(input)) with input as "a""#, true),
+            (r#"not is_null("a" == lower("A"))"#, true),
+            (r#"not lower(input.absent) == "a""#, false),
+            ("not lower(input.absent) == `a`", false),
             ("not input.absent != 1", false),
             ("not input.absent in list", false),
             ("not big(input.absent)", false),

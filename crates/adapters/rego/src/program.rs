@@ -148,9 +148,8 @@ fn calls_in<'a>(text: &'a str, tokens: &'a [Token]) -> impl Iterator<Item = Call
 /// Where the call whose parenthesis is at `open` ends, if it has one argument.
 fn end_of_only_argument(tokens: &[Token], open: usize) -> Option<usize> {
     let mut depth = 0;
-    for Token(_, span) in
-        tokens.iter().filter(|it| it.1.start as usize >= open && it.0 != TokenKind::String)
-    {
+    let is_symbol = |it: &Token| !matches!(it.0, TokenKind::String | TokenKind::RawString);
+    for Token(_, span) in tokens.iter().filter(|it| it.1.start as usize >= open && is_symbol(it)) {
         match (span.text(), depth) {
             (",", 1) => return None,
             (")", 1) => return Some(span.end as usize),

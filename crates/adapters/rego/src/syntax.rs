@@ -16,8 +16,17 @@ pub(crate) fn names_in(pattern: &Expr) -> Vec<&str> {
     }
 }
 
+/// Where `span` is in its source. A span that starts or ends with a string lacks that string's quote.
 pub(crate) fn range_of(span: &Span) -> Range<usize> {
-    span.start as usize..span.end as usize
+    const QUOTES: [char; 2] = ['"', '`'];
+    let (text, start, end) = (span.source.contents(), span.start as usize, span.end as usize);
+    let (opens, closes) = (text[..start].ends_with(QUOTES), text[end..].starts_with(QUOTES));
+    start - usize::from(opens)..end + usize::from(closes)
+}
+
+/// The text of `span` as it can be put elsewhere in a module, which [`Span::text`] cannot.
+pub(crate) fn source_of(span: &Span) -> &str {
+    &span.source.contents()[range_of(span)]
 }
 
 /// The expressions directly inside `expr`. A comprehension also has a body, which binds their variables.
