@@ -321,9 +321,9 @@ impl Job {
             || self.review.planned_for.is_some()
     }
 
-    /// The plan that the job made or applies.
+    /// The plan that the job made or applies. A saved plan outranks what the apply's agent reports.
     pub fn plan_summary(&self) -> Option<&PlanSummary> {
-        self.progress.plan.as_ref().or(self.reviewed.as_ref())
+        self.reviewed.as_ref().or(self.progress.plan.as_ref())
     }
 
     /// Who asked for the job. Format 1 has only the name.

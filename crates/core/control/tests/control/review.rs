@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tfleet_api_types::Outcome;
+use tfleet_api_types::{Outcome, PermitRequest, ProgressUpdate};
 use tfleet_control::feature::{Db, Tx};
 use tfleet_control::{ApplyGate, Extensions, Result};
 use tfleet_decisions::JobSnapshot;
@@ -118,6 +118,20 @@ async fn apply_gate_that_refuses_the_permit_spends_nothing() {
     assert_eq!(error.message, "w is frozen");
     world.finish(&agent, Outcome::Failed { error }, None).await.unwrap();
     assert!(world.job(&plan).await.awaiting_approval);
+}
+
+#[tokio::test]
+async fn apply_is_judged_by_its_saved_plan_whatever_its_agent_reports() {
+    let world = World::new("").await;
+    let plan = reviewed(&world).await;
+    let apply = world.submit(&apply_of(&plan)).await;
+    let agent = world.start(&apply).await;
+    let other = PlanSummary { daily_cost: 7, ..PlanSummary::default() };
+    let progress = Progress { revision: 1, plan: Some(other), ..Progress::default() };
+    let update = ProgressUpdate { progress, log_chunks: 0 };
+    let request = PermitRequest { nonce: "nonce".into(), update };
+    world.control.agents().grant_permit(&agent.lease, &request).await.unwrap();
+    assert_eq!(world.job(&apply).await.plan, world.job(&plan).await.plan);
 }
 
 #[tokio::test]
