@@ -59,16 +59,16 @@ impl Pipeline<'_> {
     }
 
     async fn unpack(&self, to: &Path) -> Result<()> {
-        let bundle = self.work.source_archive();
-        unless_stopped(&self.shell, self.client.job_download(JobDownload::Source, &bundle)).await?;
+        let file = self.work.source_archive();
+        unless_stopped(&self.shell, self.client.job_download(JobDownload::Source, &file)).await?;
         let Assignment { team, layout, source, .. } = self.assignment;
-        match self.spare_trees.as_ref().filter(|_| matches!(source, Source::Upload { .. })) {
-            Some(store) => {
+        match (&self.spare_trees, source) {
+            (Some(store), Source::Upload { bundle, .. }) => {
                 let aside = store.join(Digest::of(format!("{team} {}", layout.tree)).as_str());
                 *self.spare_tree.lock() =
-                    Some(ReusableTree::unpack(&bundle, to.to_owned(), aside)?);
+                    Some(ReusableTree::unpack(bundle.clone(), &file, to.to_owned(), aside)?);
             }
-            None => source::unpack(&bundle, to)?,
+            _ => source::unpack(&file, to)?,
         }
         Ok(())
     }

@@ -174,12 +174,20 @@ impl<R: Read> Read for LimitedReader<'_, R> {
 /// Unpacks into the empty directory `to`. Links may point anywhere, but nothing is ever written
 /// through one.
 pub fn unpack(bundle: &Path, to: &Path) -> Result<()> {
-    unpack_over(bundle, to, &mut HashSet::new())
+    unpack_over(bundle, to, &mut OldTree::default())
 }
 
-/// Like [`unpack`], but `to` already holds the directories and regular files listed in `old`. Paths
-/// that are also in the bundle are removed from `old`, and rewritten only if they differ.
-pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut HashSet<PathBuf>) -> Result<()> {
+/// The directories and regular files that lie where a bundle is unpacked.
+#[derive(Default)]
+pub(crate) struct OldTree {
+    pub(crate) paths: HashSet<PathBuf>,
+    /// Each file is known to equal the bundle's, so none is read.
+    pub(crate) is_of_this_bundle: bool,
+}
+
+/// Like [`unpack`], but `to` already holds `old`. Paths that are also in the bundle are removed from
+/// `old`, and rewritten only if they differ.
+pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut OldTree) -> Result<()> {
     let broken = |error: io::Error| Problem::invalid(format!("the bundle cannot be read: {error}"));
     let decoder = zstd::Decoder::new(File::open(bundle).doing("read", bundle)?).map_err(broken)?;
     let allowance = Cell::new(HEADER_BYTES);
@@ -211,9 +219,10 @@ pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut HashSet<PathBuf>) 
             EntryType::Directory => {
                 fs::set_permissions(&path, Permissions::from_mode(mode | 0o700))
             }
-            EntryType::Regular if old.remove(&path) => {
-                refresh_file(&path, mode, entry.size(), &mut entry)
-            }
+            EntryType::Regular if old.paths.remove(&path) => match old.is_of_this_bundle {
+                true => Ok(()),
+                false => refresh_file(&path, mode, entry.size(), &mut entry),
+            },
             EntryType::Regular => write_file(&path, mode, entry.size(), &mut entry),
             EntryType::Symlink => {
                 symlink(entry.link_name().map_err(broken)?.unwrap_or_default(), &path)
@@ -228,7 +237,7 @@ pub(crate) fn unpack_over(bundle: &Path, to: &Path, old: &mut HashSet<PathBuf>) 
             other => other.doing("unpack", &name)?,
         }
     }
-    old.retain(|path| !dirs.contains(path));
+    old.paths.retain(|path| !dirs.contains(path));
     Ok(())
 }
 

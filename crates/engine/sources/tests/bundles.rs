@@ -339,16 +339,19 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
     let large = "x".repeat(3 << 20);
     let disk =
         Disk::with(&[("a/same", "1"), ("a/edited", "1"), ("gone/file", "1"), ("large", &large)]);
+    for (name, text) in [("0/it", "0"), ("1/it", "1"), (".tfleet-fingerprint", "the user's")] {
+        fs::create_dir_all(disk.at(name).parent().unwrap()).unwrap();
+        fs::write(disk.at(name), text).unwrap();
+    }
     (0..2000).for_each(|n| fs::write(disk.at(&format!("a/z{n}")), "").unwrap());
     symlink("a", disk.at("link")).unwrap();
     let [bundle, tree, aside] =
         ["bundle", "job/tree", "trees/it"].map(|name| disk.0.path().join(name));
     let run_job = || {
         pack_directory(&disk.at(""), |_| true, &bundle).unwrap();
-        let (spare, fresh) = (
-            ReusableTree::unpack(&bundle, tree.clone(), aside.clone()).unwrap(),
-            tempdir().unwrap(),
-        );
+        let digest = tfleet_files::hash_file(&bundle).unwrap();
+        let spare = ReusableTree::unpack(digest, &bundle, tree.clone(), aside.clone()).unwrap();
+        let fresh = tempdir().unwrap();
         unpack(&bundle, &fresh.path().join("tree")).unwrap();
         assert_eq!(listing(&tree), listing(&fresh.path().join("tree")));
         let made_at = tree.join("a/same").metadata().map(|it| (it.ino(), it.ctime_nsec())).unwrap();
@@ -358,12 +361,20 @@ fn spare_tree_keeps_nothing_of_its_job_and_ends_up_as_a_fresh_one() {
             fs::write(tree.join(name), "secret").unwrap();
         }
         fs::set_permissions(tree.join("a"), fs::Permissions::from_mode(0o700)).unwrap();
+        // A file's own metadata does not show that its directory moved.
+        for (from, to) in [("0", "swap"), ("1", "0"), ("swap", "1")] {
+            fs::rename(tree.join(from), tree.join(to)).unwrap();
+        }
         spare.keep_for_reuse().unwrap();
         let mut kept = WalkDir::new(&aside).into_iter().map(Result::unwrap);
         assert!(kept.all(|it| fs::read(it.path()).unwrap_or_default() != b"secret"));
         made_at
     };
     let first = run_job();
+    assert_eq!(run_job(), first);
+    fs::write(aside.join("a/z3"), "\0").unwrap();
+    assert_eq!(run_job(), first);
+
     fs::write(disk.at("a/edited"), "2").unwrap();
     fs::write(disk.at("large"), large + "y").unwrap();
     fs::set_permissions(disk.at("a/z1"), fs::Permissions::from_mode(0o755)).unwrap();

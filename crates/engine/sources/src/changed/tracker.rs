@@ -3,11 +3,9 @@
 //! Only those two commands are watched, so files written by init, tfleet or the server's hooks
 //! never count as changes. Changes are found from file metadata, without reading a large tree.
 
-use crate::listing::metadata_of;
 use std::collections::{BTreeMap, HashMap};
-
+use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -18,9 +16,9 @@ use tfleet_hcl::lock_file;
 use tfleet_log::Log;
 use tfleet_terragrunt::CACHE_DIR;
 use tfleet_types::{Hasher, LogKind, Result};
-use walkdir::{DirEntry, WalkDir};
 
 use super::{Entry, is_absent};
+use crate::listing::{Stamp, list_below};
 
 /// Internal files of the engine and git, which are ignored anywhere in the tree.
 const UNWATCHED: [&str; 7] = [
@@ -66,23 +64,6 @@ impl Ledger {
     }
 }
 
-/// File metadata that changes with every write to the path.
-#[derive(PartialEq)]
-enum Stamp {
-    Directory,
-    Other { inode: u64, size: u64, changed_at: (i64, i64) },
-}
-
-impl Stamp {
-    fn of(meta: &fs::Metadata) -> Self {
-        if meta.is_dir() {
-            return Self::Directory;
-        }
-        let changed_at = (meta.ctime(), meta.ctime_nsec());
-        Self::Other { inode: meta.ino(), size: meta.len(), changed_at }
-    }
-}
-
 /// Records which files a job changes, by comparing listings of its tree.
 pub struct Tracker {
     work: WorkDir,
@@ -91,8 +72,8 @@ pub struct Tracker {
     /// The Terragrunt unit's directory, if any. `dir` is then inside the unit's cache.
     unit: Option<PathBuf>,
     log: Log,
-
-    seen: HashMap<PathBuf, Stamp>,
+    /// By path. A string is quicker to hash than a `Path`.
+    seen: HashMap<OsString, Stamp>,
 }
 
 impl Tracker {
@@ -120,8 +101,9 @@ impl Tracker {
         let written = now.iter().filter(|(path, stamp)| self.seen.get(*path) != Some(stamp));
         // A path that can no longer be listed, say for lack of permission, is not deleted.
         let is_gone = |path: &Path| path.symlink_metadata().is_err_and(|error| is_absent(&error));
-        let removed = self.seen.iter().filter(|(it, _)| !now.contains_key(*it) && is_gone(it));
-        let changed = written.chain(removed).map(|(path, _)| path.as_path());
+        let removed =
+            self.seen.iter().filter(|(it, _)| !now.contains_key(*it) && is_gone(it.as_ref()));
+        let changed = written.chain(removed).map(|(path, _)| Path::new(path));
         let changed: Vec<_> = changed.filter(|path| counts(path)).collect();
         if !changed.is_empty()
             && let Err(problem) = self.record(&changed)
@@ -131,15 +113,14 @@ impl Tracker {
         self.seen = now;
     }
 
-    fn list(&self) -> HashMap<PathBuf, Stamp> {
-        let walk = WalkDir::new(self.work.above_tree()).follow_root_links(false).into_iter();
-        let paths: Vec<_> = walk
-            .filter_entry(|it| self.watches(it.path()))
-            .flatten()
-            .map(DirEntry::into_path)
-            .collect();
-        let stamped = metadata_of(&paths).into_iter().zip(paths);
-        stamped.filter_map(|(meta, path)| Some((path, Stamp::of(&meta.ok()?)))).collect()
+    fn list(&self) -> HashMap<OsString, Stamp> {
+        let top = self.work.above_tree();
+        let listed = list_below(&top, |path| self.watches(path)).flatten();
+        listed.map(|(path, meta)| (path.into(), Stamp::of(&meta))).collect()
+    }
+
+    fn stamp_of(&self, path: &Path) -> Option<&Stamp> {
+        self.seen.get(path.as_os_str())
     }
 
     fn watches(&self, path: &Path) -> bool {
@@ -162,11 +143,11 @@ impl Tracker {
                 self.log.write(LogKind::Warning, &warning);
                 continue;
             };
-            let existed = self.seen.contains_key(path);
+            let existed = self.stamp_of(path).is_some();
             let in_unit = self.unit.as_ref().zip(path.strip_prefix(&self.dir).ok());
             // A module's own file keeps its cache path: a copy in the unit would shadow it.
             let in_unit = in_unit.map(|(unit, below)| unit.join(below));
-            let in_unit = in_unit.filter(|it| !existed || self.seen.contains_key(it));
+            let in_unit = in_unit.filter(|it| !existed || self.stamp_of(it).is_some());
             let in_unit = in_unit.as_deref().and_then(name_of);
             let before = originals.remove(path);
             ledger.0.entry(name).or_insert(Touched { existed, before, in_unit });
@@ -176,7 +157,7 @@ impl Tracker {
 
     /// Looks up the pre-existing `paths` in the job's archive. A git source has no archive.
     fn originals(&self, paths: &[&Path]) -> Result<HashMap<PathBuf, Entry>> {
-        let old = paths.iter().filter(|path| self.seen.contains_key(**path));
+        let old = paths.iter().filter(|path| self.stamp_of(path).is_some());
         let mut found: HashMap<_, _> = old.map(|path| (path.to_path_buf(), None)).collect();
         let archive = self.work.source_archive();
         if !found.is_empty() && archive.exists() {
@@ -184,7 +165,7 @@ impl Tracker {
         }
         // A bundle need not list the directories that hold its files.
         let directory = |path| {
-            (self.seen.get(path) == Some(&Stamp::Directory)).then_some(Entry::Directory { mode: 0 })
+            (self.stamp_of(path) == Some(&Stamp::Directory)).then_some(Entry::Directory { mode: 0 })
         };
         let entry = |(path, entry): (_, &Option<Entry>)| {
             Some((PathBuf::clone(path), entry.clone().or_else(|| directory(path))?))
