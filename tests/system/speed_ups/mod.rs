@@ -124,7 +124,7 @@ fn life_of_a_root_is_the_same_with_and_without_them(engine: Engine) {
         (outcomes, sandbox.starts())
     });
     assert_eq!(fast.0, plain.0);
-    assert_eq!(fast.1, ["by proxy"; 2]);
+    assert_eq!(fast.1, ["by proxy"]);
     assert!(plain.1.len() > 4 && plain.1.iter().all(String::is_empty), "{:?}", plain.1);
 }
 

@@ -9,6 +9,7 @@ on_both_engines!(
     types_that_only_a_move_an_import_a_module_or_the_state_names,
     misspelt_or_escaped_type_gives_what_the_engine_gives,
     google_and_azure_providers,
+    state_keeps_its_provider_when_the_name_passes_to_another,
 );
 
 /// Runs `life` with and without the speed-ups, and returns its result.
@@ -71,6 +72,15 @@ fn types_that_only_a_move_an_import_a_module_or_the_state_names(engine: Engine) 
     );
     assert_eq!(outcome["outputs"]["has_module"]["value"], true);
     assert_has(text(&outcome["diff"]), "random_uuid.old will be destroyed");
+}
+
+fn state_keeps_its_provider_when_the_name_passes_to_another(engine: Engine) {
+    let sandbox = Sandbox::with_root(engine, "provider null {}\nresource null_resource it {}");
+    sandbox.apply("");
+    assert_eq!(changes(&sandbox.apply("")), [0; 3]);
+    let other = r#"required_providers { null = { source = "hashicorp/random" } }"#;
+    sandbox.write("root/main.tf", format!("terraform {{\n{other}\n}}\nprovider null {{}}"));
+    assert_eq!(changes(&sandbox.apply("")), [0, 0, 1]);
 }
 
 fn misspelt_or_escaped_type_gives_what_the_engine_gives(engine: Engine) {

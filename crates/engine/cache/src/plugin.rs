@@ -26,6 +26,8 @@ const HANDSHAKE_BYTES: u64 = 4096;
 pub(crate) struct Plugin {
     pub(crate) protocol: u32,
     pub(crate) client: SendRequest<Bytes>,
+    /// Some providers work only after they have been asked for their schema.
+    pub(crate) has_given_schema: bool,
     process: Helper,
     _socket: Socket,
     _background: JoinSet<()>,
@@ -66,7 +68,14 @@ impl Plugin {
             let mut nowhere = tokio::io::sink();
             let _ = tokio::join!(connection, printed, tokio::io::copy(&mut stdout, &mut nowhere));
         });
-        Ok(Self { protocol, client, process, _socket: socket, _background: background })
+        Ok(Self {
+            protocol,
+            client,
+            has_given_schema: false,
+            process,
+            _socket: socket,
+            _background: background,
+        })
     }
 
     /// Asks the provider to shut down, and waits briefly for it to exit.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use h2::client::SendRequest;
@@ -52,10 +52,6 @@ const PER_JOB_NAMES: &[&str] = &[
     "VAULT_TOKEN",
     "_",
 ];
-/// An engine never says when it is done with a reattached provider. An unconfigured process has no
-/// state to lose, so it is stopped after this idle time and restarted on demand.
-const UNCONFIGURED_IDLE: Duration = Duration::from_secs(2);
-
 const SCHEMA_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) struct Provider {
@@ -66,7 +62,7 @@ pub(crate) struct Provider {
     pub(crate) key: String,
     /// If set, the engine gets the schemas of only these types.
     types: Option<Arc<TypeNames>>,
-    /// Each holds one process that was started ahead of need.
+    /// Each holds one process that no connection uses, and that none has configured.
     spares: parking_lot::Mutex<Vec<JoinSet<io::Result<Plugin>>>>,
     /// The answers that the engine has had. It asks again on each connection.
     answered: parking_lot::Mutex<HashMap<Schema, Bytes>>,
@@ -173,7 +169,7 @@ fn hash_environment(command: &Command) -> Digest {
 }
 
 /// The engine opens one connection per provider configuration. Connections must never share a
-/// process, or they would mix up accounts.
+/// configured process, or they would mix up accounts.
 pub(crate) struct Connection {
     provider: Arc<Provider>,
     state: Mutex<State>,
@@ -184,9 +180,8 @@ struct State {
     plugin: Option<Plugin>,
     /// The engine's schema call, kept if the provider needs it replayed to each new process.
     prelude: Option<Call>,
-    has_heard_prelude: bool,
     is_configured: bool,
-    idle_since: Option<Instant>,
+    calls_in_flight: usize,
 }
 
 impl Connection {
@@ -203,53 +198,55 @@ impl Connection {
         if matches!(method, "Stop" | "StopProvider") && self.state.lock().await.plugin.is_none() {
             return Ok(Answer::new(Status::Ok, EMPTY));
         }
-        let client = self.client(matches!(method, "Configure" | "ConfigureProvider")).await?;
-        call.send(client).await
+        self.state.lock().await.is_configured |=
+            matches!(method, "Configure" | "ConfigureProvider");
+        self.forward(call).await
     }
 
     async fn answer_schema(&self, schema: Schema, call: Call) -> io::Result<Answer> {
-        let (answer, was_heard) = match self.provider.get_cached(schema) {
-            Some(answer) => (answer, false),
+        let answer = match self.provider.get_cached(schema) {
+            Some(answer) => answer,
             None => {
-                let answer = call.clone().send(self.client(false).await?).await?;
+                let answer = self.forward(call.clone()).await?;
                 self.provider.remember(schema, &answer);
-                (self.provider.trim(schema, answer), true)
+                self.provider.trim(schema, answer)
             }
         };
         if schema == Schema::Provider && !schema::is_optional(&answer) {
-            let mut state = self.state.lock().await;
-            state.prelude = Some(call);
-            state.has_heard_prelude |= was_heard;
+            self.state.lock().await.prelude = Some(call);
         }
         Ok(answer)
     }
 
-    async fn client(&self, configures: bool) -> io::Result<SendRequest<Bytes>> {
+    async fn forward(&self, call: Call) -> io::Result<Answer> {
+        let client = self.client_for(&call).await?;
+        let answer = call.send(client).await?;
         let mut state = self.state.lock().await;
-        state.is_configured |= configures;
-        state.idle_since = None;
-        let client = match &state.plugin {
-            Some(plugin) => plugin.client.clone(),
-            None => {
-                state.has_heard_prelude = false;
-                state.plugin.insert(self.provider.take_process().await?).client.clone()
-            }
-        };
-        if let Some(prelude) = state.prelude.clone().filter(|_| !state.has_heard_prelude) {
-            prelude.send(client.clone()).await?;
-            state.has_heard_prelude = true;
+        state.calls_in_flight -= 1;
+        // An engine never says when it is done with a reattached provider. An unconfigured process
+        // has no state to lose, so any connection may have it next.
+        if state.calls_in_flight == 0
+            && !state.is_configured
+            && let Some(plugin) = state.plugin.take()
+        {
+            self.provider.add_spare(async { Ok(plugin) });
         }
-        Ok(client)
+        Ok(answer)
     }
 
-    /// Stops an idle, unconfigured process. Call this periodically, while no call is in flight.
-    pub(crate) fn rest(&self) {
-        if let Ok(mut state) = self.state.try_lock()
-            && !state.is_configured
-            && state.idle_since.get_or_insert_with(Instant::now).elapsed() >= UNCONFIGURED_IDLE
-        {
-            state.plugin = None;
+    async fn client_for(&self, call: &Call) -> io::Result<SendRequest<Bytes>> {
+        let State { plugin, prelude, calls_in_flight, .. } = &mut *self.state.lock().await;
+        let plugin = match plugin {
+            Some(plugin) => plugin,
+            None => plugin.insert(self.provider.take_process().await?),
+        };
+        plugin.has_given_schema |= call.path() == Schema::Provider.path(plugin.protocol);
+        if let Some(prelude) = prelude.clone().filter(|_| !plugin.has_given_schema) {
+            prelude.send(plugin.client.clone()).await?;
+            plugin.has_given_schema = true;
         }
+        *calls_in_flight += 1;
+        Ok(plugin.client.clone())
     }
 
     pub(crate) async fn close(&self) {

@@ -10,7 +10,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use h2::RecvStream;
@@ -30,7 +29,6 @@ use crate::provider::{Connection, Provider};
 use crate::{InstalledProviders, KeyValueCache, TypeNames};
 
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
-const REST_PERIOD: Duration = Duration::from_millis(500);
 
 /// A running provider proxy. Dropping it kills every process that it started.
 pub struct Proxy {
@@ -156,7 +154,7 @@ async fn serve(stream: UnixStream, connection: Arc<Connection>, has_failed: Arc<
     settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW);
     // The engine's first connection only checks that the socket is open.
     let Ok(mut engine) = settings.handshake(stream).await else { return };
-    let (mut calls, mut rests) = (JoinSet::new(), tokio::time::interval(REST_PERIOD));
+    let mut calls = JoinSet::new();
     loop {
         tokio::select! {
             accepted = engine.accept() => {
@@ -164,7 +162,6 @@ async fn serve(stream: UnixStream, connection: Arc<Connection>, has_failed: Arc<
                 calls.spawn(pass_on(request, respond, connection.clone(), has_failed.clone()));
             }
             Some(_) = calls.join_next() => {}
-            _ = rests.tick(), if calls.is_empty() => connection.rest(),
         }
     }
     calls.shutdown().await;

@@ -35,8 +35,9 @@ pub struct Module {
     /// The constant defaults of `coder_parameter` blocks, by block name.
     #[serde(skip)]
     pub parameter_defaults: BTreeMap<String, String>,
+    /// The local name in each `provider` block.
     #[serde(skip)]
-    pub provider_blocks: usize,
+    pub provider_blocks: Vec<String>,
     /// A data source reads another workspace by the `cloud` protocol.
     #[serde(skip)]
     pub reads_cloud_outputs: bool,
@@ -135,6 +136,24 @@ impl Module {
         Ok(reached)
     }
 
+    /// The `HOST/NAMESPACE/TYPE` of each provider that has a `provider` block or is in
+    /// `required_providers`. Resources and called modules may need more.
+    pub fn named_providers(&self, engine: EngineKind) -> impl Iterator<Item = String> {
+        let registry = match engine {
+            EngineKind::Terraform => "registry.terraform.io",
+            EngineKind::Tofu => "registry.opentofu.org",
+        };
+        self.required_providers.keys().chain(&self.provider_blocks).map(move |name| {
+            let source = self.required_providers.get(name).and_then(|it| it.source.as_ref());
+            let source = source.unwrap_or(name).to_lowercase();
+            match source.matches('/').count() {
+                0 => format!("{registry}/hashicorp/{source}"),
+                1 => format!("{registry}/{source}"),
+                _ => source,
+            }
+        })
+    }
+
     pub fn uses_coder(&self) -> bool {
         self.required_providers
             .values()
@@ -156,7 +175,8 @@ impl Module {
             let name = shown_as.join(file_name(path)).display().to_string();
             let body = Document::read_config(path, &name)?.body;
             module.read_settings(&body, is_override(path));
-            module.provider_blocks += body.blocks("provider").count();
+            let providers = body.blocks("provider").filter_map(|it| it.labels.first().cloned());
+            module.provider_blocks.extend(providers);
             for block in body.blocks {
                 declare(&mut named, block, &name, is_override(path))?;
             }

@@ -78,7 +78,8 @@ impl Parsed {
         if let Some(state) = state {
             root.log.mask_state(File::open(state).doing("read", state)?);
         }
-        let shown = root.show_state_to_init(state)?;
+        let for_init = state.filter(|it| !tools.speed_ups || !root.names_every_provider_of(it));
+        let shown = root.show_state_to_init(for_init)?;
         let credential_guard = CredentialGuard::new(kept, &root.shell)?;
         let mut command = root.init_command(self.reviewed)?;
         command.envs(&credential_guard.shell.env);

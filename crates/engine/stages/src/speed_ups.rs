@@ -1,5 +1,6 @@
 //! Connects the speed-ups in `tfleet_cache` to the stages.
 
+mod init_state;
 mod parallelism;
 mod proxied;
 
@@ -137,7 +138,7 @@ impl Root {
     fn enable_speed_ups(&mut self, memo: KeyValueCache, command_output: &CommandOutput) {
         let installed = InstalledProviders::find(&self.dir);
         let providers = installed.as_ref().map_or(0, InstalledProviders::count);
-        let processes = ENGINES + providers.max(self.module.provider_blocks);
+        let processes = ENGINES + providers.max(self.module.provider_blocks.len());
         tune_go_gc(&mut self.shell.env, available_memory(), processes);
 
         let runs_as_installed = is_unwrapped(&self.engine.path, self.engine.version.kind)

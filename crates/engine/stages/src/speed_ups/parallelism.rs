@@ -12,8 +12,8 @@ const WIDE: &str = "-parallelism=40";
 /// A smaller state gains too little.
 const LEAST_INSTANCES: usize = 50;
 const NARROW_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// A plan starts each provider twice: one process validates, and another plans.
-const PROCESSES_OF_A_PLAN: usize = 2;
+/// The process that validates goes on to plan.
+const PROCESSES_OF_A_PLAN: usize = 1;
 /// What providers say when they are asked too much at once, in lower case.
 const THROTTLED: &[&str] = &[
     "429",

@@ -96,8 +96,9 @@ impl Root {
         if !ends_with_agent || self.types().await?.contains("provisioner") {
             return None;
         }
-        // `show` has decoded the whole plan, which proves that these types are enough.
-        let types = self.trimmed_types().await.filter(|_| self.plan_json_file().exists());
-        self.start_proxy(command, types, 1).await
+        // `show` decodes the whole plan, which proves that the trimmed schemas are enough.
+        let is_shown = self.plan_json_file().exists()
+            || self.trimmed_types().await.is_some() && self.show_plan_json().await.is_ok();
+        self.start_proxy(command, self.trimmed_types().await.filter(|_| is_shown), 1).await
     }
 }
