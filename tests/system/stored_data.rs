@@ -159,6 +159,43 @@ fn data_of_format_1_opens_whole() {
 }
 
 #[test]
+fn data_of_format_2_opens_whole() {
+    let mut sandbox =
+        Sandbox::with_root(TERRAFORM, "variable key {}\noutput length { value = length(var.key) }");
+    sandbox.write("old.tfleet", include_bytes!("../fixtures/format-2.tfleet"));
+    sandbox.json("restore old.tfleet");
+    let rule = "[[approvals]]\nname = 'one'\nworkspaces = ['guarded']";
+    let _server = sandbox.serve(&format!("[jobs]\nretention = '36500d'\n{rule}"));
+
+    assert_eq!(column(&sandbox.json("workspace list"), "name"), ["app", "cloud", "guarded", "net"]);
+    assert_eq!(column(&sandbox.json("state list --workspace net"), "kind"), ["final"; 2]);
+    assert_eq!(sandbox.json("state pull --workspace net")["outputs"]["id"]["value"], "two");
+    assert_eq!(
+        column(&sandbox.json("search terraform_data"), "workspace"),
+        ["app", "cloud", "net"]
+    );
+    let dependencies = sandbox.json("workspace dependencies");
+    assert_eq!(column(&dependencies["edges"], "reader"), ["app", "cloud"]);
+    assert_eq!(column(&dependencies["triggers"], "workspace"), ["app"]);
+    assert_eq!(column(&sandbox.json("module list"), "version"), ["1.0.0"]);
+    assert_eq!(column(&sandbox.json("policy list"), "name"), ["base"]);
+    assert_eq!(sandbox.json("group list")[0]["members"], json!(["ann", "ben"]));
+    assert_eq!(column(&sandbox.json("key list"), "kind"), ["signing", "identity", "variables"]);
+
+    let jobs = sandbox.json("job list");
+    assert_eq!(items(&jobs).len(), 8);
+    for id in column(&jobs, "id") {
+        sandbox.run(&format!("job logs {id}")).exits(0);
+    }
+    let guarded = sandbox.json("job list --workspace guarded");
+    let review = &sandbox.json(&format!("job show {}", text(&guarded[0]["id"])))["review"];
+    assert_eq!(review["rules"][0]["approved_by"], json!(["ben"]));
+    assert_eq!(review["policy_override"]["reason"], "tested");
+    let planned = sandbox.json("plan root --workspace app");
+    assert_eq!(planned["outputs"]["length"]["value"], "stored-secret".len());
+}
+
+#[test]
 fn data_of_a_newer_format_is_refused_untouched() {
     let sandbox = Sandbox::without_engine();
     sandbox.json("job list");
