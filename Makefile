@@ -103,7 +103,7 @@ simulate:
 	$(SIMULATE) $(SEEDS)
 
 soak:
-	$(SIMULATE) 100000
+	cargo test --locked --profile soak --package tfleet-simulator --test simulator -- 100000
 
 fuzz: fuzz-bundle fuzz-dot fuzz-events fuzz-masking
 
