@@ -6,6 +6,7 @@ use regorus::{Engine, Value};
 use tfleet_types::{Digest, Result};
 
 use crate::filters::{FILTER, FILTER_WALK, filter, filter_walk};
+use crate::loops::{COLLECTION, collection};
 use crate::program::explain;
 
 /// A function of its arguments, which is undefined for those of a wrong type.
@@ -15,7 +16,8 @@ type Builtin = fn(&[Value]) -> Option<Value>;
 /// this function returns.
 pub(crate) const ALL_PAIRS: &str = "tfleet_walk";
 
-const ADDED: [(&str, u8, Builtin); 6] = [
+const ADDED: [(&str, u8, Builtin); 7] = [
+    (COLLECTION, 1, collection),
     (FILTER, 2, filter),
     (FILTER_WALK, 3, filter_walk),
     ("all", 1, |args| Some(items(args.first()?)?.iter().all(is_true).into())),

@@ -6,6 +6,7 @@ mod files;
 mod filters;
 mod heads;
 mod locals;
+mod loops;
 mod metadata;
 mod negation;
 mod policies;

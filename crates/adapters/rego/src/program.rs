@@ -11,6 +11,7 @@ use tfleet_types::{PolicyFiles, Problem, Result, shorten};
 
 use crate::heads::{move_head_terms, pair_heads_and_bodies};
 use crate::locals::declare_locals;
+use crate::loops::require_collections;
 use crate::negation::require_operands;
 use crate::pushdown::push_down;
 use crate::syntax::split_reference;
@@ -248,8 +249,14 @@ impl Program {
             }
         }
 
-        let rewrites: [Rewrite; 5] =
-            [pair_heads_and_bodies, move_head_terms, declare_locals, require_operands, push_down];
+        let rewrites: [Rewrite; 6] = [
+            pair_heads_and_bodies,
+            move_head_terms,
+            declare_locals,
+            require_operands,
+            push_down,
+            require_collections,
+        ];
         let mut parser = rewrites.into_iter().try_fold(parser, rewritten)?;
         let modules = parser.get_modules();
         let functions = functions_of(modules)?;
