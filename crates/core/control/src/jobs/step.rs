@@ -113,8 +113,10 @@ impl Jobs {
                 open_changes > u32::from(holder.is_some_and(|it| !it.status().is_final()));
             return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
         };
+        // Since it was read, the holder may have left to wait for approval, and joined the queue.
+        let is_holder = holder.is_some_and(|it| it.id == first.id.id);
         match self.db.get::<Job>(&first.id).await? {
-            Some(job) if job.phase == Phase::Queued => Ok(Some(job)),
+            Some(job) if job.phase == Phase::Queued && !is_holder => Ok(Some(job)),
             _ => Err(Error::Raced),
         }
     }
