@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use tfleet_api_types::LaunchData;
-use tfleet_decisions::LIST_LAG;
+use tfleet_decisions::{LIST_LAG, UNKNOWN_MACHINE_GRACE};
 use tfleet_ports::memory::MemoryCompute;
 use tfleet_ports::{BlobKey, Blobs, Compute, LaunchKey, Shape, Terminated, Unavailable};
 use tfleet_types::{Digest, JobId, LaunchError, Machine, MachineId, PoolName, Timestamp, millis};
@@ -78,6 +78,13 @@ impl Cloud {
     pub(crate) fn whole_again_at(&self) -> Option<Timestamp> {
         let machines = self.machines.lock();
         machines.values().filter(|truth| truth.is_alive).map(|truth| truth.cut_off_until).max()
+    }
+
+    /// How long a machine whose launch was never confirmed may go on holding its place in a pool.
+    pub(crate) fn grace_of_strays(&self) -> Duration {
+        let machines = self.machines.lock();
+        let may_have_one = !self.has_tags && machines.values().any(|truth| truth.is_alive);
+        if may_have_one { UNKNOWN_MACHINE_GRACE } else { Duration::ZERO }
     }
 
     pub(crate) fn live_machines(&self) -> usize {

@@ -66,8 +66,12 @@ impl World {
             let read =
                 call!([] | api | tfleet_dependencies::show_graph(api, &Principal::admin()).await);
             let open = self.insist(read).await.unwrap().triggers;
+            // One that waits for another open trigger goes on only if that one does.
             let is_stopped = |reason: &String| {
-                reason.contains("has failed") || reason.contains("awaits approval")
+                let mut others = open.iter().map(|it| format!("`{}` has a trigger", it.workspace));
+                reason.contains("has failed")
+                    || reason.contains("awaits approval")
+                    || others.any(|other| reason.starts_with(&other))
             };
             let goes_on = open.iter().any(|it| {
                 it.status == Running

@@ -75,28 +75,38 @@ fn run(seed: u64, is_traced: bool) -> Result<Tally, String> {
     outcome.unwrap_or_else(|_| Err("a panic".into())).map_err(violation)
 }
 
+/// Every hundredth seed runs twice, and must repeat itself.
+fn run_checked(seed: u64) -> Result<Tally, String> {
+    let tally = run(seed, false)?;
+    if seed.is_multiple_of(100) && run(seed, false).as_ref() != Ok(&tally) {
+        return Err(format!("seed {seed} does not repeat itself"));
+    }
+    Ok(tally)
+}
+
+/// Goes on after a seed that fails, so that one long run shows every kind of failure.
 fn run_all(seeds: std::ops::Range<u64>) -> Result<Tally, String> {
-    let (next, total) = (AtomicU64::new(seeds.start), Mutex::new(Tally::new()));
+    let (next, failures) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let total = Mutex::new(Tally::new());
     let work = || {
         while let Some(seed) =
             Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed))
         {
-            let tally =
-                run(seed, false).inspect_err(|_| next.store(seeds.end, Ordering::Relaxed))?;
-            if seed % 100 == 0 && run(seed, false).as_ref() != Ok(&tally) {
-                return Err(format!("seed {seed} does not repeat itself"));
-            }
+            let tally = run_checked(seed).unwrap_or_else(|violation| {
+                eprintln!("error: {violation}");
+                failures.fetch_add(1, Ordering::Relaxed);
+                Tally::new()
+            });
             tally
                 .into_iter()
                 .for_each(|(what, count)| *total.lock().entry(what).or_default() += count);
         }
-        Ok(())
     };
-    std::thread::scope(|scope| {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().unwrap())
-    })?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
+    if let failures @ 1.. = failures.into_inner() {
+        return Err(format!("{failures} of {} seeds failed", seeds.end - seeds.start));
+    }
     let total = total.into_inner();
     let mut expected =
         Fault::ALL.map(|fault| format!("{fault:?}")).into_iter().chain(OUTCOMES.map(String::from));

@@ -166,7 +166,7 @@ impl World {
             self.submit(on_git(Operation::Plan, "crowd", Some("odd"))).await.unwrap();
         }
         let job = self.submit(on_git(Operation::Apply, "probe", None)).await.unwrap();
-        let deadline = self.time.now() + PROBE_TIME;
+        let deadline = self.time.now() + PROBE_TIME + self.cloud.grace_of_strays();
         while !self.oracle.lock().status_of(&job).is_final() && self.time.now() < deadline {
             self.time.sleep(Duration::from_secs(5)).await;
         }
