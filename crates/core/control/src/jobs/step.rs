@@ -104,20 +104,37 @@ impl Jobs {
         workspace: &Workspace,
         holder: Option<&Job>,
     ) -> Result<Option<Stored<Job>>> {
-        let queue = Query::new(partition::queue(&workspace.key()), 1);
-        let Some(first) = self.db.entries::<Job>(&queue).await?.pop() else {
-            // The queue's index may not yet show a job that the workspace has already counted.
-            let open_changes =
-                workspace.open_jobs.saturating_sub(workspace.open_plans + workspace.unapproved);
-            let is_someone_waiting =
-                open_changes > u32::from(holder.is_some_and(|it| !it.status().is_final()));
-            return if is_someone_waiting { Err(Error::Raced) } else { Ok(None) };
+        let open_changes =
+            workspace.open_jobs.saturating_sub(workspace.open_plans + workspace.unapproved);
+        let waiting = open_changes
+            .saturating_sub(holder.is_some_and(|it| !it.status().is_final()).into())
+            as usize;
+        let first = self.front_of_queue(workspace, waiting.min(1)).await?;
+        // The index may not yet show an earlier job, unless no sequence number is left for one.
+        let follows_holder = first.as_ref().and_then(|it| it.sequence)
+            == holder.and_then(|it| it.sequence).map(|it| it + 1);
+        let first = match waiting > 1 && !follows_holder {
+            true => self.front_of_queue(workspace, waiting).await?,
+            false => first,
         };
         // Since it was read, the holder may have left to wait for approval, and joined the queue.
-        let is_holder = holder.is_some_and(|it| it.id == first.id.id);
-        match self.db.get::<Job>(&first.id).await? {
-            Some(job) if job.phase == Phase::Queued && !is_holder => Ok(Some(job)),
-            _ => Err(Error::Raced),
+        match first.as_ref().zip(holder).is_some_and(|(first, holder)| first.id == holder.id) {
+            true => Err(Error::Raced),
+            false => Ok(first),
+        }
+    }
+
+    /// The first job in the queue's index, which must show at least `count` queued jobs.
+    async fn front_of_queue(
+        &self,
+        workspace: &Workspace,
+        count: usize,
+    ) -> Result<Option<Stored<Job>>> {
+        let queue = Query::new(partition::queue(&workspace.key()), count.max(1));
+        let jobs = self.db.follow::<Job>(self.db.entries(&queue).await?).await?;
+        match jobs.len() >= count && jobs.iter().all(|job| job.phase == Phase::Queued) {
+            true => Ok(jobs.into_iter().next()),
+            false => Err(Error::Raced),
         }
     }
 

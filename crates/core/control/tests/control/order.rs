@@ -1,6 +1,8 @@
 //! The order in which jobs run, and what a long queue costs.
 
 use tfleet_api_types::{Claim, JobFilter, Outcome, PageQuery};
+use tfleet_control::Error;
+use tfleet_ports::{Commit, Expect, Store, Version, Write};
 use tfleet_types::*;
 
 use crate::world::*;
@@ -50,6 +52,27 @@ async fn canceling_any_job_in_the_queue_lets_the_rest_go_on() {
     world.settle().await;
     world.complete(&third).await;
     assert_eq!((world.workspace("w").await.held_by, world.runners().await.len()), (None, 0));
+}
+
+#[tokio::test]
+async fn change_keeps_its_turn_while_the_queue_index_does_not_show_it() {
+    let world = World::new("").await;
+    let (holder, first, second) =
+        (world.apply("w").await, world.apply("w").await, world.apply("w").await);
+    let items = world.store.snapshot().await.unwrap();
+    let entry = items.iter().find(|item| item.key.partition.starts_with("line#")).unwrap();
+    let set_entry = async |id, body| {
+        let writes = vec![Write { key: entry.key.clone(), expect: Expect::Any, body }];
+        world.store.commit(&Commit { id: Version(id), writes }).await.unwrap();
+    };
+    let cancel_holder = async || world.control.jobs().cancel_job(&admin(), &holder, false).await;
+
+    set_entry(1, None).await;
+    assert!(matches!(cancel_holder().await, Err(Error::Raced)));
+    set_entry(2, Some(entry.body.clone())).await;
+    cancel_holder().await.unwrap();
+    world.settle().await;
+    assert!(world.has_runner(&first).await && !world.has_runner(&second).await);
 }
 
 #[tokio::test]
