@@ -97,6 +97,10 @@ fn doctor_names_each_fault_and_its_fix() {
     assert_has(text(&findings(&sandbox, 0, "sandbox")[0]["fix"]), "bubblewrap");
     sandbox.install("tofu", &TOFU.path());
     assert_has(text(&findings(&sandbox, 0, "engine")[0]["message"]), "OpenTofu v1.");
+    sandbox.set("TF_CLI_CONFIG_FILE", "missing.tfrc");
+    assert_has(text(&findings(&sandbox, 0, "engine")[1]["message"]), "names missing.tfrc");
+    sandbox.write("missing.tfrc", "");
+    assert_eq!(findings(&sandbox, 0, "engine").len(), 1);
 
     sandbox.write("tfleet.toml", "\u{feff}[jobs]\r\ntimeuot = '1h'\r\n");
     let config = &findings(&sandbox, 1, "config")[0];

@@ -1,5 +1,6 @@
 //! `doctor`.
 
+use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use tokio::process::Command;
 
 use super::Outcome;
 use crate::args::ConfigArgs;
-use crate::connection::{server, server_url};
+use crate::connection::{server, server_url, setting};
 use crate::ui;
 use crate::ui::{Output, Verdict};
 
@@ -130,6 +131,10 @@ async fn tools() -> Vec<Finding> {
     if findings.is_empty() {
         let fix = "install one, or let jobs download it; `[engines]` in the config names a mirror";
         findings.push(Finding::warning("engine", "neither `terraform` nor `tofu` is on PATH", fix));
+    }
+    if let Some(file) = setting("TF_CLI_CONFIG_FILE").filter(|it| !Path::new(it).exists()) {
+        let message = format!("TF_CLI_CONFIG_FILE names {file}, which does not exist");
+        findings.push(Finding::warning("engine", message, "correct the variable, or unset it"));
     }
     findings.push(match version_of("git").await {
         Some(Ok(line)) => Finding::ok("git", line),

@@ -91,7 +91,8 @@ impl JobSnapshot<'_> {
             let verdict = review.verdict.as_ref().map_or("none".into(), ToString::to_string);
             return Err(Problem::conflict(format!(
                 "only a soft-mandatory policy can be overridden, and the verdict on {id} is: {verdict}"
-            )));
+            ))
+            .hint("an error in a policy cannot be overridden either, whatever the policy's level"));
         };
         for group in &verdict.override_groups {
             match group {
