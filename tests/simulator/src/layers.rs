@@ -63,6 +63,8 @@ impl World {
         use tfleet_api_types::TriggerStatus::{Running, Waiting};
         for _ in 0..100 {
             self.drain(false).await;
+            // The graph shows a trigger only once the change has been reported to the feature.
+            let is_graph_current = !self.oracle.lock().has_unreported_changes();
             let read =
                 call!([] | api | tfleet_dependencies::show_graph(api, &Principal::admin()).await);
             let open = self.insist(read).await.unwrap().triggers;
@@ -77,7 +79,7 @@ impl World {
                 it.status == Running
                     || it.status == Waiting && !it.reason.as_ref().is_some_and(is_stopped)
             });
-            if !goes_on && !self.oracle.lock().has_open_jobs() {
+            if is_graph_current && !goes_on && !self.oracle.lock().has_open_jobs() {
                 let stopped: Vec<_> = open.into_iter().map(|it| it.workspace).collect();
                 return self.oracle.lock().check_no_trigger_is_lost(&stopped);
             }

@@ -437,6 +437,11 @@ impl Oracle {
         job.or(fleet.or(counted).filter(|_| to_zero))
     }
 
+    /// A lost apply holds its workspace, and its change is not reported, until its machine is dead.
+    pub(crate) fn has_unreported_changes(&self) -> bool {
+        self.workspaces.values().any(|it| it.is_unreported || it.holder.is_some())
+    }
+
     /// The plans that could still be applied, in a workspace under the rule.
     pub(crate) fn plans_to_approve(&self) -> Vec<JobId> {
         let is_open = |job: &&Job| {
