@@ -42,7 +42,10 @@ fn measure(isolation: Isolation, warm: usize, rounds: usize) -> (Vec<Duration>, 
 
     let mut sandbox = Sandbox::with_root(TERRAFORM, ECHO);
     sandbox.install("bash", &on_path("bash"));
-    let server = sandbox.serve(&format!("{}warm = {warm}\n{hook}", sandbox.pool(isolation, "")));
+    // The default network hides the host's loopback, where the listener is.
+    let network = if isolation == Isolation::Process { "" } else { "network = 'host'" };
+    let pool = sandbox.pool(isolation, network);
+    let server = sandbox.serve(&format!("{pool}warm = {warm}\n{hook}"));
     let first = sandbox.json("plan root --workspace w");
     listener.accept().unwrap();
 
